@@ -1,0 +1,3 @@
+from valgrind_lsp.cli.main import main
+
+main()

@@ -1,0 +1,99 @@
+"""How the program ended, as a fault: a crash, or an exit status that was not expected."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from valgrind_lsp.analysis.ownership import Ownership
+from valgrind_lsp.model.finding import Fault, Focus, Severity, Shape
+from valgrind_lsp.model.report import FatalSignal
+from valgrind_lsp.model.stack import Frame, Location
+from valgrind_lsp.source.languages import source_language
+from valgrind_lsp.source.syntax import syntax_of
+
+# Valgrind puts the main thread's stack at the top of this range, and nothing below it.
+_BELOW_MAIN_STACK = range(0x1F_0000_0000, 0x1F_FEFF_0000)
+_DEEP_STACK = 48
+_NULL_PAGE = range(4096)
+_FATAL_ACCESSES = ("InvalidRead", "InvalidWrite", "InvalidJump")
+
+_CRASHES = {
+    "SIGSEGV": ("Crashes on an invalid memory access", Shape.ACCESS),
+    "SIGBUS": ("Crashes on memory that is misaligned or not backed by its file", Shape.ACCESS),
+    "SIGFPE": ("Crashes on an arithmetic error, usually a division by zero", Shape.DIVISION),
+    "SIGILL": ("Crashes on an illegal instruction, such as a missing `return`", Shape.STATEMENT),
+    "SIGABRT": ("Aborts", Shape.STATEMENT),
+    "SIGPIPE": ("Dies from writing to a closed pipe or socket", Shape.STATEMENT),
+}
+_ABORTS = {
+    "__glibcxx_assert_fail": "Fails a check of the C++ library, such as an index out of range",
+    "__replacement_assert": "Fails a check of the C++ library, such as an index out of range",
+    "__assert_fail": "Fails an assertion",
+    "__cxa_throw": "Throws an exception that nothing catches",
+    "std::thread::~thread": "Destroys a `std::thread` that was neither joined nor detached",
+    "__stack_chk_fail": "Overruns an array on the stack",
+}
+
+
+def with_crash(faults: list[Fault], signal: FatalSignal, ownership: Ownership) -> list[Fault]:
+    """A crash is told by the invalid access on its line if there is one, else by itself."""
+    if is_stack_overflow(signal):
+        return [*faults, _crash(signal, _STACK_OVERFLOW)]
+    where = ownership.location(signal.stack) or signal.stack[:1]
+    here = [f for f in faults if (ownership.location(f.stack) or f.stack[:1]) == where]
+    errors = [fault for fault in here if fault.severity is Severity.ERROR and fault.bytes is None]
+    if not errors:
+        return [*faults, _crash(signal, *_cause(signal))]
+    last = ([fault for fault in errors if fault.kind in _FATAL_ACCESSES] or errors)[-1]
+    fatal = replace(last, message=f"{last.message}, and crashes ({signal.name})")
+    return [fatal, *(fault for fault in faults if fault is not last)]
+
+
+def is_stack_overflow(signal: FatalSignal) -> bool:
+    if signal.name != "SIGSEGV" or signal.address is None:
+        return False
+    # Other threads run into a guard page, which only the depth of the stack gives away.
+    in_recursion = len(signal.stack) >= _DEEP_STACK > 4 * len(set(signal.stack))
+    return signal.address in _BELOW_MAIN_STACK or (in_recursion and signal.hit_protected_page)
+
+
+def unexpected_exit(code: int, expected: int, entry: Location | None) -> Fault:
+    return Fault(
+        "NonZeroExit",
+        Severity.WARNING,
+        f"Exits with status {code}{f', not {expected}' if expected else ''}, "
+        "so it may have given up before doing its work",
+        (Frame("main", None, entry.path, entry.line),) if entry else (),
+        focus=Focus(Shape.DEFINITION),
+    )
+
+
+def find_entry(texts: Mapping[Path, str]) -> Location | None:
+    """Where `main` is defined."""
+    found = []
+    for path, text in texts.items():
+        syntax = syntax_of(path, text) if source_language(path) and "main" in text else None
+        if syntax and syntax.main:
+            found.append((syntax.main.conditional, Location(path, syntax.main.name_line)))
+    return min(found)[1] if found else None
+
+
+_STACK_OVERFLOW = (
+    "Crashes from a stack overflow. End the recursion sooner, move large arrays to the heap, "
+    "or raise `ulimit -s`"
+)
+
+
+def _cause(signal: FatalSignal) -> tuple[str, Shape]:
+    if signal.name == "SIGABRT":
+        for marker, cause in _ABORTS.items():
+            if any(marker in (frame.function or "") for frame in signal.stack):
+                return cause, Shape.STATEMENT
+    if signal.name == "SIGSEGV" and signal.address in _NULL_PAGE:
+        return "Crashes on a null pointer", Shape.ACCESS
+    return _CRASHES.get(signal.name, ("Is killed by a signal", Shape.STATEMENT))
+
+
+def _crash(signal: FatalSignal, cause: str, shape: Shape = Shape.STATEMENT) -> Fault:
+    message = f"{cause} ({signal.name})"
+    return Fault("FatalSignal", Severity.ERROR, message, signal.stack, focus=Focus(shape))

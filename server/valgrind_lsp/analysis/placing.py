@@ -1,0 +1,121 @@
+"""Put faults on lines of the user's code, and merge those that share a line."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from valgrind_lsp.analysis.ownership import Ownership
+from valgrind_lsp.model.finding import Fault, Finding, Focus, Related, Shape, Span
+from valgrind_lsp.model.names import base_name, short_name
+from valgrind_lsp.model.stack import Location, Stack
+from valgrind_lsp.source.underline import underline
+from valgrind_lsp.workspace.folders import digest
+
+MAX_CALLERS = 8
+MAX_RELATED = 24
+
+
+class Texts:
+    """Source as a run saw it. A file that the build did not record is read when first needed."""
+
+    def __init__(self, ownership: Ownership, recorded: Mapping[Path, str]) -> None:
+        self._workspace = ownership.workspace
+        self._texts: dict[Path, str | None] = dict(recorded)
+
+    def get(self, path: Path) -> str | None:
+        if path not in self._texts:
+            self._texts[path] = self._workspace.read_source(path)
+        return self._texts[path]
+
+    def known(self) -> dict[Path, str]:
+        return {path: text for path, text in self._texts.items() if text is not None}
+
+
+def place(faults: Iterable[Fault], ownership: Ownership, texts: Texts) -> list[Finding]:
+    """Worst first, then by file and line."""
+    groups: dict[object, list[Fault]] = {}
+    for fault in faults:
+        where = ownership.location(fault.stack) or fault.stack[:4]
+        groups.setdefault((fault.kind, where), []).append(fault)
+    placer = _Placer(ownership, texts)
+    return sorted(map(placer.finding, groups.values()), key=_order)
+
+
+def _order(finding: Finding) -> tuple[int, bool, Location | None, str]:
+    return finding.severity.rank, finding.location is None, finding.location, finding.kind
+
+
+class _Placer:
+    def __init__(self, ownership: Ownership, texts: Texts) -> None:
+        self._ownership, self._texts = ownership, texts
+        self._spans: dict[tuple[Location, Focus], Span | None] = {}
+
+    def finding(self, repeats: list[Fault]) -> Finding:
+        first = max(repeats, key=lambda fault: fault.bytes or 0)
+        repeats = sorted(repeats, key=lambda fault: fault is not first)
+        total = replace(
+            first,
+            count=sum(fault.count for fault in repeats),
+            bytes=None if first.bytes is None else sum(fault.bytes or 0 for fault in repeats),
+        )
+        location = self._ownership.location(first.stack)
+        return Finding(
+            id=min(map(self._id, repeats)),
+            kind=first.kind,
+            severity=min((fault.severity for fault in repeats), key=lambda level: level.rank),
+            message=total.sentence(),
+            location=location,
+            span=self._span(first.stack, first.focus),
+            stack=first.stack,
+            related=self._related(repeats[:MAX_RELATED], location),
+            count=total.count,
+            bytes=total.bytes,
+        )
+
+    def _related(self, repeats: list[Fault], marked: Location | None) -> tuple[Related, ...]:
+        story = [
+            Related(
+                detail.text,
+                self._ownership.location(detail.stack),
+                detail.stack,
+                self._span(detail.stack, Focus()),
+            )
+            for fault in repeats
+            for detail in fault.related
+        ]
+        callers = [c for fault in repeats for c in self._callers(fault.stack) if c.location != marked]
+        distinct: dict[tuple[str, Location | None], Related] = {}
+        for each in story + callers:
+            distinct.setdefault((each.message, each.location), each)
+        return tuple(distinct.values())[:MAX_RELATED]
+
+    def _callers(self, stack: Stack) -> list[Related]:
+        own = [index for index, frame in enumerate(stack) if self._ownership.owns(frame)]
+        return [
+            Related(
+                f"called from {short_name(stack[index].function or 'here')}",
+                stack[index].location,
+                span=self._span_at(stack, index, Focus()),
+            )
+            for index in own[1 : MAX_CALLERS + 1]
+        ]
+
+    def _span(self, stack: Stack, focus: Focus) -> Span | None:
+        index = self._ownership.blamed_index(stack)
+        return None if index is None else self._span_at(stack, index, focus)
+
+    def _span_at(self, stack: Stack, index: int, focus: Focus) -> Span | None:
+        location = stack[index].location
+        if location is None or (text := self._texts.get(location.path)) is None:
+            return None
+        if index > 0:  # It surfaced in a function that this line calls.
+            focus = Focus(Shape.CALL, base_name(stack[index - 1].function or "") or None)
+        if (location, focus) not in self._spans:
+            self._spans[location, focus] = underline(location.path, text, location.line, focus)
+        return self._spans[location, focus]
+
+    def _id(self, fault: Fault) -> str:
+        label = self._ownership.workspace.label
+        own = [(f.function, label(f.path)) for f in fault.stack if f.path and self._ownership.owns(f)]
+        # How deep a recursion went depends on the input.
+        return digest(fault.kind, *dict.fromkeys(own or [f.function for f in fault.stack[:4]]))

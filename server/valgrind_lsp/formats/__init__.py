@@ -1,0 +1,1 @@
+"""Bytes to model, one module a format. A cut file gives what it holds."""

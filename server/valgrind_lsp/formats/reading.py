@@ -1,0 +1,62 @@
+"""Know a report by its content, and read it."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+from valgrind_lsp.formats.limits import MAX_REPORT_BYTES
+from valgrind_lsp.formats.result_json import read_result
+from valgrind_lsp.formats.text_log import PREFIX, read_text_log
+from valgrind_lsp.formats.valgrind_xml import read_xml
+from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.model.report import Report
+from valgrind_lsp.model.result import Result
+
+if TYPE_CHECKING:
+    from valgrind_lsp.formats.cost_file import CostFile
+
+_HEAD_BYTES = 64 * 1024
+
+
+@dataclass(slots=True)
+class Evidence:
+    """What some files hold."""
+
+    reports: list[Report] = field(default_factory=list)
+    cost_files: list["CostFile"] = field(default_factory=list)
+    results: list[Result] = field(default_factory=list)
+
+    def read(self, path: Path) -> None:
+        try:
+            if path.exists() and not path.is_file():
+                raise Problem("it is not a regular file")
+            if path.stat().st_size > MAX_REPORT_BYTES:
+                raise Problem(f"it is larger than the limit of {MAX_REPORT_BYTES >> 30} GB")
+            with path.open("rb") as stream:
+                self._read(stream)
+        except OSError as error:
+            raise Problem(f"Cannot read {path}: {error.strerror}.") from None
+        except Problem as problem:
+            raise Problem(f"Cannot read {path}: {problem.message}.") from None
+
+    def _read(self, stream: BinaryIO) -> None:
+        head = stream.read(_HEAD_BYTES).decode("utf-8-sig", "replace").lstrip()
+        stream.seek(0)
+        if not head:
+            raise Problem("it is empty, so Valgrind was probably stopped before it wrote anything")
+        if head.startswith("<") and "<valgrindoutput" in head:
+            self.reports.append(read_xml(stream))
+        elif head.startswith("{") and '"schema"' in head:
+            self.results.append(read_result(stream.read()))
+        elif re.search(r"^events:", head, re.MULTILINE) and not PREFIX.match(head):
+            from valgrind_lsp.formats.cost_file import read_cost_file  # Imports NumPy.
+
+            self.cost_files.append(read_cost_file(stream))
+        elif reports := read_text_log(stream):
+            self.reports += reports
+        else:
+            raise Problem(
+                "it is not Valgrind's XML, its text log, a cachegrind or callgrind profile, "
+                "or a JSON result of valgrind-lsp"
+            )

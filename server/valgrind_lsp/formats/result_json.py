@@ -1,0 +1,175 @@
+"""Write a result as JSON, and read it back."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from msgspec import UNSET, UnsetType
+
+from valgrind_lsp.formats import result_schema as schema
+from valgrind_lsp.model.finding import Finding, Related, Span
+from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.model.result import Result, Status
+from valgrind_lsp.model.stack import Frame, Location, Stack
+
+if TYPE_CHECKING:
+    from valgrind_lsp.model.profile import Profile
+
+_Placed = schema.Frame | schema.LineCost | schema.FunctionCost
+
+
+def write_result(result: Result) -> bytes:
+    document = schema.Result(
+        schema=1,
+        tool=result.tool,
+        valgrind_version=result.valgrind_version,
+        root=_text(result.root),
+        target=result.target and _text(result.target),
+        command=[_text(word) for word in result.command],
+        exit_code=result.exit_code,
+        status=result.status,
+        notes=[_text(note) for note in result.remarks],
+        findings=[_write_finding(finding) for finding in result.findings],
+        profile=_write_profile(result.profile) if result.profile else UNSET,
+    )
+    return msgspec.json.format(msgspec.json.encode(document), indent=2) + b"\n"
+
+
+def read_result(data: bytes) -> Result:
+    try:
+        document = msgspec.json.decode(data.decode("utf-8-sig"), type=schema.Result)
+        profile = None if document.profile is UNSET else _read_profile(document.profile)
+    except (msgspec.DecodeError, ValueError, LookupError, RecursionError) as error:
+        raise Problem(f"it is not a valid JSON result: {error}") from None
+    has_problem = document.notes and document.status not in (Status.COMPLETED, Status.CRASHED)
+    return Result(
+        tool=document.tool,
+        root=Path(document.root),
+        status=document.status,
+        problem=document.notes[0] if has_problem else None,
+        notes=tuple(document.notes[1:] if has_problem else document.notes),
+        findings=tuple(map(_read_finding, document.findings)),
+        profile=profile,
+        valgrind_version=document.valgrind_version,
+        command=tuple(document.command),
+        exit_code=document.exit_code,
+        target=document.target,
+    )
+
+
+def _write_finding(finding: Finding) -> schema.Finding:
+    return schema.Finding(
+        id=finding.id,
+        kind=finding.kind,
+        severity=finding.severity,
+        message=_text(finding.message),
+        **_write_location(finding.location),
+        column=finding.span.start + 1 if finding.span else finding.location and 1,
+        end_column=finding.span and finding.span.end + 1,
+        count=finding.count,
+        bytes=UNSET if finding.bytes is None else finding.bytes,
+        stack=_write_stack(finding.stack),
+        related=[
+            schema.Related(r.message, **_write_location(r.location), stack=_write_stack(r.stack))
+            for r in finding.related
+        ],
+    )
+
+
+def _read_finding(finding: schema.Finding) -> Finding:
+    start, end = finding.column, finding.end_column
+    return Finding(
+        id=finding.id,
+        kind=finding.kind,
+        severity=finding.severity,
+        message=finding.message,
+        location=_read_location(finding),
+        span=Span(start - 1, end - 1) if start and end else None,
+        stack=_read_stack(finding.stack),
+        related=tuple(
+            Related(r.message, _read_location(r), _read_stack(r.stack)) for r in finding.related
+        ),
+        count=finding.count,
+        bytes=None if finding.bytes is UNSET else finding.bytes,
+    )
+
+
+def _write_stack(stack: Stack) -> list[schema.Frame]:
+    return [schema.Frame(f.function, f.object, **_write_place(f.path, f.line)) for f in stack]
+
+
+def _read_stack(frames: list[schema.Frame]) -> Stack:
+    return tuple(Frame(frame.function, frame.object, *_read_place(frame)) for frame in frames)
+
+
+def _write_profile(profile: "Profile") -> schema.Profile:
+    lines: list[schema.LineCost] = []
+    indexes: dict[tuple[int, int], int] = {}
+    for file, path in enumerate(profile.files):
+        for line, cost in profile.line_costs(path).items():
+            indexes[file, line] = len(lines)
+            lines.append(schema.LineCost(self=cost, **_write_place(path, line)))
+    functions = [
+        schema.FunctionCost(
+            index, f.name, f.object, self=profile.cost(row), **_write_place(f.path, f.line)
+        )
+        for index, (f, row) in enumerate(
+            zip(profile.functions, profile.function_costs, strict=True)
+        )
+    ]
+    rows = [
+        schema.Row(indexes[file, line], function, counts)
+        for (file, line, function), counts in zip(
+            profile.places.tolist(), profile.costs.tolist(), strict=True
+        )
+    ]
+    return schema.Profile(
+        list(profile.events), profile.totals, dict(profile.caches), lines, functions, rows
+    )
+
+
+def _read_profile(document: schema.Profile) -> "Profile":
+    import numpy as np
+
+    from valgrind_lsp.model.profile import Function, Profile
+
+    lines = [_read_place(line) for line in document.lines]
+    indexes = {function.id: index for index, function in enumerate(document.functions)}
+    places = [(r.line, lines[r.line][1] or 0, indexes[r.function]) for r in document.rows]
+    costs = np.array([row.counts for row in document.rows], np.int64)
+    return Profile(
+        events=tuple(document.events),
+        files=tuple(path for path, _ in lines),
+        functions=tuple(Function(f.name, f.object, *_read_place(f)) for f in document.functions),
+        places=np.array(places, np.int64).reshape(-1, 3),
+        costs=costs.reshape(len(places), len(document.events)),
+        caches=document.caches,
+    ).normalised()
+
+
+def _write_location(location: Location | None) -> dict[str, Any]:
+    return {"path": _text(location.path), "line": location.line} if location else {}
+
+
+def _read_location(item: schema.Finding | schema.Related) -> Location | None:
+    return Location(Path(item.path), item.line) if item.path and item.line else None
+
+
+def _write_place(path: Path | None, line: int | None) -> dict[str, Any]:
+    if path and path.is_absolute():
+        return {"path": _text(path), "line": line if line and line > 0 else None}
+    source: str | UnsetType = f"{_text(path)}:{line or 0}" if path else UNSET
+    return {"path": None, "line": None, "source": source}
+
+
+def _read_place(item: _Placed) -> tuple[Path | None, int | None]:
+    if item.source is not UNSET:
+        path, _, line = item.source.rpartition(":")
+        return Path(path), int(line) or None
+    return Path(item.path) if item.path else None, item.line
+
+
+def _text(name: Path | str) -> str:
+    """JSON cannot hold the bytes of a name that is not UTF-8."""
+    return os.fsencode(name).decode(errors="replace")

@@ -1,0 +1,109 @@
+"""The public shape of a JSON result. Lines and columns count from 1; paths are absolute."""
+
+from typing import Annotated, Literal
+
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+from valgrind_lsp.model.finding import Severity
+from valgrind_lsp.model.result import Status
+
+Ordinal = Annotated[int, Meta(ge=1, lt=2**31)]
+Count = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
+Cost = Annotated[dict[str, Count], Meta(description="Counts by event name.")]
+FilePath = Annotated[str, Meta(pattern=r"^[^\u0000]*$")]
+RelativeSource = Annotated[
+    FilePath,
+    Meta(description="`file:line`, where the debug information gives no absolute path."),
+]
+
+
+class Frame(Struct):
+    """One call in a stack, which lists the innermost first."""
+
+    function: str | None = None
+    object: str | None = None
+    path: FilePath | None = None
+    line: Ordinal | None = None
+    source: RelativeSource | UnsetType = UNSET
+
+
+class Related(Struct):
+    """Another place in a finding's story."""
+
+    message: str
+    path: FilePath | None = None
+    line: Ordinal | None = None
+    stack: list[Frame] = []
+
+
+class Finding(Struct, kw_only=True):
+    """A fault, on the innermost line of the user's code."""
+
+    id: Annotated[str, Meta(description="From the kind and the user's frames; has no lines.")]
+    kind: str
+    severity: Severity
+    message: str
+    path: FilePath | None = None
+    line: Ordinal | None = None
+    column: Annotated[Ordinal | None, Meta(description="In characters.")] = None
+    end_column: Annotated[Ordinal | None, Meta(description="Just past the underline.")] = None
+    count: Annotated[int, Meta(description="Occurrences, or blocks for a leak.")] = 1
+    bytes: Annotated[int, Meta(description="Leaks only.")] | UnsetType = UNSET
+    stack: list[Frame] = []
+    related: list[Related] = []
+
+
+class LineCost(Struct):
+    """The cost of one line, summed over the functions that it is part of."""
+
+    path: FilePath | None
+    line: Ordinal | None
+    self: Cost
+    source: RelativeSource | UnsetType = UNSET
+
+
+class FunctionCost(Struct):
+    """The cost of one function, code inlined into it included."""
+
+    id: int
+    name: str
+    object: str | None
+    path: FilePath | None
+    line: Ordinal | None
+    self: Cost
+    source: RelativeSource | UnsetType = UNSET
+
+
+class Row(Struct, array_like=True):
+    """A line's cost within one function: index in `lines`, function id, counts in event order."""
+
+    line: Annotated[int, Meta(ge=0)]
+    function: int
+    counts: list[Count]
+
+
+class Profile(Struct):
+    """Where the program spent its instructions and misses."""
+
+    events: Annotated[list[str], Meta(min_length=1)]
+    totals: Cost
+    caches: Annotated[dict[str, str], Meta(description='"size,ways,line" by cache.')] = {}
+    lines: list[LineCost] = []
+    functions: list[FunctionCost] = []
+    rows: list[Row] = []
+
+
+class Result(Struct, kw_only=True):
+    """The outcome of one Valgrind tool on one program."""
+
+    schema: Literal[1]
+    tool: str
+    valgrind_version: str | None = None
+    root: FilePath
+    target: str | None = None
+    command: list[str] = []
+    exit_code: Annotated[int | None, Meta(description="Negative for a signal.")] = None
+    status: Status
+    notes: list[str] = []
+    findings: list[Finding] = []
+    profile: Profile | UnsetType = UNSET

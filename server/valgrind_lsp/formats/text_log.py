@@ -1,0 +1,173 @@
+"""Valgrind's plain-text log, in which each line starts with `==PID==`."""
+
+import re
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import BinaryIO
+
+from valgrind_lsp.formats.limits import lines_of
+from valgrind_lsp.formats.text_kinds import kind_of
+from valgrind_lsp.model.report import Detail, Error, FatalSignal, Leak, Report
+from valgrind_lsp.model.stack import Frame
+from valgrind_lsp.model.words import number
+
+# With --time-stamp, the time comes before the process id.
+PREFIX = re.compile(r"==(?:[\d:.]+ )?(\d{1,10})== ?")
+
+_FRAME = re.compile(r"\s+(?:at|by) 0x[0-9A-Fa-f]+: (.*)")
+_BANNER = re.compile(r"(Memcheck|Helgrind|drd|Cachegrind|Callgrind|Massif|DHAT), an? ")
+_SIGNAL = re.compile(r"Process terminating with default action of signal \d+ \((\w+)\)")
+_FAULT_ADDRESS = re.compile(r"at address (0x[0-9A-Fa-f]+)")
+_LEAK = re.compile(r"(\d[\d,]{0,30}) (?:\(.*\) )?bytes in (\d[\d,]{0,30}) ")
+_RECAP = re.compile(r"(\d{1,20}) errors in context \d+ of")
+# Helgrind leaves blank lines inside an error; everywhere else a blank line ends one.
+_CONTINUES = re.compile(
+    r"This conflicts with|Observed \(incorrect\)|followed by|Required order|Lock at|Address 0x"
+)
+_SYMBOL_OF_LOCK = re.compile(r"Address 0x\w+ is \d+ bytes inside data symbol")
+
+
+def read_text_log(stream: BinaryIO) -> list[Report]:
+    """One report for each process, in the order in which they first appear."""
+    processes: dict[str, _Process] = {}
+    for line in lines_of(stream):
+        if match := PREFIX.search(line):
+            if match[1] not in processes:
+                processes[match[1]] = _Process(int(match[1]))
+            text = line[match.end() :]
+            if text.endswith("\n") or "ERROR SUMMARY" in text:  # Else the line may be cut.
+                processes[match[1]].take(text.rstrip())
+    return [process.finish() for process in processes.values()]
+
+
+class _Process:
+    def __init__(self, pid: int) -> None:
+        self._report = Report(pid=pid)
+        self._errors: list[Error] = []
+        self._counts: dict[tuple[object, ...], int] = {}
+        self._kind: str | None = None  # Of the error being read.
+        self._parts: list[tuple[str, list[Frame]]] = []  # Its sentences, each with its stack.
+        self._introductions: list[tuple[str, list[Frame]]] = []
+        self._after_blank = False
+        self._recap_count: int | None = None
+
+    def take(self, line: str) -> None:
+        text = line.strip()
+        after_blank, self._after_blank = self._after_blank, not text
+        if frame := _FRAME.match(line):
+            if self._parts:
+                self._parts[-1][1].append(parse_frame(frame[1]))
+        elif not text:
+            pass
+        elif text.startswith("---"):
+            self._end_error()
+        elif self._kind and (not after_blank or _CONTINUES.match(text)) and not _starts(line):
+            self._parts.append((text, []))
+        else:
+            self._start(line, text)
+
+    def finish(self) -> Report:
+        self._end_error()
+        errors = (replace(e, count=self._counts.get(_identity(e), e.count)) for e in self._errors)
+        return replace(self._report, errors=tuple(errors))
+
+    def _start(self, line: str, text: str) -> None:
+        kind = _starts(line)
+        # Helgrind introduces the locks of a race before the race itself.
+        introductions = [] if self._kind else self._parts
+        self._end_error()
+        if kind:
+            self._kind, self._parts = kind, [(text, [])]
+            self._introductions = introductions
+        elif text.startswith("Lock at") or (introductions and _SYMBOL_OF_LOCK.match(text)):
+            self._parts = [*introductions, (text, [])]
+        else:
+            self._take_header(text)
+
+    def _take_header(self, text: str) -> None:
+        report = self._report
+        if banner := _BANNER.match(text):
+            self._report = replace(report, tool=banner[1].lower())
+        elif version := re.match(r"Using Valgrind-(\S+)", text):
+            self._report = replace(report, valgrind_version=version[1])
+        elif text.startswith("Command: "):
+            words = re.findall(r"(?:\\.|\S)+", text.removeprefix("Command: "))
+            self._report = replace(report, command=tuple(re.sub(r"\\(.)", r"\1", w) for w in words))
+        elif parent := re.match(r"Parent PID: (\d{1,10})", text):
+            self._report = replace(report, parent_pid=int(parent[1]))
+        elif recap := _RECAP.match(text):
+            self._recap_count = int(recap[1])
+        elif re.match(r"ERROR SUMMARY: .*\)|I +refs:", text):
+            self._report = replace(report, complete=True)
+
+    def _end_error(self) -> None:
+        kind, parts = self._kind, self._parts
+        self._kind, self._parts = None, []
+        if kind is None:
+            return
+        headline = parts[0][0]
+        details = [Detail(text, tuple(stack)) for text, stack in parts]
+        # The main stack may follow a second sentence, such as "Locks held: none".
+        first = 1 if len(parts) > 1 and not parts[0][1] else 0
+        stack = details[first].stack
+        if kind == "FatalSignal":
+            self._report = replace(self._report, signal=_signal(headline, details[first]))
+            return
+        if kind == "LockOrder" and len(details) > 2 and details[2].text.startswith("followed by"):
+            first, stack = 2, details[2].stack  # The second acquisition is the wrong one.
+        details[first] = Detail(details[first].text)
+        details += [Detail(text, tuple(frames)) for text, frames in self._introductions]
+        size = _LEAK.match(headline) if kind.startswith("Leak_") else None
+        leak = Leak(number(size[1]), number(size[2])) if size else None
+        error = Error(kind, headline, stack, tuple(details[1:]), leak=leak)
+        if self._recap_count is not None:  # With -s, errors are listed again with their counts.
+            self._counts[_identity(error)], self._recap_count = self._recap_count, None
+        elif stack:
+            self._errors.append(error)
+
+
+def _starts(line: str) -> str | None:
+    if line.startswith(" "):
+        return None
+    return "FatalSignal" if _SIGNAL.match(line) else kind_of(line)
+
+
+def _signal(headline: str, event: Detail) -> FatalSignal:
+    address = _FAULT_ADDRESS.search(event.text)
+    return FatalSignal(
+        _SIGNAL.findall(headline)[0],
+        event.stack,
+        int(address[1], 16) if address else None,
+        event.text.startswith("Bad permissions"),
+    )
+
+
+def _identity(error: Error) -> tuple[object, ...]:
+    return error.kind, error.text, error.stack
+
+
+@lru_cache(maxsize=4096)
+def parse_frame(text: str) -> Frame:
+    """Split `NAME (FILE:LINE)` or `NAME (in OBJECT)`. Either half may hold brackets."""
+    start = _place_start(text)
+    name, place = (text[:start], text[start + 2 : -1]) if start >= 0 else (text, "")
+    function = None if name == "???" else name
+    if place.startswith("in "):
+        return Frame(function, object=place.removeprefix("in "))
+    if source := re.fullmatch(r"([^\0]+):(\d{1,9})", place):
+        return Frame(function, path=Path(source[1]), line=int(source[2]))
+    return Frame(None if text == "???" else text)
+
+
+def _place_start(text: str) -> int:
+    if not text.endswith(")"):
+        return -1
+    if absolute := re.search(r" \((in )?/", text):
+        return absolute.start()
+    depth = 0
+    for index in range(len(text) - 1, 0, -1):
+        depth += (text[index] == ")") - (text[index] == "(")
+        if depth == 0:
+            return index - 1 if text[index - 1] == " " else -1
+    return -1

@@ -1,0 +1,102 @@
+"""A fault in the program, first as a tool words it and then as placed on a line."""
+
+from dataclasses import dataclass
+from enum import Enum, StrEnum, auto
+from pathlib import Path
+
+from valgrind_lsp.model.report import Detail
+from valgrind_lsp.model.stack import Location, Stack
+from valgrind_lsp.model.words import counted
+
+AMOUNT = "{amount}"  # In a leak's message, stands for its size until repeats have been added up.
+
+
+class Severity(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+    INFORMATION = "information"
+    HINT = "hint"
+
+    @property
+    def rank(self) -> int:
+        """0 for the worst."""
+        return list(Severity).index(self)
+
+    @property
+    def fails_the_run(self) -> bool:
+        return self in (Severity.ERROR, Severity.WARNING)
+
+
+class Shape(Enum):
+    """The sort of expression that can cause a fault."""
+
+    STATEMENT = auto()
+    CALL = auto()
+    READ = auto()
+    WRITE = auto()
+    ACCESS = auto()  # A read or a write.
+    CONDITION = auto()
+    DIVISION = auto()
+    DEFINITION = auto()  # The name of the function defined on the line.
+
+
+@dataclass(frozen=True, slots=True)
+class Focus:
+    """What to underline. Valgrind gives no column, so it is found in the source."""
+
+    shape: Shape = Shape.STATEMENT
+    name: str | None = None  # The function called, or the variable accessed.
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """Part of one line, in characters from 0."""
+
+    start: int
+    end: int
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """An error in plain words, not yet placed."""
+
+    kind: str
+    severity: Severity
+    message: str
+    stack: Stack
+    related: tuple[Detail, ...] = ()
+    focus: Focus = Focus()  # noqa: RUF009 (frozen)
+    count: int = 1  # Occurrences, or blocks for a leak.
+    bytes: int | None = None
+
+    def sentence(self) -> str:
+        if self.bytes is not None:
+            amount = f"{counted(self.bytes, 'byte')} in {counted(self.count, 'block')}"
+            return self.message.replace(AMOUNT, amount, 1)
+        return self.message if self.count == 1 else f"{self.message} ({self.count:,} times)"
+
+
+@dataclass(frozen=True, slots=True)
+class Related:
+    message: str
+    location: Location | None
+    stack: Stack = ()
+    span: Span | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    id: str
+    kind: str
+    severity: Severity
+    message: str
+    location: Location | None
+    span: Span | None
+    stack: Stack
+    related: tuple[Related, ...] = ()
+    count: int = 1
+    bytes: int | None = None
+
+    @property
+    def path(self) -> Path | None:
+        return self.location.path if self.location else None

@@ -1,0 +1,30 @@
+"""Function names as Valgrind demangles them."""
+
+import re
+
+_INNERMOST_BRACKETS = re.compile(r"<[^<>]*>|\([^()]*\)|\[abi:\w+\]")
+_OPERATOR = re.compile(r"\boperator\s*(new\[\]|delete\[\]|new|delete|\(\)|\[\]|[^\w\s(]+)")
+_COMPILER_SUFFIX = re.compile(r"(@.*|\.(part|isra|constprop|cold|lto_priv)\b.*| \[clone .*)$")
+
+
+def short_name(function: str) -> str:
+    """`void std::vector<int>::push_back(int const&)` becomes `std::vector::push_back`."""
+    name = _COMPILER_SUFFIX.sub("", function)
+    operator = _OPERATOR.search(name)
+    if operator:
+        name = name[: operator.start()] + "operator"
+    name = name.replace("(anonymous namespace)::", "")
+    replaced = 1
+    while replaced:
+        name, replaced = _INNERMOST_BRACKETS.subn("", name)
+    words = re.sub(r" const\b| &+", "", name).split()
+    if not words:
+        return function
+    if operator:
+        return words[-1] + (" " if operator[1][0].isalpha() else "") + operator[1]
+    return words[-1]
+
+
+def base_name(function: str) -> str:
+    """The name as a call spells it, with no scope: `push_back`."""
+    return short_name(function).rpartition("::")[2]

@@ -1,0 +1,25 @@
+"""The one exception that users are meant to meet."""
+
+from valgrind_lsp.model.stack import Location
+
+
+class Problem(Exception):
+    """Something stands between the user and a verdict. The message gives cause and remedy."""
+
+    def __init__(self, message: str, location: Location | None = None) -> None:
+        super().__init__(message, location)
+        self.message = message
+        self.location = location
+
+    def __str__(self) -> str:
+        if self.location is None:
+            return self.message
+        return f"{self.location.path}:{self.location.line}: {self.message}"
+
+
+class BuildFailed(Problem):
+    """Routine while the user types, so front ends report it quietly."""
+
+
+class Cancelled(Exception):
+    """The user, or a newer save, no longer wants this work."""

@@ -1,0 +1,50 @@
+"""What Valgrind said about one process, in its own words and before any judgement."""
+
+from dataclasses import dataclass, field
+
+from valgrind_lsp.model.stack import Stack
+
+
+@dataclass(frozen=True, slots=True)
+class Detail:
+    """One more sentence about an error, such as where its block was allocated."""
+
+    text: str
+    stack: Stack = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Leak:
+    bytes: int  # Indirect losses included.
+    blocks: int
+
+
+@dataclass(frozen=True, slots=True)
+class Error:
+    kind: str
+    text: str
+    stack: Stack
+    details: tuple[Detail, ...] = ()
+    count: int = 1
+    leak: Leak | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class FatalSignal:
+    name: str
+    stack: Stack = ()
+    address: int | None = None
+    hit_protected_page: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    tool: str | None = None
+    valgrind_version: str | None = None
+    pid: int | None = None
+    parent_pid: int | None = None
+    command: tuple[str, ...] = ()
+    errors: tuple[Error, ...] = ()
+    signal: FatalSignal | None = None
+    suppressed: dict[str, int] = field(default_factory=dict)  # By the suppression's name.
+    complete: bool = False

@@ -1,0 +1,54 @@
+"""The outcome of one tool on one program."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, get_args
+
+from valgrind_lsp.model.finding import Finding
+from valgrind_lsp.model.stack import Location
+
+if TYPE_CHECKING:  # NumPy is slow to import, and a check does not need it.
+    from valgrind_lsp.model.profile import Profile
+
+ToolName = Literal["memcheck", "helgrind", "drd", "cachegrind"]
+TOOL_NAMES: tuple[ToolName, ...] = get_args(ToolName)
+
+
+class Status(StrEnum):
+    COMPLETED = "completed"
+    CRASHED = "crashed"
+    TIMED_OUT = "timed-out"
+    CANCELLED = "cancelled"
+    INCOMPLETE = "incomplete"  # The report was cut.
+    BLIND = "blind"  # Valgrind cannot see into this program.
+    FAILED = "failed"  # Nothing ran.
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    tool: str
+    root: Path
+    status: Status
+    problem: str | None = None  # Why there is no verdict, and the remedy.
+    notes: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    profile: "Profile | None" = None
+    valgrind_version: str | None = None
+    command: tuple[str, ...] = ()
+    exit_code: int | None = None  # Negative for a signal.
+    target: str | None = None
+    entry: Location | None = None  # Where `main` is defined.
+    texts: Mapping[Path, str] = field(default_factory=dict)  # The source that lines refer to.
+    outdated: bool = False  # The program is older than its source.
+    lacked_input: bool = False
+
+    @property
+    def has_faults(self) -> bool:
+        return any(finding.severity.fails_the_run for finding in self.findings)
+
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        """All that the user should know, the most pressing first."""
+        return (self.problem, *self.notes) if self.problem else self.notes

@@ -1,0 +1,31 @@
+"""Small English helpers."""
+
+from collections.abc import Iterable
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(items: Iterable[str], conjunction: str = "and", most: int = 8) -> str:
+    """`a, b and c`."""
+    words = list(items)
+    if len(words) > most:
+        words[most - 1 :] = [f"{len(words) - most + 1:,} more"]
+    return f" {conjunction} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def sized(count: int, noun: str) -> str:
+    """`a 40-byte block`, `an 8-byte block`."""
+    leading = f"{count:,}".partition(",")[0]
+    article = "an" if leading[0] == "8" or leading in ("11", "18") else "a"
+    return f"{article} {count:,}-byte {noun}"
+
+
+def capitalised(sentence: str) -> str:
+    return sentence[:1].upper() + sentence[1:]
+
+
+def number(digits: str) -> int:
+    """Valgrind writes commas between thousands."""
+    return int(digits.replace(",", ""))

@@ -1,0 +1,1 @@
+"""Model to words and documents. Knows no protocol and prints nothing."""

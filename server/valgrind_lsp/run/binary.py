@@ -1,0 +1,114 @@
+"""What a program is, read from its file. Nothing here executes it."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from valgrind_lsp.model.problem import Problem
+
+if TYPE_CHECKING:
+    from elftools.elf.elffile import ELFFile
+
+SYSTEM_FOLDERS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/lib", "/usr/libexec")
+
+_SANITIZERS = {
+    "__asan_init": "address",
+    "__hwasan_init": "hwaddress",
+    "__tsan_init": "thread",
+    "__msan_init": "memory",
+    "__lsan_init": "leak",
+}
+_STARTS_THREADS = re.compile(rb"pthread_create\0|thrd_create\0|_M_start_thread")
+_OPENMP = re.compile(rb"GOMP_|__kmpc_")
+_READS_INPUT = re.compile(rb"(stdin|scanf|getchar\w*|gets|read|w?cin|cinE)\0|_gfortran_st_read")
+
+
+@dataclass(frozen=True, slots=True)
+class Binary:
+    path: Path
+    is_script: bool = False
+    is_static: bool = False
+    has_debug_info: bool = False
+    sanitizer: str | None = None
+    starts_threads: bool = False
+    uses_openmp: bool = False
+    may_read_input: bool = True
+
+    @property
+    def is_host(self) -> bool:
+        """Whether it only starts or loads the user's code, as a shell or an interpreter does."""
+        return self.is_script or is_system_program(self.path)
+
+
+def is_system_program(path: Path) -> bool:
+    return any(map(path.is_relative_to, SYSTEM_FOLDERS))
+
+
+def inspect_binary(path: Path) -> Binary:
+    if not path.is_file():
+        raise Problem(f"There is no program at {path}. Build it first, or correct its path.")
+    if not os.access(path, os.X_OK):
+        raise Problem(f"{path} is not executable. If it is a program, run `chmod +x` on it.")
+    with path.open("rb") as stream:
+        if stream.read(2) == b"#!":
+            return Binary(path, is_script=True)
+    with _elf(path) as elf:
+        imports = _section(elf, ".dynstr")
+        symbols = imports + _section(elf, ".strtab")
+        return Binary(
+            path,
+            is_static=not any(elf.iter_segments("PT_INTERP")),
+            has_debug_info=any(map(elf.has_section, (".debug_line", ".gnu_debuglink"))),
+            sanitizer=next(
+                (name for init, name in _SANITIZERS.items() if f"{init}\0".encode() in symbols),
+                None,
+            ),
+            starts_threads=bool(_STARTS_THREADS.search(imports)),
+            uses_openmp=bool(_OPENMP.search(imports)),
+            may_read_input=bool(_READS_INPUT.search(imports)),
+        )
+
+
+def debug_sources(path: Path) -> frozenset[Path]:
+    """The sources and headers that a program's line tables name. Empty for anything else."""
+    try:
+        with _elf(path) as elf:
+            return frozenset(_line_table_files(elf) if elf.has_section(".debug_line") else ())
+    except Problem:
+        return frozenset()
+
+
+def _line_table_files(elf: "ELFFile") -> Iterator[Path]:
+    dwarf = elf.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
+    for unit in dwarf.iter_CUs():
+        if (table := dwarf.line_program_for_CU(unit)) is None:
+            continue
+        built_in = unit.get_top_DIE().attributes.get("DW_AT_comp_dir")
+        base = os.fsdecode(built_in.value) if built_in else ""
+        folders = [os.fsdecode(folder) for folder in table.header["include_directory"]]
+        if table.header["version"] < 5:  # Folder 0 was implicit.
+            folders.insert(0, "")
+        for file in table.header["file_entry"]:
+            yield Path(base, folders[file.dir_index], os.fsdecode(file.name))
+
+
+def _section(elf: "ELFFile", name: str) -> bytes:
+    section = elf.get_section_by_name(name)
+    return bytes(section.data()) if section else b""
+
+
+@contextmanager
+def _elf(path: Path) -> Iterator["ELFFile"]:
+    from elftools.elf.elffile import ELFFile
+
+    try:
+        with path.open("rb") as stream:
+            yield ELFFile(stream)
+    except Exception as error:  # A damaged file makes pyelftools raise almost anything.
+        raise Problem(
+            f"{path} is neither a Linux program nor a script that starts with `#!`: {error}."
+        ) from None

@@ -1,0 +1,191 @@
+"""The one owner of outside processes.
+
+Invariant: a child gets none of our standard streams unless asked, and cannot outlive its call.
+"""
+
+import asyncio
+import os
+import subprocess
+import sys
+import tty
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from pathlib import Path
+
+from valgrind_lsp.model.events import CommandStarted, Listener, Output
+from valgrind_lsp.model.problem import Cancelled, Problem
+
+KEPT_OUTPUT_BYTES = 64 * 1024  # Of the start of the output, and as much of its end.
+
+_SUPERVISOR = Path(__file__).with_name("supervisor.py")
+_BACKGROUND_NICENESS = 10
+_WATCH_SECONDS = 0.25
+
+
+class Stop(Enum):
+    """Why we ended a command."""
+
+    CANCELLED = auto()
+    TIMED_OUT = auto()
+    WROTE_TOO_MUCH = auto()
+
+
+Watcher = Callable[[], Awaitable[Stop | None]]
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    words: Sequence[str]
+    cwd: Path
+    env: Mapping[str, str | None] = field(default_factory=dict)  # None removes a variable.
+    stdin: int = subprocess.DEVNULL
+    timeout: float | None = None
+    max_file_bytes: int = 0
+    terminal: bool = False  # Make it print as it would to a terminal, a line at a time.
+    quiet: bool = False  # Tell the listener nothing of its output.
+    must_finish: bool = False  # A newer save lets it run on; only the user can stop it.
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    exit_code: int  # Negative for a signal.
+    output: str  # Standard output and error, less the middle if there was much.
+    stopped: Stop | None
+
+
+class Runner:
+    """Runs the commands of one job, until the job is cancelled."""
+
+    def __init__(self, listener: Listener, *, background: bool = False) -> None:
+        self.tell = listener
+        self._niceness = _BACKGROUND_NICENESS if background else 0
+        self._superseded = asyncio.Event()
+        self._cancelled = asyncio.Event()
+
+    def cancel(self) -> None:
+        self._cancelled.set()
+        self._superseded.set()
+
+    def supersede(self) -> None:
+        self._superseded.set()
+
+    @property
+    def is_stopping(self) -> bool:
+        return self._superseded.is_set()
+
+    async def run(self, command: Command, watcher: Watcher | None = None) -> Outcome:
+        if self.is_stopping:
+            raise Cancelled
+        if not command.cwd.is_dir():
+            raise Problem(f"The folder {command.cwd} does not exist. Create it, or correct `cwd`.")
+        self.tell(CommandStarted(tuple(command.words), command.cwd))
+        with ExitStack() as ours:
+            output = ours.enter_context(_Output(command, self.tell))
+            their_lifeline, lifeline = os.pipe()
+            cut_lifeline = ours.enter_context(os.fdopen(lifeline, "wb")).close
+            try:
+                process = await self._start(command, their_lifeline, output.writer)
+            finally:
+                os.close(their_lifeline)
+                os.close(output.writer)
+            try:
+                stopped = await self._wait(process, command, watcher)
+            finally:
+                cut_lifeline()
+                exit_code = await process.wait()
+            return Outcome(exit_code, output.finish(), stopped)
+
+    async def run_to_end(self, command: Command) -> Outcome:
+        """For a command whose partial work is of no use."""
+        outcome = await self.run(command)
+        if outcome.stopped is Stop.CANCELLED:
+            raise Cancelled
+        return outcome
+
+    async def _start(
+        self, command: Command, lifeline: int, output: int
+    ) -> asyncio.subprocess.Process:
+        env = {**os.environ, "PWD": str(command.cwd), **command.env}
+        limits = (lifeline, self._niceness, command.max_file_bytes)
+        try:
+            return await asyncio.create_subprocess_exec(
+                *(sys.executable, "-I", "-S", _SUPERVISOR, *map(str, limits), *command.words),
+                cwd=command.cwd,
+                env={name: value for name, value in env.items() if value is not None},
+                stdin=command.stdin,
+                stdout=output,
+                stderr=output,
+                pass_fds=[lifeline],
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            raise Problem(f"Cannot start {command.words[0]}: {error}.") from None
+
+    async def _wait(
+        self, process: asyncio.subprocess.Process, command: Command, watcher: Watcher | None
+    ) -> Stop | None:
+        interruption = self._cancelled if command.must_finish else self._superseded
+        exited = asyncio.ensure_future(process.wait())
+        interrupted = asyncio.ensure_future(interruption.wait())
+        watching = asyncio.ensure_future(_watch(watcher))
+        waits = (exited, interrupted, watching)
+        try:
+            await asyncio.wait(waits, timeout=command.timeout, return_when=asyncio.FIRST_COMPLETED)
+            if exited.done():
+                return None
+            if watching.done():
+                return watching.result()
+            return Stop.CANCELLED if interrupted.done() else Stop.TIMED_OUT
+        finally:
+            for wait in waits:
+                wait.cancel()
+
+
+async def _watch(watcher: Watcher | None) -> Stop:
+    while True:
+        await asyncio.sleep(_WATCH_SECONDS)
+        if watcher and (stop := await watcher()):
+            return stop
+
+
+class _Output:
+    """Relays what a command prints, and keeps a bounded part of it."""
+
+    def __init__(self, command: Command, listener: Listener) -> None:
+        self._reader, self.writer = os.openpty() if command.terminal else os.pipe()
+        if command.terminal:
+            tty.setraw(self.writer)
+        self._listener = None if command.quiet else listener
+        self._kept = bytearray()
+
+    def __enter__(self) -> "_Output":
+        os.set_blocking(self._reader, False)
+        asyncio.get_running_loop().add_reader(self._reader, self._relay)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        asyncio.get_running_loop().remove_reader(self._reader)
+        os.close(self._reader)
+
+    def finish(self) -> str:
+        while self._relay():
+            pass
+        return self._kept.decode(errors="replace")
+
+    def _relay(self) -> bool:
+        try:
+            data = os.read(self._reader, KEPT_OUTPUT_BYTES)
+        except BlockingIOError:
+            return False
+        except OSError:  # How a terminal says that its other end is closed.
+            data = b""
+        if not data:
+            asyncio.get_running_loop().remove_reader(self._reader)
+            return False
+        self._kept += data
+        del self._kept[KEPT_OUTPUT_BYTES:-KEPT_OUTPUT_BYTES]
+        if self._listener:
+            self._listener(Output(data))
+        return True

@@ -1,0 +1,131 @@
+"""Run a command, and end every process under it when it exits or when a pipe closes.
+
+Usage: python -I -S supervisor.py LIFELINE_FD NICENESS MAX_FILE_BYTES COMMAND...
+
+The server holds the other end of the pipe, so the kernel closes it even if the server is killed.
+Invariant: imports only the standard library, and little of that, as it starts before every command.
+"""
+
+import ctypes
+import os
+import resource
+import select
+import signal
+import sys
+import time
+from contextlib import suppress
+
+GRACE_SECONDS = 3.0  # Valgrind writes its leak report or profile on SIGTERM.
+LINGER_SECONDS = 3.0  # A forked child may finish just after its parent; a daemon never does.
+MAX_OPEN_FILES = 1 << 19  # Valgrind fails to start under a limit near 10^9.
+
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_prctl = ctypes.CDLL(None).prctl
+
+
+class Tree:
+    """The command's process and all its descendants, which become ours when orphaned."""
+
+    def __init__(self, leader: int, wakeup: int) -> None:
+        self._leader, self._wakeup = leader, wakeup
+        self.status: int | None = None
+        self.empty = False
+
+    def wait(self, seconds: float | None, *, lifeline: int | None = None) -> bool:
+        """Wait for the whole tree, or with no limit for the leader. False if told to stop."""
+        deadline = time.monotonic() + (seconds or 0)
+        watched = [self._wakeup] if lifeline is None else [self._wakeup, lifeline]
+        while self._reap() and (seconds is not None or self.status is None):
+            remaining = None if seconds is None else deadline - time.monotonic()
+            if remaining is not None and remaining <= 0:
+                break
+            poll = select.poll()
+            for descriptor in watched:
+                poll.register(descriptor, select.POLLIN)
+            ready = [descriptor for descriptor, _ in poll.poll(remaining and remaining * 1000)]
+            signals = os.read(self._wakeup, 4096) if self._wakeup in ready else b""
+            if lifeline is not None and (lifeline in ready or signal.SIGTERM in signals):
+                return False
+        return True
+
+    def send(self, signum: int) -> None:
+        for pid in _descendants(os.getpid()):
+            with suppress(OSError):
+                os.kill(pid, signum)
+
+    def _reap(self) -> bool:
+        """Collect the dead; true while any process is left."""
+        try:
+            while (child := os.waitpid(-1, os.WNOHANG))[0]:
+                if child[0] == self._leader:
+                    self.status = os.waitstatus_to_exitcode(child[1])
+        except ChildProcessError:
+            self.empty = True
+        return not self.empty
+
+
+def _descendants(root: int) -> list[int]:
+    children: dict[int, list[int]] = {}
+    for name in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208
+        with suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as stat:  # noqa: PTH123
+            parent = int(stat.read().rpartition(b")")[2].split()[1])
+            children.setdefault(parent, []).append(int(name))
+    found = [root]
+    for pid in found:
+        found += children.get(pid, [])
+    return found[1:]
+
+
+def _lower_limit(limit: int, most: int) -> None:
+    soft, hard = (most if n < 0 else min(n, most) for n in resource.getrlimit(limit))
+    resource.setrlimit(limit, (soft, hard))
+
+
+def _become(command: list[str], niceness: int, max_file_bytes: int) -> None:
+    try:
+        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        os.setpgid(0, 0)  # So that the program's `kill(0, ...)` spares us.
+        for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(ignored_by_python, signal.SIG_DFL)
+        os.nice(niceness)
+        _lower_limit(resource.RLIMIT_NOFILE, MAX_OPEN_FILES)
+        if max_file_bytes:
+            _lower_limit(resource.RLIMIT_FSIZE, max_file_bytes)
+        os.execvp(command[0], command)
+    except OSError as error:
+        os.write(2, os.fsencode(f"cannot run {command[0]}: {error.strerror}\n"))
+    finally:
+        os._exit(127)
+
+
+def main(lifeline: int, niceness: int, max_file_bytes: int, command: list[str]) -> int:
+    os.set_inheritable(lifeline, False)
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    _lower_limit(resource.RLIMIT_CORE, 0)  # Or a crash leaves `vgcore.PID` in the user's folder.
+    wakeup, wakeup_writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    signal.set_wakeup_fd(wakeup_writer, warn_on_full_buffer=False)
+    for signum in (signal.SIGCHLD, signal.SIGTERM):
+        signal.signal(signum, lambda *_: None)
+    if (leader := os.fork()) == 0:
+        _become(command, niceness, max_file_bytes)
+
+    tree = Tree(leader, wakeup)
+    if tree.wait(None, lifeline=lifeline):
+        tree.wait(LINGER_SECONDS, lifeline=lifeline)
+    if not tree.empty:
+        tree.send(signal.SIGTERM)
+        tree.wait(GRACE_SECONDS)
+    while not tree.empty:
+        tree.send(signal.SIGKILL)
+        tree.wait(0.1)
+
+    status = tree.status or 0
+    if status < 0:  # Die as the command did, so that the server sees the signal.
+        with suppress(OSError):
+            signal.signal(-status, signal.SIG_DFL)
+        os.kill(os.getpid(), -status)
+    return status
+
+
+if __name__ == "__main__":
+    os._exit(main(int(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3]), sys.argv[4:]))

@@ -1,0 +1,75 @@
+"""The flags and environment that every Valgrind run needs, whatever its tool."""
+
+import resource
+from dataclasses import dataclass
+from pathlib import Path
+
+from valgrind_lsp.run.binary import SYSTEM_FOLDERS, Binary
+
+MAX_CALLERS = 64
+
+_MAX_STACK_BYTES = 256 * 1024**2
+_KEPT_LOG_BYTES = 128 * 1024
+
+ENVIRONMENT: dict[str, str | None] = {
+    "DEBUGINFOD_URLS": None,  # Or Valgrind stalls on downloads; 3.19 has no flag for it.
+    "VALGRIND_OPTS": None,
+}
+# The user's own values win over these.
+DEFAULT_ENVIRONMENT = {"OMP_WAIT_POLICY": "passive"}  # Spinning threads would swamp the run.
+
+
+@dataclass(frozen=True, slots=True)
+class ReportFolder:
+    """Where one run's files go. Each process writes its own."""
+
+    path: Path
+
+    def pattern(self, tool: str, extension: str) -> str:
+        # Without %n, a child's `exec` would overwrite what the child wrote before it.
+        return f"{self._escaped}/{tool}.%p.%n.{extension}"
+
+    @property
+    def shared_log(self) -> str:
+        """For a tool that writes XML: with %p in the log's name, a forked child gets no XML."""
+        return f"{self._escaped}/valgrind.txt"
+
+    def reports(self) -> list[Path]:
+        return sorted(p for p in self.path.iterdir() if p.suffix != ".txt" and p.stat().st_size)
+
+    def size(self) -> int:
+        return sum(path.stat().st_size for path in self.reports())
+
+    def log(self) -> str:
+        """The start and the end of each text file."""
+        parts = []
+        for path in (*self.path.glob("*.txt"), *self.path.glob("*.log")):
+            with path.open("rb") as stream:
+                parts.append(stream.read(_KEPT_LOG_BYTES))
+                stream.seek(max(stream.tell(), path.stat().st_size - _KEPT_LOG_BYTES))
+                parts.append(stream.read(_KEPT_LOG_BYTES))
+        return b"".join(parts).decode(errors="replace")
+
+    @property
+    def _escaped(self) -> str:
+        return str(self.path).replace("%", "%%")
+
+
+def common_flags(binary: Binary) -> list[str]:
+    flags = [
+        "--command-line-only=yes",  # A stray `.valgrindrc` can hide errors.
+        "--vgdb=no",  # Or a killed run leaves pipes in the temporary folder.
+        "--trace-children=yes",
+        f"--num-callers={MAX_CALLERS}",
+        "--fullpath-after=",
+        "--error-limit=no",
+        "--keep-debuginfo=yes",  # For leaks from a library that was unloaded.
+        f"--max-stackframe={_MAX_STACK_BYTES}",  # Or a large local array looks like a new stack.
+        "--fair-sched=try",
+    ]
+    if not binary.is_host:  # A wrapper's way to the real program leads through the system's.
+        flags.append("--trace-children-skip=" + ",".join(f"{f}/*" for f in SYSTEM_FOLDERS))
+    stack = resource.getrlimit(resource.RLIMIT_STACK)[0]
+    if not 0 <= stack <= 16 * 1024**2:  # Valgrind follows `ulimit -s` only up to 16 MB.
+        flags.append(f"--main-stacksize={min(stack % 2**63, _MAX_STACK_BYTES)}")
+    return flags

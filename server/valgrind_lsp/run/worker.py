@@ -1,0 +1,51 @@
+"""Keep slow reading off the loop that answers the editor.
+
+A thread would hold the interpreter lock, so large work goes to a process of its own.
+"""
+
+import asyncio
+import pickle
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.run.folders import run_folder
+from valgrind_lsp.run.process import Command, Runner
+
+T = TypeVar("T")
+
+LARGE_BYTES = 2 * 1024 * 1024  # Below this, starting a process costs more than the work.
+
+
+async def offload(work: Callable[[], T], input_bytes: int) -> T:
+    """`work` must be picklable: a `functools.partial` of a module's function will do."""
+    if input_bytes < LARGE_BYTES:
+        return await asyncio.to_thread(work)
+    with run_folder() as folder:
+        exchange = folder / "work.pickle"
+        exchange.write_bytes(pickle.dumps(work))
+        # -P and this folder keep the workspace off the import path.
+        command = Command([sys.executable, "-P", "-m", __name__, str(exchange)], folder)
+        outcome = await Runner(lambda _: None).run(command)
+        if outcome.exit_code:
+            cause = outcome.output.strip().rpartition("\n")[2] or "it was killed"
+            raise Problem(f"The process that reads large files failed: {cause}.")
+        answer: T | Problem = pickle.loads(exchange.read_bytes())
+    if isinstance(answer, Problem):
+        raise answer
+    return answer
+
+
+def _serve(exchange: Path) -> None:
+    work = pickle.loads(exchange.read_bytes())
+    try:
+        answer = work()
+    except Problem as problem:
+        answer = problem
+    exchange.write_bytes(pickle.dumps(answer))
+
+
+if __name__ == "__main__":
+    _serve(Path(sys.argv[1]))

@@ -1,0 +1,1 @@
+"""The live state behind an editor: the queue, the results, staleness. No protocol."""

@@ -1,0 +1,1 @@
+"""Source text: its lines, its syntax, and how lines move between two versions."""

@@ -1,0 +1,29 @@
+"""Which language a file is in, by its name."""
+
+from enum import Enum
+from pathlib import Path
+
+
+class Language(Enum):
+    C = "C"
+    CPP = "C++"
+
+
+_SOURCES = {
+    ".c": Language.C,
+    **dict.fromkeys((".cc", ".cpp", ".cxx", ".c++", ".cp", ".C", ".CPP"), Language.CPP),
+}
+_HEADERS = frozenset((".h", ".hh", ".hpp", ".hxx", ".h++", ".H", ".inl", ".ipp", ".tpp", ".tcc"))
+
+
+def source_language(path: Path) -> Language | None:
+    """None for a header, and for anything else that is not compiled by itself."""
+    return _SOURCES.get(path.suffix)
+
+
+def is_header(path: Path) -> bool:
+    return path.suffix in _HEADERS
+
+
+def is_code(path: Path) -> bool:
+    return is_header(path) or source_language(path) is not None

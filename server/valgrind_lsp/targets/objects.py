@@ -1,0 +1,108 @@
+"""Compile one source to an object in the cache, and learn what it defines and needs."""
+
+import asyncio
+import os
+import re
+import subprocess
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from valgrind_lsp.run.folders import cache_subfolder, run_folder
+from valgrind_lsp.run.installation import require
+from valgrind_lsp.run.process import Command, Runner
+from valgrind_lsp.targets.build_errors import build_failed
+from valgrind_lsp.workspace.folders import digest
+from valgrind_lsp.workspace.workspace import real_path
+
+_Signature = tuple[int, int, int]
+
+
+class _Stamp(msgspec.Struct, frozen=True):
+    """What an object was made from, kept beside it."""
+
+    inputs: list[tuple[bytes, _Signature]]
+    strong: frozenset[str]
+    weak: frozenset[str]
+    undefined: frozenset[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Object:
+    source: Path
+    path: Path
+    inputs: frozenset[Path]  # The source and all that it includes.
+    strong: frozenset[str]
+    weak: frozenset[str]  # Inline functions and templates, which many objects may define.
+    undefined: frozenset[str]
+
+
+async def compile_object(runner: Runner, source: Path, command: list[str], label: str) -> Object:
+    """`command` is the compiler and its flags."""
+    cached = cache_subfolder("objects") / f"{source.stem[:40]}-{digest(source, *command)}.o"
+    stamp = _valid_stamp(cached) or await _compile(runner, source, command, cached, label)
+    inputs = frozenset(real_path(os.fsdecode(name)) for name, _ in stamp.inputs)
+    return Object(source, cached, inputs, stamp.strong, stamp.weak, stamp.undefined)
+
+
+async def _compile(
+    runner: Runner, source: Path, command: list[str], cached: Path, label: str
+) -> _Stamp:
+    with run_folder() as folder:
+        draft, rule = folder / "object.o", folder / "object.d"
+        started = time.time_ns()
+        words = [*command, "-MMD", "-MT", "o", "-MF", str(rule), "-c", str(source), "-o", str(draft)]
+        outcome = await runner.run_to_end(Command(words, source.parent))
+        if outcome.exit_code or not draft.exists() or not rule.exists():
+            raise build_failed(label, outcome.output)
+        inputs = [Path(command[0]), *(source.parent / name for name in _prerequisites(rule))]
+        symbols = await asyncio.to_thread(_symbols, draft)
+        stamp = _Stamp([(bytes(path), _signature(path)) for path in inputs], *symbols)
+        cached.with_suffix(".stamp").unlink(missing_ok=True)
+        draft.replace(cached)
+        # A file that changed while the compiler ran may not be what the compiler read.
+        if all(modified < started for _, (modified, _, _) in stamp.inputs):
+            cached.with_suffix(".stamp").write_bytes(msgspec.msgpack.encode(stamp))
+    return stamp
+
+
+def _valid_stamp(cached: Path) -> _Stamp | None:
+    with suppress(OSError, msgspec.DecodeError):
+        stamp = msgspec.msgpack.decode(cached.with_suffix(".stamp").read_bytes(), type=_Stamp)
+        unchanged = all(_signature(Path(os.fsdecode(n))) == then for n, then in stamp.inputs)
+        if unchanged and cached.is_file():
+            return stamp
+    return None
+
+
+def _signature(path: Path) -> _Signature:
+    try:
+        status = path.stat()
+    except OSError:
+        return time.time_ns(), 0, 0  # Matches nothing later.
+    return status.st_ctime_ns, status.st_size, status.st_ino
+
+
+def _prerequisites(rule: Path) -> list[str]:
+    text = os.fsdecode(rule.read_bytes()).replace("\\\n", " ").partition(":")[2].partition("\n")[0]
+    names = re.findall(r"(?:\\[ #]|\S)+", text)
+    return [re.sub(r"\\([ #])", r"\1", name).replace("$$", "$") for name in names]
+
+
+def _symbols(path: Path) -> tuple[frozenset[str], frozenset[str], frozenset[str]]:
+    """Strong, weak and undefined. `nm` also reads the objects of `-flto`, and is quick on C++."""
+    listing = subprocess.run(
+        [require("nm", "binutils"), "--portability", "--extern-only", path],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        check=False,
+    )
+    symbols = [line.split()[:2] for line in os.fsdecode(listing.stdout).splitlines()]
+    strong, weak, undefined = (
+        frozenset(name for name, kind in symbols if kind in kinds)
+        for kinds in ("ABDGRSTi", "CVWu", "U")
+    )
+    return strong, weak, undefined

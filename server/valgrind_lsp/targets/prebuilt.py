@@ -1,0 +1,91 @@
+"""Programs that the user's own tools build: configured targets, executables and scripts."""
+
+import asyncio
+import shutil
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from valgrind_lsp.model.events import Step
+from valgrind_lsp.run.binary import debug_sources
+from valgrind_lsp.run.process import Command, Runner
+from valgrind_lsp.run.worker import offload
+from valgrind_lsp.source.includes import with_includes
+from valgrind_lsp.targets.build_errors import build_failed
+from valgrind_lsp.targets.target import Built, Target, Unrelated, Variant
+from valgrind_lsp.workspace.config import CONFIG_NAME, words
+from valgrind_lsp.workspace.workspace import Workspace
+
+_sources_by_program: dict[Path, tuple[int, frozenset[Path]]] = {}
+
+
+@dataclass(frozen=True)
+class ConfiguredProgram(Target):
+    @property
+    def origin(self) -> str:
+        return f"[targets] of {CONFIG_NAME}"
+
+    @property
+    def program(self) -> Path:
+        name = self.settings.program or ""
+        here = self.workspace.root / name
+        on_path = None if "/" in name or here.exists() else shutil.which(name)
+        return Path(on_path).absolute() if on_path else here
+
+    async def may_contain(self, path: Path) -> bool:
+        if self.settings.sources is not None:
+            return self.workspace.matches(path, self.settings.sources)
+        if not self.program.exists():
+            return self.settings.build is not None
+        return path in await source_texts(self.workspace, self.program)
+
+    async def build(self, runner: Runner, variant: Variant, needing: Path | None = None) -> Built:
+        command = words(self.settings.build)
+        before = await source_texts(self.workspace, self.program)
+        if needing and (text := self.workspace.read_source(needing)) is not None:
+            before[needing] = text
+        if command:
+            runner.tell(Step(f"Building {self.name}"))
+            # A killed linker leaves a file that `make` would trust.
+            build = Command(command, self.workspace.root, self.settings.env, must_finish=True)
+            outcome = await runner.run_to_end(build)
+            if outcome.exit_code:
+                raise build_failed(self.name, outcome.output)
+        after = await source_texts(self.workspace, self.program) if command else before
+        if needing and self.settings.sources is None and after and needing not in after:
+            raise Unrelated
+        # Text read before the build is never newer than what was compiled.
+        return Built(self.program, after | before, is_fresh=bool(command))
+
+
+@dataclass(frozen=True)
+class Executable(ConfiguredProgram):
+    """A program or script named on the spot, which runs where the user stands."""
+
+    started_in: Path
+
+    @property
+    def origin(self) -> str:
+        return "an executable"
+
+    @property
+    def folder(self) -> Path:
+        return super().folder if self.settings.cwd else self.started_in
+
+
+async def source_texts(workspace: Workspace, program: Path) -> dict[Path, str]:
+    """The workspace's files that a program's debug information names, and what they include."""
+    if not program.is_file():
+        return {}
+    status = program.stat()
+    known = _sources_by_program.get(program)
+    if known is None or known[0] != status.st_ctime_ns:
+        known = status.st_ctime_ns, await offload(partial(debug_sources, program), status.st_size)
+        _sources_by_program[program] = known
+    return await asyncio.to_thread(_read, workspace, known[1])
+
+
+def _read(workspace: Workspace, named: frozenset[Path]) -> dict[Path, str]:
+    sources = list(filter(workspace.can_read, map(workspace.resolve, named)))
+    folders = list(dict.fromkeys(source.parent for source in sources))
+    return with_includes(workspace, sources, folders)

@@ -1,0 +1,18 @@
+"""One module a Valgrind tool: its flags, and what its errors mean."""
+
+from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.model.words import listed
+from valgrind_lsp.tools.cachegrind import Cachegrind
+from valgrind_lsp.tools.drd import Drd
+from valgrind_lsp.tools.helgrind import Helgrind
+from valgrind_lsp.tools.memcheck import Memcheck
+from valgrind_lsp.tools.tool import Tool
+
+MEMORY, THREADS, PROFILE = Memcheck(), Helgrind(), Cachegrind()
+TOOLS: dict[str, Tool] = {tool.name: tool for tool in (MEMORY, THREADS, Drd(), PROFILE)}
+
+
+def tool_named(name: str) -> Tool:
+    if name not in TOOLS:
+        raise Problem(f"`{name}` is not a tool that valgrind-lsp runs. Use {listed(TOOLS, 'or')}.")
+    return TOOLS[name]

@@ -1,0 +1,199 @@
+"""Helgrind: data races, lock-order inversions and misuse of the pthread API."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from valgrind_lsp.model.finding import Fault, Focus, Severity, Shape
+from valgrind_lsp.model.names import base_name
+from valgrind_lsp.model.report import Detail, Error, Report
+from valgrind_lsp.model.stack import Stack
+from valgrind_lsp.model.words import capitalised, listed
+from valgrind_lsp.run.valgrind import ReportFolder
+from valgrind_lsp.tools.memcheck.addresses import Region, address_of
+from valgrind_lsp.tools.threads import (
+    ThreadChecker,
+    is_harmless_signal,
+    is_inside_runtime,
+    unseen_synchronisation,
+)
+from valgrind_lsp.tools.tool import Program, Scope, in_valgrinds_words
+from valgrind_lsp.workspace.config import Options
+
+_ACCESS = re.compile(r"(read|write) of size \d+ .*by thread #(\d+)")
+_HEX = re.compile(r"0x[0-9A-Fa-f]+")
+_SYMBOL = re.compile(r'Address (0x\w+) is (\d+) bytes inside data symbol "(.*)"')
+_DECLARED = re.compile(r'Location 0x\w+ is \d+ bytes inside (?:\w+ var "(.*)"|(.*),)')
+_MISUSES = {
+    "UnlockUnlocked": "Unlocks {lock}, which is not locked",
+    "UnlockForeign": "Unlocks {lock}, which another thread holds",
+    "UnlockBogus": "Unlocks something that is not a lock, or was never locked",
+}
+
+
+class Helgrind(ThreadChecker):
+    name = "helgrind"
+    action = "Check threads"
+
+    def flags(self, folder: ReportFolder, options: Options) -> list[str]:
+        # Text, because helgrind's XML leaves out the locks that each thread held.
+        return [f"--log-file={folder.pattern(self.name, 'log')}", "--show-error-list=yes"]
+
+    def runs_on_save(self, program: Program) -> bool:
+        return program.binary.starts_threads and not unseen_synchronisation(program)
+
+    def faults(self, reports: Sequence[Report], scope: Scope) -> Iterable[Fault]:
+        races: list[Fault] = []
+        for report in reports:
+            names = _names_by_address(report)
+            for error in report.errors:
+                if error.kind == "Race":
+                    races += _race(error, names, scope)
+                elif error.kind == "LockOrder":
+                    yield _lock_order(error, names)
+                elif not is_harmless_signal(error):
+                    yield _misuse(error, names)
+        # `n++` races as a read and as a write; the write says more, and the first is shown.
+        yield from sorted(races, key=lambda race: race.focus.shape is not Shape.WRITE)
+
+
+@dataclass(frozen=True, slots=True)
+class _Access:
+    action: str  # "read" or "write"
+    thread: str
+    stack: Stack
+    locks: str | None = None
+
+    @property
+    def verb(self) -> str:
+        return f"{self.action}s"
+
+    @property
+    def holding(self) -> str:
+        return f" holding {self.locks}" if self.locks else ""
+
+
+def _race(error: Error, names: dict[int, str], scope: Scope) -> Iterator[Fault]:
+    accesses = _accesses(error, names)
+    if not accesses:
+        yield in_valgrinds_words(error)
+        return
+    if not scope.foreign and any(is_inside_runtime(access.stack) for access in accesses):
+        return
+    variable = _variable(error)
+    address = address_of(error)
+    subject = f" on `{variable}`" if variable else ""
+    story: list[Detail] = []
+    if address.region in (Region.BLOCK, Region.FREED_BLOCK):
+        subject = f" at offset {address.offset:,} of {address.block}"
+        story.append(Detail("allocated here", address.stack))
+    elif address.region is Region.STACK and not variable:
+        subject = " on a local variable"
+    one_line = len({scope.ownership.location(access.stack) for access in accesses}) == 1
+    for this in accesses[:1] if one_line else accesses:
+        message = f"Possible data race{subject}: thread {this.thread} {this.verb} it here"
+        message += this.holding
+        related = list(story)
+        for other in (access for access in accesses if access is not this):
+            message += f", while thread {other.thread} {other.verb} it{other.holding}"
+            pointer = f"thread {other.thread} {other.verb} it here{other.holding}"
+            related.insert(0, Detail(pointer, other.stack))
+        shape = Shape.WRITE if this.action == "write" else Shape.READ
+        focus = Focus(shape, variable and base_name(re.split(r"[.\[]", variable)[0]))
+        yield Fault("Race", Severity.WARNING, message, this.stack, tuple(related), focus, error.count)
+
+
+def _accesses(error: Error, names: dict[int, str]) -> list[_Access]:
+    """The text log puts a line of locks between each access and its stack; XML does not."""
+    accesses: list[_Access] = []
+    for detail in (Detail(error.text, error.stack), *error.details):
+        if match := _ACCESS.search(detail.text):
+            accesses.append(_Access(match[1], match[2], detail.stack))
+        elif detail.text.startswith("Locks held:") and accesses:
+            last = accesses.pop()
+            locks = listed(_lock(address, names) for address in _HEX.findall(detail.text))
+            held = locks or ("no lock" if detail.text.endswith("none") else "a lock")
+            accesses.append(_Access(last.action, last.thread, last.stack or detail.stack, held))
+    return [access for access in accesses if access.stack]
+
+
+def _variable(error: Error) -> str | None:
+    address = _HEX.search(error.text)
+    for detail in error.details:
+        if declared := _DECLARED.match(detail.text):
+            return declared[1] or declared[2]
+        symbol = _SYMBOL.match(detail.text)
+        if symbol and address and int(symbol[1], 16) == int(address[0], 16):
+            return _source_name(symbol[3])
+    return None
+
+
+def _lock_order(error: Error, names: dict[int, str]) -> Fault:
+    addresses = _HEX.findall(error.text)
+    if len(addresses) != 2:
+        return in_valgrinds_words(error)
+    first, second = (_lock(address, names) for address in addresses)
+    steps = {
+        "Observed (incorrect)": f"{second} is taken here, and still held",
+        "Required order": f"elsewhere, {first} is taken first",
+        "followed by": f"and then {second}",
+    }
+    related = tuple(
+        Detail(words, detail.stack)
+        for detail in error.details
+        for opening, words in steps.items()
+        if detail.stack and detail.text.startswith(opening)
+    )
+    message = f"Takes {first} while holding {second}, the reverse of elsewhere, so can deadlock"
+    focus = Focus(Shape.CALL)
+    return Fault(error.kind, Severity.WARNING, message, error.stack, related, focus, error.count)
+
+
+def _misuse(error: Error, names: dict[int, str]) -> Fault:
+    if error.kind in _MISUSES:
+        address = _HEX.search(error.text)
+        message = _MISUSES[error.kind].format(lock=_lock(address[0] if address else "0", names))
+    elif error.kind == "PthAPIerror":
+        told = " ".join([error.text, *(detail.text for detail in error.details)])
+        call = re.search(r"call to (\S+) failed(?:.*error code \d+ \((.*?)\))?", told)
+        message = f"`{call[1]}` fails with {call[2] or 'an error'}" if call else error.text
+    elif error.kind in ("Misc", "Dubious"):
+        message = re.sub(r"^Thread #\d+: ", "", error.text)
+        message = message if message.startswith("pthread_") else capitalised(message)
+    else:
+        return in_valgrinds_words(error)
+    related = tuple(
+        Detail("the lock is first used here", detail.stack)
+        for detail in error.details
+        if detail.stack and detail.text.startswith("Lock at")
+    )
+    severity = Severity.WARNING if error.kind == "Dubious" else Severity.ERROR
+    return Fault(error.kind, severity, message, error.stack, related, Focus(Shape.CALL), error.count)
+
+
+def _names_by_address(report: Report) -> dict[int, str]:
+    """Helgrind names a lock once, beside the first error that involves it."""
+    symbols = (_SYMBOL.match(detail.text) for error in report.errors for detail in error.details)
+    return {
+        int(symbol[1], 16): _source_name(symbol[3]) + (f"+{symbol[2]}" if int(symbol[2]) else "")
+        for symbol in symbols
+        if symbol
+    }
+
+
+def _lock(address: str, names: dict[int, str]) -> str:
+    name = names.get(int(address, 16))
+    return f"`{name}`" if name else f"the lock at {address}"
+
+
+def _source_name(symbol: str) -> str:
+    """Valgrind does not demangle data: `_ZL7counter` and `counter.0` are both `counter`."""
+    if not symbol.startswith("_Z"):
+        return re.sub(r"\.\d+$", "", symbol)
+    name, rest = symbol, symbol
+    while length := re.search(r"(?<![_\d])\d+", rest):
+        end = length.end() + int(length[0])
+        if end > len(rest):
+            break
+        name, rest = (name if rest.startswith("B") else rest[length.end() : end]), rest[end:]
+    return name

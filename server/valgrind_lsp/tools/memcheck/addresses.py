@@ -1,0 +1,104 @@
+"""Where a bad address lies, from Valgrind's sentence about it."""
+
+import re
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from valgrind_lsp.model.report import Error
+from valgrind_lsp.model.stack import Stack
+from valgrind_lsp.model.words import counted, number, sized
+
+_NULL_PAGE = 4096
+
+_ADDRESS = re.compile(r"Address (0x[0-9a-fA-F]+) is (.*)")
+_BLOCK = re.compile(
+    r"([\d,]+) bytes (inside|before|after) an? (?!unallocated).*?of size ([\d,]+) "
+    r"(alloc'd|free'd|client-defined|in arena)"
+)
+_SYMBOL = re.compile(r'.*inside data symbol "(.*)"')
+
+
+class Region(Enum):
+    BLOCK = auto()
+    FREED_BLOCK = auto()
+    STACK = auto()
+    DEAD_STACK = auto()
+    GLOBAL = auto()
+    NULL = auto()
+    ELSEWHERE = auto()
+    UNKNOWN = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    region: Region
+    value: int = 0
+    offset: int = 0  # From the start of the block, so negative before it.
+    block_size: int = 0
+    symbol: str = ""
+    stack: Stack = ()  # Where the block was freed, or else allocated.
+
+    @property
+    def block(self) -> str:
+        return sized(self.block_size, "block")
+
+    def phrase(self, access_size: int = 1) -> str:
+        """Follows a verb and its object, as in "Reads 4 bytes ..."."""
+        match self.region:
+            case Region.BLOCK:
+                return self._in_or_near_block(access_size)
+            case Region.FREED_BLOCK if 0 <= self.offset < self.block_size:
+                return f"in {self.block} that was already freed"
+            case Region.FREED_BLOCK:
+                return f"{self._in_or_near_block(access_size)} that was already freed"
+            case Region.NULL if self.value:
+                return f"through a null pointer, at offset {self.value}"
+            case Region.NULL:
+                return "through a null pointer"
+            case Region.DEAD_STACK:
+                return "on a part of the stack that is no longer in use"
+            case Region.STACK:
+                return "on the stack"
+            case Region.GLOBAL:
+                return f"in `{self.symbol}`"
+            case Region.ELSEWHERE:
+                return "at an address that the program does not own"
+            case Region.UNKNOWN:
+                return "at an invalid address"
+
+    def _in_or_near_block(self, access_size: int) -> str:
+        beyond = self.offset - self.block_size
+        if self.offset < 0:
+            gap = "just" if -self.offset <= access_size else f"starting {_bytes(-self.offset)}"
+            return f"{gap} before the start of {self.block}"
+        if beyond >= 0:
+            gap = f"starting {_bytes(beyond)}" if beyond else "just"
+            return f"{gap} past the end of {self.block}"
+        if beyond + access_size > 0:
+            return f"that run {_bytes(beyond + access_size)} past the end of {self.block}"
+        return f"at offset {self.offset:,} of {self.block}"
+
+
+def address_of(error: Error) -> Address:
+    for detail in error.details:
+        if not (match := _ADDRESS.match(detail.text)):
+            continue
+        value, where = int(match[1], 16), match[2]
+        if block := _BLOCK.match(where):
+            if block[4] == "in arena":  # Valgrind's own bookkeeping, with its own sizes.
+                return Address(Region.ELSEWHERE, value)
+            distance, size = number(block[1]), number(block[3])
+            offset = {"inside": distance, "before": -distance, "after": size + distance}[block[2]]
+            region = Region.FREED_BLOCK if block[4] == "free'd" else Region.BLOCK
+            return Address(region, value, offset, size, stack=detail.stack)
+        if symbol := _SYMBOL.match(where):
+            return Address(Region.GLOBAL, value, symbol=symbol[1])
+        if re.match(r"on thread #?\d+'s stack|just below the stack", where):
+            is_dead = any("below" in each.text and "stack p" in each.text for each in error.details)
+            return Address(Region.DEAD_STACK if is_dead else Region.STACK, value)
+        return Address(Region.NULL if value < _NULL_PAGE else Region.ELSEWHERE, value)
+    return Address(Region.UNKNOWN)
+
+
+def _bytes(count: int) -> str:
+    return counted(count, "byte")

@@ -1,0 +1,172 @@
+"""Memcheck's errors in plain sentences."""
+
+import re
+from collections.abc import Callable, Iterator
+
+from valgrind_lsp.model.allocators import allocator_in, releaser_for
+from valgrind_lsp.model.finding import Fault, Focus, Severity, Shape
+from valgrind_lsp.model.names import short_name
+from valgrind_lsp.model.report import Detail, Error
+from valgrind_lsp.model.words import counted
+from valgrind_lsp.tools.memcheck.addresses import Region, address_of
+from valgrind_lsp.tools.tool import in_valgrinds_words
+
+UNINITIALISED = "uninitialised"  # Every message about such a value has this word.
+ORIGIN = "the uninitialised value comes from"
+
+_ORIGINS = {
+    "heap": "this allocation",
+    "stack": "a local variable of this function",
+    "client": "this client request",
+}
+_STORY = {
+    "free'd": "freed here",
+    "alloc'd": "allocated here",
+    "Block was alloc'd at": "allocated here",
+    "client-defined": "allocated here",
+    "Previously closed": "closed here",
+    "Originally opened": "opened here",
+}
+
+
+def explain(error: Error) -> Fault:
+    if error.kind not in _WORDINGS:
+        return in_valgrinds_words(error)
+    word, shape = _WORDINGS[error.kind]
+    return Fault(
+        error.kind,
+        Severity.ERROR,
+        word(error) or error.text or error.kind,
+        error.stack,
+        tuple(_story(error)),
+        Focus(shape),
+        error.count,
+    )
+
+
+def _story(error: Error) -> Iterator[Detail]:
+    for detail in error.details:
+        if not detail.stack:
+            continue
+        if origin := re.match(r"Uninitialised value was created by an? (\w+)", detail.text):
+            yield Detail(f"{ORIGIN} {_ORIGINS.get(origin[1], 'here')}", detail.stack)
+        else:
+            told = (words for ending, words in _STORY.items() if detail.text.endswith(ending))
+            yield Detail(next(told, detail.text or "also here"), detail.stack)
+
+
+def _access(error: Error) -> str | None:
+    if not (size := re.search(r"of size (\d+)", error.text)):
+        return None
+    verb = "Reads" if error.kind == "InvalidRead" else "Writes"
+    return f"{verb} {counted(int(size[1]), 'byte')} {address_of(error).phrase(int(size[1]))}"
+
+
+def _invalid_free(error: Error) -> str:
+    address = address_of(error)
+    match address.region:
+        case Region.FREED_BLOCK:
+            return f"Frees {address.block} that was already freed"
+        case Region.BLOCK if 0 < address.offset <= address.block_size:
+            into = counted(address.offset, "byte")
+            return f"Frees a pointer {into} into {address.block}, not the start of the block"
+        case Region.STACK | Region.DEAD_STACK:
+            return "Frees a local variable, which was not allocated on the heap"
+        case Region.GLOBAL:
+            return f"Frees `{address.symbol}`, which was not allocated on the heap"
+        case _:
+            return "Frees a pointer that no allocation returned"
+
+
+def _mismatched_free(error: Error) -> str | None:
+    address = address_of(error)
+    used, allocator = allocator_in(error.stack), allocator_in(address.stack)
+    if not used or not allocator:
+        return None
+    return (
+        f"Releases {address.block} from `{allocator}` with `{used}`; "
+        f"it needs `{releaser_for(allocator)}`"
+    )
+
+
+def _jump(error: Error) -> str:
+    if address_of(error).region is Region.NULL:
+        return "Calls a null function pointer"
+    return "Jumps to an invalid address, through a bad function pointer or an overwritten stack"
+
+
+def _system_call(error: Error) -> str | None:
+    if not (match := re.match(r"Syscall param ([\w.]+)\((.*)\) (contains|points to) (\w+)", error.text)):
+        return None
+    call, parameter, _, fault = match.groups()
+    if fault == UNINITIALISED:
+        return f"Passes {UNINITIALISED} bytes to the system call `{call}`, in `{parameter}`"
+    where = address_of(error).phrase()
+    return f"Makes the system call `{call}` use memory {where}, through `{parameter}`"
+
+
+def _client_check(error: Error) -> str:
+    if error.text.lower().startswith(UNINITIALISED):
+        return f"The program's own check finds {UNINITIALISED} bytes"
+    return f"The program's own check finds invalid memory {address_of(error).phrase()}"
+
+
+def _overlap(error: Error) -> str | None:
+    call = re.search(r"overlap in (\w+)", error.text)
+    return call and f"Copies with `{call[1]}` between buffers that overlap"
+
+
+def _fishy(error: Error) -> str | None:
+    match = re.search(r"Argument '(\w+)' of function (.+) has .*: (-?\d+)", error.text)
+    if not match:
+        return None
+    function = short_name(match[2]).replace("__builtin_vec_new", "new[]").removeprefix("__builtin_")
+    return f"Passes a negative or absurdly large {match[1]} ({match[3]}) to `{function}`"
+
+
+def _alignment(error: Error) -> str | None:
+    match = re.match(r"Invalid alignment value: (\d+)(?: \((.*)\))?", error.text)
+    return match and f"Asks for an alignment of {match[1]}, which {match[2] or 'is not valid'}"
+
+
+def _says(sentence: str | None) -> Callable[[Error], str | None]:
+    return lambda _: sentence
+
+
+_WORDINGS: dict[str, tuple[Callable[[Error], str | None], Shape]] = {
+    "InvalidRead": (_access, Shape.READ),
+    "InvalidWrite": (_access, Shape.WRITE),
+    "InvalidFree": (_invalid_free, Shape.CALL),
+    "MismatchedFree": (_mismatched_free, Shape.CALL),
+    "InvalidJump": (_jump, Shape.CALL),
+    "UninitCondition": (_says(f"Makes a decision on an {UNINITIALISED} value"), Shape.CONDITION),
+    "UninitValue": (_says(f"Uses an {UNINITIALISED} value as a pointer or an index"), Shape.ACCESS),
+    "SyscallParam": (_system_call, Shape.CALL),
+    "ClientCheck": (_client_check, Shape.CALL),
+    "Overlap": (_overlap, Shape.CALL),
+    "FishyValue": (_fishy, Shape.CALL),
+    "InvalidMemPool": (_says("Uses a memory pool that was never created"), Shape.CALL),
+    "CoreMemError": (_says("Hands the system memory that the program does not own"), Shape.CALL),
+    "ReallocSizeZero": (
+        _says("Calls `realloc` with size 0, which frees on some systems and not on others"),
+        Shape.CALL,
+    ),
+    "InvalidSize": (_says("Allocates 0 bytes, which systems treat differently"), Shape.CALL),
+    "UnsafeZeroSize": (_says("Allocates 0 bytes, which systems treat differently"), Shape.CALL),
+    "InvalidAlignment": (_alignment, Shape.CALL),
+    "InvalidSizeAndAlignment": (
+        _says("Allocates a size that is not a multiple of the alignment"),
+        Shape.CALL,
+    ),
+    "MismatchedAllocateDeallocateSize": (
+        _says("Deletes an object with the wrong size, as when a destructor should be virtual"),
+        Shape.CALL,
+    ),
+    "MismatchedAllocateDeallocateAlignment": (
+        _says("Releases a block with another alignment than it was allocated with"),
+        Shape.CALL,
+    ),
+    "FdBadClose": (_says("Closes a file descriptor that was already closed"), Shape.CALL),
+    "FdBadUse": (_says("Uses a file descriptor that is not open"), Shape.CALL),
+    "FdNotClosed": (_says("Opens a file descriptor that is never closed"), Shape.CALL),
+}

@@ -1,0 +1,112 @@
+"""Leaks: which are the user's, and how to say them."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from valgrind_lsp.analysis.ownership import is_library_frame
+from valgrind_lsp.model.finding import AMOUNT, Fault, Focus, Severity, Shape
+from valgrind_lsp.model.report import Detail, Error, Report
+from valgrind_lsp.model.stack import Frame, Stack
+from valgrind_lsp.tools.tool import Scope
+
+DEFINITE, INDIRECT = "Leak_DefinitelyLost", "Leak_IndirectlyLost"
+POSSIBLE, REACHABLE = "Leak_PossiblyLost", "Leak_StillReachable"
+
+_WORDINGS = {
+    DEFINITE: (Severity.ERROR, f"Leaks {AMOUNT}"),
+    INDIRECT: (Severity.ERROR, f"Leaks {AMOUNT} that only other leaked blocks point to"),
+    POSSIBLE: (Severity.WARNING, f"Never frees {AMOUNT}; at exit nothing points to the start"),
+    REACHABLE: (Severity.INFORMATION, f"Never frees {AMOUNT}, still in reach at exit"),
+}
+# What a runtime allocates for its own use, and keeps until exit by design.
+_RUNTIME_OBJECT = re.compile(r"/(libgomp|libomp|libiomp5|ld-linux[^/]*|ld-[\d.]+|libnss_\w+)\.so")
+_RUNTIME_FUNCTION = re.compile(
+    r"_*(dl_|dl(open|sym|error)|allocate_dtv|tls_get_addr|pthread_(create|setspecific|exit|cancel)"
+    r"|IO_w?file_doallocate|IO_w?doallocbuf|setlocale|nl_|tz(set|file|string)|nss_|res_|gconv"
+    r"|get(pw|gr|hostby)|(cxa_(thread_)?)?atexit|new_exitfn|add_to_environ|setenv|backtrace"
+    r"|(GOMP|gomp|kmpc?)_(?!alloc)|gfortran(i_|_st_)|std::ios_base::sync_with_stdio|std::locale::)"
+)
+
+
+def leak_faults(reports: Sequence[Report], scope: Scope) -> Iterator[Fault]:
+    leaks = _without_inherited(reports)
+    causes = [leak for leak in leaks if leak.kind == DEFINITE and "indirect)" in leak.text]
+    victims = [leak for leak in leaks if leak.kind == INDIRECT]
+    for leak in leaks:
+        # A cause's size includes its indirect losses.
+        if leak.leak is None or (leak.kind == INDIRECT and causes) or not _matters(leak, scope):
+            continue
+        severity, message = _WORDINGS.get(leak.kind, (Severity.WARNING, f"Leaks {AMOUNT}"))
+        related: tuple[Detail, ...] = ()
+        if leak in causes:
+            message += ", counting the bytes of blocks that are lost with it"
+            # Valgrind does not say which cause a loss belongs to, unless there is just one.
+            if len({scope.ownership.location(cause.stack) for cause in causes}) == 1:
+                related = tuple(Detail("lost with it: allocated here", v.stack) for v in victims)
+        yield Fault(
+            leak.kind,
+            severity,
+            message,
+            leak.stack,
+            related,
+            Focus(Shape.CALL),
+            leak.leak.blocks,
+            leak.leak.bytes,
+        )
+
+
+def _without_inherited(reports: Sequence[Report]) -> list[Error]:
+    """A forked child reports its parent's blocks again."""
+    by_pid = {report.pid: report for report in reports}
+
+    def ancestor(report: Report) -> int | None:
+        for _ in reports:
+            parent = by_pid.get(report.parent_pid)
+            if parent is None or parent.command != report.command:
+                break
+            report = parent
+        return report.pid
+
+    largest: dict[tuple[object, ...], list[Error]] = {}
+    for report in reports:
+        family = ancestor(report)
+        found: dict[tuple[object, ...], list[Error]] = {}
+        for error in report.errors:
+            if error.leak:
+                found.setdefault((family, error.kind, error.stack), []).append(error)
+        for key, errors in found.items():
+            largest[key] = max(largest.get(key, []), errors, key=_total_bytes)
+    return [error for errors in largest.values() for error in errors]
+
+
+def _total_bytes(errors: list[Error]) -> int:
+    return sum(error.leak.bytes + 1 for error in errors if error.leak)
+
+
+def _matters(leak: Error, scope: Scope) -> bool:
+    if scope.foreign:
+        return True
+    if leak.kind in (POSSIBLE, REACHABLE) and scope.interrupted:
+        return False  # The program never had the chance to free it.
+    if leak.kind == REACHABLE:
+        if not scope.ownership.workspace.config.options.reachable_leaks:
+            return False
+        if all(map(is_library_frame, leak.stack)):
+            return False
+    return not any(map(_is_runtime, _library_frames_on_top(leak.stack, scope)))
+
+
+def _library_frames_on_top(stack: Stack, scope: Scope) -> Iterator[Frame]:
+    # A runtime lower in the stack means nothing: it runs the body of every OpenMP region.
+    for frame in stack:
+        if scope.ownership.owns(frame) or not (is_library_frame(frame) or _is_runtime(frame)):
+            return
+        yield frame
+
+
+def _is_runtime(frame: Frame) -> bool:
+    if re.match(r"(omp|GOMP)_(aligned_)?[cm]?(re)?alloc", frame.function or ""):
+        return False
+    return bool(
+        _RUNTIME_OBJECT.search(frame.object or "") or _RUNTIME_FUNCTION.match(frame.function or "")
+    )

@@ -1,0 +1,65 @@
+"""What helgrind and DRD share: which programs they can judge, and which races are real."""
+
+import re
+
+from valgrind_lsp.model.report import Error
+from valgrind_lsp.model.stack import Stack
+from valgrind_lsp.source.includes import without_comments
+from valgrind_lsp.tools.tool import Program, Tool
+
+# These synchronise through atomic instructions and futexes, which neither tool understands.
+_ATOMICS = re.compile(
+    r"\b(_Atomic|atomic(_\w+)?\s*[<(]|atomic_\w+|__atomic_\w+|__sync_\w+"
+    r"|(future|promise|packaged_task|counting_semaphore)\s*<|async\s*\(|binary_semaphore"
+    r"|std::(latch|barrier|atomic|stop_token))"
+)
+_RUNTIME = re.compile(r"/(libc|libpthread|ld-linux[^/]*|libgomp|libomp)[-.\d]*\.so|vgpreload_")
+# Parts of glibc that lock by means which Valgrind cannot see.
+_SELF_LOCKING = re.compile(
+    r"_*(GI_+)?(IO_(?!str_|default_xsputn|vsn?printf|vsprintf)|v?f?printf(_chk)?(@|$)|puts|fputs|fputc"
+    r"|putc|fwrite|fflush|pthread_|nptl_|dl_|allocate_stack|get_cached_stack|start_thread"
+    r"|cxa_guard|tz|sem_|new_sem|exit|run_exit)"
+)
+
+
+class ThreadChecker(Tool):
+    activity = "Checking threads of"
+    blind_spot = "No races were seen in this run; other inputs or timings may still have some."
+
+    def caveats(self, program: Program) -> list[str]:
+        if reason := unseen_synchronisation(program):
+            return [
+                f"This program relies on {reason}, whose synchronisation {self.name} cannot see, "
+                "so the races that it reports may be false."
+            ]
+        return []
+
+
+def unseen_synchronisation(program: Program) -> str | None:
+    if program.binary.uses_openmp:
+        return "OpenMP"
+    if any(_ATOMICS.search(without_comments(text)) for text in program.texts.values()):
+        return "atomics"
+    return None
+
+
+def is_inside_runtime(stack: Stack) -> bool:
+    """Whether an access is the C library's own business, such as `printf` filling its buffer.
+
+    Valgrind ships suppressions for these, but some builds miss newer versions of glibc.
+    """
+    for frame in stack:
+        function = frame.function or ""
+        in_glibc = frame.path is not None and not frame.path.is_absolute()
+        if not (frame.is_valgrind or in_glibc or _RUNTIME.search(frame.object or "")):
+            return False
+        if function.startswith("start_thread") and frame is not stack[0]:
+            return False
+        if _SELF_LOCKING.match(function):
+            return True
+    return False
+
+
+def is_harmless_signal(error: Error) -> bool:
+    """Signalling a condition variable after unlocking its mutex is correct, and common."""
+    return "associated lock is not held by any thread" in error.text

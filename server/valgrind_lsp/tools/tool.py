@@ -1,0 +1,74 @@
+"""What the pipeline needs to know of a Valgrind tool."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from valgrind_lsp.analysis.ownership import Ownership
+from valgrind_lsp.model.finding import Fault, Severity
+from valgrind_lsp.model.report import Error, Report
+from valgrind_lsp.model.result import Result
+from valgrind_lsp.run.binary import Binary
+from valgrind_lsp.run.valgrind import ReportFolder
+from valgrind_lsp.workspace.config import Options
+
+
+@dataclass(frozen=True, slots=True)
+class Program:
+    binary: Binary
+    texts: Mapping[Path, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """What is known about the reports that a tool judges."""
+
+    ownership: Ownership
+    foreign: bool  # From another machine, so nothing can be told to be noise.
+    interrupted: bool  # The program did not get to its end.
+
+
+class Tool(ABC):
+    name: ClassVar[str]
+    action: ClassVar[str]  # As a menu would offer it.
+    activity: ClassVar[str]  # As progress would report it.
+    blind_spot: ClassVar[str | None] = None  # What a clean result does not promise.
+    profiles: ClassVar[bool] = False
+    # Flags that add to the findings but cost much time, so are used only when they would help.
+    detail_flags: ClassVar[tuple[str, ...]] = ()
+
+    @abstractmethod
+    def flags(self, folder: ReportFolder, options: Options) -> list[str]: ...
+
+    def faults(self, reports: Sequence[Report], scope: Scope) -> Iterable[Fault]:
+        return ()
+
+    def runs_on_save(self, program: Program) -> bool:
+        """Whether a save runs it when the configuration does not say."""
+        return False
+
+    def caveats(self, program: Program) -> list[str]:
+        """Why the tool may misjudge this program."""
+        return []
+
+    def needs_detail(self, result: Result) -> bool:
+        return False
+
+    def with_detail(self, result: Result, detailed: Result) -> Result:
+        """Add what a second run with `detail_flags` found to the first one's result."""
+        return result
+
+
+def xml_flags(tool: str, folder: ReportFolder) -> list[str]:
+    xml = folder.pattern(tool, "xml")
+    return ["--xml=yes", f"--xml-file={xml}", f"--log-file={folder.shared_log}"]
+
+
+def in_valgrinds_words(error: Error, severity: Severity = Severity.WARNING) -> Fault:
+    """For a kind that we have no better words for."""
+    related = tuple(detail for detail in error.details if detail.stack)
+    return Fault(
+        error.kind, severity, error.text or error.kind, error.stack, related, count=error.count
+    )

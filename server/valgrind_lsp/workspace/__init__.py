@@ -1,0 +1,1 @@
+"""A folder of the user's: its configuration, its remembered answers, whose code is whose."""

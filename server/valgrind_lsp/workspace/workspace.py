@@ -1,0 +1,83 @@
+"""Which files are the user's, and which may be read.
+
+Invariant: source is read only from regular files whose real path is in the workspace.
+"""
+
+import os
+import stat
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from valgrind_lsp.workspace import globs
+from valgrind_lsp.workspace.config import CONFIG_NAME, Config
+from valgrind_lsp.workspace.config_file import load_config
+
+MAX_SOURCE_BYTES = 16 * 1024 * 1024
+
+
+def real_path(path: Path | str) -> Path:
+    """Unlike `Path.resolve`, this does not raise on a loop of symbolic links."""
+    return Path(os.path.realpath(path))
+
+
+def find_root(start: Path) -> Path:
+    """The nearest folder upward with a configuration or `.git`, else `start`."""
+    start = real_path(start)
+    for folder in (start, *start.parents):
+        # Anyone could have planted a configuration in a folder such as /tmp.
+        if folder != start and folder.stat().st_mode & stat.S_IWOTH:
+            break
+        if os.path.lexists(folder / CONFIG_NAME) or os.path.lexists(folder / ".git"):
+            return folder
+    return start
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path  # A real path.
+    config: Config = field(default_factory=Config)
+
+    @classmethod
+    def at(cls, root: Path) -> "Workspace":
+        return cls(root, load_config(root / CONFIG_NAME))
+
+    def resolve(self, reported: Path) -> Path:
+        """The real path of a file that a report names. A relative one that is not here stays so."""
+        for prefix, folder in sorted(self.config.source_map.items(), reverse=True):
+            if reported.is_relative_to(prefix):
+                return real_path(self.root / folder / reported.relative_to(prefix))
+        if reported.is_absolute():
+            return real_path(reported)
+        here = real_path(self.root / reported)
+        return here if self.can_read(here) else Path(os.path.normpath(reported))
+
+    def can_read(self, real: Path) -> bool:
+        roots = [self.root, *(real_path(self.root / f) for f in self.config.source_map.values())]
+        # Unlike Path.is_file, this does not raise on a name that is too long.
+        return any(map(real.is_relative_to, roots)) and os.path.isfile(real)  # noqa: PTH113
+
+    def owns(self, real: Path) -> bool:
+        """Whether this is a file that the user would edit to fix a fault."""
+        return self.can_read(real) and not self.matches(real, self.config.third_party)
+
+    def matches(self, real: Path, patterns: list[str]) -> bool:
+        return real.is_relative_to(self.root) and globs.matches(
+            PurePosixPath(real.relative_to(self.root)), patterns
+        )
+
+    def read_source(self, path: Path) -> str | None:
+        real = real_path(path)
+        try:
+            if not self.can_read(real) or real.stat().st_size > MAX_SOURCE_BYTES:
+                return None
+            return real.read_text(encoding="utf-8-sig", errors="replace")
+        except OSError:
+            return None
+
+    def label(self, path: Path) -> str:
+        return label(path, self.root)
+
+
+def label(path: Path, root: Path) -> str:
+    """A path as short as it can be without ambiguity."""
+    return str(path.relative_to(root) if path.is_relative_to(root) else path)
