@@ -37,7 +37,7 @@ _ABORTS = {
 
 def with_crash(faults: list[Fault], signal: FatalSignal, ownership: Ownership) -> list[Fault]:
     """A crash is told by the invalid access on its line if there is one, else by itself."""
-    if is_stack_overflow(signal):
+    if _is_stack_overflow(signal):
         return [*faults, _crash(signal, _STACK_OVERFLOW)]
     where = ownership.location(signal.stack) or signal.stack[:1]
     here = [f for f in faults if (ownership.location(f.stack) or f.stack[:1]) == where]
@@ -49,7 +49,7 @@ def with_crash(faults: list[Fault], signal: FatalSignal, ownership: Ownership) -
     return [fatal, *(fault for fault in faults if fault is not last)]
 
 
-def is_stack_overflow(signal: FatalSignal) -> bool:
+def _is_stack_overflow(signal: FatalSignal) -> bool:
     if signal.name != "SIGSEGV" or signal.address is None:
         return False
     # Other threads run into a guard page, which only the depth of the stack gives away.

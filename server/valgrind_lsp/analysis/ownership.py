@@ -10,7 +10,9 @@ from valgrind_lsp.model.report import Detail, Error, Report
 from valgrind_lsp.model.stack import Frame, Location, Stack
 from valgrind_lsp.workspace.workspace import Workspace
 
-_SYSTEM_SOURCE = re.compile(r"/usr/(?!local/src/|src/app)|/rustc/|/build/(glibc|gcc)|.*/include/c\+\+/")
+_SYSTEM_SOURCE = re.compile(
+    r"/usr/(?!local/src/|src/app)|/rustc/|/build/(glibc|gcc)|.*/include/c\+\+/"
+)
 _SYSTEM_OBJECT = re.compile(r"/(usr/)?lib(32|64|exec)?/")
 
 

@@ -83,7 +83,9 @@ class _Placer:
             for fault in repeats
             for detail in fault.related
         ]
-        callers = [c for fault in repeats for c in self._callers(fault.stack) if c.location != marked]
+        callers = [
+            c for fault in repeats for c in self._callers(fault.stack) if c.location != marked
+        ]
         distinct: dict[tuple[str, Location | None], Related] = {}
         for each in story + callers:
             distinct.setdefault((each.message, each.location), each)
@@ -116,6 +118,10 @@ class _Placer:
 
     def _id(self, fault: Fault) -> str:
         label = self._ownership.workspace.label
-        own = [(f.function, label(f.path)) for f in fault.stack if f.path and self._ownership.owns(f)]
+        own = [
+            (f.function, label(f.path)) for f in fault.stack if f.path and self._ownership.owns(f)
+        ]
         # How deep a recursion went depends on the input.
-        return digest(fault.kind, *dict.fromkeys(own or [f.function for f in fault.stack[:4]]))
+        return digest(
+            fault.kind, *dict.fromkeys(own or [(f.function, "") for f in fault.stack[:4]])
+        )

@@ -30,9 +30,10 @@ class CostFile:
     command: tuple[str, ...]
     profile: Profile
     complete: bool
+    pid: int | None
 
 
-def read_cost_file(stream: BinaryIO) -> CostFile:
+def read_cost_file(stream: BinaryIO, name: str) -> CostFile:
     reader = _Reader()
     for line_number, line in enumerate(lines_of(stream), start=1):
         if not line.endswith("\n") and not line.startswith(("summary:", "totals:")):
@@ -41,7 +42,7 @@ def read_cost_file(stream: BinaryIO) -> CostFile:
             reader.take(line.strip())
         except (ValueError, OverflowError, KeyError, IndexError):
             raise Problem(f"line {line_number} is not valid: {line.strip()[:80]}") from None
-    return reader.finish()
+    return reader.finish(name)
 
 
 class _Reader:
@@ -131,7 +132,7 @@ class _Reader:
             )
         )
 
-    def finish(self) -> CostFile:
+    def finish(self, name: str) -> CostFile:
         if not self._events:
             raise Problem("it ends before its `events:` line")
         profile = Profile(
@@ -146,11 +147,13 @@ class _Reader:
             caches=self._caches,
         )
         from_callgrind = self._names or self._headers.keys() & {"version", "creator", "positions"}
+        pid = re.search(r"\d{1,10}", self._headers.get("pid", name))  # Cachegrind has no header.
         return CostFile(
             tool="callgrind" if from_callgrind else "cachegrind",
             command=tuple(self._headers.get("cmd", "").split()),
             profile=profile.normalised(),
             complete=self._closed,
+            pid=int(pid[0]) if pid else None,
         )
 
 

@@ -1,6 +1,7 @@
 """Know a report by its content, and read it."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
@@ -27,6 +28,13 @@ class Evidence:
     cost_files: list["CostFile"] = field(default_factory=list)
     results: list[Result] = field(default_factory=list)
 
+    @classmethod
+    def of(cls, paths: Iterable[Path]) -> "Evidence":
+        evidence = cls()
+        for path in paths:
+            evidence.read(path)
+        return evidence
+
     def read(self, path: Path) -> None:
         try:
             if path.exists() and not path.is_file():
@@ -34,13 +42,13 @@ class Evidence:
             if path.stat().st_size > MAX_REPORT_BYTES:
                 raise Problem(f"it is larger than the limit of {MAX_REPORT_BYTES >> 30} GB")
             with path.open("rb") as stream:
-                self._read(stream)
+                self._read(stream, path.name)
         except OSError as error:
             raise Problem(f"Cannot read {path}: {error.strerror}.") from None
         except Problem as problem:
             raise Problem(f"Cannot read {path}: {problem.message}.") from None
 
-    def _read(self, stream: BinaryIO) -> None:
+    def _read(self, stream: BinaryIO, name: str) -> None:
         head = stream.read(_HEAD_BYTES).decode("utf-8-sig", "replace").lstrip()
         stream.seek(0)
         if not head:
@@ -52,7 +60,7 @@ class Evidence:
         elif re.search(r"^events:", head, re.MULTILINE) and not PREFIX.match(head):
             from valgrind_lsp.formats.cost_file import read_cost_file  # Imports NumPy.
 
-            self.cost_files.append(read_cost_file(stream))
+            self.cost_files.append(read_cost_file(stream, name))
         elif reports := read_text_log(stream):
             self.reports += reports
         else:

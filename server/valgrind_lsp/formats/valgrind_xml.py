@@ -71,15 +71,15 @@ def _sections(stream: BinaryIO) -> Iterator[Element]:
 class _Reader:
     def __init__(self) -> None:
         self.report = Report()
-        self._errors: list[tuple[str | None, Error]] = []
-        self._counts: dict[str | None, int] = {}
+        self._errors: list[tuple[str, Error]] = []
+        self._counts: dict[str, int] = {}
         self._frames: dict[tuple[str | None, ...], Frame] = {}
 
     def take(self, section: Element) -> None:
         report = self.report
         match section.tag:
             case "error":
-                self._errors.append((section.findtext("unique"), self._error(section)))
+                self._errors.append((section.findtext("unique", ""), self._error(section)))
             case "protocoltool" | "tool":
                 self.report = replace(report, tool=(section.text or "").strip())
             case "preamble":

@@ -65,7 +65,7 @@ class Fault:
     message: str
     stack: Stack
     related: tuple[Detail, ...] = ()
-    focus: Focus = Focus()  # noqa: RUF009 (frozen)
+    focus: Focus = Focus()
     count: int = 1  # Occurrences, or blocks for a leak.
     bytes: int | None = None
 

@@ -1,6 +1,7 @@
 """The one exception that users are meant to meet."""
 
 from valgrind_lsp.model.stack import Location
+from valgrind_lsp.model.words import listed
 
 
 class Problem(Exception):
@@ -19,6 +20,14 @@ class Problem(Exception):
 
 class BuildFailed(Problem):
     """Routine while the user types, so front ends report it quietly."""
+
+
+class Ambiguous(Problem):
+    """Several targets fit, and none is run on a guess."""
+
+    def __init__(self, names: list[str]) -> None:
+        super().__init__(f"There are several programs to run. Name one: {listed(names, 'or', 30)}.")
+        self.names = names
 
 
 class Cancelled(Exception):

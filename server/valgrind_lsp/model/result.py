@@ -32,6 +32,7 @@ class Result:
     root: Path
     status: Status
     problem: str | None = None  # Why there is no verdict, and the remedy.
+    doubt: str | None = None  # Why the verdict may mean little; the notes say it too.
     notes: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
     profile: "Profile | None" = None
@@ -47,6 +48,10 @@ class Result:
     @property
     def has_faults(self) -> bool:
         return any(finding.severity.fails_the_run for finding in self.findings)
+
+    @property
+    def has_content(self) -> bool:
+        return bool(self.findings or self.profile)
 
     @property
     def remarks(self) -> tuple[str, ...]:

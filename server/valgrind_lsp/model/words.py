@@ -29,3 +29,8 @@ def capitalised(sentence: str) -> str:
 def number(digits: str) -> int:
     """Valgrind writes commas between thousands."""
     return int(digits.replace(",", ""))
+
+
+def percent(part: float, whole: float) -> str:
+    share = 100 * part / whole if whole else 0
+    return "<0.1%" if 0 < share < 0.05 else f"{share:.1f}%"

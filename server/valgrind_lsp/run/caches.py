@@ -18,7 +18,7 @@ def caches_to_simulate(
         size, ways, line = map(int, shape.split(","))
         if line & (line - 1) or _simulable(size, ways, line) != shape:
             raise Problem(
-                f"Valgrind cannot simulate the cache {name} = \"{shape}\": the line size and "
+                f'Valgrind cannot simulate the cache {name} = "{shape}": the line size and '
                 "size / (ways × line) must be powers of two. Correct `caches` in valgrind-lsp.toml."
             )
     return {**_TYPICAL, **_reported(sysfs), **configured}
@@ -30,7 +30,13 @@ def _reported(sysfs: Path) -> dict[CacheName, str]:
         try:
             level, kind, size, ways, line = (
                 (folder / name).read_text().strip()
-                for name in ("level", "type", "size", "ways_of_associativity", "coherency_line_size")
+                for name in (
+                    "level",
+                    "type",
+                    "size",
+                    "ways_of_associativity",
+                    "coherency_line_size",
+                )
             )
             shape = _simulable(int(size.removesuffix("K")) * 1024, int(ways), int(line))
         except (OSError, ValueError, ZeroDivisionError):

@@ -111,7 +111,7 @@ class Runner:
         limits = (lifeline, self._niceness, command.max_file_bytes)
         try:
             return await asyncio.create_subprocess_exec(
-                *(sys.executable, "-I", "-S", _SUPERVISOR, *map(str, limits), *command.words),
+                *(sys.executable, "-I", "-S", str(_SUPERVISOR), *map(str, limits), *command.words),
                 cwd=command.cwd,
                 env={name: value for name, value in env.items() if value is not None},
                 stdin=command.stdin,

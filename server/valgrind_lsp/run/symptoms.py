@@ -40,9 +40,9 @@ def obstacle_in_log(log: str, stderr: str) -> Obstacle | None:
     if instruction := re.search(r"unhandled instruction(?: bytes:)? ?(.*)", text):
         return Obstacle(
             Status.BLIND,
-            f"Valgrind does not know an instruction of this program ({instruction[1][:29].strip()}),"
-            " most often one of AVX-512; this is no fault in your code. Build without "
-            "`-march=native` and `-mavx512*`, or with `-mno-avx512f`.",
+            "Valgrind does not know an instruction of this program "
+            f"({instruction[1][:29].strip()}), most often one of AVX-512; this is no fault in your "
+            "code. Build without `-march=native` and `-mavx512*`, or with `-mno-avx512f`.",
         )
     if re.search(r"Possibly corrupted debuginfo file|debuginfo reader: Giving up", text):
         return Obstacle(Status.BLIND, f"Valgrind cannot read this debug information. {_OLD_DWARF}")

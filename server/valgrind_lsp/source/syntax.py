@@ -56,7 +56,9 @@ class Syntax:
         """The part of the node that is on its first line."""
         (row, start), (end_row, end) = node.start_point, node.end_point
         line = self._lines[row]
-        return Span(len(line[:start].decode()), len(line[: end if end_row == row else None].decode()))
+        return Span(
+            len(line[:start].decode()), len(line[: end if end_row == row else None].decode())
+        )
 
     @cached_property
     def definitions(self) -> tuple[Definition, ...]:

@@ -4,7 +4,9 @@ import re
 
 from valgrind_lsp.model.problem import BuildFailed
 
-_ERROR = re.compile(r"^.*(?:\berror\b(?:\[\w+\])?:|undefined reference|multiple definition).*", re.M)
+_ERROR = re.compile(
+    r"^.*(?:\berror\b(?:\[\w+\])?:|undefined reference|multiple definition).*", re.M
+)
 _COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 
 

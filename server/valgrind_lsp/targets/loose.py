@@ -46,7 +46,7 @@ class LooseProgram(Target):
         return super().folder if self.settings.cwd else self.main.parent
 
     @property
-    def runs_in_scratch_on_save(self) -> bool:
+    def is_loose(self) -> bool:
         return True
 
     async def build(self, runner: Runner, variant: Variant, needing: Path | None = None) -> Built:

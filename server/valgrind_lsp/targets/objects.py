@@ -54,7 +54,18 @@ async def _compile(
     with run_folder() as folder:
         draft, rule = folder / "object.o", folder / "object.d"
         started = time.time_ns()
-        words = [*command, "-MMD", "-MT", "o", "-MF", str(rule), "-c", str(source), "-o", str(draft)]
+        words = [
+            *command,
+            "-MMD",
+            "-MT",
+            "o",
+            "-MF",
+            str(rule),
+            "-c",
+            str(source),
+            "-o",
+            str(draft),
+        ]
         outcome = await runner.run_to_end(Command(words, source.parent))
         if outcome.exit_code or not draft.exists() or not rule.exists():
             raise build_failed(label, outcome.output)

@@ -47,7 +47,8 @@ class Target(ABC):
         return self.workspace.root / (self.settings.cwd or ".")
 
     @property
-    def runs_in_scratch_on_save(self) -> bool:
+    def is_loose(self) -> bool:
+        """Whether we compile it ourselves, and so do not trust it with the real folder on save."""
         return False
 
     @abstractmethod

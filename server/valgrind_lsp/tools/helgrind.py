@@ -100,7 +100,9 @@ def _race(error: Error, names: dict[int, str], scope: Scope) -> Iterator[Fault]:
             related.insert(0, Detail(pointer, other.stack))
         shape = Shape.WRITE if this.action == "write" else Shape.READ
         focus = Focus(shape, variable and base_name(re.split(r"[.\[]", variable)[0]))
-        yield Fault("Race", Severity.WARNING, message, this.stack, tuple(related), focus, error.count)
+        yield Fault(
+            "Race", Severity.WARNING, message, this.stack, tuple(related), focus, error.count
+        )
 
 
 def _accesses(error: Error, names: dict[int, str]) -> list[_Access]:
@@ -168,7 +170,9 @@ def _misuse(error: Error, names: dict[int, str]) -> Fault:
         if detail.stack and detail.text.startswith("Lock at")
     )
     severity = Severity.WARNING if error.kind == "Dubious" else Severity.ERROR
-    return Fault(error.kind, severity, message, error.stack, related, Focus(Shape.CALL), error.count)
+    return Fault(
+        error.kind, severity, message, error.stack, related, Focus(Shape.CALL), error.count
+    )
 
 
 def _names_by_address(report: Report) -> dict[int, str]:

@@ -35,6 +35,7 @@ class Tool(ABC):
     action: ClassVar[str]  # As a menu would offer it.
     activity: ClassVar[str]  # As progress would report it.
     blind_spot: ClassVar[str | None] = None  # What a clean result does not promise.
+    when_interrupted: ClassVar[str] = "only part of the run was seen"
     profiles: ClassVar[bool] = False
     # Flags that add to the findings but cost much time, so are used only when they would help.
     detail_flags: ClassVar[tuple[str, ...]] = ()

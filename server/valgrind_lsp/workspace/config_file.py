@@ -100,7 +100,9 @@ def _suggestion(name: str, shape: type[msgspec.Struct]) -> str:
 
 def _line_of(key: Key, text: str) -> int:
     """tomllib keeps no positions, so rename each likely spelling until the key goes missing."""
-    for match in list(re.finditer(rf"(?<![\w-]){re.escape(key[-1])}(?=[\"']?\s*[=.\]])", text))[:99]:
+    for match in list(re.finditer(rf"(?<![\w-]){re.escape(key[-1])}(?=[\"']?\s*[=.\]])", text))[
+        :99
+    ]:
         try:
             value: Any = tomllib.loads(f"{text[: match.end()]}-{text[match.end() :]}")
             for name in key:

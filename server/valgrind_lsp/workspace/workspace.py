@@ -8,6 +8,7 @@ import stat
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
+from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.workspace import globs
 from valgrind_lsp.workspace.config import CONFIG_NAME, Config
 from valgrind_lsp.workspace.config_file import load_config
@@ -73,6 +74,16 @@ class Workspace:
             return real.read_text(encoding="utf-8-sig", errors="replace")
         except OSError:
             return None
+
+    def suppression_files(self) -> list[Path]:
+        files = [self.root / name for name in self.config.suppressions]
+        for file in files:
+            if not file.is_file():
+                raise Problem(
+                    f"The suppression file {file} does not exist. "
+                    f"Create it, or take it out of `suppressions` in {CONFIG_NAME}."
+                )
+        return files
 
     def label(self, path: Path) -> str:
         return label(path, self.root)

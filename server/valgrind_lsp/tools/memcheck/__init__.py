@@ -21,6 +21,7 @@ class Memcheck(Tool):
         "Memcheck sees only the code that this run reached, and does not see overruns of arrays "
         "that are global or on the stack."
     )
+    when_interrupted = "only part of the run was seen, and leaks were not fully checked"
     detail_flags = ("--track-origins=yes",)
 
     def flags(self, folder: ReportFolder, options: Options) -> list[str]:

@@ -96,7 +96,9 @@ def _jump(error: Error) -> str:
 
 
 def _system_call(error: Error) -> str | None:
-    if not (match := re.match(r"Syscall param ([\w.]+)\((.*)\) (contains|points to) (\w+)", error.text)):
+    if not (
+        match := re.match(r"Syscall param ([\w.]+)\((.*)\) (contains|points to) (\w+)", error.text)
+    ):
         return None
     call, parameter, _, fault = match.groups()
     if fault == UNINITIALISED:

@@ -1,0 +1,130 @@
+"""The commands. Each imports what it needs when it runs, so that start-up stays quick."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from valgrind_lsp import __version__
+from valgrind_lsp.model.result import TOOL_NAMES
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_PATH = click.Path(path_type=Path, readable=False)
+
+
+class _WithProgramArguments(click.Command):
+    """Click forgets where `--` was, and so could not tell a target from a first argument."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        split = args.index("--") if "--" in args else None
+        rest = super().parse_args(ctx, args[:split])
+        ctx.params["args"] = None if split is None else tuple(args[split + 1 :])
+        return rest
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- ARG...]"]
+
+
+def _output_options(command: F) -> F:
+    options = (
+        click.option("--format", "form", type=click.Choice(["text", "json"]), default="text"),
+        click.option("--output", type=_PATH, metavar="FILE", help="Write the result here."),
+        click.option(
+            "--event", help="The cost by which a profile's table is sorted, such as D1mr."
+        ),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@click.group(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
+@click.option("--stdio", is_flag=True, hidden=True, expose_value=False)
+@click.version_option(__version__, message="valgrind-lsp %(version)s")
+@click.pass_context
+def main(context: click.Context) -> None:
+    """Put what Valgrind knows on the line that it is about.
+
+    With no command, this is the language server. `run` and `show` exit with 0 for a clean
+    result, 1 for an error or a warning, and 2 when there is no verdict.
+    """
+    if context.invoked_subcommand is None:
+        context.invoke(serve)
+
+
+@main.command()
+@click.option("--stdio", is_flag=True, expose_value=False, help="The default, and the only way.")
+def serve() -> None:
+    """Be the language server, on standard input and output."""
+    if sys.stdin.isatty():
+        click.echo("Waiting for an editor on standard input. Try --help for commands.", err=True)
+    from valgrind_lsp.lsp.stdio import serve_on_stdio
+
+    serve_on_stdio()
+
+
+@main.command(cls=_WithProgramArguments)
+@click.argument("target", required=False)
+@click.option("--tool", type=click.Choice(TOOL_NAMES), default=TOOL_NAMES[0], show_default=True)
+@click.option("--stdin", type=_PATH, metavar="FILE", help="The program's input. Default: ours.")
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, 10**7, min_open=True),
+    metavar="SECONDS",
+    help="Stop the program after this long.",
+)
+@click.option(
+    "--opt-level",
+    type=click.Choice(["0", "1", "2", "3", "s", "g"]),
+    help="How to optimise loose files.",
+)
+@click.option("--keep-reports", type=_PATH, metavar="DIR", help="Keep Valgrind's own files here.")
+@_output_options
+def run(
+    target: str | None, tool: str, form: str, output: Path | None, event: str | None, **how: Any
+) -> None:
+    """Build TARGET and run it under Valgrind.
+
+    TARGET is a target's name, a source file, an executable or a script.
+    """
+    from valgrind_lsp.cli.delivery import Delivery
+    from valgrind_lsp.cli.run import run_target
+
+    sys.exit(run_target(target, tool, how, Delivery(form, output, event)))
+
+
+@main.command()
+@click.argument("reports", nargs=-1, required=True, type=_PATH, metavar="REPORT...")
+@_output_options
+def show(reports: tuple[Path, ...], form: str, output: Path | None, event: str | None) -> None:
+    """Read Valgrind's reports, or a JSON result."""
+    from valgrind_lsp.cli.delivery import Delivery
+    from valgrind_lsp.cli.show import show_reports
+
+    sys.exit(show_reports(reports, Delivery(form, output, event)))
+
+
+_LISTING_FORMAT = click.option(
+    "--format", "form", type=click.Choice(["text", "json"]), default="text"
+)
+
+
+@main.command()
+@_LISTING_FORMAT
+def targets(form: str) -> None:
+    """List what can be run here, and how it was found."""
+    from valgrind_lsp.cli.targets import list_targets
+
+    sys.exit(list_targets(form))
+
+
+@main.command()
+@_LISTING_FORMAT
+def doctor(form: str) -> None:
+    """Say what is installed, what is missing, and how to get it."""
+    from valgrind_lsp.cli.doctor import examine
+
+    sys.exit(examine(form))

@@ -1,0 +1,33 @@
+"""`valgrind-lsp targets`."""
+
+import sys
+from pathlib import Path
+
+from rich.text import Text
+
+from valgrind_lsp.cli.delivery import CLEAN, NO_VERDICT
+from valgrind_lsp.cli.terminal import complain, console, plain, print_json
+from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.targets.choosing import nothing_to_run
+from valgrind_lsp.targets.lookup import all_targets
+from valgrind_lsp.workspace.workspace import Workspace, find_root
+
+
+def list_targets(form: str) -> int:
+    try:
+        workspace = Workspace.at(find_root(Path.cwd()))
+        targets = all_targets(workspace)
+    except Problem as problem:
+        complain(str(problem))
+        return NO_VERDICT
+    if form == "json":
+        listing = [{"name": Path(target.name), "origin": target.origin} for target in targets]
+        print_json({"root": workspace.root, "targets": listing})
+    elif not targets:
+        complain(nothing_to_run(workspace))
+    else:
+        width = max(len(target.name) for target in targets)
+        for target in targets:
+            name = plain(target.name.ljust(width), "bold")
+            console(sys.stdout).print(Text.assemble(name, "  ", plain(target.origin, "dim")))
+    return CLEAN

@@ -1,0 +1,94 @@
+"""A result as a compiler would print it."""
+
+from pathlib import Path
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from valgrind_lsp.cli.terminal import plain
+from valgrind_lsp.model.finding import Finding, Severity, Span
+from valgrind_lsp.model.result import Result, Status
+from valgrind_lsp.model.stack import Location, Stack
+from valgrind_lsp.present.stacks import function_of, place_of, without_start_up
+from valgrind_lsp.present.summary import summary
+from valgrind_lsp.source.text import line_at
+from valgrind_lsp.workspace.workspace import label
+
+MAX_FINDINGS = 200
+MAX_FRAMES = 12
+MAX_EXCERPT = 240
+
+_STYLES = {
+    Severity.ERROR: "bold red",
+    Severity.WARNING: "bold magenta",
+    Severity.INFORMATION: "bold blue",
+    Severity.HINT: "bold green",
+}
+_NOTE = "bold cyan"
+
+
+def print_result(console: Console, result: Result, event: str | None) -> None:
+    if result.status is Status.FAILED:
+        return  # Standard error has the reason.
+    for finding in result.findings[:MAX_FINDINGS]:
+        console.print(Text("\n").join(_finding(finding, result)), end="\n\n")
+    if (hidden := len(result.findings) - MAX_FINDINGS) > 0:
+        console.print(f"{hidden:,} more findings are not shown; --format json has them all.\n")
+    if result.profile:
+        from valgrind_lsp.cli.text_profile import print_profile  # Imports NumPy.
+
+        print_profile(console, result, result.profile, event)
+    for note in result.notes:
+        console.print(Text.assemble(("note: ", _NOTE), plain(note)))
+    is_clean = result.status is Status.COMPLETED and not result.has_faults
+    console.print(plain(summary(result), "bold green" if is_clean else "bold"))
+
+
+def _finding(finding: Finding, result: Result) -> list[Text]:
+    style = _STYLES[finding.severity]
+    lines = [
+        Text.assemble(
+            _place(finding.location, finding.span, result),
+            (f"{finding.severity}: ", style),
+            plain(finding.message, "bold"),
+            plain(f" [{finding.kind}]", "dim"),
+        ),
+        *(_excerpt(finding.location, finding.span, result, style) or _stack(finding.stack, result)),
+    ]
+    for related in finding.related:
+        place = _place(related.location, related.span, result)
+        lines.append(Text.assemble(place, ("note: ", _NOTE), plain(related.message)))
+        if related.stack:
+            excerpt = _excerpt(related.location, related.span, result, _NOTE)
+            lines += excerpt or _stack(related.stack, result)
+    return lines
+
+
+def _place(location: Location | None, span: Span | None, result: Result) -> Text:
+    if location is None:
+        return plain(f"{Path(result.command[0]).name if result.command else result.tool}: ", "bold")
+    column = span.start + 1 if span else 1
+    return plain(f"{label(location.path, Path.cwd())}:{location.line}:{column}: ", "bold")
+
+
+def _excerpt(
+    location: Location | None, span: Span | None, result: Result, style: str
+) -> list[Text]:
+    if location is None or span is None or location.path not in result.texts:
+        return []
+    source = line_at(result.texts[location.path], location.line).replace("\f", " ")
+    skipped = max(span.start - MAX_EXCERPT // 2, 0)
+    shown = plain(source[skipped : skipped + MAX_EXCERPT].rstrip()).plain
+    start, end = (cell_len(shown[: at - skipped].expandtabs(4)) for at in (span.start, span.end))
+    return [
+        Text.assemble((f"{location.line:>5} | ", "dim"), shown.expandtabs(4)),
+        Text.assemble(("      | ", "dim"), " " * start, ("^" + "~" * (end - start - 1), style)),
+    ]
+
+
+def _stack(stack: Stack, result: Result) -> list[Text]:
+    return [
+        plain(f"    {'by' if index else 'at'} {function_of(frame)}  {place_of(frame, result.root)}")
+        for index, frame in enumerate(without_start_up(stack)[:MAX_FRAMES])
+    ]

@@ -1,0 +1,73 @@
+"""Between the client's URIs and positions, and our real paths, lines and characters."""
+
+import os
+from pathlib import Path
+from urllib.parse import unquote_to_bytes, urlsplit
+
+from lsprotocol import types
+from pygls.workspace import PositionCodec
+
+from valgrind_lsp.session.marks import Spot
+from valgrind_lsp.workspace.workspace import real_path
+
+
+class Addresses:
+    """An editor knows a file by the name that it opened, which may lead through a link."""
+
+    def __init__(self) -> None:
+        self._files: dict[Path, str] = {}
+        self._folders: dict[Path, Path] = {}
+        self.codec = PositionCodec()
+
+    def path(self, uri: str) -> Path | None:
+        spelled = _spelled(uri)
+        return spelled and real_path(spelled)
+
+    def note_file(self, uri: str) -> Path | None:
+        if path := self.path(uri):
+            self._files[path] = uri
+        return path
+
+    def note_folder(self, uri: str) -> Path | None:
+        if (spelled := _spelled(uri)) is None:
+            return None
+        self._folders[real_path(spelled)] = spelled
+        return real_path(spelled)
+
+    def uri(self, path: Path) -> str:
+        if path in self._files:
+            return self._files[path]
+        for folder in path.parents:
+            if folder in self._folders:
+                return (self._folders[folder] / path.relative_to(folder)).as_uri()
+        return path.as_uri()
+
+    def position(self, line: int, text: str, column: int) -> types.Position:
+        return types.Position(line=line - 1, character=self.codec.client_num_units(text[:column]))
+
+    def range(self, spot: Spot) -> types.Range:
+        start, end = (
+            self.position(spot.line, spot.text, c) for c in (spot.span.start, spot.span.end)
+        )
+        return types.Range(start=start, end=end)
+
+    def location(self, spot: Spot) -> types.Location:
+        return types.Location(uri=self.uri(spot.path), range=self.range(spot))
+
+
+def line_start(line: int) -> types.Range:
+    position = types.Position(line=line - 1, character=0)
+    return types.Range(start=position, end=position)
+
+
+def lines_in(span: types.Range) -> range:
+    return range(span.start.line + 1, span.end.line + 2)
+
+
+def _spelled(uri: str) -> Path | None:
+    try:
+        parts = urlsplit(uri)
+    except ValueError:
+        return None
+    name = os.fsdecode(unquote_to_bytes(parts.path))
+    return Path(name) if parts.scheme == "file" and name[:1] == "/" and "\0" not in name else None

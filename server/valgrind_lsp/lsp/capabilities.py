@@ -1,0 +1,35 @@
+"""The client's capabilities, reduced once to the few that matter."""
+
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+from lsprotocol import types
+
+
+@dataclass(frozen=True, slots=True)
+class Client:
+    shows_progress: bool = False
+    gives_configuration: bool = False
+    can_refresh_hints: bool = False
+    can_refresh_lenses: bool = False
+    can_show_documents: bool = False
+    renders_markdown: bool = False
+    is_plug_in: bool = False  # One of ours, which understands the `valgrind/...` messages.
+
+    @classmethod
+    def of(cls, capabilities: types.ClientCapabilities) -> "Client":
+        def has(name: str) -> Any:
+            return reduce(lambda at, part: getattr(at, part, None), name.split("."), capabilities)
+
+        experimental = capabilities.experimental
+        return cls(
+            shows_progress=bool(has("window.work_done_progress")),
+            gives_configuration=bool(has("workspace.configuration")),
+            can_refresh_hints=bool(has("workspace.inlay_hint.refresh_support")),
+            can_refresh_lenses=bool(has("workspace.code_lens.refresh_support")),
+            can_show_documents=bool(has("window.show_document.support")),
+            renders_markdown=types.MarkupKind.Markdown
+            in (has("text_document.hover.content_format") or ()),
+            is_plug_in=isinstance(experimental, dict) and bool(experimental.get("valgrind")),
+        )

@@ -1,0 +1,118 @@
+"""The `valgrind-lsp.*` commands. Each takes one object and returns at once."""
+
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+from lsprotocol import types
+from msgspec import Struct
+
+from valgrind_lsp.lsp.lifecycle import Configuration
+from valgrind_lsp.lsp.server import Server
+from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.session.hot_lines import HotLines
+from valgrind_lsp.tools import MEMORY, tool_named
+from valgrind_lsp.tools.tool import Tool
+from valgrind_lsp.workspace.config import Words, words
+
+RUN = "valgrind-lsp.run"
+NEXT_HOT_LINE = "valgrind-lsp.nextHotLine"
+SET_EVENT = "valgrind-lsp.setEvent"
+
+A = TypeVar("A", bound=Struct)
+
+
+class Nothing(Struct):
+    pass
+
+
+class Run(Struct):
+    uri: str | None = None
+    target: str | None = None
+    tool: str | None = None
+    args: Words | None = None
+
+
+class Open(Struct):
+    uri: str
+
+
+class SetEvent(Struct):
+    event: str | None = None
+
+
+def run_command(tool: Tool, uri: str) -> types.Command:
+    return types.Command(
+        title=tool.action, command=RUN, arguments=[{"uri": uri, "tool": tool.name}]
+    )
+
+
+def register(server: Server, configuration: Configuration) -> None:
+    session = server.session
+    hot_lines = HotLines(session.results, session.marks)
+
+    def command(name: str, shape: type[A]) -> Callable[[Callable[[A], Awaitable[None]]], None]:
+        def add(handler: Callable[[A], Awaitable[None]]) -> None:
+            async def perform(argument: object) -> None:
+                try:
+                    parsed = msgspec.convert(argument or {}, shape)
+                except msgspec.ValidationError as error:
+                    raise Problem(f"Bad argument for {name}: {error}.") from None
+                await handler(parsed)
+
+            @server.command(name)
+            def start(*arguments: object) -> None:
+                session.in_background(perform(arguments[0] if arguments else None))
+
+        return add
+
+    def file_at(uri: str) -> Path:
+        if (path := server.addresses.path(uri)) is None:
+            raise Problem(f"{uri} is not a file on this machine. Save it first.")
+        return path
+
+    @command(RUN, Run)
+    async def run(what: Run) -> None:
+        tool = tool_named(what.tool) if what.tool else MEMORY
+        try:
+            args = None if what.args is None else tuple(words(what.args))
+        except ValueError as error:
+            raise Problem(f"The arguments cannot be split into words: {error}.") from None
+        await configuration.pull()
+        await session.run(file_at(what.uri) if what.uri else None, what.target, tool, args)
+
+    @command("valgrind-lsp.cancel", Nothing)
+    async def cancel(_: Nothing) -> None:
+        session.cancel()
+
+    @command("valgrind-lsp.clear", Nothing)
+    async def clear(_: Nothing) -> None:
+        session.clear()
+
+    @command("valgrind-lsp.open", Open)
+    async def open_report(what: Open) -> None:
+        session.open(file_at(what.uri))
+
+    @command("valgrind-lsp.forget", Nothing)
+    async def forget(_: Nothing) -> None:
+        session.forget()
+
+    @command(SET_EVENT, SetEvent)
+    async def set_event(what: SetEvent) -> None:
+        events = hot_lines.events()
+        event = what.event or await server.ask("Show which cost?", events)
+        if event and event not in events:
+            raise Problem(f"The profile has no event {event}. It has {', '.join(events)}.")
+        if event:
+            configuration.override("event", event)
+
+    @command(NEXT_HOT_LINE, Nothing)
+    async def next_hot_line(_: Nothing) -> None:
+        spot = hot_lines.next(session.settings.event)
+        if not server.client.can_show_documents:
+            raise Problem(f"This editor cannot jump. The next line is {spot.path}:{spot.line}.")
+        place = server.addresses.location(spot)
+        await server.window_show_document_async(
+            types.ShowDocumentParams(uri=place.uri, selection=place.range, take_focus=True)
+        )

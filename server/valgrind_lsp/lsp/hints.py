@@ -1,0 +1,28 @@
+"""Inlay hints: the cost of each line that matters."""
+
+from lsprotocol import types
+
+from valgrind_lsp.lsp.addresses import lines_in
+from valgrind_lsp.lsp.server import Server
+from valgrind_lsp.source.text import line_at
+
+
+def register(server: Server) -> None:
+    session, addresses = server.session, server.addresses
+
+    @server.feature(types.TEXT_DOCUMENT_INLAY_HINT)
+    def hints(params: types.InlayHintParams) -> list[types.InlayHint]:
+        path, settings = addresses.path(params.text_document.uri), session.settings
+        costs = session.marks.costs(path) if path and settings.show_hints else None
+        if costs is None:
+            return []
+        return [
+            types.InlayHint(
+                position=addresses.position(hint.line, text, len(text)),
+                label=hint.text,
+                padding_left=True,
+            )
+            for hint in costs.hints(settings.event, settings.hint_threshold)
+            if hint.line in lines_in(params.range)
+            for text in [line_at(costs.text, hint.line)]
+        ]

@@ -1,0 +1,37 @@
+"""Code lenses: each function's share of the cost, and the ways to run `main`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from lsprotocol import types
+
+from valgrind_lsp.lsp.addresses import line_start
+from valgrind_lsp.lsp.commands import NEXT_HOT_LINE, run_command
+from valgrind_lsp.lsp.server import Server
+from valgrind_lsp.source.syntax import syntax_of
+from valgrind_lsp.tools import MEMORY, PROFILE, THREADS
+
+
+def register(server: Server) -> None:
+    session = server.session
+
+    @server.feature(types.TEXT_DOCUMENT_CODE_LENS)
+    def lenses(params: types.CodeLensParams) -> list[types.CodeLens]:
+        uri = params.text_document.uri
+        path = server.addresses.path(uri)
+        if path is None or not session.settings.show_lenses:
+            return []
+        commands = [*run_commands(path, uri), *cost_commands(path)]
+        return [types.CodeLens(line_start(line), command) for line, command in commands]
+
+    def run_commands(path: Path, uri: str) -> Iterator[tuple[int, types.Command]]:
+        text = session.documents.current(path) or ""
+        syntax = syntax_of(path, text) if "main" in text else None
+        if syntax and syntax.main:
+            for tool in (MEMORY, THREADS, PROFILE):
+                yield syntax.main.first_line, run_command(tool, uri)
+
+    def cost_commands(path: Path) -> Iterator[tuple[int, types.Command]]:
+        costs = session.marks.costs(path)
+        for lens in costs.lenses() if costs else ():
+            yield lens.line, types.Command(title=lens.text, command=NEXT_HOT_LINE, arguments=[{}])

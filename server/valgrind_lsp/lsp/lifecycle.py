@@ -1,0 +1,95 @@
+"""Start-up, settings, folders and shutdown."""
+
+import asyncio
+from contextlib import suppress
+
+from lsprotocol import types
+from pygls.exceptions import JsonRpcException
+
+from valgrind_lsp.lsp.capabilities import Client
+from valgrind_lsp.lsp.server import ANSWER_SECONDS, Server
+from valgrind_lsp.model.finding import Severity
+from valgrind_lsp.session.settings import read_settings
+
+SECTION = "valgrind"
+
+
+class Configuration:
+    """Settings reach us in three ways, and a command can change some for a while."""
+
+    def __init__(self, server: Server) -> None:
+        self._server = server
+        self.initial: object = None
+        self.pushed: object = None
+        self._pulled: object = None
+        self._overrides: dict[str, object] = {}
+        self._complaints: list[str] = []
+
+    async def pull(self) -> None:
+        if self._server.client.gives_configuration:
+            request = types.ConfigurationParams([types.ConfigurationItem(section=SECTION)])
+            with suppress(JsonRpcException, TimeoutError):
+                async with asyncio.timeout(ANSWER_SECONDS):
+                    answers = await self._server.workspace_configuration_async(request)
+                pulled = answers[0] if answers else None
+                if pulled != self._pulled:
+                    self._pulled, self._overrides = pulled, {}
+        self.apply()
+
+    def override(self, key: str, value: object) -> None:
+        self._overrides[key] = value
+        self.apply()
+
+    def apply(self) -> None:
+        session = self._server.session
+        settings, complaints = read_settings(
+            self.initial, self.pushed, self._pulled, self._overrides
+        )
+        for complaint in complaints:
+            if complaint not in self._complaints:
+                self._server.tell(complaint, Severity.WARNING)
+        self._complaints = complaints
+        before, session.settings = session.settings, settings
+        if settings != before:
+            self._server.redraw(costs=True)
+
+
+def register(server: Server, configuration: Configuration) -> None:
+    session, addresses = server.session, server.addresses
+
+    def add_folder(uri: str) -> None:
+        if (folder := addresses.note_folder(uri)) and folder not in session.folders.paths:
+            session.folders.paths.append(folder)
+
+    @server.feature(types.INITIALIZE)
+    def initialize(params: types.InitializeParams) -> None:
+        server.client = Client.of(params.capabilities)
+        addresses.codec = server.workspace.position_codec
+        uris = [folder.uri for folder in params.workspace_folders or ()]
+        for uri in uris or filter(None, [server.workspace.root_uri]):
+            add_folder(uri)
+        configuration.initial = params.initialization_options
+        session.settings, _ = read_settings(configuration.initial)
+
+    @server.feature(types.INITIALIZED)
+    async def initialized(_: types.InitializedParams) -> None:
+        await configuration.pull()
+
+    @server.feature(types.WORKSPACE_DID_CHANGE_CONFIGURATION)
+    async def settings_changed(params: types.DidChangeConfigurationParams) -> None:
+        if isinstance(params.settings, dict) and SECTION in params.settings:
+            configuration.pushed = params.settings[SECTION]
+        await configuration.pull()
+
+    @server.feature(types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS)
+    def folders_changed(params: types.DidChangeWorkspaceFoldersParams) -> None:
+        removed = {addresses.path(folder.uri) for folder in params.event.removed}
+        session.folders.paths = [path for path in session.folders.paths if path not in removed]
+        session.results.drop(lambda key, _: key.root in removed)
+        for folder in params.event.added:
+            add_folder(folder.uri)
+        server.redraw(costs=bool(removed))
+
+    @server.feature(types.SHUTDOWN)
+    async def shutdown(_: None) -> None:
+        await session.close()

@@ -1,0 +1,128 @@
+"""The connection to one editor: the session's `Editor`, spoken as LSP."""
+
+import asyncio
+import re
+import uuid
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from lsprotocol import types
+from pygls.exceptions import JsonRpcException
+from pygls.lsp.server import LanguageServer
+
+from valgrind_lsp import __version__
+from valgrind_lsp.lsp.addresses import Addresses
+from valgrind_lsp.lsp.capabilities import Client
+from valgrind_lsp.lsp.diagnostics import Diagnostics, encodable
+from valgrind_lsp.model.finding import Severity
+from valgrind_lsp.session.session import Session
+from valgrind_lsp.session.status import Status
+
+ANSWER_SECONDS = 5  # For a request that the client answers by itself.
+
+_MESSAGE_TYPES = {
+    Severity.ERROR: types.MessageType.Error,
+    Severity.WARNING: types.MessageType.Warning,
+    Severity.INFORMATION: types.MessageType.Info,
+    Severity.HINT: types.MessageType.Info,
+}
+
+
+@dataclass
+class _Progress:
+    report: Callable[[str], None]
+    outcome: str = ""
+
+
+class Server(LanguageServer):
+    def __init__(self) -> None:
+        # pygls misplaces incremental edits in a file that holds a form feed.
+        super().__init__("valgrind-lsp", __version__, types.TextDocumentSyncKind.Full)
+        self.client = Client()
+        self.addresses = Addresses()
+        self.session = Session(self)
+        self.diagnostics = Diagnostics(self.addresses, self.text_document_publish_diagnostics)
+        self._status: Status | None = None
+        self._refreshes: set[asyncio.Future[None]] = set()
+
+    async def ask(self, question: str, choices: Sequence[str]) -> str | None:
+        request = types.ShowMessageRequestParams(
+            type=types.MessageType.Info,
+            message=_without_links(question),
+            actions=[types.MessageActionItem(title=encodable(choice)) for choice in choices],
+        )
+        with suppress(JsonRpcException):
+            answer = await self.window_show_message_request_async(request)
+            return answer.title if answer and answer.title in choices else None
+        return None
+
+    def tell(self, message: str, severity: Severity) -> None:
+        if severity is not Severity.HINT or not self.client.is_plug_in:  # Theirs is the status bar.
+            shown = types.ShowMessageParams(_MESSAGE_TYPES[severity], _without_links(message))
+            self.window_show_message(shown)
+
+    def log(self, message: str, severity: Severity = Severity.INFORMATION) -> None:
+        if self.client.is_plug_in:
+            self.output(f"{message}\n")
+        else:
+            logged = types.LogMessageParams(_MESSAGE_TYPES[severity], encodable(message))
+            self.window_log_message(logged)
+
+    def output(self, text: str) -> None:
+        if self.client.is_plug_in:
+            self.protocol.notify("valgrind/output", {"text": encodable(text)})
+        elif text := encodable(text).rstrip("\n"):
+            self.window_log_message(types.LogMessageParams(types.MessageType.Log, text))
+
+    @asynccontextmanager
+    async def show_progress(
+        self, title: str, cancel: Callable[[], None]
+    ) -> AsyncIterator[_Progress]:
+        token, tracker = str(uuid.uuid4()), self.work_done_progress
+        try:
+            if not self.client.shows_progress:
+                raise TimeoutError
+            await asyncio.wait_for(tracker.create_async(token), ANSWER_SECONDS)
+        except (JsonRpcException, TimeoutError):
+            yield _Progress(lambda _: None)
+            return
+
+        def report(message: str) -> None:
+            tracker.report(token, types.WorkDoneProgressReport(message=_without_links(message)))
+
+        tracker.begin(token, types.WorkDoneProgressBegin(title=title, cancellable=True))
+        tracker.tokens[token].add_done_callback(lambda _: cancel())
+        progress = _Progress(report)
+        try:
+            yield progress
+        finally:
+            tracker.end(token, types.WorkDoneProgressEnd(message=_without_links(progress.outcome)))
+
+    def redraw(self, *, costs: bool = False, checked: Sequence[Path] = ()) -> None:
+        session = self.session
+        marks = session.marks.all()
+        uris = map(self.addresses.uri, checked)
+        self.diagnostics.publish(marks, session.reporter.problems.values(), also=uris)
+        if self.client.is_plug_in and (status := session.status(marks)) != self._status:
+            self._status = status
+            self.protocol.notify("valgrind/status", asdict(status))
+        if costs and self.client.can_refresh_hints:
+            self._without_waiting(self.workspace_inlay_hint_refresh_async(None))
+        if costs and self.client.can_refresh_lenses:
+            self._without_waiting(self.workspace_code_lens_refresh_async(None))
+
+    def _without_waiting(self, request: Awaitable[None]) -> None:
+        async def send() -> None:
+            with suppress(JsonRpcException, TimeoutError):
+                await asyncio.wait_for(request, ANSWER_SECONDS)
+
+        task = asyncio.ensure_future(send())
+        self._refreshes.add(task)
+        task.add_done_callback(self._refreshes.discard)
+
+
+def _without_links(message: str) -> str:
+    """VS Code makes `[text](command:...)` in a message a link that runs the command."""
+    return re.sub(r"\]\(", "] (", encodable(message))

@@ -1,0 +1,51 @@
+"""Opening, editing and saving files."""
+
+from pathlib import Path
+
+from lsprotocol import types
+
+from valgrind_lsp.lsp.lifecycle import Configuration
+from valgrind_lsp.lsp.server import Server
+
+
+def register(server: Server, configuration: Configuration) -> None:
+    session, addresses = server.session, server.addresses
+    saving_automatically: set[str] = set()
+
+    @server.feature(types.TEXT_DOCUMENT_DID_OPEN)
+    def opened(params: types.DidOpenTextDocumentParams) -> None:
+        if path := addresses.note_file(params.text_document.uri):
+            session.documents.edited(path, params.text_document.text)
+            session.reread(path)
+            server.redraw()
+
+    @server.feature(types.TEXT_DOCUMENT_DID_CHANGE)
+    def changed(params: types.DidChangeTextDocumentParams) -> None:
+        uri = params.text_document.uri
+        if path := addresses.path(uri):
+            session.documents.edited(path, server.workspace.get_text_document(uri).source)
+            server.redraw()
+
+    @server.feature(types.TEXT_DOCUMENT_DID_CLOSE)
+    def closed(params: types.DidCloseTextDocumentParams) -> None:
+        if path := addresses.path(params.text_document.uri):
+            session.documents.closed(path)
+            server.redraw()
+
+    @server.feature(types.TEXT_DOCUMENT_WILL_SAVE)
+    def will_save(params: types.WillSaveTextDocumentParams) -> None:
+        saving_automatically.discard(params.text_document.uri)
+        if params.reason != types.TextDocumentSaveReason.Manual:
+            saving_automatically.add(params.text_document.uri)
+
+    @server.feature(types.TEXT_DOCUMENT_DID_SAVE, types.SaveOptions(include_text=False))
+    def saved(params: types.DidSaveTextDocumentParams) -> None:
+        uri = params.text_document.uri
+        automatic = uri in saving_automatically
+        saving_automatically.discard(uri)
+        if path := addresses.note_file(uri):
+            session.in_background(check(path, automatic=automatic))
+
+    async def check(path: Path, *, automatic: bool) -> None:
+        await configuration.pull()  # Consent must be current, and not every client announces it.
+        await session.saved(path, automatic=automatic)

@@ -1,0 +1,79 @@
+"""Whether this machine can check a program. Nothing of the workspace is executed."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.run import valgrind
+from valgrind_lsp.run.folders import cache_subfolder
+from valgrind_lsp.run.installation import find_valgrind, require
+from valgrind_lsp.run.process import Command, Runner
+from valgrind_lsp.run.symptoms import obstacle_in_log
+from valgrind_lsp.source.languages import Language
+from valgrind_lsp.targets.flags import find_compiler
+from valgrind_lsp.workspace.config import CONFIG_NAME
+from valgrind_lsp.workspace.workspace import Workspace
+
+_PROBE_SECONDS = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    name: str
+    ok: bool
+    required: bool
+    detail: str  # What was found, or how to get it.
+
+
+async def check_health(root: Path) -> list[Check]:
+    probes: list[tuple[str, bool, Callable[[], Awaitable[str]]]] = [
+        ("Valgrind", True, _valgrind),
+        *((f"{each.value} compiler", False, partial(_compiler, each)) for each in Language),
+        ("binutils", False, lambda: _version([require("nm", "binutils")])),
+        ("Cache folder", True, _cache),
+        ("Configuration", True, partial(_configuration, root)),
+    ]
+    checks = []
+    for name, required, probe in probes:
+        try:
+            checks.append(Check(name, True, required, await probe()))
+        except Problem as problem:
+            checks.append(Check(name, False, required, str(problem)))
+    return checks
+
+
+async def _valgrind() -> str:
+    program = find_valgrind(None)
+    await _output([program, "--command-line-only=yes", "--vgdb=no", "-q", "true"])
+    return await _version([program])
+
+
+async def _compiler(language: Language) -> str:
+    return await _version(find_compiler(language).words)
+
+
+async def _cache() -> str:
+    return str(cache_subfolder("runs").parent)
+
+
+async def _configuration(root: Path) -> str:
+    Workspace.at(root).suppression_files()
+    file = root / CONFIG_NAME
+    return str(file) if file.is_file() else f"none in {root}, and none is needed"
+
+
+async def _version(program: Sequence[str]) -> str:
+    first_line = (await _output([*program, "--version"])).strip().partition("\n")[0]
+    return f"{first_line} ({program[0]})"
+
+
+async def _output(words: Sequence[str]) -> str:
+    command = Command(words, Path("/"), valgrind.ENVIRONMENT, timeout=_PROBE_SECONDS)
+    outcome = await Runner(lambda _: None).run(command)
+    if outcome.exit_code:
+        obstacle = obstacle_in_log("", outcome.output)
+        cause = outcome.output.strip().partition("\n")[0]
+        raise Problem(obstacle.message if obstacle else f"{words[0]} does not work: {cause}")
+    return outcome.output

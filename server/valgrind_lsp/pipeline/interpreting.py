@@ -1,0 +1,103 @@
+"""From what Valgrind wrote to findings and a profile, whoever started Valgrind."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from valgrind_lsp.analysis.ending import find_entry, unexpected_exit, with_crash
+from valgrind_lsp.analysis.ownership import Ownership
+from valgrind_lsp.analysis.placing import Texts, place
+from valgrind_lsp.formats.reading import Evidence
+from valgrind_lsp.model.report import Report
+from valgrind_lsp.model.result import Result, Status
+from valgrind_lsp.run.binary import is_system_program
+from valgrind_lsp.tools import TOOLS
+from valgrind_lsp.tools.tool import Scope, in_valgrinds_words
+from valgrind_lsp.workspace.workspace import Workspace
+
+CUT_REPORT = (
+    "Valgrind's report stops early, so it may hold only some of the findings. Valgrind was "
+    "probably killed, or the program replaced itself with another; run it again."
+)
+
+
+@dataclass(frozen=True, slots=True)
+class OwnRun:
+    """What we know of a run that we started, beyond its reports."""
+
+    texts: Mapping[Path, str] = field(default_factory=dict)
+    interrupted: bool = False
+    our_signals: Collection[str] = ("SIGTERM",)  # These are no crash of the program's.
+    exit_code: int | None = None
+    expected_exit: int = 0
+
+
+def interpret(
+    workspace: Workspace, tool_name: str, evidence: Evidence, run: OwnRun | None = None
+) -> Result:
+    ownership = Ownership(workspace)
+    texts = Texts(ownership, run.texts if run else {})
+    reports = [ownership.resolved(report) for report in evidence.reports]
+    foreign = run is None and not ownership.appears_in(reports)
+    programs = reports if foreign else _without_wrappers(reports, ownership)
+    signals = [report.signal for report in programs if report.signal]
+    crashes = [signal for signal in signals if signal.name not in (run or OwnRun()).our_signals]
+
+    scope = Scope(ownership, foreign, interrupted=bool(signals or (run and run.interrupted)))
+    if tool := TOOLS.get(tool_name):
+        faults = list(tool.faults(programs, scope))
+    else:
+        faults = [in_valgrinds_words(error) for report in programs for error in report.errors]
+    for crash in crashes:
+        faults = with_crash(faults, crash, ownership)
+    entry = find_entry(run.texts) if run else None
+    if run and run.exit_code not in (None, run.expected_exit) and not crashes:
+        faults.append(unexpected_exit(run.exit_code or 0, run.expected_exit, entry))
+
+    first = _first_processes(reports)
+    status = Status.COMPLETED
+    if any(report.signal in crashes for report in first):
+        status = Status.CRASHED
+    elif not _is_complete(first, evidence):
+        status = Status.INCOMPLETE
+    result = Result(
+        tool=tool_name,
+        root=workspace.root,
+        status=status,
+        problem=CUT_REPORT if status is Status.INCOMPLETE else None,
+        findings=tuple(place(faults, ownership, texts)),
+        valgrind_version=next((r.valgrind_version for r in reports if r.valgrind_version), None),
+        command=first[0].command if first else (),
+        entry=entry,
+    )
+    if evidence.cost_files:
+        from valgrind_lsp.pipeline.profiles import with_profile  # Imports NumPy.
+
+        result = with_profile(result, evidence.cost_files, ownership, texts)
+    return replace(result, texts=texts.known())
+
+
+def _without_wrappers(reports: Sequence[Report], ownership: Ownership) -> list[Report]:
+    """The leaks of a shell that started the program are not the user's."""
+    kept = [
+        report
+        for report in reports
+        if not (report.command and is_system_program(Path(report.command[0])))
+        or ownership.appears_in([report])
+    ]
+    return kept or list(reports)
+
+
+def _first_processes(reports: Sequence[Report]) -> list[Report]:
+    pids = {report.pid for report in reports} - {None}
+    return [report for report in reports if report.parent_pid not in pids]
+
+
+def _is_complete(first: Sequence[Report], evidence: Evidence) -> bool:
+    # A child's report ends early whenever it runs another program, and that is no loss.
+    finished = {report.pid for report in first if report.complete}
+    return (
+        bool(first or evidence.cost_files)
+        and all(report.complete or (report.pid and report.pid in finished) for report in first)
+        and all(file.complete for file in evidence.cost_files)
+    )

@@ -1,0 +1,19 @@
+"""How one run should differ from its target's settings."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from valgrind_lsp.run.stdin import InputSource
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    args: tuple[str, ...] | None = None
+    stdin: InputSource = None  # A file wins over the target's `stdin`; a descriptor does not.
+    timeout: float | None = None
+    opt_level: str | None = None
+    keep_reports: Path | None = None
+    valgrind_path: str | None = None
+    on_save: bool = False
+    terminal: bool = False  # The program's output is shown on a terminal.
+    streams: bool = False  # The listener wants findings while the program runs.

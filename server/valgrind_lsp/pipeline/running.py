@@ -1,0 +1,193 @@
+"""Run a built program under one Valgrind tool."""
+
+import asyncio
+import os
+import shutil
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from valgrind_lsp.formats.reading import Evidence
+from valgrind_lsp.model.events import Interim, Step
+from valgrind_lsp.model.problem import Ambiguous, Cancelled, Problem
+from valgrind_lsp.model.result import Result
+from valgrind_lsp.pipeline.interpreting import OwnRun, interpret
+from valgrind_lsp.pipeline.request import Request
+from valgrind_lsp.pipeline.verdict import Attempt, judged, refused
+from valgrind_lsp.run import valgrind
+from valgrind_lsp.run.binary import inspect_binary
+from valgrind_lsp.run.folders import run_folder
+from valgrind_lsp.run.installation import find_valgrind
+from valgrind_lsp.run.process import Command, Runner, Stop
+from valgrind_lsp.run.scratch import MAX_WRITTEN_BYTES, Scratch, make_scratch
+from valgrind_lsp.run.stdin import Input, open_input
+from valgrind_lsp.run.symptoms import obstacle_in_binary
+from valgrind_lsp.run.valgrind import ReportFolder
+from valgrind_lsp.run.worker import offload
+from valgrind_lsp.targets.choosing import Candidates, no_program_contains
+from valgrind_lsp.targets.target import Built, Target, Unrelated, Variant
+from valgrind_lsp.tools.tool import Program, Tool
+from valgrind_lsp.workspace.config import words
+
+MAX_STREAMED_BYTES = 512 * 1024  # A larger report is read once, at the end.
+
+
+async def build_for(
+    target: Target, tool: Tool, request: Request, runner: Runner, needing: Path | None = None
+) -> Built:
+    find_valgrind(request.valgrind_path)  # No use building without it.
+    return await target.build(runner, Variant(tool.profiles, request.opt_level), needing)
+
+
+async def build_one_of(
+    candidates: Candidates, tool: Tool, request: Request, runner: Runner
+) -> tuple[Target, Built]:
+    """Raises `Ambiguous` unless just one candidate fits."""
+    targets, needing = candidates.targets, candidates.needing
+    if len(targets) > 1 and not (needing and all(target.is_loose for target in targets)):
+        raise Ambiguous([target.name for target in targets])
+    fitting = []
+    for target in targets:  # Only the linker can tell which loose programs use a file.
+        with suppress(Unrelated):
+            fitting.append((target, await build_for(target, tool, request, runner, needing)))
+    if len(fitting) > 1:
+        raise Ambiguous([target.name for target, _ in fitting])
+    if not fitting:
+        raise Problem(no_program_contains(targets[0].workspace, needing or Path()))
+    return fitting[0]
+
+
+async def program_of(built: Built) -> Program:
+    return Program(await asyncio.to_thread(inspect_binary, built.program), built.texts)
+
+
+async def run_tool(
+    target: Target, built: Built, tool: Tool, request: Request, runner: Runner
+) -> Result:
+    program = await program_of(built)
+    if obstacle := obstacle_in_binary(program.binary, needs_dynamic_linking=not tool.profiles):
+        return refused(target, built, tool, obstacle)
+    source = request.stdin
+    if target.settings.stdin and not isinstance(source, Path):
+        source = target.workspace.root / target.settings.stdin
+    with open_input(source) as stdin:
+        run = _Run(target, built, program, tool, request, runner, stdin)
+        return await run.with_detail_if_needed()
+
+
+class _Run:
+    def __init__(
+        self,
+        target: Target,
+        built: Built,
+        program: Program,
+        tool: Tool,
+        request: Request,
+        runner: Runner,
+        stdin: Input,
+    ) -> None:
+        self._target, self._built, self._program, self._tool = target, built, program, tool
+        self._request, self._runner, self._stdin = request, runner, stdin
+        self._args = words(target.settings.args) if request.args is None else list(request.args)
+        self._streamed_bytes = 0
+
+    async def with_detail_if_needed(self) -> Result:
+        tool, stdin = self._tool, self._stdin
+        reads_once = stdin.start is None and self._program.binary.may_read_input
+        prompts = reads_once and stdin.is_terminal
+        self._runner.tell(Step(f"{tool.activity} {self._target.name}", may_prompt=prompts))
+        # What was typed or piped cannot be given again, so such a run has to be the only one.
+        result = await self._attempt(tool.detail_flags if reads_once else (), is_first=True)
+        if reads_once or result.problem or not tool.needs_detail(result):
+            return result
+        self._runner.tell(Interim(result))
+        self._runner.tell(Step(f"Tracing where uninitialised values in {result.target} come from"))
+        stdin.rewind()
+        with suppress(Cancelled):
+            return tool.with_detail(result, await self._attempt(tool.detail_flags, is_first=False))
+        return result
+
+    async def _attempt(self, extra_flags: Sequence[str], *, is_first: bool) -> Result:
+        target, request = self._target, self._request
+        with ExitStack() as cleanup:
+            reports = ReportFolder(cleanup.enter_context(run_folder()))
+            scratch = None
+            if request.on_save and target.is_loose and target.folder.is_dir():
+                top = cleanup.enter_context(run_folder())
+                scratch = await asyncio.to_thread(
+                    make_scratch, target.workspace, target.folder.resolve(), top
+                )
+            command = Command(
+                self._words(reports, extra_flags),
+                scratch.folder if scratch else target.folder,
+                self._environment(),
+                self._stdin.descriptor,
+                request.timeout,
+                MAX_WRITTEN_BYTES if scratch else 0,
+                terminal=request.terminal,
+                quiet=not is_first,
+            )
+            watcher = partial(self._watch, reports, scratch, streams=is_first and request.streams)
+            outcome = await self._runner.run(command, watcher)
+            if request.keep_reports and is_first:
+                _keep(reports, request.keep_reports)
+            attempt = Attempt(
+                target=target,
+                built=self._built,
+                program=self._program,
+                tool=self._tool,
+                command=command,
+                args=tuple(self._args),
+                outcome=outcome,
+                reports=reports,
+                scratch=scratch,
+                lacked_input=self._stdin.was_wanted_in_vain,
+            )
+            return await offload(partial(judged, attempt), reports.size())
+
+    def _words(self, reports: ReportFolder, extra_flags: Sequence[str]) -> list[str]:
+        workspace, settings = self._target.workspace, self._target.settings
+        return [
+            *words(settings.launcher),
+            find_valgrind(self._request.valgrind_path),
+            f"--tool={self._tool.name}",
+            *valgrind.common_flags(self._program.binary),
+            *self._tool.flags(reports, workspace.config.options),
+            *extra_flags,
+            *(f"--suppressions={file}" for file in workspace.suppression_files()),
+            *words(settings.valgrind_args),
+            str(self._built.program),
+            *self._args,
+        ]
+
+    def _environment(self) -> dict[str, str | None]:
+        defaults = {k: v for k, v in valgrind.DEFAULT_ENVIRONMENT.items() if k not in os.environ}
+        return {**defaults, **valgrind.ENVIRONMENT, **self._target.settings.env}
+
+    async def _watch(
+        self, reports: ReportFolder, scratch: Scratch | None, *, streams: bool
+    ) -> Stop | None:
+        if scratch is not None and await asyncio.to_thread(scratch.is_overfull):
+            return Stop.WROTE_TOO_MUCH
+        if streams and self._streamed_bytes < (size := reports.size()) < MAX_STREAMED_BYTES:
+            self._streamed_bytes = size
+            with suppress(Problem):  # Too little is written yet to tell what it is.
+                result = await asyncio.to_thread(self._findings_so_far, reports)
+                self._runner.tell(Interim(replace(result, target=self._target.name)))
+        return None
+
+    def _findings_so_far(self, reports: ReportFolder) -> Result:
+        run = OwnRun(self._built.texts, interrupted=True, our_signals=("SIGTERM", "SIGXFSZ"))
+        evidence = Evidence(Evidence.of(reports.reports()).reports)
+        return interpret(self._target.workspace, self._tool.name, evidence, run)
+
+
+def _keep(reports: ReportFolder, destination: Path) -> None:
+    try:
+        destination.mkdir(parents=True, exist_ok=True)
+        for file in reports.path.iterdir():
+            shutil.copyfile(file, destination / file.name)
+    except OSError as error:
+        raise Problem(f"Cannot keep the reports in {destination}: {error.strerror}.") from None

@@ -1,0 +1,53 @@
+"""A result from reports that something else made."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from valgrind_lsp.analysis.ownership import Ownership
+from valgrind_lsp.analysis.placing import Texts
+from valgrind_lsp.formats.reading import Evidence
+from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.model.result import Result
+from valgrind_lsp.model.words import listed
+from valgrind_lsp.pipeline.interpreting import interpret
+from valgrind_lsp.run.worker import offload
+from valgrind_lsp.tools import MEMORY
+from valgrind_lsp.workspace.workspace import Workspace
+
+
+async def show(workspace: Workspace, paths: Sequence[Path]) -> Result:
+    size = 0
+    for path in paths:
+        with suppress(OSError):  # Reading it gives the reason.
+            size += path.stat().st_size
+    return await offload(partial(_show, workspace, list(dict.fromkeys(paths))), size)
+
+
+def _show(workspace: Workspace, paths: Sequence[Path]) -> Result:
+    evidence = Evidence.of(paths)
+    if evidence.results:
+        if len(paths) > 1:
+            raise Problem("A JSON result is already whole, so cannot be merged. Show it alone.")
+        return _with_sources(evidence.results[0], workspace)
+    tools = {each.tool for each in evidence.reports if each.tool}
+    tools |= {each.tool for each in evidence.cost_files}
+    if len(tools) > 1:
+        raise Problem(f"These reports come from {listed(sorted(tools))}. Show one tool at a time.")
+    return interpret(workspace, tools.pop() if tools else MEMORY.name, evidence)
+
+
+def _with_sources(result: Result, workspace: Workspace) -> Result:
+    ownership = Ownership(workspace)
+    texts = Texts(ownership, {})
+    for finding in result.findings:
+        for location in (finding.location, *(each.location for each in finding.related)):
+            if location:
+                texts.get(location.path)
+    if result.profile:
+        from valgrind_lsp.analysis.costs import localised  # Imports NumPy.
+
+        result = replace(result, profile=localised(result.profile, ownership, texts))
+    return replace(result, texts=texts.known())

@@ -1,0 +1,219 @@
+"""Decide what a finished run proves, and what the user should know about it.
+
+Invariant: a run that could not check the program is never `completed`.
+"""
+
+import signal
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from valgrind_lsp.formats.reading import Evidence
+from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.model.result import Result, Status
+from valgrind_lsp.model.words import listed
+from valgrind_lsp.pipeline.interpreting import OwnRun, interpret
+from valgrind_lsp.run.binary import Binary, inspect_binary
+from valgrind_lsp.run.process import Command, Outcome, Stop
+from valgrind_lsp.run.scratch import MAX_WRITTEN_BYTES, Scratch
+from valgrind_lsp.run.symptoms import Obstacle, obstacle_in_binary, obstacle_in_log, warnings_in_log
+from valgrind_lsp.run.valgrind import ReportFolder
+from valgrind_lsp.targets.target import Built, Target
+from valgrind_lsp.tools.tool import Program, Tool
+
+_HOW_TO_FEED = (
+    "Give it `args` or `stdin` in valgrind-lsp.toml, or run `valgrind-lsp run {name} "
+    "--stdin FILE -- ARGUMENTS`."
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """One execution of Valgrind that has ended."""
+
+    target: Target
+    built: Built
+    program: Program
+    tool: Tool
+    command: Command
+    args: tuple[str, ...]
+    outcome: Outcome
+    reports: ReportFolder
+    scratch: Scratch | None
+    lacked_input: bool
+
+    @property
+    def stopped(self) -> Stop | None:
+        if self.scratch and self.outcome.exit_code == -signal.SIGXFSZ:
+            return Stop.WROTE_TOO_MUCH
+        return self.outcome.stopped
+
+
+def refused(target: Target, built: Built, tool: Tool, obstacle: Obstacle) -> Result:
+    """The result for a program that there is no point in running."""
+    return Result(
+        tool=tool.name,
+        root=target.workspace.root,
+        status=obstacle.status,
+        problem=obstacle.message,
+        notes=built.notes,
+        command=(str(built.program),),
+        target=target.name,
+        texts=built.texts,
+    )
+
+
+def judged(attempt: Attempt) -> Result:
+    target, outcome = attempt.target, attempt.outcome
+    evidence = Evidence()
+    for file in attempt.reports.reports():
+        with suppress(Problem):  # A process killed as it started leaves a scrap of a file.
+            evidence.read(file)
+    log = attempt.reports.log()
+    binaries = _binaries(attempt, evidence)
+    obstacle = _obstacle(attempt, evidence, binaries, log)
+    exited = not (obstacle or attempt.stopped) and outcome.exit_code >= 0
+    run = OwnRun(
+        attempt.built.texts,
+        interrupted=bool(obstacle or attempt.stopped),
+        our_signals=_our_signals(attempt, obstacle),
+        exit_code=outcome.exit_code if exited and _has_finished(evidence) else None,
+        expected_exit=target.settings.expect_exit or 0,
+    )
+    result = interpret(target.workspace, attempt.tool.name, evidence, run)
+    if obstacle and obstacle.location:
+        raise Problem(obstacle.message, obstacle.location)
+    lacks_lines = bool(binaries) and not any(binary.has_debug_info for binary in binaries)
+    if ending := obstacle or _interruption(attempt) or _silence(attempt, evidence):
+        result = replace(result, status=ending.status, problem=ending.message)
+    elif lacks_lines and not (result.has_content or result.problem):
+        result = replace(result, status=Status.BLIND, problem=_no_debug_info(binaries))
+    result = replace(
+        result,
+        command=(str(attempt.built.program), *attempt.args),
+        exit_code=None if attempt.stopped or result.status is Status.FAILED else outcome.exit_code,
+        target=target.name,
+        outdated=_is_outdated(attempt.built),
+        lacked_input=attempt.lacked_input,
+    )
+    doubts = list(_doubts(attempt, result, run))
+    if lacks_lines and result.status is not Status.BLIND:
+        doubts.insert(0, _no_debug_info(binaries))
+    notes = (*doubts, *warnings_in_log(log), *_notes(attempt, result))
+    return replace(result, doubt=" ".join(doubts) or None, notes=notes)
+
+
+def _binaries(attempt: Attempt, evidence: Evidence) -> list[Binary]:
+    """The user's executables that ran, which a wrapper script hides until now."""
+    if not attempt.program.binary.is_host:
+        return [attempt.program.binary]
+    binaries = []
+    for name in dict.fromkeys(report.command[0] for report in evidence.reports if report.command):
+        with suppress(Problem):
+            binaries.append(inspect_binary(attempt.command.cwd / name))
+    return [binary for binary in binaries if not binary.is_host]
+
+
+def _obstacle(
+    attempt: Attempt, evidence: Evidence, binaries: list[Binary], log: str
+) -> Obstacle | None:
+    for binary in binaries:
+        if found := obstacle_in_binary(binary, needs_dynamic_linking=not attempt.tool.profiles):
+            return found
+    return obstacle_in_log(log, "" if _has_finished(evidence) else attempt.outcome.output)
+
+
+def _has_finished(evidence: Evidence) -> bool:
+    return any(report.complete for report in evidence.reports) or bool(evidence.cost_files)
+
+
+def _our_signals(attempt: Attempt, obstacle: Obstacle | None) -> list[str]:
+    return [
+        *(["SIGTERM"] if attempt.stopped or attempt.outcome.exit_code != -signal.SIGTERM else []),
+        *(["SIGXFSZ"] if attempt.scratch else []),
+        *(["SIGILL"] if obstacle else []),
+    ]
+
+
+def _interruption(attempt: Attempt) -> Obstacle | None:
+    partial = attempt.tool.when_interrupted
+    match attempt.stopped:
+        case Stop.TIMED_OUT:
+            return Obstacle(
+                Status.TIMED_OUT,
+                f"{attempt.target.name} was stopped after {attempt.command.timeout:g} seconds, so "
+                f"{partial}. If it was not stuck, give it a longer `timeout` or a smaller input.",
+            )
+        case Stop.CANCELLED:
+            return Obstacle(Status.CANCELLED, f"The run was cancelled, so {partial}.")
+        case Stop.WROTE_TOO_MUCH:
+            return Obstacle(
+                Status.INCOMPLETE,
+                f"{attempt.target.name} was stopped for writing more than "
+                f"{MAX_WRITTEN_BYTES >> 20} MB, the limit for a run on save, so {partial}. "
+                "A run that you start has no such limit.",
+            )
+    return None
+
+
+def _silence(attempt: Attempt, evidence: Evidence) -> Obstacle | None:
+    """Valgrind ended by itself and reported nothing, or less than it should."""
+    last_words = " ".join(attempt.outcome.output.strip().split("\n")[-3:])[-400:].rstrip(".")
+    if not evidence.reports and not evidence.cost_files:
+        cause = last_words or f"it ended with status {attempt.outcome.exit_code}"
+        return Obstacle(
+            Status.FAILED,
+            f"Valgrind did not start: {cause}. Check the program, `valgrind_args` and `launcher`.",
+        )
+    if attempt.tool.profiles and not evidence.cost_files:
+        return Obstacle(Status.INCOMPLETE, "Valgrind was killed before it wrote a profile.")
+    if attempt.outcome.exit_code == 127 and "error while loading shared libraries" in last_words:
+        return Obstacle(
+            Status.FAILED, f"The program did not start: {last_words}. Set LD_LIBRARY_PATH in `env`."
+        )
+    return None
+
+
+def _doubts(attempt: Attempt, result: Result, run: OwnRun) -> Iterator[str]:
+    how_to_feed = _HOW_TO_FEED.format(name=attempt.target.name)
+    gave_up = run.exit_code not in (None, run.expected_exit)
+    if attempt.lacked_input:
+        yield (
+            "The program read standard input and was given none, so it was probably not "
+            f"exercised. {how_to_feed}"
+        )
+    elif gave_up and result.status is not Status.CRASHED:
+        yield (
+            f"The program exited with status {run.exit_code}, so it was probably not exercised. "
+            f"{how_to_feed} If that status is right, set `expect_exit`."
+        )
+    if gave_up and attempt.scratch and attempt.scratch.left_out:
+        yield (
+            "A run on save uses a copy of the folder's small files, which left out "
+            f"{listed(map(str, attempt.scratch.left_out), most=4)}. "
+            "A run that you start uses the real folder."
+        )
+    if result.outdated:
+        yield f"{attempt.built.program.name} is older than its source. Rebuild it, or set `build`."
+
+
+def _notes(attempt: Attempt, result: Result) -> Iterator[str]:
+    yield from attempt.tool.caveats(attempt.program)
+    yield from result.notes
+    yield from attempt.built.notes
+    if attempt.tool.blind_spot and not result.findings and result.status is Status.COMPLETED:
+        yield attempt.tool.blind_spot
+
+
+def _no_debug_info(binaries: list[Binary]) -> str:
+    return (
+        f"{listed(binary.path.name for binary in binaries)} has no debug information, so nothing "
+        "can be put on its lines. Build it with `-g`, and do not strip it."
+    )
+
+
+def _is_outdated(built: Built) -> bool:
+    with suppress(OSError):
+        made = built.program.stat().st_mtime
+        return not built.is_fresh and any(path.stat().st_mtime > made for path in built.texts)
+    return False

@@ -1,0 +1,90 @@
+"""What a profile's counters mean."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from valgrind_lsp.model.words import percent
+
+MEANINGS = {
+    "Ir": "instructions executed",
+    "I1mr": "instruction fetches that missed the first-level cache",
+    "ILmr": "instruction fetches that missed the last-level cache",
+    "Dr": "data reads",
+    "D1mr": "data reads that missed the first-level cache",
+    "DLmr": "data reads that missed the last-level cache",
+    "Dw": "data writes",
+    "D1mw": "data writes that missed the first-level cache",
+    "DLmw": "data writes that missed the last-level cache",
+    "Bc": "conditional branches",
+    "Bcm": "conditional branches that were mispredicted",
+    "Bi": "indirect branches",
+    "Bim": "indirect branches that were mispredicted",
+}
+_ATTEMPTS = {
+    **dict.fromkeys(("I1mr", "ILmr"), "Ir"),
+    **dict.fromkeys(("D1mr", "DLmr"), "Dr"),
+    **dict.fromkeys(("D1mw", "DLmw"), "Dw"),
+    "Bcm": "Bc",
+    "Bim": "Bi",
+}
+_CACHE_NAMES = {"I1": "instruction", "D1": "data", "LL": "last level"}
+
+
+@dataclass(frozen=True, slots=True)
+class Measure:
+    """A sum of counters that is worth a column."""
+
+    name: str
+    events: tuple[str, ...]
+    meaning: str
+
+    def of(self, cost: Mapping[str, int]) -> int:
+        return sum(cost.get(event, 0) for event in self.events)
+
+
+MISSES = (
+    Measure("D1 misses", ("D1mr", "D1mw"), "data accesses that missed the first-level cache"),
+    Measure("LL misses", ("DLmr", "DLmw"), "data accesses that missed the last-level cache"),
+)
+
+
+def chosen_event(wanted: str, events: tuple[str, ...]) -> str:
+    return wanted if wanted in events else events[0]
+
+
+def measures(event: str, events: tuple[str, ...]) -> list[Measure]:
+    """The chosen event, then the misses if the profile counts them."""
+    misses = [each for each in MISSES if set(each.events) <= set(events)]
+    return [Measure(event, (event,), MEANINGS.get(event, event)), *misses]
+
+
+def miss_rate(event: str, cost: Mapping[str, int]) -> str:
+    attempts = cost.get(_ATTEMPTS.get(event, ""))
+    return percent(cost[event], attempts) if attempts else ""
+
+
+def caches_in_words(caches: Mapping[str, str]) -> str:
+    return "; ".join(_cache(name, shape) for name, shape in caches.items())
+
+
+def _cache(name: str, shape: str) -> str:
+    try:
+        size, ways, line = map(int, shape.split(","))
+    except ValueError:
+        return f"{name} {shape}"
+    amount = f"{size / 2**20:g} MB" if size >= 2**20 else f"{size / 2**10:g} KB"
+    return f"{name} ({_CACHE_NAMES.get(name, 'cache')}) {amount}, {ways}-way, {line}-byte lines"
+
+
+def change(now: int, before: int | None) -> str:
+    """Empty if there is nothing to compare with, or no change."""
+    if before is None or now == before:
+        return ""
+    if not before:
+        return "new"
+    arrow = "▲" if now > before else "▼"
+    return (
+        f"▲×{now / before:,.0f}"
+        if now > 10 * before
+        else arrow + percent(abs(now - before), before)
+    )

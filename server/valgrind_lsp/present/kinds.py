@@ -1,0 +1,174 @@
+"""What each kind of finding means, and its usual fix. `docs/findings.md` is made from this."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    title: str
+    kinds: tuple[str, ...]
+    meaning: str
+    fix: str
+
+
+def _about(title: str, kinds: str, meaning: str, fix: str) -> Explanation:
+    return Explanation(title, tuple(kinds.split()), meaning, fix)
+
+
+EXPLANATIONS = {
+    "Memory": (
+        _about(
+            "Invalid access",
+            "InvalidRead InvalidWrite",
+            "The program uses memory that it does not own: outside a block, in a freed block, or "
+            "through a null or wild pointer.",
+            "Check the index against the allocated size (a string needs one more byte for its "
+            "`\\0`), and stop using a pointer once its block is freed.",
+        ),
+        _about(
+            "Invalid free",
+            "InvalidFree",
+            "The pointer is not the start of a live heap block: it was freed before, was moved, "
+            "or never came from the heap.",
+            "Free each block once, through the pointer that the allocation returned. In C++, a "
+            "class that owns a pointer needs a copy constructor and an assignment operator.",
+        ),
+        _about(
+            "Mismatched release",
+            "MismatchedFree MismatchedAllocateDeallocateSize MismatchedAllocateDeallocateAlignment",
+            "A block is released in another way than it was allocated.",
+            "Pair `malloc` with `free`, `new` with `delete` and `new[]` with `delete[]`. Give a "
+            "base class a virtual destructor.",
+        ),
+        _about(
+            "Uninitialised value",
+            "UninitCondition UninitValue",
+            "A value that was never set decides a branch or an address. Copying such a value is "
+            "not reported, so the cause can be far from this line.",
+            "Set the variable where it is declared, or allocate with `calloc`. The related "
+            "information names where the value came from.",
+        ),
+        _about(
+            "Bad memory given to the system",
+            "SyscallParam CoreMemError",
+            "A system call is given memory that is unset, or that the program does not own.",
+            "Pass only the bytes that were filled, and clear a struct first, since its padding "
+            "is sent too.",
+        ),
+        _about(
+            "Invalid jump",
+            "InvalidJump",
+            "Execution goes to an address that holds no code.",
+            "Check the function pointer, and look for an overrun of a local array, which "
+            "overwrites the return address.",
+        ),
+        _about(
+            "Overlapping copy",
+            "Overlap",
+            "`memcpy`, `strcpy` and their kin are undefined when source and destination overlap.",
+            "Use `memmove`.",
+        ),
+        _about(
+            "Suspicious size or alignment",
+            "FishyValue ReallocSizeZero InvalidSize UnsafeZeroSize InvalidAlignment "
+            "InvalidSizeAndAlignment",
+            "An allocation asks for a size that is negative or zero, or for an alignment that is "
+            "not allowed.",
+            "Check the arithmetic that gives the size. An alignment is a power of two, and "
+            "`aligned_alloc` needs a size that is a multiple of it.",
+        ),
+        _about(
+            "Failed client request",
+            "ClientCheck InvalidMemPool",
+            "A check or a pool operation that the program makes through `memcheck.h` fails.",
+            "Set the memory before checking it, and create a pool before using it.",
+        ),
+        _about(
+            "File descriptor misuse",
+            "FdBadClose FdBadUse FdNotClosed",
+            "A descriptor is closed twice, used while not open, or never closed. Valgrind "
+            "reports these under `--track-fds=yes`.",
+            "Close each descriptor once, on every path.",
+        ),
+    ),
+    "Leaks": (
+        _about(
+            "Definite leak",
+            "Leak_DefinitelyLost Leak_IndirectlyLost",
+            "When the program ended, no pointer led to the memory allocated here. Blocks that "
+            "only it pointed to are lost with it, and count toward its bytes.",
+            "Free it before the last pointer to it is overwritten or goes out of scope. In C++, "
+            "hold it in a `std::unique_ptr` or a container.",
+        ),
+        _about(
+            "Possible leak",
+            "Leak_PossiblyLost",
+            "The block was never freed, and at exit only pointers into its middle remained. "
+            "With a large array such a pointer is often chance.",
+            "Keep the pointer that the allocation returned, and free it.",
+        ),
+        _about(
+            "Never freed",
+            "Leak_StillReachable",
+            "The block was never freed, though a global or static pointer still led to it. The "
+            "system takes it back at exit, so it does harm only if it grows.",
+            "Free it before the program ends, or set `reachable_leaks = false` to hide these.",
+        ),
+    ),
+    "Threads": (
+        _about(
+            "Data race",
+            "Race ConflictingAccess",
+            "Two threads use the same memory, at least one writes, and nothing orders them. "
+            "Valgrind does not see ordering by atomics, which is why the race is only possible.",
+            "Hold the same mutex at both accesses, or give each thread its own copy.",
+        ),
+        _about(
+            "Lock-order inversion",
+            "LockOrder",
+            "Two locks are taken in one order here and in the other elsewhere. Two threads that "
+            "do so at once wait for each other forever.",
+            "Take them in one order everywhere, or together with `std::scoped_lock`.",
+        ),
+        _about(
+            "Misuse of a lock",
+            "UnlockUnlocked UnlockForeign UnlockBogus MutexErr RwlockErr HoldtimeErr",
+            "A lock is released by a thread that does not hold it, taken twice, destroyed while "
+            "held, or held for too long.",
+            "Unlock once for each lock, in the same thread and on every path. In C++, use "
+            "`std::lock_guard`.",
+        ),
+        _about(
+            "Misuse of the thread API",
+            "PthAPIerror Misc Dubious CondErr CondDestrErr CondRaceErr CondWaitErr SemaphoreErr "
+            "BarrierErr GenericErr InvalidThreadId",
+            "A call on a thread, condition variable, semaphore or barrier fails or breaks its "
+            "rules.",
+            "Initialise the object before use and destroy it after its last user. Wait on a "
+            "condition variable with its mutex held, and release locks before a thread ends.",
+        ),
+    ),
+    "How the program ended": (
+        _about(
+            "Crash",
+            "FatalSignal",
+            "A signal ended the program on this line, so the rest of it was not checked.",
+            "Fix the earliest error first, as a crash often follows from it. For a stack "
+            "overflow, end the recursion or move large arrays to the heap.",
+        ),
+        _about(
+            "Unexpected exit status",
+            "NonZeroExit",
+            "The program reported a failure, so it probably stopped before the code that you "
+            "meant to check.",
+            "Give it `args` or `stdin` in `valgrind-lsp.toml`. If the status is right, set "
+            "`expect_exit`.",
+        ),
+    ),
+}
+
+_BY_KIND = {kind: each for group in EXPLANATIONS.values() for each in group for kind in each.kinds}
+
+
+def explanation_of(kind: str) -> Explanation | None:
+    return _BY_KIND.get(kind)

@@ -1,0 +1,37 @@
+"""Markdown in which text from a program, a path or a report stays text."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from valgrind_lsp.model.stack import Location
+
+_PUNCTUATION = re.compile(r"([\\`*_\[\]<>|~&#!$]|:(?=//)|(?<=www)\.|@)")
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+
+
+def escaped(text: str) -> str:
+    return _PUNCTUATION.sub(r"\\\1", _CONTROLS.sub(" ", text))
+
+
+def code(text: str) -> str:
+    text = _CONTROLS.sub(" ", text)
+    fence = "`" * (1 + max(map(len, re.findall(r"`+", text)), default=0))
+    return f"{fence}{text}{fence}" if len(fence) == 1 else f"{fence} {text} {fence}"
+
+
+def prose(sentence: str) -> str:
+    """One of our sentences, in which backticks surround code."""
+    parts = re.split(r"`([^`]+)`", sentence)
+    return "".join(code(part) if index % 2 else escaped(part) for index, part in enumerate(parts))
+
+
+def link(label: str, location: Location) -> str:
+    """`label` is Markdown already."""
+    return f"[{label}]({location.path.as_uri()}#L{location.line})"
+
+
+def table(heads: Sequence[str], alignments: str, rows: Iterable[Sequence[str]]) -> str:
+    """`alignments` has an `l` or an `r` for each column. The cells are Markdown already."""
+    rule = [{"l": ":--", "r": "--:"}[side] for side in alignments]
+    cells = ([re.sub(r"(?<!\\)\|", r"\\|", cell) for cell in row] for row in (heads, rule, *rows))
+    return "\n".join(f"| {' | '.join(row)} |" for row in cells)

@@ -1,0 +1,30 @@
+"""The part of a stack that is worth reading, and its frames in words."""
+
+from pathlib import Path
+
+from valgrind_lsp.model.names import short_name
+from valgrind_lsp.model.stack import Frame, Stack
+from valgrind_lsp.workspace.workspace import label
+
+_OUTERMOST = ("main", "MAIN__", "mythread_wrapper", "vgDrd_thread_wrapper", "(below main)")
+
+
+def without_start_up(stack: Stack) -> Stack:
+    """Every stack ends in the same frames of the C library."""
+    for index, frame in enumerate(stack):
+        if frame.function in _OUTERMOST:
+            return stack[: index + frame.function.startswith(("main", "MAIN"))] or stack
+    return stack
+
+
+def function_of(frame: Frame) -> str:
+    return short_name(frame.function) if frame.function else "unknown function"
+
+
+def place_of(frame: Frame, root: Path) -> str:
+    if frame.is_valgrind:
+        return ""
+    if frame.path and frame.line:
+        name = label(frame.path, root) if frame.path.is_relative_to(root) else frame.path.name
+        return f"{name}:{frame.line}"
+    return Path(frame.object).name if frame.object else ""

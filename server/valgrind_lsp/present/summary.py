@@ -1,0 +1,36 @@
+"""A result in one line."""
+
+from collections import Counter
+
+from valgrind_lsp.model.finding import Severity
+from valgrind_lsp.model.result import Result, Status
+from valgrind_lsp.model.words import counted, listed
+
+_NOUNS = {
+    Severity.ERROR: "error",
+    Severity.WARNING: "warning",
+    Severity.INFORMATION: "note",
+    Severity.HINT: "hint",
+}
+_ENDINGS = {
+    Status.CRASHED: "the program crashed",
+    Status.TIMED_OUT: "timed out",
+    Status.CANCELLED: "cancelled",
+    Status.INCOMPLETE: "incomplete",
+    Status.BLIND: "could not be checked",
+    Status.FAILED: "nothing ran",
+}
+
+
+def summary(result: Result) -> str:
+    counts = Counter(finding.severity for finding in result.findings)
+    parts = [listed(counted(counts[level], _NOUNS[level]) for level in Severity if counts[level])]
+    if result.profile:
+        event = result.profile.events[0]
+        parts.append(f"{result.profile.totals[event]:,} {event}")
+    parts.append(_ENDINGS.get(result.status, ""))
+    outcome = ", ".join(filter(None, parts)) or "no findings"
+    if result.lacked_input:
+        outcome += ", but it was given no input"
+    subject = result.target or (result.command[0] if result.command else None)
+    return f"{result.tool}{f' on {subject}' if subject else ''}: {outcome}"

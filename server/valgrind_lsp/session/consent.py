@@ -1,0 +1,55 @@
+"""Whether a save may run the workspace's code. Only the user can say so."""
+
+import asyncio
+from pathlib import Path
+
+import msgspec
+
+from valgrind_lsp.model.finding import Severity
+from valgrind_lsp.session.editor import Editor
+from valgrind_lsp.session.settings import Settings
+from valgrind_lsp.workspace import answers
+
+YES, NO = "Yes, run on save", "No, never here"
+
+
+class Consent:
+    def __init__(self, editor: Editor) -> None:
+        self._editor = editor
+        self._questions: dict[Path, asyncio.Task[bool | None]] = {}
+        self._unsaved: dict[Path, bool] = {}  # Answers that the state folder would not take.
+
+    def known(self, folder: Path, settings: Settings) -> bool | None:
+        if settings.run_on_save != "ask":
+            return settings.run_on_save == "always"
+        return self._unsaved.get(folder, answers.recall(folder).run_on_save)
+
+    async def given(self, folder: Path, settings: Settings, *, automatic: bool) -> bool:
+        if (known := self.known(folder, settings)) is not None:
+            return known
+        question = self._questions.get(folder)
+        # A dismissed question comes back at the next save, but not at every pause in typing.
+        if question is None or (question.done() and not automatic):
+            question = self._questions[folder] = asyncio.create_task(self._ask(folder))
+        return not question.done() and bool(await asyncio.shield(question))
+
+    def forget(self, folder: Path) -> None:
+        answers.forget(folder)
+        self._questions.pop(folder, None)
+        self._unsaved.pop(folder, None)
+
+    async def _ask(self, folder: Path) -> bool | None:
+        choice = await self._editor.ask(
+            f"Check {folder.name} with Valgrind each time you save? This builds its code and "
+            "really runs the program, with your permissions, so agree only if you trust it.",
+            [YES, NO],
+        )
+        if choice not in (YES, NO):
+            return None
+        try:
+            remembered = msgspec.structs.replace(answers.recall(folder), run_on_save=choice == YES)
+            answers.remember(folder, remembered)
+        except OSError as error:
+            self._unsaved[folder] = choice == YES
+            self._editor.log(f"The answer holds until you quit: {error}.", Severity.WARNING)
+        return choice == YES

@@ -1,0 +1,25 @@
+"""The text of files, as the user sees it and as it is on disk. Keys are real paths."""
+
+from pathlib import Path
+
+
+class Documents:
+    def __init__(self) -> None:
+        self._buffers: dict[Path, str] = {}
+        self._on_disk: dict[Path, str] = {}
+
+    def edited(self, path: Path, text: str) -> None:
+        self._buffers[path] = text
+
+    def closed(self, path: Path) -> None:
+        self._buffers.pop(path, None)
+
+    def seen_on_disk(self, path: Path, text: str | None) -> None:
+        self._on_disk[path] = text or ""  # A file that is gone has no line left.
+
+    def current(self, path: Path) -> str | None:
+        return self._buffers.get(path, self.on_disk(path))
+
+    def on_disk(self, path: Path) -> str | None:
+        """None if nothing is known beyond what a run recorded."""
+        return self._on_disk.get(path)

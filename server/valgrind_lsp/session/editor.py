@@ -1,0 +1,37 @@
+"""What a session needs from the editor, whatever protocol carries it."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+from typing import Protocol
+
+from valgrind_lsp.model.finding import Severity
+
+
+class Progress(Protocol):
+    outcome: str  # Shown when the work ends.
+
+    def report(self, message: str) -> None: ...
+
+
+class Editor(Protocol):
+    async def ask(self, question: str, choices: Sequence[str]) -> str | None:
+        """None if the question is dismissed."""
+
+    def tell(self, message: str, severity: Severity) -> None:
+        """Interrupt the user."""
+
+    def log(self, message: str, severity: Severity = Severity.INFORMATION) -> None: ...
+
+    def output(self, text: str) -> None:
+        """Part of what a build or a program printed."""
+
+    def show_progress(
+        self, title: str, cancel: Callable[[], None]
+    ) -> AbstractAsyncContextManager[Progress]: ...
+
+    def redraw(self, *, costs: bool = False, checked: Sequence[Path] = ()) -> None:
+        """The marks or the status may have changed; with `costs`, hints and lenses too.
+
+        A file in `checked` has a new verdict, even if that is no different from its last.
+        """

@@ -1,0 +1,93 @@
+"""One job at a time. The newest save wins over earlier saves, and never over the user's runs."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from valgrind_lsp.run.process import Runner
+
+
+@dataclass(eq=False)
+class Job:
+    title: str
+    work: Callable[["Job", Runner], Awaitable[str]]  # Gives its outcome, in a line.
+    saves: dict[Path, None] = field(default_factory=dict)  # Empty for a job that the user started.
+    automatic: bool = False  # Only automatic saves asked for it, so it must not interrupt.
+    started_program: bool = False
+    runner: Runner | None = None
+    cancelled: bool = False
+
+    def cancel(self) -> None:
+        self.cancelled = True
+        if self.runner:
+            self.runner.cancel()
+
+
+class Queue:
+    def __init__(self, perform: Callable[[Job], Awaitable[None]], quiet_seconds: float) -> None:
+        self._perform, self._quiet_seconds = perform, quiet_seconds
+        self._waiting: deque[Job] = deque()
+        self._resting: tuple[Job, asyncio.TimerHandle] | None = None  # Until typing pauses.
+        self._worker: asyncio.Task[None] | None = None
+        self.running: Job | None = None
+
+    def add(self, job: Job) -> None:
+        self._waiting.append(job)
+        if self._worker is None or self._worker.done():
+            self._worker = asyncio.create_task(self._work())
+
+    def add_save(self, job: Job) -> None:
+        """Earlier saves that are not yet checked become part of this job."""
+        earlier = [each for each in self._waiting if each.saves]
+        self._waiting = deque(each for each in self._waiting if not each.saves)
+        earlier += self._wake()
+        running = self.running
+        if running and running.saves and not running.cancelled:
+            # One whose program has started may be hung, and must not hold up every later save.
+            earlier += [] if running.started_program else [running]
+            running.cancelled = True
+            if running.runner:
+                running.runner.supersede()
+        for each in earlier:
+            job.saves |= each.saves
+        if job.automatic:
+            job.automatic = all(each.automatic for each in earlier)
+            timer = asyncio.get_running_loop().call_later(self._quiet_seconds, self._end_rest)
+            self._resting = job, timer
+        else:
+            self.add(job)
+
+    def awaits_run(self, path: Path) -> bool:
+        jobs = [*self._waiting, self.running, self._resting[0] if self._resting else None]
+        return any(job and not job.cancelled and path in job.saves for job in jobs)
+
+    def cancel_all(self) -> None:
+        self._waiting.clear()
+        self._wake()
+        if self.running:
+            self.running.cancel()
+
+    async def until_idle(self) -> None:
+        if self._worker:
+            await asyncio.shield(self._worker)
+
+    def _wake(self) -> list[Job]:
+        resting, self._resting = self._resting, None
+        if resting is None:
+            return []
+        resting[1].cancel()
+        return [resting[0]]
+
+    def _end_rest(self) -> None:
+        for job in self._wake():
+            self.add(job)
+
+    async def _work(self) -> None:
+        while self._waiting:
+            self.running = self._waiting.popleft()
+            try:
+                await self._perform(self.running)
+            finally:
+                self.running = None

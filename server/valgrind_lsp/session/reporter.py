@@ -1,0 +1,68 @@
+"""Tell the user how work went, interrupting only when it helps."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from valgrind_lsp.model.finding import Severity
+from valgrind_lsp.model.problem import BuildFailed, Problem
+from valgrind_lsp.model.result import Result, Status
+from valgrind_lsp.present.summary import summary
+from valgrind_lsp.session.editor import Editor
+from valgrind_lsp.session.queue import Job
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """How the last job ended."""
+
+    lines: tuple[str, ...] = ()
+    has_verdict: bool = True
+
+
+class Reporter:
+    def __init__(self, editor: Editor) -> None:
+        self._editor = editor
+        self._told: set[tuple[str | None, str]] = set()
+        self.outcome = Outcome()
+        self.problems: dict[Path, Problem] = {}  # Faults of configuration files, by file.
+
+    def start(self) -> None:
+        self.outcome = Outcome()
+
+    def problem(self, problem: Problem, *, on_save: bool = False, automatic: bool = False) -> str:
+        self._record([str(problem)], has_verdict=False)
+        if problem.location:
+            self.problems[problem.location.path] = problem
+        is_routine = automatic or isinstance(problem, BuildFailed)
+        if not is_routine and (not on_save or self.is_news(None, str(problem))):
+            self._editor.tell(str(problem), Severity.ERROR)
+        return str(problem)
+
+    def result(self, result: Result, job: Job) -> str:
+        is_cancelled = result.status is Status.CANCELLED
+        self._record([summary(result), *result.remarks], has_verdict=not result.problem)
+        if not warning_about(result):
+            self._told = {told for told in self._told if told[0] != result.target}
+        if not job.saves and not is_cancelled:
+            if warning := warning_about(result):
+                self._editor.tell(warning, Severity.WARNING)
+            elif not result.findings:
+                self._editor.tell(" ".join([f"{summary(result)}.", *result.notes]), Severity.HINT)
+        return summary(result)
+
+    def is_news(self, target: str | None, message: str) -> bool:
+        """A save repeats a warning only after a run that was free of it."""
+        is_new = (target, message) not in self._told
+        self._told.add((target, message))
+        return is_new
+
+    def _record(self, lines: list[str], *, has_verdict: bool) -> None:
+        for line in lines:
+            self._editor.log(line, Severity.INFORMATION if has_verdict else Severity.WARNING)
+        before = self.outcome
+        self.outcome = Outcome((*before.lines, *lines), before.has_verdict and has_verdict)
+
+
+def warning_about(result: Result) -> str | None:
+    """What the marks alone would not make the user see."""
+    return result.problem or result.doubt

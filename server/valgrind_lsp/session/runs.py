@@ -1,0 +1,139 @@
+"""The work of a job: build targets, run tools on them, and keep the results."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from valgrind_lsp.model.events import Interim
+from valgrind_lsp.model.problem import Cancelled, Problem
+from valgrind_lsp.model.result import Result, Status
+from valgrind_lsp.pipeline.request import Request
+from valgrind_lsp.pipeline.running import build_for, program_of, run_tool
+from valgrind_lsp.run.process import Runner
+from valgrind_lsp.session.editor import Editor
+from valgrind_lsp.session.queue import Job
+from valgrind_lsp.session.reporter import Reporter
+from valgrind_lsp.session.results import Entry, Key, Results
+from valgrind_lsp.targets.choosing import Candidates, no_program_contains
+from valgrind_lsp.targets.target import Built, Target, Unrelated
+from valgrind_lsp.tools import MEMORY, TOOLS
+from valgrind_lsp.tools.tool import Tool
+from valgrind_lsp.workspace.config import CONFIG_NAME
+
+SAVE_TIMEOUT_SECONDS = 30
+
+Offer = Callable[[Target, Tool, Result], None]
+
+
+class Runs:
+    def __init__(self, editor: Editor, results: Results, reporter: Reporter, offer: Offer) -> None:
+        self._editor, self._results, self._reporter, self._offer = editor, results, reporter, offer
+        self._timed_out: dict[Key, Target] = {}
+        self._streaming: tuple[Key, Path] | None = None
+
+    def forget(self) -> None:
+        self._timed_out.clear()
+
+    def stream(self, event: Interim) -> None:
+        if self._streaming:
+            key, anchor = self._streaming
+            self._results.stream(key, Entry(event.result, anchor))
+            self._editor.redraw()
+
+    async def for_command(
+        self, candidates: Candidates, tool: Tool, request: Request, job: Job, runner: Runner
+    ) -> str:
+        outcomes = []
+        for target in candidates.targets:
+            with suppress(Unrelated):
+                built = await build_for(target, tool, request, runner, candidates.needing)
+                outcomes.append(await self._run(target, built, tool, request, job, runner))
+        if not outcomes and candidates.needing:
+            raise Problem(no_program_contains(candidates.targets[0].workspace, candidates.needing))
+        return "; ".join(outcomes)
+
+    async def for_saves(
+        self, saves: Sequence[Candidates], request: Request, job: Job, runner: Runner
+    ) -> str:
+        outcomes: list[str] = []
+        done: set[tuple[Path, str]] = set()
+        for save in saves:
+            for target in save.targets:
+                if (identity := (target.workspace.root, target.name)) in done:
+                    continue
+                try:
+                    outcomes += await self._for_save(target, save.needing, request, job, runner)
+                except Unrelated:
+                    continue
+                except Problem as problem:
+                    told = self._reporter.problem(problem, on_save=True, automatic=job.automatic)
+                    outcomes.append(told)
+                done.add(identity)
+        return "; ".join(outcomes) or "No program contains the saved file."
+
+    async def _for_save(
+        self, target: Target, saved: Path | None, request: Request, job: Job, runner: Runner
+    ) -> list[str]:
+        request = replace(request, timeout=target.settings.timeout or SAVE_TIMEOUT_SECONDS)
+        built = await build_for(target, MEMORY, request, runner, saved)
+        outcomes = []
+        for tool in await self._tools_on_save(target, built):
+            key = _key(target, tool)
+            # A change to the configuration, such as a longer limit, earns another try.
+            if self._timed_out.get(key) == target:
+                message = f"{tool.name} on {target.name} timed out before, so saves skip it"
+                outcomes.append(self._reporter.problem(Problem(message), automatic=True))
+                continue
+            if tool.profiles and target.is_loose:
+                built = await build_for(target, tool, request, runner)
+            asked = (entry := self._results.get(key)) and entry.request
+            same = replace(request, args=asked.args) if asked and tool.profiles else request
+            outcomes.append(await self._run(target, built, tool, same, job, runner))
+        return outcomes
+
+    async def _tools_on_save(self, target: Target, built: Built) -> list[Tool]:
+        configured = target.workspace.config.on_save
+        program = await program_of(built)
+
+        def is_wanted(tool: Tool) -> bool:
+            if tool.profiles and self._results.get(_key(target, tool)):
+                return True
+            return tool.runs_on_save(program) if configured is None else tool.name in configured
+
+        tools = await asyncio.to_thread(list, filter(is_wanted, TOOLS.values()))
+        # A program that lost its threads keeps no races from an earlier save.
+        unwanted = {_key(target, tool) for tool in TOOLS.values() if tool not in tools}
+        self._results.drop(
+            lambda key, entry: key in unwanted and bool(entry.request and entry.request.on_save)
+        )
+        return tools
+
+    async def _run(
+        self, target: Target, built: Built, tool: Tool, request: Request, job: Job, runner: Runner
+    ) -> str:
+        key = _key(target, tool)
+        anchor = next(iter(job.saves or built.texts), target.workspace.root / CONFIG_NAME)
+        job.started_program = True
+        self._streaming = key, anchor
+        result = await run_tool(target, built, tool, request, runner)
+        if result.status is Status.CANCELLED and (job.saves or not result.has_content):
+            raise Cancelled
+        if result.status is not Status.FAILED:
+            self._results.finish(key, Entry(result, anchor, request))
+            for file in target.workspace.suppression_files():
+                self._reporter.problems.pop(file, None)
+        self._timed_out.pop(key, None)
+        if job.saves and result.status is Status.TIMED_OUT:
+            self._timed_out[key] = target
+        outcome = self._reporter.result(result, job)
+        checked = [] if result.problem else [anchor]
+        self._editor.redraw(costs=tool.profiles, checked=checked)
+        if job.saves and not job.automatic:
+            self._offer(target, tool, result)
+        return outcome
+
+
+def _key(target: Target, tool: Tool) -> Key:
+    return Key(target.workspace.root, target.name, tool.name)

@@ -1,0 +1,32 @@
+"""The session in a word or two, for a status bar."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from valgrind_lsp.model.finding import Severity
+from valgrind_lsp.model.words import counted
+from valgrind_lsp.session.marks import Mark
+from valgrind_lsp.session.reporter import Outcome
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    state: Literal["idle", "running", "clean", "findings", "stale", "failed"]
+    text: str
+    detail: tuple[str, ...] = ()
+
+
+def status_of(
+    step: str | None, outcome: Outcome, marks: Sequence[Mark], stale: Sequence[bool]
+) -> Status:
+    """`stale` has an item for each result."""
+    if step:
+        return Status("running", "running", (step,))
+    if not outcome.has_verdict:
+        return Status("failed", "failed", outcome.lines)
+    if any(mark.stale for mark in marks) or any(stale[:1]):
+        return Status("stale", "stale", ("The source has changed since this run.", *outcome.lines))
+    if findings := sum(mark.severity is not Severity.HINT for mark in marks):
+        return Status("findings", counted(findings, "finding"), outcome.lines)
+    return Status("clean", "clean", outcome.lines) if stale else Status("idle", "idle")

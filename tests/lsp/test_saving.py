@@ -1,0 +1,234 @@
+import re
+
+import pytest
+from lsprotocol import types
+
+from support.editor import ALWAYS, Squiggle
+from support.project import CLEAN, HANG, LEAK, is_alive
+
+LEAKED = [Squiggle(3, "Leak_DefinitelyLost", "malloc(40)")]
+
+
+async def hung_process(editor):
+    return int((await editor.until(lambda: re.findall(r"hanging as (\d+)", editor.log)))[-1])
+
+
+async def test_saving_a_sibling_or_a_header_reruns_just_the_programs_that_use_it(editor, project):
+    project.write("list.h", "void *make(void);\n")
+    project.write("main.c", '#include "list.h"\nint main(void) { make(); make(); }\n')
+    project.write("other.c", CLEAN)
+    await editor.start()
+    leaky = "#include <stdlib.h>\nvoid *make(void) { return malloc(8); }\n"
+    assert await editor.check("list.c", leaky) == "memcheck on main.c: 1 error"
+    assert await editor.check("list.h") == "memcheck on main.c: 1 error"
+    assert editor.squiggles("list.c") == [Squiggle(2, "Leak_DefinitelyLost", "malloc(8)")]
+
+
+async def test_results_reach_a_file_that_is_not_open_through_a_linked_folder(editor, project):
+    project.write("list.c", "#include <stdlib.h>\nvoid *make(void) { return malloc(8); }\n")
+    editor.folder = project.root.with_name("a link é")
+    editor.folder.symlink_to(project.root)
+    await editor.start()
+    await editor.check("main.c", "void *make(void);\nint main(void) { make(); make(); }\n")
+    (diagnostic,) = editor.diagnostics("list.c")
+    assert diagnostic.related_information[0].location.uri == editor.uri("main.c")
+
+
+async def test_a_save_runs_in_a_copy_and_a_command_in_the_real_folder(editor, project):
+    project.write("data.txt", "precious")
+    program = """
+        #include <stdio.h>
+        int main(void) {
+            FILE *file = fopen("data.txt", "r");
+            int first = fgetc(file);
+            fclose(freopen("data.txt", "w", file));
+            return first != 'p';
+        }
+    """
+    await editor.start()
+    assert "no findings" in await editor.check("main.c", program)
+    assert project.read("data.txt") == "precious"
+    await editor.run("main.c")
+    assert project.read("data.txt") == ""
+
+
+async def test_a_save_may_write_only_so_much(editor):
+    program = """
+        #include <stdio.h>
+        static char block[1 << 20];
+        int main(void) { for (FILE *f = fopen("log", "w");;) fwrite(block, sizeof block, 1, f); }
+    """
+    await editor.start()
+    assert "incomplete" in await editor.check("main.c", program)
+    assert "for writing more than 128 MB" in editor.pop_ups[0]
+    assert editor.squiggles("main.c") == []
+
+
+@pytest.mark.parametrize(
+    ("header", "statement"),
+    [("stdatomic.h", "atomic_int n = 0; n++;"), ("stdlib.h", "__sync_synchronize();")],
+)
+async def test_helgrind_is_spared_a_program_that_it_would_misjudge(editor, header, statement):
+    program = f"""
+        #include <{header}>
+        #include <pthread.h>
+        static void *work(void *unused) {{ {statement} return unused; }}
+        int main(void) {{ pthread_t t; pthread_create(&t, 0, work, 0); pthread_join(t, 0); }}
+    """
+    await editor.start()
+    assert await editor.check("main.c", program) == "memcheck on main.c: no findings"
+
+
+async def test_the_configuration_chooses_the_tools_and_the_target(editor, project):
+    project.write(
+        "valgrind-lsp.toml",
+        """
+        on_save = ["drd", "memcheck"]
+        [targets.app]
+        sources = ["src/**"]
+        build = "cc -g src/main.c -o app"
+        program = "app"
+        """,
+    )
+    await editor.start()
+    outcome = await editor.check("src/main.c", LEAK)
+    assert outcome == "memcheck on app: 1 error; drd on app: no findings"
+    assert editor.log.count("cc -g src/main.c") == 1
+
+
+async def test_a_failed_build_keeps_the_marks_as_stale_and_raises_no_pop_up(editor):
+    await editor.start()
+    await editor.check("main.c", LEAK)
+    assert "error: expected" in await editor.check("main.c", LEAK.replace("return 0;", "return 0"))
+    (diagnostic,) = editor.diagnostics("main.c")
+    assert diagnostic.message.startswith("Stale: Leaks")
+    assert editor.pop_ups == []
+
+
+async def test_an_unchanged_finding_does_not_flicker(editor):
+    await editor.start()
+    await editor.check("main.c", LEAK)
+    editor.client.history.clear()
+    await editor.check("main.c", LEAK + "// more\n")
+    messages = {tuple(d.message for d in each.diagnostics) for each in editor.client.history}
+    assert messages == {("Leaks 40 bytes in 1 block",)}
+
+
+async def test_a_burst_of_automatic_saves_makes_one_run(editor):
+    await editor.start()
+    for size in range(1, 6):
+        editor.save("main.c", LEAK.replace("40", str(size)), automatic=True)
+    await editor.outcome(0)
+    await editor.run("main.c")
+    assert len(editor.outcomes) == 2
+    assert "Leaks 5 bytes" in editor.client.history[0].diagnostics[0].message
+
+
+async def test_findings_stream_in_and_a_newer_save_cancels_the_run(editor):
+    await editor.start()
+    editor.save("main.c", HANG)
+    pid = await hung_process(editor)
+    await editor.until(lambda: editor.diagnostics("main.c"))
+    assert editor.squiggles("main.c") == [Squiggle(6, "InvalidWrite", "bytes[4]")]
+    editor.save("main.c", LEAK)
+    await editor.outcome(1)
+    assert editor.outcomes[0] == "Cancelled"
+    assert editor.squiggles("main.c") == LEAKED
+    assert not is_alive(pid)
+
+
+async def test_a_save_waits_for_the_users_run_which_progress_can_cancel(editor):
+    await editor.start()
+    editor.open("hang.c", HANG)
+    await editor.command("run", uri=editor.uri("hang.c"))
+    pid = await hung_process(editor)
+    editor.save("main.c", LEAK)
+    await editor.until(lambda: editor.diagnostics("hang.c"))
+    assert is_alive(pid)
+    ((token, reports),) = editor.client.progress_reports.items()
+    assert reports[0].cancellable
+    editor.client.window_work_done_progress_cancel(types.WorkDoneProgressCancelParams(token))
+    await editor.outcome(1)
+    assert not is_alive(pid)
+    assert editor.squiggles("main.c") == LEAKED
+
+
+async def test_a_newer_save_lets_the_users_build_finish(editor, project):
+    build = "#!/bin/sh\necho building\nuntil [ -e go ]; do sleep 0.1; done\necho x >>finished\n"
+    project.write("build", build + "cc -g main.c -o app\n", executable=True)
+    project.write("valgrind-lsp.toml", 'targets.app = { build = "./build", program = "app" }')
+    await editor.start()
+    editor.save("main.c", LEAK)
+    await editor.until(lambda: "building" in editor.log)
+    editor.save("main.c", LEAK)
+    await editor.settle()
+    await editor.settle()
+    project.write("go", "")
+    await editor.outcome(1)
+    assert project.read("finished") == "x\nx\n"
+
+
+async def test_a_tool_that_timed_out_is_not_retried_and_no_limit_is_offered(editor, project):
+    project.write("valgrind-lsp.toml", "defaults.timeout = 5")
+    await editor.start()
+    assert "timed out" in await editor.check("main.c", HANG)
+    assert [mark.code for mark in editor.squiggles("main.c")] == ["InvalidWrite"]
+    (question,) = await editor.until(lambda: editor.client.questions)
+    assert "leaks were not fully checked" in question.message
+    assert "Run without a time limit" in [action.title for action in question.actions]
+    assert "timed out before" in await editor.check("main.c", HANG)
+    assert editor.log.count("hanging as") == 1
+
+
+async def test_a_program_never_reads_the_protocol_and_its_output_is_bounded(editor):
+    program = """
+        #include <stdio.h>
+        int main(void) {
+            while (getchar() != EOF) {}
+            for (int i = 0; i < 200000; i++) puts("Content-Length: 5\\r\\n\\r");
+        }
+    """
+    await editor.start()
+    assert "given no input" in await editor.check("main.c", program)
+    await editor.until(lambda: editor.pop_ups)
+    assert "`stdin`" in editor.pop_ups[0]
+    assert len(editor.log) < 300_000
+
+
+async def test_a_bad_configuration_is_marked_on_its_line_until_it_is_mended(editor, project):
+    project.write("valgrind-lsp.toml", "\n[defaults]\nargs = 3\n")
+    await editor.start()
+    editor.save("main.c", LEAK)
+    (diagnostic,) = await editor.until(lambda: editor.diagnostics("valgrind-lsp.toml"))
+    assert diagnostic.range.start.line == 2
+    project.write("valgrind-lsp.toml", "")
+    await editor.check("main.c")
+    assert editor.diagnostics("valgrind-lsp.toml") == []
+
+
+async def test_a_missing_valgrind_is_said_once(editor):
+    await editor.start(ALWAYS | {"valgrindPath": "/absent/valgrind"})
+    await editor.check("main.c", LEAK)
+    await editor.check("main.c", LEAK)
+    (message,) = editor.pop_ups
+    assert "Valgrind was not found at /absent/valgrind" in message
+
+
+@pytest.mark.parametrize("ending", ["cancel", "shutdown", "end of input", "SIGTERM", "SIGKILL"])
+async def test_no_process_outlives_its_run(editor, ending):
+    await editor.start()
+    editor.save("main.c", HANG)
+    pid = await hung_process(editor)
+    server = editor.client._server
+    if ending == "cancel":
+        await editor.command("cancel")
+    elif ending == "shutdown":
+        await editor.client.shutdown_session()
+        assert not is_alive(pid)
+    elif ending == "end of input":
+        server.stdin.close()
+    else:
+        server.terminate() if ending == "SIGTERM" else server.kill()
+    await editor.until(lambda: not is_alive(pid))
+    if ending != "cancel":
+        await editor.until(lambda: editor.client.stopped)

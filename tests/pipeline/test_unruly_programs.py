@@ -1,0 +1,100 @@
+import re
+import signal
+import subprocess
+import time
+
+import pytest
+
+from support.project import COMMAND, HANG, LEAK, PATIENCE_SECONDS, is_alive
+
+pytestmark = pytest.mark.valgrind
+
+
+def start_hanging(project):
+    project.write("main.c", HANG)
+    process = subprocess.Popen(
+        [*COMMAND, "run", "--format", "json", "main.c"],
+        cwd=project.root,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+    pid = next(int(line.split()[-1]) for line in process.stderr if "hanging as" in line)
+    return process, pid
+
+
+def test_a_hang_stops_at_the_limit_and_keeps_its_findings(project):
+    project.write("main.c", HANG)
+    ran = project.run("--timeout", "6", "main.c")
+    assert ran.json["status"] == "timed-out"
+    assert ran.marks == [("main.c", 6, "InvalidWrite")]
+    assert "leaks were not fully checked" in ran.notes
+
+
+def test_a_program_that_ignores_sigterm_and_prints_without_end_is_killed(project):
+    project.write(
+        "main.c",
+        """
+        #include <signal.h>
+        #include <stdio.h>
+        #include <unistd.h>
+        int main(void) {
+            signal(SIGTERM, SIG_IGN);
+            for (;;) { printf("I am %d\\n", getpid()); fflush(stdout); usleep(100); }
+        }
+        """,
+    )
+    ran = project.run("--timeout", "5", "main.c")
+    assert (ran.code, ran.json["status"], ran.findings) == (2, "timed-out", [])
+    assert not is_alive(re.search(r"I am (\d+)", ran.err)[1])
+
+
+def test_a_daemon_does_not_outlive_the_run(project):
+    project.write(
+        "main.c",
+        """
+        #include <stdio.h>
+        #include <unistd.h>
+        int main(void) {
+            if (daemon(1, 1)) return 1;
+            printf("I am %d\\n", getpid());
+            fflush(stdout);
+            for (;;) pause();
+        }
+        """,
+    )
+    ran = project.run("main.c")
+    assert ran.code == 0
+    assert not is_alive(re.search(r"I am (\d+)", ran.err)[1])
+
+
+def test_an_interrupt_gives_the_findings_so_far(project):
+    process, pid = start_hanging(project)
+    process.send_signal(signal.SIGINT)
+    out, _ = process.communicate(timeout=PATIENCE_SECONDS)
+    assert '"status": "cancelled"' in out
+    assert "InvalidWrite" in out
+    assert "FatalSignal" not in out
+    assert not is_alive(pid)
+
+
+def test_the_run_dies_with_us_even_under_sigkill(project):
+    process, pid = start_hanging(project)
+    process.kill()
+    process.communicate()
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while is_alive(pid) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert not is_alive(pid)
+
+
+@pytest.mark.parametrize("script", ["exec ./app", "./app\nls >/dev/null"])
+@pytest.mark.parametrize("shell", ["/bin/sh", "/usr/bin/env bash"])
+def test_a_wrapper_script_is_followed_and_adds_nothing(project, shell, script):
+    project.write("main.c", LEAK)
+    project.tool("cc", "-g", "main.c", "-o", "app")
+    project.write("start", f"#!{shell}\n{script}\n", executable=True)
+    ran = project.run("./start")
+    assert ran.marks == [("main.c", 3, "Leak_DefinitelyLost")]
+    assert ran.json["status"] == "completed"

@@ -1,0 +1,28 @@
+import resource
+import sys
+
+from valgrind_lsp.run import supervisor
+from valgrind_lsp.run.process import KEPT_OUTPUT_BYTES, Command, Runner
+from valgrind_lsp.run.symptoms import obstacle_in_log
+
+
+async def python(code, folder):
+    return await Runner(lambda _: None).run(Command([sys.executable, "-c", code], folder))
+
+
+async def test_the_limit_on_open_files_is_clamped(tmp_path):
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    outcome = await python("from resource import *; print(getrlimit(RLIMIT_NOFILE)[1])", tmp_path)
+    assert int(outcome.output) == min(hard, supervisor.MAX_OPEN_FILES)
+
+
+def test_a_launchers_huge_limit_on_open_files_is_recognised():
+    said = "--7:0:libcfile Valgrind: FATAL: Private file creation failed."
+    assert "ulimit -n" in obstacle_in_log("", said).message
+
+
+async def test_only_the_ends_of_endless_output_are_kept(tmp_path):
+    outcome = await python("print('first' + 'x' * 10**7 + 'last', end='')", tmp_path)
+    assert len(outcome.output) == 2 * KEPT_OUTPUT_BYTES
+    assert outcome.output.startswith("first")
+    assert outcome.output.endswith("last")

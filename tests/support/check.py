@@ -1,0 +1,41 @@
+"""Compare a program's findings with the `//!` marks in its source.
+
+    p[4] = 1;  //! error: InvalidWrite `p[4]` "just past the end"
+    free(p);   //! related: freed here
+
+The backticks give the underlined text, and the quotes a part of the message; both are optional.
+Several marks on a line are separated by `//!`. A missing finding fails, and so does an extra one.
+"""
+
+import re
+
+_MARK = re.compile(r'\s*(\w+): ([^`"]+?)\s*(?:`(.*)`(?=\s*(?:"|$)))?\s*(?:"(.*)")?\s*')
+
+
+class Check:
+    def __init__(self, project):
+        self._project = project
+
+    def __call__(self, source, tool="memcheck", name="main.c", flags=(), env=None):
+        lines = self._project.write(name, source).read_text().split("\n")
+        ran = self._project.run("--tool", tool, *flags, name, env=env)
+        marks = [
+            (number, *_MARK.fullmatch(mark).groups())
+            for number, line in enumerate(lines, 1)
+            for mark in line.split("//!")[1:]
+        ]
+        findings = {(f["line"], f["severity"], f["kind"]): f for f in ran.findings}
+        expected = [mark[:3] for mark in marks if mark[1] != "related"]
+        assert sorted(findings, key=str) == sorted(expected, key=str), ran.out + ran.err
+        related = [(r["line"], r["message"]) for f in ran.findings for r in f["related"]]
+        for number, severity, what, underlined, words in marks:
+            if severity == "related":
+                assert any(n == number and what in message for n, message in related), related
+                continue
+            finding = findings[number, severity, what]
+            marked = lines[number - 1][finding["column"] - 1 : finding["end_column"] - 1]
+            assert marked == (underlined or marked)
+            assert (words or "") in finding["message"]
+        fails = any(severity in ("error", "warning") for _, severity, _ in expected)
+        assert ran.code == int(fails), ran.err
+        return ran

@@ -1,0 +1,153 @@
+"""A folder of source files, and the command line run in it."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import jsonschema
+
+REPOSITORY = Path(__file__).parents[2]
+COMMAND = [sys.executable, "-P", "-m", "valgrind_lsp"]
+PATIENCE_SECONDS = int(os.environ.get("TEST_PATIENCE_SECONDS", "180"))
+
+LEAK = """
+    #include <stdlib.h>
+    int main(void) {
+        char *volatile lost = malloc(40);
+        lost = NULL;
+        return 0;
+    }
+"""
+CLEAN = "int main(void) { return 0; }\n"
+HANG = """
+    #include <stdio.h>
+    #include <stdlib.h>
+    #include <unistd.h>
+    int main(void) {
+        char *bytes = malloc(4);
+        bytes[4] = 1;
+        printf("hanging as %d\\n", getpid());
+        fflush(stdout);
+        for (;;) pause();
+    }
+"""
+
+
+def source(text):
+    return textwrap.dedent(text).removeprefix("\n")
+
+
+def example(name):
+    return (REPOSITORY / "examples" / name).read_text()
+
+
+def line_of(text, fragment):
+    """Counted from 1."""
+    (number,) = [n for n, line in enumerate(text.split("\n"), 1) if fragment in line]
+    return number
+
+
+def is_alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+@cache
+def valgrind_version():
+    version = subprocess.check_output(["valgrind", "--version"], text=True)
+    return tuple(map(int, version.partition("-")[2].split(".")[:2]))
+
+
+@cache
+def _validator():
+    schema = json.loads((REPOSITORY / "docs/result.schema.json").read_text())
+    return jsonschema.Draft202012Validator(schema)
+
+
+@dataclass
+class Ran:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        document = json.loads(self.out)
+        _validator().validate(document)
+        return document
+
+    @property
+    def findings(self):
+        return self.json["findings"]
+
+    @property
+    def marks(self):
+        return sorted((Path(f["path"] or "").name, f["line"], f["kind"]) for f in self.findings)
+
+    @property
+    def notes(self):
+        return "\n".join(self.json["notes"])
+
+
+class Project:
+    def __init__(self, root):
+        self.root = root
+        root.mkdir(parents=True, exist_ok=True)
+
+    def write(self, name, text, executable=False):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text if isinstance(text, bytes) else source(text).encode())
+        if executable:
+            path.chmod(0o755)
+        return path
+
+    def read(self, name):
+        return (self.root / name).read_bytes().decode()
+
+    def line(self, name, fragment):
+        return line_of(self.read(name), fragment)
+
+    def files(self):
+        return sorted(str(p.relative_to(self.root)) for p in self.root.rglob("*") if p.is_file())
+
+    def tool(self, *words, check=True, env=None):
+        """Run a compiler, Valgrind or a build system here."""
+        done = subprocess.run(
+            words,
+            cwd=self.root,
+            env={**os.environ, **(env or {})},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+        )
+        assert not check or done.returncode == 0, done.stdout + done.stderr
+        return done
+
+    def cli(self, *words, stdin=None, env=None, cwd="."):
+        done = subprocess.run(
+            [*COMMAND, *map(str, words)],
+            cwd=self.root / cwd,
+            env={**os.environ, **(env or {})},
+            **({"stdin": subprocess.DEVNULL} if stdin is None else {"input": stdin}),
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=PATIENCE_SECONDS,
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        return Ran(done.returncode, done.stdout, done.stderr)
+
+    def run(self, *words, **how):
+        return self.cli("run", "--format", "json", *words, **how)
+
+    def show(self, *words, **how):
+        return self.cli("show", "--format", "json", *words, **how)

@@ -1,0 +1,165 @@
+import pytest
+
+pytestmark = pytest.mark.valgrind
+
+RACE = """
+    #include <pthread.h>
+    static pthread_mutex_t guard = PTHREAD_MUTEX_INITIALIZER;
+    static int counter;
+    static void *careful(void *unused) {
+        pthread_mutex_lock(&guard);
+        counter += 1; //! warning: Race `counter` "writes it here holding `guard`"
+        pthread_mutex_unlock(&guard);
+        return unused;
+    }
+    int main(void) {
+        pthread_t thread;
+        pthread_create(&thread, NULL, careful, NULL);
+        counter = 5;  //! warning: Race `counter` "on `counter`: thread 1 writes it here holding no lock"
+        pthread_join(thread, NULL);
+    }
+"""
+
+
+def test_a_race_marks_both_accesses_each_pointing_at_the_other(check):
+    first, second = check(RACE, tool="helgrind").findings
+    assert first["related"][0]["line"] == second["line"]
+    assert second["related"][0]["line"] == first["line"]
+
+
+def test_drd_marks_the_one_access_that_it_knows(project):
+    project.write("main.c", RACE)
+    ((_, line, kind),) = project.run("--tool", "drd", "main.c").marks
+    assert kind == "ConflictingAccess"
+    assert line in (project.line("main.c", "+= 1"), project.line("main.c", "= 5"))
+
+
+def test_a_race_on_a_cpp_static_names_it_as_the_source_does(check):
+    check(
+        tool="helgrind",
+        name="main.cpp",
+        source="""
+        #include <thread>
+        namespace stats { static long total2; }
+        static void add() {
+            stats::total2++; //! warning: Race "on `total2`"
+        }
+        int main() {
+            std::thread a(add), b(add);
+            a.join();
+            b.join();
+        }
+        """,
+    )
+
+
+def test_lock_order_and_misuse(check):
+    check(
+        tool="helgrind",
+        source="""
+        #include <pthread.h>
+        pthread_mutex_t a = PTHREAD_MUTEX_INITIALIZER, b = PTHREAD_MUTEX_INITIALIZER;
+        int main(void) {
+            pthread_mutex_lock(&a); //! related: is taken first
+            pthread_mutex_lock(&b);
+            pthread_mutex_unlock(&b);
+            pthread_mutex_unlock(&a);
+            pthread_mutex_lock(&b); //! related: still held
+            pthread_mutex_lock(&a); //! warning: LockOrder "Takes `a` while holding `b`"
+            pthread_mutex_unlock(&a);
+            pthread_mutex_unlock(&b);
+            pthread_mutex_unlock(&b); //! error: UnlockUnlocked "Unlocks `b`"
+        }
+        """,
+    )
+
+
+def test_drd_reports_misuse(check):
+    check(
+        tool="drd",
+        source="""
+        #include <pthread.h>
+        int main(void) {
+            pthread_mutex_t lock;
+            pthread_mutex_init(&lock, NULL);
+            pthread_mutex_unlock(&lock); //! error: MutexErr
+        }
+        """,
+    )
+
+
+@pytest.mark.parametrize("tool", ["helgrind", "drd"])
+def test_correctly_locked_c_is_clean(check, tool):
+    check(
+        tool=tool,
+        source="""
+        #include <pthread.h>
+        #include <semaphore.h>
+        #include <stdio.h>
+        #include <stdlib.h>
+        static pthread_mutex_t guard = PTHREAD_MUTEX_INITIALIZER;
+        static pthread_barrier_t gate;
+        static int counter;
+        static void *work(void *unused) {
+            for (int i = 0; i < 50; i++) {
+                printf("step %d %s %f\\n", i, "of many", 0.5);
+                fprintf(stderr, "%d", i);
+                puts("line");
+                free(malloc(16));
+                pthread_mutex_lock(&guard);
+                counter++;
+                pthread_mutex_unlock(&guard);
+            }
+            pthread_barrier_wait(&gate);
+            pthread_exit(unused);
+        }
+        int main(void) {
+            pthread_t threads[4];
+            pthread_barrier_init(&gate, NULL, 4);
+            for (int round = 0; round < 2; round++) {
+                for (int i = 0; i < 4; i++) pthread_create(&threads[i], NULL, work, NULL);
+                for (int i = 0; i < 4; i++) pthread_join(threads[i], NULL);
+            }
+            return counter != 400;
+        }
+        """,
+    )
+
+
+@pytest.mark.parametrize("tool", ["helgrind", "drd"])
+def test_correctly_locked_cpp_is_clean(check, tool):
+    check(
+        tool=tool,
+        name="main.cpp",
+        source="""
+        #include <condition_variable>
+        #include <iostream>
+        #include <memory>
+        #include <mutex>
+        #include <queue>
+        #include <thread>
+        #include <vector>
+        static int &tally() { static std::vector<int> once(1); return once[0]; }
+        int main() {
+            std::mutex guard;
+            std::condition_variable ready;
+            std::queue<int> work;
+            auto shared = std::make_shared<int>(1);
+            std::vector<std::thread> threads;
+            for (int i = 0; i < 3; i++)
+                threads.emplace_back([&, shared] {
+                    std::unique_lock<std::mutex> lock(guard);
+                    ready.wait(lock, [&] { return !work.empty(); });
+                    tally() += work.front() * *shared;
+                    std::cout << work.front() << std::endl;
+                    work.pop();
+                });
+            for (int i = 0; i < 3; i++) {
+                { std::lock_guard<std::mutex> lock(guard); work.push(i); }
+                ready.notify_one();
+            }
+            for (auto &thread : threads) thread.join();
+            return tally() != 3;
+        }
+        """,
+    )
