@@ -30,8 +30,9 @@ def test_a_terminal_gets_colour(project):
 
 
 def test_source_and_names_cannot_drive_the_terminal(project):
-    project.write("[red]\x1b[2J.c", LEAK.replace("(40);", "(40); // \x1b]0;title\x07 [bold]"))
-    out = project.cli("run", "[red]\x1b[2J.c").out
+    project.write("[red].c", LEAK.replace("(40);", "(40); // \x1b]0;title\x07 [bold]"))
+    project.write("\x1b[2J.c", LEAK)
+    out = project.cli("run", "[red].c").out + project.cli("run", "\x1b[2J.c").out
     assert "\x1b" not in out
     assert "[red]" in out
     assert "[bold]" in out

@@ -15,7 +15,7 @@ async def hung_process(editor):
 
 async def test_saving_a_sibling_or_a_header_reruns_just_the_programs_that_use_it(editor, project):
     project.write("list.h", "void *make(void);\n")
-    project.write("main.c", '#include "list.h"\nint main(void) { make(); make(); }\n')
+    project.write("main.c", '#include "list.h"\nint main(void) {\n    make();\n    make();\n}\n')
     project.write("other.c", CLEAN)
     await editor.start()
     leaky = "#include <stdlib.h>\nvoid *make(void) { return malloc(8); }\n"
@@ -29,7 +29,7 @@ async def test_results_reach_a_file_that_is_not_open_through_a_linked_folder(edi
     editor.folder = project.root.with_name("a link é")
     editor.folder.symlink_to(project.root)
     await editor.start()
-    await editor.check("main.c", "void *make(void);\nint main(void) { make(); make(); }\n")
+    await editor.check("main.c", "void *make(void);\nint main(void) {\n    make();\n    make();\n}\n")
     (diagnostic,) = editor.diagnostics("list.c")
     assert diagnostic.related_information[0].location.uri == editor.uri("main.c")
 
@@ -109,7 +109,7 @@ async def test_an_unchanged_finding_does_not_flicker(editor):
     await editor.start()
     await editor.check("main.c", LEAK)
     editor.client.history.clear()
-    await editor.check("main.c", LEAK + "// more\n")
+    await editor.check("main.c", LEAK + "    // more\n")
     messages = {tuple(d.message for d in each.diagnostics) for each in editor.client.history}
     assert messages == {("Leaks 40 bytes in 1 block",)}
 
@@ -196,7 +196,7 @@ async def test_a_program_never_reads_the_protocol_and_its_output_is_bounded(edit
 
 
 async def test_a_bad_configuration_is_marked_on_its_line_until_it_is_mended(editor, project):
-    project.write("valgrind-lsp.toml", "\n[defaults]\nargs = 3\n")
+    project.write("valgrind-lsp.toml", "[defaults]\n\nargs = 3\n")
     await editor.start()
     editor.save("main.c", LEAK)
     (diagnostic,) = await editor.until(lambda: editor.diagnostics("valgrind-lsp.toml"))

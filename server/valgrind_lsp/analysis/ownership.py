@@ -13,7 +13,7 @@ from valgrind_lsp.workspace.workspace import Workspace
 _SYSTEM_SOURCE = re.compile(
     r"/usr/(?!local/src/|src/app)|/rustc/|/build/(glibc|gcc)|.*/include/c\+\+/"
 )
-_SYSTEM_OBJECT = re.compile(r"/(usr/)?lib(32|64|exec)?/")
+_SYSTEM_OBJECT = re.compile(r"/(usr/)?(lib(32|64|exec)?|s?bin)/")
 
 
 class Ownership:
@@ -69,6 +69,11 @@ def is_library_frame(frame: Frame) -> bool:
     if frame.path is None:
         return frame.object is None
     return bool(_SYSTEM_SOURCE.match(str(frame.path))) or _is_glibc(frame.path)
+
+
+def is_system_binary(name: str) -> bool:
+    """Whether it is one of the system's executables, and not a library."""
+    return bool(_SYSTEM_OBJECT.match(name)) and "bin" in Path(name).parent.name
 
 
 def _is_glibc(path: Path) -> bool:

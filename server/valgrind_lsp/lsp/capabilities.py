@@ -1,7 +1,6 @@
 """The client's capabilities, reduced once to the few that matter."""
 
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any
 
 from lsprotocol import types
@@ -20,7 +19,10 @@ class Client:
     @classmethod
     def of(cls, capabilities: types.ClientCapabilities) -> "Client":
         def has(name: str) -> Any:
-            return reduce(lambda at, part: getattr(at, part, None), name.split("."), capabilities)
+            value: object = capabilities
+            for part in name.split("."):
+                value = getattr(value, part, None)
+            return value
 
         experimental = capabilities.experimental
         return cls(

@@ -62,7 +62,7 @@ def register(server: Server, configuration: Configuration) -> None:
                 await handler(parsed)
 
             @server.command(name)
-            def start(*arguments: object) -> None:
+            def start(_: Server, *arguments: object) -> None:
                 session.in_background(perform(arguments[0] if arguments else None))
 
         return add

@@ -5,12 +5,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from valgrind_lsp.analysis.ending import find_entry, unexpected_exit, with_crash
-from valgrind_lsp.analysis.ownership import Ownership
+from valgrind_lsp.analysis.ownership import Ownership, is_library_frame, is_system_binary
 from valgrind_lsp.analysis.placing import Texts, place
 from valgrind_lsp.formats.reading import Evidence
 from valgrind_lsp.model.report import Report
 from valgrind_lsp.model.result import Result, Status
-from valgrind_lsp.run.binary import is_system_program
 from valgrind_lsp.tools import TOOLS
 from valgrind_lsp.tools.tool import Scope, in_valgrinds_words
 from valgrind_lsp.workspace.workspace import Workspace
@@ -39,7 +38,7 @@ def interpret(
     texts = Texts(ownership, run.texts if run else {})
     reports = [ownership.resolved(report) for report in evidence.reports]
     foreign = run is None and not ownership.appears_in(reports)
-    programs = reports if foreign else _without_wrappers(reports, ownership)
+    programs = [report for report in reports if foreign or not _is_wrapper(report)] or reports
     signals = [report.signal for report in programs if report.signal]
     crashes = [signal for signal in signals if signal.name not in (run or OwnRun()).our_signals]
 
@@ -77,15 +76,11 @@ def interpret(
     return replace(result, texts=texts.known())
 
 
-def _without_wrappers(reports: Sequence[Report], ownership: Ownership) -> list[Report]:
+def _is_wrapper(report: Report) -> bool:
     """The leaks of a shell that started the program are not the user's."""
-    kept = [
-        report
-        for report in reports
-        if not (report.command and is_system_program(Path(report.command[0])))
-        or ownership.appears_in([report])
-    ]
-    return kept or list(reports)
+    frames = [frame for error in report.errors for frame in error.stack]
+    in_system_program = (frame.object and is_system_binary(frame.object) for frame in frames)
+    return all(map(is_library_frame, frames)) and any(in_system_program)
 
 
 def _first_processes(reports: Sequence[Report]) -> list[Report]:

@@ -71,7 +71,10 @@ def judged(attempt: Attempt) -> Result:
             evidence.read(file)
     log = attempt.reports.log()
     binaries = _binaries(attempt, evidence)
-    obstacle = _obstacle(attempt, evidence, binaries, log)
+    for binary in binaries:
+        if blind := obstacle_in_binary(binary, needs_dynamic_linking=not attempt.tool.profiles):
+            return refused(target, attempt.built, attempt.tool, blind)
+    obstacle = obstacle_in_log(log, "" if _has_finished(evidence) else outcome.output)
     exited = not (obstacle or attempt.stopped) and outcome.exit_code >= 0
     run = OwnRun(
         attempt.built.texts,
@@ -112,15 +115,6 @@ def _binaries(attempt: Attempt, evidence: Evidence) -> list[Binary]:
         with suppress(Problem):
             binaries.append(inspect_binary(attempt.command.cwd / name))
     return [binary for binary in binaries if not binary.is_host]
-
-
-def _obstacle(
-    attempt: Attempt, evidence: Evidence, binaries: list[Binary], log: str
-) -> Obstacle | None:
-    for binary in binaries:
-        if found := obstacle_in_binary(binary, needs_dynamic_linking=not attempt.tool.profiles):
-            return found
-    return obstacle_in_log(log, "" if _has_finished(evidence) else attempt.outcome.output)
 
 
 def _has_finished(evidence: Evidence) -> bool:

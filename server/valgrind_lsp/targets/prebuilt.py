@@ -35,8 +35,11 @@ class ConfiguredProgram(Target):
     async def may_contain(self, path: Path) -> bool:
         if self.settings.sources is not None:
             return self.workspace.matches(path, self.settings.sources)
-        if not self.program.exists():
-            return self.settings.build is not None
+        if (
+            self.settings.build
+            and not (self.workspace.root / (self.settings.program or "")).exists()
+        ):
+            return True  # Building will tell.
         return path in await source_texts(self.workspace, self.program)
 
     async def build(self, runner: Runner, variant: Variant, needing: Path | None = None) -> Built:

@@ -53,13 +53,13 @@ def load_config(path: Path) -> Config:
 
 def _complaints(document: dict[str, Any]) -> Iterator[tuple[Key, str]]:
     # Inner tables go first, as msgspec's own errors do not name a table's key.
+    yield from _table_complaints(("defaults",), document.get("defaults", {}), TargetSettings)
     targets = document.get("targets")
     targets = targets if isinstance(targets, dict) else {}
     for name, table in targets.items():
         yield from _table_complaints(("targets", name), table, TargetSettings)
         if "program" not in table and "program" not in document.get("defaults", {}):
             yield ("targets", name), f"The target `{name}` needs a `program` to run."
-    yield from _table_complaints(("defaults",), document.get("defaults", {}), TargetSettings)
     yield from _table_complaints(("options",), document.get("options", {}), Options)
     yield from _table_complaints((), document, Config)
 
