@@ -29,7 +29,9 @@ async def test_results_reach_a_file_that_is_not_open_through_a_linked_folder(edi
     editor.folder = project.root.with_name("a link é")
     editor.folder.symlink_to(project.root)
     await editor.start()
-    await editor.check("main.c", "void *make(void);\nint main(void) {\n    make();\n    make();\n}\n")
+    await editor.check(
+        "main.c", "void *make(void);\nint main(void) {\n    make();\n    make();\n}\n"
+    )
     (diagnostic,) = editor.diagnostics("list.c")
     assert diagnostic.related_information[0].location.uri == editor.uri("main.c")
 

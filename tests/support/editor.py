@@ -1,7 +1,9 @@
 """What a person does in an editor, sent to the real server through pytest-lsp."""
 
 import asyncio
+import json
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 from lsprotocol import types
 from pygls.protocol import default_converter
@@ -13,11 +15,17 @@ from support.project import PATIENCE_SECONDS, source
 ALWAYS = {"runOnSave": "always"}
 
 
+def noting_in(received):
+    return lambda params: received.append(params)
+
+
 def make_client():
     client = LanguageClient(converter_factory=default_converter)
     client.questions, client.answers, client.refreshes = [], [], []
     client.history = []  # Every publication of diagnostics, and every end of progress.
-    client.private = {"valgrind/status": [], "valgrind/output": []}
+    client.private = {
+        f"valgrind/{name}": [] for name in ("status", "output", "changed", "terminal")
+    }
 
     def answer(params):
         client.questions.append(params)
@@ -33,8 +41,7 @@ def make_client():
         types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS: publish,
         types.WORKSPACE_INLAY_HINT_REFRESH: lambda _: client.refreshes.append("hints"),
         types.WORKSPACE_CODE_LENS_REFRESH: lambda _: client.refreshes.append("lenses"),
-        "valgrind/status": lambda params: client.private["valgrind/status"].append(params),
-        "valgrind/output": lambda params: client.private["valgrind/output"].append(params),
+        **{name: noting_in(received) for name, received in client.private.items()},
     }
     register_lsp_features(client, features)
     return client
@@ -167,6 +174,11 @@ class Editor:
         codec, width = ("utf-8", 1) if self._encoding == "utf-8" else ("utf-16-le", 2)
         line = text.split("\n")[span.start.line].encode(codec)
         return line[span.start.character * width : span.end.character * width].decode(codec)
+
+    async def ask(self, name, **params):
+        """One of the plug-ins' private requests."""
+        answer = await self.client.protocol.send_request_async(f"valgrind/{name}", params)
+        return json.loads(json.dumps(answer), object_hook=lambda row: SimpleNamespace(**row))
 
     async def hints(self, name):
         whole = types.Range(types.Position(0, 0), types.Position(10**6, 0))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from lsprotocol import types
 
 from valgrind_lsp.lsp.addresses import lines_in
-from valgrind_lsp.lsp.commands import run_command
+from valgrind_lsp.lsp.commands import RUN, run_command
 from valgrind_lsp.lsp.server import Server
 from valgrind_lsp.present.fixes import fixes_for
 from valgrind_lsp.session.marks import Mark, Spot
@@ -13,30 +13,44 @@ from valgrind_lsp.source.languages import is_code
 from valgrind_lsp.source.text import line_at
 from valgrind_lsp.tools import MEMORY, PROFILE, THREADS
 
-# Editors keep source actions out of the light bulb, which would otherwise show on every line.
-RUN_KIND = "source.valgrind"
-_KINDS = [types.CodeActionKind.QuickFix.value, RUN_KIND]
+Action = types.CodeAction | types.Command
+
+_FIX_KIND, _RUN_KIND = types.CodeActionKind.QuickFix.value, "source.valgrind"
 
 
 def register(server: Server) -> None:
     marks, addresses = server.session.marks, server.addresses
 
-    @server.feature(types.TEXT_DOCUMENT_CODE_ACTION, types.CodeActionOptions(_KINDS))
-    def actions(params: types.CodeActionParams) -> list[types.CodeAction]:
+    @server.feature(
+        types.TEXT_DOCUMENT_CODE_ACTION, types.CodeActionOptions([_FIX_KIND, _RUN_KIND])
+    )
+    def actions(params: types.CodeActionParams) -> list[Action]:
         uri = params.text_document.uri
         if (path := addresses.path(uri)) is None:
             return []
-        here = marks.on_lines(path, lines_in(params.range))
-        offered = [fix for mark in here if not mark.spot.changed for fix in quick_fixes(mark, uri)]
-        offered += [
-            types.CodeAction(f"Valgrind: {tool.action}", RUN_KIND, command=run_command(tool, uri))
-            for tool in (MEMORY, THREADS, PROFILE)
-            if is_code(path)
-        ]
         wanted = tuple(params.context.only or [""])
-        return [action for action in offered if (action.kind or "").startswith(wanted)]
+        offered: list[Action] = []
+        if _FIX_KIND.startswith(wanted):
+            for mark in marks.on_lines(path, lines_in(params.range)):
+                offered += () if mark.spot.changed else quick_fixes(mark, uri)
+        if _RUN_KIND.startswith(wanted) and is_code(path):
+            offered += (as_action(command, _RUN_KIND) for command in run_commands(uri))
+        return offered
 
-    def quick_fixes(mark: Mark, uri: str) -> Iterator[types.CodeAction]:
+    def as_action(command: types.Command, kind: str) -> Action:
+        """Every client reads a bare command, but VS Code would light its bulb on every line."""
+        if server.client.is_plug_in:
+            return types.CodeAction(command.title, kind, command=command)
+        return command
+
+    def run_commands(uri: str) -> Iterator[types.Command]:
+        for tool in (MEMORY, THREADS, PROFILE):
+            yield run_command(tool, uri, "Valgrind: ")
+        if server.has_terminal:
+            typed = [{"uri": uri, "terminal": True, "keep": True}]
+            yield types.Command(title="Valgrind: Run in a terminal", command=RUN, arguments=typed)
+
+    def quick_fixes(mark: Mark, uri: str) -> Iterator[Action]:
         path = mark.spot.path
         text = marks.text_of(path, mark.result)
         for fix in fixes_for(mark.finding, path, text, mark.spot.line):
@@ -44,7 +58,7 @@ def register(server: Server) -> None:
             edit = types.TextEdit(addresses.range(spot), fix.replacement)
             yield types.CodeAction(
                 title=fix.title,
-                kind=types.CodeActionKind.QuickFix,
+                kind=_FIX_KIND,
                 diagnostics=[server.diagnostics.diagnostic(mark)],
                 is_preferred=True,
                 edit=types.WorkspaceEdit(changes={uri: [edit]}),

@@ -12,6 +12,7 @@ from valgrind_lsp.lsp.lifecycle import Configuration
 from valgrind_lsp.lsp.server import Server
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.session.hot_lines import HotLines
+from valgrind_lsp.session.orders import Order
 from valgrind_lsp.tools import MEMORY, tool_named
 from valgrind_lsp.tools.tool import Tool
 from valgrind_lsp.workspace.config import Words, words
@@ -32,6 +33,8 @@ class Run(Struct):
     target: str | None = None
     tool: str | None = None
     args: Words | None = None
+    terminal: bool = False
+    keep: bool = False  # Afterwards, offer to keep the arguments and what was typed.
 
 
 class Open(Struct):
@@ -42,10 +45,9 @@ class SetEvent(Struct):
     event: str | None = None
 
 
-def run_command(tool: Tool, uri: str) -> types.Command:
-    return types.Command(
-        title=tool.action, command=RUN, arguments=[{"uri": uri, "tool": tool.name}]
-    )
+def run_command(tool: Tool, uri: str, prefix: str = "") -> types.Command:
+    argument = {"uri": uri, "tool": tool.name}
+    return types.Command(title=prefix + tool.action, command=RUN, arguments=[argument])
 
 
 def register(server: Server, configuration: Configuration) -> None:
@@ -63,7 +65,7 @@ def register(server: Server, configuration: Configuration) -> None:
 
             @server.command(name)
             def start(_: Server, *arguments: object) -> None:
-                session.in_background(perform(arguments[0] if arguments else None))
+                session.jobs.in_background(perform(arguments[0] if arguments else None))
 
         return add
 
@@ -80,7 +82,16 @@ def register(server: Server, configuration: Configuration) -> None:
         except ValueError as error:
             raise Problem(f"The arguments cannot be split into words: {error}.") from None
         await configuration.pull()
-        await session.run(file_at(what.uri) if what.uri else None, what.target, tool, args)
+        file = file_at(what.uri) if what.uri else None
+        await session.orders.run(Order(tool, file, what.target, args, what.terminal, what.keep))
+
+    @command("valgrind-lsp.rerun", Nothing)
+    async def rerun(_: Nothing) -> None:
+        await session.orders.rerun()
+
+    @command("valgrind-lsp.toggleHints", Nothing)
+    async def toggle_hints(_: Nothing) -> None:
+        configuration.override("showHints", not session.settings.show_hints)
 
     @command("valgrind-lsp.cancel", Nothing)
     async def cancel(_: Nothing) -> None:
@@ -92,7 +103,7 @@ def register(server: Server, configuration: Configuration) -> None:
 
     @command("valgrind-lsp.open", Open)
     async def open_report(what: Open) -> None:
-        session.open(file_at(what.uri))
+        session.orders.open(file_at(what.uri))
 
     @command("valgrind-lsp.forget", Nothing)
     async def forget(_: Nothing) -> None:
@@ -100,7 +111,7 @@ def register(server: Server, configuration: Configuration) -> None:
 
     @command(SET_EVENT, SetEvent)
     async def set_event(what: SetEvent) -> None:
-        events = hot_lines.events()
+        events = hot_lines.newest()[1].events
         event = what.event or await server.ask("Show which cost?", events)
         if event and event not in events:
             raise Problem(f"The profile has no event {event}. It has {', '.join(events)}.")

@@ -28,8 +28,8 @@ class Diagnostics:
 
     def publish(
         self, marks: Iterable[Mark], problems: Iterable[Problem], also: Iterable[str] = ()
-    ) -> None:
-        """Files in `also` are published even if nothing in them changed."""
+    ) -> bool:
+        """True if anything was sent. Files in `also` are, even if nothing in them changed."""
         by_uri: dict[str, list[Mark | Problem]] = defaultdict(list)
         for mark in marks:
             by_uri[self._addresses.uri(mark.spot.path)].append(mark)
@@ -42,7 +42,8 @@ class Diagnostics:
             if uri in forced or items != self._published.get(uri):
                 diagnostics = [self.diagnostic(item) for item in items]
                 self._send(types.PublishDiagnosticsParams(uri=uri, diagnostics=diagnostics))
-        self._published = dict(by_uri)
+        before, self._published = self._published, dict(by_uri)
+        return bool(forced) or before != self._published
 
     def diagnostic(self, item: Mark | Problem) -> types.Diagnostic:
         if isinstance(item, Problem):

@@ -92,4 +92,4 @@ def register(server: Server, configuration: Configuration) -> None:
 
     @server.feature(types.SHUTDOWN)
     async def shutdown(_: None) -> None:
-        await session.close()
+        await session.jobs.close()

@@ -47,6 +47,14 @@ class Server(LanguageServer):
         self._status: Status | None = None
         self._refreshes: set[asyncio.Future[None]] = set()
 
+    @property
+    def has_terminal(self) -> bool:
+        return self.client.is_plug_in
+
+    def open_terminal(self, name: str, command: Sequence[str], cwd: Path) -> None:
+        terminal = {"name": encodable(name), "command": list(command), "cwd": str(cwd)}
+        self.protocol.notify("valgrind/terminal", terminal)
+
     async def ask(self, question: str, choices: Sequence[str]) -> str | None:
         request = types.ShowMessageRequestParams(
             type=types.MessageType.Info,
@@ -104,7 +112,9 @@ class Server(LanguageServer):
         session = self.session
         marks = session.marks.all()
         uris = map(self.addresses.uri, checked)
-        self.diagnostics.publish(marks, session.reporter.problems.values(), also=uris)
+        changed = self.diagnostics.publish(marks, session.reporter.problems.values(), also=uris)
+        if self.client.is_plug_in and (changed or costs):
+            self.protocol.notify("valgrind/changed", {"costs": costs})
         if self.client.is_plug_in and (status := session.status(marks)) != self._status:
             self._status = status
             self.protocol.notify("valgrind/status", asdict(status))

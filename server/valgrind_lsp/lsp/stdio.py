@@ -3,7 +3,16 @@
 import os
 import signal
 
-from valgrind_lsp.lsp import actions, commands, hints, hovers, lenses, lifecycle, synchronisation
+from valgrind_lsp.lsp import (
+    actions,
+    commands,
+    hints,
+    hovers,
+    lenses,
+    lifecycle,
+    plug_ins,
+    synchronisation,
+)
 from valgrind_lsp.lsp.server import Server
 
 
@@ -19,6 +28,6 @@ def serve_on_stdio() -> None:
     configuration = lifecycle.Configuration(server)
     for feature in (lifecycle, synchronisation, commands):
         feature.register(server, configuration)
-    for view in (hints, lenses, hovers, actions):
+    for view in (hints, lenses, hovers, actions, plug_ins):
         view.register(server)
     server.start_io(requests, replies)

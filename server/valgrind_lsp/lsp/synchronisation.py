@@ -16,7 +16,7 @@ def register(server: Server, configuration: Configuration) -> None:
     def opened(params: types.DidOpenTextDocumentParams) -> None:
         if path := addresses.note_file(params.text_document.uri):
             session.documents.edited(path, params.text_document.text)
-            session.reread(path)
+            session.documents.reread(path)
             server.redraw()
 
     @server.feature(types.TEXT_DOCUMENT_DID_CHANGE)
@@ -44,7 +44,7 @@ def register(server: Server, configuration: Configuration) -> None:
         automatic = uri in saving_automatically
         saving_automatically.discard(uri)
         if path := addresses.note_file(uri):
-            session.in_background(check(path, automatic=automatic))
+            session.jobs.in_background(check(path, automatic=automatic))
 
     async def check(path: Path, *, automatic: bool) -> None:
         await configuration.pull()  # Consent must be current, and not every client announces it.

@@ -50,8 +50,12 @@ class Result:
         return any(finding.severity.fails_the_run for finding in self.findings)
 
     @property
+    def has_costs(self) -> bool:
+        return self.profile is not None
+
+    @property
     def has_content(self) -> bool:
-        return bool(self.findings or self.profile)
+        return bool(self.findings) or self.has_costs
 
     @property
     def remarks(self) -> tuple[str, ...]:

@@ -9,7 +9,8 @@ from valgrind_lsp.run.stdin import InputSource
 @dataclass(frozen=True, slots=True)
 class Request:
     args: tuple[str, ...] | None = None
-    stdin: InputSource = None  # A file wins over the target's `stdin`; a descriptor does not.
+    stdin: InputSource = None  # A file wins over the target's `stdin`; a descriptor does not,
+    typed: bool = False  # unless the user asked to type.
     timeout: float | None = None
     opt_level: str | None = None
     keep_reports: Path | None = None

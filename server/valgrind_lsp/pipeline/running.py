@@ -70,7 +70,7 @@ async def run_tool(
     if obstacle := obstacle_in_binary(program.binary, needs_dynamic_linking=not tool.profiles):
         return refused(target, built, tool, obstacle)
     source = request.stdin
-    if target.settings.stdin and not isinstance(source, Path):
+    if target.settings.stdin and not isinstance(source, Path) and not request.typed:
         source = target.workspace.root / target.settings.stdin
     with open_input(source) as stdin:
         run = _Run(target, built, program, tool, request, runner, stdin)

@@ -33,10 +33,9 @@ class Consent:
             question = self._questions[folder] = asyncio.create_task(self._ask(folder))
         return not question.done() and bool(await asyncio.shield(question))
 
-    def forget(self, folder: Path) -> None:
-        answers.forget(folder)
-        self._questions.pop(folder, None)
-        self._unsaved.pop(folder, None)
+    def forget(self) -> None:
+        self._questions.clear()
+        self._unsaved.clear()
 
     async def _ask(self, folder: Path) -> bool | None:
         choice = await self._editor.ask(

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from valgrind_lsp.workspace.workspace import Workspace
+
 
 class Documents:
     def __init__(self) -> None:
@@ -14,8 +16,9 @@ class Documents:
     def closed(self, path: Path) -> None:
         self._buffers.pop(path, None)
 
-    def seen_on_disk(self, path: Path, text: str | None) -> None:
-        self._on_disk[path] = text or ""  # A file that is gone has no line left.
+    def reread(self, path: Path) -> None:
+        """The file on disk may have changed. One that is gone has no line left."""
+        self._on_disk[path] = Workspace(path.parent).read_source(path) or ""
 
     def current(self, path: Path) -> str | None:
         return self._buffers.get(path, self.on_disk(path))

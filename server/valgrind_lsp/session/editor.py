@@ -15,6 +15,11 @@ class Progress(Protocol):
 
 
 class Editor(Protocol):
+    @property
+    def has_terminal(self) -> bool: ...
+
+    def open_terminal(self, name: str, command: Sequence[str], cwd: Path) -> None: ...
+
     async def ask(self, question: str, choices: Sequence[str]) -> str | None:
         """None if the question is dismissed."""
 

@@ -21,25 +21,26 @@ class HotLines:
         self._steps = 0
 
     def events(self) -> tuple[str, ...]:
-        return self._newest()[1].events
+        profiles = (entry.result.profile for _, entry in self._results.finished())
+        return next((profile.events for profile in profiles if profile), ())
 
     def all(self, wanted_event: str) -> list[tuple[Spot, int]]:
         """Each with its cost, the hottest first."""
         from valgrind_lsp.analysis.costs import hottest_lines  # Imports NumPy.
 
-        result, profile = self._newest()
+        result, profile = self.newest()
         lines = hottest_lines(profile, chosen_event(wanted_event, profile.events), MAX_HOT_LINES)
         return [(self._marks.spot(result, hot.location), hot.cost) for hot in lines]
 
     def next(self, event: str) -> Spot:
         if not (lines := self.all(event)):
             raise Problem(f"None of your lines has any {event}. Choose another event.")
-        walk = id(self._newest()[1]), event
+        walk = id(self.newest()[1]), event
         self._steps = self._steps + 1 if walk == self._walk else 0
         self._walk = walk
         return lines[self._steps % len(lines)][0]
 
-    def _newest(self) -> tuple[Result, "Profile"]:
+    def newest(self) -> tuple[Result, "Profile"]:
         for _, entry in self._results.finished():
             if entry.result.profile:
                 return entry.result, entry.result.profile

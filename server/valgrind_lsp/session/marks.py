@@ -123,16 +123,18 @@ class Marks:
         stale = self.is_stale(result)
         anchor = result.entry or Location(entry.anchor, 1)
         for finding in result.findings[:MAX_MARKS]:
-            if finding.location and self._is_here(finding.location, result):
+            if finding.location and self.is_here(finding.location, result):
                 spot = self.spot(result, finding.location, finding.span)
             else:
                 spot = self.spot(result, anchor)
             related = tuple(
                 (each.message, self.spot(result, each.location, each.span))
                 for each in finding.related
-                if each.location and self._is_here(each.location, result)
+                if each.location and self.is_here(each.location, result)
             )
             yield Mark(finding, result.tool, spot, stale or spot.changed, related, result)
 
-    def _is_here(self, location: Location, result: Result) -> bool:
-        return location.path in result.texts or _exists(location.path)
+    def is_here(self, location: Location, result: Result) -> bool:
+        return location.path in result.texts or (
+            location.path.is_absolute() and _exists(location.path)
+        )

@@ -6,15 +6,16 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from valgrind_lsp.model.events import Listener
 from valgrind_lsp.run.process import Runner
 
 
 @dataclass(eq=False)
 class Job:
-    title: str
     work: Callable[["Job", Runner], Awaitable[str]]  # Gives its outcome, in a line.
     saves: dict[Path, None] = field(default_factory=dict)  # Empty for a job that the user started.
     automatic: bool = False  # Only automatic saves asked for it, so it must not interrupt.
+    listeners: list[Listener] = field(default_factory=list)
     started_program: bool = False
     runner: Runner | None = None
     cancelled: bool = False

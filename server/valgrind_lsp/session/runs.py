@@ -6,16 +6,16 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from valgrind_lsp.model.events import Interim
+from valgrind_lsp.model.events import Event, Interim
 from valgrind_lsp.model.problem import Cancelled, Problem
 from valgrind_lsp.model.result import Result, Status
 from valgrind_lsp.pipeline.request import Request
 from valgrind_lsp.pipeline.running import build_for, program_of, run_tool
 from valgrind_lsp.run.process import Runner
-from valgrind_lsp.session.editor import Editor
+from valgrind_lsp.session.context import Context
+from valgrind_lsp.session.kept import with_kept
 from valgrind_lsp.session.queue import Job
-from valgrind_lsp.session.reporter import Reporter
-from valgrind_lsp.session.results import Entry, Key, Results
+from valgrind_lsp.session.results import Entry, Key
 from valgrind_lsp.targets.choosing import Candidates, no_program_contains
 from valgrind_lsp.targets.target import Built, Target, Unrelated
 from valgrind_lsp.tools import MEMORY, TOOLS
@@ -28,19 +28,13 @@ Offer = Callable[[Target, Tool, Result], None]
 
 
 class Runs:
-    def __init__(self, editor: Editor, results: Results, reporter: Reporter, offer: Offer) -> None:
-        self._editor, self._results, self._reporter, self._offer = editor, results, reporter, offer
+    def __init__(self, context: Context, offer: Offer) -> None:
+        self._editor, self._results = context.editor, context.results
+        self._reporter, self._offer = context.reporter, offer
         self._timed_out: dict[Key, Target] = {}
-        self._streaming: tuple[Key, Path] | None = None
 
     def forget(self) -> None:
         self._timed_out.clear()
-
-    def stream(self, event: Interim) -> None:
-        if self._streaming:
-            key, anchor = self._streaming
-            self._results.stream(key, Entry(event.result, anchor))
-            self._editor.redraw()
 
     async def for_command(
         self, candidates: Candidates, tool: Tool, request: Request, job: Job, runner: Runner
@@ -82,7 +76,7 @@ class Runs:
         for tool in await self._tools_on_save(target, built):
             key = _key(target, tool)
             # A change to the configuration, such as a longer limit, earns another try.
-            if self._timed_out.get(key) == target:
+            if self._timed_out.get(key) == with_kept(target)[0]:
                 message = f"{tool.name} on {target.name} timed out before, so saves skip it"
                 outcomes.append(self._reporter.problem(Problem(message), automatic=True))
                 continue
@@ -116,8 +110,19 @@ class Runs:
         key = _key(target, tool)
         anchor = next(iter(job.saves or built.texts), target.workspace.root / CONFIG_NAME)
         job.started_program = True
-        self._streaming = key, anchor
-        result = await run_tool(target, built, tool, request, runner)
+
+        def stream(event: Event) -> None:
+            if isinstance(event, Interim):
+                self._results.stream(key, Entry(event.result, anchor))
+                self._editor.redraw()
+
+        wanted, note = with_kept(target)
+        job.listeners.append(stream)
+        try:
+            result = await run_tool(wanted, built, tool, request, runner)
+        finally:
+            job.listeners.remove(stream)
+        result = replace(result, notes=(*result.notes, note)) if note else result
         if result.status is Status.CANCELLED and (job.saves or not result.has_content):
             raise Cancelled
         if result.status is not Status.FAILED:
@@ -126,7 +131,7 @@ class Runs:
                 self._reporter.problems.pop(file, None)
         self._timed_out.pop(key, None)
         if job.saves and result.status is Status.TIMED_OUT:
-            self._timed_out[key] = target
+            self._timed_out[key] = wanted
         outcome = self._reporter.result(result, job)
         checked = [] if result.problem else [anchor]
         self._editor.redraw(costs=tool.profiles, checked=checked)

@@ -12,6 +12,10 @@ MAX_OUTPUT_BYTES = 256 * 1024  # Of one command.
 _ESCAPES = re.compile(r"\x1b\[[\d;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
+def without_escapes(text: str) -> str:
+    return _ESCAPES.sub("", text)
+
+
 class Transcript:
     def __init__(self, editor: Editor) -> None:
         self._editor = editor
@@ -36,6 +40,6 @@ class Transcript:
         self._write("\n" * self._mid_line + text + "\n")
 
     def _write(self, text: str) -> None:
-        if text := _ESCAPES.sub("", text):
+        if text := without_escapes(text):
             self._mid_line = not text.endswith("\n")
             self._editor.output(text)

@@ -12,7 +12,13 @@ MEMORY, THREADS, PROFILE = Memcheck(), Helgrind(), Cachegrind()
 TOOLS: dict[str, Tool] = {tool.name: tool for tool in (MEMORY, THREADS, Drd(), PROFILE)}
 
 
+# A plug-in asks for these, so that which tool does the job is decided here alone.
+_ROLES = {"memory": MEMORY, "threads": THREADS, "profile": PROFILE}
+
+
 def tool_named(name: str) -> Tool:
+    if name in _ROLES:
+        return _ROLES[name]
     if name not in TOOLS:
         raise Problem(f"`{name}` is not a tool that valgrind-lsp runs. Use {listed(TOOLS, 'or')}.")
     return TOOLS[name]

@@ -1,6 +1,7 @@
 """The user's remembered answers, kept in their state folder: no file of a workspace can consent."""
 
 import os
+import shutil
 from pathlib import Path
 
 import msgspec
@@ -8,9 +9,17 @@ import msgspec
 from valgrind_lsp.workspace.folders import digest, state_folder
 
 
+class Kept(msgspec.Struct, frozen=True):
+    """How the user last chose to run a program."""
+
+    args: list[str] | None = None
+    input: str | None = None  # As `remember_input` named it.
+
+
 class Answers(msgspec.Struct, frozen=True):
     version: int = 1
     run_on_save: bool | None = None
+    kept: dict[str, Kept] = {}  # By target.
 
 
 def recall(folder: Path) -> Answers:
@@ -30,6 +39,18 @@ def remember(folder: Path, answers: Answers) -> None:
 
 def forget(folder: Path) -> None:
     _file(folder).unlink(missing_ok=True)
+    shutil.rmtree(input_file(folder, ""), ignore_errors=True)
+
+
+def remember_input(folder: Path, typed: bytes) -> str:
+    file = input_file(folder, digest(typed))
+    file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    file.write_bytes(typed)
+    return file.name
+
+
+def input_file(folder: Path, name: str) -> Path:
+    return _file(folder).with_suffix("") / name
 
 
 def _file(folder: Path) -> Path:

@@ -1,0 +1,86 @@
+"""The private `valgrind/...` requests, from which our own plug-ins draw their views."""
+
+import asyncio
+from typing import Any
+
+from valgrind_lsp.lsp.diagnostics import encodable
+from valgrind_lsp.lsp.server import Server
+from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.model.words import percent
+from valgrind_lsp.present.counters import MEANINGS, chosen_event
+from valgrind_lsp.present.tree import Node
+from valgrind_lsp.session.browser import Browser, Row
+from valgrind_lsp.session.hot_lines import HotLines
+from valgrind_lsp.targets.lookup import all_targets
+from valgrind_lsp.tools import TOOLS
+from valgrind_lsp.workspace.workspace import label
+
+Json = dict[str, Any]
+
+_HEAT_LEVELS = (0.03, 0.1, 0.25)  # The shares at which a line gets one level hotter.
+
+
+def register(server: Server) -> None:
+    session, addresses = server.session, server.addresses
+    browser, hot_lines = Browser(session), HotLines(session.results, session.marks)
+
+    def as_json(row: Row) -> Json:
+        node = row.node
+        return {
+            "id": row.id,
+            "label": encodable(node.label),
+            "description": encodable(node.description),
+            "tooltip": encodable(node.tooltip),
+            "icon": node.icon,
+            "state": "leaf" if not node.children else "open" if node.expanded else "closed",
+            **({"location": addresses.location(row.spot)} if row.spot else {}),
+        }
+
+    @server.feature("valgrind/tree")
+    def tree(params: Any) -> list[Json]:
+        return [as_json(row) for row in browser.children(getattr(params, "parent", None))]
+
+    @server.feature("valgrind/story")
+    def story(params: Any) -> list[Json]:
+        path = addresses.path(params.uri)
+        marks = (
+            session.marks.on_lines(path, range(params.line + 1, params.line + 2)) if path else []
+        )
+        return [as_json(row) for mark in marks for row in browser.story(mark)]
+
+    @server.feature("valgrind/hotLines")
+    def hottest(_: Any) -> list[Json]:
+        try:
+            result, profile = hot_lines.newest()
+        except Problem:
+            return []
+        event = chosen_event(session.settings.event, profile.events)
+        rows = []
+        for spot, cost in hot_lines.all(event):
+            figures = f"{percent(cost, profile.totals[event])} · {cost:,} {event}"
+            place = f"{label(spot.path, result.root)}:{spot.line}"
+            rows.append(Row("", Node(f"{figures}  {spot.text.strip()}", place, icon="hot"), spot))
+        return [as_json(row) for row in rows]
+
+    @server.feature("valgrind/heat")
+    def heat(params: Any) -> list[Json]:
+        path, settings = addresses.path(params.uri), session.settings
+        costs = session.marks.costs(path) if path and settings.show_hints else None
+        return [
+            {"line": hint.line - 1, "level": sum(hint.share >= least for least in _HEAT_LEVELS)}
+            for hint in (costs.hints(settings.event, settings.hint_threshold) if costs else ())
+        ]
+
+    @server.feature("valgrind/choices")
+    async def choices(params: Any) -> Json:
+        uri = getattr(params, "uri", None)
+        try:
+            workspace = session.orders.workspace_for(addresses.path(uri) if uri else None, None)
+            targets = await asyncio.to_thread(all_targets, workspace)
+        except Problem:
+            targets = []  # Running says what is wrong.
+        return {
+            "tools": [{"name": tool.name, "detail": tool.action} for tool in TOOLS.values()],
+            "targets": [{"name": encodable(t.name), "detail": t.origin} for t in targets],
+            "events": [{"name": e, "detail": MEANINGS.get(e, "")} for e in hot_lines.events()],
+        }

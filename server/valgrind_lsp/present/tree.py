@@ -1,0 +1,19 @@
+"""Rows of a tree view, whose children are made only when someone looks."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from valgrind_lsp.model.finding import Span
+from valgrind_lsp.model.stack import Location
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    label: str
+    description: str = ""
+    tooltip: str = ""  # Markdown.
+    icon: str = ""  # A severity, or one of: file, function, line, library, loop, hot, stack.
+    location: Location | None = None
+    span: Span | None = None
+    children: Callable[[], Sequence["Node"]] | None = None
+    expanded: bool = False

@@ -1,0 +1,152 @@
+"""Runs that the user asks for, and the help that we offer when a save could not do enough."""
+
+import shlex
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from valgrind_lsp.model.events import Step
+from valgrind_lsp.model.finding import Severity
+from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.model.result import Result, Status
+from valgrind_lsp.model.words import counted
+from valgrind_lsp.pipeline.showing import show
+from valgrind_lsp.run.process import Runner
+from valgrind_lsp.session import kept
+from valgrind_lsp.session.context import Context
+from valgrind_lsp.session.queue import Job
+from valgrind_lsp.session.reporter import warning_about
+from valgrind_lsp.session.results import Entry, Key
+from valgrind_lsp.session.runs import Runs
+from valgrind_lsp.session.terminal import attached_terminal
+from valgrind_lsp.source.languages import is_code
+from valgrind_lsp.targets.choosing import Candidates, candidates_containing, candidates_named
+from valgrind_lsp.targets.target import Target
+from valgrind_lsp.tools import TOOLS
+from valgrind_lsp.tools.tool import Tool
+from valgrind_lsp.workspace.config import CONFIG_NAME
+from valgrind_lsp.workspace.workspace import Workspace
+
+MAX_CHOICES = 12
+
+_NO_LIMIT, _IN_TERMINAL, _KEEP = "Run without a time limit", "Run in a terminal", "Keep"
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    tool: Tool
+    file: Path | None = None
+    target: str | None = None
+    args: tuple[str, ...] | None = None
+    in_terminal: bool = False
+    offers_to_keep: bool = False
+
+
+class Orders:
+    def __init__(self, context: Context, runs: Runs) -> None:
+        self._context, self._runs, self._editor = context, runs, context.editor
+        self._again: Callable[[], Awaitable[None]] | None = None
+
+    async def run(self, order: Order) -> None:
+        workspace = self.workspace_for(order.file, order.target)
+        if order.file and not order.target and is_code(order.file):
+            candidates = await candidates_containing(workspace, order.file)
+        else:
+            candidates = await candidates_named(workspace, order.target, workspace.root)
+        needs_one = not candidates.needing or order.in_terminal or order.args is not None
+        if len(candidates.targets) > 1 and needs_one:
+            by_name = {target.name: target for target in candidates.targets[:MAX_CHOICES]}
+            if (choice := await self._editor.ask("Run which program?", list(by_name))) is None:
+                return
+            candidates, order = Candidates([by_name[choice]]), replace(order, target=choice)
+        self._again = partial(self.run, replace(order, offers_to_keep=False))
+        self._start(candidates, order)
+
+    async def rerun(self) -> None:
+        """The user's last run, or else the last save's."""
+        ran = [key for key, entry in self._context.results.finished() if entry.request]
+        if self._again:
+            await self._again()
+        elif ran:
+            await self.run(Order(TOOLS[ran[0].tool], ran[0].root / CONFIG_NAME, ran[0].subject))
+        else:
+            raise Problem("Nothing has run yet, so there is nothing to run again.")
+
+    def open(self, report: Path) -> None:
+        context = self._context
+
+        async def work(job: Job, runner: Runner) -> str:
+            runner.tell(Step(f"Reading {report.name}"))
+            is_inside = context.folders.holding(report) or not context.folders.paths
+            workspace = self.workspace_for(report if is_inside else None, None)
+            result = await show(workspace, [report])
+            context.results.finish(Key(workspace.root, str(report), ""), Entry(result, report))
+            return context.reporter.result(result, job)
+
+        context.jobs.queue.add(Job(work))
+
+    def workspace_for(self, file: Path | None, target: str | None) -> Workspace:
+        if file:
+            return self._context.workspace_of(file)
+        if not (folders := self._context.folders.paths):
+            raise Problem("There is no folder to look in. Open one, or name a file to run.")
+        for folder in folders if target else ():
+            if (folder / str(target)).exists() or target in Workspace.at(folder).config.targets:
+                return self._context.workspace_of(folder / CONFIG_NAME)
+        return self._context.workspace_of(folders[0] / CONFIG_NAME)
+
+    def offer_help(self, target: Target, tool: Tool, result: Result) -> None:
+        """After a manual save."""
+        warning = warning_about(result)
+        if not warning or not self._context.reporter.is_news(target.name, warning):
+            return
+        timed_out = result.status is Status.TIMED_OUT
+        may_want_input = timed_out or result.lacked_input or bool(result.exit_code)
+        choices = [_IN_TERMINAL] * (may_want_input and self._editor.has_terminal)
+        choices += [_NO_LIMIT] * timed_out
+
+        async def offer() -> None:
+            question = warning + f" Saves will now skip {tool.name}." * timed_out
+            if choice := await self._editor.ask(question, choices):
+                typed = choice == _IN_TERMINAL
+                order = Order(tool, in_terminal=typed, offers_to_keep=typed)
+                self._start(Candidates([target]), order, asks_for_args=typed)
+
+        if choices:
+            self._context.jobs.in_background(offer())
+        else:
+            self._editor.tell(warning, Severity.WARNING)
+
+    def _start(self, candidates: Candidates, order: Order, *, asks_for_args: bool = False) -> None:
+        if order.in_terminal and not self._editor.has_terminal:
+            raise Problem("This editor cannot open a terminal for us. Use `valgrind-lsp run`.")
+        request = replace(self._context.request(), args=order.args)
+        target = candidates.targets[0]
+
+        async def plainly(job: Job, runner: Runner) -> str:
+            outcome = await self._runs.for_command(candidates, order.tool, request, job, runner)
+            if order.offers_to_keep:
+                self._context.jobs.in_background(self._offer_to_keep(target, order.args, b""))
+            return outcome
+
+        async def in_terminal(job: Job, runner: Runner) -> str:
+            async with attached_terminal(self._editor, target.name, job) as terminal:
+                args = await terminal.read_arguments() if asks_for_args else order.args
+                typed = replace(request, args=args, stdin=terminal.stdin, typed=True, terminal=True)
+                outcome = await self._runs.for_command(candidates, order.tool, typed, job, runner)
+                terminal.say(outcome)
+            if order.offers_to_keep:
+                self._context.jobs.in_background(self._offer_to_keep(target, args, terminal.typed))
+            return outcome
+
+        self._context.jobs.queue.add(Job(in_terminal if order.in_terminal else plainly))
+
+    async def _offer_to_keep(
+        self, target: Target, args: tuple[str, ...] | None, typed: bytes
+    ) -> None:
+        things = [f"the arguments {shlex.join(args)}"] if args else []
+        things += [f"the {counted(len(typed.splitlines()), 'line')} you typed"] if typed else []
+        question = f"Use {' and '.join(things)} when {target.name} runs on save?"
+        if things and await self._editor.ask(question, [_KEEP, "Not now"]) == _KEEP:
+            kept.keep(target, args, typed)
