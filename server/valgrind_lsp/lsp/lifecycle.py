@@ -74,6 +74,8 @@ def register(server: Server, configuration: Configuration) -> None:
     @server.feature(types.INITIALIZED)
     async def initialized(_: types.InitializedParams) -> None:
         await configuration.pull()
+        if server.client.is_plug_in:
+            session.check_installation()
 
     @server.feature(types.WORKSPACE_DID_CHANGE_CONFIGURATION)
     async def settings_changed(params: types.DidChangeConfigurationParams) -> None:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.run.installation import find_valgrind
 from valgrind_lsp.run.process import Runner
 from valgrind_lsp.session.consent import Consent
 from valgrind_lsp.session.context import Context
@@ -46,6 +47,13 @@ class Session(Context):
             self.reporter.start()
             self.reporter.problem(problem, on_save=True, automatic=automatic)
         self._show_as_saved(path)
+
+    def check_installation(self) -> None:
+        try:
+            find_valgrind(self.settings.valgrind_path)
+        except Problem as problem:
+            self.reporter.problem(problem, on_save=True)
+            self.editor.redraw()
 
     def cancel(self) -> None:
         self.jobs.queue.cancel_all()

@@ -1,0 +1,16 @@
+"""Programs that only some tests need."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+
+def require(name, *extra_folders):
+    """A contributor may lack one; CI may not."""
+    search = os.pathsep.join([*map(str, extra_folders), os.environ["PATH"]])
+    if found := shutil.which(name, path=search):
+        return Path(found)
+    give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+    return give_up(f"{name} is not installed; `make tools` installs it")
