@@ -63,15 +63,34 @@ async def test_a_hover_explains_the_kind_and_keeps_names_as_text(editor):
     ("allocation", "wrong", "right"),
     [
         ("new int[4]", "delete p", "delete[] p"),
+        ("new Box[2]", "delete p", "delete[] p"),
         ("new int", "std::free(p)", "delete p"),
         ("(int *)malloc(4)", "delete[] p", "free(p)"),
     ],
 )
 async def test_a_mismatched_release_has_a_fix_that_works(editor, allocation, wrong, right):
     await editor.start()
-    text = f"#include <cstdlib>\nint main() {{\n  int *p = {allocation};\n  {wrong};\n}}\n"
+    text = f"#include <cstdlib>\nstruct Box {{ ~Box() {{}} }}; int main() {{\n  auto *p = {allocation};\n  {wrong};\n}}\n"
     await editor.check("main.cpp", text)
     fix, *_ = await editor.actions("main.cpp", 4, only=["quickfix"])
     editor.apply("main.cpp", fix)
     assert editor.buffers["main.cpp"] == text.replace(wrong, right)
     assert "no findings" in await editor.check("main.cpp")
+
+
+async def test_a_file_that_changed_behind_the_editors_back_gets_a_fresh_mark(editor, project):
+    await editor.start()
+    editor.open("main.c", "int main(void) {}")
+    await editor.settle()
+    project.write("main.c", LEAK)
+    editor.type("main.c", project.read("main.c"))
+    await editor.run("main.c")
+    assert [d.message for d in editor.diagnostics("main.c")] == ["Leaks 40 bytes in 1 block"]
+
+
+async def test_a_run_says_that_unsaved_changes_were_not_checked(editor):
+    await editor.start()
+    editor.open("main.c", "int main(void) {}")
+    editor.type("main.c", LEAK)
+    await editor.run("main.c")
+    assert editor.pop_ups == ["The unsaved changes in main.c were not checked. Save first."]

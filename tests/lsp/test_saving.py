@@ -234,3 +234,34 @@ async def test_no_process_outlives_its_run(editor, ending):
     await editor.until(lambda: not is_alive(pid))
     if ending != "cancel":
         await editor.until(lambda: editor.client.stopped)
+
+
+async def test_a_run_that_another_programs_save_cut_short_gets_a_second_turn(editor, project):
+    waits = f'puts("waiting"); fflush(stdout); while (access("{project.root}/go", 0)) usleep(9999);'
+    await editor.start()
+    editor.save(
+        "slow.c", "#include <stdio.h>\n#include <unistd.h>" + LEAK.replace("return 0;", waits)
+    )
+    await editor.until(lambda: "waiting" in editor.log)
+    editor.save("other.c", CLEAN)
+    await editor.outcome(1)
+    project.write("go", "")
+    assert await editor.outcome(2) == "memcheck on slow.c: 1 error"
+
+
+async def test_data_that_the_program_names_is_copied_or_said_to_be_missing(editor, project):
+    project.write("data/in.txt", "x")
+    program = """
+        #include <stdio.h>
+        int main(void) {
+            FILE *big = fopen("big.bin", "r");
+            if (big) fclose(big);
+            return fclose(fopen("../data/in.txt", "r"));
+        }
+    """
+    await editor.start()
+    assert "no findings" in await editor.check("src/main.c", program)
+    assert editor.pop_ups == []
+    project.write("src/big.bin", bytes(40 * 2**20))
+    await editor.check("src/main.c")
+    assert "left out big.bin" in editor.pop_ups[0]

@@ -98,3 +98,17 @@ def test_a_wrapper_script_is_followed_and_adds_nothing(project, shell, script):
     ran = project.run("./start")
     assert ran.marks == [("main.c", 3, "Leak_DefinitelyLost")]
     assert ran.json["status"] == "completed"
+
+
+def test_a_worker_that_its_parent_stops_has_not_crashed(check):
+    check("""
+        #include <signal.h>
+        #include <sys/wait.h>
+        #include <unistd.h>
+        int main(void) {
+            int worker = fork();
+            if (!worker) pause();
+            kill(worker, SIGUSR1);
+            wait(0);
+        }
+    """)

@@ -26,7 +26,7 @@ class Check:
         ]
         findings = {(f["line"], f["severity"], f["kind"]): f for f in ran.findings}
         expected = [mark[:3] for mark in marks if mark[1] != "related"]
-        assert sorted(findings, key=str) == sorted(expected, key=str), ran.out + ran.err
+        assert sorted(findings, key=str) == sorted(expected, key=str), ran.brief
         related = [(r["line"], r["message"]) for f in ran.findings for r in f["related"]]
         for number, severity, what, underlined, words in marks:
             if severity == "related":

@@ -92,6 +92,15 @@ class Ran:
         return sorted((Path(f["path"] or "").name, f["line"], f["kind"]) for f in self.findings)
 
     @property
+    def brief(self):
+        """For a failing test."""
+        lines = [
+            f"{f['line']}: {f['message']} {[x['function'] for x in f['stack'][:4]]}"
+            for f in self.findings
+        ]
+        return "\n".join([*lines, self.notes, self.err[-1000:]])
+
+    @property
     def notes(self):
         return "\n".join(self.json["notes"])
 

@@ -163,3 +163,56 @@ def test_correctly_locked_cpp_is_clean(check, tool):
         }
         """,
     )
+
+
+def test_what_the_language_orders_is_no_race(check):
+    check(
+        tool="helgrind",
+        name="main.cpp",
+        source="""
+        #include <memory>
+        #include <mutex>
+        #include <thread>
+        #include <vector>
+        static std::once_flag once;
+        static int size;
+        static int look() {
+            static std::vector<int> table{1, 2, 3};
+            std::call_once(once, [] { size = 2; });
+            static int calls; calls++; //! warning: Race
+            return table[size];
+        }
+        int main() {
+            auto shared = std::make_shared<int>(3);
+            std::thread a([shared] { return *shared + look(); }), b(look);
+            shared.reset();
+            a.join();
+            b.join();
+        }
+        """,
+    )
+
+
+def test_a_deadlock_is_called_one(check):
+    check(
+        tool="helgrind",
+        flags=["--timeout", "8"],
+        source="""
+        #include <pthread.h>
+        pthread_mutex_t a = PTHREAD_MUTEX_INITIALIZER, b = PTHREAD_MUTEX_INITIALIZER;
+        pthread_barrier_t both;
+        static void *other(void *unused) {
+            pthread_mutex_lock(&b);
+            pthread_barrier_wait(&both);
+            pthread_mutex_lock(&a); //! error: Misc "probably deadlocked"
+        }
+        int main(void) {
+            pthread_t thread;
+            pthread_barrier_init(&both, NULL, 2);
+            pthread_create(&thread, NULL, other, NULL);
+            pthread_mutex_lock(&a);
+            pthread_barrier_wait(&both);
+            pthread_mutex_lock(&b); //! error: Misc "probably deadlocked"
+        }
+        """,
+    )

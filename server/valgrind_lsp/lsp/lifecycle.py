@@ -76,6 +76,7 @@ def register(server: Server, configuration: Configuration) -> None:
         await configuration.pull()
         if server.client.is_plug_in:
             session.check_installation()
+            server.redraw()
 
     @server.feature(types.WORKSPACE_DID_CHANGE_CONFIGURATION)
     async def settings_changed(params: types.DidChangeConfigurationParams) -> None:

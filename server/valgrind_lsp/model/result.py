@@ -1,7 +1,7 @@
 """The outcome of one tool on one program."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
@@ -48,6 +48,10 @@ class Result:
     @property
     def has_faults(self) -> bool:
         return any(finding.severity.fails_the_run for finding in self.findings)
+
+    def doubted(self, why: str) -> "Result":
+        doubt = f"{self.doubt} {why}" if self.doubt else why
+        return replace(self, doubt=doubt, notes=(*self.notes, why))
 
     @property
     def has_costs(self) -> bool:

@@ -18,6 +18,7 @@ CUT_REPORT = (
     "Valgrind's report stops early, so it may hold only some of the findings. Valgrind was "
     "probably killed, or the program replaced itself with another; run it again."
 )
+_FAULT_SIGNALS = ("SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT", "SIGTRAP", "SIGSYS")
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,9 +41,16 @@ def interpret(
     foreign = run is None and not ownership.appears_in(reports)
     programs = [report for report in reports if foreign or not _is_wrapper(report)] or reports
     signals = [report.signal for report in programs if report.signal]
-    crashes = [signal for signal in signals if signal.name not in (run or OwnRun()).our_signals]
+    first = _first_processes(reports)
+    crashes = [
+        report.signal
+        for report in programs
+        if report.signal and report.signal.name not in (run or OwnRun()).our_signals
+        # A parent may end its workers with any signal.
+        if report.signal.name in _FAULT_SIGNALS or any(report is each for each in first)
+    ]
 
-    scope = Scope(ownership, foreign, interrupted=bool(signals or (run and run.interrupted)))
+    scope = Scope(ownership, texts, foreign, interrupted=bool(signals or (run and run.interrupted)))
     if tool := TOOLS.get(tool_name):
         faults = list(tool.faults(programs, scope))
     else:
@@ -53,7 +61,6 @@ def interpret(
     if run and run.exit_code not in (None, run.expected_exit) and not crashes:
         faults.append(unexpected_exit(run.exit_code or 0, run.expected_exit, entry))
 
-    first = _first_processes(reports)
     status = Status.COMPLETED
     if any(report.signal in crashes for report in first):
         status = Status.CRASHED

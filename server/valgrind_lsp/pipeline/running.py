@@ -3,7 +3,7 @@
 import asyncio
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
@@ -26,6 +26,7 @@ from valgrind_lsp.run.stdin import Input, open_input
 from valgrind_lsp.run.symptoms import obstacle_in_binary
 from valgrind_lsp.run.valgrind import ReportFolder
 from valgrind_lsp.run.worker import offload
+from valgrind_lsp.source.includes import string_literals
 from valgrind_lsp.targets.choosing import Candidates, no_program_contains
 from valgrind_lsp.targets.target import Built, Target, Unrelated, Variant
 from valgrind_lsp.tools.tool import Program, Tool
@@ -117,7 +118,7 @@ class _Run:
             if request.on_save and target.is_loose and target.folder.is_dir():
                 top = cleanup.enter_context(run_folder())
                 scratch = await asyncio.to_thread(
-                    make_scratch, target.workspace, target.folder.resolve(), top
+                    make_scratch, target.workspace, target.folder.resolve(), top, self._strings()
                 )
             command = Command(
                 self._words(reports, extra_flags),
@@ -146,6 +147,11 @@ class _Run:
                 lacked_input=self._stdin.was_wanted_in_vain,
             )
             return await offload(partial(judged, attempt), reports.size())
+
+    def _strings(self) -> Iterator[str]:
+        yield from self._args
+        for text in self._built.texts.values():
+            yield from string_literals(text)
 
     def _words(self, reports: ReportFolder, extra_flags: Sequence[str]) -> list[str]:
         workspace, settings = self._target.workspace, self._target.settings

@@ -7,6 +7,7 @@ import signal
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import reduce
 
 from valgrind_lsp.formats.reading import Evidence
 from valgrind_lsp.model.problem import Problem
@@ -99,11 +100,12 @@ def judged(attempt: Attempt) -> Result:
         outdated=_is_outdated(attempt.built),
         lacked_input=attempt.lacked_input,
     )
-    doubts = list(_doubts(attempt, result, run))
+    notes = (*warnings_in_log(log), *_notes(attempt, result))
+    result = replace(result, notes=())
     if lacks_lines and result.status is not Status.BLIND:
-        doubts.insert(0, _no_debug_info(binaries))
-    notes = (*doubts, *warnings_in_log(log), *_notes(attempt, result))
-    return replace(result, doubt=" ".join(doubts) or None, notes=notes)
+        result = result.doubted(_no_debug_info(binaries))
+    result = reduce(Result.doubted, list(_doubts(attempt, result, run)), result)
+    return replace(result, notes=(*result.notes, *notes))
 
 
 def _binaries(attempt: Attempt, evidence: Evidence) -> list[Binary]:
@@ -181,11 +183,11 @@ def _doubts(attempt: Attempt, result: Result, run: OwnRun) -> Iterator[str]:
             f"The program exited with status {run.exit_code}, so it was probably not exercised. "
             f"{how_to_feed} If that status is right, set `expect_exit`."
         )
-    if gave_up and attempt.scratch and attempt.scratch.left_out:
+    scratch, went_wrong = attempt.scratch, gave_up or result.status is Status.CRASHED
+    if missing := scratch and (scratch.missed or (scratch.left_out if went_wrong else ())):
         yield (
             "A run on save uses a copy of the folder's small files, which left out "
-            f"{listed(map(str, attempt.scratch.left_out), most=4)}. "
-            "A run that you start uses the real folder."
+            f"{listed(map(str, missing), most=4)}. A run that you start uses the real folder."
         )
     if result.outdated:
         yield f"{attempt.built.program.name} is older than its source. Rebuild it, or set `build`."

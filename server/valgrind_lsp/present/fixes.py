@@ -21,7 +21,9 @@ class Fix:
 
 def fixes_for(finding: Finding, path: Path, text: str, line: int) -> list[Fix]:
     """`line` is where the finding is in `text`."""
-    if finding.kind != "MismatchedFree" or not (syntax := syntax_of(path, text)):
+    if finding.kind not in ("MismatchedFree", "InvalidFree") or not (
+        syntax := syntax_of(path, text)
+    ):
         return []
     used = allocator_in(finding.stack)
     allocators = (allocator_in(related.stack) for related in finding.related if related.stack)
@@ -33,7 +35,7 @@ def fixes_for(finding: Finding, path: Path, text: str, line: int) -> list[Fix]:
         return []
     (release,), (releaser,) = releases, needed
     operands = (release.child_by_field_name("arguments") or release).named_children
-    if not operands or release.end_point[0] != release.start_point[0]:
+    if not operands or releaser == used or release.end_point[0] != release.start_point[0]:
         return []
     pointer = text_of(operands[-1])
     if releaser == "free":

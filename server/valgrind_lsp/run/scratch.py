@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +22,7 @@ class Scratch:
     top: Path
     folder: Path  # The copy.
     left_out: tuple[Path, ...]
+    missed: tuple[Path, ...]  # Left out, though the program names them.
 
     def is_overfull(self) -> bool:
         size = 0
@@ -34,30 +35,37 @@ class Scratch:
         return False
 
 
-def make_scratch(workspace: Workspace, original: Path, top: Path) -> Scratch:
+def make_scratch(workspace: Workspace, original: Path, top: Path, named: Iterable[str]) -> Scratch:
+    """`named` holds the program's arguments and strings, which may be the paths of its data."""
     # The copy lies as deep as the original, so that a path such as `../data` stays inside.
     folder = top / original.relative_to("/")
     folder.mkdir(parents=True)
-    room, left_out = MAX_COPIED_BYTES, []
+    room = MAX_COPIED_BYTES
+
+    def copied(relative: Path, most: int) -> bool:
+        nonlocal room
+        # A link is copied as the file that it leads to: a write must not go through it.
+        source, copy = real_path(original / relative), Path(os.path.normpath(folder / relative))
+        with suppress(OSError):
+            fits = workspace.can_read(source) and source.stat().st_size <= min(room, most)
+            if fits and copy.is_relative_to(top) and not copy.exists():
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                room -= Path(shutil.copy(source, copy)).stat().st_size
+            return copy.is_relative_to(top) and copy.exists()
+        return False
+
+    wanted = (Path(name) for name in named if name[:1] != "/" and os.path.isfile(original / name))  # noqa: PTH113
+    missed = [relative for relative in dict.fromkeys(wanted) if not copied(relative, room)]
+    left_out = []
     for count, (relative, entry) in enumerate(_entries(original, hidden=False)):
         if count == MAX_COPIED_ENTRIES:
             left_out.append(relative)
             break
-        # A link is copied as the file that it leads to: a write must not go through it.
-        source = real_path(entry.path)
-        try:
-            if entry.is_dir(follow_symlinks=False):
-                (folder / relative).mkdir()
-            elif workspace.can_read(source) and (size := source.stat().st_size) <= min(
-                room, MAX_COPIED_FILE_BYTES
-            ):
-                shutil.copy(source, folder / relative)
-                room -= size
-            else:
-                left_out.append(relative)
-        except OSError:
+        if entry.is_dir(follow_symlinks=False):
+            (folder / relative).mkdir(exist_ok=True)
+        elif not copied(relative, MAX_COPIED_FILE_BYTES):
             left_out.append(relative)
-    return Scratch(top, folder, tuple(left_out))
+    return Scratch(top, folder, tuple(left_out), tuple(missed))
 
 
 def _entries(top: Path, *, hidden: bool) -> Iterator[tuple[Path, os.DirEntry[str]]]:

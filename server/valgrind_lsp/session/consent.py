@@ -1,6 +1,7 @@
 """Whether a save may run the workspace's code. Only the user can say so."""
 
 import asyncio
+import time
 from pathlib import Path
 
 import msgspec
@@ -11,12 +12,14 @@ from valgrind_lsp.session.settings import Settings
 from valgrind_lsp.workspace import answers
 
 YES, NO = "Yes, run on save", "No, never here"
+_VISIBLE_SECONDS = 15  # VS Code then hides a question without answering it.
 
 
 class Consent:
     def __init__(self, editor: Editor) -> None:
         self._editor = editor
         self._questions: dict[Path, asyncio.Task[bool | None]] = {}
+        self._asked_at = 0.0
         self._unsaved: dict[Path, bool] = {}  # Answers that the state folder would not take.
 
     def known(self, folder: Path, settings: Settings) -> bool | None:
@@ -29,7 +32,9 @@ class Consent:
             return known
         question = self._questions.get(folder)
         # A dismissed question comes back at the next save, but not at every pause in typing.
-        if question is None or (question.done() and not automatic):
+        is_unseen = time.monotonic() - self._asked_at > _VISIBLE_SECONDS
+        if question is None or (not automatic and (question.done() or is_unseen)):
+            self._asked_at = time.monotonic()
             question = self._questions[folder] = asyncio.create_task(self._ask(folder))
         return not question.done() and bool(await asyncio.shield(question))
 

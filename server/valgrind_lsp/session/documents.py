@@ -1,7 +1,9 @@
 """The text of files, as the user sees it and as it is on disk. Keys are real paths."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
+from valgrind_lsp.source.line_map import line_map
 from valgrind_lsp.workspace.workspace import Workspace
 
 
@@ -19,6 +21,17 @@ class Documents:
     def reread(self, path: Path) -> None:
         """The file on disk may have changed. One that is gone has no line left."""
         self._on_disk[path] = Workspace(path.parent).read_source(path) or ""
+
+    def refresh(self, paths: Iterable[Path]) -> None:
+        for path in self._on_disk.keys() & paths:
+            self.reread(path)
+
+    def unsaved(self, paths: Iterable[Path]) -> list[Path]:
+        return [
+            path
+            for path in sorted(self._buffers.keys() & paths)
+            if not line_map(self._on_disk.get(path, ""), self._buffers[path]).is_identity
+        ]
 
     def current(self, path: Path) -> str | None:
         return self._buffers.get(path, self.on_disk(path))

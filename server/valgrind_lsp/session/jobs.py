@@ -64,7 +64,7 @@ class Jobs:
                     self._as_problem(error), on_save=bool(job.saves), automatic=job.automatic
                 )
             transcript.close()
-            job.saves, self.step = {}, None
+            job.saves, job.displaced, self.step = {}, {}, None
             self._results.end_streams()
             self._editor.redraw(costs=any(e.result.has_costs for _, e in self._results.finished()))
 

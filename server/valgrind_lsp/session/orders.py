@@ -81,6 +81,7 @@ class Orders:
             is_inside = context.folders.holding(report) or not context.folders.paths
             workspace = self.workspace_for(report if is_inside else None, None)
             result = await show(workspace, [report])
+            context.documents.refresh(result.texts)
             context.results.finish(Key(workspace.root, str(report), ""), Entry(result, report))
             return context.reporter.result(result, job)
 

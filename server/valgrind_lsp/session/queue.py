@@ -15,6 +15,9 @@ class Job:
     work: Callable[["Job", Runner], Awaitable[str]]  # Gives its outcome, in a line.
     saves: dict[Path, None] = field(default_factory=dict)  # Empty for a job that the user started.
     automatic: bool = False  # Only automatic saves asked for it, so it must not interrupt.
+    displaced: dict[Path, None] = field(default_factory=dict)  # Saves whose run this one cut short.
+    is_second_try: bool = False
+    checked: set[tuple[Path, str]] = field(default_factory=set)  # Targets, by root and name.
     listeners: list[Listener] = field(default_factory=list)
     started_program: bool = False
     runner: Runner | None = None
@@ -46,13 +49,16 @@ class Queue:
         earlier += self._wake()
         running = self.running
         if running and running.saves and not running.cancelled:
-            # One whose program has started may be hung, and must not hold up every later save.
-            earlier += [] if running.started_program else [running]
+            if not running.started_program:
+                earlier.append(running)
+            elif not running.is_second_try:  # It may be hung, so it must not hold up this save.
+                job.displaced |= running.saves
             running.cancelled = True
             if running.runner:
                 running.runner.supersede()
         for each in earlier:
             job.saves |= each.saves
+            job.displaced |= each.displaced
         if job.automatic:
             job.automatic = all(each.automatic for each in earlier)
             timer = asyncio.get_running_loop().call_later(self._quiet_seconds, self._end_rest)
@@ -62,7 +68,7 @@ class Queue:
 
     def awaits_run(self, path: Path) -> bool:
         jobs = [*self._waiting, self.running, self._resting[0] if self._resting else None]
-        return any(job and not job.cancelled and path in job.saves for job in jobs)
+        return any(job and not job.cancelled and path in job.saves | job.displaced for job in jobs)
 
     def cancel_all(self) -> None:
         self._waiting.clear()

@@ -9,6 +9,7 @@ from pathlib import Path
 from valgrind_lsp.model.events import Event, Interim
 from valgrind_lsp.model.problem import Cancelled, Problem
 from valgrind_lsp.model.result import Result, Status
+from valgrind_lsp.model.words import listed
 from valgrind_lsp.pipeline.request import Request
 from valgrind_lsp.pipeline.running import build_for, program_of, run_tool
 from valgrind_lsp.run.process import Runner
@@ -30,7 +31,7 @@ Offer = Callable[[Target, Tool, Result], None]
 class Runs:
     def __init__(self, context: Context, offer: Offer) -> None:
         self._editor, self._results = context.editor, context.results
-        self._reporter, self._offer = context.reporter, offer
+        self._reporter, self._documents, self._offer = context.reporter, context.documents, offer
         self._timed_out: dict[Key, Target] = {}
 
     def forget(self) -> None:
@@ -52,10 +53,9 @@ class Runs:
         self, saves: Sequence[Candidates], request: Request, job: Job, runner: Runner
     ) -> str:
         outcomes: list[str] = []
-        done: set[tuple[Path, str]] = set()
         for save in saves:
             for target in save.targets:
-                if (identity := (target.workspace.root, target.name)) in done:
+                if target.identity in job.checked:
                     continue
                 try:
                     outcomes += await self._for_save(target, save.needing, request, job, runner)
@@ -64,7 +64,7 @@ class Runs:
                 except Problem as problem:
                     told = self._reporter.problem(problem, on_save=True, automatic=job.automatic)
                     outcomes.append(told)
-                done.add(identity)
+                job.checked.add(target.identity)
         return "; ".join(outcomes) or "No program contains the saved file."
 
     async def _for_save(
@@ -77,7 +77,8 @@ class Runs:
             key = _key(target, tool)
             # A change to the configuration, such as a longer limit, earns another try.
             if self._timed_out.get(key) == with_kept(target)[0]:
-                message = f"{tool.name} on {target.name} timed out before, so saves skip it"
+                message = f"{tool.name} on {target.name} timed out before, so saves skip it."
+                message += " Run it yourself once, or clear the results, to have it back."
                 outcomes.append(self._reporter.problem(Problem(message), automatic=True))
                 continue
             if tool.profiles and target.is_loose:
@@ -116,13 +117,19 @@ class Runs:
                 self._results.stream(key, Entry(event.result, anchor))
                 self._editor.redraw()
 
+        self._documents.refresh(built.texts)
+        unsaved = [] if job.saves else self._documents.unsaved(built.texts)
         wanted, note = with_kept(target)
         job.listeners.append(stream)
         try:
             result = await run_tool(wanted, built, tool, request, runner)
         finally:
             job.listeners.remove(stream)
+        self._documents.refresh(result.texts)
         result = replace(result, notes=(*result.notes, note)) if note else result
+        if unsaved:
+            names = listed(path.name for path in unsaved)
+            result = result.doubted(f"The unsaved changes in {names} were not checked. Save first.")
         if result.status is Status.CANCELLED and (job.saves or not result.has_content):
             raise Cancelled
         if result.status is not Status.FAILED:

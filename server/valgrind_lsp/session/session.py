@@ -53,7 +53,6 @@ class Session(Context):
             find_valgrind(self.settings.valgrind_path)
         except Problem as problem:
             self.reporter.problem(problem, on_save=True)
-            self.editor.redraw()
 
     def cancel(self) -> None:
         self.jobs.queue.cancel_all()
@@ -83,4 +82,10 @@ class Session(Context):
     async def _check_saves(self, job: Job, runner: Runner) -> str:
         saves = [found for path in job.saves if (found := await self._candidates_on_save(path))]
         request = replace(self.request(), on_save=True)
-        return await self._runs.for_saves(saves, request, job, runner)
+        outcome = await self._runs.for_saves(saves, request, job, runner)
+        for path in job.displaced.keys() - job.saves:
+            save = await self._candidates_on_save(path)
+            if save and job.checked.isdisjoint(target.identity for target in save.targets):
+                again = Job(self._check_saves, {path: None}, job.automatic, is_second_try=True)
+                self.jobs.queue.add(again)
+        return outcome

@@ -14,6 +14,10 @@ def without_comments(text: str) -> str:
     return _COMMENT_OR_STRING.sub(lambda match: match[1] or " ", text)
 
 
+def string_literals(text: str) -> list[str]:
+    return [match[1][1:-1] for match in _COMMENT_OR_STRING.finditer(text) if match[1]]
+
+
 def included_names(text: str) -> list[str]:
     return _INCLUDE.findall(without_comments(text))
 

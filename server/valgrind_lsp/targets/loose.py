@@ -127,7 +127,7 @@ class _Build:
         self._runner.tell(Step(f"Building {program.name}"))
         main, *others = await asyncio.gather(*map(self._compile, [program.main, *siblings]))
         if isinstance(main, BuildFailed):
-            raise main if needing is None or self._main_refers_to(needing) else Unrelated
+            raise main if needing is None or self._is_likely_part(needing) else Unrelated
         if "main" not in main.strong:
             if needing in (None, program.main) and not siblings:
                 raise Problem(f"{program.name} does not define `main` with these flags.")
@@ -135,7 +135,8 @@ class _Build:
         objects = needed_objects(main, [o for o in others if isinstance(o, Object)], needing)
         broken = {s: o for s, o in zip(siblings, others, strict=True) if isinstance(o, BuildFailed)}
         is_related = needing is None or any(needing in each.inputs for each in objects)
-        if not is_related and not any(needing in self._texts[source] for source in broken):
+        is_broken = any(needing in self._texts[source] for source in broken)
+        if needing and not (is_related or is_broken or self._is_likely_part(needing)):
             raise Unrelated
         try:
             executable = await self._link(objects)
@@ -160,6 +161,12 @@ class _Build:
             )
         self._texts = {source: program.texts_of(source) for source in (program.main, *siblings)}
         return [source for source in siblings if source not in self._texts[program.main]]
+
+    def _is_likely_part(self, path: Path) -> bool:
+        """For when the build fails, so that the linker cannot tell."""
+        program = self._program
+        is_only_main = len(programs_in(program.workspace, program.main.parent)) == 1
+        return is_only_main or self._main_refers_to(path)
 
     def _main_refers_to(self, path: Path) -> bool:
         """Whether `main` includes the file, or a header of the same name."""

@@ -42,6 +42,10 @@ class Target(ABC):
         """How it was found, for the user."""
 
     @property
+    def identity(self) -> tuple[Path, str]:
+        return self.workspace.root, self.name
+
+    @property
     def folder(self) -> Path:
         """Where it runs."""
         return self.workspace.root / (self.settings.cwd or ".")

@@ -7,7 +7,7 @@ from valgrind_lsp.model.finding import Fault, Focus, Severity, Shape
 from valgrind_lsp.model.report import Detail, Error, Report
 from valgrind_lsp.model.words import counted
 from valgrind_lsp.run.valgrind import ReportFolder
-from valgrind_lsp.tools.threads import ThreadChecker, is_inside_runtime
+from valgrind_lsp.tools.threads import ThreadChecker, is_inside_runtime, is_ordered_by_library
 from valgrind_lsp.tools.tool import Scope, in_valgrinds_words, xml_flags
 from valgrind_lsp.workspace.config import Options
 
@@ -37,9 +37,13 @@ class Drd(ThreadChecker):
             _explain(error)
             for report in reports
             for error in report.errors
-            if scope.foreign or error.kind in _MISUSES or not is_inside_runtime(error.stack)
+            if scope.foreign or error.kind in _MISUSES or not _is_false_race(error, scope)
         ]
         return sorted(faults, key=lambda fault: fault.focus.shape is not Shape.WRITE)
+
+
+def _is_false_race(error: Error, scope: Scope) -> bool:
+    return is_inside_runtime(error.stack) or is_ordered_by_library(error.stack, scope)
 
 
 def _explain(error: Error) -> Fault:

@@ -15,6 +15,7 @@ from valgrind_lsp.tools.threads import (
     ThreadChecker,
     is_harmless_signal,
     is_inside_runtime,
+    is_ordered_by_library,
     unseen_synchronisation,
 )
 from valgrind_lsp.tools.tool import Program, Scope, in_valgrinds_words
@@ -51,6 +52,8 @@ class Helgrind(ThreadChecker):
                     races += _race(error, names, scope)
                 elif error.kind == "LockOrder":
                     yield _lock_order(error, names)
+                elif scope.interrupted and "Exiting thread still holds" in error.text:
+                    yield from _deadlock(error)
                 elif not is_harmless_signal(error):
                     yield _misuse(error, names)
         # `n++` races as a read and as a write; the write says more, and the first is shown.
@@ -80,8 +83,12 @@ def _race(error: Error, names: dict[int, str], scope: Scope) -> Iterator[Fault]:
         return
     if not scope.foreign and any(is_inside_runtime(access.stack) for access in accesses):
         return
-    variable = _variable(error)
     address = address_of(error)
+    # Helgrind may have forgotten the other access; the block's allocation is the next best clue.
+    writes = [each.stack for each in accesses if each.action == "write"] or [address.stack]
+    if any(is_ordered_by_library(stack, scope) for stack in writes):
+        return
+    variable = _variable(error)
     subject = f" on `{variable}`" if variable else ""
     story: list[Detail] = []
     if address.region in (Region.BLOCK, Region.FREED_BLOCK):
@@ -98,6 +105,7 @@ def _race(error: Error, names: dict[int, str], scope: Scope) -> Iterator[Fault]:
             message += f", while thread {other.thread} {other.verb} it{other.holding}"
             pointer = f"thread {other.thread} {other.verb} it here{other.holding}"
             related.insert(0, Detail(pointer, other.stack))
+        message += ", while another thread uses it" * (len(accesses) == 1)
         shape = Shape.WRITE if this.action == "write" else Shape.READ
         focus = Focus(shape, variable and base_name(re.split(r"[.\[]", variable)[0]))
         yield Fault(
@@ -149,6 +157,13 @@ def _lock_order(error: Error, names: dict[int, str]) -> Fault:
     message = f"Takes {first} while holding {second}, the reverse of elsewhere, so can deadlock"
     focus = Focus(Shape.CALL)
     return Fault(error.kind, Severity.WARNING, message, error.stack, related, focus, error.count)
+
+
+def _deadlock(error: Error) -> Iterator[Fault]:
+    """A signal ended the thread, so its locks mean something only if it was waiting for more."""
+    if any(re.search(r"(mutex|rwlock)_\w*lock", frame.function or "") for frame in error.stack):
+        message = "Still waits for a lock here while holding another, so is probably deadlocked"
+        yield Fault(error.kind, Severity.ERROR, message, error.stack, focus=Focus(Shape.CALL))
 
 
 def _misuse(error: Error, names: dict[int, str]) -> Fault:

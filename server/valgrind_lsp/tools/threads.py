@@ -5,7 +5,8 @@ import re
 from valgrind_lsp.model.report import Error
 from valgrind_lsp.model.stack import Stack
 from valgrind_lsp.source.includes import without_comments
-from valgrind_lsp.tools.tool import Program, Tool
+from valgrind_lsp.source.statics import initialises_local_static
+from valgrind_lsp.tools.tool import Program, Scope, Tool
 
 # These synchronise through atomic instructions and futexes, which neither tool understands.
 _ATOMICS = re.compile(
@@ -16,10 +17,11 @@ _ATOMICS = re.compile(
 _RUNTIME = re.compile(r"/(libc|libpthread|ld-linux[^/]*|libgomp|libomp)[-.\d]*\.so|vgpreload_")
 # Parts of glibc that lock by means which Valgrind cannot see.
 _SELF_LOCKING = re.compile(
-    r"_*(GI_+)?(IO_(?!str_|default_xsputn|vsn?printf|vsprintf)|v?f?printf(_chk)?(@|$)|puts|fputs|fputc"
+    r"_*(GI_+)?(IO_(?!str_|default_xsputn|vsn?printf|vsprintf)|buffered_vf|v?f?printf(_chk)?(@|$)|puts|fputs|fputc"
     r"|putc|fwrite|fflush|pthread_|nptl_|dl_|allocate_stack|get_cached_stack|start_thread"
     r"|cxa_guard|tz|sem_|new_sem|exit|run_exit)"
 )
+_ONE_THREAD_DOES = re.compile(r"std::_Sp_counted_base<|pthread_once|__cxa_guard_")
 
 
 class ThreadChecker(Tool):
@@ -56,6 +58,21 @@ def is_inside_runtime(stack: Stack) -> bool:
         if function.startswith("start_thread") and frame is not stack[0]:
             return False
         if _SELF_LOCKING.match(function):
+            return True
+    return False
+
+
+def is_ordered_by_library(write: Stack, scope: Scope) -> bool:
+    """Whether the language makes this write safe, by atomics that Valgrind cannot see.
+
+    The last owner of a `shared_ptr` destroys its object, and one thread initialises a local
+    static or runs `call_once`.
+    """
+    for frame in write:
+        if _ONE_THREAD_DOES.search(frame.function or ""):
+            return True
+        text = frame.path and scope.ownership.owns(frame) and scope.texts.get(frame.path)
+        if frame.location and text and initialises_local_static(frame.location, text):
             return True
     return False
 

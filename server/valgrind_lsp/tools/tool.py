@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from valgrind_lsp.analysis.ownership import Ownership
+from valgrind_lsp.analysis.placing import Texts
 from valgrind_lsp.model.finding import Fault, Severity
 from valgrind_lsp.model.report import Error, Report
 from valgrind_lsp.model.result import Result
@@ -26,6 +27,7 @@ class Scope:
     """What is known about the reports that a tool judges."""
 
     ownership: Ownership
+    texts: Texts
     foreign: bool  # From another machine, so nothing can be told to be noise.
     interrupted: bool  # The program did not get to its end.
 

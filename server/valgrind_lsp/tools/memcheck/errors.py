@@ -64,6 +64,9 @@ def _access(error: Error) -> str | None:
 
 def _invalid_free(error: Error) -> str:
     address = address_of(error)
+    # An array of objects starts with its length, so the wrong `delete` misses its start.
+    if address.region is Region.BLOCK and (mismatch := _mismatched_free(error)):
+        return mismatch
     match address.region:
         case Region.FREED_BLOCK:
             return f"Frees {address.block} that was already freed"
@@ -81,7 +84,7 @@ def _invalid_free(error: Error) -> str:
 def _mismatched_free(error: Error) -> str | None:
     address = address_of(error)
     used, allocator = allocator_in(error.stack), allocator_in(address.stack)
-    if not used or not allocator:
+    if not used or not allocator or used in (releaser_for(allocator), "realloc"):
         return None
     return (
         f"Releases {address.block} from `{allocator}` with `{used}`; "
