@@ -1,0 +1,102 @@
+// The palette's commands. Each gathers what the server's command needs, and sends it.
+import * as vscode from 'vscode';
+import * as protocol from './protocol';
+import { reveal } from './results-view';
+import { Server } from './server';
+
+export function registerCommands(server: Server, memory: vscode.Memento): vscode.Disposable[] {
+  const activeFile = () => {
+    const uri = vscode.window.activeTextEditor?.document.uri;
+    return uri?.scheme === 'file' ? uri.toString() : undefined;
+  };
+  const choices = async () =>
+    (await server.connect())?.sendRequest(protocol.choices, { uri: activeFile() });
+
+  async function run(how: object): Promise<void> {
+    await vscode.workspace.saveAll();
+    await server.execute('run', { uri: activeFile(), ...how });
+  }
+
+  async function runWith(): Promise<void> {
+    const { tools = [], targets = [] } = (await choices()) ?? {};
+    const tool = await pick('Run with which tool?', tools);
+    const thisFile = { name: 'This file', detail: 'the programs that contain it' };
+    const target =
+      tool && (await pick('Run what?', activeFile() ? [thisFile, ...targets] : targets));
+    if (target)
+      await run({ tool: tool.name, target: target === thisFile ? undefined : target.name });
+  }
+
+  async function runWithArguments(): Promise<void> {
+    const args = await vscode.window.showInputBox({
+      prompt: "The program's arguments, quoted as in a shell",
+      value: memory.get<string>('arguments'),
+    });
+    if (args === undefined) return;
+    await memory.update('arguments', args);
+    await run({ args, keep: true });
+  }
+
+  async function openReport(): Promise<void> {
+    const [report] =
+      (await vscode.window.showOpenDialog({ title: 'Open a Valgrind report' })) ?? [];
+    if (report) await server.execute('open', { uri: report.toString() });
+  }
+
+  async function chooseEvent(): Promise<void> {
+    const events = (await choices())?.events ?? [];
+    const event = await pick(events.length ? 'Show which cost?' : NO_PROFILE, events);
+    if (event) await server.execute('setEvent', { event: event.name });
+  }
+
+  async function hottestLines(): Promise<void> {
+    const rows = (await (await server.connect())?.sendRequest(protocol.hotLines, {})) ?? [];
+    const items = rows.map((row) => ({
+      label: plain(row.label),
+      description: plain(row.description),
+      row,
+    }));
+    const placeHolder = rows.length ? 'Go to which line?' : NO_PROFILE;
+    const location = (await vscode.window.showQuickPick(items, { placeHolder }))?.row.location;
+    if (location) await reveal(location);
+  }
+
+  const commands: Record<string, () => unknown> = {
+    checkMemory: () => run({ tool: 'memory' }),
+    checkThreads: () => run({ tool: 'threads' }),
+    profile: () => run({ tool: 'profile' }),
+    runInTerminal: () => run({ terminal: true, keep: true }),
+    runWith,
+    runWithArguments,
+    openReport,
+    chooseEvent,
+    hottestLines,
+    showOutput: () => server.output.show(),
+    restart: () => server.stop().then(() => server.connect()),
+  };
+  for (const name of ['rerun', 'cancel', 'clear', 'toggleHints', 'forget']) {
+    commands[name] = () => server.execute(name);
+  }
+  return Object.entries(commands).map(([name, perform]) =>
+    vscode.commands.registerCommand(`valgrind.${name}`, perform),
+  );
+}
+
+const NO_PROFILE = 'There is no profile yet. Run Valgrind: Profile first.';
+
+async function pick(
+  placeHolder: string,
+  choices: protocol.Choice[],
+): Promise<protocol.Choice | undefined> {
+  const items = choices.map((choice) => ({
+    label: plain(choice.name),
+    description: choice.detail,
+    choice,
+  }));
+  return (await vscode.window.showQuickPick(items, { placeHolder }))?.choice;
+}
+
+/** In a pick list, `$(name)` would draw an icon. */
+function plain(text: string): string {
+  return text.replaceAll('$(', '\\$(');
+}

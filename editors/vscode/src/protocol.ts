@@ -1,0 +1,43 @@
+// The server's private messages; docs/architecture.md describes them.
+import { Location, NotificationType, RequestType } from 'vscode-languageclient/node';
+
+export interface Row {
+  id: string;
+  label: string;
+  description: string;
+  tooltip: string;
+  icon: string;
+  state: 'leaf' | 'open' | 'closed';
+  location?: Location;
+}
+
+export interface Status {
+  state: 'absent' | 'idle' | 'running' | 'clean' | 'findings' | 'stale' | 'failed';
+  text: string;
+  detail: string[];
+}
+
+export interface Choice {
+  name: string;
+  detail: string;
+}
+
+export interface Choices {
+  tools: Choice[];
+  targets: Choice[];
+  events: Choice[];
+}
+
+export const tree = new RequestType<{ parent?: string }, Row[], void>('valgrind/tree');
+export const hotLines = new RequestType<object, Row[], void>('valgrind/hotLines');
+export const choices = new RequestType<{ uri?: string }, Choices, void>('valgrind/choices');
+export const heat = new RequestType<{ uri: string }, { line: number; level: number }[], void>(
+  'valgrind/heat',
+);
+
+export const status = new NotificationType<Status>('valgrind/status');
+export const changed = new NotificationType<{ costs: boolean }>('valgrind/changed');
+export const output = new NotificationType<{ text: string }>('valgrind/output');
+export const terminal = new NotificationType<{ name: string; command: string[]; cwd: string }>(
+  'valgrind/terminal',
+);

@@ -1,0 +1,69 @@
+// The Valgrind view: the server's tree of findings and costs.
+import * as vscode from 'vscode';
+import { Location } from 'vscode-languageclient/node';
+import * as protocol from './protocol';
+import { Server } from './server';
+
+const REVEAL = 'valgrind.reveal';
+const ICONS: Record<string, [icon: string, colour?: string]> = {
+  error: ['error', 'problemsErrorIcon.foreground'],
+  warning: ['warning', 'problemsWarningIcon.foreground'],
+  information: ['info', 'problemsInfoIcon.foreground'],
+  hint: ['lightbulb'],
+  file: ['file-code'],
+  function: ['symbol-function'],
+  library: ['library', 'disabledForeground'],
+  stack: ['list-tree'],
+  loop: ['sync'],
+  hot: ['flame', 'valgrind.heat3'],
+};
+const STATES = {
+  leaf: vscode.TreeItemCollapsibleState.None,
+  open: vscode.TreeItemCollapsibleState.Expanded,
+  closed: vscode.TreeItemCollapsibleState.Collapsed,
+};
+
+export function showResults(server: Server): vscode.Disposable[] {
+  const redraws = new vscode.EventEmitter<void>();
+  const provider: vscode.TreeDataProvider<protocol.Row> = {
+    onDidChangeTreeData: redraws.event,
+    getChildren: (row) => server.running?.sendRequest(protocol.tree, { parent: row?.id }),
+    getTreeItem: treeItem,
+  };
+  return [
+    redraws,
+    server.changes.event(() => redraws.fire()),
+    vscode.window.createTreeView('valgrind.results', {
+      treeDataProvider: provider,
+      showCollapseAll: true,
+    }),
+    vscode.commands.registerCommand(REVEAL, reveal),
+  ];
+}
+
+export async function reveal({ uri, range: { start, end } }: Location): Promise<void> {
+  const selection = new vscode.Range(start.line, start.character, end.line, end.character);
+  await vscode.window.showTextDocument(vscode.Uri.parse(uri), {
+    selection,
+    viewColumn: vscode.ViewColumn.One,
+  });
+}
+
+function treeItem(row: protocol.Row): vscode.TreeItem {
+  const [icon, colour] = ICONS[row.icon] ?? [];
+  return {
+    id: `${row.id} ${row.state}`,
+    label: row.label,
+    description: row.description,
+    tooltip: row.tooltip ? new vscode.MarkdownString(row.tooltip) : undefined,
+    iconPath: icon
+      ? new vscode.ThemeIcon(icon, colour ? new vscode.ThemeColor(colour) : undefined)
+      : undefined,
+    collapsibleState: STATES[row.state],
+    command: row.location && {
+      command: REVEAL,
+      title: 'Go to the line',
+      arguments: [row.location],
+    },
+  };
+}

@@ -1,0 +1,110 @@
+// The one connection to the server, which serves all of the window's folders.
+import * as vscode from 'vscode';
+import {
+  ExecuteCommandRequest,
+  LanguageClient,
+  RevealOutputChannelOn,
+  StaticFeature,
+} from 'vscode-languageclient/node';
+import { Command, serverCommand } from './installation';
+import * as protocol from './protocol';
+
+const DOCUMENTS = [
+  ...['c', 'cpp', 'rust'].map((language) => ({ scheme: 'file', language })),
+  { scheme: 'file', pattern: '**/*.{f,for,f90,f95,f03,f08,F,F90,F95,F03,F08}' },
+  { scheme: 'file', pattern: '**/valgrind-lsp.toml' },
+];
+
+const announcePlugIn: StaticFeature = {
+  fillClientCapabilities: (capabilities) => (capabilities.experimental = { valgrind: true }),
+  initialize() {},
+  getState: () => ({ kind: 'static' }),
+  clear() {},
+};
+
+export class Server {
+  readonly output = vscode.window.createOutputChannel('Valgrind');
+  private readonly log = vscode.window.createOutputChannel('Valgrind Server', { log: true });
+  readonly statuses = new vscode.EventEmitter<protocol.Status>();
+  readonly changes = new vscode.EventEmitter<{ costs: boolean }>();
+  private starting?: Promise<LanguageClient>;
+  private client?: LanguageClient;
+
+  constructor(private readonly context: vscode.ExtensionContext) {
+    context.subscriptions.push(this.output, this.log, this.statuses, this.changes);
+  }
+
+  /** For views, which should not offer an install each time they draw. */
+  get running(): LanguageClient | undefined {
+    return this.client?.isRunning() ? this.client : undefined;
+  }
+
+  /** Starts the server if need be. Nothing, if that is declined or fails. */
+  async connect(): Promise<LanguageClient | undefined> {
+    try {
+      if (!this.starting) {
+        // Not shared between calls: the offer to install may have slid out of sight.
+        const command = await serverCommand(this.context);
+        if (command) this.starting ??= this.start(command);
+      }
+      return (this.client = await this.starting);
+    } catch (error) {
+      this.starting = undefined;
+      return this.fail(error as Error);
+    }
+  }
+
+  async execute(command: string, argument: object = {}): Promise<void> {
+    const request = { command: `valgrind-lsp.${command}`, arguments: [argument] };
+    await (await this.connect())?.sendRequest(ExecuteCommandRequest.type, request);
+  }
+
+  async stop(): Promise<void> {
+    const client = this.running;
+    this.client = this.starting = undefined;
+    await client?.stop(10_000);
+    this.changes.fire({ costs: true });
+  }
+
+  private async start([command, ...args]: Command): Promise<LanguageClient> {
+    const client = new LanguageClient(
+      'valgrind',
+      'Valgrind',
+      { command, args, options: { cwd: '/' } },
+      {
+        documentSelector: DOCUMENTS,
+        diagnosticCollectionName: 'valgrind',
+        outputChannel: this.log,
+        revealOutputChannelOn: RevealOutputChannelOn.Never,
+        markdown: { isTrusted: false, supportHtml: false },
+        synchronize: { configurationSection: 'valgrind' },
+        middleware: {
+          executeCommand: async (name, values, next) => {
+            if (name === 'valgrind-lsp.run') await vscode.workspace.saveAll();
+            return next(name, values) as unknown;
+          },
+        },
+      },
+    );
+    client.registerFeature(announcePlugIn);
+    client.onNotification(protocol.status, (status) => this.statuses.fire(status));
+    client.onNotification(protocol.changed, (change) => this.changes.fire(change));
+    client.onNotification(protocol.output, ({ text }) => this.output.append(text));
+    client.onNotification(
+      protocol.terminal,
+      ({ name, command: [shellPath, ...shellArgs], cwd }) => {
+        const options = { name: `Valgrind: ${name}`, shellPath, shellArgs, cwd, isTransient: true };
+        vscode.window.createTerminal(options).show();
+      },
+    );
+    await client.start();
+    return client;
+  }
+
+  private fail(error: Error): undefined {
+    this.output.appendLine(error.message);
+    this.statuses.fire({ state: 'absent', text: 'no server', detail: [error.message] });
+    void vscode.window.showErrorMessage(`Valgrind: ${error.message}`);
+    return undefined;
+  }
+}

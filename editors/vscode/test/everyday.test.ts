@@ -1,0 +1,143 @@
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { example, withWorkbench } from './workbench';
+
+const SWEEP = `static volatile char bytes[1 << 22];
+int main(void) {
+    long sum = 0;
+    for (long i = 0; i < 1 << 22; i += 64)
+        sum += bytes[i];
+    return sum;
+}
+`;
+const HANG =
+  '#include <stdio.h>\n#include <unistd.h>\nint main(void) { fputs("stuck", stderr); pause(); }\n';
+const ASKS = `#include <stdio.h>
+#include <stdlib.h>
+int main(void) {
+    int size;
+    printf("Size? ");
+    if (scanf("%d", &size) != 1) return 1;
+    char *volatile lost = malloc(size);
+    lost = NULL;
+}
+`;
+const ALWAYS = { 'valgrind.runOnSave': 'always' };
+const files = {
+  'leak.c': example('leak.c'),
+  'race.c': example('race.c'),
+  'sweep.c': SWEEP,
+  'hang.c': HANG,
+  'asks.c': ASKS,
+};
+
+void test('everyday use', (context) =>
+  withWorkbench('leak.c', { files, settings: ALWAYS }, async (code) => {
+    const { page } = code;
+    const step = (name: string, body: () => Promise<void>) =>
+      context.test(name, () =>
+        body().catch(async (error: Error) => {
+          await page.screenshot({ path: `${__dirname}/failure ${name}.png` });
+          throw error;
+        }),
+      );
+
+    await step('a save underlines the leak, and the view leads to its callers', async () => {
+      await code.lens('Check memory').waitFor();
+      await code.goTo('#include <string.h>');
+      await code.save();
+      assert.deepEqual(await code.underlined('error'), ['strdup(word)']);
+      assert.match(
+        await code.hover(page.locator('.squiggly-error'), 'Definite leak'),
+        /leak\.c:19/,
+      );
+      await code.status('1 finding').click();
+      await code.row('Leaks 12 bytes in 3 blocks').click();
+      await code.row('leak.c:19').click();
+      await page.locator('.statusbar-item', { hasText: 'Ln 19' }).waitFor();
+    });
+
+    await step('fixing it clears the mark', async () => {
+      await code.goTo('puts(list->word);');
+      await page.keyboard.type(' free(list->word);');
+      await code.save();
+      await code.status('clean').waitFor();
+      await page.locator('.squiggly-error').waitFor({ state: 'detached' });
+    });
+
+    await step('a race marks both accesses', async () => {
+      await code.open('race.c');
+      await code.save();
+      await code.status('2 findings').waitFor();
+      assert.deepEqual(await code.underlined('warning'), ['balance', 'balance']);
+      await code.palette('Valgrind: Clear Results');
+    });
+
+    await step('a profile gives hints, lenses, heat and hovers', async () => {
+      await code.open('sweep.c');
+      await code.palette('Valgrind: Profile');
+      await code.lens('of instructions').waitFor();
+      await page
+        .locator('.glyph-margin-widgets [class*="TextEditorDecorationType"]')
+        .first()
+        .waitFor();
+      // 4 MB in steps of one 64-byte line: each of the 65,536 reads misses.
+      assert.match(await code.hover(code.line('sum +=').getByText('sum'), 'D1mr'), /D1mr\s+65,536/);
+      await page.keyboard.press('Escape');
+      await code.palette('Valgrind: Choose Event');
+      await code.choose('D1mr');
+      await page
+        .locator('.view-line span[class*="dyn-rule"]', { hasText: '65,536 D1mr' })
+        .waitFor();
+      await code.palette('Valgrind: Go to Hottest Lines');
+      await code.choose('bytes');
+      await page.locator('.statusbar-item', { hasText: 'Ln 5' }).waitFor();
+    });
+
+    await step('a hung program is cancelled', async () => {
+      await code.open('hang.c');
+      await code.palette('Valgrind: Check Memory');
+      await code.status('running').click();
+      await page.locator('.panel .view-line', { hasText: 'stuck' }).waitFor();
+      await code.palette('Valgrind: Cancel');
+      await code.status('running').waitFor({ state: 'detached' });
+      assert.deepEqual(await code.popUps.allInnerTexts(), []);
+    });
+
+    await step('a program that wants input is typed to, and the input is kept', async () => {
+      await code.open('asks.c');
+      await code.save();
+      await code.answer('Run in a terminal');
+      const terminal = page.locator('.terminal-wrapper.active .xterm-rows');
+      await terminal.getByText('Arguments').waitFor();
+      await page.locator('.terminal-wrapper.active').click();
+      await page.keyboard.press('Enter');
+      await terminal.getByText('Size?').waitFor();
+      await page.keyboard.type('33\n');
+      await code.answer('Keep');
+      await code.row('Leaks 33 bytes').waitFor();
+      await code.goTo('#include <stdlib.h>');
+      await page.keyboard.type('\n#define malloc(n) malloc(2 * n)');
+      await code.save();
+      await code.row('Leaks 66 bytes').waitFor();
+    });
+  }));
+
+void test('typing with auto-save on raises no pop-up', () =>
+  withWorkbench(
+    'leak.c',
+    { files, settings: { ...ALWAYS, 'files.autoSave': 'afterDelay', 'files.autoSaveDelay': 100 } },
+    async (code) => {
+      await code.lens('Check memory').waitFor();
+      await code.goTo('puts(list->word);');
+      for (const [typed, state] of [
+        [' if (getchar', 'failed'],
+        ['() < 0) exit(3);', 'finding'],
+      ] as const) {
+        await code.page.keyboard.type(typed, { delay: 60 });
+        await code.status(state).waitFor();
+      }
+      assert.deepEqual(await code.underlined('warning'), ['main']);
+      assert.deepEqual(await code.popUps.allInnerTexts(), []);
+    },
+  ));
