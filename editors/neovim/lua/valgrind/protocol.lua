@@ -1,0 +1,36 @@
+---@meta
+-- The shapes of the server's private `valgrind/...` messages.
+
+---@alias valgrind.State "idle"|"running"|"clean"|"findings"|"stale"|"failed"
+
+---@class valgrind.Status
+---@field state valgrind.State
+---@field text string
+---@field detail string[]
+
+---@class valgrind.Row
+---@field id string
+---@field label string
+---@field description string
+---@field tooltip string Markdown.
+---@field icon string
+---@field state "leaf"|"open"|"closed"
+---@field location? lsp.Location
+
+---@class valgrind.Heat
+---@field line integer Counted from 0.
+---@field level 0|1|2|3
+
+---@class valgrind.Choice
+---@field name string
+---@field detail string
+
+---@class valgrind.Choices
+---@field tools valgrind.Choice[]
+---@field targets valgrind.Choice[]
+---@field events valgrind.Choice[]
+
+---@class valgrind.Terminal
+---@field name string
+---@field command string[]
+---@field cwd string
