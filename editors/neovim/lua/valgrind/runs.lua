@@ -58,7 +58,7 @@ function M.with_arguments(call)
     end
   end
   if call.text ~= "" then
-    start((call.text:gsub("^%-%-%s+", "")))
+    start(#call.words == 0 and call.after_dashes or call.text)
   else
     vim.ui.input({ prompt = "Arguments: ", default = last_arguments, completion = "file" }, start)
   end
