@@ -1,0 +1,94 @@
+import pytest
+
+from editors.neovim.driver import RUN_ON_SAVE
+
+pytestmark = pytest.mark.editor
+
+SWEEP = """
+    int cells[1 << 20];
+
+    __attribute__((noinline)) long sweep(int stride) {
+        long sum = 0;
+        for (int i = 0; i < 1 << 20; i += stride)
+            sum += cells[i];
+        return sum;
+    }
+
+    int main(void) {
+        cells[0] = 1;
+        return sweep(16) + sweep(2) != 2;
+    }
+"""
+HINT = r"[▎▌▊█] +\d+ +sum \+= cells\[i\]; +(\S+ Ir)"
+LENS = r"\d+% of instructions"
+
+
+def profile(nvim, project, **how):
+    project.write("main.c", SWEEP)
+    nvim.open(project, "main.c", **how)
+    nvim.see(r"Check memory \| Check threads \| Profile")
+    nvim.command("Valgrind profile")
+    nvim.see(HINT)
+
+
+def test_hints_heat_lenses_and_hovers_appear_beside_clangds(nvim, project):
+    profile(nvim, project)
+    nvim.see(LENS)
+    nvim.see(r"sweep\(stride: ?16\)")
+
+    nvim.type("ggO// One line more.\x1b")
+    nvim.see(r"7 +sum \+= cells\[i\]; +\S+ Ir")
+    nvim.see(r"sweep\(stride: ?16\)")
+
+    nvim.enter("/cells.i")
+    nvim.press("K")
+    nvim.see(r"D1\D*131,07\d")
+    nvim.see("variable.*cells")
+
+
+def test_costs_follow_the_event_and_the_toggle(nvim, project):
+    profile(nvim, project)
+    assert "D1mr" in nvim.completions("Valgrind event D")
+    nvim.command("Valgrind event D1mr")
+    nvim.see(r"cells\[i\]; +\S+ D1mr")
+    nvim.command("Valgrind hints")
+    nvim.see_no("[▎▌▊█]|; .*D1mr")
+    nvim.command("Valgrind hot")
+    nvim.see(r"main.c\|6 col \d+\| .*D1mr +sum \+= cells")
+
+    nvim.command("lua vim.lsp.get_clients({ name = 'valgrind' })[1]:stop()")
+    nvim.see_no(f"{LENS}|Check memory|Valgrind: clean")
+
+
+@pytest.mark.parametrize("built_in", [False, True], ids=["ours", "built-in"])
+def test_a_lens_is_drawn_once_and_refreshed_after_an_edit(nvim, project, built_in):
+    switch_on = "; pcall(vim.lsp.codelens.enable, true)" * built_in
+    profile(nvim, project, lua=RUN_ON_SAVE + switch_on)
+    before = nvim.see(LENS)[0]
+    nvim.command("%s/sweep(2)/sweep(999)/ | write")
+    nvim.until(lambda: (lens := nvim.shows(LENS)) and lens[0] != before, "a new lens")
+    assert nvim.text().count("Check memory") == 1
+
+    nvim.enter("/long sweep")
+    nvim.command("lua vim.lsp.codelens.run()")
+    nvim.until(lambda: nvim.lua("vim.fn.line('.')") in (5, 6), "a jump to a hot line")
+
+
+def test_the_tree_opens_explains_jumps_and_refreshes(nvim, project):
+    profile(nvim, project)
+    assert "profile" in nvim.completions("Valgrind tree ")
+    nvim.command("Valgrind tree profile")
+    nvim.see(r"▾ Profile +main.c, by Ir\n  ▾ main.c .*\n    ▾ sweep ")
+    nvim.press("j", "j", "Tab")
+    nvim.see("▸ sweep")
+    nvim.command("Valgrind event Dr")
+    nvim.see(r"by Dr\n.*\n    ▸ sweep")
+    nvim.press("Tab")
+    nvim.see("6: sum")
+    nvim.press("K")
+    nvim.see("Of total")
+    nvim.press("j", "Enter")
+    nvim.see_cursor_on("sum += cells[i];")
+    assert nvim.lua("vim.fn.expand('%:t')") == "main.c"
+    nvim.command("Valgrind clear")
+    nvim.see("No profile to show")

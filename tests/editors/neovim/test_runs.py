@@ -1,0 +1,88 @@
+import pytest
+
+from support.project import HANG, is_alive
+
+pytestmark = pytest.mark.editor
+
+ASKS = """
+    #include <stdio.h>
+    #include <stdlib.h>
+    int main(int argc, char **argv) {
+        int size;
+        printf("Size? ");
+        if (argc < 2 || scanf("%d", &size) != 1) return 1;
+        char *volatile lost = malloc(size * atoi(argv[1]));
+        lost = NULL;
+    }
+"""
+ECHO = """
+    #include <stdio.h>
+    int main(int argc, char **argv) {
+        for (int i = 1; i < argc; i++) printf("<%s>", argv[i]);
+        puts("");
+    }
+"""
+
+
+def test_cancel_ends_a_hung_program(nvim, project):
+    name = "%{1+1} " + "long" * 20 + ".c"
+    project.write(name, HANG)
+    nvim.open(project, name, size=(80, 30))
+    nvim.command("set statusline=%{%v:lua.require'valgrind'.status()%}%<")
+    nvim.command("Valgrind memory")
+    nvim.see(r"^Valgrind: .*%\{1\+1\} long.*\nValgrind: .*%\{1\+1\} long.*…$")
+    nvim.command("Valgrind output")
+    pid = int(nvim.see(r"hanging as (\d+)")[1])
+    nvim.command("Valgrind cancel")
+    nvim.until(lambda: not is_alive(pid), "the program to end")
+    nvim.until(lambda: nvim.lua("require('valgrind').state()") != "running", "the run to end")
+
+
+def test_a_save_that_lacks_input_offers_a_terminal_and_keeps_what_is_typed(nvim, project):
+    project.write("main.c", ASKS)
+    nvim.open(project, "main.c")
+    nvim.command("write")
+    nvim.see("1: Run in a terminal")
+    nvim.enter("1")
+    nvim.see("^Arguments")
+    nvim.enter("3")
+    nvim.see(r"^Size\?")
+    nvim.enter("7")
+    nvim.see("malloc.*Leaks 21 bytes")
+    nvim.see("Press Enter to close")
+    nvim.press("Enter")
+    nvim.see("1: Keep")
+    nvim.enter("1")
+    nvim.see_no("valgrind://|Keep")
+    nvim.command(r"%s/size \*/2 * &/ | write")
+    nvim.see("malloc.*Leaks 42 bytes")
+
+
+def test_the_terminal_command_takes_arguments(nvim, project):
+    project.write("main.c", ASKS)
+    nvim.open(project, "main.c")
+    nvim.command("Valgrind terminal -- 5")
+    nvim.see(r"^Size\?")
+    nvim.enter("2")
+    nvim.see("malloc.*Leaks 10 bytes")
+
+
+def test_tools_targets_and_arguments_reach_the_server_as_typed(nvim, project):
+    project.write("an echo.c", ECHO)
+    nvim.open(project, "an echo.c")
+    assert nvim.completions("Valgrind t") == ["terminal", "threads", "tree"]
+    assert nvim.completions("Valgrind run dr") == ["drd"]
+    assert nvim.completions("vertical Valgrind run drd ") == ["an\\ echo.c"]
+    assert nvim.completions("Valgrind run -- ") == []
+
+    nvim.command("Valgrind output")
+    nvim.command("Valgrind run drd -- 'a  b' $HOME % | --")
+    nvim.see(r"^<a  b><\$HOME><%><\|><-->\ndrd on an echo.c")
+    nvim.command(r"Valgrind run an\ echo.c -- two")
+    nvim.see(r"^<two>\nmemcheck on an echo.c")
+    nvim.command("Valgrind args")
+    nvim.see("^Arguments:")
+    nvim.enter("three")
+    nvim.see("Use the arguments three")
+    nvim.enter("2")
+    nvim.see("^<three>")

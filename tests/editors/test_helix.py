@@ -1,0 +1,55 @@
+"""Helix, configured exactly as the manual says."""
+
+import re
+
+import pytest
+
+from editors.tmux import EDITORS, opened
+from support.programs import require
+from support.project import REPOSITORY
+
+pytestmark = pytest.mark.editor
+
+PROGRAM = """
+    #include <stdlib.h>
+    int main(void) {
+        char *volatile lost = malloc(40);
+        for (volatile int i = 0; i < 99999; i++);
+        lost = NULL;
+    }
+"""
+
+
+@pytest.fixture
+def helix(private_home, project):
+    project.write("main.c", PROGRAM)
+    page = (REPOSITORY / "docs/other-editors.md").read_text()
+    with opened() as screen:
+        settings, programs = screen.folder / "config/helix", screen.folder / "bin"
+        settings.mkdir(parents=True)
+        for name, text in re.findall(r"```toml\n# ~/.config/helix/(\S+)\n(.*?)```", page, re.S):
+            (settings / name).write_text(text)
+        programs.mkdir()
+        (programs / "clangd").symlink_to(require("clangd-19"))
+        screen.start([require("hx", EDITORS), "main.c"], project.root, programs=[programs])
+        screen.see("malloc")
+        yield screen
+
+
+def test_a_save_marks_the_leak_and_an_action_starts_a_profile(helix):
+    # Helix gives no sign that a server has started, and tells it of no earlier save.
+    def is_offered():
+        helix.press("Escape")
+        helix.see_no("No code actions|No configured")
+        helix.press("Space", "a")
+        return helix.see("Valgrind: Profile|No code actions|No configured")[0].startswith("V")
+
+    helix.until(is_offered, "the server's actions")
+    helix.see("Valgrind: Check memory.*\n.*Valgrind: Check threads.*\n.*Valgrind: Profile")
+    helix.press("Down", "Down", "Enter")
+    helix.see(r"on main.c: [\d,]+ Ir")
+
+    helix.press("]", "Space")
+    helix.see(r"i\+\+\); +\S+ Ir")
+    helix.enter(":write")
+    helix.see(r"malloc\(40\); +Leaks 40 bytes")
