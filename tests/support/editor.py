@@ -30,7 +30,8 @@ def make_client():
     def answer(params):
         client.questions.append(params)
         wanted = client.answers.pop(0) if client.answers else None
-        return next((a for a in params.actions if wanted and wanted in a.title), None)
+        fitting = (a for a in params.actions if wanted and wanted in a.title)
+        return min(fitting, key=lambda action: len(action.title), default=None)
 
     def publish(params):
         client.diagnostics[params.uri] = params.diagnostics

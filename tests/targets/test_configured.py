@@ -77,3 +77,18 @@ def test_listing_targets_executes_nothing(project):
     assert [row.split()[0] for row in rows] == ["app", "week1/hello.c"]
     assert project.cli("doctor").code == 0
     assert project.files() == ["click.py", "valgrind-lsp.toml", "week1/hello.c"]
+
+
+def test_a_sourced_environment_reaches_the_build_and_the_program(project):
+    project.write("env it's.sh", 'export SIZE=6 PATH="$PWD/tools:$PATH"\necho loaded\n')
+    project.write(
+        "tools/compile", "#!/bin/sh\ncc -g -DSIZE=$SIZE main.c -o tools/app\n", executable=True
+    )
+    project.write("main.c", LEAK.replace("40", 'SIZE * atoi(getenv("SIZE"))'))
+    project.write(
+        "valgrind-lsp.toml",
+        """targets.app = { setup = "env it's.sh", build = "compile", program = "app" }""",
+    )
+    assert project.run("app").findings[0]["bytes"] == 36
+    project.write("env it's.sh", "echo no such module >&2; false")
+    assert "no such module" in project.run("app").err

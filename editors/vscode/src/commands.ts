@@ -6,7 +6,9 @@ import { Server } from './server';
 
 export function registerCommands(server: Server, memory: vscode.Memento): vscode.Disposable[] {
   const activeFile = () => {
-    const uri = vscode.window.activeTextEditor?.document.uri;
+    // The active text editor may be the output panel.
+    const input = vscode.window.tabGroups.activeTabGroup.activeTab?.input;
+    const uri = input instanceof vscode.TabInputText ? input.uri : undefined;
     return uri?.scheme === 'file' ? uri.toString() : undefined;
   };
   const choices = async () =>

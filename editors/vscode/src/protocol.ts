@@ -35,6 +35,10 @@ export const heat = new RequestType<{ uri: string }, { line: number; level: numb
   'valgrind/heat',
 );
 
+export const input = new RequestType<{ prompt: string; value: string }, string | null, void>(
+  'valgrind/input',
+);
+
 export const status = new NotificationType<Status>('valgrind/status');
 export const changed = new NotificationType<{ costs: boolean }>('valgrind/changed');
 export const output = new NotificationType<{ text: string }>('valgrind/output');

@@ -4,6 +4,8 @@ import {
   ExecuteCommandRequest,
   LanguageClient,
   RevealOutputChannelOn,
+  ShowMessageRequest,
+  ShowMessageRequestParams,
   StaticFeature,
 } from 'vscode-languageclient/node';
 import { Command, serverCommand } from './installation';
@@ -21,6 +23,19 @@ const announcePlugIn: StaticFeature = {
   getState: () => ({ kind: 'static' }),
   clear() {},
 };
+
+const MAX_BUTTONS = 3;
+
+async function ask({ message, actions = [] }: ShowMessageRequestParams) {
+  if (actions.length <= MAX_BUTTONS) {
+    return (await vscode.window.showInformationMessage(message, ...actions)) ?? null;
+  }
+  // A list would take the keyboard from someone who is typing, so it opens only on request.
+  if (!(await vscode.window.showInformationMessage(message, 'Choose…'))) return null;
+  const titles = actions.map((action) => action.title);
+  const title = await vscode.window.showQuickPick(titles, { placeHolder: message });
+  return title ? { title } : null;
+}
 
 export class Server {
   readonly output = vscode.window.createOutputChannel('Valgrind');
@@ -97,7 +112,11 @@ export class Server {
         vscode.window.createTerminal(options).show();
       },
     );
+    client.onRequest(protocol.input, async ({ prompt, value }) => {
+      return (await vscode.window.showInputBox({ prompt, value, ignoreFocusOut: true })) ?? null;
+    });
     await client.start();
+    client.onRequest(ShowMessageRequest.type, ask);
     return client;
   }
 

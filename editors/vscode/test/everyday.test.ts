@@ -52,7 +52,7 @@ void test('everyday use', (context) =>
         /leak\.c:19/,
       );
       await code.status('1 finding').click();
-      await code.row('Leaks 12 bytes in 3 blocks').click();
+      await code.row('Leaks 12 bytes in 3 blocks').waitFor();
       await code.row('leak.c:19').click();
       await page.locator('.statusbar-item', { hasText: 'Ln 19' }).waitFor();
     });

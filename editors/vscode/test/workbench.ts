@@ -111,8 +111,9 @@ export class Workbench {
     await this.page.keyboard.press('End');
   }
 
-  save(): Promise<void> {
-    return this.page.keyboard.press('Control+s');
+  async save(): Promise<void> {
+    await this.page.locator('.tab.active').first().click();
+    await this.page.keyboard.press('Control+s');
   }
 
   line(text: string): Locator {

@@ -57,7 +57,10 @@ def _with_inlined_code_reunited(profile: Profile) -> Profile:
 def _first_line(name: str, lines: list[int], definitions: tuple[Definition, ...]) -> int:
     for definition in definitions:
         spanned = range(definition.first_line, definition.last_line + 1)
-        if definition.name == base_name(name) and any(line in spanned for line in lines):
+        # Fortran ignores case, and its symbols end in an underscore.
+        is_named = definition.name.lower() == base_name(name).lower().removesuffix("_")
+        is_named |= definition.name == base_name(name) or (definition.is_entry and name == "MAIN__")
+        if is_named and any(line in spanned for line in lines):
             return definition.first_line
     return min(lines)
 

@@ -8,8 +8,7 @@ from valgrind_lsp.analysis.ownership import Ownership
 from valgrind_lsp.model.finding import Fault, Focus, Severity, Shape
 from valgrind_lsp.model.report import FatalSignal
 from valgrind_lsp.model.stack import Frame, Location
-from valgrind_lsp.source.languages import source_language
-from valgrind_lsp.source.syntax import syntax_of
+from valgrind_lsp.source.syntax import may_define_main, syntax_of
 
 # Valgrind puts the main thread's stack at the top of this range, and nothing below it.
 _BELOW_MAIN_STACK = range(0x1F_0000_0000, 0x1F_FEFF_0000)
@@ -72,7 +71,7 @@ def find_entry(texts: Mapping[Path, str]) -> Location | None:
     """Where `main` is defined."""
     found = []
     for path, text in texts.items():
-        syntax = syntax_of(path, text) if source_language(path) and "main" in text else None
+        syntax = syntax_of(path, text) if may_define_main(path, text) else None
         if syntax and syntax.main:
             found.append((syntax.main.conditional, Location(path, syntax.main.name_line)))
     return min(found)[1] if found else None

@@ -34,16 +34,16 @@ class Ownership:
     def appears_in(self, reports: Iterable[Report]) -> bool:
         return any(self.owns(f) for r in reports for error in r.errors for f in error.stack)
 
-    def blamed_index(self, stack: Stack) -> int | None:
+    def blamed_index(self, stack: Stack, skip: int = 0) -> int | None:
         """The innermost frame of the user's code; failing that, the nearest thing to it."""
         for test in (self.owns, _has_program_source):
             for index, frame in enumerate(stack):
-                if test(frame):
+                if index >= skip and test(frame):
                     return index
         return None
 
-    def location(self, stack: Stack) -> Location | None:
-        index = self.blamed_index(stack)
+    def location(self, stack: Stack, skip: int = 0) -> Location | None:
+        index = self.blamed_index(stack, skip)
         location = None if index is None else stack[index].location
         return location and Location(self.workspace.root / location.path, location.line)
 

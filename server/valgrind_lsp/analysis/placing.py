@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from valgrind_lsp.analysis.ownership import Ownership
-from valgrind_lsp.model.finding import Fault, Finding, Focus, Related, Shape, Span
+from valgrind_lsp.model.finding import Fault, Finding, Focus, Related, Shape, Span, sentence
 from valgrind_lsp.model.names import base_name, short_name
 from valgrind_lsp.model.stack import Location, Stack
 from valgrind_lsp.source.underline import underline
@@ -35,10 +35,33 @@ def place(faults: Iterable[Fault], ownership: Ownership, texts: Texts) -> list[F
     """Worst first, then by file and line."""
     groups: dict[object, list[Fault]] = {}
     for fault in faults:
-        where = ownership.location(fault.stack) or fault.stack[:4]
+        where = ownership.location(fault.stack, fault.skip) or fault.stack[:4]
         groups.setdefault((fault.kind, where), []).append(fault)
     placer = _Placer(ownership, texts)
     return sorted(map(placer.finding, groups.values()), key=_order)
+
+
+def merged(findings: Iterable[Finding]) -> list[Finding]:
+    """The findings of several runs, as if one run had made them."""
+    alike: dict[object, Finding] = {}
+    for finding in findings:
+        key: tuple[object, ...] = finding.kind, finding.location or finding.id
+        # Two tests that fail share their framework's `main`, but are two findings.
+        key += (finding.message,) if finding.kind == "NonZeroExit" else ()
+        if first := alike.get(key):
+            count = first.count + finding.count
+            size = None if first.bytes is None else first.bytes + (finding.bytes or 0)
+            related = {(r.message, r.location): r for r in (*first.related, *finding.related)}
+            finding = replace(
+                first,
+                id=min(first.id, finding.id),
+                message=sentence(first.wording, count, size),
+                related=tuple(related.values())[:MAX_RELATED],
+                count=count,
+                bytes=size,
+            )
+        alike[key] = finding
+    return sorted(alike.values(), key=_order)
 
 
 def _order(finding: Finding) -> tuple[int, bool, Location | None, str]:
@@ -53,23 +76,21 @@ class _Placer:
     def finding(self, repeats: list[Fault]) -> Finding:
         first = max(repeats, key=lambda fault: fault.bytes or 0)
         repeats = sorted(repeats, key=lambda fault: fault is not first)
-        total = replace(
-            first,
-            count=sum(fault.count for fault in repeats),
-            bytes=None if first.bytes is None else sum(fault.bytes or 0 for fault in repeats),
-        )
-        location = self._ownership.location(first.stack)
+        count = sum(fault.count for fault in repeats)
+        size = None if first.bytes is None else sum(fault.bytes or 0 for fault in repeats)
+        location = self._ownership.location(first.stack, first.skip)
         return Finding(
             id=min(map(self._id, repeats)),
             kind=first.kind,
             severity=min((fault.severity for fault in repeats), key=lambda level: level.rank),
-            message=total.sentence(),
+            message=sentence(first.message, count, size),
             location=location,
-            span=self._span(first.stack, first.focus),
+            span=self._span(first.stack, first.focus, first.skip),
             stack=first.stack,
             related=self._related(repeats[:MAX_RELATED], location),
-            count=total.count,
-            bytes=total.bytes,
+            count=count,
+            bytes=size,
+            wording=first.message,
         )
 
     def _related(self, repeats: list[Fault], marked: Location | None) -> tuple[Related, ...]:
@@ -102,8 +123,8 @@ class _Placer:
             for index in own[1 : MAX_CALLERS + 1]
         ]
 
-    def _span(self, stack: Stack, focus: Focus) -> Span | None:
-        index = self._ownership.blamed_index(stack)
+    def _span(self, stack: Stack, focus: Focus, skip: int = 0) -> Span | None:
+        index = self._ownership.blamed_index(stack, skip)
         return None if index is None else self._span_at(stack, index, focus)
 
     def _span_at(self, stack: Stack, index: int, focus: Focus) -> Span | None:

@@ -13,8 +13,8 @@ from valgrind_lsp.pipeline.health import check_health
 from valgrind_lsp.workspace.workspace import find_root
 
 
-def examine(form: str) -> int:
-    checks = asyncio.run(check_health(find_root(Path.cwd())))
+def examine(form: str, valgrind_path: str | None) -> int:
+    checks = asyncio.run(check_health(find_root(Path.cwd()), valgrind_path))
     if form == "json":
         print_json({"checks": checks})
     else:

@@ -69,6 +69,7 @@ def serve() -> None:
 @main.command(cls=_WithProgramArguments)
 @click.argument("target", required=False)
 @click.option("--tool", type=click.Choice(TOOL_NAMES), default=TOOL_NAMES[0], show_default=True)
+@click.option("--tests", is_flag=True, help="Run the project's tests, or those that hold TARGET.")
 @click.option("--stdin", type=_PATH, metavar="FILE", help="The program's input. Default: ours.")
 @click.option(
     "--timeout",
@@ -84,7 +85,13 @@ def serve() -> None:
 @click.option("--keep-reports", type=_PATH, metavar="DIR", help="Keep Valgrind's own files here.")
 @_output_options
 def run(
-    target: str | None, tool: str, form: str, output: Path | None, event: str | None, **how: Any
+    target: str | None,
+    tool: str,
+    tests: bool,
+    form: str,
+    output: Path | None,
+    event: str | None,
+    **how: Any,
 ) -> None:
     """Build TARGET and run it under Valgrind.
 
@@ -93,7 +100,7 @@ def run(
     from valgrind_lsp.cli.delivery import Delivery
     from valgrind_lsp.cli.run import run_target
 
-    sys.exit(run_target(target, tool, how, Delivery(form, output, event)))
+    sys.exit(run_target(target, tool, tests, how, Delivery(form, output, event)))
 
 
 @main.command()
@@ -123,8 +130,9 @@ def targets(form: str) -> None:
 
 @main.command()
 @_LISTING_FORMAT
-def doctor(form: str) -> None:
+@click.option("--valgrind", metavar="PATH", help="The Valgrind to examine. Default: from PATH.")
+def doctor(form: str, valgrind: str | None) -> None:
     """Say what is installed, what is missing, and how to get it."""
     from valgrind_lsp.cli.doctor import examine
 
-    sys.exit(examine(form))
+    sys.exit(examine(form, valgrind))

@@ -1,5 +1,6 @@
 """`valgrind-lsp targets`."""
 
+import asyncio
 import sys
 from pathlib import Path
 
@@ -16,16 +17,21 @@ from valgrind_lsp.workspace.workspace import Workspace, find_root
 def list_targets(form: str) -> int:
     try:
         workspace = Workspace.at(find_root(Path.cwd()))
-        targets = all_targets(workspace)
+        targets, unknown = asyncio.run(all_targets(workspace))
     except Problem as problem:
         complain(str(problem))
         return NO_VERDICT
+    for project in unknown:
+        complain(
+            f"Listing the {project.system} project in {project.root} would execute its build "
+            "files. `valgrind-lsp run` does that, and names its programs."
+        )
     if form == "json":
         listing = [{"name": Path(target.name), "origin": target.origin} for target in targets]
         print_json({"root": workspace.root, "targets": listing})
-    elif not targets:
+    elif not targets and not unknown:
         complain(nothing_to_run(workspace))
-    else:
+    elif targets:
         width = max(len(target.name) for target in targets)
         for target in targets:
             name = plain(target.name.ljust(width), "bold")

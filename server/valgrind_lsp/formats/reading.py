@@ -35,6 +35,19 @@ class Evidence:
             evidence.read(path)
         return evidence
 
+    @property
+    def tools(self) -> set[str]:
+        return {r.tool for r in self.reports if r.tool} | {file.tool for file in self.cost_files}
+
+    @property
+    def is_whole(self) -> bool:
+        files = [file.complete for file in self.cost_files]
+        return any(report.complete for report in self.reports) or (bool(files) and all(files))
+
+    def add(self, other: "Evidence") -> None:
+        self.reports += other.reports
+        self.cost_files += other.cost_files
+
     def read(self, path: Path) -> None:
         try:
             if path.exists() and not path.is_file():

@@ -10,7 +10,7 @@ from msgspec import UNSET, UnsetType
 from valgrind_lsp.formats import result_schema as schema
 from valgrind_lsp.model.finding import Finding, Related, Span
 from valgrind_lsp.model.problem import Problem
-from valgrind_lsp.model.result import Result, Status
+from valgrind_lsp.model.result import Result, Status, Tests
 from valgrind_lsp.model.stack import Frame, Location, Stack
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ def write_result(result: Result) -> bytes:
         status=result.status,
         notes=[_text(note) for note in result.remarks],
         findings=[_write_finding(finding) for finding in result.findings],
+        tests=schema.Tests(t.ran, t.total, list(t.failed)) if (t := result.tests) else UNSET,
         profile=_write_profile(result.profile) if result.profile else UNSET,
     )
     return msgspec.json.format(msgspec.json.encode(document), indent=2) + b"\n"
@@ -55,6 +56,7 @@ def read_result(data: bytes) -> Result:
         command=tuple(document.command),
         exit_code=document.exit_code,
         target=document.target,
+        tests=None if (t := document.tests) is UNSET else Tests(t.ran, t.total, tuple(t.failed)),
     )
 
 

@@ -93,6 +93,14 @@ class Profile(Struct):
     rows: list[Row] = []
 
 
+class Tests(Struct):
+    """How much of the project's test suite ran."""
+
+    ran: int
+    total: int
+    failed: list[str] = []
+
+
 class Result(Struct, kw_only=True):
     """The outcome of one Valgrind tool on one program."""
 
@@ -106,4 +114,5 @@ class Result(Struct, kw_only=True):
     status: Status
     notes: list[str] = []
     findings: list[Finding] = []
+    tests: Tests | UnsetType = UNSET
     profile: Profile | UnsetType = UNSET

@@ -33,6 +33,8 @@ class Run(Struct):
     target: str | None = None
     tool: str | None = None
     args: Words | None = None
+    tests: bool = False
+    test: str | None = None  # One that the file defines.
     terminal: bool = False
     keep: bool = False  # Afterwards, offer to keep the arguments and what was typed.
 
@@ -83,7 +85,9 @@ def register(server: Server, configuration: Configuration) -> None:
             raise Problem(f"The arguments cannot be split into words: {error}.") from None
         await configuration.pull()
         file = file_at(what.uri) if what.uri else None
-        await session.orders.run(Order(tool, file, what.target, args, what.terminal, what.keep))
+        await session.orders.run(
+            Order(tool, file, what.target, args, what.terminal, what.keep, what.tests, what.test)
+        )
 
     @command("valgrind-lsp.rerun", Nothing)
     async def rerun(_: Nothing) -> None:

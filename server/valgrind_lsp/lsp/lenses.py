@@ -6,9 +6,10 @@ from pathlib import Path
 from lsprotocol import types
 
 from valgrind_lsp.lsp.addresses import line_start
-from valgrind_lsp.lsp.commands import NEXT_HOT_LINE, run_command
+from valgrind_lsp.lsp.commands import NEXT_HOT_LINE, RUN, run_command
 from valgrind_lsp.lsp.server import Server
-from valgrind_lsp.source.syntax import syntax_of
+from valgrind_lsp.source.syntax import may_define_main, syntax_of
+from valgrind_lsp.source.test_cases import test_cases
 from valgrind_lsp.tools import MEMORY, PROFILE, THREADS
 
 
@@ -26,10 +27,16 @@ def register(server: Server) -> None:
 
     def run_commands(path: Path, uri: str) -> Iterator[tuple[int, types.Command]]:
         text = session.documents.current(path) or ""
-        syntax = syntax_of(path, text) if "main" in text else None
+        syntax = syntax_of(path, text) if may_define_main(path, text) else None
         if syntax and syntax.main:
             for tool in (MEMORY, THREADS, PROFILE):
                 yield syntax.main.first_line, run_command(tool, uri)
+        for case in test_cases(path, text):
+            arguments = [{"uri": uri, "test": case.name}]
+            yield (
+                case.line,
+                types.Command(title="Check this test", command=RUN, arguments=arguments),
+            )
 
     def cost_commands(path: Path) -> Iterator[tuple[int, types.Command]]:
         costs = session.marks.costs(path)

@@ -73,6 +73,7 @@ def register(server: Server, configuration: Configuration) -> None:
 
     @server.feature(types.INITIALIZED)
     async def initialized(_: types.InitializedParams) -> None:
+        session.jobs.in_background(session.watcher.run())
         await configuration.pull()
         if server.client.is_plug_in:
             session.check_installation()
@@ -91,6 +92,7 @@ def register(server: Server, configuration: Configuration) -> None:
         session.results.drop(lambda key, _: key.root in removed)
         for folder in params.event.added:
             add_folder(folder.uri)
+        session.watcher.look_again()
         server.redraw(costs=bool(removed))
 
     @server.feature(types.SHUTDOWN)

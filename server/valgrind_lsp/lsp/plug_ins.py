@@ -1,6 +1,5 @@
 """The private `valgrind/...` requests, from which our own plug-ins draw their views."""
 
-import asyncio
 from typing import Any
 
 from valgrind_lsp.lsp.diagnostics import encodable
@@ -76,7 +75,7 @@ def register(server: Server) -> None:
         uri = getattr(params, "uri", None)
         try:
             workspace = session.orders.workspace_for(addresses.path(uri) if uri else None, None)
-            targets = await asyncio.to_thread(all_targets, workspace)
+            targets, _ = await all_targets(workspace)
         except Problem:
             targets = []  # Running says what is wrong.
         return {

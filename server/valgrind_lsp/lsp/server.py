@@ -22,6 +22,10 @@ from valgrind_lsp.session.status import Status
 
 ANSWER_SECONDS = 5  # For a request that the client answers by itself.
 
+_CANNOT_ASK = (
+    "This editor cannot answer questions, so say it in the setting `runOnSave`, or as a target in "
+    "valgrind-lsp.toml."
+)
 _MESSAGE_TYPES = {
     Severity.ERROR: types.MessageType.Error,
     Severity.WARNING: types.MessageType.Warning,
@@ -45,6 +49,7 @@ class Server(LanguageServer):
         self.session = Session(self)
         self.diagnostics = Diagnostics(self.addresses, self.text_document_publish_diagnostics)
         self._status: Status | None = None
+        self._can_ask = True
         self._refreshes: set[asyncio.Future[None]] = set()
 
     @property
@@ -61,10 +66,22 @@ class Server(LanguageServer):
             message=_without_links(question),
             actions=[types.MessageActionItem(title=encodable(choice)) for choice in choices],
         )
-        with suppress(JsonRpcException):
+        try:
             answer = await self.window_show_message_request_async(request)
-            return answer.title if answer and answer.title in choices else None
-        return None
+        except JsonRpcException:
+            if self._can_ask:
+                self.tell(f"{question} {_CANNOT_ASK}", Severity.WARNING)
+            self._can_ask = False
+            return None
+        return answer.title if answer and answer.title in choices else None
+
+    async def ask_for_text(self, question: str, suggestion: str) -> str | None:
+        prompt = {"prompt": _without_links(question), "value": suggestion}
+        try:
+            answer = await self.protocol.send_request_async("valgrind/input", prompt)
+        except JsonRpcException:
+            return await self.ask(question, [suggestion])
+        return answer if isinstance(answer, str) else None
 
     def tell(self, message: str, severity: Severity) -> None:
         if severity is not Severity.HINT or not self.client.is_plug_in:  # Theirs is the status bar.

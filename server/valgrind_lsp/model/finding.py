@@ -68,12 +68,13 @@ class Fault:
     focus: Focus = Focus()
     count: int = 1  # Occurrences, or blocks for a leak.
     bytes: int | None = None
+    skip: int = 0  # Innermost frames that are not to blame, such as an allocator's wrapper.
 
-    def sentence(self) -> str:
-        if self.bytes is not None:
-            amount = f"{counted(self.bytes, 'byte')} in {counted(self.count, 'block')}"
-            return self.message.replace(AMOUNT, amount, 1)
-        return self.message if self.count == 1 else f"{self.message} ({self.count:,} times)"
+
+def sentence(wording: str, count: int, size: int | None) -> str:
+    if size is not None:
+        return wording.replace(AMOUNT, f"{counted(size, 'byte')} in {counted(count, 'block')}", 1)
+    return wording if count == 1 else f"{wording} ({count:,} times)"
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,6 +97,7 @@ class Finding:
     related: tuple[Related, ...] = ()
     count: int = 1
     bytes: int | None = None
+    wording: str = ""  # The message, before its count is put in.
 
     @property
     def path(self) -> Path | None:

@@ -9,7 +9,10 @@ _COMPILER_SUFFIX = re.compile(r"(@.*|\.(part|isra|constprop|cold|lto_priv)\b.*| 
 
 def short_name(function: str) -> str:
     """`void std::vector<int>::push_back(int const&)` becomes `std::vector::push_back`."""
-    name = _COMPILER_SUFFIX.sub("", function)
+    name = re.sub(r"^__(\w+)_MOD_", r"\1::", _COMPILER_SUFFIX.sub("", function))  # Fortran's.
+    name = re.sub(r"^<(?:.* for )?([\w:]+)[^/]*>(?=::\w)", r"\1", name).replace(
+        "::<", "<"
+    )  # Rust's.
     operator = _OPERATOR.search(name)
     if operator:
         name = name[: operator.start()] + "operator"

@@ -1,7 +1,6 @@
 """The one exception that users are meant to meet."""
 
 from valgrind_lsp.model.stack import Location
-from valgrind_lsp.model.words import listed
 
 
 class Problem(Exception):
@@ -18,16 +17,23 @@ class Problem(Exception):
         return f"{self.location.path}:{self.location.line}: {self.message}"
 
 
-class BuildFailed(Problem):
-    """Routine while the user types, so front ends report it quietly."""
+class Routine(Problem):
+    """Nothing to interrupt the user for."""
 
 
-class Ambiguous(Problem):
-    """Several targets fit, and none is run on a guess."""
+class BuildFailed(Routine):
+    """Usual while the user types."""
 
-    def __init__(self, names: list[str]) -> None:
-        super().__init__(f"There are several programs to run. Name one: {listed(names, 'or', 30)}.")
-        self.names = names
+
+class Question(Problem):
+    """Only the user can settle this. Where nobody can be asked, it is a problem like any other."""
+
+    def __init__(
+        self, message: str, topic: str, question: str, choices: list[str], *, is_open: bool = False
+    ) -> None:
+        super().__init__(message)
+        self.topic, self.question, self.choices = topic, question, choices
+        self.is_open = is_open  # Any text will do, and the choices are suggestions.
 
 
 class Cancelled(Exception):

@@ -27,6 +27,13 @@ class Status(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
+class Tests:
+    ran: int
+    total: int  # In the project.
+    failed: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Result:
     tool: str
     root: Path
@@ -44,6 +51,9 @@ class Result:
     texts: Mapping[Path, str] = field(default_factory=dict)  # The source that lines refer to.
     outdated: bool = False  # The program is older than its source.
     lacked_input: bool = False
+    output: str = ""  # The start and the end of what the program printed.
+    tests: Tests | None = None
+    binaries: Mapping[Path, int] = field(default_factory=dict)  # The user's own, with their mtimes.
 
     @property
     def has_faults(self) -> bool:

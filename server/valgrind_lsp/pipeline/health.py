@@ -27,11 +27,15 @@ class Check:
     detail: str  # What was found, or how to get it.
 
 
-async def check_health(root: Path) -> list[Check]:
+async def check_health(root: Path, valgrind_path: str | None) -> list[Check]:
     probes: list[tuple[str, bool, Callable[[], Awaitable[str]]]] = [
-        ("Valgrind", True, _valgrind),
+        ("Valgrind", True, partial(_valgrind, valgrind_path)),
         *((f"{each.value} compiler", False, partial(_compiler, each)) for each in Language),
-        ("binutils", False, lambda: _version([require("nm", "binutils")])),
+        *(
+            (name, False, partial(_installed, name.lower(), name.lower()))
+            for name in ("CMake", "Meson", "Make", "gdb")
+        ),
+        ("binutils", False, partial(_installed, "nm", "binutils")),
         ("Cache folder", True, _cache),
         ("Configuration", True, partial(_configuration, root)),
     ]
@@ -44,14 +48,18 @@ async def check_health(root: Path) -> list[Check]:
     return checks
 
 
-async def _valgrind() -> str:
-    program = find_valgrind(None)
+async def _valgrind(configured: str | None) -> str:
+    program = find_valgrind(configured)
     await _output([program, "--command-line-only=yes", "--vgdb=no", "-q", "true"])
     return await _version([program])
 
 
 async def _compiler(language: Language) -> str:
     return await _version(find_compiler(language).words)
+
+
+async def _installed(program: str, package: str) -> str:
+    return await _version([require(program, package)])
 
 
 async def _cache() -> str:

@@ -8,8 +8,10 @@ from valgrind_lsp.analysis.ending import find_entry, unexpected_exit, with_crash
 from valgrind_lsp.analysis.ownership import Ownership, is_library_frame, is_system_binary
 from valgrind_lsp.analysis.placing import Texts, place
 from valgrind_lsp.formats.reading import Evidence
+from valgrind_lsp.model.finding import Fault
 from valgrind_lsp.model.report import Report
 from valgrind_lsp.model.result import Result, Status
+from valgrind_lsp.model.words import counted, listed
 from valgrind_lsp.tools import TOOLS
 from valgrind_lsp.tools.tool import Scope, in_valgrinds_words
 from valgrind_lsp.workspace.workspace import Workspace
@@ -30,6 +32,8 @@ class OwnRun:
     our_signals: Collection[str] = ("SIGTERM",)  # These are no crash of the program's.
     exit_code: int | None = None
     expected_exit: int = 0
+    has_debug_info: bool = True
+    is_hosted: bool = False  # By an interpreter, whose own errors are not the user's either.
 
 
 def interpret(
@@ -55,6 +59,9 @@ def interpret(
         faults = list(tool.faults(programs, scope))
     else:
         faults = [in_valgrinds_words(error) for report in programs for error in report.errors]
+    notes: tuple[str, ...] = ()
+    if run and run.has_debug_info and (run.is_hosted or any(map(ownership.owns_path, run.texts))):
+        faults, notes = _with_others_folded(faults, ownership, leaks_only=not run.is_hosted)
     for crash in crashes:
         faults = with_crash(faults, crash, ownership)
     entry = find_entry(run.texts) if run else None
@@ -71,6 +78,7 @@ def interpret(
         root=workspace.root,
         status=status,
         problem=CUT_REPORT if status is Status.INCOMPLETE else None,
+        notes=notes,
         findings=tuple(place(faults, ownership, texts)),
         valgrind_version=next((r.valgrind_version for r in reports if r.valgrind_version), None),
         command=first[0].command if first else (),
@@ -81,6 +89,24 @@ def interpret(
 
         result = with_profile(result, evidence.cost_files, ownership, texts)
     return replace(result, texts=texts.known())
+
+
+def _with_others_folded(
+    faults: list[Fault], ownership: Ownership, *, leaks_only: bool
+) -> tuple[list[Fault], tuple[str, ...]]:
+    """Faults in which the user's code has no part become a note."""
+    own: list[Fault] = []
+    others: list[Fault] = []
+    for fault in faults:
+        stacks = (fault.stack, *(detail.stack for detail in fault.related))
+        is_own = any(ownership.owns(frame) for stack in stacks for frame in stack)
+        (own if is_own or (leaks_only and fault.bytes is None) else others).append(fault)
+    leaked = sum(fault.bytes or 0 for fault in others)
+    errors = sum(fault.bytes is None for fault in others)
+    things = [f"{counted(leaked, 'byte')} of leaks"] * bool(leaked)
+    things += [counted(errors, "error")] * bool(errors)
+    note = f"Not shown, as no line of your code has a part in them: {listed(things)}."
+    return own, (note,) if things else ()
 
 
 def _is_wrapper(report: Report) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from valgrind_lsp.analysis.costs import localised, own_cost
 from valgrind_lsp.analysis.ownership import Ownership
@@ -32,6 +33,15 @@ def with_profile(
         )
     command = result.command or kept[0].command
     return replace(result, profile=profile, command=command, notes=(*result.notes, *notes))
+
+
+def with_sum(together: Result, parts: Sequence[Result]) -> Result:
+    profiles = [part.profile for part in parts if part.profile]
+    own = frozenset[Path]().union(*(profile.own_files for profile in profiles))
+    profile = replace(add_profiles(profiles), own_files=own)
+    stale = set(map(_share_outside, profiles))
+    notes = (_share_outside(profile), *(note for note in together.notes if note not in stale))
+    return replace(together, profile=profile, notes=notes)
 
 
 def _has_own_code(profile: Profile, ownership: Ownership) -> bool:

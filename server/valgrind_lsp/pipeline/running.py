@@ -11,10 +11,11 @@ from pathlib import Path
 
 from valgrind_lsp.formats.reading import Evidence
 from valgrind_lsp.model.events import Interim, Step
-from valgrind_lsp.model.problem import Ambiguous, Cancelled, Problem
+from valgrind_lsp.model.problem import Cancelled, Problem
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.pipeline.interpreting import OwnRun, interpret
 from valgrind_lsp.pipeline.request import Request
+from valgrind_lsp.pipeline.suites import run_tests
 from valgrind_lsp.pipeline.verdict import Attempt, judged, refused
 from valgrind_lsp.run import valgrind
 from valgrind_lsp.run.binary import inspect_binary
@@ -27,7 +28,8 @@ from valgrind_lsp.run.symptoms import obstacle_in_binary
 from valgrind_lsp.run.valgrind import ReportFolder
 from valgrind_lsp.run.worker import offload
 from valgrind_lsp.source.includes import string_literals
-from valgrind_lsp.targets.choosing import Candidates, no_program_contains
+from valgrind_lsp.targets.choosing import Candidates, no_program_contains, one_of
+from valgrind_lsp.targets.projects.project import Discovery
 from valgrind_lsp.targets.target import Built, Target, Unrelated, Variant
 from valgrind_lsp.tools.tool import Program, Tool
 from valgrind_lsp.workspace.config import words
@@ -43,21 +45,21 @@ async def build_for(
 
 
 async def build_one_of(
-    candidates: Candidates, tool: Tool, request: Request, runner: Runner
+    candidates: Candidates, tool: Tool, request: Request, discovery: Discovery
 ) -> tuple[Target, Built]:
-    """Raises `Ambiguous` unless just one candidate fits."""
     targets, needing = candidates.targets, candidates.needing
-    if len(targets) > 1 and not (needing and all(target.is_loose for target in targets)):
-        raise Ambiguous([target.name for target in targets])
-    fitting = []
+    if len(targets) > 1 and not all(target.is_loose for target in targets):
+        name = discovery.answer(one_of([target.name for target in targets]))
+        targets = [target for target in targets if target.name == name]
+    fitting = {}
     for target in targets:  # Only the linker can tell which loose programs use a file.
         with suppress(Unrelated):
-            fitting.append((target, await build_for(target, tool, request, runner, needing)))
-    if len(fitting) > 1:
-        raise Ambiguous([target.name for target, _ in fitting])
+            built = await build_for(target, tool, request, discovery.runner, needing)
+            fitting[target.name] = target, built
     if not fitting:
-        raise Problem(no_program_contains(targets[0].workspace, needing or Path()))
-    return fitting[0]
+        raise no_program_contains(targets[0].workspace, needing or Path())
+    name, *others = fitting
+    return fitting[discovery.answer(one_of([name, *others])) if others else name]
 
 
 async def program_of(built: Built) -> Program:
@@ -67,6 +69,10 @@ async def program_of(built: Built) -> Program:
 async def run_tool(
     target: Target, built: Built, tool: Tool, request: Request, runner: Runner
 ) -> Result:
+    if built.tests:
+        return await run_tests(
+            target, built, request, runner, lambda t, b, r: run_tool(t, b, tool, r, runner)
+        )
     program = await program_of(built)
     if obstacle := obstacle_in_binary(program.binary, needs_dynamic_linking=not tool.profiles):
         return refused(target, built, tool, obstacle)
@@ -91,7 +97,8 @@ class _Run:
     ) -> None:
         self._target, self._built, self._program, self._tool = target, built, program, tool
         self._request, self._runner, self._stdin = request, runner, stdin
-        self._args = words(target.settings.args) if request.args is None else list(request.args)
+        given = words(target.settings.args) if request.args is None else request.args
+        self._args = [*built.args, *given]
         self._streamed_bytes = 0
 
     async def with_detail_if_needed(self) -> Result:
@@ -125,8 +132,8 @@ class _Run:
                 scratch.folder if scratch else target.folder,
                 self._environment(),
                 self._stdin.descriptor,
-                request.timeout,
-                MAX_WRITTEN_BYTES if scratch else 0,
+                timeout=request.timeout,
+                max_file_bytes=MAX_WRITTEN_BYTES if scratch else 0,
                 terminal=request.terminal,
                 quiet=not is_first,
             )
@@ -170,7 +177,10 @@ class _Run:
 
     def _environment(self) -> dict[str, str | None]:
         defaults = {k: v for k, v in valgrind.DEFAULT_ENVIRONMENT.items() if k not in os.environ}
-        return {**defaults, **valgrind.ENVIRONMENT, **self._target.settings.env}
+        needed, chosen = self._built.env, self._target.settings.env
+        both = needed.keys() & chosen.keys()
+        searches = {n: needed[n] + os.pathsep + chosen[n] for n in both if n.endswith("PATH")}
+        return {**defaults, **valgrind.ENVIRONMENT, **needed, **chosen, **searches}
 
     async def _watch(
         self, reports: ReportFolder, scratch: Scratch | None, *, streams: bool

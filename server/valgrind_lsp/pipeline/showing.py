@@ -1,5 +1,6 @@
 """A result from reports that something else made."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -19,11 +20,32 @@ from valgrind_lsp.workspace.workspace import Workspace
 
 
 async def show(workspace: Workspace, paths: Sequence[Path]) -> Result:
+    return await offload(partial(_show, workspace, list(dict.fromkeys(paths))), _size(paths))
+
+
+async def show_finished(workspace: Workspace, paths: Sequence[Path]) -> list[Result]:
+    """A result for each tool, from those of the reports that are whole."""
+    return await offload(partial(_show_finished, workspace, paths), _size(paths))
+
+
+def _size(paths: Sequence[Path]) -> int:
     size = 0
     for path in paths:
         with suppress(OSError):  # Reading it gives the reason.
             size += path.stat().st_size
-    return await offload(partial(_show, workspace, list(dict.fromkeys(paths))), size)
+    return size
+
+
+def _show_finished(workspace: Workspace, paths: Sequence[Path]) -> list[Result]:
+    results: list[Result] = []
+    by_tool: dict[str, Evidence] = defaultdict(Evidence)
+    for path in paths:
+        with suppress(Problem):  # It may be only just begun.
+            evidence = Evidence.of([path])
+            results += [_with_sources(result, workspace) for result in evidence.results]
+            if evidence.is_whole:
+                by_tool[min(evidence.tools, default=MEMORY.name)].add(evidence)
+    return results + [interpret(workspace, tool, each) for tool, each in by_tool.items()]
 
 
 def _show(workspace: Workspace, paths: Sequence[Path]) -> Result:
@@ -32,8 +54,7 @@ def _show(workspace: Workspace, paths: Sequence[Path]) -> Result:
         if len(paths) > 1:
             raise Problem("A JSON result is already whole, so cannot be merged. Show it alone.")
         return _with_sources(evidence.results[0], workspace)
-    tools = {each.tool for each in evidence.reports if each.tool}
-    tools |= {each.tool for each in evidence.cost_files}
+    tools = evidence.tools
     if len(tools) > 1:
         raise Problem(f"These reports come from {listed(sorted(tools))}. Show one tool at a time.")
     return interpret(workspace, tools.pop() if tools else MEMORY.name, evidence)

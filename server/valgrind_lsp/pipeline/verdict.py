@@ -21,6 +21,7 @@ from valgrind_lsp.run.symptoms import Obstacle, obstacle_in_binary, obstacle_in_
 from valgrind_lsp.run.valgrind import ReportFolder
 from valgrind_lsp.targets.target import Built, Target
 from valgrind_lsp.tools.tool import Program, Tool
+from valgrind_lsp.workspace.files import modified
 
 _HOW_TO_FEED = (
     "Give it `args` or `stdin` in valgrind-lsp.toml, or run `valgrind-lsp run {name} "
@@ -65,7 +66,7 @@ def refused(target: Target, built: Built, tool: Tool, obstacle: Obstacle) -> Res
 
 
 def judged(attempt: Attempt) -> Result:
-    target, outcome = attempt.target, attempt.outcome
+    target, built, outcome = attempt.target, attempt.built, attempt.outcome
     evidence = Evidence()
     for file in attempt.reports.reports():
         with suppress(Problem):  # A process killed as it started leaves a scrap of a file.
@@ -83,6 +84,8 @@ def judged(attempt: Attempt) -> Result:
         our_signals=_our_signals(attempt, obstacle),
         exit_code=outcome.exit_code if exited and _has_finished(evidence) else None,
         expected_exit=target.settings.expect_exit or 0,
+        has_debug_info=all(binary.has_debug_info for binary in binaries),
+        is_hosted=attempt.program.binary.is_host and not binaries,
     )
     result = interpret(target.workspace, attempt.tool.name, evidence, run)
     if obstacle and obstacle.location:
@@ -99,6 +102,10 @@ def judged(attempt: Attempt) -> Result:
         target=target.name,
         outdated=_is_outdated(attempt.built),
         lacked_input=attempt.lacked_input,
+        output=outcome.output,
+        binaries={}
+        if target.is_loose
+        else {p: modified(p) for p in (built.program, *built.libraries)},
     )
     notes = (*warnings_in_log(log), *_notes(attempt, result))
     result = replace(result, notes=())

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from valgrind_lsp.model.finding import Severity
-from valgrind_lsp.model.result import Result, Status
+from valgrind_lsp.model.result import Result, Status, Tests
 from valgrind_lsp.model.words import counted, listed
 
 _NOUNS = {
@@ -32,5 +32,12 @@ def summary(result: Result) -> str:
     outcome = ", ".join(filter(None, parts)) or "no findings"
     if result.lacked_input:
         outcome += ", but it was given no input"
+    if result.tests:
+        outcome += f" ({tests_in_words(result.tests)})"
     subject = result.target or (result.command[0] if result.command else None)
     return f"{result.tool}{f' on {subject}' if subject else ''}: {outcome}"
+
+
+def tests_in_words(tests: Tests, most: int = 8) -> str:
+    failed = f"; {listed(tests.failed, most=most)} failed" if tests.failed else ""
+    return f"{tests.ran:,} of {counted(tests.total, 'test')}{failed}"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from valgrind_lsp.model.problem import Problem
 
@@ -37,11 +37,13 @@ class Binary:
     starts_threads: bool = False
     uses_openmp: bool = False
     may_read_input: bool = True
+    is_rust: bool = False
 
     @property
     def is_host(self) -> bool:
         """Whether it only starts or loads the user's code, as a shell or an interpreter does."""
-        return self.is_script or is_system_program(self.path)
+        is_python = bool(re.fullmatch(r"python[\d.]*", self.path.name))
+        return self.is_script or is_python or is_system_program(self.path)
 
 
 def is_system_program(path: Path) -> bool:
@@ -69,6 +71,7 @@ def inspect_binary(path: Path) -> Binary:
             ),
             starts_threads=bool(_STARTS_THREADS.search(imports)),
             uses_openmp=bool(_OPENMP.search(imports)),
+            is_rust=b"rustc version" in _section(elf, ".comment") or b"rust_panic" in symbols,
             may_read_input=bool(_READS_INPUT.search(imports)),
         )
 
@@ -80,6 +83,19 @@ def debug_sources(path: Path) -> frozenset[Path]:
             return frozenset(_line_table_files(elf) if elf.has_section(".debug_line") else ())
     except Problem:
         return frozenset()
+
+
+def linkage(path: Path) -> tuple[bool, list[str]] | None:
+    """Whether it can be executed, and the libraries that it needs. None if it is not linked ELF."""
+    try:
+        with _elf(path) as elf:
+            if elf.header["e_type"] not in ("ET_EXEC", "ET_DYN"):
+                return None
+            dynamic: list[Any] = list(elf.iter_sections("SHT_DYNAMIC"))
+            needed = [tag.needed for each in dynamic for tag in each.iter_tags("DT_NEEDED")]
+            return any(elf.iter_segments("PT_INTERP")) or not dynamic, needed
+    except Problem:
+        return None
 
 
 def _line_table_files(elf: "ELFFile") -> Iterator[Path]:

@@ -7,6 +7,7 @@ import asyncio
 import os
 import subprocess
 import sys
+import tempfile
 import tty
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import ExitStack
@@ -41,6 +42,7 @@ class Command:
     cwd: Path
     env: Mapping[str, str | None] = field(default_factory=dict)  # None removes a variable.
     stdin: int = subprocess.DEVNULL
+    stdout: int | None = None  # Default: where its standard error goes.
     timeout: float | None = None
     max_file_bytes: int = 0
     terminal: bool = False  # Make it print as it would to a terminal, a line at a time.
@@ -104,6 +106,13 @@ class Runner:
             raise Cancelled
         return outcome
 
+    async def read(self, words: Sequence[str], cwd: Path, env: Mapping[str, str]) -> str:
+        """All of a command's standard output, which is data and not for the user."""
+        with tempfile.TemporaryFile() as data:
+            await self.run_to_end(Command(words, cwd, env, stdout=data.fileno(), quiet=True))
+            data.seek(0)
+            return os.fsdecode(data.read())
+
     async def _start(
         self, command: Command, lifeline: int, output: int
     ) -> asyncio.subprocess.Process:
@@ -115,7 +124,7 @@ class Runner:
                 cwd=command.cwd,
                 env={name: value for name, value in env.items() if value is not None},
                 stdin=command.stdin,
-                stdout=output,
+                stdout=output if command.stdout is None else command.stdout,
                 stderr=output,
                 pass_fds=[lifeline],
                 start_new_session=True,

@@ -16,7 +16,10 @@ ENVIRONMENT: dict[str, str | None] = {
     "VALGRIND_OPTS": None,
 }
 # The user's own values win over these.
-DEFAULT_ENVIRONMENT = {"OMP_WAIT_POLICY": "passive"}  # Spinning threads would swamp the run.
+DEFAULT_ENVIRONMENT = {
+    "OMP_WAIT_POLICY": "passive",  # Spinning threads would swamp the run.
+    "PYTHONMALLOC": "malloc",  # Python's own pools hide blocks from Valgrind.
+}
 
 
 @dataclass(frozen=True, slots=True)

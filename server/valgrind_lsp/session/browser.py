@@ -68,7 +68,12 @@ class Browser:
     def _under_findings(self, parent: str, indexes: list[int]) -> list[Row]:
         marks = self._session.marks.all()
         if not indexes:
-            return [Row(f"{parent}/{i}", self._finding(m), m.spot) for i, m in enumerate(marks)]
+            return [
+                Row(
+                    f"{parent}/{index}", replace(self._finding(mark), expanded=not index), mark.spot
+                )
+                for index, mark in enumerate(marks)
+            ]
         mark = marks[indexes[0]]
         return self._below(parent, self._finding(mark), indexes[1:], mark.result)
 

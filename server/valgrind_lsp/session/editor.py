@@ -23,6 +23,8 @@ class Editor(Protocol):
     async def ask(self, question: str, choices: Sequence[str]) -> str | None:
         """None if the question is dismissed."""
 
+    async def ask_for_text(self, question: str, suggestion: str) -> str | None: ...
+
     def tell(self, message: str, severity: Severity) -> None:
         """Interrupt the user."""
 

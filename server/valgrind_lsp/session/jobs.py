@@ -2,7 +2,7 @@
 
 import asyncio
 import traceback
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from functools import partial
 
 from valgrind_lsp.model.events import CommandStarted, Event, Output, Step
@@ -23,6 +23,7 @@ class Jobs:
         self._editor, self._results, self._reporter = editor, results, reporter
         self._background: set[asyncio.Task[None]] = set()
         self.queue = Queue(self._perform, quiet_seconds)
+        self.after_each: list[Callable[[], None]] = []
         self.step: str | None = None  # What the running job is doing.
 
     def in_background(self, work: Coroutine[object, object, None]) -> None:
@@ -66,6 +67,8 @@ class Jobs:
             transcript.close()
             job.saves, job.displaced, self.step = {}, {}, None
             self._results.end_streams()
+            for callback in self.after_each:
+                callback()
             self._editor.redraw(costs=any(e.result.has_costs for _, e in self._results.finished()))
 
     def _hear(self, job: Job, progress: Progress, transcript: Transcript, event: Event) -> None:

@@ -1,7 +1,6 @@
 """Arguments and typed input that the user keeps for later runs. They live with their answers."""
 
 import shlex
-from dataclasses import replace
 
 import msgspec
 
@@ -33,5 +32,4 @@ def with_kept(target: Target) -> tuple[Target, str | None]:
         changes["stdin"] = str(file)
         things.append("input")
     note = f"Saves use the {' and '.join(things)} that you kept; Forget Answers drops them."
-    settings = msgspec.structs.replace(target.settings, **changes)
-    return replace(target, settings=settings), note if things else None
+    return target.with_settings(**changes), note if things else None

@@ -21,14 +21,14 @@ from valgrind_lsp.session.results import Entry, Key
 from valgrind_lsp.session.runs import Runs
 from valgrind_lsp.session.terminal import attached_terminal
 from valgrind_lsp.source.languages import is_code
-from valgrind_lsp.targets.choosing import Candidates, candidates_containing, candidates_named
+from valgrind_lsp.targets.choosing import Candidates, Wish
 from valgrind_lsp.targets.target import Target
 from valgrind_lsp.tools import TOOLS
 from valgrind_lsp.tools.tool import Tool
 from valgrind_lsp.workspace.config import CONFIG_NAME
 from valgrind_lsp.workspace.workspace import Workspace
 
-MAX_CHOICES = 12
+Finder = Callable[[Job, Runner], Awaitable[Candidates]]
 
 _NO_LIMIT, _IN_TERMINAL, _KEEP = "Run without a time limit", "Run in a terminal", "Keep"
 
@@ -41,6 +41,8 @@ class Order:
     args: tuple[str, ...] | None = None
     in_terminal: bool = False
     offers_to_keep: bool = False
+    tests: bool = False
+    test_case: str | None = None
 
 
 class Orders:
@@ -50,26 +52,20 @@ class Orders:
 
     async def run(self, order: Order) -> None:
         workspace = self.workspace_for(order.file, order.target)
-        if order.file and not order.target and is_code(order.file):
-            candidates = await candidates_containing(workspace, order.file)
-        else:
-            candidates = await candidates_named(workspace, order.target, workspace.root)
-        needs_one = not candidates.needing or order.in_terminal or order.args is not None
-        if len(candidates.targets) > 1 and needs_one:
-            by_name = {target.name: target for target in candidates.targets[:MAX_CHOICES]}
-            if (choice := await self._editor.ask("Run which program?", list(by_name))) is None:
-                return
-            candidates, order = Candidates([by_name[choice]]), replace(order, target=choice)
+        file = order.file if order.file and not order.target and is_code(order.file) else None
+        wish = Wish(workspace, workspace.root, file, order.target, order.tests, order.test_case)
+        needs_one = order.in_terminal or order.args is not None
+        just_one = (order.tool, self._context.request()) if needs_one else None
         self._again = partial(self.run, replace(order, offers_to_keep=False))
-        self._start(candidates, order)
+        self._start(partial(self._runs.candidates, wish, just_one=just_one), order)
 
     async def rerun(self) -> None:
         """The user's last run, or else the last save's."""
-        ran = [key for key, entry in self._context.results.finished() if entry.request]
+        saved = [(k, e) for k, e in self._context.results.finished() if e.request]
         if self._again:
             await self._again()
-        elif ran:
-            await self.run(Order(TOOLS[ran[0].tool], ran[0].root / CONFIG_NAME, ran[0].subject))
+        elif saved:
+            await self.run(Order(TOOLS[saved[0][0].tool], saved[0][1].anchor))
         else:
             raise Problem("Nothing has run yet, so there is nothing to run again.")
 
@@ -107,41 +103,45 @@ class Orders:
         choices = [_IN_TERMINAL] * (may_want_input and self._editor.has_terminal)
         choices += [_NO_LIMIT] * timed_out
 
+        async def same_target(job: Job, runner: Runner) -> Candidates:
+            return Candidates([target])
+
         async def offer() -> None:
             question = warning + f" Saves will now skip {tool.name}." * timed_out
             if choice := await self._editor.ask(question, choices):
                 typed = choice == _IN_TERMINAL
                 order = Order(tool, in_terminal=typed, offers_to_keep=typed)
-                self._start(Candidates([target]), order, asks_for_args=typed)
+                self._start(same_target, order)
 
         if choices:
             self._context.jobs.in_background(offer())
         else:
             self._editor.tell(warning, Severity.WARNING)
 
-    def _start(self, candidates: Candidates, order: Order, *, asks_for_args: bool = False) -> None:
+    def _start(self, find: Finder, order: Order) -> None:
         if order.in_terminal and not self._editor.has_terminal:
             raise Problem("This editor cannot open a terminal for us. Use `valgrind-lsp run`.")
         request = replace(self._context.request(), args=order.args)
-        target = candidates.targets[0]
 
-        async def plainly(job: Job, runner: Runner) -> str:
-            outcome = await self._runs.for_command(candidates, order.tool, request, job, runner)
+        async def work(job: Job, runner: Runner) -> str:
+            candidates = await find(job, runner)
+            target = candidates.targets[0]
+            run = partial(self._runs.for_command, candidates, order.tool, job=job, runner=runner)
+            if order.in_terminal:
+                async with attached_terminal(self._editor, target.name, job) as terminal:
+                    args = await terminal.read_arguments() if order.args is None else order.args
+                    outcome = await run(
+                        replace(request, args=args, stdin=terminal.stdin, typed=True, terminal=True)
+                    )
+                    terminal.say(outcome)
+                typed = terminal.typed
+            else:
+                args, typed, outcome = order.args, b"", await run(request)
             if order.offers_to_keep:
-                self._context.jobs.in_background(self._offer_to_keep(target, order.args, b""))
+                self._context.jobs.in_background(self._offer_to_keep(target, args, typed))
             return outcome
 
-        async def in_terminal(job: Job, runner: Runner) -> str:
-            async with attached_terminal(self._editor, target.name, job) as terminal:
-                args = await terminal.read_arguments() if asks_for_args else order.args
-                typed = replace(request, args=args, stdin=terminal.stdin, typed=True, terminal=True)
-                outcome = await self._runs.for_command(candidates, order.tool, typed, job, runner)
-                terminal.say(outcome)
-            if order.offers_to_keep:
-                self._context.jobs.in_background(self._offer_to_keep(target, args, terminal.typed))
-            return outcome
-
-        self._context.jobs.queue.add(Job(in_terminal if order.in_terminal else plainly))
+        self._context.jobs.queue.add(Job(work))
 
     async def _offer_to_keep(
         self, target: Target, args: tuple[str, ...] | None, typed: bytes

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from valgrind_lsp.model.events import Listener
 from valgrind_lsp.run.process import Runner
+from valgrind_lsp.targets.target import Identity
 
 
 @dataclass(eq=False)
@@ -15,11 +16,12 @@ class Job:
     work: Callable[["Job", Runner], Awaitable[str]]  # Gives its outcome, in a line.
     saves: dict[Path, None] = field(default_factory=dict)  # Empty for a job that the user started.
     automatic: bool = False  # Only automatic saves asked for it, so it must not interrupt.
-    displaced: dict[Path, None] = field(default_factory=dict)  # Saves whose run this one cut short.
+    # Saves whose run this job cut short, each with the target that was running.
+    displaced: dict[Path, Identity] = field(default_factory=dict)
     is_second_try: bool = False
-    checked: set[tuple[Path, str]] = field(default_factory=set)  # Targets, by root and name.
+    checked: set[Identity] = field(default_factory=set)
     listeners: list[Listener] = field(default_factory=list)
-    started_program: bool = False
+    program: Identity | None = None  # The target that it has started to run.
     runner: Runner | None = None
     cancelled: bool = False
 
@@ -49,10 +51,10 @@ class Queue:
         earlier += self._wake()
         running = self.running
         if running and running.saves and not running.cancelled:
-            if not running.started_program:
+            if running.program is None:
                 earlier.append(running)
             elif not running.is_second_try:  # It may be hung, so it must not hold up this save.
-                job.displaced |= running.saves
+                job.displaced |= dict.fromkeys(running.saves, running.program)
             running.cancelled = True
             if running.runner:
                 running.runner.supersede()
@@ -68,7 +70,10 @@ class Queue:
 
     def awaits_run(self, path: Path) -> bool:
         jobs = [*self._waiting, self.running, self._resting[0] if self._resting else None]
-        return any(job and not job.cancelled and path in job.saves | job.displaced for job in jobs)
+        return any(
+            job and not job.cancelled and (path in job.saves or path in job.displaced)
+            for job in jobs
+        )
 
     def cancel_all(self) -> None:
         self._waiting.clear()

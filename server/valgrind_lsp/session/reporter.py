@@ -1,12 +1,12 @@
 """Tell the user how work went, interrupting only when it helps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from valgrind_lsp.model.finding import Severity
-from valgrind_lsp.model.problem import BuildFailed, Problem
+from valgrind_lsp.model.problem import Problem, Routine
 from valgrind_lsp.model.result import Result, Status
-from valgrind_lsp.present.summary import summary
+from valgrind_lsp.present.summary import summary, tests_in_words
 from valgrind_lsp.session.editor import Editor
 from valgrind_lsp.session.queue import Job
 
@@ -17,6 +17,8 @@ class Outcome:
 
     lines: tuple[str, ...] = ()
     has_verdict: bool = True
+    has_checked: bool = False  # A tool that looks for faults ran, not only a profiler.
+    scope: str = ""  # Which tests ran.
 
 
 class Reporter:
@@ -33,7 +35,7 @@ class Reporter:
         self._record([str(problem)], has_verdict=False)
         if problem.location:
             self.problems[problem.location.path] = problem
-        is_routine = automatic or isinstance(problem, BuildFailed)
+        is_routine = automatic or isinstance(problem, Routine)
         if not is_routine and (not on_save or self.is_news(None, str(problem))):
             self._editor.tell(str(problem), Severity.ERROR)
         return str(problem)
@@ -41,6 +43,9 @@ class Reporter:
     def result(self, result: Result, job: Job) -> str:
         is_cancelled = result.status is Status.CANCELLED
         self._record([summary(result), *result.remarks], has_verdict=not result.problem)
+        if not result.has_costs:
+            scope = f", {tests_in_words(result.tests, most=2)}" if result.tests else ""
+            self.outcome = replace(self.outcome, has_checked=True, scope=scope)
         if not warning_about(result):
             self._told = {told for told in self._told if told[0] != result.target}
         if not job.saves and not is_cancelled:
@@ -59,8 +64,9 @@ class Reporter:
     def _record(self, lines: list[str], *, has_verdict: bool) -> None:
         for line in lines:
             self._editor.log(line, Severity.INFORMATION if has_verdict else Severity.WARNING)
-        before = self.outcome
-        self.outcome = Outcome((*before.lines, *lines), before.has_verdict and has_verdict)
+        has_verdict &= self.outcome.has_verdict
+        lines = [*self.outcome.lines, *lines]
+        self.outcome = replace(self.outcome, lines=tuple(lines), has_verdict=has_verdict)
 
 
 def warning_about(result: Result) -> str | None:

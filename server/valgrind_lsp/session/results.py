@@ -45,6 +45,12 @@ class Results:
     def drop(self, unwanted: Callable[[Key, Entry], bool]) -> None:
         self._finished = {k: e for k, e in self._finished.items() if not unwanted(k, e)}
 
+    def revise(self, change: Callable[[Result], Result]) -> bool:
+        """True if any result is another now."""
+        before = dict(self._finished)
+        self._finished = {key: replace(e, result=change(e.result)) for key, e in before.items()}
+        return any(self._finished[key].result is not e.result for key, e in before.items())
+
     def finished(self) -> Iterator[tuple[Key, Entry]]:
         """Newest first."""
         return reversed(self._finished.items())

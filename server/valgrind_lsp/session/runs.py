@@ -1,26 +1,29 @@
 """The work of a job: build targets, run tools on them, and keep the results."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from valgrind_lsp.model.events import Event, Interim
-from valgrind_lsp.model.problem import Cancelled, Problem
+from valgrind_lsp.model.problem import Cancelled, Problem, Question
 from valgrind_lsp.model.result import Result, Status
 from valgrind_lsp.model.words import listed
 from valgrind_lsp.pipeline.request import Request
-from valgrind_lsp.pipeline.running import build_for, program_of, run_tool
+from valgrind_lsp.pipeline.running import build_for, build_one_of, program_of, run_tool
 from valgrind_lsp.run.process import Runner
 from valgrind_lsp.session.context import Context
 from valgrind_lsp.session.kept import with_kept
+from valgrind_lsp.session.questions import Questions
 from valgrind_lsp.session.queue import Job
 from valgrind_lsp.session.results import Entry, Key
-from valgrind_lsp.targets.choosing import Candidates, no_program_contains
+from valgrind_lsp.targets.choosing import Candidates, Wish, candidates_for, no_program_contains
+from valgrind_lsp.targets.projects.project import Discovery
 from valgrind_lsp.targets.target import Built, Target, Unrelated
 from valgrind_lsp.tools import MEMORY, TOOLS
 from valgrind_lsp.tools.tool import Tool
+from valgrind_lsp.workspace import answers
 from valgrind_lsp.workspace.config import CONFIG_NAME
 
 SAVE_TIMEOUT_SECONDS = 30
@@ -32,10 +35,25 @@ class Runs:
     def __init__(self, context: Context, offer: Offer) -> None:
         self._editor, self._results = context.editor, context.results
         self._reporter, self._documents, self._offer = context.reporter, context.documents, offer
+        self._questions = Questions(context)
         self._timed_out: dict[Key, Target] = {}
 
     def forget(self) -> None:
         self._timed_out.clear()
+        self._questions.forget()
+
+    async def candidates(
+        self, wish: Wish, job: Job, runner: Runner, just_one: tuple[Tool, Request] | None = None
+    ) -> Candidates:
+        discovery = Discovery(runner, answers.recall(wish.workspace.root).choices)
+        try:
+            found = await candidates_for(wish, discovery)
+            if just_one and len(found.targets) > 1:
+                target, _ = await build_one_of(found, *just_one, discovery)
+                return replace(found, targets=[target])
+        except Question as question:
+            raise self._questions.put(wish.workspace, question, job) from None
+        return found
 
     async def for_command(
         self, candidates: Candidates, tool: Tool, request: Request, job: Job, runner: Runner
@@ -46,26 +64,22 @@ class Runs:
                 built = await build_for(target, tool, request, runner, candidates.needing)
                 outcomes.append(await self._run(target, built, tool, request, job, runner))
         if not outcomes and candidates.needing:
-            raise Problem(no_program_contains(candidates.targets[0].workspace, candidates.needing))
+            raise no_program_contains(candidates.targets[0].workspace, candidates.needing)
         return "; ".join(outcomes)
 
-    async def for_saves(
-        self, saves: Sequence[Candidates], request: Request, job: Job, runner: Runner
-    ) -> str:
+    async def for_save(
+        self, save: Candidates, request: Request, job: Job, runner: Runner
+    ) -> list[str]:
         outcomes: list[str] = []
-        for save in saves:
-            for target in save.targets:
-                if target.identity in job.checked:
-                    continue
-                try:
-                    outcomes += await self._for_save(target, save.needing, request, job, runner)
-                except Unrelated:
-                    continue
-                except Problem as problem:
-                    told = self._reporter.problem(problem, on_save=True, automatic=job.automatic)
-                    outcomes.append(told)
-                job.checked.add(target.identity)
-        return "; ".join(outcomes) or "No program contains the saved file."
+        for target in (each for each in save.targets if each.identity not in job.checked):
+            try:
+                outcomes += await self._for_save(target, save.needing, request, job, runner)
+            except Unrelated:
+                continue
+            except Problem as problem:
+                outcomes += [self._reporter.problem(problem, on_save=True, automatic=job.automatic)]
+            job.checked.add(target.identity)
+        return outcomes
 
     async def _for_save(
         self, target: Target, saved: Path | None, request: Request, job: Job, runner: Runner
@@ -110,7 +124,7 @@ class Runs:
     ) -> str:
         key = _key(target, tool)
         anchor = next(iter(job.saves or built.texts), target.workspace.root / CONFIG_NAME)
-        job.started_program = True
+        job.program = target.identity
 
         def stream(event: Event) -> None:
             if isinstance(event, Interim):

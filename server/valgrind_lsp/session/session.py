@@ -4,6 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.pipeline.showing import show_finished
+from valgrind_lsp.present.summary import summary
 from valgrind_lsp.run.installation import find_valgrind
 from valgrind_lsp.run.process import Runner
 from valgrind_lsp.session.consent import Consent
@@ -12,12 +14,17 @@ from valgrind_lsp.session.editor import Editor
 from valgrind_lsp.session.marks import Mark, Marks
 from valgrind_lsp.session.orders import Orders
 from valgrind_lsp.session.queue import Job
+from valgrind_lsp.session.results import Entry, Key
 from valgrind_lsp.session.runs import Runs
 from valgrind_lsp.session.status import Status, status_of
-from valgrind_lsp.targets.choosing import Candidates
-from valgrind_lsp.targets.lookup import targets_for_file
+from valgrind_lsp.session.watcher import Watcher
+from valgrind_lsp.targets.choosing import NoProgram, Wish
+from valgrind_lsp.targets.lookup import may_run
 from valgrind_lsp.workspace import answers
 from valgrind_lsp.workspace.config import CONFIG_NAME
+from valgrind_lsp.workspace.workspace import Workspace
+
+_REPORTS = "reports of the configuration"
 
 
 class Session(Context):
@@ -27,18 +34,22 @@ class Session(Context):
         self._consent = Consent(editor)
         self._runs = Runs(self, lambda *run: self.orders.offer_help(*run))
         self.orders: Orders = Orders(self, self._runs)
+        self.watcher = Watcher(self, self._load_reports)
+        self.jobs.after_each.append(self.watcher.look_again)
 
     def status(self, marks: list[Mark]) -> Status:
-        stale = [self.marks.is_stale(entry.result) for _, entry in self.results.finished()]
-        return status_of(self.jobs.step, self.reporter.outcome, marks, stale)
+        newest = next(self.results.finished(), None)
+        is_stale = newest is not None and self.marks.is_stale(newest[1].result)
+        return status_of(self.jobs.step, self.reporter.outcome, marks, is_stale=is_stale)
 
     async def saved(self, path: Path, *, automatic: bool) -> None:
         folder = self.folders.holding(path)
         try:
             allowed = folder and self._consent.known(folder, self.settings)
             if path.name == CONFIG_NAME:
+                self.watcher.look_again()
                 self.workspace_of(path)
-            elif folder and allowed is not False and await self._candidates_on_save(path):
+            elif folder and allowed is not False and await may_run(self.workspace_of(path), path):
                 if not allowed:
                     self._show_as_saved(path)
                 if await self._consent.given(folder, self.settings, automatic=automatic):
@@ -75,17 +86,37 @@ class Session(Context):
         self.documents.reread(path)
         self.editor.redraw(costs=self.marks.costs(path) is not None)
 
-    async def _candidates_on_save(self, path: Path) -> Candidates | None:
-        targets = await targets_for_file(self.workspace_of(path), path)
-        return Candidates(targets, path) if targets else None
-
     async def _check_saves(self, job: Job, runner: Runner) -> str:
-        saves = [found for path in job.saves if (found := await self._candidates_on_save(path))]
+        outcomes: list[str] = []
         request = replace(self.request(), on_save=True)
-        outcome = await self._runs.for_saves(saves, request, job, runner)
-        for path in job.displaced.keys() - job.saves:
-            save = await self._candidates_on_save(path)
-            if save and job.checked.isdisjoint(target.identity for target in save.targets):
+        for path in list(job.saves):
+            try:
+                save = await self._runs.candidates(self._wish(path), job, runner)
+                outcomes += await self._runs.for_save(save, request, job, runner)
+            except NoProgram as nothing:
+                self.editor.log(str(nothing))
+            except Problem as problem:
+                outcomes += [self.reporter.problem(problem, on_save=True, automatic=job.automatic)]
+        for path, target in job.displaced.items():
+            if path not in job.saves and target not in job.checked:
                 again = Job(self._check_saves, {path: None}, job.automatic, is_second_try=True)
                 self.jobs.queue.add(again)
-        return outcome
+        return "; ".join(outcomes) or "No program contains the saved file."
+
+    def _wish(self, path: Path) -> Wish:
+        workspace = self.workspace_of(path)
+        return Wish(workspace, workspace.root, path)
+
+    def _load_reports(self, workspace: Workspace, paths: list[Path]) -> None:
+        async def load() -> None:
+            results = await show_finished(workspace, paths)
+            self.results.drop(lambda key, _: (key.root, key.subject) == (workspace.root, _REPORTS))
+            for result in results:
+                self.documents.refresh(result.texts)
+                self.results.finish(
+                    Key(workspace.root, _REPORTS, result.tool), Entry(result, paths[0])
+                )
+                self.editor.log(f"From the reports: {summary(result)}")
+            self.editor.redraw(costs=True)
+
+        self.jobs.in_background(load())

@@ -18,15 +18,16 @@ class Status:
 
 
 def status_of(
-    step: str | None, outcome: Outcome, marks: Sequence[Mark], stale: Sequence[bool]
+    step: str | None, outcome: Outcome, marks: Sequence[Mark], *, is_stale: bool
 ) -> Status:
-    """`stale` has an item for each result."""
     if step:
         return Status("running", "running", (step,))
     if not outcome.has_verdict:
         return Status("failed", "failed", outcome.lines)
-    if any(mark.stale for mark in marks) or any(stale[:1]):
+    if is_stale or any(mark.stale for mark in marks):
         return Status("stale", "stale", ("The source has changed since this run.", *outcome.lines))
     if findings := sum(mark.severity is not Severity.HINT for mark in marks):
-        return Status("findings", counted(findings, "finding"), outcome.lines)
-    return Status("clean", "clean", outcome.lines) if stale else Status("idle", "idle")
+        return Status("findings", counted(findings, "finding") + outcome.scope, outcome.lines)
+    if outcome.has_checked:
+        return Status("clean", f"clean{outcome.scope}", outcome.lines)
+    return Status("idle", "idle", outcome.lines)

@@ -19,7 +19,7 @@ def string_literals(text: str) -> list[str]:
 
 
 def included_names(text: str) -> list[str]:
-    return _INCLUDE.findall(without_comments(text))
+    return _INCLUDE.findall(text)
 
 
 def with_includes(

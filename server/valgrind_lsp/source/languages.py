@@ -7,13 +7,20 @@ from pathlib import Path
 class Language(Enum):
     C = "C"
     CPP = "C++"
+    FORTRAN = "Fortran"
+    RUST = "Rust"
 
 
+_FORTRAN = (".f90", ".f95", ".f03", ".f08", ".f", ".for")
 _SOURCES = {
     ".c": Language.C,
     **dict.fromkeys((".cc", ".cpp", ".cxx", ".c++", ".cp", ".C", ".CPP"), Language.CPP),
+    **dict.fromkeys(_FORTRAN + tuple(map(str.upper, _FORTRAN)), Language.FORTRAN),
+    ".rs": Language.RUST,
 }
-_HEADERS = frozenset((".h", ".hh", ".hpp", ".hxx", ".h++", ".H", ".inl", ".ipp", ".tpp", ".tcc"))
+_HEADERS = frozenset(
+    (".h", ".hh", ".hpp", ".hxx", ".h++", ".H", ".inl", ".ipp", ".tpp", ".tcc", ".inc")
+)
 
 
 def source_language(path: Path) -> Language | None:
@@ -27,3 +34,7 @@ def is_header(path: Path) -> bool:
 
 def is_code(path: Path) -> bool:
     return is_header(path) or source_language(path) is not None
+
+
+def is_c_family(path: Path) -> bool:
+    return is_header(path) or source_language(path) in (Language.C, Language.CPP)

@@ -1,13 +1,13 @@
-"""Syntax trees of C and C++, with positions as lines from 1 and characters from 0."""
+"""Syntax trees of C, C++, Fortran and Rust. Lines count from 1, and characters from 0."""
 
+import importlib
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
 import tree_sitter
-import tree_sitter_c
-import tree_sitter_cpp
 from tree_sitter import Node
 
 from valgrind_lsp.model.finding import Span
@@ -17,6 +17,9 @@ from valgrind_lsp.source.text import split_lines
 MAX_PARSED_CHARACTERS = 2 * 1024 * 1024
 
 _NAMES = ("identifier", "field_identifier", "operator_name", "destructor_name", "operator_cast")
+_FORTRAN_DEFINITIONS = ("program", "subroutine", "function")
+_DEFINITIONS = ("function_definition", "function_item", *_FORTRAN_DEFINITIONS)
+_SCOPES = {"namespace_definition", "field_declaration_list", "mod_item", "impl_item", "module"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,18 +32,20 @@ class Definition:
     name_line: int
     name_span: Span
     conditional: bool  # Under `#if`, so perhaps not compiled.
-    top_level: bool
+    is_entry: bool  # `main`, or Fortran's `program`.
+    parameters: frozenset[str]
+    modules: tuple[str, ...]  # The Rust modules around it in its file, outermost first.
 
 
 class Syntax:
     def __init__(self, text: str, language: Language) -> None:
         self._lines = [line.encode(errors="replace") for line in split_lines(text)]
-        self._root = tree_sitter.Parser(_grammar(language)).parse(b"\n".join(self._lines)).root_node
+        self.root = tree_sitter.Parser(_grammar(language)).parse(b"\n".join(self._lines)).root_node
 
     def nodes_on(self, line: int) -> list[Node]:
         """The nodes that start on the line, each before the nodes inside it."""
         row = line - 1
-        found, pending = [], [self._root]
+        found, pending = [], [self.root]
         while pending:
             node = pending.pop()
             if node.start_point[0] == row:
@@ -66,31 +71,46 @@ class Syntax:
 
     @property
     def main(self) -> Definition | None:
-        mains = [d for d in self.definitions if d.name == "main" and d.top_level]
+        mains = [d for d in self.definitions if d.is_entry]
         return min(mains, key=lambda found: found.conditional, default=None)
 
     def _definitions(self) -> Iterator[Definition]:
-        pending: list[tuple[Node, frozenset[str]]] = [(self._root, frozenset())]
+        pending: list[tuple[Node, frozenset[str], tuple[str, ...]]] = [(self.root, frozenset(), ())]
         while pending:
-            node, within = pending.pop()
-            if node.type != "function_definition":
-                pending += [(child, within | {node.type}) for child in node.named_children]
-            elif name := _declared_name(node):
+            node, within, modules = pending.pop()
+            if node.type in _DEFINITIONS and (name := _declared_name(node)):
+                is_main = text_of(name) == "main" and not within & _SCOPES
+                end_row, end_column = node.end_point
                 yield Definition(
                     name=text_of(name),
                     first_line=node.start_point[0] + 1,
-                    last_line=node.end_point[0] + 1,
+                    last_line=end_row + bool(end_column),
                     name_line=name.start_point[0] + 1,
                     name_span=self.span(name),
                     conditional=any(kind.startswith("preproc_") for kind in within),
-                    top_level=not within & {"namespace_definition", "field_declaration_list"},
+                    is_entry=is_main or node.type == "program",
+                    parameters=_parameters(node),
+                    modules=modules,
                 )
+                if node.type == "function_definition":
+                    continue  # Fortran and Rust nest their functions; C and C++ do not.
+            if node.type == "mod_item":
+                modules = (*modules, text_of(node.child_by_field_name("name") or node))
+            if node.type != "interface":
+                pending += [(c, within | {node.type}, modules) for c in node.named_children]
 
 
 def syntax_of(path: Path, text: str) -> Syntax | None:
     if not is_code(path) or len(text) > MAX_PARSED_CHARACTERS:
         return None
     return _parsed(text, source_language(path) or Language.CPP)
+
+
+def may_define_main(path: Path, text: str) -> bool:
+    """A quick look, to spare parsing most files."""
+    language = source_language(path)
+    pattern = r"(?im)^\s*program\s" if language is Language.FORTRAN else r"\bmain\s*\("
+    return language is not None and re.search(pattern, text) is not None
 
 
 def text_of(node: Node) -> str:
@@ -104,7 +124,17 @@ def unqualified(node: Node | None) -> Node | None:
     return node
 
 
+def _parameters(definition: Node) -> frozenset[str]:
+    """Every word between the brackets of its heading, types too."""
+    body = definition.child_by_field_name("body")
+    heading = (definition.text or b"")[: body.start_byte - definition.start_byte if body else 0]
+    return frozenset(re.findall(r"\w+", heading.decode().partition("(")[2]))
+
+
 def _declared_name(definition: Node) -> Node | None:
+    if definition.type in _FORTRAN_DEFINITIONS:
+        heading = definition.named_children[:1]
+        return next((n for each in heading for n in each.children if n.type == "name"), None)
     node: Node | None = definition
     while node is not None and (name := unqualified(node)) is None:
         node = node.child_by_field_name("declarator") or next(reversed(node.named_children), None)
@@ -118,5 +148,5 @@ def _parsed(text: str, language: Language) -> Syntax:
 
 @cache
 def _grammar(language: Language) -> tree_sitter.Language:
-    grammar = tree_sitter_c if language is Language.C else tree_sitter_cpp
+    grammar = importlib.import_module(f"tree_sitter_{language.name.lower()}")
     return tree_sitter.Language(grammar.language())

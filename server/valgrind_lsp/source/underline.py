@@ -29,7 +29,7 @@ _STAND_INS = {
 
 def underline(path: Path, text: str, line: int, focus: Focus) -> Span:
     syntax = syntax_of(path, text)
-    if syntax is None:
+    if syntax is None or not syntax.nodes_on(line):
         return trimmed(line_at(text, line))
     if focus.shape is Shape.DEFINITION:
         for definition in syntax.definitions:
@@ -77,6 +77,10 @@ def _calls(nodes: list[Node], name: str) -> list[Node]:
     for spelling in (name, public, _STAND_INS.get(public)):
         if named := [call for call in calls if spelling and callee(call) == spelling]:
             return named
+    if name in ("malloc", "calloc") and (
+        sized := [n for n in nodes if n.type == "sized_allocation"]
+    ):
+        return sized  # Fortran's `allocate`.
     if name.startswith(("operator", "~")):  # No call in the source spells these.
         return []
     return calls if len(calls) == 1 else []

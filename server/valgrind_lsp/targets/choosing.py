@@ -1,15 +1,39 @@
-"""What the user means by a name, a file or nothing at all, when they ask for a run."""
+"""What the user means by a name, a file or nothing at all. No program is ever chosen on a guess."""
 
 import asyncio
-from dataclasses import dataclass
+import os
+import shutil
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.model.problem import Problem, Question
+from valgrind_lsp.model.words import listed
+from valgrind_lsp.source.includers import with_includers
 from valgrind_lsp.source.languages import is_code
+from valgrind_lsp.source.test_cases import TestCase, test_cases
 from valgrind_lsp.targets import lookup
+from valgrind_lsp.targets.environment import environment, with_environment
+from valgrind_lsp.targets.projects import projects_around
+from valgrind_lsp.targets.projects.program import HostedLibrary, ProjectProgram
+from valgrind_lsp.targets.projects.project import Artifact, BuildFolder, Discovery, Project
 from valgrind_lsp.targets.target import Target
-from valgrind_lsp.workspace.config import CONFIG_NAME
-from valgrind_lsp.workspace.workspace import Workspace, find_root, real_path
+from valgrind_lsp.workspace.config import CONFIG_NAME, words
+from valgrind_lsp.workspace.workspace import Workspace, real_path
+
+PROGRAM, HOST = "program", "host"  # Topics of questions.
+ALL_TESTS = "All tests that contain this file"
+
+
+@dataclass(frozen=True, slots=True)
+class Wish:
+    """What the user said."""
+
+    workspace: Workspace
+    cwd: Path
+    file: Path | None = None
+    name: str | None = None
+    tests: bool = False
+    test_case: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,44 +44,45 @@ class Candidates:
     needing: Path | None = None
 
 
-async def candidates_for(name: str | None, cwd: Path) -> Candidates:
-    if name and is_code(cwd / name) and (cwd / name).is_file():
-        source = real_path(cwd / name)
-        workspace = Workspace.at(find_root(source.parent))
-        if name not in workspace.config.targets:
-            return await candidates_containing(workspace, source)
-    return await candidates_named(Workspace.at(find_root(cwd)), name, cwd)
+class NoProgram(Problem):
+    """Nothing contains the file, which is an error only if the user asked for a run."""
 
 
-async def candidates_named(workspace: Workspace, name: str | None, cwd: Path) -> Candidates:
-    if name is None:
-        targets = lookup.configured_targets(workspace)
-        targets = targets or await asyncio.to_thread(lookup.all_targets, workspace)
-        if not targets:
-            raise Problem(nothing_to_run(workspace))
-        here = [target for target in targets if target.is_loose and target.folder == real_path(cwd)]
-        return Candidates(here if here and not workspace.config.targets else targets)
-    if target := lookup.named_target(workspace, name):
+async def candidates_for(wish: Wish, discovery: Discovery) -> Candidates:
+    found = await _candidates(wish, discovery)
+    targets = [await with_environment(target, discovery.runner) for target in found.targets]
+    return replace(found, targets=targets)
+
+
+async def _candidates(wish: Wish, discovery: Discovery) -> Candidates:
+    workspace = wish.workspace
+    if wish.name and (target := lookup.named_target(workspace, wish.name)):
         return Candidates([target])
-    # `targets` lists loose files by their path from the root, so that works from anywhere.
-    from_root = not (cwd / name).exists() and is_code(Path(name)) and not name.startswith(".")
-    path = lookup.path_named(workspace, name, workspace.root if from_root else cwd)
-    if is_code(path):
-        return await candidates_containing(workspace, path)
-    return Candidates([lookup.executable_target(workspace, path, cwd)])
+    if wish.name and is_code(Path(wish.name)):
+        # `targets` lists loose files by their path from the root, so that works from anywhere.
+        here = wish.name.startswith(".") or (wish.cwd / wish.name).exists()
+        file = _existing(workspace, wish.name, wish.cwd if here else workspace.root)
+        wish = replace(wish, name=None, file=real_path(file))
+    chooser = _Chooser(wish, discovery)
+    if wish.name:
+        return Candidates([await chooser.named(wish.name)])
+    return await (chooser.containing(wish.file) if wish.file else chooser.only_program())
 
 
-async def candidates_containing(workspace: Workspace, source: Path) -> Candidates:
-    if targets := await lookup.targets_for_file(workspace, source):
-        return Candidates(targets, source)
-    raise Problem(no_program_contains(workspace, source))
+def one_of(names: list[str], subject: str = "") -> Question:
+    programs = listed((name for name in names if name != ALL_TESTS), "or", 40)
+    tests = " Or run the tests with `--tests`." * (ALL_TESTS in names)
+    fact = f"Several programs contain {subject}." if subject else "There are several programs."
+    return Question(f"{fact} Name one: {programs}.{tests}", PROGRAM, f"{fact} Run which?", names)
 
 
-def no_program_contains(workspace: Workspace, source: Path) -> str:
-    return (
-        f"No program contains {workspace.label(source)}: no file beside it has a `main` that uses "
-        f"it. Add one, or describe the program as a target in {CONFIG_NAME}."
-    )
+def no_program_contains(workspace: Workspace, source: Path) -> NoProgram:
+    if projects := projects_around(workspace, source):
+        cause = f"no executable of the {projects[0].system} project holds its code. Build one"
+    else:
+        cause = "no file beside it has a `main` that uses it. Add one"
+    name = workspace.label(source)
+    return NoProgram(f"No program contains {name}: {cause}, or describe one in {CONFIG_NAME}.")
 
 
 def nothing_to_run(workspace: Workspace) -> str:
@@ -65,3 +90,149 @@ def nothing_to_run(workspace: Workspace) -> str:
         f"There is nothing to run in {workspace.root}. Name a source file that has a `main`, or "
         f"an executable, or describe a target in {CONFIG_NAME}."
     )
+
+
+class _Chooser:
+    def __init__(self, wish: Wish, discovery: Discovery) -> None:
+        self._wish, self._discovery, self._workspace = wish, discovery, wish.workspace
+        self._defaults = wish.workspace.config.defaults
+
+    async def named(self, name: str) -> Target:
+        wish = self._wish
+        is_path = name.startswith(("./", "../", "/"))
+        exists = (wish.cwd / name).is_file() or shutil.which(name)
+        for project in [] if is_path else await self._projects():
+            # Something that is already here is no reason to set a project up.
+            home = await (project.known() if exists else self._prepared(project, frozenset()))
+            for artifact in home.artifacts if home else ():
+                if home and artifact.name == name:
+                    return self._target(home, [artifact])
+        return lookup.executable_target(
+            self._workspace, _existing(self._workspace, name, wish.cwd), wish.cwd
+        )
+
+    async def only_program(self) -> Candidates:
+        wish, workspace = self._wish, self._workspace
+        targets = [] if wish.tests else lookup.configured_targets(workspace)
+        for project in [] if targets else await self._projects():
+            home = await self._prepared(project, frozenset())
+            programs = [each for each in home.artifacts if not each.is_library] if home else []
+            if home and wish.tests and (tests := [each for each in programs if each.is_test]):
+                suite = self._target(home, tests, name="all tests")
+                return Candidates([replace(suite, is_whole_suite=True)])
+            targets += [self._target(home, [each]) for each in programs if home]
+            if targets:
+                break
+        if wish.tests:
+            raise Problem("No tests were found. They come from CMake, Meson, Make or Cargo.")
+        if not targets:
+            targets = list(await asyncio.to_thread(lookup.loose_programs, workspace))
+            targets = [each for each in targets if each.folder == real_path(wish.cwd)] or targets
+        if not targets:
+            raise Problem(nothing_to_run(workspace))
+        by_name = {target.name: target for target in targets}
+        return Candidates([by_name[self._choose(list(by_name))]])
+
+    async def containing(self, file: Path) -> Candidates:
+        workspace, wish = self._workspace, self._wish
+        case = self._test_case(file)
+        if not wish.tests and (configured := await lookup.configured_for(workspace, file)):
+            return Candidates([self._with_case(each, case) for each in configured], file)
+        projects = await asyncio.to_thread(projects_around, workspace, file)
+        touched = (
+            await asyncio.to_thread(with_includers, workspace, file)
+            if projects
+            else frozenset[Path]()
+        )
+        for project in projects[:1]:
+            home = await self._prepared(project, touched)
+            holders = [
+                a for a in (home.artifacts if home else ()) if not a.sources.isdisjoint(touched)
+            ]
+            if home and holders:
+                return Candidates(
+                    [replace(self._among(home, holders, file, case), touched=touched)], file
+                )
+        if loose := await asyncio.to_thread(lookup.loose_for, workspace, file):
+            return Candidates([self._with_case(each, case) for each in loose], file)
+        if projects and (advice := projects[0].advice()):
+            raise Problem(f"No built program contains {workspace.label(file)}. {advice}")
+        raise no_program_contains(workspace, file)
+
+    def _among(
+        self, home: BuildFolder, holders: list[Artifact], file: Path, case: TestCase | None
+    ) -> ProjectProgram:
+        programs = [each for each in holders if not each.is_library]
+        tests = [each for each in programs if each.is_test]
+        if not programs:
+            return self._target(home, holders[:1])
+        if case:  # A Rust library is part of every test, but its own tests only of one.
+            smallest = min(tests or programs, key=lambda each: len(each.sources))
+            return replace(self._target(home, [smallest]), case=case)
+        if self._wish.tests and not tests:
+            raise Problem(f"No test contains {self._workspace.label(file)}.")
+        names = [ALL_TESTS] * bool(tests and len(programs) > 1)
+        names += [
+            each.name for each in sorted(programs, key=lambda each: (each.is_test, each.name))
+        ]
+        choice = ALL_TESTS if self._wish.tests else self._choose(names, file.name)
+        if choice == ALL_TESTS:
+            return self._target(home, tests, name=f"the tests of {self._workspace.label(file)}")
+        return self._target(home, [each for each in programs if each.name == choice][:1])
+
+    def _target(
+        self, home: BuildFolder, artifacts: list[Artifact], name: str = ""
+    ) -> ProjectProgram:
+        made = (self._workspace, name or artifacts[0].name, self._defaults, home, tuple(artifacts))
+        if artifacts[0].is_library:
+            return HostedLibrary(*made, host=self._host(artifacts[0]))
+        return ProjectProgram(*made)
+
+    def _host(self, library: Artifact) -> tuple[str, ...]:
+        fact = f"{library.path.name} is a shared library, and no executable here links it."
+        advice = (
+            f"{fact} Give the command that loads it, such as `python3 -m pytest`: after `--` on "
+            f"the command line, or as `host` under [defaults] in {CONFIG_NAME}."
+        )
+        question = Question(
+            advice, HOST, f"{fact} Which command loads it?", ["python3 -m pytest"], is_open=True
+        )
+        try:
+            host = words(self._defaults.host or self._discovery.answer(question))
+        except ValueError:
+            host = []
+        if not host:
+            raise question
+        return tuple(host)
+
+    def _choose(self, names: list[str], subject: str = "") -> str:
+        return names[0] if len(names) == 1 else self._discovery.answer(one_of(names, subject))
+
+    def _test_case(self, file: Path) -> TestCase | None:
+        if (name := self._wish.test_case) is None:
+            return None
+        for case in test_cases(file, self._workspace.read_source(file) or ""):
+            if case.name == name:
+                return case
+        raise Problem(f"{file.name} has no test `{name}`. If it is new, save the file first.")
+
+    def _with_case(self, target: Target, case: TestCase | None) -> Target:
+        return target.with_settings(args=list(case.args)) if case else target
+
+    async def _projects(self) -> list[Project]:
+        around = await asyncio.to_thread(
+            projects_around, self._workspace, real_path(self._wish.cwd)
+        )
+        return around[:1]
+
+    async def _prepared(self, project: Project, files: frozenset[Path]) -> BuildFolder | None:
+        env = await environment(self._workspace, self._defaults, self._discovery.runner)
+        return await project.prepared(replace(self._discovery, env=env), files)
+
+
+def _existing(workspace: Workspace, name: str, cwd: Path) -> Path:
+    if os.path.lexists(cwd / name):
+        return Path(os.path.normpath(cwd / name))
+    if "/" not in name and (on_path := shutil.which(name)):
+        return Path(on_path).absolute()
+    raise Problem(f"`{name}` is neither a target nor a file. `valgrind-lsp targets` lists them.")

@@ -21,6 +21,8 @@ FLAGS_FILE = "compile_flags.txt"
 _COMPILERS = {
     Language.C: ("CC", ("cc", "gcc", "clang"), "gcc"),
     Language.CPP: ("CXX", ("c++", "g++", "clang++"), "g++"),
+    Language.FORTRAN: ("FC", ("gfortran",), "gfortran"),
+    Language.RUST: ("CARGO", ("cargo",), "cargo"),
 }
 _INCLUDE_FLAGS = ("-I", "-iquote", "-isystem")
 _FLAG_WITH_PATH = re.compile(r"(-I|-L|-iquote|-isystem|-idirafter|-include(?=$))(.*)", re.DOTALL)
@@ -86,10 +88,15 @@ class UserFlags:
     def for_compiling(self, language: Language) -> list[str]:
         def applies(word: str) -> bool:
             if word.startswith("-std="):  # One list serves a folder's C and its C++.
-                return ("++" in word) == (language is Language.CPP)
+                named = Language.FORTRAN if re.match(r"-std=(f\d|legacy)", word) else Language.C
+                return language is (Language.CPP if "++" in word else named)
             return not _LINKER_INPUT.match(word)
 
         return list(filter(applies, self.words))
+
+    @property
+    def linker_inputs(self) -> list[str]:
+        return list(filter(_LINKER_INPUT.match, self.words))
 
     def for_linking(self) -> list[str]:
         return [word for word in self.words if not word.startswith("-std=")]
@@ -111,6 +118,14 @@ def compile_flags(
         flags.append(f"-O{variant.opt_level}")
     last_level = max(index for index, flag in enumerate(flags) if flag.startswith("-O"))
     return [f for index, f in enumerate(flags) if index == last_level or not f.startswith("-O")]
+
+
+def manner_of(flags: list[str], variant: Variant) -> str:
+    if "-O0" in flags:
+        return "unoptimised"
+    if variant.for_profile and "-O1" in flags:
+        return "with moderate optimisation and little inlining"
+    return "optimised, so the results describe the optimised program"
 
 
 def feature_flags(texts: Iterable[str]) -> list[str]:

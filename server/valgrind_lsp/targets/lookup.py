@@ -1,21 +1,21 @@
-"""From a name or a file to the targets that it means. Nothing here executes the user's code."""
+"""Targets that can be found by reading alone. Nothing here executes the user's code."""
 
 import asyncio
-import os
-import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
 
-from valgrind_lsp.model.problem import Problem
-from valgrind_lsp.model.words import listed
-from valgrind_lsp.source.languages import is_code, source_language
-from valgrind_lsp.targets.loose import LooseProgram, programs_in, programs_that_may_use
+from valgrind_lsp.source.languages import Language, is_code, source_language
+from valgrind_lsp.targets.fortran import FortranProgram
+from valgrind_lsp.targets.loose import LooseProgram, mains_in, mains_that_may_use
 from valgrind_lsp.targets.prebuilt import ConfiguredProgram, Executable
+from valgrind_lsp.targets.projects import BUILD_SYSTEMS, projects_around
+from valgrind_lsp.targets.projects.program import ProjectProgram
+from valgrind_lsp.targets.projects.project import Project
 from valgrind_lsp.targets.target import Target
+from valgrind_lsp.workspace.files import walk
 from valgrind_lsp.workspace.workspace import Workspace, real_path
-
-MAX_SEARCHED_FOLDERS = 2000
 
 
 def configured_targets(workspace: Workspace) -> list[Target]:
@@ -25,58 +25,94 @@ def configured_targets(workspace: Workspace) -> list[Target]:
         program = real_path(workspace.root / (settings.program or ""))
         if source_language(program):
             settings = msgspec.structs.replace(settings, cwd=settings.cwd or ".")
-            targets.append(LooseProgram(workspace, name, settings, program))
+            targets.append(_kind_of(program)(workspace, name, settings, program))
         else:
             targets.append(ConfiguredProgram(workspace, name, settings))
     return targets
-
-
-def all_targets(workspace: Workspace) -> list[Target]:
-    targets = configured_targets(workspace)
-    claimed = {target.main for target in targets if isinstance(target, LooseProgram)}
-    for count, (folder, subfolders, _) in enumerate(os.walk(workspace.root)):
-        if count == MAX_SEARCHED_FOLDERS:
-            break
-        subfolders[:] = sorted(n for n in subfolders if n[0] != "." and n != "CMakeFiles")
-        programs = programs_in(workspace, Path(folder))
-        targets += [p for p in programs if p.main not in claimed and workspace.owns(p.main)]
-    return targets
-
-
-async def targets_for_file(workspace: Workspace, path: Path) -> list[Target]:
-    """The targets that may contain a file. Configured ones leave no room for guesses."""
-    configured = configured_targets(workspace)
-    matching: list[Target] = [
-        target
-        for target in configured
-        if isinstance(target, ConfiguredProgram)
-        and (is_code(path) or target.settings.sources)
-        and await target.may_contain(path)
-    ]
-    if matching:
-        return matching
-    for loose in await asyncio.to_thread(programs_that_may_use, workspace, path):
-        named = [t for t in configured if isinstance(t, LooseProgram) and t.main == loose.main]
-        matching += named or [loose]
-    return matching
 
 
 def named_target(workspace: Workspace, name: str) -> Target | None:
     return next((t for t in configured_targets(workspace) if t.name == name), None)
 
 
-def path_named(workspace: Workspace, name: str, cwd: Path) -> Path:
-    """The file that a name which is no target's stands for."""
-    path = cwd / name
-    if os.path.lexists(path):
-        return real_path(path) if is_code(path) else Path(os.path.normpath(path))
-    if "/" not in name and (on_path := shutil.which(name)):
-        return Path(on_path).absolute()
-    known = listed(workspace.config.targets)
-    advice = f"The configured targets are {known}." if known else "Check its spelling."
-    raise Problem(f"`{name}` is neither a target nor a file. {advice}")
-
-
 def executable_target(workspace: Workspace, program: Path, cwd: Path) -> Target:
     settings = msgspec.structs.replace(workspace.config.defaults, program=str(program), build=None)
     return Executable(workspace, workspace.label(program), settings, cwd)
+
+
+async def all_targets(workspace: Workspace) -> tuple[list[Target], list[Project]]:
+    """And the projects whose targets only running their build system can tell."""
+    targets, unknown = configured_targets(workspace), []
+    projects = await asyncio.to_thread(list, _projects(workspace))
+    covered: set[Path] = set()
+    for project in projects:
+        home = await project.known()
+        programs = [each for each in home.artifacts if not each.is_library] if home else []
+        defaults = workspace.config.defaults
+        targets += [
+            ProjectProgram(workspace, a.name, defaults, home, (a,)) for a in programs if home
+        ]
+        covered |= {source for program in programs for source in program.sources}
+        unknown += [] if home else [project]
+    loose = await asyncio.to_thread(loose_programs, workspace)
+    targets += [
+        program
+        for program in loose
+        if program.main not in covered
+        and not any(map(program.main.is_relative_to, (p.root for p in unknown)))
+    ]
+    return targets, unknown
+
+
+def loose_programs(workspace: Workspace) -> list[LooseProgram]:
+    claimed = {
+        each.main for each in configured_targets(workspace) if isinstance(each, LooseProgram)
+    }
+    mains = (main for folder, _, _ in walk(workspace.root) for main in mains_in(workspace, folder))
+    return [
+        _loose(workspace, main) for main in mains if main not in claimed and workspace.owns(main)
+    ]
+
+
+async def configured_for(workspace: Workspace, path: Path) -> list[Target]:
+    return [
+        target
+        for target in configured_targets(workspace)
+        if isinstance(target, ConfiguredProgram)
+        and (is_code(path) or target.settings.sources)
+        and await target.may_contain(path)
+    ]
+
+
+def loose_for(workspace: Workspace, path: Path) -> list[Target]:
+    configured = [each for each in configured_targets(workspace) if isinstance(each, LooseProgram)]
+    return [
+        target
+        for main in mains_that_may_use(workspace, path)
+        for target in [each for each in configured if each.main == main]
+        or [_loose(workspace, main)]
+    ]
+
+
+async def may_run(workspace: Workspace, path: Path) -> bool:
+    """Whether saving this file could run something, and so needs consent."""
+    return bool(
+        await configured_for(workspace, path)
+        or (is_code(path) and await asyncio.to_thread(projects_around, workspace, path))
+        or await asyncio.to_thread(loose_for, workspace, path)
+    )
+
+
+def _loose(workspace: Workspace, main: Path) -> LooseProgram:
+    return _kind_of(main)(workspace, workspace.label(main), workspace.config.defaults, main)
+
+
+def _kind_of(main: Path) -> type[LooseProgram]:
+    return FortranProgram if source_language(main) is Language.FORTRAN else LooseProgram
+
+
+def _projects(workspace: Workspace) -> Iterator[Project]:
+    for folder, subfolders, _ in walk(workspace.root):
+        if any(system.is_root(folder) for system in BUILD_SYSTEMS):
+            subfolders.clear()
+            yield projects_around(workspace, folder)[0]

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 import shlex
 from collections.abc import Iterable
 from contextlib import suppress
@@ -15,10 +14,16 @@ from valgrind_lsp.model.words import listed
 from valgrind_lsp.run.folders import cache_subfolder, run_folder
 from valgrind_lsp.run.process import Command, Runner
 from valgrind_lsp.source.includes import with_includes
-from valgrind_lsp.source.languages import Language, is_header, source_language
-from valgrind_lsp.source.syntax import Definition, syntax_of
+from valgrind_lsp.source.languages import Language, is_c_family, is_header, source_language
+from valgrind_lsp.source.syntax import Definition, may_define_main, syntax_of
 from valgrind_lsp.targets.build_errors import build_failed
-from valgrind_lsp.targets.flags import UserFlags, compile_flags, feature_flags, find_compiler
+from valgrind_lsp.targets.flags import (
+    UserFlags,
+    compile_flags,
+    feature_flags,
+    find_compiler,
+    manner_of,
+)
 from valgrind_lsp.targets.linking import needed_objects
 from valgrind_lsp.targets.objects import Object, compile_object
 from valgrind_lsp.targets.target import Built, Target, Unrelated, Variant
@@ -32,10 +37,6 @@ MAX_NEARBY_FOLDERS = 50
 @dataclass(frozen=True)
 class LooseProgram(Target):
     main: Path
-
-    @classmethod
-    def of(cls, workspace: Workspace, main: Path) -> "LooseProgram":
-        return cls(workspace, workspace.label(main), workspace.config.defaults, main)
 
     @property
     def origin(self) -> str:
@@ -64,13 +65,18 @@ class LooseProgram(Target):
             source
             for source in sources_in(self.workspace, self.main.parent)
             if source != self.main
+            and is_c_family(source)
             and ((main := main_of(self.workspace, source)) is None or main.conditional)
         ]
 
 
 def sources_in(workspace: Workspace, folder: Path) -> list[Path]:
     try:
-        named = [real_path(path) for path in folder.iterdir() if source_language(path)]
+        named = [
+            real_path(path)
+            for path in folder.iterdir()
+            if source_language(path) not in (None, Language.RUST)
+        ]
     except OSError:
         return []
     return sorted({p for p in named if workspace.can_read(p) and source_language(p)})
@@ -78,28 +84,33 @@ def sources_in(workspace: Workspace, folder: Path) -> list[Path]:
 
 def main_of(workspace: Workspace, source: Path) -> Definition | None:
     text = workspace.read_source(source) or ""
-    syntax = syntax_of(source, text) if re.search(r"\bmain\b", text) else None
+    syntax = syntax_of(source, text) if may_define_main(source, text) else None
     return syntax.main if syntax else None
 
 
-def programs_in(workspace: Workspace, folder: Path) -> list[LooseProgram]:
-    mains = (source for source in sources_in(workspace, folder) if main_of(workspace, source))
-    return [LooseProgram.of(workspace, main) for main in mains]
+def mains_in(workspace: Workspace, folder: Path) -> list[Path]:
+    return [source for source in sources_in(workspace, folder) if main_of(workspace, source)]
 
 
-def programs_that_may_use(workspace: Workspace, path: Path) -> list[LooseProgram]:
+def mains_that_may_use(workspace: Workspace, path: Path) -> list[Path]:
     """A generous guess from the text alone. Building settles it."""
+    if source_language(path) is Language.RUST:
+        return []
     if source_language(path):
         main = main_of(workspace, path)
         if main and not main.conditional:
-            return [LooseProgram.of(workspace, path)]
-        return programs_in(workspace, path.parent)
+            return [path]
+        return [m for m in mains_in(workspace, path.parent) if is_c_family(m) == is_c_family(path)]
     if not is_header(path):
         return []
-    return [
-        program
+    programs = (
+        LooseProgram(workspace, main.name, workspace.config.defaults, main)
         for folder in _folders_near(workspace, path.parent)
-        for program in programs_in(workspace, folder)
+        for main in filter(is_c_family, mains_in(workspace, folder))
+    )
+    return [
+        program.main
+        for program in programs
         if any(path in program.texts_of(source) for source in (program.main, *program.siblings()))
     ]
 
@@ -165,7 +176,7 @@ class _Build:
     def _is_likely_part(self, path: Path) -> bool:
         """For when the build fails, so that the linker cannot tell."""
         program = self._program
-        is_only_main = len(programs_in(program.workspace, program.main.parent)) == 1
+        is_only_main = len(mains_in(program.workspace, program.main.parent)) == 1
         return is_only_main or self._main_refers_to(path)
 
     def _main_refers_to(self, path: Path) -> bool:
@@ -212,11 +223,6 @@ class _Build:
     def _description(self, objects: list[Object]) -> str:
         compiler, *flags = self._compile_command(self._program.main)
         flags = list(dict.fromkeys(flags + self._features(each.source for each in objects)))
-        if "-O0" in flags:
-            manner = "unoptimised"
-        elif self._variant.for_profile and "-O1" in flags:
-            manner = "with moderate optimisation and little inlining"
-        else:
-            manner = "optimised, so the results describe the optimised program"
         names = listed(each.source.name for each in objects)
-        return f"Built {names} {manner}: `{shlex.join([Path(compiler).name, *flags])}`."
+        command = shlex.join([Path(compiler).name, *flags])
+        return f"Built {names} {manner_of(flags, self._variant)}: `{command}`."

@@ -1,22 +1,15 @@
 """Programs that the user's own tools build: configured targets, executables and scripts."""
 
-import asyncio
 import shutil
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from valgrind_lsp.model.events import Step
-from valgrind_lsp.run.binary import debug_sources
 from valgrind_lsp.run.process import Command, Runner
-from valgrind_lsp.run.worker import offload
-from valgrind_lsp.source.includes import with_includes
 from valgrind_lsp.targets.build_errors import build_failed
+from valgrind_lsp.targets.debug_index import source_texts
 from valgrind_lsp.targets.target import Built, Target, Unrelated, Variant
 from valgrind_lsp.workspace.config import CONFIG_NAME, words
-from valgrind_lsp.workspace.workspace import Workspace
-
-_sources_by_program: dict[Path, tuple[int, frozenset[Path]]] = {}
 
 
 @dataclass(frozen=True)
@@ -29,7 +22,11 @@ class ConfiguredProgram(Target):
     def program(self) -> Path:
         name = self.settings.program or ""
         here = self.workspace.root / name
-        on_path = None if "/" in name or here.exists() else shutil.which(name)
+        on_path = (
+            None
+            if "/" in name or here.exists()
+            else shutil.which(name, path=self.settings.env.get("PATH"))
+        )
         return Path(on_path).absolute() if on_path else here
 
     async def may_contain(self, path: Path) -> bool:
@@ -74,21 +71,3 @@ class Executable(ConfiguredProgram):
     @property
     def folder(self) -> Path:
         return super().folder if self.settings.cwd else self.started_in
-
-
-async def source_texts(workspace: Workspace, program: Path) -> dict[Path, str]:
-    """The workspace's files that a program's debug information names, and what they include."""
-    if not program.is_file():
-        return {}
-    status = program.stat()
-    known = _sources_by_program.get(program)
-    if known is None or known[0] != status.st_ctime_ns:
-        known = status.st_ctime_ns, await offload(partial(debug_sources, program), status.st_size)
-        _sources_by_program[program] = known
-    return await asyncio.to_thread(_read, workspace, known[1])
-
-
-def _read(workspace: Workspace, named: frozenset[Path]) -> dict[Path, str]:
-    sources = list(filter(workspace.can_read, map(workspace.resolve, named)))
-    folders = list(dict.fromkeys(source.parent for source in sources))
-    return with_includes(workspace, sources, folders)

@@ -2,12 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
+
+import msgspec
 
 from valgrind_lsp.run.process import Runner
 from valgrind_lsp.workspace.config import TargetSettings
 from valgrind_lsp.workspace.workspace import Workspace
+
+Identity = tuple[Path, str]  # A target's workspace and name.
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +29,23 @@ class Built:
     texts: Mapping[Path, str] = field(default_factory=dict)  # The user's source, as it was built.
     notes: tuple[str, ...] = ()
     is_fresh: bool = True  # False if nothing built it, so that it may be older than its source.
+    libraries: tuple[Path, ...] = ()  # The user's shared libraries that it loads.
+    env: Mapping[str, str] = field(default_factory=dict)  # What it needs, under the target's own.
+    args: tuple[str, ...] = ()  # What goes before the target's own.
+    tests: tuple["TestRun", ...] = ()  # If there are any, they run instead.
+    test_total: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class TestRun:
+    """A test, as the project's own test runner would start it."""
+
+    name: str
+    built: Built
+    cwd: Path
+    count: int = 1  # How many of the project's tests it stands for.
+    should_fail: bool = False
+    skip_status: int | None = None
 
 
 class Unrelated(Exception):
@@ -42,7 +64,7 @@ class Target(ABC):
         """How it was found, for the user."""
 
     @property
-    def identity(self) -> tuple[Path, str]:
+    def identity(self) -> Identity:
         return self.workspace.root, self.name
 
     @property
@@ -54,6 +76,9 @@ class Target(ABC):
     def is_loose(self) -> bool:
         """Whether we compile it ourselves, and so do not trust it with the real folder on save."""
         return False
+
+    def with_settings(self, **changes: object) -> Self:
+        return replace(self, settings=msgspec.structs.replace(self.settings, **changes))
 
     @abstractmethod
     async def build(self, runner: Runner, variant: Variant, needing: Path | None = None) -> Built:

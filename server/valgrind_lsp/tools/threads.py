@@ -38,6 +38,8 @@ class ThreadChecker(Tool):
 
 
 def unseen_synchronisation(program: Program) -> str | None:
+    if program.binary.is_rust:
+        return "Rust's atomics"
     if program.binary.uses_openmp:
         return "OpenMP"
     if any(_ATOMICS.search(without_comments(text)) for text in program.texts.values()):

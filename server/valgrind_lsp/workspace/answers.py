@@ -20,6 +20,7 @@ class Answers(msgspec.Struct, frozen=True):
     version: int = 1
     run_on_save: bool | None = None
     kept: dict[str, Kept] = {}  # By target.
+    choices: dict[str, list[str]] = {}  # By question, the newest first.
 
 
 def recall(folder: Path) -> Answers:

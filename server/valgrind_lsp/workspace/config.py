@@ -40,6 +40,12 @@ class TargetSettings(_Table, frozen=True):
     args: Annotated[Words | None, _doc("The program's arguments.")] = None
     stdin: Annotated[str | None, _doc("A file to give the program as standard input.")] = None
     env: Annotated[dict[str, str], _doc("Variables added to the program's environment.")] = {}
+    setup: Annotated[
+        str | None, _doc("A bash script to source for the environment of the build and the run.")
+    ] = None
+    host: Annotated[
+        Words | None, _doc("The command that loads a shared library which no executable links.")
+    ] = None
     cwd: Annotated[str | None, _doc("The folder in which the program runs.")] = None
     timeout: Annotated[
         Annotated[float, Meta(gt=0, le=10**7)] | None,
@@ -82,7 +88,9 @@ class Config(_Table, frozen=True):
         _doc("The tools that a save runs. Default: memcheck, and helgrind where it can judge."),
     ] = None
     suppressions: Annotated[list[str], _doc("Valgrind suppression files.")] = []
-    third_party: Annotated[list[str], _doc("Globs for code here that is not yours.")] = []
+    third_party: Annotated[
+        list[str], _doc("Globs for code here that is not yours; `!glob` for code that is.")
+    ] = []
     reports: Annotated[list[str], _doc("Globs for reports to load when they appear.")] = []
     source_map: Annotated[
         dict[str, str], _doc("From a folder on the machine that built a program to one here.")

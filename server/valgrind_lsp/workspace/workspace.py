@@ -14,6 +14,10 @@ from valgrind_lsp.workspace.config import CONFIG_NAME, Config
 from valgrind_lsp.workspace.config_file import load_config
 
 MAX_SOURCE_BYTES = 16 * 1024 * 1024
+THIRD_PARTY_FOLDERS = frozenset(
+    "vendor vendored third_party third-party thirdparty 3rdparty 3rd_party external extern deps "
+    "_deps subprojects vcpkg_installed node_modules site-packages .cargo".split()
+)
 
 
 def real_path(path: Path | str) -> Path:
@@ -59,7 +63,14 @@ class Workspace:
 
     def owns(self, real: Path) -> bool:
         """Whether this is a file that the user would edit to fix a fault."""
-        return self.can_read(real) and not self.matches(real, self.config.third_party)
+        if not self.can_read(real):
+            return False
+        patterns = self.config.third_party
+        if self.matches(real, [pattern[1:] for pattern in patterns if pattern[:1] == "!"]):
+            return True
+        folders = real.relative_to(self.root).parts[:-1] if real.is_relative_to(self.root) else ()
+        is_vendored = not THIRD_PARTY_FOLDERS.isdisjoint(map(str.lower, folders))
+        return not is_vendored and not self.matches(real, patterns)
 
     def matches(self, real: Path, patterns: list[str]) -> bool:
         return real.is_relative_to(self.root) and globs.matches(

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from valgrind_lsp.analysis.ownership import is_library_frame
+from valgrind_lsp.analysis.wrappers import frames_to_skip
 from valgrind_lsp.model.finding import AMOUNT, Fault, Focus, Severity, Shape
 from valgrind_lsp.model.report import Detail, Error, Report
 from valgrind_lsp.model.stack import Frame, Stack
@@ -24,11 +26,20 @@ _RUNTIME_FUNCTION = re.compile(
     r"_*(dl_|dl(open|sym|error)|allocate_dtv|tls_get_addr|pthread_(create|setspecific|exit|cancel)"
     r"|IO_w?file_doallocate|IO_w?doallocbuf|setlocale|nl_|tz(set|file|string)|nss_|res_|gconv"
     r"|get(pw|gr|hostby)|(cxa_(thread_)?)?atexit|new_exitfn|add_to_environ|setenv|backtrace"
-    r"|(GOMP|gomp|kmpc?)_(?!alloc)|gfortran(i_|_st_)|std::ios_base::sync_with_stdio|std::locale::)"
+    r"|(GOMP|gomp|kmpc?)_(?!alloc)|gfortran(i_|_st_)|std::ios_base::sync_with_stdio|std::locale::"
+    r"|<?(std::(rt|thread|io::stdio|sync::(mpmc|once)|sys\w*::(pal|thread))|test)::)"
 )
 
 
 def leak_faults(reports: Sequence[Report], scope: Scope) -> Iterator[Fault]:
+    faults = list(_leak_faults(reports, scope))
+    skips = frames_to_skip([fault.stack for fault in faults], scope.ownership, scope.texts)
+    for fault, skip in zip(faults, skips, strict=True):
+        wrapper = (Detail("the wrapper allocates it here", fault.stack),) if skip else ()
+        yield replace(fault, skip=skip, related=(*wrapper, *fault.related))
+
+
+def _leak_faults(reports: Sequence[Report], scope: Scope) -> Iterator[Fault]:
     leaks = _without_inherited(reports)
     causes = [leak for leak in leaks if leak.kind == DEFINITE and "indirect)" in leak.text]
     victims = [leak for leak in leaks if leak.kind == INDIRECT]
@@ -72,7 +83,8 @@ def _without_inherited(reports: Sequence[Report]) -> list[Error]:
         family = ancestor(report)
         found: dict[tuple[object, ...], list[Error]] = {}
         for error in report.errors:
-            if error.leak:
+            # A forked worker exits without freeing what its parent goes on to free.
+            if error.leak and (error.kind != REACHABLE or family == report.pid):
                 found.setdefault((family, error.kind, error.stack), []).append(error)
         for key, errors in found.items():
             largest[key] = max(largest.get(key, []), errors, key=_total_bytes)

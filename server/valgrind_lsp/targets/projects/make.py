@@ -1,0 +1,172 @@
+"""Make and Autotools, which describe nothing: programs are known by their debug information."""
+
+import asyncio
+import os
+import re
+import shlex
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from valgrind_lsp.model.events import Step
+from valgrind_lsp.model.problem import BuildFailed, Problem
+from valgrind_lsp.run.binary import linkage
+from valgrind_lsp.run.installation import require
+from valgrind_lsp.targets.debug_index import sources_of
+from valgrind_lsp.targets.projects.project import (
+    Artifact,
+    BuildFolder,
+    Discovery,
+    Project,
+    reachable,
+)
+from valgrind_lsp.workspace.files import folders_with, modified, walk
+from valgrind_lsp.workspace.workspace import real_path
+
+_MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
+_LIBTOOL = ".libs"
+_BUILT_BY_OTHERS = {"CMakeCache.txt", "build.ninja", "CACHEDIR.TAG", "pyvenv.cfg"}
+_NOT_PROGRAMS = re.compile(r"\.(c|cc|cpp|h|hpp|o|a|d|lo|la|py|sh|txt|md|f90|mod)$")
+_Linkage = tuple[bool, list[str]]
+
+
+@dataclass(frozen=True)
+class MakeFolder(BuildFolder):
+    is_autotools: bool = False
+
+    async def build(self, artifacts: Sequence[Artifact], discovery: Discovery) -> list[Artifact]:
+        make = require("make", "make")
+        if self.is_autotools:  # Only the top level knows the order of the folders.
+            await discovery.run([make], self.folder, self.folder.name)
+        for artifact in artifacts:
+            is_behind = not self.is_autotools
+            if folder := self._maker_of(artifact.path):
+                goal = str(artifact.path.relative_to(folder))
+                try:
+                    await discovery.run([make, "--", goal], folder, artifact.name)
+                    is_behind = self._is_behind(artifact)
+                except BuildFailed as failure:
+                    if "No rule to make" not in failure.message:
+                        raise
+            # A recursive Makefile, or one with only phony goals, needs its default goal.
+            if is_behind:
+                await discovery.run([make], self.folder, artifact.name)
+        return list(artifacts)
+
+    def environment(self, artifact: Artifact) -> dict[str, str]:
+        folders = dict.fromkeys(str(library.parent) for library in artifact.libraries)
+        search = os.pathsep.join(filter(None, [*folders, os.environ.get("LD_LIBRARY_PATH")]))
+        return {"LD_LIBRARY_PATH": search} if folders else {}
+
+    def cwd(self, test: Artifact) -> Path:
+        return self._maker_of(test.path) or self.folder
+
+    def _maker_of(self, path: Path) -> Path | None:
+        inside = (folder for folder in path.parents if folder.is_relative_to(self.folder))
+        return next(filter(_has_makefile, inside), None) if path.parent.name != _LIBTOOL else None
+
+    def _is_behind(self, artifact: Artifact) -> bool:
+        newest = max(map(modified, (artifact.path, *artifact.libraries)))
+        return max(map(modified, artifact.sources), default=0) > newest
+
+
+class Make(Project):
+    system = "Make"
+
+    @classmethod
+    def is_root(cls, folder: Path) -> bool:
+        is_generated = (folder / "CMakeCache.txt").exists()
+        return (_has_makefile(folder) and not is_generated) or (folder / "configure.ac").is_file()
+
+    def is_set_up(self) -> bool:
+        return bool(self._binaries())
+
+    async def known(self) -> BuildFolder | None:
+        binaries = await asyncio.to_thread(self._binaries)
+        sources = await sources_of(self.workspace, list(binaries))
+        libraries = {_stem(path.name): path for path, (runs, _) in binaries.items() if not runs}
+
+        def loaded(path: Path) -> list[Path]:
+            return [libraries[n] for n in map(_stem, binaries[path][1]) if n in libraries]
+
+        artifacts = []
+        for path, (runs, _) in binaries.items():
+            parts = reachable(path, loaded)
+            # Libtool hides the program, and leaves a script that runs it.
+            named = (
+                path.parent.parent / path.name if runs and path.parent.name == _LIBTOOL else path
+            )
+            name = self.workspace.label(named)
+            artifact = Artifact(
+                name=name,
+                path=named,
+                sources=frozenset[Path]().union(*(sources[part] for part in parts)),
+                libraries=(*parts[1:], *([path] if named != path else [])),
+                is_library=not runs,
+                is_test=runs and bool(re.search(r"test|check|spec", name.lower())),
+            )
+            artifacts += [artifact] if artifact.sources else []
+        system = "Autotools" if self._is_autotools else "Make"
+        origin = f"{system}, by its debug information"
+        return MakeFolder(self._folder(), origin, tuple(artifacts), (), self._is_autotools)
+
+    async def prepared(self, discovery: Discovery, files: Collection[Path]) -> BuildFolder | None:
+        folder = self._folder()
+        if not _has_makefile(folder):
+            raise Problem(
+                "This Autotools project is not configured. In its folder, run "
+                "`autoreconf -i && ./configure CFLAGS='-g -O0' CXXFLAGS='-g -O0' && make`."
+            )
+        if not self.is_set_up() and self._asks_for_debug_info(folder):
+            discovery.runner.tell(Step(f"Building {self.root.name} with Make"))
+            await discovery.run([require("make", "make")], folder, self.root.name)
+        found = await self.known()
+        if self.is_set_up() and not (found and found.artifacts):
+            raise Problem(f"The programs here have no debug information. {self.advice()}")
+        return found
+
+    def advice(self) -> str | None:
+        flags = " ".join(f"{name}='-g -O0'" for name in ("CFLAGS", "CXXFLAGS", "FFLAGS"))
+        folder = shlex.quote(str(self._folder()))
+        return (
+            f"Build them with `make -B -C {folder} {flags}`, adding any flags that the Makefile "
+            "itself puts in those variables. For later builds, add `-g` to the Makefile."
+        )
+
+    @property
+    def _is_autotools(self) -> bool:
+        return (self.root / "configure.ac").is_file()
+
+    def _folder(self) -> Path:
+        configured = folders_with("config.status", self.root, 2) if self._is_autotools else iter(())
+        return next(configured, self.root)
+
+    def _asks_for_debug_info(self, folder: Path) -> bool:
+        texts = (self.workspace.read_source(folder / name) or "" for name in _MAKEFILES)
+        return any(re.search(r"[\s=\"']-g(gdb)?\d?\b", text) for text in texts)
+
+    def _binaries(self) -> dict[Path, _Linkage]:
+        found = {}
+        for folder, subfolders, names in walk(self.root, hidden=[_LIBTOOL]):
+            if folder != self.root and not _BUILT_BY_OTHERS.isdisjoint(names):
+                subfolders.clear()
+                continue
+            for path in (folder / name for name in names if not _NOT_PROGRAMS.search(name)):
+                may_be = os.access(path, os.X_OK) or ".so" in path.suffixes
+                if may_be and (facts := _linkage(real_path(path), modified(path))):
+                    found[real_path(path)] = facts
+        return {path: facts for path, facts in found.items() if path.is_relative_to(self.root)}
+
+
+def _has_makefile(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in _MAKEFILES)
+
+
+def _stem(library: str) -> str:
+    return library.rpartition("/")[2].partition(".so")[0]
+
+
+@lru_cache(maxsize=20_000)
+def _linkage(path: Path, _modified: int) -> _Linkage | None:
+    return linkage(path) if path.is_file() else None

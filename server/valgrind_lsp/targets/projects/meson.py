@@ -1,0 +1,166 @@
+"""Meson: its introspection files, which can be read without running it."""
+
+import asyncio
+import configparser
+import json
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from valgrind_lsp.model.events import Step
+from valgrind_lsp.model.words import listed
+from valgrind_lsp.run.installation import require
+from valgrind_lsp.targets.projects.project import (
+    Artifact,
+    BuildFolder,
+    Discovery,
+    Project,
+    Test,
+    reachable,
+)
+from valgrind_lsp.workspace.files import folders_with, modified
+from valgrind_lsp.workspace.workspace import real_path
+
+_SEARCH_DEPTH = 3
+_SKIPPED = 77
+_SHARED = ("shared library", "shared module")
+_LINK_RULE = re.compile(r"^build ((?:\$.|[^:$ ])+)[^:]*: \w*LINKER\w* (.*)", re.M)
+
+
+@dataclass(frozen=True)
+class MesonFolder(BuildFolder):
+    async def build(self, artifacts: Sequence[Artifact], discovery: Discovery) -> list[Artifact]:
+        goals = [str(artifact.path.relative_to(self.folder)) for artifact in artifacts]
+        words = [require("ninja", "ninja-build"), "--", *goals]
+        await discovery.run(words, self.folder, listed(goals, most=3))
+        return list(artifacts)
+
+    async def tests(self, built: Sequence[Artifact], discovery: Discovery) -> list[Test]:
+        return [
+            Test(
+                name=each["name"],
+                command=tuple(each["cmd"]),
+                cwd=Path(each["workdir"] or self.folder),
+                env=each["env"],
+                skip_status=_SKIPPED,
+            )
+            for each in _intro(self.folder, "tests")
+        ]
+
+
+class Meson(Project):
+    system = "Meson"
+
+    @classmethod
+    def is_root(cls, folder: Path) -> bool:
+        return (folder / "meson.build").is_file()
+
+    def is_set_up(self) -> bool:
+        return bool(self._folders())
+
+    async def known(self) -> BuildFolder | None:
+        usable = (folder for folder in (*self._folders(), self.twin) if _has_debug_info(folder))
+        return await asyncio.to_thread(next, map(self._read, usable), None)
+
+    async def prepared(self, discovery: Discovery, files: Collection[Path]) -> BuildFolder | None:
+        folders = self._folders()
+        folder = next(filter(_has_debug_info, folders), self.twin)
+        if folder == self.twin:
+            self.agree_to_twin(discovery, "meson setup build-debug --buildtype=debug")
+        if not _has_debug_info(folder):
+            discovery.runner.tell(Step(f"Configuring {self.root.name} with Meson"))
+            like = _chosen_options(folders[0]) if folders else []
+            words = [require("meson", "meson"), "setup", str(folder), *like, "--buildtype=debug"]
+            await discovery.run(words, self.root, self.root.name)
+        inputs = map(Path, _intro(folder, "buildsystem_files"))
+        if max(map(modified, inputs), default=0) > modified(folder / "build.ninja"):
+            words = [require("ninja", "ninja-build"), "build.ninja"]
+            await discovery.run(words, folder, self.root.name)
+        found = await asyncio.to_thread(self._read, folder)
+        return replace(found, notes=(self.twin_note(),)) if folder == self.twin else found
+
+    def _folders(self) -> list[Path]:
+        """The most recently used first."""
+        folders = [
+            folder
+            for folder in folders_with(
+                "meson-info/meson-info.json", self.workspace.root, _SEARCH_DEPTH
+            )
+            if real_path(
+                _json(folder / "meson-info/meson-info.json")
+                .get("directories", {})
+                .get("source", "/")
+            )
+            == self.root
+        ]
+        return sorted(folders, key=lambda folder: -modified(folder / ".ninja_log"))
+
+    def _read(self, folder: Path) -> MesonFolder:
+        targets = {Path(t["filename"][0]): t for t in _intro(folder, "targets") if t["filename"]}
+        links = _links(folder)
+        commands = {word for test in _intro(folder, "tests") for word in test["cmd"]}
+
+        def linked(path: Path) -> list[Path]:
+            # A shared library is linked through its `.p` folder's symbol file.
+            inputs = links.get(path, ())
+            homes = (Path(str(each.parent).removesuffix(".p")) for each in inputs)
+            return [each for each in (*inputs, *homes) if each in targets]
+
+        def sources(path: Path) -> set[Path]:
+            groups = targets[path]["target_sources"]
+            return {real_path(name) for group in groups for name in group.get("sources", ())}
+
+        artifacts = [
+            Artifact(
+                name=target["name"],
+                path=path,
+                sources=frozenset[Path]().union(*map(sources, parts)),
+                libraries=tuple(each for each in parts[1:] if targets[each]["type"] in _SHARED),
+                is_library=target["type"] in _SHARED,
+                is_test=str(path) in commands,
+            )
+            for path, target in targets.items()
+            if target["type"] in ("executable", *_SHARED)
+            for parts in [reachable(path, linked)]
+        ]
+        place = "a twin in the cache" if folder == self.twin else self.workspace.label(folder)
+        return MesonFolder(folder, f"Meson, in {place}", tuple(artifacts))
+
+
+def _json(file: Path) -> Any:
+    try:
+        return json.loads(file.read_bytes())
+    except (OSError, ValueError):
+        return {}
+
+
+def _intro(folder: Path, what: str) -> Any:
+    return _json(folder / "meson-info" / f"intro-{what}.json")
+
+
+def _has_debug_info(folder: Path) -> bool:
+    return any(each["name"] == "debug" and each["value"] for each in _intro(folder, "buildoptions"))
+
+
+def _links(folder: Path) -> dict[Path, list[Path]]:
+    """Introspection does not say what links what, so Ninja's rules have to."""
+    rules = (folder / "build.ninja").read_text(encoding="utf-8", errors="surrogateescape")
+
+    def path(word: str) -> Path:
+        return folder / re.sub(r"\$(.)", r"\1", word)
+
+    return {
+        path(output): [path(word) for word in re.findall(r"(?:\$.|[^ $])+", inputs)]
+        for output, inputs in _LINK_RULE.findall(rules)
+    }
+
+
+def _chosen_options(folder: Path) -> list[str]:
+    given = configparser.ConfigParser(delimiters="=", interpolation=None)
+    given.optionxform = str  # type: ignore[assignment, method-assign]
+    given.read(folder / "meson-private/cmd_line.txt", encoding="utf-8")
+    options = given["options"].items() if "options" in given else ()
+    ours = ("buildtype", "debug", "optimization", "strip", "b_lto", "b_sanitize")
+    return [f"-D{name}={value}" for name, value in options if name not in ours]

@@ -1,0 +1,149 @@
+"""What every build system has to tell us."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar, TypeVar
+
+from valgrind_lsp.model.problem import Problem, Question
+from valgrind_lsp.run.folders import cache_subfolder
+from valgrind_lsp.run.process import Command, Runner
+from valgrind_lsp.source.languages import Language, source_language
+from valgrind_lsp.targets.build_errors import build_failed
+from valgrind_lsp.workspace.folders import digest
+from valgrind_lsp.workspace.workspace import Workspace
+
+T = TypeVar("T")
+
+TWIN, BUILD_TWIN, NO_TWIN = "twin", "Build one in the cache", "No"
+
+
+@dataclass(frozen=True, slots=True)
+class Artifact:
+    """An executable or a shared library."""
+
+    name: str
+    path: Path
+    sources: frozenset[Path]  # Its own, and those of the project's libraries that it links.
+    libraries: tuple[Path, ...] = ()  # The project's shared libraries that it loads.
+    is_library: bool = False
+    is_test: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Test:
+    name: str
+    command: tuple[str, ...]  # Empty if its program is not built yet.
+    cwd: Path
+    env: Mapping[str, str] = field(default_factory=dict)
+    should_fail: bool = False
+    skip_status: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Discovery:
+    """The means to execute a project's code, which whoever holds this has consent for."""
+
+    runner: Runner
+    answers: Mapping[str, Sequence[str]] = field(default_factory=dict)  # By topic.
+    env: Mapping[str, str] = field(default_factory=dict)
+
+    def answer(self, question: Question) -> str:
+        for given in self.answers.get(question.topic, ()):
+            if question.is_open or given in question.choices:
+                return given
+        raise question
+
+    async def run(self, words: Sequence[str], cwd: Path, what: str) -> str:
+        # A killed linker leaves a file that `make` would trust.
+        outcome = await self.runner.run_to_end(Command(words, cwd, self.env, must_finish=True))
+        if outcome.exit_code:
+            raise build_failed(what, outcome.output)
+        return outcome.output
+
+
+@dataclass(frozen=True)
+class BuildFolder(ABC):
+    folder: Path
+    origin: str
+    artifacts: tuple[Artifact, ...]
+    notes: tuple[str, ...] = ()
+
+    # A static library's member that nothing calls is left out, and only the binary can tell.
+    may_omit_sources: ClassVar[bool] = True
+
+    @abstractmethod
+    async def build(self, artifacts: Sequence[Artifact], discovery: Discovery) -> list[Artifact]:
+        """Gives them back, each with its true path."""
+
+    async def tests(self, built: Sequence[Artifact], discovery: Discovery) -> list[Test]:
+        """All of the project's tests. By default, each test program is one."""
+        paths = {artifact.name: artifact.path for artifact in built}
+        return [
+            Test(each.name, (str(paths[each.name]),) if each.name in paths else (), self.cwd(each))
+            for each in self.artifacts
+            if each.is_test
+        ]
+
+    def cwd(self, test: Artifact) -> Path:
+        return test.path.parent
+
+    def environment(self, artifact: Artifact) -> dict[str, str]:
+        return {}
+
+
+@dataclass(frozen=True)
+class Project(ABC):
+    workspace: Workspace
+    root: Path
+
+    system: ClassVar[str]
+
+    @classmethod
+    @abstractmethod
+    def is_root(cls, folder: Path) -> bool: ...
+
+    @classmethod
+    def compiles(cls, path: Path) -> bool:
+        return source_language(path) is not Language.RUST
+
+    @abstractmethod
+    def is_set_up(self) -> bool:
+        """Whether the user has a build folder for it."""
+
+    @abstractmethod
+    async def known(self) -> BuildFolder | None:
+        """What can be learned without executing anything."""
+
+    @abstractmethod
+    async def prepared(self, discovery: Discovery, files: Collection[Path]) -> BuildFolder | None:
+        """With debug information, and for one of `files` if it can be. None if it has no use."""
+
+    def advice(self) -> str | None:
+        """How to get a program that can be checked, where we cannot build one ourselves."""
+        return None
+
+    @property
+    def twin(self) -> Path:
+        """Our own build folder."""
+        return cache_subfolder("twins") / f"{self.root.name[:40]}-{digest(self.root, self.system)}"
+
+    def agree_to_twin(self, discovery: Discovery, command: str) -> None:
+        lacks = "only an optimised build" if self.is_set_up() else "no build folder"
+        state = f"This {self.system} project has {lacks}, and Valgrind needs one with `-g`."
+        advice = f"{state} Make one with `{command}`."
+        offer = f"{state} Build a twin in the cache folder? Your own folders stay as they are."
+        if discovery.answer(Question(advice, TWIN, offer, [BUILD_TWIN, NO_TWIN])) == NO_TWIN:
+            raise Problem(advice)
+
+    def twin_note(self) -> str:
+        return f"Built a twin with debug information, in {self.twin}."
+
+
+def reachable(start: T, next_to: Callable[[T], Iterable[T]]) -> list[T]:
+    """`start` first."""
+    found = [start]
+    for each in found:
+        found += [other for other in dict.fromkeys(next_to(each)) if other not in found]
+    return found

@@ -1,0 +1,58 @@
+import pytest
+
+pytestmark = pytest.mark.valgrind
+
+
+def build(project):
+    project.write(
+        "vendor/pool.c", "#include <stdlib.h>\nvoid *pool_get(void) { return malloc(8); }"
+    )
+    project.write("main.c", "void *pool_get(void);\nint main(void) {\n  pool_get();\n}\n")
+    project.tool("cc", "-g", "main.c", "vendor/../vendor/pool.c", "-o", "app")
+
+
+def test_vendored_code_is_not_the_users_unless_they_say_so(project):
+    build(project)
+    assert project.run("./app").marks == [("main.c", 3, "Leak_DefinitelyLost")]
+    project.write("valgrind-lsp.toml", 'third_party = ["!vendor/**"]')
+    (finding,) = project.run("./app").findings
+    assert finding["path"] == str(project.root / "vendor/pool.c")
+
+
+def test_leaks_with_no_frame_of_the_users_are_a_note(project):
+    project.write(
+        "vendor/eager.c",
+        """
+        #include <stdlib.h>
+        __attribute__((constructor)) static void start(void) { char *volatile p = malloc(77); p = 0; }
+        """,
+    )
+    project.write("main.c", "int main(void) { return 0; }")
+    project.tool("cc", "-g", "main.c", "vendor/eager.c", "-o", "app")
+    ran = project.run("./app")
+    assert (ran.code, ran.findings) == (0, [])
+    assert "77 bytes of leaks" in ran.notes
+
+
+def test_leaks_through_a_wrapper_go_on_its_callers(check):
+    check("""
+        #include <stdlib.h>
+        #include <string.h>
+        static void *xmalloc(size_t size) {
+            return malloc(size); //! related: the wrapper allocates it here
+        }
+        static char *xstrdup(const char *text) {
+            return strcpy(xmalloc(strlen(text) + 1), text);
+        }
+        static void *node(void) {
+            return malloc(16); //! error: Leak_DefinitelyLost "3 blocks"
+        }
+        int main(void) {
+            void *volatile p = xmalloc(10); //! error: Leak_DefinitelyLost `xmalloc(10)` "10 bytes"
+            p = xstrdup("abc");             //! error: Leak_DefinitelyLost `xstrdup("abc")` "4 bytes"
+            p = node();
+            p = node();
+            p = node();
+            p = NULL;
+        }
+    """)

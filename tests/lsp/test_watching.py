@@ -1,0 +1,49 @@
+from support.project import LEAK
+
+
+def messages(editor, name):
+    return [diagnostic.message for diagnostic in editor.diagnostics(name)]
+
+
+async def test_a_program_rebuilt_outside_the_editor_makes_its_results_stale(editor, project):
+    project.write("src/main.c", LEAK)
+    project.tool("cc", "-g", "src/main.c", "-o", "app")
+    await editor.start()
+    await editor.run(target="./app")
+    assert messages(editor, "src/main.c") == ["Leaks 40 bytes in 1 block"]
+    project.tool("cc", "-g", "-O1", "src/main.c", "-o", "app")
+    await editor.until(lambda: messages(editor, "src/main.c")[0].startswith("Stale:"))
+
+
+async def test_a_source_changed_or_deleted_outside_the_editor(editor, project):
+    path = project.write("deep/main.c", LEAK)
+    await editor.start()
+    await editor.run("deep/main.c")
+    path.write_text("\n" + path.read_text())
+    await editor.until(lambda: messages(editor, "deep/main.c")[0].startswith("Stale:"))
+    assert editor.squiggles("deep/main.c")[0].line == 4
+    path.unlink()
+    await editor.until(lambda: not messages(editor, "deep/main.c"))
+
+
+async def test_a_changed_configuration_is_checked_at_once(editor, project):
+    await editor.start()
+    await editor.settle()
+    project.write("valgrind-lsp.toml", "on_sav = []")
+    await editor.until(lambda: messages(editor, "valgrind-lsp.toml"))
+    project.write("valgrind-lsp.toml", "on_save = []")
+    await editor.until(lambda: not messages(editor, "valgrind-lsp.toml"))
+
+
+async def test_reports_load_when_they_are_whole(editor, project):
+    project.write("main.c", LEAK)
+    project.tool("cc", "-g", "main.c", "-o", "app")
+    project.tool("valgrind", "--xml=yes", "--xml-file=made", "./app")
+    whole = project.read("made")
+    await editor.start()
+    project.write("valgrind-lsp.toml", 'reports = ["build/**/*.memcheck.xml"]')
+    project.write("build/tests/cut.memcheck.xml", whole.partition("<errorcounts>")[0])
+    project.write("build/tests/a.memcheck.xml", whole)
+    await editor.until(lambda: messages(editor, "main.c") == ["Leaks 40 bytes in 1 block"])
+    project.write("build/tests/cut.memcheck.xml", whole)
+    await editor.until(lambda: messages(editor, "main.c") == ["Leaks 80 bytes in 2 blocks"])

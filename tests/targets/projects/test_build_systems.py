@@ -1,0 +1,148 @@
+"""Saving a library's source marks its leak with no configuration, and runs nothing unrelated."""
+
+import pytest
+
+from support import projects
+from support.editor import Squiggle
+from support.programs import require
+from support.projects import write_library
+
+
+def cmake(project, kind="STATIC"):
+    project.write("CMakeLists.txt", projects.CMAKE.format(kind=kind))
+    project.tool(require("cmake"), "-B", "build", "-DCMAKE_BUILD_TYPE=Debug")
+
+
+def cmake_shared(project):
+    cmake(project, "SHARED")
+
+
+def meson(project, kind="static_library"):
+    project.write("meson.build", projects.MESON.format(kind=kind))
+    project.tool(require("meson"), "setup", "build")
+
+
+def meson_shared(project):
+    meson(project, "shared_library")
+
+
+def make(project):
+    unbuilt_make(project)
+    project.tool("make")
+
+
+def unbuilt_make(project):
+    project.write("Makefile", projects.MAKE.format(flags="-g"))
+
+
+def autotools(project):
+    for name, text in projects.AUTOTOOLS.items():
+        project.write(name, text)
+    project.tool(require("autoreconf"), "-i")
+    project.tool("./configure", "CFLAGS=-g")
+    project.tool("make")
+
+
+@pytest.mark.parametrize(
+    "set_up", [cmake, cmake_shared, meson, meson_shared, make, unbuilt_make, autotools]
+)
+async def test_saving_a_library_source_or_its_header(editor, project, set_up):
+    marker = write_library(project)
+    set_up(project)
+    await editor.start()
+    await editor.check("lib/store.c")
+    assert editor.squiggles("lib/store.c") == [Squiggle(4, "Leak_DefinitelyLost", "malloc(SIZE)")]
+    await editor.check("include/store.h", project.read("include/store.h").replace("24", "48"))
+    assert editor.diagnostics("lib/store.c")[0].message == "Leaks 48 bytes in 1 block"
+    assert not marker.exists()
+    assert editor.pop_ups == []
+
+
+def test_a_source_that_another_includes_leads_to_its_program(project):
+    write_library(project)
+    project.write("whole.c", '#include "lib/store.c"\n#include "app/app.c"\n')
+    project.write(
+        "CMakeLists.txt",
+        "project(p C)\ninclude_directories(include)\nadd_executable(whole whole.c)\n",
+    )
+    assert project.run("lib/store.c").marks == [projects.LEAK]
+
+
+def test_make_without_debug_information_gives_a_command_that_works(project):
+    write_library(project)
+    project.write(
+        "Makefile",
+        projects.MAKE.format(flags="")
+        .replace("CFLAGS =", "CPPFLAGS =")
+        .replace("$(CFLAGS)", "$(CFLAGS) $(CPPFLAGS)"),
+    )
+    project.tool("make")
+    ran = project.run("lib/store.c")
+    assert ran.code == 2
+    project.tool("sh", "-c", ran.err.split("`")[1])
+    assert project.run("lib/store.c").marks == [projects.LEAK]
+    assert [row.split()[0] for row in project.cli("targets").out.splitlines()] == [
+        "bin/app",
+        "bin/other",
+    ]
+
+
+def test_a_release_meson_build_gets_a_twin_with_its_options(project):
+    write_library(project)
+    project.write("meson.build", projects.MESON.format(kind="static_library"))
+    project.write("include/store.h", "void store_open(void);\n")
+    project.tool(require("meson"), "setup", "build", "--buildtype=release", "-Dc_args=-DSIZE=7")
+    ran = project.run("lib/store.c")
+    assert (ran.findings[0]["bytes"], "twin" in ran.notes) == (7, True)
+
+
+async def test_loose_fortran_with_modules(editor, project):
+    require("gfortran")
+    project.write("kinds.f90", "module kinds\n  integer, parameter :: n = 10\nend module\n")
+    project.write("main.f90", "program main\n  use grid\n  call fill()\nend program\n")
+    project.write("other.f90", "program other\n  stop 3\nend program\n")
+    grid = """
+        module grid
+          use kinds
+        contains
+          subroutine fill()
+            integer, pointer :: cells(:)
+            allocate(cells(n))
+            print *, size(cells)
+            nullify(cells)
+          end subroutine
+        end module
+    """
+    await editor.start()
+    assert await editor.check("grid.f90", grid) == "memcheck on main.f90: 1 error"
+    assert editor.squiggles("grid.f90") == [Squiggle(6, "Leak_DefinitelyLost", "cells(n)")]
+    assert len(project.files()) == 4
+
+
+async def test_cargo_binaries_and_tests(editor, project):
+    require("cargo")
+    project.write("Cargo.toml", '[package]\nname = "store"\nversion = "0.1.0"\nedition = "2021"\n')
+    project.write("src/main.rs", "fn main() { std::thread::spawn(store::open).join().unwrap(); }\n")
+    library = """
+        pub fn open() {
+            std::mem::forget(Box::new([7u8; 24]));
+            println!("open");
+        }
+        #[cfg(test)]
+        mod tests {
+            #[test]
+            fn opens() { super::open(); }
+            #[test]
+            fn does_nothing() {}
+        }
+    """
+    await editor.start()
+    editor.client.answers.append("store")
+    editor.save("src/lib.rs", library)
+    assert await editor.outcome(1) == "memcheck on store: 1 error"
+    assert editor.squiggles("src/lib.rs") == [
+        Squiggle(2, "Leak_DefinitelyLost", "Box::new([7u8; 24])")
+    ]
+    opens, does_nothing = (lens.arguments[0] for _, lens in await editor.lenses("src/lib.rs"))
+    assert "1 error (1 of 1 test)" in await editor.run(**opens)
+    assert "no findings" in await editor.run(**does_nothing)

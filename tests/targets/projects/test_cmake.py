@@ -1,0 +1,110 @@
+import json
+
+from support import projects
+from support.programs import require
+from support.projects import LEAK, write_library
+
+TESTS = """
+    enable_testing()
+    add_executable(store_test test.c)
+    target_link_libraries(store_test store)
+    foreach(kind good bad)
+        add_test(NAME ${kind} COMMAND store_test ${kind} WORKING_DIRECTORY ${CMAKE_SOURCE_DIR}/data)
+        set_tests_properties(${kind} PROPERTIES ENVIRONMENT MODE=on)
+    endforeach()
+    add_test(NAME unrelated COMMAND other)
+"""
+
+
+def write(project, extra=""):
+    require("cmake")
+    project.write("CMakeLists.txt", projects.CMAKE.format(kind="STATIC") + extra)
+    project.write("test.c", projects.TEST)
+    project.write("data/input", "")
+    return write_library(project)
+
+
+def settings_of(project):
+    return [line for line in project.read("build/CMakeCache.txt").split("\n") if "=" in line]
+
+
+def test_an_existing_folder_keeps_its_settings_and_a_debug_one_is_preferred(project):
+    write(project)
+    project.tool("cmake", "-B", "build", "-DCMAKE_BUILD_TYPE=RelWithDebInfo")
+    project.tool("cmake", "-B", "release", "-DCMAKE_BUILD_TYPE=Release")
+    before = settings_of(project)
+    assert project.run("app").json["command"] == [str(project.root / "build/app")]
+    assert settings_of(project) == before
+    assert not (project.root / "release/.cmake").exists()
+
+
+async def test_a_twin_is_offered_once_and_takes_the_release_builds_options(editor, project):
+    write(project, "    target_compile_definitions(store PRIVATE SIZE=${SIZE})\n")
+    project.write("include/store.h", "void store_open(void);\n")
+    project.tool("cmake", "-B", "build", "-DCMAKE_BUILD_TYPE=Release", "-DSIZE=7")
+    before = project.files()
+    await editor.start()
+    editor.client.answers.append("Build one")
+    editor.save("lib/store.c")
+    await editor.outcome(1)
+    assert editor.diagnostics("lib/store.c")[0].message == "Leaks 7 bytes in 1 block"
+    await editor.check("lib/store.c")
+    assert len(editor.pop_ups) == 1
+    assert project.files() == before
+
+
+def test_with_no_build_a_preset_shapes_the_twin(project):
+    write(project, "    target_compile_definitions(store PRIVATE SIZE=${SIZE})\n")
+    project.write("include/store.h", "void store_open(void);\n")
+    base = {"name": "base", "hidden": True, "binaryDir": "${sourceDir}/out/${presetName}"}
+    dev = {"name": "dev", "inherits": "base", "cacheVariables": {"SIZE": "9"}}
+    project.write("CMakePresets.json", json.dumps({"version": 3, "configurePresets": [base, dev]}))
+    assert project.run("lib/store.c").findings[0]["bytes"] == 9
+    assert not (project.root / "out").exists()
+
+
+async def test_nothing_is_configured_before_consent_or_by_listing(editor, project):
+    write(project, "    file(WRITE ${CMAKE_SOURCE_DIR}/executed x)\n")
+    project.tool("cmake", "-B", "build", "-DCMAKE_BUILD_TYPE=Debug")
+    (project.root / "executed").unlink()
+    assert "would execute its build files" in project.cli("targets").err
+    await editor.start({})
+    editor.save("lib/store.c")
+    await editor.until(lambda: editor.client.questions)
+    await editor.settle()
+    assert not (project.root / "executed").exists()
+
+
+async def test_of_several_programs_the_user_chooses_once(editor, project):
+    marker = write(project, TESTS)
+    project.tool("cmake", "-B", "build", "-DCMAKE_BUILD_TYPE=Debug")
+    await editor.start(plug_in=True)
+    editor.client.answers.append("All tests")
+    editor.save("lib/store.c")
+    assert "(2 of 3 tests; bad failed)" in await editor.outcome(1)
+    assert editor.diagnostics("lib/store.c")[0].message == "Leaks 48 bytes in 2 blocks"
+    assert editor.client.private["valgrind/status"][-1].text.endswith("2 of 3 tests; bad failed")
+    assert "2 of 3 tests" in await editor.check("include/store.h")
+    (question,) = editor.client.questions
+    assert [action.title for action in question.actions][1:] == ["app", "store_test"]
+    assert not marker.exists()
+
+
+def test_the_command_line_lists_the_candidates_or_runs_the_suite(project):
+    write(project, TESTS)
+    several = project.run("lib/store.c")
+    assert (several.code, several.findings) == (2, [])
+    assert "Name one: app or store_test" in several.err
+    suite = project.run("--tests")
+    assert suite.json["tests"] == {"ran": 3, "total": 3, "failed": ["bad"]}
+    assert suite.marks == [LEAK, ("test.c", 5, "NonZeroExit")]
+
+
+def test_a_source_added_to_the_build_files_is_found(project):
+    write(project)
+    project.tool("cmake", "-B", "build", "-DCMAKE_BUILD_TYPE=Debug")
+    project.run("app")
+    project.write("new/new.c", project.read("app/app.c"))
+    added = "add_executable(new new/new.c)\ntarget_link_libraries(new store)\n"
+    project.write("CMakeLists.txt", project.read("CMakeLists.txt") + added)
+    assert project.run("new/new.c").json["target"] == "new"
