@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint docs
+.PHONY: demo test tools lint docs vsix screenshots
 
 # The example leaks, so a run that works exits with 1.
 demo: $(INSTALLED)
@@ -11,14 +11,27 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses auto $(PYTEST_FLAGS)
 
+tools:
+	scripts/install-tools
+
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npm --prefix editors/vscode run lint
+	scripts/lint-lua
 
 docs: $(INSTALLED)
 	$(BIN)/python scripts/generate_docs.py
+
+vsix: $(INSTALLED)
+	test -d editors/vscode/node_modules || npm --prefix editors/vscode ci
+	npm --prefix editors/vscode run package
+
+screenshots: vsix
+	node editors/vscode/dist/screenshots.js
+	$(BIN)/python scripts/screenshot_neovim.py
 
 $(INSTALLED): pyproject.toml
 	test -d .venv || $(PYTHON) -m venv .venv

@@ -8,6 +8,7 @@ Several marks on a line are separated by `//!`. A missing finding fails, and so 
 """
 
 import re
+import tempfile
 
 _MARK = re.compile(r'\s*(\w+): ([^`"]+?)\s*(?:`(.*)`(?=\s*(?:"|$)))?\s*(?:"(.*)")?\s*')
 
@@ -38,4 +39,24 @@ class Check:
             assert (words or "") in finding["message"]
         fails = any(severity in ("error", "warning") for _, severity, _ in expected)
         assert ran.code == int(fails), ran.err
+        if not flags and ran.json["status"] != "blind":
+            self._check_the_other_format(ran, tool, env)
         return ran
+
+    def _check_the_other_format(self, ran, tool, env):
+        """Valgrind's text log and its XML must give the same findings."""
+        form = (
+            ["--xml=yes", "--xml-file=../plain/%p"]
+            if tool == "helgrind"
+            else ["--log-file=../plain/%p"]
+        )
+        folder = self._project.write("../plain/.keep", "").parent
+        flags = [f"--tool={tool}", "--max-stackframe=99999999", "--num-callers=64", "--vgdb=no"]
+        flags += ["--memcheck:leak-check=full", "--memcheck:show-leak-kinds=all"]
+        flags += ["--drd:report-signal-unlocked=no", "--fair-sched=yes"]
+        with tempfile.TemporaryDirectory(dir=folder.parent) as cwd:
+            words = ["valgrind", *flags, *form, *ran.json["command"]]
+            passive = {"OMP_WAIT_POLICY": "passive", **(env or {})}
+            self._project.tool(*words, check=False, env=passive, cwd=cwd)
+        shown = self._project.show(*folder.glob("[0-9]*"))
+        assert shown.marks == [m for m in ran.marks if m[2] != "NonZeroExit"], shown.brief

@@ -12,5 +12,13 @@ def require(name, *extra_folders):
     search = os.pathsep.join([*map(str, extra_folders), os.environ["PATH"]])
     if found := shutil.which(name, path=search):
         return Path(found)
+    return _give_up(name)
+
+
+def require_file(path):
+    return path if path.exists() else _give_up(path.name)
+
+
+def _give_up(name):
     give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-    return give_up(f"{name} is not installed; `make tools` installs it")
+    give_up(f"{name} is not installed; `make tools` installs it")

@@ -127,11 +127,11 @@ class Project:
     def files(self):
         return sorted(str(p.relative_to(self.root)) for p in self.root.rglob("*") if p.is_file())
 
-    def tool(self, *words, check=True, env=None):
+    def tool(self, *words, check=True, env=None, cwd="."):
         """Run a compiler, Valgrind or a build system here."""
         done = subprocess.run(
             words,
-            cwd=self.root,
+            cwd=self.root / cwd,
             env={**os.environ, **(env or {})},
             stdin=subprocess.DEVNULL,
             capture_output=True,

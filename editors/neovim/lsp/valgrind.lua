@@ -37,6 +37,7 @@ return {
   end),
   handlers = {
     ["valgrind/changed"] = handled_by("lifecycle", "changed"),
+    ["valgrind/input"] = handled_by("questions", "ask_for_text"),
     ["valgrind/output"] = handled_by("output", "append"),
     ["valgrind/status"] = handled_by("status", "set"),
     ["valgrind/terminal"] = handled_by("terminal", "open"),

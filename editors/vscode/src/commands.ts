@@ -68,6 +68,8 @@ export function registerCommands(server: Server, memory: vscode.Memento): vscode
     checkThreads: () => run({ tool: 'threads' }),
     profile: () => run({ tool: 'profile' }),
     runInTerminal: () => run({ terminal: true, keep: true }),
+    runTests: () => run({ tests: true }),
+    runUnderGdb: () => run({ gdb: true }),
     runWith,
     runWithArguments,
     openReport,

@@ -29,6 +29,8 @@ const files = {
   'sweep.c': SWEEP,
   'hang.c': HANG,
   'asks.c': ASKS,
+  'overrun.c':
+    '#include <stdlib.h>\nint main(void) {\n  char *bytes = malloc(4);\n  bytes[4] = 1;\n}\n',
 };
 
 void test('everyday use', (context) =>
@@ -120,6 +122,13 @@ void test('everyday use', (context) =>
       await page.keyboard.type('\n#define malloc(n) malloc(2 * n)');
       await code.save();
       await code.row('Leaks 66 bytes').waitFor();
+    });
+
+    await step('gdb stops at an error in a terminal', async () => {
+      await code.open('overrun.c');
+      await code.palette('Valgrind: Run under gdb');
+      const terminal = page.locator('.terminal-wrapper.active .xterm-rows');
+      await terminal.getByText('bytes[4] = 1;').waitFor();
     });
   }));
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from valgrind_lsp.analysis.ownership import Ownership
 from valgrind_lsp.model.finding import Fault, Focus, Severity, Shape
-from valgrind_lsp.model.report import FatalSignal
+from valgrind_lsp.model.report import FatalSignal, Report
 from valgrind_lsp.model.stack import Frame, Location
 from valgrind_lsp.source.syntax import may_define_main, syntax_of
 
@@ -34,17 +34,20 @@ _ABORTS = {
 }
 
 
-def with_crash(faults: list[Fault], signal: FatalSignal, ownership: Ownership) -> list[Fault]:
+def with_crash(faults: list[Fault], report: Report, ownership: Ownership) -> list[Fault]:
     """A crash is told by the invalid access on its line if there is one, else by itself."""
+    if (signal := report.signal) is None:
+        return faults
     if _is_stack_overflow(signal):
-        return [*faults, _crash(signal, _STACK_OVERFLOW)]
+        return [*faults, replace(_crash(signal, _STACK_OVERFLOW), rank=report.rank)]
     where = ownership.location(signal.stack) or signal.stack[:1]
     here = [f for f in faults if (ownership.location(f.stack) or f.stack[:1]) == where]
     errors = [fault for fault in here if fault.severity is Severity.ERROR and fault.bytes is None]
     if not errors:
-        return [*faults, _crash(signal, *_cause(signal))]
+        return [*faults, replace(_crash(signal, *_cause(signal)), rank=report.rank)]
     last = ([fault for fault in errors if fault.kind in _FATAL_ACCESSES] or errors)[-1]
-    fatal = replace(last, message=f"{last.message}, and crashes ({signal.name})")
+    ending = f", and crashes ({signal.name})"
+    fatal = replace(last, message=last.message.removesuffix(ending) + ending)
     return [fatal, *(fault for fault in faults if fault is not last)]
 
 

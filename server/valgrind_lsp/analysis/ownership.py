@@ -1,5 +1,7 @@
 """Tell the user's frames from those of libraries and of Valgrind."""
 
+import ctypes
+import os
 import re
 from collections.abc import Iterable
 from dataclasses import replace
@@ -8,18 +10,25 @@ from pathlib import Path
 
 from valgrind_lsp.model.report import Detail, Error, Report
 from valgrind_lsp.model.stack import Frame, Location, Stack
+from valgrind_lsp.workspace.suffixes import Suffixes
 from valgrind_lsp.workspace.workspace import Workspace
 
 _SYSTEM_SOURCE = re.compile(
     r"/usr/(?!local/src/|src/app)|/rustc/|/build/(glibc|gcc)|.*/include/c\+\+/"
 )
 _SYSTEM_OBJECT = re.compile(r"/(usr/)?(lib(32|64|exec)?|s?bin)/")
+_GLIBC_INTERNAL = re.compile(
+    r"^(_IO_|_dl_|__(?!\w+_MOD_)|\(below main\)|start_thread|allocate_(dtv|stack))|@@?GLIBC"
+)
+_LIBC = ctypes.CDLL(None)
 
 
 class Ownership:
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, *, from_elsewhere: bool = False) -> None:
         self.workspace = workspace
-        self.resolve_path = cache(workspace.resolve)
+        self.suffixes = Suffixes(workspace)
+        self._from_elsewhere = from_elsewhere
+        self.resolve_path = cache(self._resolved_path)
         self.owns_path = cache(workspace.owns)
         self._resolve_frame = cache(self._resolved_frame)
 
@@ -45,7 +54,20 @@ class Ownership:
     def location(self, stack: Stack, skip: int = 0) -> Location | None:
         index = self.blamed_index(stack, skip)
         location = None if index is None else stack[index].location
-        return location and Location(self.workspace.root / location.path, location.line)
+        if location is None or location.path.is_absolute():
+            return location
+        path = Path(os.path.normpath(self.workspace.root / location.path))
+        # A name that is still relative was not matched, so must not lead to a file by chance.
+        return None if os.path.lexists(path) else Location(path, location.line)
+
+    def _resolved_path(self, reported: Path) -> Path:
+        if len(reported.parts) == 1 and reported.name not in self.workspace.config.source_map:
+            return self.suffixes.find(reported) or reported  # A text log gives only base names.
+        path = self.workspace.resolve(reported)
+        if self.workspace.can_read(path) or _is_system_source(path):
+            return path
+        may_have_moved = self._from_elsewhere or not os.path.lexists(path)
+        return (may_have_moved and self.suffixes.find(path)) or path
 
     def _error(self, error: Error) -> Error:
         details = tuple(Detail(each.text, self._stack(each.stack)) for each in error.details)
@@ -59,7 +81,10 @@ class Ownership:
             return frame
         if not frame.path.is_absolute() and _SYSTEM_OBJECT.match(frame.object or ""):
             return frame  # glibc's `malloc/malloc.c` is not the workspace's.
-        return replace(frame, path=self.resolve_path(frame.path))
+        path = self.resolve_path(frame.path)
+        if len(frame.path.parts) == 1 and path.is_absolute() and _is_in_glibc(frame):
+            return frame  # It has a `malloc.c` and a `strdup.c` of its own.
+        return replace(frame, path=path)
 
 
 def is_library_frame(frame: Frame) -> bool:
@@ -68,7 +93,20 @@ def is_library_frame(frame: Frame) -> bool:
         return True
     if frame.path is None:
         return frame.object is None
-    return bool(_SYSTEM_SOURCE.match(str(frame.path))) or _is_glibc(frame.path)
+    return _is_system_source(frame.path) or _is_in_glibc(frame)
+
+
+def _is_system_source(path: Path) -> bool:
+    return bool(_SYSTEM_SOURCE.match(str(path))) or _is_glibc(path)
+
+
+def _is_in_glibc(frame: Frame) -> bool:
+    """For a text log's frame, which has a base name and no object."""
+    if frame.path is None or len(frame.path.parts) > 1:
+        return False
+    function = frame.function or ""
+    is_namesake = function == frame.path.stem and hasattr(_LIBC, function)
+    return is_namesake or bool(_GLIBC_INTERNAL.search(function))
 
 
 def is_system_binary(name: str) -> bool:

@@ -51,11 +51,13 @@ def merged(findings: Iterable[Finding]) -> list[Finding]:
         if first := alike.get(key):
             count = first.count + finding.count
             size = None if first.bytes is None else first.bytes + (finding.bytes or 0)
+            ranks = tuple(sorted({*first.ranks, *finding.ranks}))
             related = {(r.message, r.location): r for r in (*first.related, *finding.related)}
             finding = replace(
                 first,
                 id=min(first.id, finding.id),
-                message=sentence(first.wording, count, size),
+                message=sentence(first.wording, count, size, ranks),
+                ranks=ranks,
                 related=tuple(related.values())[:MAX_RELATED],
                 count=count,
                 bytes=size,
@@ -78,18 +80,20 @@ class _Placer:
         repeats = sorted(repeats, key=lambda fault: fault is not first)
         count = sum(fault.count for fault in repeats)
         size = None if first.bytes is None else sum(fault.bytes or 0 for fault in repeats)
+        ranks = tuple(sorted({fault.rank for fault in repeats if fault.rank is not None}))
         location = self._ownership.location(first.stack, first.skip)
         return Finding(
             id=min(map(self._id, repeats)),
             kind=first.kind,
             severity=min((fault.severity for fault in repeats), key=lambda level: level.rank),
-            message=sentence(first.message, count, size),
+            message=sentence(first.message, count, size, ranks),
             location=location,
             span=self._span(first.stack, first.focus, first.skip),
             stack=first.stack,
             related=self._related(repeats[:MAX_RELATED], location),
             count=count,
             bytes=size,
+            ranks=ranks,
             wording=first.message,
         )
 

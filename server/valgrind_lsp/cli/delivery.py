@@ -2,14 +2,21 @@
 
 import io
 import sys
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
+from valgrind_lsp.analysis.comparing import compared
 from valgrind_lsp.cli.terminal import complain, console
 from valgrind_lsp.cli.text_result import print_result
+from valgrind_lsp.formats.reading import Evidence
 from valgrind_lsp.formats.result_json import write_result
+from valgrind_lsp.model.problem import Cancelled, Problem
 from valgrind_lsp.model.result import Result, Status
 from valgrind_lsp.model.words import listed
+from valgrind_lsp.present.sarif import write_sarif
+from valgrind_lsp.workspace.workspace import find_root
 
 CLEAN, FAULTY, NO_VERDICT = 0, 1, 2
 
@@ -19,8 +26,20 @@ class Delivery:
     form: str
     output: Path | None
     event: str | None
+    baseline: Result | None = None
+    lists_unused: bool = False
 
     def deliver(self, result: Result) -> int:
+        if self.baseline and result.status is not Status.FAILED:
+            if self.baseline.tool == result.tool:
+                result = compared(result, self.baseline)
+            else:
+                problem = f"The baseline is from {self.baseline.tool}, and this is {result.tool}."
+                result = replace(result, status=Status.FAILED, problem=problem, findings=())
+        if self.lists_unused:
+            places = (f"{u.location.path}:{u.location.line}: `{u.name}`" for u in result.unused)
+            notes = (f"{place} matched nothing in this run." for place in places)
+            result = replace(result, notes=(*notes, *result.notes))
         if result.profile and self.event and self.event not in result.profile.events:
             complain(f"No event {self.event}: there are {listed(result.profile.events, most=64)}.")
         try:
@@ -30,7 +49,7 @@ class Delivery:
         except OSError as error:
             complain(f"Cannot write {self.output or 'the result'}: {error.strerror}.")
             if self.output:  # A long run is not lost to a typing mistake.
-                Delivery(self.form, None, self.event)._write(result)
+                replace(self, output=None)._write(result)
             return NO_VERDICT
         if result.problem:
             complain(result.problem)
@@ -50,6 +69,33 @@ class Delivery:
     def _document(self, result: Result) -> bytes:
         if self.form == "json":
             return write_result(result)
+        if self.form == "sarif":
+            return write_sarif(result)
         text = io.StringIO()
         print_result(console(text), result, self.event)
         return text.getvalue().encode()
+
+
+def deliver(options: dict[str, Any], tool: str, work: Callable[[], Result]) -> int:
+    """Whatever goes wrong, there is a result in the format that was asked for."""
+    delivery = Delivery(
+        options["form"], options["output"], options["event"], None, options["unused"]
+    )
+    try:
+        # The baseline is read first, so that a wrong path costs no run.
+        baseline = options["baseline"] and _read_baseline(options["baseline"])
+        return replace(delivery, baseline=baseline).deliver(work())
+    except Cancelled:
+        status, problem = Status.CANCELLED, "The run was cancelled."
+    except BrokenPipeError:
+        raise
+    except (Problem, OSError) as error:
+        status, problem = Status.FAILED, str(error)
+    return delivery.deliver(Result(tool, find_root(Path.cwd()), status, problem))
+
+
+def _read_baseline(path: Path) -> Result:
+    results = Evidence.of([path]).results
+    if not results or results[0].status is Status.FAILED:
+        raise Problem(f"{path} is no baseline. Make one with `--format json --output FILE`.")
+    return results[0]

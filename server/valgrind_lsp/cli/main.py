@@ -13,6 +13,7 @@ from valgrind_lsp.model.result import TOOL_NAMES
 F = TypeVar("F", bound=Callable[..., Any])
 
 _PATH = click.Path(path_type=Path, readable=False)
+_VALGRIND = click.option("--valgrind", metavar="PATH", help="Default: the one on PATH.")
 
 
 class _WithProgramArguments(click.Command):
@@ -30,7 +31,21 @@ class _WithProgramArguments(click.Command):
 
 def _output_options(command: F) -> F:
     options = (
-        click.option("--format", "form", type=click.Choice(["text", "json"]), default="text"),
+        click.option(
+            "--format", "form", type=click.Choice(["text", "json", "sarif"]), default="text"
+        ),
+        click.option(
+            "--baseline",
+            type=_PATH,
+            metavar="FILE",
+            help="Fail only on what is new since this JSON result.",
+        ),
+        click.option(
+            "--unused-suppressions",
+            "unused",
+            is_flag=True,
+            help="List the entries that matched nothing.",
+        ),
         click.option("--output", type=_PATH, metavar="FILE", help="Write the result here."),
         click.option(
             "--event", help="The cost by which a profile's table is sorted, such as D1mr."
@@ -83,35 +98,29 @@ def serve() -> None:
     help="How to optimise loose files.",
 )
 @click.option("--keep-reports", type=_PATH, metavar="DIR", help="Keep Valgrind's own files here.")
+@click.option("--gdb", is_flag=True, help="Attach gdb, which stops at each error.")
+@_VALGRIND
 @_output_options
-def run(
-    target: str | None,
-    tool: str,
-    tests: bool,
-    form: str,
-    output: Path | None,
-    event: str | None,
-    **how: Any,
-) -> None:
+def run(**options: Any) -> None:
     """Build TARGET and run it under Valgrind.
 
     TARGET is a target's name, a source file, an executable or a script.
     """
-    from valgrind_lsp.cli.delivery import Delivery
+    from valgrind_lsp.cli.delivery import deliver
     from valgrind_lsp.cli.run import run_target
 
-    sys.exit(run_target(target, tool, tests, how, Delivery(form, output, event)))
+    sys.exit(deliver(options, options["tool"], lambda: run_target(options)))
 
 
 @main.command()
 @click.argument("reports", nargs=-1, required=True, type=_PATH, metavar="REPORT...")
 @_output_options
-def show(reports: tuple[Path, ...], form: str, output: Path | None, event: str | None) -> None:
+def show(reports: tuple[Path, ...], **options: Any) -> None:
     """Read Valgrind's reports, or a JSON result."""
-    from valgrind_lsp.cli.delivery import Delivery
+    from valgrind_lsp.cli.delivery import deliver
     from valgrind_lsp.cli.show import show_reports
 
-    sys.exit(show_reports(reports, Delivery(form, output, event)))
+    sys.exit(deliver(options, "unknown", lambda: show_reports(reports)))
 
 
 _LISTING_FORMAT = click.option(
@@ -130,7 +139,7 @@ def targets(form: str) -> None:
 
 @main.command()
 @_LISTING_FORMAT
-@click.option("--valgrind", metavar="PATH", help="The Valgrind to examine. Default: from PATH.")
+@_VALGRIND
 def doctor(form: str, valgrind: str | None) -> None:
     """Say what is installed, what is missing, and how to get it."""
     from valgrind_lsp.cli.doctor import examine

@@ -5,49 +5,57 @@ import shlex
 import signal
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from valgrind_lsp.cli.delivery import Delivery
+from valgrind_lsp.cli.debugger import under_gdb
 from valgrind_lsp.cli.progress import Progress
-from valgrind_lsp.model.problem import Cancelled, Problem
-from valgrind_lsp.model.result import Result, Status
+from valgrind_lsp.model.result import Result
 from valgrind_lsp.pipeline.request import Request
 from valgrind_lsp.pipeline.running import build_one_of, run_tool
 from valgrind_lsp.run.process import Runner
 from valgrind_lsp.source.languages import is_code
 from valgrind_lsp.targets.choosing import HOST, Wish, candidates_for
+from valgrind_lsp.targets.projects import BUILD_SYSTEMS
 from valgrind_lsp.targets.projects.program import HostedLibrary
 from valgrind_lsp.targets.projects.project import BUILD_TWIN, TWIN, Discovery
 from valgrind_lsp.tools import TOOLS
 from valgrind_lsp.tools.tool import Tool
+from valgrind_lsp.workspace.config import CONFIG_NAME
 from valgrind_lsp.workspace.workspace import Workspace, find_root, real_path
 
 
-def run_target(
-    name: str | None, tool: str, tests: bool, how: dict[str, Any], delivery: Delivery
-) -> int:
-    request = Request(**how, terminal=sys.stderr.isatty())
-    if request.stdin is None and sys.stdin:
-        request = replace(request, stdin=sys.stdin.fileno())
-    try:
-        with Progress() as progress:
-            result = asyncio.run(_run(_wish(name, tests), TOOLS[tool], request, Runner(progress)))
-    except Cancelled:
-        result = Result(tool, find_root(Path.cwd()), Status.CANCELLED, "The run was cancelled.")
-    except (Problem, OSError) as problem:
-        result = Result(tool, find_root(Path.cwd()), Status.FAILED, str(problem))
-    return delivery.deliver(result)
+def run_target(options: dict[str, Any]) -> Result:
+    request = Request(
+        args=options["args"],
+        stdin=options["stdin"] or (sys.stdin.fileno() if sys.stdin else None),
+        timeout=options["timeout"],
+        opt_level=options["opt_level"],
+        keep_reports=options["keep_reports"],
+        valgrind_path=options["valgrind"],
+        terminal=sys.stderr.isatty(),
+    )
+    wish, tool = _wish(options["target"], options["tests"]), TOOLS[options["tool"]]
+    with Progress() as progress:
+        return asyncio.run(_run(wish, tool, request, Runner(progress), debugs=options["gdb"]))
 
 
 def _wish(name: str | None, tests: bool) -> Wish:
     cwd = Path.cwd()
     is_source = name and is_code(cwd / name) and (cwd / name).is_file()
     start = real_path(cwd / name).parent if name and is_source else cwd
-    return Wish(Workspace.at(find_root(start)), cwd, name=name, tests=tests)
+    root = find_root(start)
+    if root == start and not (root / CONFIG_NAME).exists() and not (root / ".git").exists():
+        # A project that is not under git still holds the file, if the user stands in it.
+        above = (
+            folder for folder in reversed(start.parents) if folder.is_relative_to(real_path(cwd))
+        )
+        root = next((f for f in above if any(each.is_root(f) for each in BUILD_SYSTEMS)), root)
+    return Wish(Workspace.at(root), cwd, name=name, tests=tests)
 
 
-async def _run(wish: Wish, tool: Tool, request: Request, runner: Runner) -> Result:
+async def _run(wish: Wish, tool: Tool, request: Request, runner: Runner, *, debugs: bool) -> Result:
     for signum in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(signum, runner.cancel)
     # Asking for a run is consent to a twin in the cache; nobody is here to answer anything else.
@@ -57,4 +65,5 @@ async def _run(wish: Wish, tool: Tool, request: Request, runner: Runner) -> Resu
     target, built = await build_one_of(candidates, tool, request, discovery)
     if isinstance(target, HostedLibrary) and target.host == request.args:
         request = replace(request, args=None)
-    return await run_tool(target, built, tool, request, runner)
+    run = partial(run_tool, target, built, tool, runner=runner)
+    return await (under_gdb(target, built, request, runner, run) if debugs else run(request))

@@ -1,6 +1,5 @@
 """Printing in which text from a program, a path or a report stays text."""
 
-import os
 import re
 import sys
 from typing import IO
@@ -8,6 +7,8 @@ from typing import IO
 import msgspec
 from rich.console import Console
 from rich.text import Text
+
+from valgrind_lsp.model.words import encodable
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -26,5 +27,5 @@ def complain(message: str) -> None:
 
 
 def print_json(value: object) -> None:
-    data = msgspec.json.encode(value, enc_hook=lambda v: os.fsencode(v).decode(errors="replace"))
+    data = msgspec.json.encode(value, enc_hook=encodable)
     sys.stdout.buffer.write(msgspec.json.format(data, indent=2) + b"\n")

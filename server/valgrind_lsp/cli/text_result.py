@@ -31,10 +31,18 @@ _NOTE = "bold cyan"
 def print_result(console: Console, result: Result, event: str | None) -> None:
     if result.status is Status.FAILED:
         return  # Standard error has the reason.
-    for finding in result.findings[:MAX_FINDINGS]:
+    shown = [finding for finding in result.findings if finding.is_new is not False]
+    for finding in shown[:MAX_FINDINGS]:
         console.print(Text("\n").join(_finding(finding, result)), end="\n\n")
-    if (hidden := len(result.findings) - MAX_FINDINGS) > 0:
+    if (hidden := len(shown) - MAX_FINDINGS) > 0:
         console.print(f"{hidden:,} more findings are not shown; --format json has them all.\n")
+    known = [finding for finding in result.findings if finding.is_new is False]
+    for word, findings in (("still there", known), ("fixed", result.fixed or ())):
+        for finding in findings[:MAX_FINDINGS]:
+            place = _place(finding.location, finding.span, result)
+            console.print(
+                Text.assemble(place, (f"{word}: ", "green"), plain(finding.message, "dim"))
+            )
     if result.profile:
         from valgrind_lsp.cli.text_profile import print_profile  # Imports NumPy.
 

@@ -31,6 +31,7 @@ class CostFile:
     profile: Profile
     complete: bool
     pid: int | None
+    rank: int | None = None
 
 
 def read_cost_file(stream: BinaryIO, name: str) -> CostFile:

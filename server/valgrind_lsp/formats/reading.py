@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from io import BufferedReader
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING
 
-from valgrind_lsp.formats.limits import MAX_REPORT_BYTES
+from valgrind_lsp.formats.limits import HEAD_BYTES, open_report
 from valgrind_lsp.formats.result_json import read_result
 from valgrind_lsp.formats.text_log import PREFIX, read_text_log
 from valgrind_lsp.formats.valgrind_xml import read_xml
@@ -16,8 +17,6 @@ from valgrind_lsp.model.result import Result
 
 if TYPE_CHECKING:
     from valgrind_lsp.formats.cost_file import CostFile
-
-_HEAD_BYTES = 64 * 1024
 
 
 @dataclass(slots=True)
@@ -52,30 +51,30 @@ class Evidence:
         try:
             if path.exists() and not path.is_file():
                 raise Problem("it is not a regular file")
-            if path.stat().st_size > MAX_REPORT_BYTES:
-                raise Problem(f"it is larger than the limit of {MAX_REPORT_BYTES >> 30} GB")
-            with path.open("rb") as stream:
+            with open_report(path) as stream:
                 self._read(stream, path.name)
         except OSError as error:
             raise Problem(f"Cannot read {path}: {error.strerror}.") from None
         except Problem as problem:
             raise Problem(f"Cannot read {path}: {problem.message}.") from None
 
-    def _read(self, stream: BinaryIO, name: str) -> None:
-        head = stream.read(_HEAD_BYTES).decode("utf-8-sig", "replace").lstrip()
-        stream.seek(0)
+    def _read(self, stream: BufferedReader, name: str) -> None:
+        head = stream.peek(HEAD_BYTES).decode("utf-8-sig", "replace").lstrip()
+        named = re.search(r"rank[-_.]?(\d{1,9})", name)
+        rank = int(named[1]) if named else None
         if not head:
             raise Problem("it is empty, so Valgrind was probably stopped before it wrote anything")
         if head.startswith("<") and "<valgrindoutput" in head:
-            self.reports.append(read_xml(stream))
+            report = read_xml(stream)
+            self.reports.append(report if rank is None else replace(report, rank=rank))
         elif head.startswith("{") and '"schema"' in head:
             self.results.append(read_result(stream.read()))
         elif re.search(r"^events:", head, re.MULTILINE) and not PREFIX.match(head):
             from valgrind_lsp.formats.cost_file import read_cost_file  # Imports NumPy.
 
-            self.cost_files.append(read_cost_file(stream, name))
+            self.cost_files.append(replace(read_cost_file(stream, name), rank=rank))
         elif reports := read_text_log(stream):
-            self.reports += reports
+            self.reports += (replace(report, rank=rank) for report in reports)
         else:
             raise Problem(
                 "it is not Valgrind's XML, its text log, a cachegrind or callgrind profile, "

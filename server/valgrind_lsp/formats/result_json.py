@@ -1,6 +1,5 @@
 """Write a result as JSON, and read it back."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,8 +9,9 @@ from msgspec import UNSET, UnsetType
 from valgrind_lsp.formats import result_schema as schema
 from valgrind_lsp.model.finding import Finding, Related, Span
 from valgrind_lsp.model.problem import Problem
-from valgrind_lsp.model.result import Result, Status, Tests
+from valgrind_lsp.model.result import Result, Status, Tests, Unused
 from valgrind_lsp.model.stack import Frame, Location, Stack
+from valgrind_lsp.model.words import encodable
 
 if TYPE_CHECKING:
     from valgrind_lsp.model.profile import Profile
@@ -24,13 +24,19 @@ def write_result(result: Result) -> bytes:
         schema=1,
         tool=result.tool,
         valgrind_version=result.valgrind_version,
-        root=_text(result.root),
-        target=result.target and _text(result.target),
-        command=[_text(word) for word in result.command],
+        root=encodable(result.root),
+        target=result.target and encodable(result.target),
+        command=[encodable(word) for word in result.command],
         exit_code=result.exit_code,
         status=result.status,
-        notes=[_text(note) for note in result.remarks],
+        notes=[encodable(note) for note in result.remarks],
         findings=[_write_finding(finding) for finding in result.findings],
+        fixed=UNSET if result.fixed is None else list(map(_write_finding, result.fixed)),
+        suppressed=result.suppressed,
+        unused_suppressions=[
+            schema.Unused(encodable(each.name), **_write_location(each.location))
+            for each in result.unused
+        ],
         tests=schema.Tests(t.ran, t.total, list(t.failed)) if (t := result.tests) else UNSET,
         profile=_write_profile(result.profile) if result.profile else UNSET,
     )
@@ -56,6 +62,11 @@ def read_result(data: bytes) -> Result:
         command=tuple(document.command),
         exit_code=document.exit_code,
         target=document.target,
+        fixed=None if document.fixed is UNSET else tuple(map(_read_finding, document.fixed)),
+        suppressed=document.suppressed,
+        unused=tuple(
+            Unused(u.name, Location(Path(u.path), u.line)) for u in document.unused_suppressions
+        ),
         tests=None if (t := document.tests) is UNSET else Tests(t.ran, t.total, tuple(t.failed)),
     )
 
@@ -65,12 +76,14 @@ def _write_finding(finding: Finding) -> schema.Finding:
         id=finding.id,
         kind=finding.kind,
         severity=finding.severity,
-        message=_text(finding.message),
+        message=encodable(finding.message),
         **_write_location(finding.location),
         column=finding.span.start + 1 if finding.span else (1 if finding.location else None),
         end_column=finding.span.end + 1 if finding.span else None,
         count=finding.count,
         bytes=UNSET if finding.bytes is None else finding.bytes,
+        ranks=list(finding.ranks) or UNSET,
+        state=UNSET if finding.is_new is None else "new" if finding.is_new else "unchanged",
         stack=_write_stack(finding.stack),
         related=[
             schema.Related(r.message, **_write_location(r.location), stack=_write_stack(r.stack))
@@ -94,6 +107,8 @@ def _read_finding(finding: schema.Finding) -> Finding:
         ),
         count=finding.count,
         bytes=None if finding.bytes is UNSET else finding.bytes,
+        ranks=tuple(finding.ranks or ()),
+        is_new=None if finding.state is UNSET else finding.state == "new",
     )
 
 
@@ -127,7 +142,13 @@ def _write_profile(profile: "Profile") -> schema.Profile:
         )
     ]
     return schema.Profile(
-        list(profile.events), profile.totals, dict(profile.caches), lines, functions, rows
+        list(profile.events),
+        profile.totals,
+        dict(profile.caches),
+        lines,
+        functions,
+        rows,
+        ranks=[schema.RankCost(*each) for each in profile.rank_totals.items()] or UNSET,
     )
 
 
@@ -147,11 +168,12 @@ def _read_profile(document: schema.Profile) -> "Profile":
         places=np.array(places, np.int64).reshape(-1, 3),
         costs=costs.reshape(len(places), len(document.events)),
         caches=document.caches,
+        rank_totals={each.rank: each.totals for each in document.ranks or ()},
     ).normalised()
 
 
 def _write_location(location: Location | None) -> dict[str, Any]:
-    return {"path": _text(location.path), "line": location.line} if location else {}
+    return {"path": encodable(location.path), "line": location.line} if location else {}
 
 
 def _read_location(item: schema.Finding | schema.Related) -> Location | None:
@@ -160,8 +182,8 @@ def _read_location(item: schema.Finding | schema.Related) -> Location | None:
 
 def _write_place(path: Path | None, line: int | None) -> dict[str, Any]:
     if path and path.is_absolute():
-        return {"path": _text(path), "line": line if line and line > 0 else None}
-    source: str | UnsetType = f"{_text(path)}:{line or 0}" if path else UNSET
+        return {"path": encodable(path), "line": line if line and line > 0 else None}
+    source: str | UnsetType = f"{encodable(path)}:{line or 0}" if path else UNSET
     return {"path": None, "line": None, "source": source}
 
 
@@ -170,8 +192,3 @@ def _read_place(item: _Placed) -> tuple[Path | None, int | None]:
         path, _, line = item.source.rpartition(":")
         return Path(path), int(line) or None
     return Path(item.path) if item.path else None, item.line
-
-
-def _text(name: Path | str) -> str:
-    """JSON cannot hold the bytes of a name that is not UTF-8."""
-    return os.fsencode(name).decode(errors="replace")

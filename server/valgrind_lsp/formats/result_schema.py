@@ -49,6 +49,11 @@ class Finding(Struct, kw_only=True):
     end_column: Annotated[Ordinal | None, Meta(description="Just past the underline.")] = None
     count: Annotated[int, Meta(description="Occurrences, or blocks for a leak.")] = 1
     bytes: Annotated[int, Meta(description="Leaks only.")] | UnsetType = UNSET
+    ranks: Annotated[list[int], Meta(description="Under a launcher only.")] | UnsetType = UNSET
+    state: (
+        Annotated[Literal["new", "unchanged"], Meta(description="With a baseline only.")]
+        | UnsetType
+    ) = UNSET
     stack: list[Frame] = []
     related: list[Related] = []
 
@@ -82,6 +87,13 @@ class Row(Struct, array_like=True):
     counts: list[Count]
 
 
+class RankCost(Struct):
+    """One rank's part of the totals."""
+
+    rank: int
+    totals: Cost
+
+
 class Profile(Struct):
     """Where the program spent its instructions and misses."""
 
@@ -91,6 +103,7 @@ class Profile(Struct):
     lines: list[LineCost] = []
     functions: list[FunctionCost] = []
     rows: list[Row] = []
+    ranks: list[RankCost] | UnsetType = UNSET
 
 
 class Tests(Struct):
@@ -99,6 +112,14 @@ class Tests(Struct):
     ran: int
     total: int
     failed: list[str] = []
+
+
+class Unused(Struct):
+    """A suppression that matched nothing."""
+
+    name: str
+    path: FilePath
+    line: Ordinal
 
 
 class Result(Struct, kw_only=True):
@@ -114,5 +135,10 @@ class Result(Struct, kw_only=True):
     status: Status
     notes: list[str] = []
     findings: list[Finding] = []
+    fixed: (
+        Annotated[list[Finding], Meta(description="The baseline's that are gone.")] | UnsetType
+    ) = UNSET
+    suppressed: Annotated[int, Meta(description="Errors that suppressions hid.")] = 0
+    unused_suppressions: list[Unused] = []
     tests: Tests | UnsetType = UNSET
     profile: Profile | UnsetType = UNSET

@@ -2,8 +2,7 @@
 
 import re
 
-_HEADLINES = {
-    # Memcheck
+_MEMCHECK = {
     "InvalidRead": r"Invalid read of size",
     "InvalidWrite": r"Invalid write of size",
     "InvalidFree": r"Invalid free\(\)",
@@ -27,7 +26,8 @@ _HEADLINES = {
     "Leak_IndirectlyLost": r"[\d,]+ .*blocks are indirectly lost in",
     "Leak_PossiblyLost": r"[\d,]+ .*blocks are possibly lost in",
     "Leak_StillReachable": r"[\d,]+ .*blocks are still reachable in",
-    # Helgrind
+}
+_HELGRIND = {
     "Race": r"Possible data race during",
     "LockOrder": r"Thread #\d+: lock order ",
     "UnlockUnlocked": r"Thread #\d+ unlocked a not-locked lock",
@@ -36,7 +36,8 @@ _HEADLINES = {
     "PthAPIerror": r"Thread #\d+'s call to \S+ failed",
     "Dubious": r"Thread #\d+: .*dubious",
     "Misc": r"Thread #\d+: ",
-    # DRD
+}
+_DRD = {
     "ConflictingAccess": r"Conflicting (load|store) by thread",
     "CondDestrErr": r".*: cond \S+, mutex \S+ locked by thread",
     "CondRaceErr": r"Probably a race condition: condition variable",
@@ -49,14 +50,20 @@ _HEADLINES = {
     "RwlockErr": r".*: rwlock 0x",
     "InvalidThreadId": r".*invalid thread ID 0x",
     "GenericErr": r"The object at address \S+ is not an? ",
-    # Any of them, with --track-fds
+}
+_TRACK_FDS = {
     "FdBadClose": r"File descriptor \d+: .* is already closed",
     "FdBadUse": r"File descriptor -?\d+ (was|Invalid)",
     "FdNotClosed": r"Open (file descriptor|\S+ socket) \d+",
 }
+_HEADLINES = _MEMCHECK | _HELGRIND | _DRD | _TRACK_FDS
 _HEADLINE = re.compile("|".join(f"(?P<{kind}>{text})" for kind, text in _HEADLINES.items()))
 
 
 def kind_of(line: str) -> str | None:
     match = _HEADLINE.match(line)
     return match.lastgroup if match else None
+
+
+def tool_of(kind: str) -> str:
+    return "helgrind" if kind in _HELGRIND else "drd" if kind in _DRD else "memcheck"

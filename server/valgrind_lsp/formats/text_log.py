@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from valgrind_lsp.formats.limits import lines_of
-from valgrind_lsp.formats.text_kinds import kind_of
+from valgrind_lsp.formats.suppressions import parse_suppression
+from valgrind_lsp.formats.text_kinds import kind_of, tool_of
 from valgrind_lsp.model.report import Detail, Error, FatalSignal, Leak, Report
 from valgrind_lsp.model.stack import Frame
 from valgrind_lsp.model.words import number
@@ -15,6 +16,8 @@ from valgrind_lsp.model.words import number
 # With --time-stamp, the time comes before the process id.
 PREFIX = re.compile(r"==(?:[\d:.]+ )?(\d{1,10})== ?")
 
+_COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
+_USED = re.compile(r"used_suppression: +(\d{1,20}) (.*?) \S*:\d+(?: suppressed: .*)?$")
 _FRAME = re.compile(r"\s+(?:at|by) 0x[0-9A-Fa-f]+: (.*)")
 _BANNER = re.compile(r"(Memcheck|Helgrind|drd|Cachegrind|Callgrind|Massif|DHAT), an? ")
 _SIGNAL = re.compile(r"Process terminating with default action of signal \d+ \((\w+)\)")
@@ -31,13 +34,19 @@ _SYMBOL_OF_LOCK = re.compile(r"Address 0x\w+ is \d+ bytes inside data symbol")
 def read_text_log(stream: BinaryIO) -> list[Report]:
     """One report for each process, in the order in which they first appear."""
     processes: dict[str, _Process] = {}
+    last: _Process | None = None
     for line in lines_of(stream):
+        line = _COLOUR.sub("", line) if "\x1b" in line else line
         if match := PREFIX.search(line):
             if match[1] not in processes:
                 processes[match[1]] = _Process(int(match[1]))
-            text = line[match.end() :]
-            if text.endswith("\n") or "ERROR SUMMARY" in text:  # Else the line may be cut.
-                processes[match[1]].take(text.rstrip())
+            last, text = processes[match[1]], line[match.end() :]
+            if text.endswith("\n") or "ERROR SUMMARY" in text or not text:  # Else it may be cut.
+                last.take(text.rstrip())
+            else:
+                last.is_cut = True
+        elif last:
+            last.take_unprefixed(line.strip())
     return [process.finish() for process in processes.values()]
 
 
@@ -51,9 +60,30 @@ class _Process:
         self._introductions: list[tuple[str, list[Frame]]] = []
         self._after_blank = False
         self._recap_count: int | None = None
+        self._suppression: list[str] | None = None  # The lines of one being read.
+        self._is_last_suppressible = False
+        self.is_cut = False
+
+    def take_unprefixed(self, line: str) -> None:
+        """`--gen-suppressions` writes its entries bare, and `-s` its counts after `--PID--`."""
+        if used := _USED.search(line):
+            self._report.suppressed[used[2]] = int(used[1])
+        elif line == "{":
+            self._suppression = []
+        elif self._suppression is not None and line != "}":
+            self._suppression.append(line)
+        elif self._suppression is not None:
+            name, *lines = self._suppression or [""]
+            self._suppression = None
+            if name == "<insert_a_suppression_name_here>" and lines:
+                self._end_error()
+                if self._is_last_suppressible:
+                    self._errors[-1] = replace(
+                        self._errors[-1], suppression=parse_suppression(lines)
+                    )
 
     def take(self, line: str) -> None:
-        text = line.strip()
+        text, self._suppression = line.strip(), None
         after_blank, self._after_blank = self._after_blank, not text
         if frame := _FRAME.match(line):
             if self._parts:
@@ -70,7 +100,12 @@ class _Process:
     def finish(self) -> Report:
         self._end_error()
         errors = (replace(e, count=self._counts.get(_identity(e), e.count)) for e in self._errors)
-        return replace(self._report, errors=tuple(errors))
+        report = replace(self._report, errors=tuple(errors))
+        if report.tool is None and report.errors:
+            # Under -q, as CTest runs it, there is no banner or summary: a blank line ends the log.
+            is_whole = report.complete or (self._after_blank and not self.is_cut)
+            return replace(report, tool=tool_of(report.errors[0].kind), complete=is_whole)
+        return report
 
     def _start(self, line: str, text: str) -> None:
         kind = _starts(line)
@@ -98,6 +133,8 @@ class _Process:
             self._report = replace(report, parent_pid=int(parent[1]))
         elif recap := _RECAP.match(text):
             self._recap_count = int(recap[1])
+        elif _USED.search(text):
+            self.take_unprefixed(text)
         elif re.match(r"ERROR SUMMARY: .*\)|I +refs:", text):
             self._report = replace(report, complete=True)
 
@@ -107,6 +144,7 @@ class _Process:
         if kind is None:
             return
         headline = parts[0][0]
+        self._is_last_suppressible = False
         details = [Detail(text, tuple(stack)) for text, stack in parts]
         # The main stack may follow a second sentence, such as "Locks held: none".
         first = 1 if len(parts) > 1 and not parts[0][1] else 0
@@ -125,6 +163,7 @@ class _Process:
             self._counts[_identity(error)], self._recap_count = self._recap_count, None
         elif stack:
             self._errors.append(error)
+            self._is_last_suppressible = True
 
 
 def _starts(line: str) -> str | None:

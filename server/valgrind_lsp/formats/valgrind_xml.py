@@ -9,8 +9,9 @@ from typing import BinaryIO
 
 from lxml import etree
 
+from valgrind_lsp.formats.suppressions import parse_suppression
 from valgrind_lsp.model.problem import Problem
-from valgrind_lsp.model.report import Detail, Error, FatalSignal, Leak, Report
+from valgrind_lsp.model.report import Detail, Error, FatalSignal, Leak, Report, Suppression
 from valgrind_lsp.model.stack import Frame, Stack
 from valgrind_lsp.model.words import number
 
@@ -19,7 +20,7 @@ Element = etree._Element
 _CHUNK_BYTES = 256 * 1024
 _ROOT = "valgrindoutput"
 _SECTIONS = (
-    *("protocoltool", "tool", "preamble", "pid", "ppid", "args"),
+    *("protocoltool", "tool", "preamble", "pid", "ppid", "args", "logfilequalifier"),
     *("error", "fatal_signal", "errorcounts", "suppcounts"),
 )
 # Valgrind copies control bytes from arguments and paths, which XML forbids.
@@ -89,6 +90,9 @@ class _Reader:
                 self.report = replace(report, pid=int(section.text or ""))
             case "ppid":
                 self.report = replace(report, parent_pid=int(section.text or ""))
+            case "logfilequalifier" if re.search("RANK|PROCID", section.findtext("var", "")):
+                rank = section.findtext("value", "").strip()
+                self.report = replace(report, rank=int(rank) if rank.isdecimal() else None)
             case "args":
                 command = tuple(word.text or "" for word in section.iterfind("argv/*"))
                 self.report = replace(report, command=command)
@@ -135,6 +139,7 @@ class _Reader:
             stack=parts[0].stack,
             details=tuple(parts[1:]),
             leak=Leak(number(leaked), number(blocks)) if leaked else None,
+            suppression=_suppression(element.findtext("suppression/rawtext", "")),
         )
 
     def _stack(self, element: Element | None) -> Stack:
@@ -152,6 +157,11 @@ class _Reader:
                 line=int(line) if file and line else None,
             )
         return self._frames[key]
+
+
+def _suppression(raw: str) -> Suppression | None:
+    lines = [line.strip() for line in raw.strip().split("\n")][2:-1]  # Less its braces and name.
+    return parse_suppression(lines) if lines else None
 
 
 def _sentence(element: Element) -> str:

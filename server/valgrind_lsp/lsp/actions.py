@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from lsprotocol import types
 
+from valgrind_lsp.analysis.silencing import can_silence
 from valgrind_lsp.lsp.addresses import lines_in
-from valgrind_lsp.lsp.commands import RUN, run_command
+from valgrind_lsp.lsp.commands import RUN, SUPPRESS, run_command
 from valgrind_lsp.lsp.server import Server
 from valgrind_lsp.present.fixes import fixes_for
 from valgrind_lsp.session.marks import Mark, Spot
@@ -33,6 +34,7 @@ def register(server: Server) -> None:
         if _FIX_KIND.startswith(wanted):
             for mark in marks.on_lines(path, lines_in(params.range)):
                 offered += () if mark.spot.changed else quick_fixes(mark, uri)
+                offered += suppressing(mark, uri)
         if _RUN_KIND.startswith(wanted) and is_code(path):
             offered += (as_action(command, _RUN_KIND) for command in run_commands(uri))
         return offered
@@ -49,6 +51,16 @@ def register(server: Server) -> None:
         if server.has_terminal:
             typed = [{"uri": uri, "terminal": True, "keep": True}]
             yield types.Command(title="Valgrind: Run in a terminal", command=RUN, arguments=typed)
+            debugged = [{"uri": uri, "gdb": True}]
+            yield types.Command(title="Valgrind: Run under gdb", command=RUN, arguments=debugged)
+
+    def suppressing(mark: Mark, uri: str) -> Iterator[Action]:
+        if can_silence(mark.finding, mark.result):
+            which = [{"uri": uri, "line": mark.spot.line - 1, "id": mark.finding.id}]
+            title = f"Suppress this {mark.finding.kind}"
+            yield as_action(
+                types.Command(title=title, command=SUPPRESS, arguments=which), _FIX_KIND
+            )
 
     def quick_fixes(mark: Mark, uri: str) -> Iterator[Action]:
         path = mark.spot.path

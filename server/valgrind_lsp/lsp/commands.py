@@ -18,6 +18,7 @@ from valgrind_lsp.tools.tool import Tool
 from valgrind_lsp.workspace.config import Words, words
 
 RUN = "valgrind-lsp.run"
+SUPPRESS = "valgrind-lsp.suppress"
 NEXT_HOT_LINE = "valgrind-lsp.nextHotLine"
 SET_EVENT = "valgrind-lsp.setEvent"
 
@@ -35,12 +36,19 @@ class Run(Struct):
     args: Words | None = None
     tests: bool = False
     test: str | None = None  # One that the file defines.
+    gdb: bool = False
     terminal: bool = False
     keep: bool = False  # Afterwards, offer to keep the arguments and what was typed.
 
 
 class Open(Struct):
     uri: str
+
+
+class Suppress(Struct):
+    uri: str
+    line: int  # From 0.
+    id: str
 
 
 class SetEvent(Struct):
@@ -86,7 +94,17 @@ def register(server: Server, configuration: Configuration) -> None:
         await configuration.pull()
         file = file_at(what.uri) if what.uri else None
         await session.orders.run(
-            Order(tool, file, what.target, args, what.terminal, what.keep, what.tests, what.test)
+            Order(
+                tool,
+                file,
+                what.target,
+                args,
+                what.terminal,
+                what.keep,
+                what.tests,
+                what.test,
+                what.gdb,
+            )
         )
 
     @command("valgrind-lsp.rerun", Nothing)
@@ -108,6 +126,10 @@ def register(server: Server, configuration: Configuration) -> None:
     @command("valgrind-lsp.open", Open)
     async def open_report(what: Open) -> None:
         session.orders.open(file_at(what.uri))
+
+    @command(SUPPRESS, Suppress)
+    async def suppress(what: Suppress) -> None:
+        session.suppress(file_at(what.uri), what.id, what.line + 1)
 
     @command("valgrind-lsp.forget", Nothing)
     async def forget(_: Nothing) -> None:

@@ -1,6 +1,5 @@
 """Marks as diagnostics, published again only for the files in which they changed."""
 
-import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
@@ -9,6 +8,7 @@ from lsprotocol import types
 from valgrind_lsp.lsp.addresses import Addresses
 from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.model.words import encodable
 from valgrind_lsp.session.marks import Mark
 
 _SEVERITIES = {
@@ -65,8 +65,3 @@ class Diagnostics:
                 for message, spot in item.related
             ],
         )
-
-
-def encodable(text: str) -> str:
-    """A path that is not UTF-8 leaves surrogates, which some clients refuse."""
-    return os.fsencode(text).decode(errors="replace")

@@ -4,8 +4,8 @@ from functools import partial
 
 from lsprotocol import types
 
-from valgrind_lsp.lsp.diagnostics import encodable
 from valgrind_lsp.lsp.server import Server
+from valgrind_lsp.model.words import encodable
 from valgrind_lsp.present.finding_hover import finding_hover
 
 MAX_FINDINGS = 4

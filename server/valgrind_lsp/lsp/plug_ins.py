@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from valgrind_lsp.lsp.diagnostics import encodable
 from valgrind_lsp.lsp.server import Server
 from valgrind_lsp.model.problem import Problem
-from valgrind_lsp.model.words import percent
+from valgrind_lsp.model.words import encodable, percent
 from valgrind_lsp.present.counters import MEANINGS, chosen_event
 from valgrind_lsp.present.tree import Node
 from valgrind_lsp.session.browser import Browser, Row

@@ -15,8 +15,9 @@ from pygls.lsp.server import LanguageServer
 from valgrind_lsp import __version__
 from valgrind_lsp.lsp.addresses import Addresses
 from valgrind_lsp.lsp.capabilities import Client
-from valgrind_lsp.lsp.diagnostics import Diagnostics, encodable
+from valgrind_lsp.lsp.diagnostics import Diagnostics
 from valgrind_lsp.model.finding import Severity
+from valgrind_lsp.model.words import encodable
 from valgrind_lsp.session.session import Session
 from valgrind_lsp.session.status import Status
 

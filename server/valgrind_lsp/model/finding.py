@@ -6,7 +6,7 @@ from pathlib import Path
 
 from valgrind_lsp.model.report import Detail
 from valgrind_lsp.model.stack import Location, Stack
-from valgrind_lsp.model.words import counted
+from valgrind_lsp.model.words import counted, ranks_in_words
 
 AMOUNT = "{amount}"  # In a leak's message, stands for its size until repeats have been added up.
 
@@ -68,13 +68,19 @@ class Fault:
     focus: Focus = Focus()
     count: int = 1  # Occurrences, or blocks for a leak.
     bytes: int | None = None
+    rank: int | None = None
     skip: int = 0  # Innermost frames that are not to blame, such as an allocator's wrapper.
 
 
-def sentence(wording: str, count: int, size: int | None) -> str:
+def sentence(wording: str, count: int, size: int | None, ranks: tuple[int, ...]) -> str:
+    asides = [ranks_in_words(ranks)] if ranks else []
     if size is not None:
-        return wording.replace(AMOUNT, f"{counted(size, 'byte')} in {counted(count, 'block')}", 1)
-    return wording if count == 1 else f"{wording} ({count:,} times)"
+        wording = wording.replace(
+            AMOUNT, f"{counted(size, 'byte')} in {counted(count, 'block')}", 1
+        )
+    elif count != 1:
+        asides.insert(0, f"{count:,} times")
+    return f"{wording} ({', '.join(asides)})" if asides else wording
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,6 +103,8 @@ class Finding:
     related: tuple[Related, ...] = ()
     count: int = 1
     bytes: int | None = None
+    ranks: tuple[int, ...] = ()
+    is_new: bool | None = None  # None if there is no earlier result to compare with.
     wording: str = ""  # The message, before its count is put in.
 
     @property

@@ -35,6 +35,8 @@ class Profile:
     costs: Column  # One column an event.
     caches: Mapping[str, str] = field(default_factory=dict)  # "size,ways,line" by cache name.
     own_files: frozenset[Path] = frozenset()
+    rank_totals: Mapping[int, Cost] = field(default_factory=dict)
+    by_rank: Mapping[int, "Profile"] = field(default_factory=dict)  # Not kept in a JSON result.
 
     def normalised(self) -> "Profile":
         """Restore the invariant: no file or function twice, no place twice, rows in order."""

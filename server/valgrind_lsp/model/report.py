@@ -20,6 +20,13 @@ class Leak:
 
 
 @dataclass(frozen=True, slots=True)
+class Suppression:
+    kind: str  # Such as `Memcheck:Leak`.
+    extras: tuple[str, ...]
+    frames: tuple[str, ...]  # Such as `fun:_Znwm`: only Valgrind knows the mangled names.
+
+
+@dataclass(frozen=True, slots=True)
 class Error:
     kind: str
     text: str
@@ -27,6 +34,7 @@ class Error:
     details: tuple[Detail, ...] = ()
     count: int = 1
     leak: Leak | None = None
+    suppression: Suppression | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +51,7 @@ class Report:
     valgrind_version: str | None = None
     pid: int | None = None
     parent_pid: int | None = None
+    rank: int | None = None
     command: tuple[str, ...] = ()
     errors: tuple[Error, ...] = ()
     signal: FatalSignal | None = None

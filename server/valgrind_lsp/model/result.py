@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
 
 from valgrind_lsp.model.finding import Finding
+from valgrind_lsp.model.report import Error
 from valgrind_lsp.model.stack import Location
 
 if TYPE_CHECKING:  # NumPy is slow to import, and a check does not need it.
@@ -34,6 +35,14 @@ class Tests:
 
 
 @dataclass(frozen=True, slots=True)
+class Unused:
+    """A suppression that matched nothing."""
+
+    name: str
+    location: Location
+
+
+@dataclass(frozen=True, slots=True)
 class Result:
     tool: str
     root: Path
@@ -52,12 +61,16 @@ class Result:
     outdated: bool = False  # The program is older than its source.
     lacked_input: bool = False
     output: str = ""  # The start and the end of what the program printed.
+    suppressed: int = 0
+    unused: tuple[Unused, ...] = ()
+    errors: tuple[Error, ...] = ()  # Those behind the findings that Valgrind can suppress.
+    fixed: tuple[Finding, ...] | None = None  # None if there is no earlier result to compare with.
     tests: Tests | None = None
     binaries: Mapping[Path, int] = field(default_factory=dict)  # The user's own, with their mtimes.
 
     @property
     def has_faults(self) -> bool:
-        return any(finding.severity.fails_the_run for finding in self.findings)
+        return any(f.severity.fails_the_run and f.is_new is not False for f in self.findings)
 
     def doubted(self, why: str) -> "Result":
         doubt = f"{self.doubt} {why}" if self.doubt else why

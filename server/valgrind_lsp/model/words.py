@@ -1,6 +1,7 @@
 """Small English helpers."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Sequence
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
@@ -34,3 +35,14 @@ def number(digits: str) -> int:
 def percent(part: float, whole: float) -> str:
     share = 100 * part / whole if whole else 0
     return "<0.1%" if 0 < share < 0.05 else f"{share:.1f}%"
+
+
+def encodable(text: object) -> str:
+    """A path that is not UTF-8 leaves surrogates, which JSON cannot hold."""
+    return os.fsencode(str(text)).decode(errors="replace")
+
+
+def ranks_in_words(ranks: Sequence[int]) -> str:
+    is_range = len(ranks) > 2 and ranks[-1] - ranks[0] == len(ranks) - 1
+    numbers = f"{ranks[0]} to {ranks[-1]}" if is_range else listed(map(str, ranks))
+    return f"rank{'s' * (len(ranks) > 1)} {numbers}"

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from valgrind_lsp.analysis.ending import find_entry, unexpected_exit, with_crash
+from valgrind_lsp.analysis.mpi import without_mpi_noise
 from valgrind_lsp.analysis.ownership import Ownership, is_library_frame, is_system_binary
 from valgrind_lsp.analysis.placing import Texts, place
 from valgrind_lsp.formats.reading import Evidence
@@ -16,6 +17,7 @@ from valgrind_lsp.tools import TOOLS
 from valgrind_lsp.tools.tool import Scope, in_valgrinds_words
 from valgrind_lsp.workspace.workspace import Workspace
 
+MAX_SUPPRESSIBLE = 5000
 CUT_REPORT = (
     "Valgrind's report stops early, so it may hold only some of the findings. Valgrind was "
     "probably killed, or the program replaced itself with another; run it again."
@@ -39,37 +41,27 @@ class OwnRun:
 def interpret(
     workspace: Workspace, tool_name: str, evidence: Evidence, run: OwnRun | None = None
 ) -> Result:
-    ownership = Ownership(workspace)
+    ownership = Ownership(workspace, from_elsewhere=run is None)
     texts = Texts(ownership, run.texts if run else {})
     reports = [ownership.resolved(report) for report in evidence.reports]
     foreign = run is None and not ownership.appears_in(reports)
     programs = [report for report in reports if foreign or not _is_wrapper(report)] or reports
-    signals = [report.signal for report in programs if report.signal]
     first = _first_processes(reports)
-    crashes = [
-        report.signal
-        for report in programs
-        if report.signal and report.signal.name not in (run or OwnRun()).our_signals
-        # A parent may end its workers with any signal.
-        if report.signal.name in _FAULT_SIGNALS or any(report is each for each in first)
-    ]
-
-    scope = Scope(ownership, texts, foreign, interrupted=bool(signals or (run and run.interrupted)))
-    if tool := TOOLS.get(tool_name):
-        faults = list(tool.faults(programs, scope))
-    else:
-        faults = [in_valgrinds_words(error) for report in programs for error in report.errors]
+    interrupted = any(report.signal for report in programs) or bool(run and run.interrupted)
+    scope = Scope(ownership, texts, foreign, interrupted)
+    faults = _faults(tool_name, programs, scope)
     notes: tuple[str, ...] = ()
     if run and run.has_debug_info and (run.is_hosted or any(map(ownership.owns_path, run.texts))):
         faults, notes = _with_others_folded(faults, ownership, leaks_only=not run.is_hosted)
-    for crash in crashes:
-        faults = with_crash(faults, crash, ownership)
+    crashed = [report for report in programs if _has_crashed(report, first, run or OwnRun())]
+    for report in crashed:
+        faults = with_crash(faults, report, ownership)
     entry = find_entry(run.texts) if run else None
-    if run and run.exit_code not in (None, run.expected_exit) and not crashes:
+    if run and run.exit_code not in (None, run.expected_exit) and not crashed:
         faults.append(unexpected_exit(run.exit_code or 0, run.expected_exit, entry))
 
     status = Status.COMPLETED
-    if any(report.signal in crashes for report in first):
+    if any(report is each for report in crashed for each in first):
         status = Status.CRASHED
     elif not _is_complete(first, evidence):
         status = Status.INCOMPLETE
@@ -83,12 +75,38 @@ def interpret(
         valgrind_version=next((r.valgrind_version for r in reports if r.valgrind_version), None),
         command=first[0].command if first else (),
         entry=entry,
+        suppressed=sum(sum(report.suppressed.values()) for report in programs),
+        errors=tuple(e for report in programs for e in report.errors if e.suppression)[
+            :MAX_SUPPRESSIBLE
+        ],
     )
     if evidence.cost_files:
         from valgrind_lsp.pipeline.profiles import with_profile  # Imports NumPy.
 
         result = with_profile(result, evidence.cost_files, ownership, texts)
+    if ambiguous := sorted(ownership.suffixes.ambiguous):
+        result = result.doubted(
+            f"Several files here could be {listed(ambiguous)}, so none was chosen. Say which with "
+            "`source_map`, or give Valgrind `--fullpath-after=`."
+        )
     return replace(result, texts=texts.known())
+
+
+def _faults(tool_name: str, reports: Sequence[Report], scope: Scope) -> list[Fault]:
+    faults: list[Fault] = []
+    for rank in dict.fromkeys(report.rank for report in reports):
+        own = [report for report in reports if report.rank == rank]
+        unknown = (in_valgrinds_words(error) for report in own for error in report.errors)
+        found = TOOLS[tool_name].faults(own, scope) if tool_name in TOOLS else unknown
+        faults += (fault if rank is None else replace(fault, rank=rank) for fault in found)
+    return faults if scope.foreign else without_mpi_noise(faults, scope.ownership)
+
+
+def _has_crashed(report: Report, first: Sequence[Report], run: OwnRun) -> bool:
+    if report.signal is None or report.signal.name in run.our_signals:
+        return False
+    # A parent may end its workers with any signal.
+    return report.signal.name in _FAULT_SIGNALS or any(report is each for each in first)
 
 
 def _with_others_folded(
@@ -117,8 +135,8 @@ def _is_wrapper(report: Report) -> bool:
 
 
 def _first_processes(reports: Sequence[Report]) -> list[Report]:
-    pids = {report.pid for report in reports} - {None}
-    return [report for report in reports if report.parent_pid not in pids]
+    pids = {(report.rank, report.pid) for report in reports if report.pid}
+    return [report for report in reports if (report.rank, report.parent_pid) not in pids]
 
 
 def _is_complete(first: Sequence[Report], evidence: Evidence) -> bool:

@@ -12,7 +12,9 @@ from valgrind_lsp.model.names import short_name
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.profile import Profile, add_profiles
 from valgrind_lsp.model.result import Result
-from valgrind_lsp.model.words import counted, percent
+from valgrind_lsp.model.words import counted, listed, percent
+
+MAX_RANKS = 16  # Whose lines are kept apart; every rank's total is.
 
 _FORK = frozenset(("fork", "_Fork", "__fork", "__libc_fork"))
 
@@ -26,6 +28,18 @@ def with_profile(
         raise Problem("These profiles count different events. Show them one at a time.")
     profile = localised(add_profiles([file.profile for file in kept]), ownership, texts)
     notes = [_share_outside(profile)]
+    if ranks := sorted({file.rank for file in kept if file.rank is not None}):
+        parts = {r: add_profiles([f.profile for f in kept if f.rank == r]) for r in ranks}
+        profile = replace(
+            profile,
+            rank_totals={rank: part.totals for rank, part in parts.items()},
+            by_rank={r: parts[r].with_paths(ownership.resolve_path) for r in ranks[:MAX_RANKS]},
+        )
+        event = profile.events[0]
+        shares = (
+            f"rank {r} {percent(parts[r].totals[event], profile.totals[event])}" for r in ranks
+        )
+        notes.append(f"Of the cost ({event}): {listed(shares, most=MAX_RANKS)}.")
     if children := len(programs) - len(kept):
         notes.append(
             f"The cost of {counted(children, 'forked child', 'forked children')} is left out, as "
@@ -52,11 +66,11 @@ def _without_forked_children(files: Sequence[CostFile]) -> list[CostFile]:
     """Of the processes that forked and share a command, the parent has the lowest id."""
     if len(files) == 1:
         return list(files)
-    parents: dict[tuple[str, ...], int | None] = {}
+    parents: dict[object, int | None] = {}
     kept = []
     for file in sorted(files, key=lambda file: file.pid or 0):
         forks = any("ork" in f.name and short_name(f.name) in _FORK for f in file.profile.functions)
-        if not forks or parents.setdefault(file.command, file.pid) == file.pid:
+        if not forks or parents.setdefault((file.rank, file.command), file.pid) == file.pid:
             kept.append(file)
     return kept
 

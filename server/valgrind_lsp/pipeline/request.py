@@ -15,6 +15,7 @@ class Request:
     opt_level: str | None = None
     keep_reports: Path | None = None
     valgrind_path: str | None = None
+    debugger_flags: tuple[str, ...] = ()
     on_save: bool = False
     terminal: bool = False  # The program's output is shown on a terminal.
-    streams: bool = False  # The listener wants findings while the program runs.
+    streams: bool = False  # For an editor: findings while it runs, and the means to suppress them.

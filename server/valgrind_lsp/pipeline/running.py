@@ -16,11 +16,13 @@ from valgrind_lsp.model.result import Result
 from valgrind_lsp.pipeline.interpreting import OwnRun, interpret
 from valgrind_lsp.pipeline.request import Request
 from valgrind_lsp.pipeline.suites import run_tests
+from valgrind_lsp.pipeline.suppressing import files_for_valgrind
 from valgrind_lsp.pipeline.verdict import Attempt, judged, refused
 from valgrind_lsp.run import valgrind
 from valgrind_lsp.run.binary import inspect_binary
 from valgrind_lsp.run.folders import run_folder
 from valgrind_lsp.run.installation import find_valgrind
+from valgrind_lsp.run.launching import launcher_words
 from valgrind_lsp.run.process import Command, Runner, Stop
 from valgrind_lsp.run.scratch import MAX_WRITTEN_BYTES, Scratch, make_scratch
 from valgrind_lsp.run.stdin import Input, open_input
@@ -40,7 +42,8 @@ MAX_STREAMED_BYTES = 512 * 1024  # A larger report is read once, at the end.
 async def build_for(
     target: Target, tool: Tool, request: Request, runner: Runner, needing: Path | None = None
 ) -> Built:
-    find_valgrind(request.valgrind_path)  # No use building without it.
+    if not target.settings.launcher:
+        find_valgrind(request.valgrind_path)  # No use building without it.
     return await target.build(runner, Variant(tool.profiles, request.opt_level), needing)
 
 
@@ -103,8 +106,9 @@ class _Run:
 
     async def with_detail_if_needed(self) -> Result:
         tool, stdin = self._tool, self._stdin
-        reads_once = stdin.start is None and self._program.binary.may_read_input
-        prompts = reads_once and stdin.is_terminal
+        is_debugged = bool(self._request.debugger_flags)
+        reads_once = is_debugged or (stdin.start is None and self._program.binary.may_read_input)
+        prompts = is_debugged or (reads_once and stdin.is_terminal)
         self._runner.tell(Step(f"{tool.activity} {self._target.name}", may_prompt=prompts))
         # What was typed or piped cannot be given again, so such a run has to be the only one.
         result = await self._attempt(tool.detail_flags if reads_once else (), is_first=True)
@@ -120,7 +124,9 @@ class _Run:
     async def _attempt(self, extra_flags: Sequence[str], *, is_first: bool) -> Result:
         target, request = self._target, self._request
         with ExitStack() as cleanup:
-            reports = ReportFolder(cleanup.enter_context(run_folder()))
+            reports = ReportFolder(
+                cleanup.enter_context(run_folder()), bool(target.settings.launcher)
+            )
             scratch = None
             if request.on_save and target.is_loose and target.folder.is_dir():
                 top = cleanup.enter_context(run_folder())
@@ -151,7 +157,8 @@ class _Run:
                 outcome=outcome,
                 reports=reports,
                 scratch=scratch,
-                lacked_input=self._stdin.was_wanted_in_vain,
+                # A launcher reads its input to pass it on, whether or not the program wants any.
+                lacked_input=self._stdin.was_wanted_in_vain and not target.settings.launcher,
             )
             return await offload(partial(judged, attempt), reports.size())
 
@@ -162,14 +169,23 @@ class _Run:
 
     def _words(self, reports: ReportFolder, extra_flags: Sequence[str]) -> list[str]:
         workspace, settings = self._target.workspace, self._target.settings
+        chosen = self._request.valgrind_path
+        suppressions = () if self._tool.profiles else files_for_valgrind(workspace, reports.path)
         return [
-            *words(settings.launcher),
-            find_valgrind(self._request.valgrind_path),
+            *launcher_words(words(settings.launcher), self._environment()),
+            # What a launcher starts may be in a container, with a Valgrind of its own.
+            (chosen or "valgrind") if settings.launcher else find_valgrind(chosen),
             f"--tool={self._tool.name}",
             *valgrind.common_flags(self._program.binary),
             *self._tool.flags(reports, workspace.config.options),
             *extra_flags,
-            *(f"--suppressions={file}" for file in workspace.suppression_files()),
+            *(f"--suppressions={file}" for file in suppressions),
+            *(
+                ["--gen-suppressions=all"]
+                if self._request.streams and not self._tool.profiles
+                else []
+            ),
+            *self._request.debugger_flags,
             *words(settings.valgrind_args),
             str(self._built.program),
             *self._args,

@@ -10,13 +10,15 @@ from pathlib import Path
 from valgrind_lsp.analysis.ownership import Ownership
 from valgrind_lsp.analysis.placing import Texts
 from valgrind_lsp.formats.reading import Evidence
+from valgrind_lsp.model.finding import Finding
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result
+from valgrind_lsp.model.stack import Location, Stack
 from valgrind_lsp.model.words import listed
 from valgrind_lsp.pipeline.interpreting import interpret
 from valgrind_lsp.run.worker import offload
 from valgrind_lsp.tools import MEMORY
-from valgrind_lsp.workspace.workspace import Workspace
+from valgrind_lsp.workspace.workspace import Workspace, real_path
 
 
 async def show(workspace: Workspace, paths: Sequence[Path]) -> Result:
@@ -32,7 +34,7 @@ def _size(paths: Sequence[Path]) -> int:
     size = 0
     for path in paths:
         with suppress(OSError):  # Reading it gives the reason.
-            size += path.stat().st_size
+            size += path.stat().st_size * (10 if path.suffix == ".gz" else 1)
     return size
 
 
@@ -60,8 +62,43 @@ def _show(workspace: Workspace, paths: Sequence[Path]) -> Result:
     return interpret(workspace, tools.pop() if tools else MEMORY.name, evidence)
 
 
+def _moved_here(result: Result, ownership: Ownership) -> Result:
+    """From the checkout in which it was made to this one."""
+    root = ownership.workspace.root
+
+    def path_here(path: Path) -> Path:
+        same = root / path.relative_to(result.root) if path.is_relative_to(result.root) else path
+        return ownership.resolve_path(
+            same if ownership.workspace.can_read(real_path(same)) else path
+        )
+
+    def located(location: Location | None) -> Location | None:
+        return location and Location(path_here(location.path), location.line)
+
+    def stack_here(stack: Stack) -> Stack:
+        return tuple(replace(frame, path=frame.path and path_here(frame.path)) for frame in stack)
+
+    def finding_here(finding: Finding) -> Finding:
+        related = (
+            replace(r, location=located(r.location), stack=stack_here(r.stack))
+            for r in finding.related
+        )
+        return replace(
+            finding,
+            location=located(finding.location),
+            stack=stack_here(finding.stack),
+            related=tuple(related),
+        )
+
+    profile = result.profile and result.profile.with_paths(path_here)
+    return replace(
+        result, root=root, findings=tuple(map(finding_here, result.findings)), profile=profile
+    )
+
+
 def _with_sources(result: Result, workspace: Workspace) -> Result:
-    ownership = Ownership(workspace)
+    ownership = Ownership(workspace, from_elsewhere=True)
+    result = _moved_here(result, ownership) if result.root != workspace.root else result
     texts = Texts(ownership, {})
     for finding in result.findings:
         for location in (finding.location, *(each.location for each in finding.related)):

@@ -56,7 +56,9 @@ def _as_test(test: TestRun, result: Result) -> Result:
     if _has_failed(test, result):
         message = f"The test {test.name} fails, with status {result.exit_code}"
         findings += [
-            replace(f, message=message) for f in result.findings if f.kind == "NonZeroExit"
+            replace(f, message=message, wording=message)
+            for f in result.findings
+            if f.kind == "NonZeroExit"
         ]
     notes = tuple(note for note in result.notes if "probably not exercised" not in note)
     return replace(result, findings=tuple(findings), notes=notes)
@@ -95,6 +97,9 @@ def _together(target: Target, built: Built, done: Sequence[tuple[TestRun, Result
         findings=tuple(findings),
         notes=tuple(dict.fromkeys((*notes, *built.notes))),
         doubt=None,
+        suppressed=sum(result.suppressed for result in results),
+        unused=tuple(u for u in worst.unused if all(u in result.unused for result in results)),
+        errors=tuple(error for result in results for error in result.errors),
         lacked_input=False,
         exit_code=next(
             (result.exit_code for result in results if result.exit_code), worst.exit_code

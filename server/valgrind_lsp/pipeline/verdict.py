@@ -14,6 +14,7 @@ from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result, Status
 from valgrind_lsp.model.words import listed
 from valgrind_lsp.pipeline.interpreting import OwnRun, interpret
+from valgrind_lsp.pipeline.suppressing import with_accounts
 from valgrind_lsp.run.binary import Binary, inspect_binary
 from valgrind_lsp.run.process import Command, Outcome, Stop
 from valgrind_lsp.run.scratch import MAX_WRITTEN_BYTES, Scratch
@@ -89,7 +90,10 @@ def judged(attempt: Attempt) -> Result:
     )
     result = interpret(target.workspace, attempt.tool.name, evidence, run)
     if obstacle and obstacle.location:
-        raise Problem(obstacle.message, obstacle.location)
+        file = obstacle.location.path
+        if file.parent == attempt.reports.path:  # Our copy of it.
+            file = target.workspace.suppression_files()[int(file.stem)]
+        raise Problem(obstacle.message, replace(obstacle.location, path=file))
     lacks_lines = bool(binaries) and not any(binary.has_debug_info for binary in binaries)
     if ending := obstacle or _interruption(attempt) or _silence(attempt, evidence):
         result = replace(result, status=ending.status, problem=ending.message)
@@ -108,7 +112,9 @@ def judged(attempt: Attempt) -> Result:
         else {p: modified(p) for p in (built.program, *built.libraries)},
     )
     notes = (*warnings_in_log(log), *_notes(attempt, result))
-    result = replace(result, notes=())
+    result = with_accounts(
+        replace(result, notes=(), doubt=None), evidence.reports, target.workspace
+    )
     if lacks_lines and result.status is not Status.BLIND:
         result = result.doubted(_no_debug_info(binaries))
     result = reduce(Result.doubted, list(_doubts(attempt, result, run)), result)

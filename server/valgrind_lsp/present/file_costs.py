@@ -83,6 +83,15 @@ class FileCosts:
             "*Stale: the source has changed since this run.*" * self.stale,
             markdown.table(heads, f"l{'r' * (len(heads) - 2)}l", rows),
         ]
+        if self.profile.by_rank:
+            event = self.profile.events[0]
+            costs = {
+                r: p.line_costs(self.path).get(built_line) for r, p in self.profile.by_rank.items()
+            }
+            shares = (
+                f"{r}: {percent(c[event] if c else 0, cost[event])}" for r, c in costs.items()
+            )
+            parts.append(markdown.escaped(f"{event} by rank: {', '.join(shares)}."))
         if caches := counters.caches_in_words(self.profile.caches):
             parts.append(markdown.escaped(f"Simulated caches: {caches}."))
         return "\n\n".join(filter(None, parts))

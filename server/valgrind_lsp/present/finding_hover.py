@@ -19,7 +19,8 @@ Follow = Callable[[Frame], Frame]  # To where a frame's line is now.
 def finding_hover(finding: Finding, tool: str, root: Path, follow: Follow, *, stale: bool) -> str:
     explanation = explanation_of(finding.kind)
     title = explanation.title if explanation else finding.kind
-    parts = [f"**{markdown.escaped(title)}** ({markdown.escaped(tool)})"]
+    news = {True: ", new in this run", False: ", still there", None: ""}[finding.is_new]
+    parts = [f"**{markdown.escaped(title)}** ({markdown.escaped(tool)}{news})"]
     if stale:
         parts.append("*Stale: the source has changed since this run.*")
     parts.append(markdown.prose(f"{finding.message}."))

@@ -30,6 +30,11 @@ def summary(result: Result) -> str:
         parts.append(f"{result.profile.totals[event]:,} {event}")
     parts.append(_ENDINGS.get(result.status, ""))
     outcome = ", ".join(filter(None, parts)) or "no findings"
+    asides = [f"{result.suppressed:,} suppressed"] if result.suppressed else []
+    if result.fixed is not None:
+        changes = {"new": sum(bool(f.is_new) for f in result.findings), "fixed": len(result.fixed)}
+        asides += [f"{count:,} {word}" for word, count in changes.items() if count]
+    outcome = ", ".join([outcome, *asides])
     if result.lacked_input:
         outcome += ", but it was given no input"
     if result.tests:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from valgrind_lsp.run.binary import SYSTEM_FOLDERS, Binary
+from valgrind_lsp.run.launching import RANK_VARIABLE
 
 MAX_CALLERS = 64
 
@@ -27,18 +28,21 @@ class ReportFolder:
     """Where one run's files go. Each process writes its own."""
 
     path: Path
+    by_rank: bool = False
 
     def pattern(self, tool: str, extension: str) -> str:
         # Without %n, a child's `exec` would overwrite what the child wrote before it.
-        return f"{self._escaped}/{tool}.%p.%n.{extension}"
+        return f"{self._escaped}/{tool}.%p.%n{self._rank}.{extension}"
 
     @property
     def shared_log(self) -> str:
         """For a tool that writes XML: with %p in the log's name, a forked child gets no XML."""
-        return f"{self._escaped}/valgrind.txt"
+        return f"{self._escaped}/valgrind{self._rank}.txt"
 
     def reports(self) -> list[Path]:
-        return sorted(p for p in self.path.iterdir() if p.suffix != ".txt" and p.stat().st_size)
+        return sorted(
+            p for p in self.path.iterdir() if p.suffix not in (".txt", ".supp") and p.stat().st_size
+        )
 
     def size(self) -> int:
         return sum(path.stat().st_size for path in self.reports())
@@ -52,6 +56,10 @@ class ReportFolder:
                 stream.seek(max(stream.tell(), path.stat().st_size - _KEPT_LOG_BYTES))
                 parts.append(stream.read(_KEPT_LOG_BYTES))
         return b"".join(parts).decode(errors="replace")
+
+    @property
+    def _rank(self) -> str:
+        return f".rank%q{{{RANK_VARIABLE}}}" * self.by_rank
 
     @property
     def _escaped(self) -> str:

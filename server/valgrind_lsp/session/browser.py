@@ -81,7 +81,8 @@ class Browser:
         root = mark.result.root
         return Node(
             mark.message.replace("`", ""),
-            f"{label(mark.spot.path, root)}:{mark.spot.line}",
+            f"{label(mark.spot.path, root)}:{mark.spot.line}"
+            + " · new" * bool(mark.finding.is_new),
             markdown.prose(f"{mark.message} ({mark.tool}, `{mark.finding.kind}`)"),
             mark.severity,
             children=partial(story_nodes, mark.finding, root) if mark.finding.stack else None,

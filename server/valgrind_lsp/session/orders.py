@@ -1,6 +1,7 @@
 """Runs that the user asks for, and the help that we offer when a save could not do enough."""
 
 import shlex
+import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,8 +14,8 @@ from valgrind_lsp.model.result import Result, Status
 from valgrind_lsp.model.words import counted
 from valgrind_lsp.pipeline.showing import show
 from valgrind_lsp.run.process import Runner
-from valgrind_lsp.session import kept
 from valgrind_lsp.session.context import Context
+from valgrind_lsp.session.kept import keep, with_kept
 from valgrind_lsp.session.queue import Job
 from valgrind_lsp.session.reporter import warning_about
 from valgrind_lsp.session.results import Entry, Key
@@ -25,7 +26,7 @@ from valgrind_lsp.targets.choosing import Candidates, Wish
 from valgrind_lsp.targets.target import Target
 from valgrind_lsp.tools import TOOLS
 from valgrind_lsp.tools.tool import Tool
-from valgrind_lsp.workspace.config import CONFIG_NAME
+from valgrind_lsp.workspace.config import CONFIG_NAME, words
 from valgrind_lsp.workspace.workspace import Workspace
 
 Finder = Callable[[Job, Runner], Awaitable[Candidates]]
@@ -43,6 +44,7 @@ class Order:
     offers_to_keep: bool = False
     tests: bool = False
     test_case: str | None = None
+    under_gdb: bool = False
 
 
 class Orders:
@@ -54,7 +56,7 @@ class Orders:
         workspace = self.workspace_for(order.file, order.target)
         file = order.file if order.file and not order.target and is_code(order.file) else None
         wish = Wish(workspace, workspace.root, file, order.target, order.tests, order.test_case)
-        needs_one = order.in_terminal or order.args is not None
+        needs_one = order.in_terminal or order.under_gdb or order.args is not None
         just_one = (order.tool, self._context.request()) if needs_one else None
         self._again = partial(self.run, replace(order, offers_to_keep=False))
         self._start(partial(self._runs.candidates, wish, just_one=just_one), order)
@@ -119,13 +121,15 @@ class Orders:
             self._editor.tell(warning, Severity.WARNING)
 
     def _start(self, find: Finder, order: Order) -> None:
-        if order.in_terminal and not self._editor.has_terminal:
+        if (order.in_terminal or order.under_gdb) and not self._editor.has_terminal:
             raise Problem("This editor cannot open a terminal for us. Use `valgrind-lsp run`.")
         request = replace(self._context.request(), args=order.args)
 
         async def work(job: Job, runner: Runner) -> str:
             candidates = await find(job, runner)
             target = candidates.targets[0]
+            if order.under_gdb:
+                return self._hand_to_gdb(with_kept(target)[0], order)
             run = partial(self._runs.for_command, candidates, order.tool, job=job, runner=runner)
             if order.in_terminal:
                 async with attached_terminal(self._editor, target.name, job) as terminal:
@@ -143,6 +147,20 @@ class Orders:
 
         self._context.jobs.queue.add(Job(work))
 
+    def _hand_to_gdb(self, target: Target, order: Order) -> str:
+        """gdb needs a terminal of its own, so the command line does the whole run there."""
+        root, settings = target.workspace.root, target.settings
+        options = {
+            "--tool": order.tool.name,
+            "--valgrind": self._context.settings.valgrind_path,
+            "--stdin": settings.stdin and str(root / settings.stdin),
+        }
+        given = [f"{name}={value}" for name, value in options.items() if value]
+        args = words(settings.args) if order.args is None else order.args
+        ours = [sys.executable, "-P", "-m", "valgrind_lsp", "run", "--gdb", *given]
+        self._editor.open_terminal(f"gdb {target.name}", [*ours, target.name, "--", *args], root)
+        return f"gdb is on {target.name} in the terminal"
+
     async def _offer_to_keep(
         self, target: Target, args: tuple[str, ...] | None, typed: bytes
     ) -> None:
@@ -150,4 +168,4 @@ class Orders:
         things += [f"the {counted(len(typed.splitlines()), 'line')} you typed"] if typed else []
         question = f"Use {' and '.join(things)} when {target.name} runs on save?"
         if things and await self._editor.ask(question, [_KEEP, "Not now"]) == _KEEP:
-            kept.keep(target, args, typed)
+            keep(target, args, typed)

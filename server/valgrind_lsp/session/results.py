@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from valgrind_lsp.analysis.comparing import compared
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.pipeline.request import Request
 
@@ -31,10 +32,14 @@ class Results:
     def get(self, key: Key) -> Entry | None:
         return self._finished.get(key)
 
-    def finish(self, key: Key, entry: Entry) -> None:
+    def finish(self, key: Key, entry: Entry) -> Result:
         before = self._finished.pop(key, None)
-        self._finished[key] = replace(entry, previous=before.result if before else None)
+        if before:
+            previous = replace(before.result, errors=())
+            entry = replace(entry, result=compared(entry.result, previous), previous=previous)
+        self._finished[key] = entry
         self._interim.pop(key, None)
+        return entry.result
 
     def stream(self, key: Key, entry: Entry) -> None:
         self._interim[key] = entry

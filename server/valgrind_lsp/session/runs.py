@@ -147,7 +147,7 @@ class Runs:
         if result.status is Status.CANCELLED and (job.saves or not result.has_content):
             raise Cancelled
         if result.status is not Status.FAILED:
-            self._results.finish(key, Entry(result, anchor, request))
+            result = self._results.finish(key, Entry(result, anchor, request))
             for file in target.workspace.suppression_files():
                 self._reporter.problems.pop(file, None)
         self._timed_out.pop(key, None)

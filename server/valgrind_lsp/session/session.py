@@ -3,8 +3,11 @@
 from dataclasses import replace
 from pathlib import Path
 
+from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.model.result import Result
 from valgrind_lsp.pipeline.showing import show_finished
+from valgrind_lsp.pipeline.suppressing import suppress
 from valgrind_lsp.present.summary import summary
 from valgrind_lsp.run.installation import find_valgrind
 from valgrind_lsp.run.process import Runner
@@ -22,7 +25,7 @@ from valgrind_lsp.targets.choosing import NoProgram, Wish
 from valgrind_lsp.targets.lookup import may_run
 from valgrind_lsp.workspace import answers
 from valgrind_lsp.workspace.config import CONFIG_NAME
-from valgrind_lsp.workspace.workspace import Workspace
+from valgrind_lsp.workspace.workspace import Workspace, label
 
 _REPORTS = "reports of the configuration"
 
@@ -64,6 +67,22 @@ class Session(Context):
             find_valgrind(self.settings.valgrind_path)
         except Problem as problem:
             self.reporter.problem(problem, on_save=True)
+
+    def suppress(self, path: Path, finding_id: str, line: int) -> None:
+        here = self.marks.on_lines(path, range(line, line + 1))
+        if not (marks := [mark for mark in here if mark.finding.id == finding_id]):
+            raise Problem("That finding is gone, so there is nothing to suppress.")
+        finding, result = marks[0].finding, marks[0].result
+        file = suppress(finding, result, self.workspace_of(result.root / CONFIG_NAME))
+
+        def without_it(each: Result) -> Result:
+            is_it = (finding.kind, finding.location, finding.id)
+            kept = (f for f in each.findings if (f.kind, f.location, f.id) != is_it)
+            return replace(each, findings=tuple(kept)) if each is result else each
+
+        self.results.revise(without_it)
+        self.editor.tell(f"Suppressed in {label(file, result.root)}.", Severity.HINT)
+        self.editor.redraw()
 
     def cancel(self) -> None:
         self.jobs.queue.cancel_all()

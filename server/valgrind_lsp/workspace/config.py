@@ -87,7 +87,7 @@ class Config(_Table, frozen=True):
         list[ToolName] | None,
         _doc("The tools that a save runs. Default: memcheck, and helgrind where it can judge."),
     ] = None
-    suppressions: Annotated[list[str], _doc("Valgrind suppression files.")] = []
+    suppressions: Annotated[list[str], _doc("Suppression files, besides `valgrind.supp`.")] = []
     third_party: Annotated[
         list[str], _doc("Globs for code here that is not yours; `!glob` for code that is.")
     ] = []

@@ -14,6 +14,7 @@ from valgrind_lsp.workspace.config import CONFIG_NAME, Config
 from valgrind_lsp.workspace.config_file import load_config
 
 MAX_SOURCE_BYTES = 16 * 1024 * 1024
+DEFAULT_SUPPRESSIONS = "valgrind.supp"
 THIRD_PARTY_FOLDERS = frozenset(
     "vendor vendored third_party third-party thirdparty 3rdparty 3rd_party external extern deps "
     "_deps subprojects vcpkg_installed node_modules site-packages .cargo".split()
@@ -88,6 +89,8 @@ class Workspace:
 
     def suppression_files(self) -> list[Path]:
         files = [self.root / name for name in self.config.suppressions]
+        if (default := self.root / DEFAULT_SUPPRESSIONS).is_file() and default not in files:
+            files.append(default)
         for file in files:
             if not file.is_file():
                 raise Problem(

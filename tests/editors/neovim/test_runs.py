@@ -70,7 +70,7 @@ def test_the_terminal_command_takes_arguments(nvim, project):
 def test_tools_targets_and_arguments_reach_the_server_as_typed(nvim, project):
     project.write("an echo.c", ECHO)
     nvim.open(project, "an echo.c")
-    assert nvim.completions("Valgrind t") == ["terminal", "threads", "tree"]
+    assert nvim.completions("Valgrind t") == ["terminal", "tests", "threads", "tree"]
     assert nvim.completions("Valgrind run dr") == ["drd"]
     assert nvim.completions("vertical Valgrind run drd ") == ["an\\ echo.c"]
     assert nvim.completions("Valgrind run -- ") == []

@@ -13,6 +13,8 @@ local function report_doctor(cmd, folder)
     return word ~= "serve" and word ~= "--stdio"
   end, cmd)
   vim.list_extend(words, { "doctor", "--format", "json" })
+  local chosen = vim.tbl_get(server.config(), "settings", "valgrind", "valgrindPath")
+  vim.list_extend(words, chosen and { "--valgrind", chosen } or {})
   local ran = vim.system(words, { cwd = folder, text = true }):wait(DOCTOR_MILLISECONDS)
   local is_json, report = pcall(vim.json.decode, ran.stdout)
   if not is_json then

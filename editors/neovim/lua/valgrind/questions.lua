@@ -19,23 +19,16 @@ local function in_normal_mode(action)
   end)
 end
 
----Neovim calls this in a coroutine, which waits here for the answer.
----@param question lsp.ShowMessageRequestParams
----@return lsp.MessageActionItem|vim.NIL
-function M.ask(question)
+---Neovim calls a handler in a coroutine, which waits here for the answer.
+---@param put fun(answer: fun(value: any))
+---@return any
+local function answer_to(put)
   local asker = coroutine.running()
-  local options = {
-    prompt = question.message,
-    kind = "lsp_message",
-    format_item = function(action)
-      return messages.one_line(action.title)
-    end,
-  }
   in_normal_mode(function()
     vim.cmd.redraw()
     -- Ctrl-C at the built-in prompt raises an error, and the server still needs its answer.
-    local was_put = pcall(vim.ui.select, question.actions or {}, options, function(choice)
-      coroutine.resume(asker, choice or vim.NIL)
+    local was_put = pcall(put, function(value)
+      coroutine.resume(asker, value or vim.NIL)
     end)
     if not was_put then
       coroutine.resume(asker, vim.NIL)
@@ -43,6 +36,29 @@ function M.ask(question)
     vim.cmd.redraw()
   end)
   return coroutine.yield()
+end
+
+---@param question lsp.ShowMessageRequestParams
+---@return lsp.MessageActionItem|vim.NIL
+function M.ask(question)
+  local options = {
+    prompt = question.message,
+    kind = "lsp_message",
+    format_item = function(action)
+      return messages.one_line(action.title)
+    end,
+  }
+  return answer_to(function(answer)
+    vim.ui.select(question.actions or {}, options, answer)
+  end)
+end
+
+---@param question { prompt: string, value: string }
+---@return string|vim.NIL
+function M.ask_for_text(question)
+  return answer_to(function(answer)
+    vim.ui.input({ prompt = question.prompt .. " ", default = question.value }, answer)
+  end)
 end
 
 return M

@@ -53,6 +53,8 @@ return {
   profile = starts({ tool = "profile" }),
   run = starts({}),
   terminal = starts({ terminal = true, keep = true }),
+  tests = starts({ tests = true }),
+  gdb = starts({ gdb = true }),
   args = { run = runs.with_arguments },
   rerun = sends("rerun"),
   cancel = sends("cancel"),

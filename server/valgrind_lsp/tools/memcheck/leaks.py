@@ -70,13 +70,13 @@ def _without_inherited(reports: Sequence[Report]) -> list[Error]:
     """A forked child reports its parent's blocks again."""
     by_pid = {report.pid: report for report in reports}
 
-    def ancestor(report: Report) -> int | None:
+    def ancestor(report: Report) -> int:
         for _ in reports:
             parent = by_pid.get(report.parent_pid)
             if parent is None or parent.command != report.command:
                 break
             report = parent
-        return report.pid
+        return id(report)  # Reports from several machines may share a process id.
 
     largest: dict[tuple[object, ...], list[Error]] = {}
     for report in reports:
@@ -84,7 +84,7 @@ def _without_inherited(reports: Sequence[Report]) -> list[Error]:
         found: dict[tuple[object, ...], list[Error]] = {}
         for error in report.errors:
             # A forked worker exits without freeing what its parent goes on to free.
-            if error.leak and (error.kind != REACHABLE or family == report.pid):
+            if error.leak and (error.kind != REACHABLE or family == id(report)):
                 found.setdefault((family, error.kind, error.stack), []).append(error)
         for key, errors in found.items():
             largest[key] = max(largest.get(key, []), errors, key=_total_bytes)

@@ -1,0 +1,45 @@
+"""Which findings are new since an earlier result, perhaps one from another checkout."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from valgrind_lsp.model.finding import Finding
+from valgrind_lsp.model.result import Result, Status
+from valgrind_lsp.workspace.workspace import label
+
+Key = Callable[[Finding, Path], object]
+
+
+def compared(result: Result, earlier: Result) -> Result:
+    """Each earlier finding excuses one of today's, so a second fault of its kind is new."""
+    unmatched, new = dict(enumerate(earlier.findings)), dict(enumerate(result.findings))
+    for key in _KEYS:
+        waiting: dict[object, list[int]] = defaultdict(list)
+        for index, finding in unmatched.items():
+            waiting[key(finding, earlier.root)].append(index)
+        for index, finding in list(new.items()):
+            if alike := waiting[key(finding, result.root)]:
+                del new[index], unmatched[alike.pop(0)]
+    findings = (replace(f, is_new=index in new) for index, f in enumerate(result.findings))
+    saw_everything = result.status is Status.COMPLETED
+    fixed = tuple(unmatched.values()) if saw_everything else ()
+    return replace(result, findings=tuple(findings), fixed=fixed)
+
+
+def _by_function(finding: Finding, root: Path) -> object:
+    """An id changes when one of a finding's several callers goes away."""
+    frames = (frame for frame in finding.stack if frame.location == finding.location)
+    function = next(frames, None)
+    if finding.path is None or function is None:
+        return finding.id
+    return finding.kind, label(finding.path, root), function.function
+
+
+# From the surest match to the loosest.
+_KEYS: tuple[Key, ...] = (
+    lambda finding, _: (finding.id, finding.message),
+    lambda finding, _: finding.id,
+    _by_function,
+)

@@ -1,0 +1,43 @@
+"""Other projects' reports, in the folder that VALGRIND_LSP_CORPUS names."""
+
+import json
+import os
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from valgrind_lsp.formats.reading import Evidence
+
+CORPUS = Path(os.environ.get("VALGRIND_LSP_CORPUS", "/absent"))
+
+
+def cases(*formats):
+    listing = CORPUS / "expected.json"
+    if not listing.exists():
+        return [pytest.param(None, marks=pytest.mark.skip("VALGRIND_LSP_CORPUS names no corpus"))]
+    found = json.loads(listing.read_text())
+    return [pytest.param(each, id=each["file"]) for each in found if each["format"] in formats]
+
+
+@pytest.mark.parametrize("expected", cases("xml"))
+def test_xml(project, expected):
+    path = CORPUS / expected["file"]
+    ran = project.show(path)
+    if not expected["well_formed"]:
+        assert ran.code == 2
+        return
+    (report,) = Evidence.of([path]).reports
+    assert (ran.json["tool"], len(report.errors)) == (expected["tool"], expected["errors"])
+    kinds = Counter(error.kind for error in report.errors if error.kind != "Unknown")
+    assert kinds == expected["kinds"]
+    assert {finding["kind"] for finding in ran.findings} - {"Unknown"} == set(kinds)
+    assert "Traceback" not in project.cli("show", path).err
+
+
+@pytest.mark.parametrize("expected", cases("cachegrind", "callgrind"))
+def test_profiles(project, expected):
+    ran = project.show(CORPUS / expected["file"])
+    ((event, total),) = expected["totals"].items()
+    assert (ran.json["tool"], ran.json["profile"]["totals"][event]) == (expected["format"], total)
+    assert f"{total:,}" in project.cli("show", CORPUS / expected["file"]).out

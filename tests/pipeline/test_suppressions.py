@@ -1,0 +1,113 @@
+import pytest
+
+from support.project import LEAK
+
+pytestmark = pytest.mark.valgrind
+
+FAULTS = """
+    #include <cstdlib>
+    #include <cstring>
+    #include <string>
+    static void *helper() { return malloc(3); }
+    static void chain() {
+        void **volatile head = (void **)malloc(8);
+        *head = malloc(9);
+        head = nullptr;
+    }
+    int main() {
+        void *volatile p = malloc(1);
+        p = malloc(2);
+        p = helper();
+        p = strdup("text");
+        char *block = new char[4];
+        block[4] = 0;
+        delete[] block;
+        p = nullptr;
+        chain();
+    }
+"""
+ENTRY = (
+    "{\n  known café\n  Memcheck:Leak\n  match-leak-kinds: definite\n  fun:malloc\n  fun:main\n}\n"
+)
+IDLE = "{\n  idle\n  Memcheck:Cond\n  fun:absent\n}\n"
+
+
+async def suppress(editor, name, line):
+    (action,) = [a for a in await editor.actions(name, line) if a.title.startswith("Suppress")]
+    await editor.command("suppress", **action.arguments[0])
+    await editor.settle()
+
+
+async def test_a_suppression_made_in_the_editor_silences_exactly_its_finding(editor, project):
+    await editor.start()
+    await editor.check("main.cpp", FAULTS)
+    left = editor.squiggles("main.cpp")
+    assert len(left) == 6
+    while left:
+        await suppress(editor, "main.cpp", left.pop(len(left) // 2).line)
+        assert editor.squiggles("main.cpp") == left
+        outcome = await editor.check("main.cpp")
+        assert editor.squiggles("main.cpp") == left
+    assert "no findings, 7 suppressed" in outcome
+
+    entries = project.read("valgrind.supp")
+    assert "insert_a_suppression_name" not in entries
+    assert "/" not in entries
+    project.tool("c++", "-g", "main.cpp", "-o", "app")
+    plain = ["valgrind", "--leak-check=full", "--error-exitcode=9", "--suppressions=valgrind.supp"]
+    assert project.tool(*plain, "./app", check=False).returncode == 0
+
+
+async def test_an_entry_survives_moved_lines_and_keeps_the_files_line_endings(editor, project):
+    project.write("valgrind-lsp.toml", 'suppressions = ["team.supp"]')
+    project.write("team.supp", IDLE.replace("\n", "\r\n").rstrip().encode())
+    await editor.start()
+    await editor.check("main.c", LEAK)
+    await suppress(editor, "main.c", 3)
+    assert "1 suppressed" in await editor.check("main.c", "\n\n" + LEAK)
+    assert "\n" not in project.read("team.supp").replace("\r\n", "")
+
+
+async def test_a_race_can_be_suppressed(editor):
+    race = """
+        #include <pthread.h>
+        int n;
+        void *add(void *unused) { n++; return unused; }
+        int main(void) {
+            pthread_t a, b;
+            pthread_create(&a, 0, add, 0), pthread_create(&b, 0, add, 0);
+            pthread_join(a, 0), pthread_join(b, 0);
+        }
+    """
+    await editor.start()
+    await editor.check("main.c", race)
+    await suppress(editor, "main.c", 3)
+    assert "helgrind on main.c: no findings, 2 suppressed" in await editor.check("main.c")
+
+
+def test_a_file_as_people_save_it_is_honoured_and_accounted_for(project):
+    project.write("main.c", LEAK)
+    text = f"\n# café\n{ENTRY}\n\n{IDLE}".replace("\n", "\r\n")
+    project.write("valgrind.supp", b"\xef\xbb\xbf" + text.encode())
+    ran = project.run("main.c")
+    assert (ran.code, ran.json["suppressed"]) == (0, 1)
+    assert [(u["name"], u["line"]) for u in ran.json["unused_suppressions"]] == [("idle", 12)]
+    listing = project.cli("run", "--unused-suppressions", "main.c").out
+    assert "valgrind.supp:12: `idle` matched nothing" in listing
+
+
+@pytest.mark.parametrize(
+    ("wrong", "right", "line"),
+    [
+        ("Memchek:Leak", "Memcheck:Leak", 3),
+        ("malloc", "fun:malloc", 5),
+        ("Memcheck:Leek\n  fun:x", "Memcheck:Leak\n  match-leak-kinds: definite", 3),
+        ("", "}", 1),
+    ],
+)
+def test_a_malformed_file_is_reported_on_its_line(project, wrong, right, line):
+    project.write("main.c", LEAK)
+    project.write("valgrind.supp", ENTRY.replace(right, wrong).replace("\n", "\r\n").encode())
+    ran = project.run("main.c")
+    assert ran.code == 2
+    assert f"{project.root}/valgrind.supp:{line}: " in ran.err
