@@ -8,11 +8,15 @@ import numpy as np
 
 from valgrind_lsp.analysis.ownership import Ownership
 from valgrind_lsp.analysis.placing import Texts
+from valgrind_lsp.model.graph import ALLOCATIONS
 from valgrind_lsp.model.names import base_name
-from valgrind_lsp.model.profile import FILE, FUNCTION, LINE, Cost, Function, Profile
+from valgrind_lsp.model.profile import Function, Profile
 from valgrind_lsp.model.stack import Location
+from valgrind_lsp.model.table import FUNCTION, LINE, Cost
 from valgrind_lsp.source.languages import source_language
 from valgrind_lsp.source.syntax import Definition, syntax_of
+from valgrind_lsp.source.text import line_at
+from valgrind_lsp.workspace.folders import digest
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,21 +25,29 @@ class HotLine:
     cost: int
 
 
-def localised(profile: Profile, ownership: Ownership, texts: Texts) -> Profile:
-    profile = _with_inlined_code_reunited(profile.with_paths(ownership.resolve_path))
-    own = frozenset(path for path in profile.files if path and ownership.owns_path(path))
-    functions = list(profile.functions)
-    for path in own:
-        syntax = syntax_of(path, texts.get(path) or "")
+def localised(profile: Profile, ownership: Ownership) -> Profile:
+    profile = profile.with_paths(ownership.resolve_path)
+    if not profile.trace and not profile.graph:
+        profile = _with_inlined_code_reunited(profile)
+    paths = {*profile.files, *(function.path for function in profile.functions)}
+    return replace(profile, own_files=frozenset(p for p in paths if p and ownership.owns_path(p)))
+
+
+def with_definitions(profile: Profile, texts: Texts) -> Profile:
+    functions, keys = list(profile.functions), {}
+    for path in profile.own_files:
+        text = texts.get(path) or ""
+        syntax = syntax_of(path, text)
         lines_by_function = defaultdict(list)
-        for _, line, function in profile.places[profile.rows_of(path)].tolist():
+        for _, line, function in profile.lines.of_file(profile.file_id(path)).keys.tolist():
+            if line:
+                keys[Location(path, line)] = digest(*line_at(text, line).split())[:8]
             if line and functions[function].path == path:
                 lines_by_function[function].append(line)
         for index, lines in lines_by_function.items():
-            definitions = syntax.definitions if syntax else ()
-            line = _first_line(functions[index].name, lines, definitions)
+            line = _first_line(functions[index].name, lines, syntax.definitions if syntax else ())
             functions[index] = replace(functions[index], line=line)
-    return replace(profile, functions=tuple(functions), own_files=own)
+    return replace(profile, functions=tuple(functions), line_keys=keys)
 
 
 def _with_inlined_code_reunited(profile: Profile) -> Profile:
@@ -57,43 +69,71 @@ def _with_inlined_code_reunited(profile: Profile) -> Profile:
 def _first_line(name: str, lines: list[int], definitions: tuple[Definition, ...]) -> int:
     for definition in definitions:
         spanned = range(definition.first_line, definition.last_line + 1)
-        # Fortran ignores case, and its symbols end in an underscore.
-        is_named = definition.name.lower() == base_name(name).lower().removesuffix("_")
-        is_named |= definition.name == base_name(name) or (definition.is_entry and name == "MAIN__")
-        if is_named and any(line in spanned for line in lines):
+        if _is_named(definition, name) and any(line in spanned for line in lines):
             return definition.first_line
     return min(lines)
+
+
+def _is_named(definition: Definition, symbol: str) -> bool:
+    name = base_name(symbol)
+    # Fortran ignores case, and its symbols end in an underscore.
+    in_fortran = definition.name.lower() == name.removesuffix("_") or (
+        definition.is_entry and symbol == "MAIN__"
+    )
+    return definition.name == name or in_fortran
+
+
+def functions_of(profile: Profile, path: Path, definition: Definition) -> list[int]:
+    """A template has one for each instantiation."""
+    rows = profile.lines.of_file(profile.file_id(path)).keys
+    functions = ((i, profile.functions[i]) for i in np.unique(rows[:, FUNCTION]).tolist())
+    place = path, definition.first_line
+    return [i for i, f in functions if (f.path, f.line) == place and _is_named(definition, f.name)]
 
 
 def definition_cost(profile: Profile, path: Path, definition: Definition) -> Cost:
     """A definition's own lines, whichever function they ran in, and the code inlined into it."""
     lines = range(definition.first_line, definition.last_line + 1)
-    rows = profile.rows_of(path)
-    places, costs = profile.places[rows], profile.costs[rows]
-    within = (lines.start <= places[:, LINE]) & (places[:, LINE] < lines.stop)
+    rows = profile.lines.of_file(profile.file_id(path))
+    within = (lines.start <= rows.keys[:, LINE]) & (rows.keys[:, LINE] < lines.stop)
     # Lambdas and OpenMP regions are functions of their own, so there may be several.
     defined = [
         index
-        for index in np.unique(places[within, FUNCTION]).tolist()
+        for index in np.unique(rows.keys[within, FUNCTION]).tolist()
         if profile.functions[index].path == path and profile.functions[index].line in lines
     ]
-    inlined_elsewhere = within & ~np.isin(places[:, FUNCTION], defined)
-    total = profile.function_costs[defined].sum(axis=0) + costs[inlined_elsewhere].sum(axis=0)
-    return profile.cost(total)
+    inlined_elsewhere = rows.values[within & ~np.isin(rows.keys[:, FUNCTION], defined)]
+    return profile.cost(profile.function_costs[defined].sum(axis=0) + inlined_elsewhere.sum(axis=0))
 
 
 def own_cost(profile: Profile) -> Cost:
     """The cost of the user's lines."""
-    own = [index for index, path in enumerate(profile.files) if path in profile.own_files]
-    rows = np.isin(profile.places[:, FILE], own) & (profile.places[:, LINE] > 0)
-    return profile.cost(profile.costs[rows].sum(axis=0))
+    return profile.cost(profile.lines.values[profile.in_own_lines(profile.lines)].sum(axis=0))
+
+
+def events_of(profile: Profile) -> tuple[str, ...]:
+    """Those that a user can choose."""
+    return (*profile.events, ALLOCATIONS) if profile.graph else profile.events
+
+
+def total_of(profile: Profile, event: str) -> int:
+    if profile.graph and event == ALLOCATIONS:
+        return sum(each.calls for each in profile.graph.allocations)
+    return profile.totals[event]
+
+
+def counts_by_line(profile: Profile, path: Path, event: str) -> dict[int, int]:
+    if profile.graph and event == ALLOCATIONS:
+        file = profile.file_id(path)
+        return {each.line: each.calls for each in profile.graph.allocations if each.file == file}
+    return {line: cost[event] for line, cost in profile.charged_costs(path).items() if line}
 
 
 def hottest_lines(profile: Profile, event: str, most: int) -> list[HotLine]:
     lines = [
-        HotLine(Location(path, line), cost[event])
+        HotLine(Location(path, line), count)
         for path in profile.own_files
-        for line, cost in profile.line_costs(path).items()
-        if line and cost[event] > 0
+        for line, count in counts_by_line(profile, path, event).items()
+        if count > 0
     ]
     return sorted(lines, key=lambda hot: (-hot.cost, hot.location))[:most]

@@ -14,7 +14,7 @@ from valgrind_lsp.formats.reading import Evidence
 from valgrind_lsp.formats.result_json import write_result
 from valgrind_lsp.model.problem import Cancelled, Problem
 from valgrind_lsp.model.result import Result, Status
-from valgrind_lsp.model.words import listed
+from valgrind_lsp.model.words import listed, percent
 from valgrind_lsp.present.sarif import write_sarif
 from valgrind_lsp.workspace.workspace import find_root
 
@@ -28,6 +28,7 @@ class Delivery:
     event: str | None
     baseline: Result | None = None
     lists_unused: bool = False
+    max_increase: float | None = None  # Percent.
 
     def deliver(self, result: Result) -> int:
         if self.baseline and result.status is not Status.FAILED:
@@ -40,8 +41,12 @@ class Delivery:
             places = (f"{u.location.path}:{u.location.line}: `{u.name}`" for u in result.unused)
             notes = (f"{place} matched nothing in this run." for place in places)
             result = replace(result, notes=(*notes, *result.notes))
-        if result.profile and self.event and self.event not in result.profile.events:
+        if result.profile and self.event and self.event not in (*result.profile.events, "Allocs"):
             complain(f"No event {self.event}: there are {listed(result.profile.events, most=64)}.")
+        regression = self._regression(result)
+        if regression:
+            result = replace(result, notes=(regression, *result.notes))
+            complain(regression)
         try:
             self._write(result)
         except BrokenPipeError:
@@ -53,13 +58,24 @@ class Delivery:
             return NO_VERDICT
         if result.problem:
             complain(result.problem)
-        if result.has_faults:
+        if result.has_faults or regression:
             return FAULTY
         return CLEAN if result.status is Status.COMPLETED else NO_VERDICT
 
+    def _regression(self, result: Result) -> str | None:
+        before = self.baseline and self.baseline.profile
+        if self.max_increase is None or not before or not result.profile:
+            return None
+        event = before.events[0]
+        then, now = before.totals[event], result.profile.totals.get(event, 0)
+        if 100 * (now - then) <= self.max_increase * then:
+            return None
+        growth = f"{percent(now - then, then)}, from {then:,} to {now:,}"
+        return f"{event} grew by {growth}; the limit is {self.max_increase:g}%."
+
     def _write(self, result: Result) -> None:
         if self.form == "text" and self.output is None:
-            print_result(console(sys.stdout), result, self.event)
+            print_result(console(sys.stdout), result, self.event, self.baseline)
         elif self.output:
             self.output.write_bytes(self._document(result))
         else:
@@ -72,7 +88,7 @@ class Delivery:
         if self.form == "sarif":
             return write_sarif(result)
         text = io.StringIO()
-        print_result(console(text), result, self.event)
+        print_result(console(text), result, self.event, self.baseline)
         return text.getvalue().encode()
 
 
@@ -84,7 +100,11 @@ def deliver(options: dict[str, Any], tool: str, work: Callable[[], Result]) -> i
     try:
         # The baseline is read first, so that a wrong path costs no run.
         baseline = options["baseline"] and _read_baseline(options["baseline"])
-        return replace(delivery, baseline=baseline).deliver(work())
+        if options["max_increase"] is not None and not (baseline and baseline.profile):
+            raise Problem("`--max-increase` needs a profile to compare with. Give a `--baseline`.")
+        return replace(delivery, baseline=baseline, max_increase=options["max_increase"]).deliver(
+            work()
+        )
     except Cancelled:
         status, problem = Status.CANCELLED, "The run was cancelled."
     except BrokenPipeError:

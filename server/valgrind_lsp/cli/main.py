@@ -46,6 +46,12 @@ def _output_options(command: F) -> F:
             is_flag=True,
             help="List the entries that matched nothing.",
         ),
+        click.option(
+            "--max-increase",
+            type=click.FloatRange(0),
+            metavar="PERCENT",
+            help="Exit with 1 if instructions grow by more, against the baseline.",
+        ),
         click.option("--output", type=_PATH, metavar="FILE", help="Write the result here."),
         click.option(
             "--event", help="The cost by which a profile's table is sorted, such as D1mr."
@@ -98,6 +104,8 @@ def serve() -> None:
     help="How to optimise loose files.",
 )
 @click.option("--keep-reports", type=_PATH, metavar="DIR", help="Keep Valgrind's own files here.")
+@click.option("--function", metavar="NAME", help="Profile only this function and what it calls.")
+@click.option("--separate-callers", is_flag=True, help="Tell call chains apart in a profile.")
 @click.option("--gdb", is_flag=True, help="Attach gdb, which stops at each error.")
 @_VALGRIND
 @_output_options

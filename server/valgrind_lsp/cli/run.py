@@ -27,7 +27,9 @@ from valgrind_lsp.workspace.workspace import Workspace, find_root, real_path
 
 
 def run_target(options: dict[str, Any]) -> Result:
+    tool = TOOLS[options["tool"]]
     request = Request(
+        tool_flags=tool.narrowing(options["function"], by_callers=options["separate_callers"]),
         args=options["args"],
         stdin=options["stdin"] or (sys.stdin.fileno() if sys.stdin else None),
         timeout=options["timeout"],
@@ -36,7 +38,7 @@ def run_target(options: dict[str, Any]) -> Result:
         valgrind_path=options["valgrind"],
         terminal=sys.stderr.isatty(),
     )
-    wish, tool = _wish(options["target"], options["tests"]), TOOLS[options["tool"]]
+    wish = _wish(options["target"], options["tests"])
     with Progress() as progress:
         return asyncio.run(_run(wish, tool, request, Runner(progress), debugs=options["gdb"]))
 

@@ -40,8 +40,11 @@ def print_profile(console: Console, result: Result, profile: Profile, wanted: st
     for each in measures:
         if each.meaning != each.name:
             console.print(plain(f"{each.name}: {each.meaning}.", "dim"))
+    if profile.graph and profile.own_files:
+        console.print(plain("Your rows include the library calls that they make.", "dim"))
     if profile.caches:
         console.print(plain(f"Caches: {counters.caches_in_words(profile.caches)}.", "dim"))
+    console.print()
 
 
 def _flattened(rows: Iterable[CostRow], depth: int = 0) -> Iterator[tuple[int, CostRow]]:

@@ -28,7 +28,9 @@ _STYLES = {
 _NOTE = "bold cyan"
 
 
-def print_result(console: Console, result: Result, event: str | None) -> None:
+def print_result(
+    console: Console, result: Result, event: str | None, baseline: Result | None
+) -> None:
     if result.status is Status.FAILED:
         return  # Standard error has the reason.
     shown = [finding for finding in result.findings if finding.is_new is not False]
@@ -45,8 +47,10 @@ def print_result(console: Console, result: Result, event: str | None) -> None:
             )
     if result.profile:
         from valgrind_lsp.cli.text_profile import print_profile  # Imports NumPy.
+        from valgrind_lsp.cli.text_trees import print_trees
 
         print_profile(console, result, result.profile, event)
+        print_trees(console, result, event, baseline)
     for note in result.notes:
         console.print(Text.assemble(("note: ", _NOTE), plain(note)))
     is_clean = result.status is Status.COMPLETED and not result.has_faults

@@ -57,4 +57,4 @@ def lines_of(stream: BinaryIO) -> Iterator[str]:
     while line := stream.readline(MAX_LINE_BYTES):
         if len(line) == MAX_LINE_BYTES:
             raise Problem(f"a line is longer than the limit of {MAX_LINE_BYTES >> 20} MB")
-        yield line.decode("utf-8-sig", "replace")
+        yield line.decode("utf-8", "replace").removeprefix("\ufeff")

@@ -4,9 +4,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
-from msgspec import UNSET, UnsetType
+from msgspec import UNSET
 
 from valgrind_lsp.formats import result_schema as schema
+from valgrind_lsp.formats.places_json import read_place, write_place
 from valgrind_lsp.model.finding import Finding, Related, Span
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result, Status, Tests, Unused
@@ -15,8 +16,6 @@ from valgrind_lsp.model.words import encodable
 
 if TYPE_CHECKING:
     from valgrind_lsp.model.profile import Profile
-
-_Placed = schema.Frame | schema.LineCost | schema.FunctionCost
 
 
 def write_result(result: Result) -> bytes:
@@ -113,63 +112,23 @@ def _read_finding(finding: schema.Finding) -> Finding:
 
 
 def _write_stack(stack: Stack) -> list[schema.Frame]:
-    return [schema.Frame(f.function, f.object, **_write_place(f.path, f.line)) for f in stack]
+    return [schema.Frame(f.function, f.object, **write_place(f.path, f.line)) for f in stack]
 
 
 def _read_stack(frames: list[schema.Frame]) -> Stack:
-    return tuple(Frame(frame.function, frame.object, *_read_place(frame)) for frame in frames)
+    return tuple(Frame(frame.function, frame.object, *read_place(frame)) for frame in frames)
 
 
 def _write_profile(profile: "Profile") -> schema.Profile:
-    lines: list[schema.LineCost] = []
-    indexes: dict[tuple[int, int], int] = {}
-    for file, path in enumerate(profile.files):
-        for line, cost in profile.line_costs(path).items():
-            indexes[file, line] = len(lines)
-            lines.append(schema.LineCost(self=cost, **_write_place(path, line)))
-    functions = [
-        schema.FunctionCost(
-            index, f.name, f.object, self=profile.cost(row), **_write_place(f.path, f.line)
-        )
-        for index, (f, row) in enumerate(
-            zip(profile.functions, profile.function_costs, strict=True)
-        )
-    ]
-    rows = [
-        schema.Row(indexes[file, line], function, counts)
-        for (file, line, function), counts in zip(
-            profile.places.tolist(), profile.costs.tolist(), strict=True
-        )
-    ]
-    return schema.Profile(
-        list(profile.events),
-        profile.totals,
-        dict(profile.caches),
-        lines,
-        functions,
-        rows,
-        ranks=[schema.RankCost(*each) for each in profile.rank_totals.items()] or UNSET,
-    )
+    from valgrind_lsp.formats.profile_json import write_profile  # Imports NumPy.
+
+    return write_profile(profile)
 
 
 def _read_profile(document: schema.Profile) -> "Profile":
-    import numpy as np
+    from valgrind_lsp.formats.profile_json import read_profile  # Imports NumPy.
 
-    from valgrind_lsp.model.profile import Function, Profile
-
-    lines = [_read_place(line) for line in document.lines]
-    indexes = {function.id: index for index, function in enumerate(document.functions)}
-    places = [(r.line, lines[r.line][1] or 0, indexes[r.function]) for r in document.rows]
-    costs = np.array([row.counts for row in document.rows], np.int64)
-    return Profile(
-        events=tuple(document.events),
-        files=tuple(path for path, _ in lines),
-        functions=tuple(Function(f.name, f.object, *_read_place(f)) for f in document.functions),
-        places=np.array(places, np.int64).reshape(-1, 3),
-        costs=costs.reshape(len(places), len(document.events)),
-        caches=document.caches,
-        rank_totals={each.rank: each.totals for each in document.ranks or ()},
-    ).normalised()
+    return read_profile(document)
 
 
 def _write_location(location: Location | None) -> dict[str, Any]:
@@ -178,17 +137,3 @@ def _write_location(location: Location | None) -> dict[str, Any]:
 
 def _read_location(item: schema.Finding | schema.Related) -> Location | None:
     return Location(Path(item.path), item.line) if item.path and item.line else None
-
-
-def _write_place(path: Path | None, line: int | None) -> dict[str, Any]:
-    if path and path.is_absolute():
-        return {"path": encodable(path), "line": line if line and line > 0 else None}
-    source: str | UnsetType = f"{encodable(path)}:{line or 0}" if path else UNSET
-    return {"path": None, "line": None, "source": source}
-
-
-def _read_place(item: _Placed) -> tuple[Path | None, int | None]:
-    if item.source is not UNSET:
-        path, _, line = item.source.rpartition(":")
-        return Path(path), int(line) or None
-    return Path(item.path) if item.path else None, item.line

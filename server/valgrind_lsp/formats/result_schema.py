@@ -64,11 +64,22 @@ class LineCost(Struct):
     path: FilePath | None
     line: Ordinal | None
     self: Cost
+    key: Annotated[str, Meta(description="A digest of its text, to compare runs.")] | UnsetType = (
+        UNSET
+    )
     source: RelativeSource | UnsetType = UNSET
 
 
+class Level(Struct):
+    """One depth of a recursion; the last includes all that are deeper."""
+
+    depth: int
+    calls: Count
+    self: Cost
+
+
 class FunctionCost(Struct):
-    """The cost of one function, code inlined into it included."""
+    """The cost of one function, with code inlined into it and all its recursion levels."""
 
     id: int
     name: str
@@ -76,7 +87,67 @@ class FunctionCost(Struct):
     path: FilePath | None
     line: Ordinal | None
     self: Cost
+    inclusive: Cost | UnsetType = UNSET
+    calls: Count | UnsetType = UNSET
+    cycle: int | UnsetType | None = UNSET
+    levels: list[Level] | UnsetType = UNSET
     source: RelativeSource | UnsetType = UNSET
+
+
+class _AtLine(Struct, kw_only=True):
+    path: FilePath | None
+    line: Ordinal | None
+    source: RelativeSource | UnsetType = UNSET
+
+
+class Call(_AtLine, kw_only=True):
+    """The calls from one line to one function. A recursive call's cost is counted once."""
+
+    caller: int
+    callee: int
+    count: Count
+    inclusive: Cost
+
+
+class Charge(_AtLine, kw_only=True):
+    """A line of the user's, with the library calls and inlined code that it causes."""
+
+    function: int
+    cost: Cost
+
+
+class Cycle(Struct):
+    """Functions that call one another."""
+
+    id: int
+    members: list[int]
+    inclusive: Cost
+    may_be_artefact: bool = False
+
+
+class Allocation(_AtLine, kw_only=True):
+    """Calls of `malloc`, `new` and their kin that a line causes."""
+
+    calls: Count
+    estimate: bool
+
+
+class Loop(_AtLine, kw_only=True):
+    """With `estimate`, the counts are those of the compiler's loop, which may differ."""
+
+    last_line: Ordinal
+    function: int
+    depth: int
+    entries: Count | None
+    iterations: Count | None
+    estimate: bool
+    self: Cost
+    inclusive: Cost
+    hot: bool
+    is_divisible: Annotated[bool, Meta(description="Its body uses its counter.")]
+
+
+Placed = Frame | LineCost | FunctionCost | _AtLine
 
 
 class Row(Struct, array_like=True):
@@ -104,6 +175,11 @@ class Profile(Struct):
     functions: list[FunctionCost] = []
     rows: list[Row] = []
     ranks: list[RankCost] | UnsetType = UNSET
+    calls: list[Call] | UnsetType = UNSET
+    charged: list[Charge] | UnsetType = UNSET
+    cycles: list[Cycle] | UnsetType = UNSET
+    allocations: list[Allocation] | UnsetType = UNSET
+    loops: list[Loop] | UnsetType = UNSET
 
 
 class Tests(Struct):

@@ -150,7 +150,7 @@ class _Process:
         first = 1 if len(parts) > 1 and not parts[0][1] else 0
         stack = details[first].stack
         if kind == "FatalSignal":
-            self._report = replace(self._report, signal=_signal(headline, details[first]))
+            self._report = replace(self._report, signal=_signal(headline, details))
             return
         if kind == "LockOrder" and len(details) > 2 and details[2].text.startswith("followed by"):
             first, stack = 2, details[2].stack  # The second acquisition is the wrong one.
@@ -172,7 +172,9 @@ def _starts(line: str) -> str | None:
     return "FatalSignal" if _SIGNAL.match(line) else kind_of(line)
 
 
-def _signal(headline: str, event: Detail) -> FatalSignal:
+def _signal(headline: str, details: list[Detail]) -> FatalSignal:
+    stack = next((detail.stack for detail in details if detail.stack), ())
+    event = Detail(details[1].text if len(details) > 1 else "", stack)
     address = _FAULT_ADDRESS.search(event.text)
     return FatalSignal(
         _SIGNAL.findall(headline)[0],

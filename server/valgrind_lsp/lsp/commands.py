@@ -29,13 +29,15 @@ class Nothing(Struct):
     pass
 
 
-class Run(Struct):
+class Run(Struct, rename="camel"):
     uri: str | None = None
     target: str | None = None
     tool: str | None = None
     args: Words | None = None
     tests: bool = False
     test: str | None = None  # One that the file defines.
+    function: str | None = None  # The only one to profile.
+    separate_callers: bool = False
     gdb: bool = False
     terminal: bool = False
     keep: bool = False  # Afterwards, offer to keep the arguments and what was typed.
@@ -93,19 +95,19 @@ def register(server: Server, configuration: Configuration) -> None:
             raise Problem(f"The arguments cannot be split into words: {error}.") from None
         await configuration.pull()
         file = file_at(what.uri) if what.uri else None
-        await session.orders.run(
-            Order(
-                tool,
-                file,
-                what.target,
-                args,
-                what.terminal,
-                what.keep,
-                what.tests,
-                what.test,
-                what.gdb,
-            )
+        order = Order(
+            tool,
+            file,
+            what.target,
+            args,
+            in_terminal=what.terminal,
+            offers_to_keep=what.keep,
+            tests=what.tests,
+            test_case=what.test,
+            under_gdb=what.gdb,
+            tool_flags=tool.narrowing(what.function, by_callers=what.separate_callers),
         )
+        await session.orders.run(order)
 
     @command("valgrind-lsp.rerun", Nothing)
     async def rerun(_: Nothing) -> None:
@@ -137,7 +139,8 @@ def register(server: Server, configuration: Configuration) -> None:
 
     @command(SET_EVENT, SetEvent)
     async def set_event(what: SetEvent) -> None:
-        events = hot_lines.newest()[1].events
+        hot_lines.newest()  # Says so if there is no profile.
+        events = hot_lines.events()
         event = what.event or await server.ask("Show which cost?", events)
         if event and event not in events:
             raise Problem(f"The profile has no event {event}. It has {', '.join(events)}.")

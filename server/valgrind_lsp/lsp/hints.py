@@ -12,17 +12,15 @@ def register(server: Server) -> None:
 
     @server.feature(types.TEXT_DOCUMENT_INLAY_HINT)
     def hints(params: types.InlayHintParams) -> list[types.InlayHint]:
-        path, settings = addresses.path(params.text_document.uri), session.settings
-        costs = session.marks.costs(path) if path and settings.show_hints else None
-        if costs is None:
-            return []
+        settings, path = session.settings, addresses.path(params.text_document.uri)
         return [
             types.InlayHint(
                 position=addresses.position(hint.line, text, len(text)),
                 label=hint.text,
                 padding_left=True,
             )
-            for hint in costs.hints(settings.event, settings.hint_threshold)
+            for view in (session.views(path) if settings.show_hints else ())
+            for hint in view.hints(settings.hint_threshold)
             if hint.line in lines_in(params.range)
-            for text in [line_at(costs.text, hint.line)]
+            for text in [line_at(view.text, hint.line)]
         ]

@@ -29,8 +29,7 @@ def register(server: Server) -> None:
             )
             for mark in marks.on_lines(path, range(line, line + 1))[:MAX_FINDINGS]
         ]
-        if (costs := marks.costs(path)) and (counters := costs.hover(line)):
-            parts.append(counters)
+        parts += filter(None, (view.hover(line) for view in server.session.views(path)))
         if not parts:
             return None
         markdown = server.client.renders_markdown

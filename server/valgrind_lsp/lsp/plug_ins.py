@@ -4,8 +4,8 @@ from typing import Any
 
 from valgrind_lsp.lsp.server import Server
 from valgrind_lsp.model.problem import Problem
-from valgrind_lsp.model.words import encodable, percent
-from valgrind_lsp.present.counters import MEANINGS, chosen_event
+from valgrind_lsp.model.words import encodable
+from valgrind_lsp.present.counters import MEANINGS
 from valgrind_lsp.present.tree import Node
 from valgrind_lsp.session.browser import Browser, Row
 from valgrind_lsp.session.hot_lines import HotLines
@@ -49,24 +49,24 @@ def register(server: Server) -> None:
     @server.feature("valgrind/hotLines")
     def hottest(_: Any) -> list[Json]:
         try:
-            result, profile = hot_lines.newest()
+            root = hot_lines.newest()[0].root
         except Problem:
             return []
-        event = chosen_event(session.settings.event, profile.events)
         rows = []
-        for spot, cost in hot_lines.all(event):
-            figures = f"{percent(cost, profile.totals[event])} · {cost:,} {event}"
-            place = f"{label(spot.path, result.root)}:{spot.line}"
+        for spot, figures in hot_lines.all(session.settings.event):
+            place = f"{label(spot.path, root)}:{spot.line}"
             rows.append(Row("", Node(f"{figures}  {spot.text.strip()}", place, icon="hot"), spot))
         return [as_json(row) for row in rows]
 
     @server.feature("valgrind/heat")
     def heat(params: Any) -> list[Json]:
         path, settings = addresses.path(params.uri), session.settings
-        costs = session.marks.costs(path) if path and settings.show_hints else None
+        views = session.views(path)[:1] if settings.show_hints else []
         return [
             {"line": hint.line - 1, "level": sum(hint.share >= least for least in _HEAT_LEVELS)}
-            for hint in (costs.hints(settings.event, settings.hint_threshold) if costs else ())
+            for view in views
+            for hint in view.hints(settings.hint_threshold)
+            if 100 * hint.share >= settings.hint_threshold
         ]
 
     @server.feature("valgrind/choices")

@@ -9,11 +9,11 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-T = TypeVar("T")
-Column = NDArray[np.int64]
-Cost = dict[str, int]  # By event name.
+from valgrind_lsp.model.graph import Graph
+from valgrind_lsp.model.stack import Location
+from valgrind_lsp.model.table import CALLEE, FILE, FUNCTION, LINE, Column, Cost, Table
 
-FILE, LINE, FUNCTION = range(3)
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,96 +24,128 @@ class Function:
     line: int | None = None  # The first of its definition, where the source could be read.
 
 
+@dataclass(frozen=True, slots=True)
+class Trace:
+    """What callgrind records beyond lines. After file, line and function, each key has more."""
+
+    instructions: Table  # Address. Values: the costs.
+    calls: Table  # Address, callee. Values: the count, then the inclusive costs.
+    jumps: Table  # Address, target address. Value: how often it was taken.
+
+    @property
+    def tables(self) -> tuple[Table, Table, Table]:
+        return self.instructions, self.calls, self.jumps
+
+    def renumbered(self, files: Column, functions: Column) -> "Trace":
+        calls = self.calls.keys.copy()
+        calls[:, CALLEE] = functions[calls[:, CALLEE]]
+        tables = (self.instructions, Table(calls, self.calls.values), self.jumps)
+        return Trace(*(table.renumbered(files, functions) for table in tables))
+
+
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """Self costs, one row for each file, line and function, sorted in that order."""
-
     events: tuple[str, ...]
     files: tuple[Path | None, ...]
     functions: tuple[Function, ...]
-    places: Column  # The columns FILE, LINE and FUNCTION. Line 0 means unknown.
-    costs: Column  # One column an event.
+    lines: Table  # Self costs by file, line and function. Line 0 means unknown.
     caches: Mapping[str, str] = field(default_factory=dict)  # "size,ways,line" by cache name.
+    trace: Trace | None = None  # Until it is made into a graph.
+    graph: Graph | None = None
     own_files: frozenset[Path] = frozenset()
+    line_keys: Mapping[Location, str] = field(default_factory=dict)  # Digests of the user's lines.
     rank_totals: Mapping[int, Cost] = field(default_factory=dict)
     by_rank: Mapping[int, "Profile"] = field(default_factory=dict)  # Not kept in a JSON result.
 
     def normalised(self) -> "Profile":
-        """Restore the invariant: no file or function twice, no place twice, rows in order."""
-        files, file_ids = _distinct(self.files)
-        functions, function_ids = _distinct(self.functions)
-        places = self.places.copy()
-        places[:, FILE] = file_ids[places[:, FILE]]
-        places[:, FUNCTION] = function_ids[places[:, FUNCTION]]
-        places, costs = sum_by(places, self.costs)
-        return replace(self, files=files, functions=functions, places=places, costs=costs)
-
-    def with_paths(self, resolve: Callable[[Path], Path]) -> "Profile":
+        """Restore the invariant: no file or function twice, no key twice, rows in order."""
+        assert self.graph is None, "a graph's numbers are final"
+        files, file_ids = distinct(self.files)
+        functions, function_ids = distinct(self.functions)
         return replace(
             self,
+            files=files,
+            functions=functions,
+            lines=self.lines.renumbered(file_ids, function_ids),
+            trace=self.trace and self.trace.renumbered(file_ids, function_ids),
+        )
+
+    def with_paths(self, resolve: Callable[[Path], Path]) -> "Profile":
+        moved = replace(
+            self,
             files=tuple(path and resolve(path) for path in self.files),
-            functions=tuple(
-                replace(function, path=function.path and resolve(function.path))
-                for function in self.functions
-            ),
-        ).normalised()
+            functions=tuple(replace(f, path=f.path and resolve(f.path)) for f in self.functions),
+            line_keys={Location(resolve(at.path), at.line): k for at, k in self.line_keys.items()},
+        )
+        return moved if self.graph else moved.normalised()
 
     def cost(self, row: Column) -> Cost:
         return dict(zip(self.events, row.tolist(), strict=True))
 
     @cached_property
     def totals(self) -> Cost:
-        return self.cost(self.costs.sum(axis=0))
+        return self.cost(self.lines.values.sum(axis=0))
 
     @cached_property
     def _file_ids(self) -> dict[Path | None, int]:
         return {path: index for index, path in enumerate(self.files)}
 
-    def rows_of(self, path: Path | None) -> slice:
-        index = self._file_ids.get(path, -1)
-        return slice(*np.searchsorted(self.places[:, FILE], [index, index + 1]).tolist())
+    def file_id(self, path: Path | None) -> int:
+        return self._file_ids.get(path, -1)
 
-    def line_costs(self, path: Path | None) -> dict[int, Cost]:
+    def location(self, file: int, line: int) -> Location | None:
+        path = self.files[file]
+        return Location(path, line) if path and line else None
+
+    def is_own(self, function: int) -> bool:
+        return self.functions[function].path in self.own_files
+
+    def line_costs(self, path: Path | None, table: Table | None = None) -> dict[int, Cost]:
         """A file's costs by line, summed over the functions that each line is part of."""
-        rows = self.rows_of(path)
-        lines, costs = sum_by(self.places[rows][:, [LINE]], self.costs[rows])
-        return {int(line): self.cost(row) for (line,), row in zip(lines, costs, strict=True)}
+        rows = (table or self.lines).of_file(self.file_id(path)).by(LINE)
+        return {line: self.cost(row) for (line,), row in rows}
+
+    def charged_costs(self, path: Path) -> dict[int, Cost]:
+        """With the libraries' work on the user's line that causes it, where that is known."""
+        return self.line_costs(path, self.graph.charged if self.graph else None)
 
     @cached_property
     def function_costs(self) -> Column:
         """One row for each of `functions`."""
-        costs = np.zeros((len(self.functions), len(self.events)), np.int64)
-        np.add.at(costs, self.places[:, FUNCTION], self.costs)
-        return costs
+        return self.lines.spread(FUNCTION, len(self.functions))
 
+    @cached_property
+    def own_file_ids(self) -> list[int]:
+        return [index for index, path in enumerate(self.files) if path in self.own_files]
 
-def sum_by(keys: Column, values: Column) -> tuple[Column, Column]:
-    """The distinct rows of `keys`, sorted, and the sum of `values` for each."""
-    if not len(keys):
-        return keys, values
-    order = np.lexsort(keys.T[::-1])
-    keys = keys[order]
-    starts = np.flatnonzero(np.r_[True, (keys[1:] != keys[:-1]).any(axis=1)])
-    return keys[starts], np.add.reduceat(values[order], starts)
+    def in_own_lines(self, table: Table) -> NDArray[np.bool_]:
+        return np.isin(table.keys[:, FILE], self.own_file_ids) & (table.keys[:, LINE] > 0)
 
 
 def add_profiles(profiles: Sequence[Profile]) -> Profile:
     """The sum of profiles that count the same events."""
-    first, *rest = profiles
-    for other in rest:
-        offsets = np.array([len(first.files), 0, len(first.functions)])
-        columns = [other.events.index(event) for event in first.events]
-        first = replace(
-            first,
-            files=first.files + other.files,
-            functions=first.functions + other.functions,
-            places=np.vstack([first.places, other.places + offsets]),
-            costs=np.vstack([first.costs, other.costs[:, columns]]),
-        ).normalised()
-    return first
+    first = profiles[0]
+    if len(profiles) == 1:
+        return first
+    lines, traces, files, functions = [], [], 0, 0
+    for each in profiles:
+        ids = np.arange(len(each.files)) + files, np.arange(len(each.functions)) + functions
+        files, functions = files + len(each.files), functions + len(each.functions)
+        order = [each.events.index(event) for event in first.events]
+        lines.append(Table(each.lines.keys, each.lines.values[:, order]).renumbered(*ids))
+        if each.trace and each.events == first.events:
+            traces.append(each.trace.renumbered(*ids).tables)
+    return replace(
+        first,
+        files=tuple(path for each in profiles for path in each.files),
+        functions=tuple(function for each in profiles for function in each.functions),
+        lines=Table.joined(lines),
+        trace=Trace(*map(Table.joined, zip(*traces, strict=True))) if traces else None,
+    ).normalised()
 
 
-def _distinct(items: Sequence[T]) -> tuple[tuple[T, ...], Column]:
+def distinct(items: Sequence[T]) -> tuple[tuple[T, ...], Column]:
+    """Each item once, and where each of `items` is among them."""
     ids: dict[T, int] = {}
     mapping = [ids.setdefault(item, len(ids)) for item in items]
     return tuple(ids), np.array(mapping, np.int64)

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
 
 from valgrind_lsp.model.finding import Finding
+from valgrind_lsp.model.heap import Heap
 from valgrind_lsp.model.report import Error
 from valgrind_lsp.model.stack import Location
 
 if TYPE_CHECKING:  # NumPy is slow to import, and a check does not need it.
     from valgrind_lsp.model.profile import Profile
 
-ToolName = Literal["memcheck", "helgrind", "drd", "cachegrind"]
+ToolName = Literal["memcheck", "helgrind", "drd", "callgrind", "cachegrind"]
 TOOL_NAMES: tuple[ToolName, ...] = get_args(ToolName)
 
 
@@ -52,6 +53,7 @@ class Result:
     notes: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
     profile: "Profile | None" = None
+    heap: Heap | None = None
     valgrind_version: str | None = None
     command: tuple[str, ...] = ()
     exit_code: int | None = None  # Negative for a signal.
@@ -78,7 +80,7 @@ class Result:
 
     @property
     def has_costs(self) -> bool:
-        return self.profile is not None
+        return self.profile is not None or self.heap is not None
 
     @property
     def has_content(self) -> bool:

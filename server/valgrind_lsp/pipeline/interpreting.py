@@ -83,7 +83,7 @@ def interpret(
     if evidence.cost_files:
         from valgrind_lsp.pipeline.profiles import with_profile  # Imports NumPy.
 
-        result = with_profile(result, evidence.cost_files, ownership, texts)
+        result = with_profile(result, evidence.cost_files, ownership, texts, is_own_run=bool(run))
     if ambiguous := sorted(ownership.suffixes.ambiguous):
         result = result.doubted(
             f"Several files here could be {listed(ambiguous)}, so none was chosen. Say which with "

@@ -15,6 +15,7 @@ class Request:
     opt_level: str | None = None
     keep_reports: Path | None = None
     valgrind_path: str | None = None
+    tool_flags: tuple[str, ...] = ()
     debugger_flags: tuple[str, ...] = ()
     on_save: bool = False
     terminal: bool = False  # The program's output is shown on a terminal.

@@ -185,6 +185,7 @@ class _Run:
                 if self._request.streams and not self._tool.profiles
                 else []
             ),
+            *self._request.tool_flags,
             *self._request.debugger_flags,
             *words(settings.valgrind_args),
             str(self._built.program),
@@ -192,7 +193,8 @@ class _Run:
         ]
 
     def _environment(self) -> dict[str, str | None]:
-        defaults = {k: v for k, v in valgrind.DEFAULT_ENVIRONMENT.items() if k not in os.environ}
+        ours = valgrind.DEFAULT_ENVIRONMENT | self._tool.environment
+        defaults = {name: value for name, value in ours.items() if name not in os.environ}
         needed, chosen = self._built.env, self._target.settings.env
         both = needed.keys() & chosen.keys()
         searches = {n: needed[n] + os.pathsep + chosen[n] for n in both if n.endswith("PATH")}

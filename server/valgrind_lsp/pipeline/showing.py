@@ -1,5 +1,6 @@
 """A result from reports that something else made."""
 
+import glob
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -51,7 +52,7 @@ def _show_finished(workspace: Workspace, paths: Sequence[Path]) -> list[Result]:
 
 
 def _show(workspace: Workspace, paths: Sequence[Path]) -> Result:
-    evidence = Evidence.of(paths)
+    evidence = Evidence.of(dict.fromkeys(part for path in paths for part in _parts_of(path)))
     if evidence.results:
         if len(paths) > 1:
             raise Problem("A JSON result is already whole, so cannot be merged. Show it alone.")
@@ -60,6 +61,14 @@ def _show(workspace: Workspace, paths: Sequence[Path]) -> Result:
     if len(tools) > 1:
         raise Problem(f"These reports come from {listed(sorted(tools))}. Show one tool at a time.")
     return interpret(workspace, tools.pop() if tools else MEMORY.name, evidence)
+
+
+def _parts_of(path: Path) -> list[Path]:
+    """With `--separate-threads`, callgrind leaves OUT empty, and writes OUT-01 and so on."""
+    is_empty = path.is_file() and not path.stat().st_size
+    return (is_empty and sorted(path.parent.glob(f"{glob.escape(path.name)}-[0-9][0-9]*"))) or [
+        path
+    ]
 
 
 def _moved_here(result: Result, ownership: Ownership) -> Result:
@@ -107,5 +116,8 @@ def _with_sources(result: Result, workspace: Workspace) -> Result:
     if result.profile:
         from valgrind_lsp.analysis.costs import localised  # Imports NumPy.
 
-        result = replace(result, profile=localised(result.profile, ownership, texts))
+        profile = localised(result.profile, ownership)
+        result = replace(result, profile=profile)
+        for path in profile.own_files:
+            texts.get(path)
     return replace(result, texts=texts.known())

@@ -4,15 +4,22 @@ import re
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 from valgrind_lsp.analysis.placing import merged
+from valgrind_lsp.formats.reading import Evidence
 from valgrind_lsp.model.events import Interim
 from valgrind_lsp.model.problem import Cancelled
 from valgrind_lsp.model.result import Result, Status, Tests
 from valgrind_lsp.model.words import listed
+from valgrind_lsp.pipeline.interpreting import OwnRun, interpret
 from valgrind_lsp.pipeline.request import Request
+from valgrind_lsp.run.folders import run_folder
 from valgrind_lsp.run.process import Runner
+from valgrind_lsp.run.worker import offload
 from valgrind_lsp.targets.target import Built, Target, TestRun
+from valgrind_lsp.workspace.workspace import Workspace
 
 RunOne = Callable[[Target, Built, Request], Awaitable[Result]]
 
@@ -24,6 +31,30 @@ _WORST_FIRST = (Status.CANCELLED, Status.TIMED_OUT, Status.FAILED, Status.BLIND,
 
 
 async def run_tests(
+    target: Target, built: Built, request: Request, runner: Runner, run_one: RunOne
+) -> Result:
+    with run_folder() as folder:
+        kept = request.keep_reports or folder
+        result = await _run_each(
+            target, built, replace(request, keep_reports=kept), runner, run_one
+        )
+        if len(built.tests) == 1 or result.profile is None:
+            return result
+        # Recursion and cycles are judged on the whole, so the tests' profiles are read as one.
+        files = [file for file in kept.glob(f"{result.tool}.*.out*") if file.stat().st_size]
+        work = partial(_summed, target.workspace, result.tool, files, OwnRun(result.texts))
+        whole = await offload(work, sum(file.stat().st_size for file in files))
+    notes = (note for note in result.notes if "lies outside your lines" not in note)
+    return replace(
+        result, profile=whole.profile, notes=tuple(dict.fromkeys((*whole.notes, *notes)))
+    )
+
+
+def _summed(workspace: Workspace, tool: str, files: list[Path], run: OwnRun) -> Result:
+    return interpret(workspace, tool, Evidence.of(files), run)
+
+
+async def _run_each(
     target: Target, built: Built, request: Request, runner: Runner, run_one: RunOne
 ) -> Result:
     deadline = request.timeout and time.monotonic() + request.timeout
@@ -90,7 +121,7 @@ def _together(target: Target, built: Built, done: Sequence[tuple[TestRun, Result
     if failed:
         notes.insert(0, f"Failed under Valgrind: {listed(failed, most=50)}.")
     is_partly_run = worst.status is Status.FAILED and len(results) > 1
-    together = replace(
+    return replace(
         worst,
         target=target.name,
         status=Status.INCOMPLETE if is_partly_run else worst.status,
@@ -108,11 +139,6 @@ def _together(target: Target, built: Built, done: Sequence[tuple[TestRun, Result
         texts={path: text for result in results for path, text in result.texts.items()},
         binaries={path: made for result in results for path, made in result.binaries.items()},
     )
-    if len(results) > 1 and any(result.profile for result in results):
-        from valgrind_lsp.pipeline.profiles import with_sum  # Imports NumPy.
-
-        return with_sum(together, results)
-    return together
 
 
 def _failed_cases(test: TestRun, result: Result) -> list[str]:

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from valgrind_lsp.model.names import short_name
-from valgrind_lsp.model.profile import FUNCTION, LINE, Column, Cost, Profile, sum_by
+from valgrind_lsp.model.profile import Profile
 from valgrind_lsp.model.stack import Location
+from valgrind_lsp.model.table import FUNCTION, LINE, Column, Cost, Table
 from valgrind_lsp.workspace.workspace import label
 
 MAX_ROWS = 25  # Under any one row.
@@ -35,13 +36,16 @@ def _file_row(profile: Profile, path: Path | None, event: str, root: Path) -> Co
     is_own = path in profile.own_files
     column = profile.events.index(event)
     least = max(profile.totals[event] * (_OWN_SHARE if is_own else _OTHER_SHARE), 1)
-    rows = profile.rows_of(path)
-    places, costs = profile.places[rows], profile.costs[rows]
+    # With a call graph, the user's rows include the libraries' work that they cause.
+    table = profile.graph.charged if profile.graph and is_own else profile.lines
+    rows = table.of_file(profile.file_id(path))
+    places, costs = rows.keys, rows.values
     if not is_own and costs[:, column].sum() < least:
         return None
 
     def heaviest(keys: Column, values: Column) -> Iterator[tuple[int, Cost]]:
-        keys, sums = sum_by(keys[:, None], values)
+        summed = Table(keys[:, None], values).summed()
+        keys, sums = summed.keys, summed.values
         for index in np.argsort(-sums[:, column], kind="stable")[:MAX_ROWS]:
             if sums[index, column] >= least:
                 yield int(keys[index, 0]), profile.cost(sums[index])
@@ -63,4 +67,14 @@ def _file_row(profile: Profile, path: Path | None, event: str, root: Path) -> Co
         name = "unknown function" if function.name == "???" else short_name(function.name)
         functions.append(CostRow(name, cost, is_own, located(first), lines))
     name = label(path, root) if path else "no debug information"
-    return CostRow(name, profile.cost(costs.sum(axis=0)), is_own, located(1), tuple(functions))
+    return CostRow(
+        name,
+        profile.cost(
+            np.minimum(costs.sum(axis=0), profile.function_costs.sum(axis=0))
+            if is_own
+            else costs.sum(axis=0)
+        ),
+        is_own,
+        located(1),
+        tuple(functions),
+    )

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from functools import partial
 
-from valgrind_lsp.model.profile import Cost, Profile
+from valgrind_lsp.model.profile import Profile
 from valgrind_lsp.model.result import Result
+from valgrind_lsp.model.table import Cost
 from valgrind_lsp.model.words import percent
 from valgrind_lsp.present import counters, markdown
 from valgrind_lsp.present.cost_table import CostRow, cost_table

@@ -19,6 +19,7 @@ MEANINGS = {
     "Bcm": "conditional branches that were mispredicted",
     "Bi": "indirect branches",
     "Bim": "indirect branches that were mispredicted",
+    "Allocs": "calls of malloc, new and their kin",
 }
 _ATTEMPTS = {
     **dict.fromkeys(("I1mr", "ILmr"), "Ir"),

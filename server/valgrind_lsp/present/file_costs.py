@@ -1,133 +1,184 @@
-"""One file's costs, as hints, lenses and hovers on the text as it is now."""
+"""A profile on the lines of one file."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
-from valgrind_lsp.analysis.costs import definition_cost
-from valgrind_lsp.model.profile import Cost, Profile
-from valgrind_lsp.model.result import Result
-from valgrind_lsp.model.words import percent
+import numpy as np
+
+from valgrind_lsp.analysis import costs
+from valgrind_lsp.model.graph import ALLOCATIONS, Graph
+from valgrind_lsp.model.profile import Profile
+from valgrind_lsp.model.table import CALLEE, LINE, Cost, Table
+from valgrind_lsp.model.words import counted, percent
 from valgrind_lsp.present import counters, markdown
-from valgrind_lsp.source.line_map import line_map
-from valgrind_lsp.source.syntax import syntax_of
+from valgrind_lsp.present.call_hover import CallHover
+from valgrind_lsp.present.call_nodes import ESTIMATE
+from valgrind_lsp.present.call_tree import trips_in_words
+from valgrind_lsp.present.file_view import FileView, Label
+from valgrind_lsp.source.syntax import Definition
+
+MAX_HINT_LENGTH = 43  # Where VS Code cuts one.
+MAX_INSTANTIATIONS = 3
 
 
-@dataclass(frozen=True, slots=True)
-class Label:
-    line: int
-    text: str
-    share: float = 0
+class FileCosts(FileView):
+    @cached_property
+    def _profile(self) -> Profile:
+        assert self.result.profile
+        return self.result.profile
 
+    @cached_property
+    def _event(self) -> str:
+        return counters.chosen_event(self.wanted_event, self._profile.events)
 
-@dataclass(frozen=True, eq=False)
-class FileCosts:
-    path: Path
-    text: str
-    result: Result
-    profile: Profile
-    previous: Result | None
-    stale: bool
-
-    def hints(self, wanted_event: str, threshold_percent: float) -> Iterator[Label]:
-        event = counters.chosen_event(wanted_event, self.profile.events)
-        total = self.profile.totals[event]
-        for line, built_line in self._built_lines.items():
-            count = self._costs[built_line][event]
-            if count > 0 and 100 * count >= threshold_percent * total:
-                before = self._cost_before(built_line) or {}
-                parts = [
-                    f"{count:,} {event}",
-                    percent(count, total),
-                    "stale" if self.stale else counters.change(count, before.get(event)),
-                ]
-                yield Label(line, " · ".join(filter(None, parts)), count / max(total, 1))
-
-    def lenses(self) -> Iterator[Label]:
-        syntax = syntax_of(self.path, self._built_text)
-        moves = line_map(self._built_text, self.text)
-        totals, events = self.profile.totals, self.profile.events
-        first, *misses = counters.measures(counters.chosen_event("Ir", events), events)
-        for definition in syntax.definitions if syntax else ():
-            cost = definition_cost(self.profile, self.path, definition)
-            place = moves[definition.first_line]
-            if place.changed or not any(cost.values()):
+    def _hints(self, threshold_percent: float) -> Iterator[Label]:
+        profile, earlier = self._profile, self.previous and self.previous.profile
+        event = counters.chosen_event(self.wanted_event, costs.events_of(profile))
+        total, heat = (
+            costs.total_of(profile, event),
+            costs.counts_by_line(profile, self.path, event),
+        )
+        comparable = earlier and event in costs.events_of(earlier)
+        before = self._with_calls(earlier, event) if earlier and comparable else None
+        for line, count in self._with_calls(profile, event).items():
+            if count <= 0 or 100 * count < threshold_percent * total:
                 continue
-            name = "instructions" if first.name == "Ir" else first.name
-            parts = [
-                f"{percent(first.of(cost), first.of(totals))} of {name} ({first.of(cost):,})",
-                *(f"{percent(m.of(cost), m.of(totals))} of {m.name}" for m in misses),
-            ]
-            yield Label(place.line, "Stale: " * self.stale + " · ".join(parts))
-
-    def hover(self, line: int) -> str | None:
-        if (built_line := self._built_lines.get(line)) is None:
-            return None
-        cost, before = self._costs[built_line], self._cost_before(built_line)
-        compares = before is not None
-        rows = [
-            [
-                markdown.escaped(event),
-                f"{count:,}",
-                *([_difference(count, before.get(event, 0))] if before is not None else []),
-                percent(count, self.profile.totals[event]),
-                counters.miss_rate(event, cost),
-                counters.MEANINGS.get(event, ""),
-            ]
-            for event, count in cost.items()
-        ]
-        heads = ["Counter", "Count", *["Change"] * compares, "Of total", "Miss rate", "Meaning"]
-        parts = [
-            f"**Cost of this line** ({markdown.escaped(self.result.tool)})",
-            "*Stale: the source has changed since this run.*" * self.stale,
-            markdown.table(heads, f"l{'r' * (len(heads) - 2)}l", rows),
-        ]
-        if self.profile.by_rank:
-            event = self.profile.events[0]
-            costs = {
-                r: p.line_costs(self.path).get(built_line) for r, p in self.profile.by_rank.items()
-            }
-            shares = (
-                f"{r}: {percent(c[event] if c else 0, cost[event])}" for r, c in costs.items()
+            was = self._line_before(line)
+            trend = counters.change(
+                count, None if before is None or was is None else before.get(was, 0)
             )
-            parts.append(markdown.escaped(f"{event} by rank: {', '.join(shares)}."))
-        if caches := counters.caches_in_words(self.profile.caches):
-            parts.append(markdown.escaped(f"Simulated caches: {caches}."))
-        return "\n\n".join(filter(None, parts))
+            calls = (
+                0 if event == ALLOCATIONS else int(self._calls_on(profile, line).values[:, 0].sum())
+            )
+            about = "≈" * (event == ALLOCATIONS and self._is_estimate(line))
+            parts = [f"{about}{count:,} {event}", percent(count, total)]
+            parts += filter(
+                None, [counted(calls, "call") * bool(calls), "stale" if self.stale else trend]
+            )
+            if len(" · ".join(parts)) > MAX_HINT_LENGTH:
+                del parts[1]
+            yield Label(line, " · ".join(parts), heat.get(line, 0) / max(total, 1))
 
-    @cached_property
-    def _built_text(self) -> str:
-        return self.result.texts.get(self.path, self.text)
+    def _lenses(self) -> Iterator[Label]:
+        profile, graph = self._profile, self._profile.graph
+        first, *misses = counters.measures(profile.events[0], profile.events)
+        name = "instructions" if first.name == "Ir" else first.name
+        for definition in self._definitions:
+            own = costs.definition_cost(profile, self.path, definition)
+            functions = costs.functions_of(profile, self.path, definition) if graph else []
+            cost = own
+            if graph and functions:
+                total = profile.function_costs.sum(axis=0)
+                cost = profile.cost(np.minimum(graph.inclusive[functions].sum(axis=0), total))
+                own = profile.cost(profile.function_costs[functions].sum(axis=0))
+            if not any(cost.values()):
+                continue
+            share = percent(first.of(cost), first.of(profile.totals))
+            parts = [f"{share} of {name} ({first.of(cost):,})"]
+            if graph and functions:
+                parts += [
+                    f"self {percent(first.of(own), first.of(profile.totals))} ({first.of(own):,})"
+                ]
+                parts += self._calls_in_words(graph, functions)
+            parts += [f"{percent(m.of(cost), m.of(profile.totals))} of {m.name}" for m in misses]
+            yield Label(definition.first_line, " · ".join(parts))
+            if graph and functions and self.result.target:
+                yield from self._reruns(graph, definition, functions)
+        for loop in graph.loops if graph else ():
+            if loop.hot and loop.file == profile.file_id(self.path):
+                share = percent(first.of(loop.inclusive), first.of(profile.totals))
+                yield Label(loop.line, f"Hot loop: {share} of {name} · {trips_in_words(loop)}")
 
-    @cached_property
-    def _costs(self) -> dict[int, Cost]:
-        return self.profile.line_costs(self.path)
+    def _hover(self, line: int) -> Iterator[str]:
+        profile, graph = self._profile, self._profile.graph
+        if graph:
+            hover = CallHover(profile, graph, self._event, self.follow)
+            for definition in self._definitions:
+                if definition.first_line <= line <= definition.name_line:
+                    for function in costs.functions_of(profile, self.path, definition)[
+                        :MAX_INSTANTIATIONS
+                    ]:
+                        yield from hover.of_function(function)
+            yield from hover.calls("This line calls", self._calls_on(profile, line), CALLEE)
+            if count := costs.counts_by_line(profile, self.path, ALLOCATIONS).get(line):
+                about = self._is_estimate(line)
+                yield f"{'≈' * about}{counted(count, 'allocation')}. {ESTIMATE * about}"
+        if cost := profile.line_costs(self.path).get(line):
+            yield from self._counters(line, cost)
 
-    @cached_property
-    def _built_lines(self) -> dict[int, int]:
-        """For each line that has a cost and is not edited since, its number when it was built."""
-        moves = line_map(self._built_text, self.text)
-        return {moves[line].line: line for line in self._costs if not moves[line].changed}
-
-    @cached_property
-    def _costs_before(self) -> dict[int, Cost] | None:
-        """The previous run's costs, by this run's lines. An edited line keeps its history."""
-        previous = self.previous
-        if previous is None or previous.profile is None or self.path not in previous.texts:
-            return None
-        forward = line_map(previous.texts[self.path], self._built_text)
-        backward = line_map(self._built_text, previous.texts[self.path])
-        return {
-            forward[line].line: cost
-            for line, cost in previous.profile.line_costs(self.path).items()
-            if backward[forward[line].line].line == line
+    def _counters(self, line: int, cost: Cost) -> Iterator[str]:
+        profile, earlier, was = (
+            self._profile,
+            self.previous and self.previous.profile,
+            self._line_before(line),
+        )
+        before = earlier.line_costs(self.path).get(was, {}) if earlier and was is not None else None
+        charged = profile.charged_costs(self.path).get(line, cost)
+        columns = {
+            "Counter": [markdown.escaped(event) for event in cost],
+            "Count": [f"{count:,}" for count in cost.values()],
+            "Change": []
+            if before is None
+            else [_difference(n, before.get(e, 0)) for e, n in cost.items()],
+            "With libraries": [f"{count:,}" for count in charged.values()] * (charged != cost),
+            "Of total": [percent(count, profile.totals[event]) for event, count in charged.items()],
+            "Miss rate": [counters.miss_rate(event, charged) for event in cost],
+            "Meaning": [counters.MEANINGS.get(event, "") for event in cost],
         }
+        shown = {head: cells for head, cells in columns.items() if cells}
+        yield f"**Cost of this line** ({markdown.escaped(self.result.tool)})"
+        yield markdown.table(
+            list(shown), f"l{'r' * (len(shown) - 2)}l", zip(*shown.values(), strict=True)
+        )
+        if profile.by_rank:
+            event = self._event
+            parts = {rank: p.line_costs(self.path).get(line) for rank, p in profile.by_rank.items()}
+            shares = (
+                f"{r}: {percent(c[event] if c else 0, cost[event])}" for r, c in parts.items()
+            )
+            yield markdown.escaped(f"{event} by rank: {', '.join(shares)}.")
+        if caches := counters.caches_in_words(profile.caches):
+            yield markdown.escaped(f"Simulated caches: {caches}.")
 
-    def _cost_before(self, built_line: int) -> Cost | None:
-        if self._costs_before is None:
-            return None
-        return self._costs_before.get(built_line, dict.fromkeys(self.profile.events, 0))
+    def _with_calls(self, profile: Profile, event: str) -> dict[int, int]:
+        """What a line costs with all that it calls, the user's own functions too."""
+        counts = costs.counts_by_line(profile, self.path, event)
+        if profile.graph and event != ALLOCATIONS:
+            calls = profile.graph.calls.of_file(profile.file_id(self.path))
+            column = profile.events.index(event)
+            for (_, line, caller, _, callee), row in calls:
+                if profile.is_own(callee) and line:
+                    most = max(int(profile.graph.inclusive[caller, column]), counts.get(line, 0))
+                    counts[line] = min(counts.get(line, 0) + int(row[1 + column]), most)
+        return counts
+
+    def _calls_on(self, profile: Profile, line: int) -> Table:
+        if profile.graph is None:
+            return Table(np.zeros((0, 5), np.int64), np.zeros((0, 1), np.int64))
+        calls = profile.graph.calls.of_file(profile.file_id(self.path))
+        return calls.where(calls.keys[:, LINE] == line)
+
+    def _is_estimate(self, line: int) -> bool:
+        place, graph = (self._profile.file_id(self.path), line), self._profile.graph
+        return any(
+            a.estimate for a in (graph.allocations if graph else ()) if (a.file, a.line) == place
+        )
+
+    def _calls_in_words(self, graph: Graph, functions: list[int]) -> list[str]:
+        words = [counted(sum(graph.call_counts[each] for each in functions), "call")]
+        if any(each in graph.cycle_of for each in functions):
+            return [*words, "in a cycle"]
+        return words + ["recursive"] * any(each in graph.levels for each in functions)
+
+    def _reruns(
+        self, graph: Graph, definition: Definition, functions: list[int]
+    ) -> Iterator[Label]:
+        if not definition.is_entry:
+            name = self._profile.functions[max(functions, key=lambda f: graph.inclusive[f, 0])].name
+            yield Label(definition.first_line, "Profile only this", run={"function": name})
+        if any(f in graph.cycle_of and graph.cycle_of[f].may_be_artefact for f in functions):
+            title = "The cycle may be an artefact: separate callers"
+            yield Label(definition.first_line, title, run={"separateCallers": True})
 
 
 def _difference(now: int, before: int) -> str:

@@ -17,3 +17,4 @@ class Node:
     span: Span | None = None
     children: Callable[[], Sequence["Node"]] | None = None
     expanded: bool = False
+    weight: float = 1  # Its share of the whole, where a printed tree has to choose.

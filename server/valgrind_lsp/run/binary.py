@@ -85,6 +85,17 @@ def debug_sources(path: Path) -> frozenset[Path]:
         return frozenset()
 
 
+def is_unoptimised(path: Path) -> bool:
+    """GCC records its flags; any optimiser leaves lists of where variables move."""
+    try:
+        with _elf(path) as elf:
+            flags = re.search(rb"GNU [^\0]* -O([1-9sgz]|fast)?[ \0]", _section(elf, ".debug_str"))
+            has_lists = any(map(elf.has_section, (".debug_loc", ".debug_loclists")))
+            return elf.has_section(".debug_line") and not flags and not has_lists
+    except Problem:
+        return False
+
+
 def linkage(path: Path) -> tuple[bool, list[str]] | None:
     """Whether it can be executed, and the libraries that it needs. None if it is not linked ELF."""
     try:

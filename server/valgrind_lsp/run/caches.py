@@ -10,6 +10,11 @@ _THIS_MACHINE = Path("/sys/devices/system/cpu/cpu0/cache")
 _TYPICAL: dict[CacheName, str] = {"I1": "32768,8,64", "D1": "32768,8,64", "LL": "8388608,16,64"}
 
 
+def cache_flags(configured: Mapping[CacheName, str]) -> list[str]:
+    shapes = (f"--{name}={shape}" for name, shape in caches_to_simulate(configured).items())
+    return ["--cache-sim=yes", "--branch-sim=yes", *shapes]
+
+
 def caches_to_simulate(
     configured: Mapping[CacheName, str], sysfs: Path = _THIS_MACHINE
 ) -> dict[CacheName, str]:

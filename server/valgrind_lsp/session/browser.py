@@ -48,19 +48,19 @@ class Browser:
 
     def _views(self) -> Iterator[tuple[str, Node, Result | None]]:
         session = self._session
-        results = [entry.result for _, entry in session.results.finished()]
+        entries = [entry for _, entry in session.results.finished()]
         marks = session.marks.all()
-        if marks or any(not result.has_costs for result in results):
+        if marks or any(not entry.result.has_costs for entry in entries):
             about = "\n\n".join(map(markdown.prose, session.reporter.outcome.lines))
             count = f"{len(marks):,}" if marks else "none"
             rows = list if marks else None
             yield FINDINGS, Node("Findings", count, about, children=rows, expanded=True), None
         shown = {FINDINGS}
-        for result in (result for result in results if result.has_costs):
+        for result, previous in ((e.result, e.previous) for e in entries if e.result.has_costs):
             from valgrind_lsp.present.views import views_of  # Imports NumPy.
 
             stale = "Stale: " * session.marks.is_stale(result)
-            for name, node in views_of(result, session.settings.event):
+            for name, node in views_of(result, session.settings.event, previous):
                 if name not in shown:  # The newest result of each sort.
                     shown.add(name)
                     yield name, replace(node, description=stale + node.description), result

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result
+from valgrind_lsp.model.words import percent
 from valgrind_lsp.present.counters import chosen_event
 from valgrind_lsp.session.marks import Marks, Spot
 from valgrind_lsp.session.results import Results
@@ -21,16 +22,27 @@ class HotLines:
         self._steps = 0
 
     def events(self) -> tuple[str, ...]:
-        profiles = (entry.result.profile for _, entry in self._results.finished())
-        return next((profile.events for profile in profiles if profile), ())
+        for _, entry in self._results.finished():
+            if entry.result.profile:
+                from valgrind_lsp.analysis.costs import events_of  # Imports NumPy.
 
-    def all(self, wanted_event: str) -> list[tuple[Spot, int]]:
-        """Each with its cost, the hottest first."""
-        from valgrind_lsp.analysis.costs import hottest_lines  # Imports NumPy.
+                return events_of(entry.result.profile)
+        return ()
+
+    def all(self, wanted_event: str) -> list[tuple[Spot, str]]:
+        """Each with its cost in words, the hottest first."""
+        from valgrind_lsp.analysis.costs import hottest_lines, total_of  # Imports NumPy.
 
         result, profile = self.newest()
-        lines = hottest_lines(profile, chosen_event(wanted_event, profile.events), MAX_HOT_LINES)
-        return [(self._marks.spot(result, hot.location), hot.cost) for hot in lines]
+        event = chosen_event(wanted_event, self.events())
+        total = total_of(profile, event)
+        return [
+            (
+                self._marks.spot(result, hot.location),
+                f"{percent(hot.cost, total)} · {hot.cost:,} {event}",
+            )
+            for hot in hottest_lines(profile, event, MAX_HOT_LINES)
+        ]
 
     def next(self, event: str) -> Spot:
         if not (lines := self.all(event)):

@@ -6,7 +6,7 @@ Invariant: a mark whose line changed, or whose program is older than its source,
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,7 +19,7 @@ from valgrind_lsp.source.line_map import line_map
 from valgrind_lsp.source.text import line_at, trimmed
 
 if TYPE_CHECKING:
-    from valgrind_lsp.present.file_costs import FileCosts
+    from valgrind_lsp.present.file_view import FileView
 
 MAX_MARKS = 1000  # For one result, whose worst findings come first.
 
@@ -75,17 +75,21 @@ class Marks:
     def on_lines(self, path: Path, lines: range) -> list[Mark]:
         return [mark for mark in self.all() if mark.spot.path == path and mark.spot.line in lines]
 
-    def costs(self, path: Path) -> "FileCosts | None":
-        """From the newest profile that covers the file."""
+    def views(self, path: Path, event: str) -> list["FileView"]:
+        """The newest profile that covers the file, and the newest heap profile."""
+        found: dict[type, FileView] = {}
         for _, entry in self._results.finished():
-            result = entry.result
-            if result.profile and path in result.profile.own_files:
-                from valgrind_lsp.present.file_costs import FileCosts  # Imports NumPy.
+            if (result := entry.result).has_costs:
+                from valgrind_lsp.present.views import file_view_for  # Imports NumPy.
 
-                text = self.text_of(path, result)
-                stale = self.is_stale(result)
-                return FileCosts(path, text, result, result.profile, entry.previous, stale)
-        return None
+                if (view := file_view_for(result, path)) and view not in found:
+                    text, follow = self.text_of(path, result), partial(self._where_now, result)
+                    stale = self.is_stale(result)
+                    found[view] = view(path, text, result, entry.previous, stale, follow, event)
+        return list(found.values())
+
+    def _where_now(self, result: Result, location: Location) -> Location:
+        return Location(location.path, self.spot(result, location).line)
 
     def is_stale(self, result: Result) -> bool:
         """A save that is about to be run does not count, so that marks do not flicker."""

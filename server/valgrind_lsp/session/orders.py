@@ -45,6 +45,7 @@ class Order:
     tests: bool = False
     test_case: str | None = None
     under_gdb: bool = False
+    tool_flags: tuple[str, ...] = ()
 
 
 class Orders:
@@ -123,7 +124,7 @@ class Orders:
     def _start(self, find: Finder, order: Order) -> None:
         if (order.in_terminal or order.under_gdb) and not self._editor.has_terminal:
             raise Problem("This editor cannot open a terminal for us. Use `valgrind-lsp run`.")
-        request = replace(self._context.request(), args=order.args)
+        request = replace(self._context.request(), args=order.args, tool_flags=order.tool_flags)
 
         async def work(job: Job, runner: Runner) -> str:
             candidates = await find(job, runner)

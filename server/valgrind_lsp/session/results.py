@@ -34,7 +34,8 @@ class Results:
 
     def finish(self, key: Key, entry: Entry) -> Result:
         before = self._finished.pop(key, None)
-        if before:
+        # A profile of one function says nothing about a profile of the whole.
+        if before and _narrowing(before) == _narrowing(entry):
             previous = replace(before.result, errors=())
             entry = replace(entry, result=compared(entry.result, previous), previous=previous)
         self._finished[key] = entry
@@ -63,3 +64,7 @@ class Results:
     def shown(self) -> list[Entry]:
         """The last run's findings stay beside the new ones until the new run ends."""
         return [*self._interim.values(), *reversed(self._finished.values())]
+
+
+def _narrowing(entry: Entry) -> tuple[str, ...]:
+    return entry.request.tool_flags if entry.request else ()

@@ -98,7 +98,11 @@ class Runs:
             if tool.profiles and target.is_loose:
                 built = await build_for(target, tool, request, runner)
             asked = (entry := self._results.get(key)) and entry.request
-            same = replace(request, args=asked.args) if asked and tool.profiles else request
+            same = (
+                replace(request, args=asked.args, tool_flags=asked.tool_flags)
+                if asked and tool.profiles
+                else request
+            )
             outcomes.append(await self._run(target, built, tool, same, job, runner))
         return outcomes
 

@@ -8,6 +8,7 @@ from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.pipeline.showing import show_finished
 from valgrind_lsp.pipeline.suppressing import suppress
+from valgrind_lsp.present.file_view import FileView
 from valgrind_lsp.present.summary import summary
 from valgrind_lsp.run.installation import find_valgrind
 from valgrind_lsp.run.process import Runner
@@ -44,6 +45,9 @@ class Session(Context):
         newest = next(self.results.finished(), None)
         is_stale = newest is not None and self.marks.is_stale(newest[1].result)
         return status_of(self.jobs.step, self.reporter.outcome, marks, is_stale=is_stale)
+
+    def views(self, path: Path | None) -> list[FileView]:
+        return self.marks.views(path, self.settings.event) if path else []
 
     async def saved(self, path: Path, *, automatic: bool) -> None:
         folder = self.folders.holding(path)
@@ -103,7 +107,7 @@ class Session(Context):
 
     def _show_as_saved(self, path: Path) -> None:
         self.documents.reread(path)
-        self.editor.redraw(costs=self.marks.costs(path) is not None)
+        self.editor.redraw(costs=bool(self.views(path)))
 
     async def _check_saves(self, job: Job, runner: Runner) -> str:
         outcomes: list[str] = []

@@ -3,13 +3,16 @@
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.words import listed
 from valgrind_lsp.tools.cachegrind import Cachegrind
+from valgrind_lsp.tools.callgrind import Callgrind
 from valgrind_lsp.tools.drd import Drd
 from valgrind_lsp.tools.helgrind import Helgrind
 from valgrind_lsp.tools.memcheck import Memcheck
 from valgrind_lsp.tools.tool import Tool
 
-MEMORY, THREADS, PROFILE = Memcheck(), Helgrind(), Cachegrind()
-TOOLS: dict[str, Tool] = {tool.name: tool for tool in (MEMORY, THREADS, Drd(), PROFILE)}
+MEMORY, THREADS, PROFILE = Memcheck(), Helgrind(), Callgrind()
+TOOLS: dict[str, Tool] = {
+    tool.name: tool for tool in (MEMORY, THREADS, Drd(), PROFILE, Cachegrind())
+}
 
 
 # A plug-in asks for these, so that which tool does the job is decided here alone.

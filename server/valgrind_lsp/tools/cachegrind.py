@@ -1,6 +1,6 @@
 """Cachegrind: instructions, cache misses and branch mispredictions for each line."""
 
-from valgrind_lsp.run.caches import caches_to_simulate
+from valgrind_lsp.run.caches import cache_flags
 from valgrind_lsp.run.valgrind import ReportFolder
 from valgrind_lsp.tools.tool import Tool
 from valgrind_lsp.workspace.config import Options
@@ -8,7 +8,7 @@ from valgrind_lsp.workspace.config import Options
 
 class Cachegrind(Tool):
     name = "cachegrind"
-    action = "Profile"
+    action = "Profile lines only, more quickly"
     activity = "Profiling"
     profiles = True
 
@@ -16,7 +16,5 @@ class Cachegrind(Tool):
         return [
             f"--cachegrind-out-file={folder.pattern(self.name, 'out')}",
             f"--log-file={folder.pattern(self.name, 'log')}",
-            "--cache-sim=yes",
-            "--branch-sim=yes",
-            *(f"--{name}={shape}" for name, shape in caches_to_simulate(options.caches).items()),
+            *cache_flags(options.caches),
         ]

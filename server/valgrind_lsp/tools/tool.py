@@ -9,6 +9,7 @@ from typing import ClassVar
 from valgrind_lsp.analysis.ownership import Ownership
 from valgrind_lsp.analysis.placing import Texts
 from valgrind_lsp.model.finding import Fault, Severity
+from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.report import Error, Report
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.run.binary import Binary
@@ -39,6 +40,7 @@ class Tool(ABC):
     blind_spot: ClassVar[str | None] = None  # What a clean result does not promise.
     when_interrupted: ClassVar[str] = "only part of the run was seen"
     profiles: ClassVar[bool] = False
+    environment: ClassVar[dict[str, str]] = {}  # The user's own values win.
     # Flags that add to the findings but cost much time, so are used only when they would help.
     detail_flags: ClassVar[tuple[str, ...]] = ()
 
@@ -55,6 +57,12 @@ class Tool(ABC):
     def caveats(self, program: Program) -> list[str]:
         """Why the tool may misjudge this program."""
         return []
+
+    def narrowing(self, function: str | None, *, by_callers: bool) -> tuple[str, ...]:
+        """Flags to measure one function only, or to keep call chains apart."""
+        if function or by_callers:
+            raise Problem(f"{self.name} cannot be narrowed like that. Use callgrind.")
+        return ()
 
     def needs_detail(self, result: Result) -> bool:
         return False

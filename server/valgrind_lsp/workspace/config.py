@@ -75,7 +75,7 @@ class Options(_Table, frozen=True):
         _doc('The simulated caches, each as "size,ways,line". Default: this machine\'s.'),
     ] = {}
     recursion_levels: Annotated[
-        int, Meta(ge=1, le=100), _doc("Accepted for call profiles; no tool uses it yet.")
+        int, Meta(ge=1, le=100), _doc("How many depths of a recursion a profile keeps apart.")
     ] = 2
     heap_stacks: Annotated[bool, _doc("Accepted for heap profiles; no tool uses it yet.")] = False
 

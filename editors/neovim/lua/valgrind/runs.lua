@@ -12,6 +12,8 @@ local M = {}
 ---@field args? string The server splits it into words, and no shell sees it.
 ---@field terminal? boolean
 ---@field keep? boolean
+---@field tests? boolean
+---@field gdb? boolean
 
 ---@return { uri: string }
 local function here()

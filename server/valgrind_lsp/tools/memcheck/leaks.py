@@ -111,7 +111,10 @@ def _matters(leak: Error, scope: Scope) -> bool:
 def _library_frames_on_top(stack: Stack, scope: Scope) -> Iterator[Frame]:
     # A runtime lower in the stack means nothing: it runs the body of every OpenMP region.
     for frame in stack:
-        if scope.ownership.owns(frame) or not (is_library_frame(frame) or _is_runtime(frame)):
+        # A text log gives only base names, and the user's have been made whole by now.
+        is_unplaced = frame.path is not None and not frame.path.is_absolute()
+        is_library = is_unplaced or is_library_frame(frame) or _is_runtime(frame)
+        if scope.ownership.owns(frame) or not is_library:
             return
         yield frame
 

@@ -1,0 +1,139 @@
+"""Call trees, the loop ranking, allocations and changes as rows of a tree."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from valgrind_lsp.analysis.cost_changes import Change, Changes
+from valgrind_lsp.analysis.loops import THREAD_COUNTS, ranked
+from valgrind_lsp.model.graph import Graph
+from valgrind_lsp.model.profile import Profile
+from valgrind_lsp.model.words import counted, percent
+from valgrind_lsp.present import markdown
+from valgrind_lsp.present.call_tree import Branch, CallTrees, loop_label, trips_in_words
+from valgrind_lsp.present.counters import change
+from valgrind_lsp.present.tree import Node
+from valgrind_lsp.workspace.workspace import label
+
+ESTIMATE = "≈ marks an estimate: a cost or count that is shared among call paths by proportion."
+MAX_ALLOCATIONS = 50
+
+_OPEN_SHARE = 0.1
+_Expand = Callable[[Branch], Sequence[Branch]]
+
+
+def top_down(profile: Profile, graph: Graph, event: str) -> list[Node]:
+    trees = CallTrees(profile, graph, event)
+    return _nodes(trees.tops(), trees.below, profile, event, opens=True)
+
+
+def bottom_up(profile: Profile, graph: Graph, event: str) -> list[Node]:
+    trees = CallTrees(profile, graph, event)
+    return _nodes(trees.bottoms(), trees.callers, profile, event, opens=False)
+
+
+def parallel_candidates(profile: Profile, graph: Graph) -> list[Node]:
+    event = profile.events[0]
+    nodes = []
+    for candidate in ranked(profile, graph):
+        loop = candidate.loop
+        bounds = ", ".join(
+            f"{gain:.1f}× on {n}"
+            for gain, n in zip(candidate.speed_ups, THREAD_COUNTS, strict=True)
+        )
+        share = percent(loop.inclusive[event], profile.totals[event])
+        verdict = (
+            f"but {candidate.objection}" if candidate.objection else f"at most {bounds} threads"
+        )
+        tooltip = (
+            f"If its iterations are independent, the whole program can get at most {bounds} "
+            "threads faster. That is Amdahl's bound, estimated from instruction counts."
+        )
+        location = profile.location(loop.file, loop.line)
+        description = f"{share} · {trips_in_words(loop)} · {verdict}"
+        nodes.append(Node(loop_label(profile, loop), description, tooltip, "hot", location))
+    return nodes
+
+
+def allocation_nodes(profile: Profile, graph: Graph, root: Path) -> list[Node]:
+    return [
+        Node(
+            f"{label(at.path, root)}:{at.line}",
+            "≈" * each.estimate + counted(each.calls, "allocation"),
+            ESTIMATE * each.estimate,
+            "line",
+            at,
+        )
+        for each in graph.allocations[:MAX_ALLOCATIONS]
+        if (at := profile.location(each.file, each.line))
+    ]
+
+
+def change_nodes(changes: Changes) -> list[Node]:
+    def node(each: Change, icon: str) -> Node:
+        figures = f"{each.after - each.before:+,} {changes.event} {change(each.after, each.before)}"
+        return Node(
+            each.name,
+            figures.strip(),
+            f"From {each.before:,} to {each.after:,}",
+            icon,
+            each.location,
+        )
+
+    def group(name: str, found: list[Change], icon: str) -> Node:
+        return Node(name, children=lambda: [node(each, icon) for each in found], expanded=True)
+
+    groups = [
+        ("Functions, by self cost", changes.functions, "function"),
+        ("Lines", changes.lines, "line"),
+    ]
+    return [node(changes.total, ""), *(group(*each) for each in groups if each[1])]
+
+
+def _nodes(
+    branches: Sequence[Branch], expand: _Expand, profile: Profile, event: str, *, opens: bool
+) -> list[Node]:
+    total = profile.totals[event]
+
+    def children(branch: Branch) -> list[Node]:
+        return _nodes(expand(branch), expand, profile, event, opens=opens)
+
+    return [
+        Node(
+            branch.label,
+            _figures(branch, total, event),
+            _tooltip(branch, profile),
+            _icon(branch),
+            branch.location,
+            children=partial(children, branch) if expand(branch) else None,
+            expanded=opens and branch.is_own and branch.cost >= _OPEN_SHARE * total,
+            weight=branch.cost / total if total else 0,
+        )
+        for branch in branches
+    ]
+
+
+def _figures(branch: Branch, total: int, event: str) -> str:
+    about = "≈" * branch.is_estimate
+    parts = [f"{about}{percent(branch.cost, total)}", f"{about}{branch.cost:,} {event}"]
+    if branch.closes_a_circle:
+        parts = ["counted above"]
+    elif 0 < branch.own != branch.cost:
+        parts.append(f"self {percent(branch.own, total)}")
+    if branch.calls:
+        parts.append(about * (not branch.closes_a_circle) + counted(branch.calls, "call"))
+    if branch.loop:
+        parts += [trips_in_words(branch.loop), *["hot"] * branch.loop.hot]
+    return " · ".join(parts)
+
+
+def _tooltip(branch: Branch, profile: Profile) -> str:
+    meaning = "The first figures include everything that it calls; *self* does not."
+    name = markdown.code(profile.functions[branch.function].name)
+    return "\n\n".join([name, meaning, *[ESTIMATE] * branch.is_estimate])
+
+
+def _icon(branch: Branch) -> str:
+    if branch.loop:
+        return "hot" if branch.loop.hot else "loop"
+    return "function" if branch.is_own else "library"

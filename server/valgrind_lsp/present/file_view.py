@@ -1,0 +1,79 @@
+"""One file's share of a result, as hints, lenses and hovers on the text as it is now."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from valgrind_lsp.model.result import Result
+from valgrind_lsp.model.stack import Location
+from valgrind_lsp.source.line_map import line_map
+from valgrind_lsp.source.syntax import Definition, syntax_of
+
+STALE = "*Stale: the source has changed since this run.*"
+
+
+@dataclass(frozen=True, slots=True)
+class Label:
+    line: int
+    text: str
+    share: float = 0  # For heat.
+    run: Mapping[str, object] = field(default_factory=dict)  # What clicking a lens should start.
+
+
+@dataclass(frozen=True, eq=False)
+class FileView(ABC):
+    """A subclass speaks of lines as they were built, and this moves them to where they are."""
+
+    path: Path
+    text: str
+    result: Result
+    previous: Result | None
+    stale: bool
+    follow: Callable[[Location], Location]
+    wanted_event: str
+
+    def hints(self, threshold_percent: float) -> Iterator[Label]:
+        return self._moved(self._hints(threshold_percent), "")
+
+    def lenses(self) -> Iterator[Label]:
+        return self._moved(self._lenses(), "Stale: " * self.stale)
+
+    def hover(self, line: int) -> str | None:
+        built = line_map(self.text, self._built_text)[line]
+        parts = [] if built.changed else list(self._hover(built.line))
+        return "\n\n".join([*[STALE] * self.stale, *parts]) if parts else None
+
+    @abstractmethod
+    def _hints(self, threshold_percent: float) -> Iterator[Label]: ...
+
+    @abstractmethod
+    def _lenses(self) -> Iterator[Label]: ...
+
+    @abstractmethod
+    def _hover(self, line: int) -> Iterator[str]: ...
+
+    @cached_property
+    def _built_text(self) -> str:
+        return self.result.texts.get(self.path, self.text)
+
+    @cached_property
+    def _definitions(self) -> tuple[Definition, ...]:
+        syntax = syntax_of(self.path, self._built_text)
+        return syntax.definitions if syntax else ()
+
+    def _line_before(self, line: int) -> int | None:
+        """In the previous run; 0 for a line that is new. An edited line keeps its history."""
+        if self.previous is None or (before := self.previous.texts.get(self.path)) is None:
+            return None
+        was = line_map(self._built_text, before)[line].line
+        return was if line_map(before, self._built_text)[was].line == line else 0
+
+    def _moved(self, labels: Iterator[Label], prefix: str) -> Iterator[Label]:
+        moves = line_map(self._built_text, self.text)
+        for each in labels:
+            if not moves[each.line].changed:
+                yield Label(
+                    moves[each.line].line, prefix * (not each.run) + each.text, each.share, each.run
+                )

@@ -1,0 +1,82 @@
+"""The loops that a source file spells."""
+
+import re
+from dataclasses import dataclass
+
+from tree_sitter import Node
+
+from valgrind_lsp.source.syntax import Syntax, text_of
+
+_LOOPS = (
+    *("for_statement", "for_range_loop", "while_statement", "do_statement", "do_loop"),
+    *("for_expression", "while_expression", "loop_expression"),
+)
+_LEAVES_EARLY = re.compile(r"\b(break|return|goto)\b")
+
+
+@dataclass(frozen=True, slots=True)
+class SourceLoop:
+    line: int
+    last_line: int
+    heading: range  # The lines of a test that comes before the body. Empty if there is none.
+    outer: "SourceLoop | None"
+    is_divisible: bool  # It counts through a range, and its body uses the counter.
+    exits_are_mixed: bool  # The body can leave from a line of the heading, as the test does.
+
+    @property
+    def depth(self) -> int:
+        return self.outer.depth + 1 if self.outer else 0
+
+    def holds(self, line: int) -> bool:
+        return self.line <= line <= self.last_line
+
+
+def loops_in(syntax: Syntax) -> list[SourceLoop]:
+    """Each before those inside it."""
+    found = []
+    pending: list[tuple[Node, SourceLoop | None]] = [(syntax.root, None)]
+    while pending:
+        node, outer = pending.pop()
+        # In Fortran, `do_statement` and `while_statement` are only parts of a heading.
+        if node.type == "do_loop" or (node.type in _LOOPS and node.child_by_field_name("body")):
+            found.append(outer := _loop(node, outer))
+        elif node.type in ("lambda_expression", "closure_expression"):
+            outer = None
+        pending += [(child, outer) for child in reversed(node.named_children)]
+    return found
+
+
+def _loop(node: Node, outer: SourceLoop | None) -> SourceLoop:
+    first, (end_row, end_column) = node.start_point[0] + 1, node.end_point
+    body = node.child_by_field_name("body")
+    split = body.start_byte if body else node.named_children[0].end_byte
+    source = node.text or b""
+    heading, rest = (
+        part.decode()
+        for part in (source[: split - node.start_byte], source[split - node.start_byte :])
+    )
+    heading_lines = range(first, first + heading.rstrip().count("\n") + 1)
+    is_endless = re.fullmatch(
+        r"(?i)\s*(\w+:)?\s*(do|loop|while\s*\(\s*(1|true)\s*\)|for\s*\([^;]*;\s*;.*\))\s*", heading
+    )
+    counter = _counter(node, heading)
+    shares_a_line = "\n" not in heading[len(heading.rstrip()) :]
+    return SourceLoop(
+        line=first,
+        last_line=end_row + bool(end_column),
+        heading=range(0) if is_endless else heading_lines,
+        outer=outer,
+        is_divisible=bool(counter and re.search(rf"(?i)\b{counter}\b", rest)),
+        exits_are_mixed=shares_a_line and bool(_LEAVES_EARLY.search(rest.partition("\n")[0])),
+    )
+
+
+def _counter(node: Node, heading: str) -> str | None:
+    if named := node.child_by_field_name("declarator") or node.child_by_field_name("pattern"):
+        names = re.findall(r"\w+", text_of(named))
+        return str(names[-1]) if names else None
+    if update := node.child_by_field_name("update"):
+        step = re.match(r"(?:\+\+|--)\s*(\w+)|(\w+)\s*(?:\+\+|--|[-+]=)", text_of(update))
+        return (step[1] or step[2]) if step else None
+    counted = re.search(r"(?i)\bdo\s+(?:\d+\s*,?\s*)?(\w+)\s*=", heading)
+    return counted[1] if counted and node.type == "do_loop" else None
