@@ -1,0 +1,124 @@
+"""A heap profile: its sites at the peak, and massif's snapshots."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from valgrind_lsp.model.heap import Heap, Holder, Site, Snapshot, sites_of
+from valgrind_lsp.model.result import Result
+from valgrind_lsp.present.report.findings import frame_twig
+from valgrind_lsp.present.report.heap_plot import TIME_UNITS, HeapPlot, heap_plot, peak_of
+from valgrind_lsp.present.report.listings import Listing, annotated, code_at
+from valgrind_lsp.present.report.parts import Entry, Head, Place, Sheet, Twig, place_at
+from valgrind_lsp.present.stacks import without_start_up
+
+MAX_SITES = 300
+
+_MAX_FRAMES = 12_000  # In all of the snapshots' trees together.
+_DEEPEST = 16
+
+
+@dataclass(frozen=True, slots=True)
+class Moment:
+    snapshot: Snapshot
+    tree: Sequence[Twig] | None
+    left_out: int = 0  # Bytes, in call paths too small for the page.
+
+
+@dataclass(frozen=True, slots=True)
+class HeapSection:
+    result: Result
+    heap: Heap
+    unit: str
+    peak: int | None  # Which snapshot.
+    plot: HeapPlot | None
+    moments: Sequence[Moment]
+    sites: Sheet
+    listings: Sequence[Listing]
+
+
+def heap_section(result: Result, heap: Heap) -> HeapSection:
+    peak = peak_of(heap)
+    # An editor may have moved `heap.sites` to another snapshot.
+    holders = None if peak is None else heap.snapshots[peak].holders
+    sites = sites_of(holders) if holders else heap.sites
+    budget = _MAX_FRAMES // max(sum(bool(each.holders) for each in heap.snapshots), 1)
+    unit = TIME_UNITS.get(heap.time_unit, heap.time_unit)
+    return HeapSection(
+        result,
+        heap,
+        unit,
+        peak,
+        heap_plot(result, heap) if heap.snapshots else None,
+        [_moment(result, snapshot, budget) for snapshot in heap.snapshots],
+        _sheet(result, heap, sites, unit),
+        _listings(result, sites[:MAX_SITES]),
+    )
+
+
+def _moment(result: Result, snapshot: Snapshot, budget: int) -> Moment:
+    if snapshot.holders is None:
+        return Moment(snapshot, None)
+    root, left_out = Twig("", Place(), 0), 0
+    for holder in sorted(snapshot.holders, key=lambda holder: -holder.bytes):
+        if budget <= 0:
+            left_out += holder.bytes
+        elif holder.bytes:
+            budget -= _graft(root, _path(result, holder))
+    return Moment(snapshot, root.children, left_out)
+
+
+def _path(result: Result, holder: Holder) -> list[Twig]:
+    """From the line that is charged, outward."""
+    stack = without_start_up(holder.stack)
+    locations = [frame.location for frame in stack]
+    start = locations.index(holder.location) if holder.location in filter(None, locations) else 0
+    frames = [frame_twig(each, result, holder.bytes) for each in stack[start:][:_DEEPEST]]
+    return frames or [Twig("below massif's threshold", Place(), holder.bytes, is_own=False)]
+
+
+def _graft(parent: Twig, path: Sequence[Twig]) -> int:
+    """Gives the number of rows added."""
+    added = 0
+    for twig in path:
+        siblings = parent.children
+        same = next((s for s in siblings if (s.name, s.place) == (twig.name, twig.place)), None)
+        if same:
+            same.amount += twig.amount
+        else:
+            siblings.append(twig)
+            added += 1
+        siblings.sort(key=lambda sibling: -sibling.amount)
+        parent = same or twig
+    return added
+
+
+def _sheet(result: Result, heap: Heap, sites: Sequence[Site], unit: str) -> Sheet:
+    heads = [Head("At the peak", "bytes held when the heap was largest", heap.peak)]
+    if any(site.usage for site in sites):
+        heads += [
+            Head("In all", "bytes ever allocated"),
+            Head("Blocks", "allocations made"),
+            Head("Lifetime", f"a block's average, in {unit}"),
+            Head("Read", "bytes read from the blocks"),
+            Head("Written", "bytes written to them"),
+        ]
+
+    def entry(site: Site) -> Entry:
+        figures = [site.bytes]
+        if use := site.usage:
+            lifetime = use.lifetime // max(use.blocks, 1)
+            figures += [use.bytes, use.blocks, lifetime, use.read, use.written]
+        code = code_at(result, site.location) if site.location else "not from a line of yours"
+        return Entry(code, place_at(site.location, result), figures)
+
+    return Sheet("Sites", "Line", heads, [entry(each) for each in sites[:MAX_SITES]], len(sites))
+
+
+def _listings(result: Result, sites: Sequence[Site]) -> list[Listing]:
+    files: dict[Path, dict[int, list[int]]] = {}
+    for site in sites:
+        if site.location:
+            files.setdefault(site.location.path, {})[site.location.line] = [site.bytes]
+    listings = (annotated(result, path, lines, lines) for path, lines in files.items())
+    return [listing for listing in listings if listing]

@@ -1,0 +1,82 @@
+"""Put the sections, styles and scripts together, under a policy that allows nothing else."""
+
+import base64
+import hashlib
+import re
+from collections.abc import Sequence
+from importlib.resources import files
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from valgrind_lsp.model.result import Result
+from valgrind_lsp.model.words import capitalised, counted, encodable, percent
+from valgrind_lsp.present.report.findings import findings_section
+from valgrind_lsp.present.report.heap import heap_section
+from valgrind_lsp.present.report.profile import profile_section
+from valgrind_lsp.present.summary import summary
+
+_SCRIPTS = ("theme.js", "places.js", "tables.js", "plots.js", "heap.js", "profile.js")
+
+
+def write_html(results: Sequence[Result], event: str = "Ir") -> str:
+    findings = [findings_section(each) for each in results if each.findings]
+    profiles = [profile_section(each, each.profile, event) for each in results if each.profile]
+    heaps = [heap_section(each, each.heap) for each in results if each.heap]
+    scripts = ["\n".join(map(_static, _SCRIPTS))]
+    if any(each.flame for each in profiles) or any(each.plot for each in heaps):
+        scripts.insert(0, _plotly())
+    page = _environment().get_template("page.html")
+    return encodable(
+        page.render(
+            results=results,
+            findings=findings,
+            profiles=profiles,
+            heaps=heaps,
+            style=_static("report.css"),
+            scripts=scripts,
+            policy=_policy(scripts),
+        )
+    )
+
+
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        capitalised=capitalised,
+        counted=counted,
+        grouped="{:,}".format,
+        percent=percent,
+        prose=_prose,
+        summary=summary,
+    )
+    return environment
+
+
+def _prose(sentence: str) -> Markup:
+    """One of our sentences, in which backticks surround code."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(sentence))))
+
+
+def _static(name: str) -> str:
+    return (files(__package__) / "static" / name).read_text(encoding="utf-8")
+
+
+def _plotly() -> str:
+    return (files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
+
+
+def _policy(scripts: Sequence[str]) -> str:
+    """Only these very scripts run, so markup that slipped through could do nothing."""
+    digests = (base64.b64encode(hashlib.sha256(each.encode()).digest()) for each in scripts)
+    allowed = " ".join(f"'sha256-{digest.decode()}'" for digest in digests)
+    return (
+        f"default-src 'none'; script-src {allowed}; style-src 'unsafe-inline'; "
+        "img-src data:; base-uri 'none'; form-action 'none'"
+    )

@@ -1,0 +1,79 @@
+"""What every section is made of: places, tables and trees. All their text is plain."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from valgrind_lsp.model.result import Result
+from valgrind_lsp.model.stack import Location
+from valgrind_lsp.workspace.workspace import label
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    text: str = ""
+    path: str | None = None  # Only for the user's files, which are links.
+    line: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Head:
+    name: str
+    meaning: str
+    whole: int = 0  # If given, each figure is shown with its share of this.
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    name: str
+    place: Place
+    figures: Sequence[int]
+    full_name: str = ""
+    function: int | None = None  # The one that choosing this row selects.
+
+
+@dataclass(frozen=True, slots=True)
+class Sheet:
+    """A table that can be sorted. It starts in the order of its first figure."""
+
+    title: str
+    subject: str
+    heads: Sequence[Head]
+    entries: Sequence[Entry]
+    count: int  # Before pruning.
+
+
+@dataclass(slots=True)
+class Twig:
+    """A row of a tree."""
+
+    name: str
+    place: Place
+    amount: int
+    full_name: str = ""
+    note: str = ""
+    is_own: bool = True
+    is_estimate: bool = False
+    is_loop: bool = False
+    is_hot: bool = False
+    is_repeat: bool = False  # It closes a circle, so its amount is in the rows above.
+    function: int | None = None
+    number: int = 0
+    children: list["Twig"] = field(default_factory=list)
+
+
+def is_users(path: Path, result: Result) -> bool:
+    return path in result.texts or path.is_relative_to(result.root)
+
+
+def place_at(location: Location | None, result: Result) -> Place:
+    return place_in(location.path, location.line, result) if location else Place()
+
+
+def place_in(path: Path | None, line: int | None, result: Result) -> Place:
+    if path is None:
+        return Place()
+    suffix = f":{line}" if line else ""
+    if not is_users(path, result):
+        return Place(path.name + suffix)
+    return Place(label(path, result.root) + suffix, str(path), line or 1)

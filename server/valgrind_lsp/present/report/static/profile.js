@@ -1,0 +1,124 @@
+// The flame graph, and the callers and callees of whichever function was chosen last.
+/* global colour, dataOf, drawPlot, grouped, literal, placeLink, scrollWithin, unfold */
+const FLAME_LEVELS = 18;
+const BAR_HEIGHT = 26;
+
+function flameFigure({ bars }, zoom) {
+  const base = { number: 0, parent: '', name: 'all', figures: '', width: 0, kind: 'rule' };
+  const all = [base, ...bars];
+  const fills = Object.fromEntries(
+    [...new Set(all.map((bar) => bar.kind))].map((kind) => [kind, colour(`bar-${kind}`)]),
+  );
+  const trace = {
+    type: 'icicle',
+    ids: all.map((bar) => String(bar.number)),
+    parents: all.map((bar) => String(bar.parent)),
+    labels: all.map((bar) => literal(bar.name)),
+    values: all.map((bar) => bar.width),
+    hovertext: all.map((bar) => `${literal(bar.name)}<br>${literal(bar.figures)}`),
+    hoverinfo: 'text',
+    level: String(zoom),
+    maxdepth: FLAME_LEVELS,
+    tiling: { orientation: 'v', flip: 'y', pad: 0 },
+    marker: {
+      colors: all.map((bar) => fills[bar.kind]),
+      line: { color: colour('page'), width: 1 },
+    },
+    leaf: { opacity: 1 },
+    textfont: { color: colour('text') },
+    textposition: 'middle center',
+    pathbar: { visible: false },
+  };
+  const layout = { margin: { l: 0, r: 0, t: 0, b: 0 }, uniformtext: { minsize: 11, mode: 'hide' } };
+  return { traces: [trace], layout };
+}
+
+function element(tag, className, ...children) {
+  const made = Object.assign(document.createElement(tag), { className });
+  made.append(...children);
+  return made;
+}
+
+function showNeighbours(panel, { cards, names, event, total }, index) {
+  const { name, place, own, inclusive, callers, callees } = cards[index];
+  const percent = (cost) => `${((100 * cost) / (total || 1)).toFixed(1)}%`;
+  const row = ([other, calls, cost]) => {
+    const label = element(other in cards ? 'button' : 'span', 'name', names[other]);
+    label.title = cards[other]?.name ?? names[other];
+    if (other in cards) label.dataset.function = other;
+    const figures = [calls, cost].map((figure) => element('td', 'figure', grouped(figure)));
+    return element('tr', '', element('td', '', element('div', 'subject', label)), ...figures);
+  };
+  const side = (title, { rows, more }) => {
+    if (!rows.length) return [element('p', 'aside', `No ${title.toLowerCase()}.`)];
+    const heads = ['Calls', event].map((text) => element('th', 'figure', text));
+    const head = element('tr', '', element('th', '', title), ...heads);
+    const table = element('table', title.toLowerCase(), head, ...rows.map(row));
+    return more ? [table, element('p', 'aside', `And ${grouped(more)} cheaper ones.`)] : [table];
+  };
+  const heading = Object.assign(element('h4', 'name', names[index]), { title: name, tabIndex: -1 });
+  const shares = ` ${percent(inclusive)} inclusive · ${percent(own)} self`;
+  panel.replaceChildren(
+    heading,
+    element('p', 'aside', placeLink(place, panel), shares),
+    ...side('Callers', callers),
+    ...side('Callees', callees),
+  );
+}
+
+function showFlame(section, data, onChoice) {
+  const plot = section.querySelector('.plot');
+  const bars = new Map(data.bars.map((bar) => [bar.number, bar]));
+  const depths = new Map([[0, 1]]);
+  for (const bar of data.bars) depths.set(bar.number, depths.get(bar.parent) + 1);
+  plot.style.height = `${BAR_HEIGHT * Math.min(Math.max(...depths.values()), FLAME_LEVELS)}px`;
+
+  let zoom = 0;
+  const redraw = drawPlot(plot, () => flameFigure(data, zoom));
+  const zoomTo = (number) => {
+    zoom = bars.has(number) ? number : 0;
+    redraw();
+  };
+  plot.on('plotly_icicleclick', ({ points: [{ id }] }) => {
+    // The lowest bar leads back to its caller.
+    const bar = bars.get(Number(id) === zoom ? bars.get(zoom)?.parent : Number(id));
+    zoomTo(bar?.number);
+    if (bar) onChoice(bar);
+    return false;
+  });
+  section.querySelector('.whole').addEventListener('click', () => zoomTo(0));
+  return zoomTo;
+}
+
+function showProfile(section, data) {
+  const panel = section.querySelector('.neighbours');
+  const mark = (twig) => {
+    section.querySelector('.twig.chosen')?.classList.remove('chosen');
+    twig?.classList.add('chosen');
+  };
+  const zoomTo =
+    data.bars.length &&
+    showFlame(section, data, (bar) => {
+      const twig = section.querySelector(`.twig[data-number="${bar.number}"]`);
+      mark(twig);
+      unfold(twig);
+      scrollWithin(twig);
+      showNeighbours(panel, data, bar.function);
+    });
+
+  section.addEventListener('click', ({ target }) => {
+    if (!target.dataset.function) return;
+    const twig = target.closest('.twig');
+    mark(twig);
+    showNeighbours(panel, data, target.dataset.function);
+    if (twig) zoomTo(Number(twig.dataset.number));
+    else panel.firstChild.focus();
+  });
+  const first = section.querySelector('[data-function]');
+  if (first) showNeighbours(panel, data, first.dataset.function);
+}
+
+for (const section of document.querySelectorAll('section.profile')) {
+  const data = dataOf(section);
+  if (data) showProfile(section, data);
+}
