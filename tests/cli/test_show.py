@@ -17,7 +17,7 @@ def test_a_report_gives_what_a_run_gives(project, report):
     assert project.show("report").findings == project.run("./app").findings
 
 
-@pytest.mark.parametrize("tool", ["memcheck", "cachegrind"])
+@pytest.mark.parametrize("tool", ["memcheck", "cachegrind", "callgrind", "massif", "dhat"])
 def test_a_json_result_reads_back_whole(project, tool):
     project.write("main.c", LEAK)
     project.write("result", project.run("--tool", tool, "main.c").out)

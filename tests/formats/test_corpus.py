@@ -40,4 +40,16 @@ def test_profiles(project, expected):
     ran = project.show(CORPUS / expected["file"])
     ((event, total),) = expected["totals"].items()
     assert (ran.json["tool"], ran.json["profile"]["totals"][event]) == (expected["format"], total)
+    assert all(
+        f.get("inclusive", {event: 0})[event] <= total for f in ran.json["profile"]["functions"]
+    )
     assert f"{total:,}" in project.cli("show", CORPUS / expected["file"]).out
+
+
+@pytest.mark.parametrize("expected", cases("massif"))
+def test_heap_profiles(project, expected):
+    ran = project.show(CORPUS / expected["file"])
+    heap = ran.json["heap"]
+    assert (len(heap["snapshots"]), heap["peak"]) == (expected["snapshots"], expected["peak_heap"])
+    assert ran.code == 0
+    assert f"{heap['peak']:,} bytes" in project.cli("show", CORPUS / expected["file"]).out

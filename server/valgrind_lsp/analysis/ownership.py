@@ -34,7 +34,9 @@ class Ownership:
 
     def resolved(self, report: Report) -> Report:
         """The report with real paths, so that one file has one name."""
-        signal = report.signal and replace(report.signal, stack=self._stack(report.signal.stack))
+        signal = report.signal and replace(
+            report.signal, stack=self.resolved_stack(report.signal.stack)
+        )
         return replace(report, errors=tuple(map(self._error, report.errors)), signal=signal)
 
     def owns(self, frame: Frame) -> bool:
@@ -70,10 +72,12 @@ class Ownership:
         return (may_have_moved and self.suffixes.find(path)) or path
 
     def _error(self, error: Error) -> Error:
-        details = tuple(Detail(each.text, self._stack(each.stack)) for each in error.details)
-        return replace(error, stack=self._stack(error.stack), details=details)
+        details = tuple(
+            Detail(each.text, self.resolved_stack(each.stack)) for each in error.details
+        )
+        return replace(error, stack=self.resolved_stack(error.stack), details=details)
 
-    def _stack(self, stack: Stack) -> Stack:
+    def resolved_stack(self, stack: Stack) -> Stack:
         return tuple(map(self._resolve_frame, stack))
 
     def _resolved_frame(self, frame: Frame) -> Frame:

@@ -14,7 +14,7 @@ from valgrind_lsp.formats.reading import Evidence
 from valgrind_lsp.formats.result_json import write_result
 from valgrind_lsp.model.problem import Cancelled, Problem
 from valgrind_lsp.model.result import Result, Status
-from valgrind_lsp.model.words import listed, percent
+from valgrind_lsp.model.words import encodable, listed, percent
 from valgrind_lsp.present.sarif import write_sarif
 from valgrind_lsp.workspace.workspace import find_root
 
@@ -87,6 +87,10 @@ class Delivery:
             return write_result(result)
         if self.form == "sarif":
             return write_sarif(result)
+        if self.form == "html":
+            from valgrind_lsp.present.report import write_html  # Imports Jinja2.
+
+            return encodable(write_html([result], self.event or "Ir")).encode()
         text = io.StringIO()
         print_result(console(text), result, self.event, self.baseline)
         return text.getvalue().encode()

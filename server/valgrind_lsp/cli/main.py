@@ -32,7 +32,7 @@ class _WithProgramArguments(click.Command):
 def _output_options(command: F) -> F:
     options = (
         click.option(
-            "--format", "form", type=click.Choice(["text", "json", "sarif"]), default="text"
+            "--format", "form", type=click.Choice(["text", "json", "sarif", "html"]), default="text"
         ),
         click.option(
             "--baseline",

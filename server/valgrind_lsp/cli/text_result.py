@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.text import Text
 
 from valgrind_lsp.cli.terminal import plain
+from valgrind_lsp.cli.text_heap import print_heap
 from valgrind_lsp.model.finding import Finding, Severity, Span
 from valgrind_lsp.model.result import Result, Status
 from valgrind_lsp.model.stack import Location, Stack
@@ -51,6 +52,8 @@ def print_result(
 
         print_profile(console, result, result.profile, event)
         print_trees(console, result, event, baseline)
+    if result.heap:
+        print_heap(console, result, result.heap)
     for note in result.notes:
         console.print(Text.assemble(("note: ", _NOTE), plain(note)))
     is_clean = result.status is Status.COMPLETED and not result.has_faults

@@ -114,7 +114,9 @@ class _Reader:
         if identifier and name:
             self._names[_NAME_TABLES[key], identifier] = name
         elif identifier:
-            name = self._names[_NAME_TABLES[key], identifier]
+            name = self._names.get(
+                (_NAME_TABLES[key], identifier), _UNKNOWN
+            )  # As old writers leave it.
         match key:
             case "ob":
                 self._object = name

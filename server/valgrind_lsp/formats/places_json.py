@@ -1,11 +1,12 @@
-"""A place in source as JSON, where `path` is absolute or null."""
+"""Places and stacks as JSON, where `path` is absolute or null."""
 
 from pathlib import Path
 from typing import Any
 
 from msgspec import UNSET
 
-from valgrind_lsp.formats.result_schema import Placed
+from valgrind_lsp.formats import result_schema as schema
+from valgrind_lsp.model.stack import Frame, Location, Stack
 from valgrind_lsp.model.words import encodable
 
 
@@ -19,8 +20,24 @@ def write_place(path: Path | None, line: int | None) -> dict[str, Any]:
     }
 
 
-def read_place(item: Placed) -> tuple[Path | None, int | None]:
+def read_place(item: schema.Placed) -> tuple[Path | None, int | None]:
     if item.source is not UNSET:
         path, _, line = item.source.rpartition(":")
         return Path(path), int(line) or None
     return Path(item.path) if item.path else None, item.line
+
+
+def write_stack(stack: Stack) -> list[schema.Frame]:
+    return [schema.Frame(f.function, f.object, **write_place(f.path, f.line)) for f in stack]
+
+
+def read_stack(frames: list[schema.Frame]) -> Stack:
+    return tuple(Frame(frame.function, frame.object, *read_place(frame)) for frame in frames)
+
+
+def write_location(location: Location | None) -> dict[str, Any]:
+    return {"path": encodable(location.path), "line": location.line} if location else {}
+
+
+def read_location(item: schema.Finding | schema.Related | schema.Site) -> Location | None:
+    return Location(Path(item.path), item.line) if item.path and item.line else None

@@ -7,6 +7,7 @@ from io import BufferedReader
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from valgrind_lsp.formats.heap_files import HeapFile, read_dhat, read_massif
 from valgrind_lsp.formats.limits import HEAD_BYTES, open_report
 from valgrind_lsp.formats.result_json import read_result
 from valgrind_lsp.formats.text_log import PREFIX, read_text_log
@@ -25,6 +26,7 @@ class Evidence:
 
     reports: list[Report] = field(default_factory=list)
     cost_files: list["CostFile"] = field(default_factory=list)
+    heap_files: list[HeapFile] = field(default_factory=list)
     results: list[Result] = field(default_factory=list)
 
     @classmethod
@@ -35,17 +37,22 @@ class Evidence:
         return evidence
 
     @property
+    def profiles(self) -> "list[CostFile | HeapFile]":
+        return [*self.cost_files, *self.heap_files]
+
+    @property
     def tools(self) -> set[str]:
-        return {r.tool for r in self.reports if r.tool} | {file.tool for file in self.cost_files}
+        return {r.tool for r in self.reports if r.tool} | {file.tool for file in self.profiles}
 
     @property
     def is_whole(self) -> bool:
-        files = [file.complete for file in self.cost_files]
+        files = [file.complete for file in self.profiles]
         return any(report.complete for report in self.reports) or (bool(files) and all(files))
 
     def add(self, other: "Evidence") -> None:
         self.reports += other.reports
         self.cost_files += other.cost_files
+        self.heap_files += other.heap_files
 
     def read(self, path: Path) -> None:
         try:
@@ -67,6 +74,10 @@ class Evidence:
         if head.startswith("<") and "<valgrindoutput" in head:
             report = read_xml(stream)
             self.reports.append(report if rank is None else replace(report, rank=rank))
+        elif head.startswith("{") and '"dhatFileVersion"' in head[:100]:
+            self.heap_files.append(read_dhat(stream.read()))
+        elif re.search(r"^time_unit: ", head, re.MULTILINE):
+            self.heap_files.append(read_massif(stream))
         elif head.startswith("{") and '"schema"' in head:
             self.results.append(read_result(stream.read()))
         elif re.search(r"^events:", head, re.MULTILINE) and not PREFIX.match(head):
@@ -77,6 +88,6 @@ class Evidence:
             self.reports += (replace(report, rank=rank) for report in reports)
         else:
             raise Problem(
-                "it is not Valgrind's XML, its text log, a cachegrind or callgrind profile, "
+                "it is not Valgrind's XML, its text log, a profile of one of its tools, "
                 "or a JSON result of valgrind-lsp"
             )

@@ -1,17 +1,23 @@
 """Write a result as JSON, and read it back."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import UNSET
 
 from valgrind_lsp.formats import result_schema as schema
-from valgrind_lsp.formats.places_json import read_place, write_place
+from valgrind_lsp.formats.heap_json import read_heap, write_heap
+from valgrind_lsp.formats.places_json import (
+    read_location,
+    read_stack,
+    write_location,
+    write_stack,
+)
 from valgrind_lsp.model.finding import Finding, Related, Span
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result, Status, Tests, Unused
-from valgrind_lsp.model.stack import Frame, Location, Stack
+from valgrind_lsp.model.stack import Location
 from valgrind_lsp.model.words import encodable
 
 if TYPE_CHECKING:
@@ -33,10 +39,11 @@ def write_result(result: Result) -> bytes:
         fixed=UNSET if result.fixed is None else list(map(_write_finding, result.fixed)),
         suppressed=result.suppressed,
         unused_suppressions=[
-            schema.Unused(encodable(each.name), **_write_location(each.location))
+            schema.Unused(encodable(each.name), **write_location(each.location))
             for each in result.unused
         ],
         tests=schema.Tests(t.ran, t.total, list(t.failed)) if (t := result.tests) else UNSET,
+        heap=write_heap(result.heap) if result.heap else UNSET,
         profile=_write_profile(result.profile) if result.profile else UNSET,
     )
     return msgspec.json.format(msgspec.json.encode(document), indent=2) + b"\n"
@@ -46,6 +53,7 @@ def read_result(data: bytes) -> Result:
     try:
         document = msgspec.json.decode(data.decode("utf-8-sig"), type=schema.Result)
         profile = None if document.profile is UNSET else _read_profile(document.profile)
+        heap = None if document.heap is UNSET else read_heap(document.heap)
     except (msgspec.DecodeError, ValueError, LookupError, RecursionError) as error:
         raise Problem(f"it is not a valid JSON result: {error}") from None
     has_problem = document.notes and document.status not in (Status.COMPLETED, Status.CRASHED)
@@ -57,6 +65,7 @@ def read_result(data: bytes) -> Result:
         notes=tuple(document.notes[1:] if has_problem else document.notes),
         findings=tuple(map(_read_finding, document.findings)),
         profile=profile,
+        heap=heap,
         valgrind_version=document.valgrind_version,
         command=tuple(document.command),
         exit_code=document.exit_code,
@@ -76,16 +85,16 @@ def _write_finding(finding: Finding) -> schema.Finding:
         kind=finding.kind,
         severity=finding.severity,
         message=encodable(finding.message),
-        **_write_location(finding.location),
+        **write_location(finding.location),
         column=finding.span.start + 1 if finding.span else (1 if finding.location else None),
         end_column=finding.span.end + 1 if finding.span else None,
         count=finding.count,
         bytes=UNSET if finding.bytes is None else finding.bytes,
         ranks=list(finding.ranks) or UNSET,
         state=UNSET if finding.is_new is None else "new" if finding.is_new else "unchanged",
-        stack=_write_stack(finding.stack),
+        stack=write_stack(finding.stack),
         related=[
-            schema.Related(r.message, **_write_location(r.location), stack=_write_stack(r.stack))
+            schema.Related(r.message, **write_location(r.location), stack=write_stack(r.stack))
             for r in finding.related
         ],
     )
@@ -98,25 +107,17 @@ def _read_finding(finding: schema.Finding) -> Finding:
         kind=finding.kind,
         severity=finding.severity,
         message=finding.message,
-        location=_read_location(finding),
+        location=read_location(finding),
         span=Span(start - 1, end - 1) if start and end else None,
-        stack=_read_stack(finding.stack),
+        stack=read_stack(finding.stack),
         related=tuple(
-            Related(r.message, _read_location(r), _read_stack(r.stack)) for r in finding.related
+            Related(r.message, read_location(r), read_stack(r.stack)) for r in finding.related
         ),
         count=finding.count,
         bytes=None if finding.bytes is UNSET else finding.bytes,
         ranks=tuple(finding.ranks or ()),
         is_new=None if finding.state is UNSET else finding.state == "new",
     )
-
-
-def _write_stack(stack: Stack) -> list[schema.Frame]:
-    return [schema.Frame(f.function, f.object, **write_place(f.path, f.line)) for f in stack]
-
-
-def _read_stack(frames: list[schema.Frame]) -> Stack:
-    return tuple(Frame(frame.function, frame.object, *read_place(frame)) for frame in frames)
 
 
 def _write_profile(profile: "Profile") -> schema.Profile:
@@ -129,11 +130,3 @@ def _read_profile(document: schema.Profile) -> "Profile":
     from valgrind_lsp.formats.profile_json import read_profile  # Imports NumPy.
 
     return read_profile(document)
-
-
-def _write_location(location: Location | None) -> dict[str, Any]:
-    return {"path": encodable(location.path), "line": location.line} if location else {}
-
-
-def _read_location(item: schema.Finding | schema.Related) -> Location | None:
-    return Location(Path(item.path), item.line) if item.path and item.line else None

@@ -182,6 +182,55 @@ class Profile(Struct):
     loops: list[Loop] | UnsetType = UNSET
 
 
+class Usage(Struct):
+    """DHAT's account of a line's blocks. `lifetime` is summed over them, in instructions."""
+
+    blocks: int
+    bytes: int
+    peak_bytes: int
+    lifetime: int
+    read: int
+    written: int
+
+
+class Holder(Struct):
+    """Bytes that came through one call path."""
+
+    bytes: int
+    stack: list[Frame]
+
+
+class Site(Struct, kw_only=True):
+    """Bytes that a line holds. It has no path if no line of the user's caused them."""
+
+    path: FilePath | None = None
+    line: Ordinal | None = None
+    bytes: int
+    paths: list[Holder] | UnsetType = UNSET
+    usage: Usage | UnsetType = UNSET
+
+
+class Snapshot(Struct):
+    """One of massif's samples. `extra` is the allocator's overhead."""
+
+    time: int
+    heap: int
+    extra: int
+    stack: int
+    sites: list[Site] | UnsetType = UNSET
+
+
+class Heap(Struct):
+    """`sites` are those of the snapshot `shown`, the largest with call paths."""
+
+    time_unit: str
+    peak: Annotated[int, Meta(description="Massif's largest sample, or DHAT's exact peak.")]
+    snapshots: list[Snapshot] = []
+    sites: list[Site] = []
+    shown: Annotated[int, Meta(ge=0)] | None = None
+    duration: int = 0
+
+
 class Tests(Struct):
     """How much of the project's test suite ran."""
 
@@ -218,3 +267,4 @@ class Result(Struct, kw_only=True):
     unused_suppressions: list[Unused] = []
     tests: Tests | UnsetType = UNSET
     profile: Profile | UnsetType = UNSET
+    heap: Heap | UnsetType = UNSET

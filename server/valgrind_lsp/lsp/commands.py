@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
 import msgspec
 from lsprotocol import types
@@ -11,6 +11,7 @@ from msgspec import Struct
 from valgrind_lsp.lsp.lifecycle import Configuration
 from valgrind_lsp.lsp.server import Server
 from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.present.heap_nodes import SET_SNAPSHOT
 from valgrind_lsp.session.hot_lines import HotLines
 from valgrind_lsp.session.orders import Order
 from valgrind_lsp.tools import MEMORY, tool_named
@@ -51,6 +52,10 @@ class Suppress(Struct):
     uri: str
     line: int  # From 0.
     id: str
+
+
+class SetSnapshot(Struct):
+    index: Annotated[int, msgspec.Meta(ge=0)] | None = None
 
 
 class SetEvent(Struct):
@@ -146,6 +151,10 @@ def register(server: Server, configuration: Configuration) -> None:
             raise Problem(f"The profile has no event {event}. It has {', '.join(events)}.")
         if event:
             configuration.override("event", event)
+
+    @command(SET_SNAPSHOT, SetSnapshot)
+    async def set_snapshot(what: SetSnapshot) -> None:
+        session.show_snapshot(what.index)
 
     @command(NEXT_HOT_LINE, Nothing)
     async def next_hot_line(_: Nothing) -> None:

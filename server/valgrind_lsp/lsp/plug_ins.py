@@ -9,6 +9,7 @@ from valgrind_lsp.present.counters import MEANINGS
 from valgrind_lsp.present.tree import Node
 from valgrind_lsp.session.browser import Browser, Row
 from valgrind_lsp.session.hot_lines import HotLines
+from valgrind_lsp.session.page import write_page
 from valgrind_lsp.targets.lookup import all_targets
 from valgrind_lsp.tools import TOOLS
 from valgrind_lsp.workspace.workspace import label
@@ -31,6 +32,7 @@ def register(server: Server) -> None:
             "tooltip": encodable(node.tooltip),
             "icon": node.icon,
             "state": "leaf" if not node.children else "open" if node.expanded else "closed",
+            **({"command": {"command": c[0], "arguments": [c[1]]}} if (c := node.command) else {}),
             **({"location": addresses.location(row.spot)} if row.spot else {}),
         }
 
@@ -68,6 +70,10 @@ def register(server: Server) -> None:
             for hint in view.hints(settings.hint_threshold)
             if 100 * hint.share >= settings.hint_threshold
         ]
+
+    @server.feature("valgrind/report")
+    async def report(_: Any) -> Json:
+        return {"path": str(await write_page(session))}
 
     @server.feature("valgrind/choices")
     async def choices(params: Any) -> Json:

@@ -14,7 +14,7 @@ from valgrind_lsp.model.stack import Location
 if TYPE_CHECKING:  # NumPy is slow to import, and a check does not need it.
     from valgrind_lsp.model.profile import Profile
 
-ToolName = Literal["memcheck", "helgrind", "drd", "callgrind", "cachegrind"]
+ToolName = Literal["memcheck", "helgrind", "drd", "callgrind", "cachegrind", "massif", "dhat"]
 TOOL_NAMES: tuple[ToolName, ...] = get_args(ToolName)
 
 

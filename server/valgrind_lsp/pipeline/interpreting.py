@@ -13,6 +13,7 @@ from valgrind_lsp.model.finding import Fault
 from valgrind_lsp.model.report import Report
 from valgrind_lsp.model.result import Result, Status
 from valgrind_lsp.model.words import counted, listed
+from valgrind_lsp.pipeline.heaps import with_heap
 from valgrind_lsp.tools import TOOLS
 from valgrind_lsp.tools.tool import Scope, in_valgrinds_words
 from valgrind_lsp.workspace.workspace import Workspace
@@ -84,6 +85,8 @@ def interpret(
         from valgrind_lsp.pipeline.profiles import with_profile  # Imports NumPy.
 
         result = with_profile(result, evidence.cost_files, ownership, texts, is_own_run=bool(run))
+    if evidence.heap_files:
+        result = with_heap(result, evidence.heap_files, ownership, texts)
     if ambiguous := sorted(ownership.suffixes.ambiguous):
         result = result.doubted(
             f"Several files here could be {listed(ambiguous)}, so none was chosen. Say which with "
@@ -143,7 +146,8 @@ def _is_complete(first: Sequence[Report], evidence: Evidence) -> bool:
     # A child's report ends early whenever it runs another program, and that is no loss.
     finished = {report.pid for report in first if report.complete}
     return (
-        bool(first or evidence.cost_files)
-        and all(report.complete or (report.pid and report.pid in finished) for report in first)
-        and all(file.complete for file in evidence.cost_files)
+        bool(first or evidence.profiles)
+        # A profiler's log need not have an ending; its profile does.
+        and all(r.complete or (r.pid and r.pid in finished) or evidence.profiles for r in first)
+        and all(file.complete for file in evidence.profiles)
     )

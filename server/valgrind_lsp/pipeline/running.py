@@ -44,7 +44,7 @@ async def build_for(
 ) -> Built:
     if not target.settings.launcher:
         find_valgrind(request.valgrind_path)  # No use building without it.
-    return await target.build(runner, Variant(tool.profiles, request.opt_level), needing)
+    return await target.build(runner, Variant(tool.counts_instructions, request.opt_level), needing)
 
 
 async def build_one_of(
@@ -77,7 +77,9 @@ async def run_tool(
             target, built, request, runner, lambda t, b, r: run_tool(t, b, tool, r, runner)
         )
     program = await program_of(built)
-    if obstacle := obstacle_in_binary(program.binary, needs_dynamic_linking=not tool.profiles):
+    if obstacle := obstacle_in_binary(
+        program.binary, needs_dynamic_linking=not tool.counts_instructions
+    ):
         return refused(target, built, tool, obstacle)
     source = request.stdin
     if target.settings.stdin and not isinstance(source, Path) and not request.typed:

@@ -113,6 +113,9 @@ def _with_sources(result: Result, workspace: Workspace) -> Result:
         for location in (finding.location, *(each.location for each in finding.related)):
             if location:
                 texts.get(location.path)
+    for site in result.heap.sites if result.heap else ():
+        if site.location:
+            texts.get(site.location.path)
     if result.profile:
         from valgrind_lsp.analysis.costs import localised  # Imports NumPy.
 

@@ -75,7 +75,9 @@ def judged(attempt: Attempt) -> Result:
     log = attempt.reports.log()
     binaries = _binaries(attempt, evidence)
     for binary in binaries:
-        if blind := obstacle_in_binary(binary, needs_dynamic_linking=not attempt.tool.profiles):
+        if blind := obstacle_in_binary(
+            binary, needs_dynamic_linking=not attempt.tool.counts_instructions
+        ):
             return refused(target, attempt.built, attempt.tool, blind)
     obstacle = obstacle_in_log(log, "" if _has_finished(evidence) else outcome.output)
     exited = not (obstacle or attempt.stopped) and outcome.exit_code >= 0
@@ -133,7 +135,7 @@ def _binaries(attempt: Attempt, evidence: Evidence) -> list[Binary]:
 
 
 def _has_finished(evidence: Evidence) -> bool:
-    return any(report.complete for report in evidence.reports) or bool(evidence.cost_files)
+    return any(report.complete for report in evidence.reports) or bool(evidence.profiles)
 
 
 def _our_signals(attempt: Attempt, obstacle: Obstacle | None) -> list[str]:
@@ -168,13 +170,13 @@ def _interruption(attempt: Attempt) -> Obstacle | None:
 def _silence(attempt: Attempt, evidence: Evidence) -> Obstacle | None:
     """Valgrind ended by itself and reported nothing, or less than it should."""
     last_words = " ".join(attempt.outcome.output.strip().split("\n")[-3:])[-400:].rstrip(".")
-    if not evidence.reports and not evidence.cost_files:
+    if not evidence.reports and not evidence.profiles:
         cause = last_words or f"it ended with status {attempt.outcome.exit_code}"
         return Obstacle(
             Status.FAILED,
             f"Valgrind did not start: {cause}. Check the program, `valgrind_args` and `launcher`.",
         )
-    if attempt.tool.profiles and not evidence.cost_files:
+    if attempt.tool.profiles and not evidence.profiles:
         return Obstacle(Status.INCOMPLETE, "Valgrind was killed before it wrote a profile.")
     if attempt.outcome.exit_code == 127 and "error while loading shared libraries" in last_words:
         return Obstacle(

@@ -31,11 +31,14 @@ def finding_hover(finding: Finding, tool: str, root: Path, follow: Follow, *, st
         ]
     stacks = [("stack", finding.stack), *((each.message, each.stack) for each in finding.related)]
     for heading, stack in [each for each in stacks if each[1]][:MAX_STACKS]:
-        parts += [f"**{markdown.prose(capitalised(heading))}**", _frames(stack, root, follow)]
+        parts += [
+            f"**{markdown.prose(capitalised(heading))}**",
+            frames_in_markdown(stack, root, follow),
+        ]
     return "\n\n".join(parts)
 
 
-def _frames(stack: Stack, root: Path, follow: Follow) -> str:
+def frames_in_markdown(stack: Stack, root: Path, follow: Follow) -> str:
     frames = without_start_up(stack)
     lines = [f"- {_frame(follow(frame), root)}" for frame in frames[:MAX_FRAMES]]
     if len(frames) > MAX_FRAMES:

@@ -18,15 +18,15 @@ def story_nodes(finding: Finding, root: Path) -> list[Node]:
             icon="stack",
             location=related.location,
             span=related.span,
-            children=partial(_frames, related.stack, root),
+            children=partial(frame_nodes, related.stack, root),
         )
         for related in finding.related
         if related.stack
     ]
-    return [*_frames(finding.stack, root), *others]
+    return [*frame_nodes(finding.stack, root), *others]
 
 
-def _frames(stack: Stack, root: Path) -> list[Node]:
+def frame_nodes(stack: Stack, root: Path) -> list[Node]:
     return [
         Node(
             function_of(frame),

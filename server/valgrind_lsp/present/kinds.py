@@ -148,6 +148,21 @@ EXPLANATIONS = {
             "condition variable with its mutex held, and release locks before a thread ends.",
         ),
     ),
+    "Advice from DHAT": (
+        _about(
+            "Blocks that are never used",
+            "HeapNeverUsed",
+            "In this run, nothing read or wrote any block that this line allocated.",
+            "Allocate it only when it is first needed, or not at all.",
+        ),
+        _about(
+            "Many short-lived blocks",
+            "HeapShortLived",
+            "This line allocates at least 100 blocks, which on average live at most 2,000 "
+            "instructions and 1% of the run, so allocating is a real part of their cost.",
+            "Reuse one buffer, reserve a container's room, or keep small things on the stack.",
+        ),
+    ),
     "How the program ended": (
         _about(
             "Crash",

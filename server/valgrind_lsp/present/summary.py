@@ -5,6 +5,7 @@ from collections import Counter
 from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.model.result import Result, Status, Tests
 from valgrind_lsp.model.words import counted, listed
+from valgrind_lsp.present.heap_nodes import peak_in_words
 
 _NOUNS = {
     Severity.ERROR: "error",
@@ -28,6 +29,8 @@ def summary(result: Result) -> str:
     if result.profile:
         event = result.profile.events[0]
         parts.append(f"{result.profile.totals[event]:,} {event}")
+    if result.heap:
+        parts.append(peak_in_words(result.heap))
     parts.append(_ENDINGS.get(result.status, ""))
     outcome = ", ".join(filter(None, parts)) or "no findings"
     asides = [f"{result.suppressed:,} suppressed"] if result.suppressed else []

@@ -1,6 +1,6 @@
 """Rows of a tree view, whose children are made only when someone looks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from valgrind_lsp.model.finding import Span
@@ -16,5 +16,6 @@ class Node:
     location: Location | None = None
     span: Span | None = None
     children: Callable[[], Sequence["Node"]] | None = None
+    command: tuple[str, Mapping[str, object]] | None = None  # What choosing it asks the server.
     expanded: bool = False
     weight: float = 1  # Its share of the whole, where a printed tree has to choose.

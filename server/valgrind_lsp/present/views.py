@@ -7,9 +7,10 @@ from pathlib import Path
 from valgrind_lsp.analysis.cost_changes import cost_changes
 from valgrind_lsp.model.profile import Profile
 from valgrind_lsp.model.result import Result
-from valgrind_lsp.present import call_nodes, counters, markdown
+from valgrind_lsp.present import call_nodes, counters, heap_nodes, markdown
 from valgrind_lsp.present.cost_tree import cost_nodes
 from valgrind_lsp.present.file_costs import FileCosts
+from valgrind_lsp.present.file_heap import FileHeap
 from valgrind_lsp.present.file_view import FileView
 from valgrind_lsp.present.summary import summary
 from valgrind_lsp.present.tree import Node
@@ -19,6 +20,13 @@ Views = Iterator[tuple[str, Node]]  # Each with the name by which it is asked fo
 
 def views_of(result: Result, wanted_event: str, earlier: Result | None) -> Views:
     about = "\n\n".join(map(markdown.prose, (summary(result), *result.notes)))
+    if heap := result.heap:
+        sites = partial(heap_nodes.site_nodes, heap, result.root)
+        what = f"{heap_nodes.peak_in_words(heap)}; lines {heap_nodes.moment_of(heap)}"
+        yield "heap", Node("Heap", what, about, children=sites, expanded=True)
+        if heap.is_sampled:
+            bars = partial(heap_nodes.snapshot_nodes, heap)
+            yield "snapshots", Node("Heap over time", "choose one to move the hints", children=bars)
     if profile := result.profile:
         event = counters.chosen_event(wanted_event, profile.events)
         subject = f"{result.target or result.tool}, by {event}"
@@ -40,6 +48,8 @@ def views_of(result: Result, wanted_event: str, earlier: Result | None) -> Views
 
 
 def file_view_for(result: Result, path: Path) -> type[FileView] | None:
+    if result.heap and path in result.texts:
+        return FileHeap
     return FileCosts if result.profile and path in result.profile.own_files else None
 
 

@@ -95,15 +95,15 @@ class Runs:
                 message += " Run it yourself once, or clear the results, to have it back."
                 outcomes.append(self._reporter.problem(Problem(message), automatic=True))
                 continue
-            if tool.profiles and target.is_loose:
-                built = await build_for(target, tool, request, runner)
+            needs_its_own = tool.counts_instructions and target.is_loose
+            program = await build_for(target, tool, request, runner) if needs_its_own else built
             asked = (entry := self._results.get(key)) and entry.request
             same = (
                 replace(request, args=asked.args, tool_flags=asked.tool_flags)
                 if asked and tool.profiles
                 else request
             )
-            outcomes.append(await self._run(target, built, tool, same, job, runner))
+            outcomes.append(await self._run(target, program, tool, same, job, runner))
         return outcomes
 
     async def _tools_on_save(self, target: Target, built: Built) -> list[Tool]:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from valgrind_lsp.analysis.heaps import at_snapshot
 from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result
@@ -87,6 +88,21 @@ class Session(Context):
         self.results.revise(without_it)
         self.editor.tell(f"Suppressed in {label(file, result.root)}.", Severity.HINT)
         self.editor.redraw()
+
+    def show_snapshot(self, index: int | None) -> None:
+        """Of the newest massif run; with no index, its peak."""
+        results = (entry.result for _, entry in self.results.finished())
+        newest = next((each for each in results if each.heap and each.heap.is_sampled), None)
+        if newest is None or newest.heap is None:
+            raise Problem("There are no snapshots yet. Profile the heap first.")
+        snapshots = newest.heap.snapshots
+        if index is not None and not (
+            index < len(snapshots) and snapshots[index].holders is not None
+        ):
+            raise Problem(f"There is no snapshot {index} with call paths.")
+        moved = replace(newest, heap=at_snapshot(newest.heap, index))
+        self.results.revise(lambda each: moved if each is newest else each)
+        self.editor.redraw(costs=True)
 
     def cancel(self) -> None:
         self.jobs.queue.cancel_all()

@@ -5,18 +5,19 @@ from valgrind_lsp.model.words import listed
 from valgrind_lsp.tools.cachegrind import Cachegrind
 from valgrind_lsp.tools.callgrind import Callgrind
 from valgrind_lsp.tools.drd import Drd
+from valgrind_lsp.tools.heap import Dhat, Massif
 from valgrind_lsp.tools.helgrind import Helgrind
 from valgrind_lsp.tools.memcheck import Memcheck
 from valgrind_lsp.tools.tool import Tool
 
-MEMORY, THREADS, PROFILE = Memcheck(), Helgrind(), Callgrind()
+MEMORY, THREADS, PROFILE, HEAP = Memcheck(), Helgrind(), Callgrind(), Massif()
 TOOLS: dict[str, Tool] = {
-    tool.name: tool for tool in (MEMORY, THREADS, Drd(), PROFILE, Cachegrind())
+    tool.name: tool for tool in (MEMORY, THREADS, Drd(), PROFILE, Cachegrind(), HEAP, Dhat())
 }
 
 
 # A plug-in asks for these, so that which tool does the job is decided here alone.
-_ROLES = {"memory": MEMORY, "threads": THREADS, "profile": PROFILE}
+_ROLES = {"memory": MEMORY, "threads": THREADS, "profile": PROFILE, "heap": HEAP}
 
 
 def tool_named(name: str) -> Tool:

@@ -10,7 +10,7 @@ class Cachegrind(Tool):
     name = "cachegrind"
     action = "Profile lines only, more quickly"
     activity = "Profiling"
-    profiles = True
+    profiles = counts_instructions = True
 
     def flags(self, folder: ReportFolder, options: Options) -> list[str]:
         return [

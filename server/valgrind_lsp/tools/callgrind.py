@@ -14,7 +14,7 @@ class Callgrind(Tool):
     name = "callgrind"
     action = "Profile"
     activity = "Profiling"
-    profiles = True
+    profiles = counts_instructions = True
     # Lazy binding puts the dynamic linker under the first call of each library function.
     environment: ClassVar[dict[str, str]] = {"LD_BIND_NOW": "1"}
 

@@ -39,7 +39,9 @@ class Tool(ABC):
     activity: ClassVar[str]  # As progress would report it.
     blind_spot: ClassVar[str | None] = None  # What a clean result does not promise.
     when_interrupted: ClassVar[str] = "only part of the run was seen"
-    profiles: ClassVar[bool] = False
+    profiles: ClassVar[bool] = False  # It measures, and does not look for faults.
+    # Such a tool wants an optimised build, and needs no hold on the allocator.
+    counts_instructions: ClassVar[bool] = False
     environment: ClassVar[dict[str, str]] = {}  # The user's own values win.
     # Flags that add to the findings but cost much time, so are used only when they would help.
     detail_flags: ClassVar[tuple[str, ...]] = ()

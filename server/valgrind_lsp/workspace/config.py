@@ -77,7 +77,14 @@ class Options(_Table, frozen=True):
     recursion_levels: Annotated[
         int, Meta(ge=1, le=100), _doc("How many depths of a recursion a profile keeps apart.")
     ] = 2
-    heap_stacks: Annotated[bool, _doc("Accepted for heap profiles; no tool uses it yet.")] = False
+    heap_stacks: Annotated[bool, _doc("Have massif measure the stacks too.")] = False
+    heap_time_unit: Annotated[
+        Literal["i", "ms", "B"],
+        _doc("Massif's time: instructions, milliseconds, or bytes allocated and freed."),
+    ] = "i"
+    heap_pages: Annotated[
+        bool, _doc("Have massif measure every mapped page, not just allocated blocks.")
+    ] = False
 
 
 class Config(_Table, frozen=True):

@@ -1,0 +1,90 @@
+"""Charge each allocation to the user's line, and find the lines that deserve a remark."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import reduce
+from operator import add
+
+from valgrind_lsp.analysis.ownership import Ownership, is_library_frame
+from valgrind_lsp.analysis.placing import Texts
+from valgrind_lsp.analysis.wrappers import frames_to_skip
+from valgrind_lsp.model.finding import Fault, Focus, Severity, Shape
+from valgrind_lsp.model.heap import Heap, Holder, Site, sites_of
+from valgrind_lsp.model.stack import Frame, Location, Stack
+from valgrind_lsp.model.words import counted
+
+MANY_BLOCKS = 100
+SHORT_LIFE = 2000  # Instructions; allocating and freeing a block takes about 150.
+_SHORT_SHARE = 0.01  # Of the whole run.
+
+
+def stacks_in(heap: Heap) -> list[Stack]:
+    groups = (*(each.holders or () for each in heap.snapshots), *(s.holders for s in heap.sites))
+    return list(dict.fromkeys(holder.stack for holders in groups for holder in holders))
+
+
+def charged(heap: Heap, ownership: Ownership, texts: Texts) -> Heap:
+    raw = stacks_in(heap)
+    stacks = list(map(ownership.resolved_stack, raw))
+    is_foreign = not any(ownership.owns(frame) for stack in stacks for frame in stack)
+    places: dict[Stack, tuple[Stack, Location | None]] = {}
+    for before, stack, skip in zip(
+        raw, stacks, frames_to_skip(stacks, ownership, texts), strict=True
+    ):
+        is_own = is_foreign or any(map(ownership.owns, stack))
+        places[before] = stack, ownership.location(stack, skip) if is_own else None
+
+    def placed(holders: tuple[Holder, ...]) -> tuple[Holder, ...]:
+        return tuple(Holder(holder.bytes, *places[holder.stack]) for holder in holders)
+
+    if heap.is_sampled:
+        snapshots = (
+            s if s.holders is None else replace(s, holders=placed(s.holders))
+            for s in heap.snapshots
+        )
+        return at_snapshot(replace(heap, snapshots=tuple(snapshots)), None)
+    by_line: dict[Location | None, list[Site]] = {}
+    for site in (replace(site, holders=placed(site.holders)) for site in heap.sites):
+        by_line.setdefault(site.holders[0].location, []).append(site)
+    sites = [_joined(location, alike) for location, alike in by_line.items()]
+    sites.sort(key=lambda site: (-site.bytes, -site.usage.bytes if site.usage else 0))
+    return replace(heap, sites=tuple(sites))
+
+
+def at_snapshot(heap: Heap, index: int | None) -> Heap:
+    """With no index, the largest that has call paths. Massif marks a peak only on a `free`."""
+    detailed = [i for i, each in enumerate(heap.snapshots) if each.holders is not None]
+    if index is None:
+        index = max(detailed, key=lambda i: heap.snapshots[i].heap, default=None)
+    holders = None if index is None else heap.snapshots[index].holders
+    return replace(heap, shown=index, sites=sites_of(holders or ()))
+
+
+def advice(heap: Heap, ownership: Ownership) -> Iterator[Fault]:
+    for site in heap.sites:
+        usage, location = site.usage, site.location
+        if not (usage and usage.blocks and location and ownership.owns_path(location.path)):
+            continue
+        amount = f"{counted(usage.bytes, 'byte')} in {counted(usage.blocks, 'block')}"
+        life = usage.lifetime // usage.blocks
+        if usage.bytes and not usage.read and not usage.written:
+            yield _hint(
+                "HeapNeverUsed", f"Allocates {amount}, and never reads or writes them", site
+            )
+        elif usage.blocks >= MANY_BLOCKS and life <= min(SHORT_LIFE, _SHORT_SHARE * heap.duration):
+            each = f"each lives about {counted(life, 'instruction')}"
+            yield _hint("HeapShortLived", f"Allocates {amount}, and {each}", site)
+
+
+def _joined(location: Location | None, sites: list[Site]) -> Site:
+    holders = sorted((holder for site in sites for holder in site.holders), key=lambda h: -h.bytes)
+    usage = reduce(add, (site.usage for site in sites if site.usage))
+    return Site(location, sum(site.bytes for site in sites), tuple(holders), usage)
+
+
+def _hint(kind: str, message: str, site: Site) -> Fault:
+    stack = site.holders[0].stack
+    if stack and not is_library_frame(stack[0]):  # Newer versions leave the allocator out.
+        stack = (Frame("malloc"), *stack)
+    skip = next((i for i, frame in enumerate(stack) if frame.location == site.location), 0)
+    return Fault(kind, Severity.HINT, message, stack, focus=Focus(Shape.CALL), skip=skip)

@@ -1,0 +1,66 @@
+"""The `heap` section of a JSON result."""
+
+from dataclasses import asdict
+
+from msgspec import UNSET, structs
+
+from valgrind_lsp.formats import result_schema as schema
+from valgrind_lsp.formats.places_json import read_location, read_stack, write_location, write_stack
+from valgrind_lsp.model.heap import Heap, Holder, Site, Snapshot, Usage, sites_of
+
+MAX_PATHS = 8  # Of one site.
+
+
+def write_heap(heap: Heap) -> schema.Heap:
+    snapshots = [
+        schema.Snapshot(
+            each.time,
+            each.heap,
+            each.extra,
+            each.stack,
+            UNSET if each.holders is None else [_write_site(s, 0) for s in sites_of(each.holders)],
+        )
+        for each in heap.snapshots
+    ]
+    sites = [_write_site(site, MAX_PATHS) for site in heap.sites]
+    return schema.Heap(heap.time_unit, heap.peak, snapshots, sites, heap.shown, heap.duration)
+
+
+def read_heap(document: schema.Heap) -> Heap:
+    snapshots = tuple(
+        Snapshot(
+            each.time,
+            each.heap,
+            each.extra,
+            each.stack,
+            None
+            if each.sites is UNSET
+            else tuple(Holder(s.bytes, (), read_location(s)) for s in each.sites),
+        )
+        for each in document.snapshots
+    )
+    if document.shown is not None and document.shown >= len(snapshots):
+        raise IndexError("`shown` names no snapshot")
+    sites = tuple(map(_read_site, document.sites))
+    return Heap(
+        document.time_unit, document.peak, sites, snapshots, document.shown, document.duration
+    )
+
+
+def _write_site(site: Site, most_paths: int) -> schema.Site:
+    paths = [
+        schema.Holder(each.bytes, write_stack(each.stack)) for each in site.holders[:most_paths]
+    ]
+    usage = schema.Usage(**asdict(site.usage)) if site.usage else UNSET
+    return schema.Site(
+        bytes=site.bytes, paths=paths or UNSET, usage=usage, **write_location(site.location)
+    )
+
+
+def _read_site(site: schema.Site) -> Site:
+    location = read_location(site)
+    holders = tuple(
+        Holder(each.bytes, read_stack(each.stack), location) for each in site.paths or ()
+    )
+    usage = None if site.usage is UNSET else Usage(**structs.asdict(site.usage))
+    return Site(location, site.bytes, holders, usage)

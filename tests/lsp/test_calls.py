@@ -1,0 +1,70 @@
+from support.editor import ALWAYS
+
+PROGRAM = """
+    #include <stdlib.h>
+    static int fib(int n) {
+        return n < 2 ? n : fib(n - 1) + fib(n - 2);
+    }
+    static void churn(int times) {
+        for (int i = 0; i < times; i++) {
+            void *volatile block = malloc(8);
+            free(block);
+        }
+    }
+    int main(int argc, char **argv) {
+        churn(2000 * argc);
+        return fib(19 + argc) != 6765;
+    }
+"""
+
+
+async def profiled(editor, project):
+    project.write("valgrind-lsp.toml", "defaults.cflags = '-O0'\noptions.recursion_levels = 3")
+    await editor.start(ALWAYS, plug_in=True)
+    editor.open("main.c", PROGRAM)
+    assert (await editor.run("main.c", tool="profile")).startswith("callgrind on main.c")
+
+
+async def titles(editor, line):
+    return [lens.title for at, lens in await editor.lenses("main.c") if at == line]
+
+
+async def test_lenses_hints_and_hovers_tell_calls_recursion_loops_and_allocations(editor, project):
+    await profiled(editor, project)
+    assert "21,891 calls · recursive" in (await titles(editor, 2))[0]
+    assert "entered 1×, 2,000 iterations" in (await titles(editor, 6))[0]
+    hints = await editor.hints("main.c")
+    assert hints[7].endswith("2,000 calls")
+    assert all(len(hint) <= 43 for hint in hints.values())
+
+    hover = await editor.hover("main.c", 2)
+    assert "`fib'2`" in hover
+    assert "| 2 | 2 |" in hover
+    assert "| 3 and deeper | 21,888 |" in hover
+    assert f"[`main`]({editor.uri('main.c')}#L13)" in hover
+
+    await editor.command("setEvent", event="Allocs")
+    await editor.settle()
+    assert await editor.hints("main.c") == {7: "2,000 Allocs · 100.0%"}
+
+
+async def test_a_lens_profiles_one_function_only(editor, project):
+    await profiled(editor, project)
+    only = next(
+        lens for at, lens in await editor.lenses("main.c") if at == 2 and "only" in lens.title
+    )
+    await editor.run(**only.arguments[0])
+    assert (await titles(editor, 2))[0].startswith("100.0% of instructions")
+    assert await titles(editor, 5) == []
+
+
+async def test_the_trees_hold_loops_between_functions_and_lead_to_their_lines(editor, project):
+    await profiled(editor, project)
+    (row,) = await editor.ask("tree", parent="calls")
+    for label in ("churn", "loop at main.c:6 in churn", "malloc"):
+        row = next(each for each in await editor.ask("tree", parent=row.id) if each.label == label)
+        assert label != "churn" or row.location.range.start.line == 4
+    assert "2,000 calls" in row.description
+    heaviest, *_ = await editor.ask("tree", parent="callers")
+    assert heaviest.label == "fib (recursive)"
+    assert [each.label for each in await editor.ask("tree", parent=heaviest.id)] == ["main"]
