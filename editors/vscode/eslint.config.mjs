@@ -1,8 +1,30 @@
 import js from '@eslint/js';
 import typescript from 'typescript-eslint';
 
-export default typescript.config({ ignores: ['dist'] }, js.configs.recommended, {
-  files: ['**/*.ts'],
-  extends: typescript.configs.recommendedTypeChecked,
-  languageOptions: { parserOptions: { projectService: true } },
-});
+const IN_THE_REPORT = [
+  'document',
+  'Event',
+  'getComputedStyle',
+  'history',
+  'matchMedia',
+  'MutationObserver',
+  'Plotly',
+];
+
+export default typescript.config(
+  { ignores: ['dist'] },
+  js.configs.recommended,
+  {
+    files: ['**/*.ts'],
+    extends: typescript.configs.recommendedTypeChecked,
+    languageOptions: { parserOptions: { projectService: true } },
+  },
+  {
+    // The report's files, which its page joins into one script.
+    files: ['*.js'],
+    languageOptions: {
+      sourceType: 'script',
+      globals: Object.fromEntries(IN_THE_REPORT.map((name) => [name, 'readonly'])),
+    },
+  },
+);

@@ -53,20 +53,24 @@ export function registerCommands(server: Server, memory: vscode.Memento): vscode
 
   async function hottestLines(): Promise<void> {
     const rows = (await (await server.connect())?.sendRequest(protocol.hotLines, {})) ?? [];
-    const items = rows.map((row) => ({
-      label: plain(row.label),
-      description: plain(row.description),
-      row,
-    }));
-    const placeHolder = rows.length ? 'Go to which line?' : NO_PROFILE;
-    const location = (await vscode.window.showQuickPick(items, { placeHolder }))?.row.location;
-    if (location) await reveal(location);
+    const row = await pickRow(rows.length ? 'Go to which line?' : NO_PROFILE, rows);
+    if (row?.location) await reveal(row.location);
+  }
+
+  async function chooseSnapshot(): Promise<void> {
+    const client = await server.connect();
+    const rows = (await client?.sendRequest(protocol.tree, { parent: 'snapshots' })) ?? [];
+    const row = await pickRow(rows.length ? 'Show which moment?' : NO_SNAPSHOTS, rows);
+    if (row?.command) {
+      await vscode.commands.executeCommand(row.command.command, ...row.command.arguments);
+    }
   }
 
   const commands: Record<string, () => unknown> = {
     checkMemory: () => run({ tool: 'memory' }),
     checkThreads: () => run({ tool: 'threads' }),
     profile: () => run({ tool: 'profile' }),
+    profileHeap: () => run({ tool: 'heap' }),
     runInTerminal: () => run({ terminal: true, keep: true }),
     runTests: () => run({ tests: true }),
     runUnderGdb: () => run({ gdb: true }),
@@ -74,6 +78,7 @@ export function registerCommands(server: Server, memory: vscode.Memento): vscode
     runWithArguments,
     openReport,
     chooseEvent,
+    chooseSnapshot,
     hottestLines,
     showOutput: () => server.output.show(),
     restart: () => server.stop().then(() => server.connect()),
@@ -87,6 +92,7 @@ export function registerCommands(server: Server, memory: vscode.Memento): vscode
 }
 
 const NO_PROFILE = 'There is no profile yet. Run Valgrind: Profile first.';
+const NO_SNAPSHOTS = 'There are no snapshots yet. Run Valgrind: Profile Heap first.';
 
 async function pick(
   placeHolder: string,
@@ -98,6 +104,18 @@ async function pick(
     choice,
   }));
   return (await vscode.window.showQuickPick(items, { placeHolder }))?.choice;
+}
+
+async function pickRow(
+  placeHolder: string,
+  rows: protocol.Row[],
+): Promise<protocol.Row | undefined> {
+  const items = rows.map((row) => ({
+    label: plain(row.label),
+    description: plain(row.description),
+    row,
+  }));
+  return (await vscode.window.showQuickPick(items, { placeHolder, matchOnDescription: true }))?.row;
 }
 
 /** In a pick list, `$(name)` would draw an icon. */

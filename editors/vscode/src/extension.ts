@@ -2,6 +2,7 @@ import * as vscode from 'vscode';
 import manifest from '../package.json';
 import { registerCommands } from './commands';
 import { showHeat } from './heat';
+import { offerReport } from './report-panel';
 import { showResults } from './results-view';
 import { Server } from './server';
 import { showStatus } from './status-bar';
@@ -14,6 +15,7 @@ export function activate(context: vscode.ExtensionContext): void {
     ...registerCommands(server, context.workspaceState),
     ...showStatus(server),
     ...showResults(server),
+    ...offerReport(server),
     ...showHeat(server, manifest.contributes.colors),
   );
   void server.connect();

@@ -9,6 +9,7 @@ export interface Row {
   icon: string;
   state: 'leaf' | 'open' | 'closed';
   location?: Location;
+  command?: { command: string; arguments: unknown[] };
 }
 
 export interface Status {
@@ -30,6 +31,7 @@ export interface Choices {
 
 export const tree = new RequestType<{ parent?: string }, Row[], void>('valgrind/tree');
 export const hotLines = new RequestType<object, Row[], void>('valgrind/hotLines');
+export const report = new RequestType<object, { path: string }, void>('valgrind/report');
 export const choices = new RequestType<{ uri?: string }, Choices, void>('valgrind/choices');
 export const heat = new RequestType<{ uri: string }, { line: number; level: number }[], void>(
   'valgrind/heat',

@@ -60,10 +60,12 @@ function treeItem(row: protocol.Row): vscode.TreeItem {
       ? new vscode.ThemeIcon(icon, colour ? new vscode.ThemeColor(colour) : undefined)
       : undefined,
     collapsibleState: STATES[row.state],
-    command: row.location && {
-      command: REVEAL,
-      title: 'Go to the line',
-      arguments: [row.location],
-    },
+    command: clickOn(row),
   };
+}
+
+function clickOn({ command, location, label }: protocol.Row): vscode.Command | undefined {
+  // The language client has registered each of the server's commands.
+  if (command) return { ...command, title: label };
+  return location && { command: REVEAL, title: 'Go to the line', arguments: [location] };
 }

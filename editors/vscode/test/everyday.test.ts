@@ -22,11 +22,20 @@ int main(void) {
     lost = NULL;
 }
 `;
+const GROWS = `#include <stdlib.h>
+int main(void) {
+    char *volatile first = malloc(3000);
+    char *volatile second = malloc(5000);
+    free(first);
+    free(second);
+}
+`;
 const ALWAYS = { 'valgrind.runOnSave': 'always' };
 const files = {
   'leak.c': example('leak.c'),
   'race.c': example('race.c'),
   'sweep.c': SWEEP,
+  'grows.c': GROWS,
   'hang.c': HANG,
   'asks.c': ASKS,
   'overrun.c':
@@ -94,6 +103,33 @@ void test('everyday use', (context) =>
       await code.palette('Valgrind: Go to Hottest Lines');
       await code.choose('bytes');
       await page.locator('.statusbar-item', { hasText: 'Ln 5' }).waitFor();
+      await code.row('Top-down').waitFor();
+      await code.row(/loop at sweep\.c:4 in main.*65,536/).click();
+      await page.locator('.statusbar-item', { hasText: 'Ln 4' }).waitFor();
+      await code.palette('Valgrind: Clear Results');
+    });
+
+    await step('the report follows a heap run, and leads to the source', async () => {
+      const report = page.frameLocator('iframe.webview').frameLocator('#active-frame');
+      const hint = (text: string) => code.line('malloc(5000)').filter({ hasText: text });
+      await code.open('grows.c');
+      await code.palette('Valgrind: Show Report');
+      await report.getByText('no results yet').waitFor();
+      await code.goTo('#include');
+      await code.palette('Valgrind: Profile Heap');
+      await report.locator('.legendtext', { hasText: 'grows.c:4' }).waitFor();
+      await report.locator('.sheet').getByRole('link', { name: 'grows.c:4' }).click();
+      await page.locator('.statusbar-item', { hasText: 'Ln 4' }).waitFor();
+
+      await hint('5,000').waitFor();
+      await code.palette('Valgrind: Choose Snapshot');
+      await code.choose('3,000');
+      await hint('5,000').waitFor({ state: 'detached' });
+      await code.row('Snapshots').click();
+      await code.row(/8,000.*peak/).click();
+      await hint('5,000').waitFor();
+      await page.locator('.tab', { hasText: 'Valgrind Report' }).click({ button: 'middle' });
+      await code.palette('Valgrind: Clear Results');
     });
 
     await step('a hung program is cancelled', async () => {

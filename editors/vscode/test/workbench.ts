@@ -2,12 +2,11 @@
 import { ChildProcess, execFileSync, spawn } from 'node:child_process';
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { delimiter, dirname, join, resolve } from 'node:path';
-import { Browser, chromium, Locator, Page } from 'playwright-core';
+import { delimiter, dirname, join } from 'node:path';
+import { Browser, Locator, Page } from 'playwright-core';
 import which from 'which';
+import { launchChromium, PATIENCE_MS, PYTHON, REPOSITORY } from './browser';
 
-export const REPOSITORY = resolve(__dirname, '../../..');
-const PATIENCE_MS = 1000 * Number(process.env.TEST_PATIENCE_SECONDS ?? 180);
 const QUIET_SETTINGS = {
   'workbench.startupEditor': 'none',
   'workbench.tips.enabled': false,
@@ -58,13 +57,7 @@ export class Workbench {
       opened = `workspace=${this.folder}/both.code-workspace`;
     }
     const address = await this.serve(serverOnPath);
-    this.browser = await chromium.launch({
-      executablePath: which.sync('chromium'),
-      args: [
-        ...['--disable-background-networking', '--disable-component-update', '--disable-sync'],
-        ...['--disable-quic', '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1'],
-      ],
-    });
+    this.browser = await launchChromium();
     this.page = await this.browser.newPage({ viewport: { width: 1400, height: 800 } });
     this.page.setDefaultTimeout(PATIENCE_MS);
     const file = `vscode-remote://${new URL(address).host}${this.folder}/${first}`;
@@ -170,7 +163,7 @@ export class Workbench {
     const codeServer = which.sync(
       process.env.CODE_SERVER ?? join(REPOSITORY, '.tools/code-server/bin/code-server'),
     );
-    const python = dirname(process.env.PYTHON ?? join(REPOSITORY, '.venv/bin/python'));
+    const python = dirname(PYTHON);
     const others = (process.env.PATH ?? '').split(delimiter).filter((folder) => folder !== python);
     const env = {
       ...process.env,

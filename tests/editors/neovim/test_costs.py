@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from editors.neovim.driver import RUN_ON_SAVE
@@ -17,6 +19,15 @@ SWEEP = """
     int main(void) {
         cells[0] = 1;
         return sweep(16) + sweep(2) != 2;
+    }
+"""
+GROWS = """
+    #include <stdlib.h>
+    int main(void) {
+        char *volatile first = malloc(3000);
+        char *volatile second = malloc(5000);
+        free(first);
+        free(second);
     }
 """
 HINT = r"[▎▌▊█] +\d+ +sum \+= cells\[i\]; +(\S+ Ir)"
@@ -77,6 +88,8 @@ def test_a_lens_is_drawn_once_and_refreshed_after_an_edit(nvim, project, built_i
 def test_the_tree_opens_explains_jumps_and_refreshes(nvim, project):
     profile(nvim, project)
     assert "profile" in nvim.completions("Valgrind tree ")
+    nvim.command("Valgrind tree calls")
+    nvim.see(r"▾ Top-down .*\n  ▾ main .*\n    ▾ sweep .* 2 calls\n +loop at main.c:5 in sweep .*")
     nvim.command("Valgrind tree profile")
     nvim.see(r"▾ Profile +main.c, by Ir\n  ▾ main.c .*\n    ▾ sweep ")
     nvim.press("j", "j", "Tab")
@@ -92,3 +105,27 @@ def test_the_tree_opens_explains_jumps_and_refreshes(nvim, project):
     assert nvim.lua("vim.fn.expand('%:t')") == "main.c"
     nvim.command("Valgrind clear")
     nvim.see("No profile to show")
+
+
+def test_the_heap_is_drawn_over_time_and_a_snapshot_moves_the_hints(nvim, project):
+    project.write("main.c", GROWS)
+    browser = "; vim.ui.open = function(path) vim.g.opened = path end"
+    nvim.open(project, "main.c", lua=RUN_ON_SAVE + browser)
+    nvim.command("Valgrind heap")
+    nvim.see(r"malloc\(5000\); +5,000 B at peak")
+
+    nvim.command("Valgrind tree snapshots")
+    index = nvim.see(r"█+░+ +3,000 B · #(\d+)")[1]
+    nvim.enter("/3,000 B")
+    nvim.press("Enter")
+    nvim.see(rf"malloc\(3000\); +3,000 B at snapshot {index}")
+    nvim.press("g", "d")
+    nvim.see_cursor_on("malloc(3000)")
+    nvim.command("Valgrind snapshot")
+    nvim.see("3,000 B at peak")
+    nvim.command(f"Valgrind snapshot {index}")
+    nvim.see(f"3,000 B at snapshot {index}")
+
+    nvim.command("Valgrind report")
+    page = nvim.until(lambda: nvim.lua("vim.g.opened or false"), "the report")
+    assert "8,000 bytes" in Path(page).read_text()

@@ -1,5 +1,6 @@
 import pytest
 
+from support.programs import require
 from support.project import HANG, is_alive
 
 pytestmark = pytest.mark.editor
@@ -65,6 +66,16 @@ def test_the_terminal_command_takes_arguments(nvim, project):
     nvim.see(r"^Size\?")
     nvim.enter("2")
     nvim.see("malloc.*Leaks 10 bytes")
+
+
+def test_gdb_stops_at_an_error_in_a_terminal(nvim, project):
+    require("gdb")
+    project.write("main.c", HANG)
+    nvim.open(project, "main.c")
+    nvim.command("Valgrind gdb")
+    nvim.see(r"^\d+\s+bytes\[4\] = 1;\n\(gdb\)")
+    nvim.enter("print 6 * 7")
+    nvim.see(r"^\$1 = 42")
 
 
 def test_tools_targets_and_arguments_reach_the_server_as_typed(nvim, project):

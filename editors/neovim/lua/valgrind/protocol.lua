@@ -16,6 +16,7 @@
 ---@field icon string
 ---@field state "leaf"|"open"|"closed"
 ---@field location? lsp.Location
+---@field command? { command: string, arguments: table[] } For the server to execute.
 
 ---@class valgrind.Heat
 ---@field line integer Counted from 0.

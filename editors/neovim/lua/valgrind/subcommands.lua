@@ -46,11 +46,32 @@ local function open_report(call)
   server.execute("open", { uri = vim.uri_from_fname(path) })
 end
 
+local function show_report()
+  server.request("valgrind/report", {}, function(report)
+    if not report then
+      return
+    end
+    local _, failure = vim.ui.open(report.path)
+    if failure then
+      messages.complain("No browser could be opened. The report is " .. report.path)
+    end
+  end)
+end
+
+---@param call valgrind.Call
+local function choose_snapshot(call)
+  if #call.words > 1 or not (call.words[1] or "0"):match("^%d+$") then
+    return messages.complain("Give a snapshot's number, or none for the peak.")
+  end
+  server.execute("setSnapshot", { index = call.words[1] and tonumber(call.words[1]) })
+end
+
 ---@type table<string, valgrind.Subcommand>
 return {
   memory = starts({ tool = "memory" }),
   threads = starts({ tool = "threads" }),
   profile = starts({ tool = "profile" }),
+  heap = starts({ tool = "heap" }),
   run = starts({}),
   terminal = starts({ terminal = true, keep = true }),
   tests = starts({ tests = true }),
@@ -64,6 +85,8 @@ return {
   findings = { run = quickfix.findings },
   stack = { run = quickfix.stack },
   hot = { run = quickfix.hot },
+  report = { run = show_report },
+  snapshot = { run = choose_snapshot },
   output = { run = output.open },
   open = {
     run = open_report,

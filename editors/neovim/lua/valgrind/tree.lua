@@ -86,9 +86,18 @@ local function toggle(line)
 end
 
 ---@param line valgrind.Line
-local function follow(line)
+local function go_to(line)
   if line.row.location then
     windows.jump(line.row.location)
+  end
+end
+
+---@param line valgrind.Line
+local function follow(line)
+  if line.row.command then
+    server.request("workspace/executeCommand", line.row.command, function() end)
+  elseif line.row.location then
+    go_to(line)
   else
     toggle(line)
   end
@@ -121,7 +130,8 @@ local buffer = windows.panel_buffer("tree", function(buf)
       end
     end, { buffer = buf, nowait = true, desc = description })
   end
-  map("<CR>", follow, "Go to this row's line")
+  map("<CR>", follow, "Go to this row's line, or show its snapshot")
+  map("gd", go_to, "Go to this row's line")
   map("<Tab>", toggle, "Open or close this row")
   map("o", toggle, "Open or close this row")
   map("K", explain, "Explain this row")

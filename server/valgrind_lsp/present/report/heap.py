@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from valgrind_lsp.model.heap import Heap, Holder, Site, Snapshot, sites_of
+from valgrind_lsp.analysis.heaps import at_snapshot
+from valgrind_lsp.model.heap import Heap, Holder, Site, Snapshot
 from valgrind_lsp.model.result import Result
+from valgrind_lsp.model.words import capitalised
+from valgrind_lsp.present.heap_nodes import held_then, moment_of
 from valgrind_lsp.present.report.findings import frame_twig
-from valgrind_lsp.present.report.heap_plot import TIME_UNITS, HeapPlot, heap_plot, peak_of
+from valgrind_lsp.present.report.heap_plot import TIME_UNITS, HeapPlot, heap_plot
 from valgrind_lsp.present.report.listings import Listing, annotated, code_at
 from valgrind_lsp.present.report.parts import Entry, Head, Place, Sheet, Twig, place_at
 from valgrind_lsp.present.stacks import without_start_up
@@ -30,7 +33,7 @@ class HeapSection:
     result: Result
     heap: Heap
     unit: str
-    peak: int | None  # Which snapshot.
+    peak: int  # Which snapshot.
     plot: HeapPlot | None
     moments: Sequence[Moment]
     sites: Sheet
@@ -38,21 +41,21 @@ class HeapSection:
 
 
 def heap_section(result: Result, heap: Heap) -> HeapSection:
-    peak = peak_of(heap)
-    # An editor may have moved `heap.sites` to another snapshot.
-    holders = None if peak is None else heap.snapshots[peak].holders
-    sites = sites_of(holders) if holders else heap.sites
+    if heap.is_sampled:  # An editor may have moved its sites to another snapshot.
+        heap = at_snapshot(heap, None)
+    sizes = [each.heap for each in heap.snapshots]
+    peak = heap.shown if held_then(heap) == heap.peak else sizes.index(max(sizes))
     budget = _MAX_FRAMES // max(sum(bool(each.holders) for each in heap.snapshots), 1)
     unit = TIME_UNITS.get(heap.time_unit, heap.time_unit)
     return HeapSection(
         result,
         heap,
         unit,
-        peak,
+        peak or 0,
         heap_plot(result, heap) if heap.snapshots else None,
         [_moment(result, snapshot, budget) for snapshot in heap.snapshots],
-        _sheet(result, heap, sites, unit),
-        _listings(result, sites[:MAX_SITES]),
+        _sheet(result, heap, unit),
+        _listings(result, heap.sites[:MAX_SITES]),
     )
 
 
@@ -93,8 +96,9 @@ def _graft(parent: Twig, path: Sequence[Twig]) -> int:
     return added
 
 
-def _sheet(result: Result, heap: Heap, sites: Sequence[Site], unit: str) -> Sheet:
-    heads = [Head("At the peak", "bytes held when the heap was largest", heap.peak)]
+def _sheet(result: Result, heap: Heap, unit: str) -> Sheet:
+    sites, moment = heap.sites, capitalised(moment_of(heap))
+    heads = [Head(moment, "bytes held, and their share of the heap", held_then(heap))]
     if any(site.usage for site in sites):
         heads += [
             Head("In all", "bytes ever allocated"),

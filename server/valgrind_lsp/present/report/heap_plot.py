@@ -6,7 +6,7 @@ from typing import TypedDict
 from valgrind_lsp.model.heap import Heap, Holder, Snapshot
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.present.report.parts import place_at
-from valgrind_lsp.present.stacks import function_of
+from valgrind_lsp.present.stacks import function_of, place_of
 
 TIME_UNITS = {"i": "instructions", "ms": "milliseconds", "B": "bytes allocated and freed"}
 MAX_LAYERS = 8
@@ -23,21 +23,6 @@ class HeapPlot(TypedDict):
     totals: list[int]
     layers: list[Layer]
     is_estimate: bool  # Some snapshots have no call paths.
-
-
-def peak_of(heap: Heap) -> int | None:
-    """The snapshot with the heap's largest figure, and with call paths if one such has them."""
-
-    def merit(index: int) -> tuple[bool, bool, bool, int]:
-        each = heap.snapshots[index]
-        is_peak = heap.peak in (each.heap, total_of(each))
-        return is_peak, is_peak and bool(each.holders), is_peak and index == heap.shown, each.heap
-
-    return max(range(len(heap.snapshots)), key=merit, default=None)
-
-
-def total_of(snapshot: Snapshot) -> int:
-    return snapshot.heap + snapshot.extra + snapshot.stack
 
 
 def heap_plot(result: Result, heap: Heap) -> HeapPlot:
@@ -66,7 +51,7 @@ def heap_plot(result: Result, heap: Heap) -> HeapPlot:
     ]
     return HeapPlot(
         times=[each.time for each in snapshots],
-        totals=[total_of(each) for each in snapshots],
+        totals=[each.heap + each.extra + each.stack for each in snapshots],
         layers=[layer for layer in layers if any(layer["bytes"])],
         is_estimate=bool(known) and any(each.heap and not each.holders for each in snapshots),
     )
@@ -83,4 +68,5 @@ def _by_site(result: Result, snapshot: Snapshot) -> Counter[str]:
 def _name(result: Result, holder: Holder) -> str:
     if holder.location:
         return place_at(holder.location, result).text
-    return function_of(holder.stack[0])
+    frame = holder.stack[0]
+    return (not frame.function and place_of(frame, result.root)) or function_of(frame)

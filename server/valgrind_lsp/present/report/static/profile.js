@@ -1,9 +1,9 @@
 // The flame graph, and the callers and callees of whichever function was chosen last.
 /* global colour, dataOf, drawPlot, grouped, literal, placeLink, scrollWithin, unfold */
-const FLAME_LEVELS = 18;
+const [FEWEST_LEVELS, MOST_LEVELS] = [5, 18];
 const BAR_HEIGHT = 26;
 
-function flameFigure({ bars }, zoom) {
+function flameFigure({ bars }, zoom, levels) {
   const base = { number: 0, parent: '', name: 'all', figures: '', width: 0, kind: 'rule' };
   const all = [base, ...bars];
   const fills = Object.fromEntries(
@@ -18,7 +18,7 @@ function flameFigure({ bars }, zoom) {
     hovertext: all.map((bar) => `${literal(bar.name)}<br>${literal(bar.figures)}`),
     hoverinfo: 'text',
     level: String(zoom),
-    maxdepth: FLAME_LEVELS,
+    maxdepth: levels,
     tiling: { orientation: 'v', flip: 'y', pad: 0 },
     marker: {
       colors: all.map((bar) => fills[bar.kind]),
@@ -33,6 +33,16 @@ function flameFigure({ bars }, zoom) {
   return { traces: [trace], layout };
 }
 
+/** A tall sliver would leave most of the graph empty. Zooming reveals the levels above. */
+function levelsWorthShowing(bars) {
+  const depths = new Map([[0, 1]]);
+  for (const bar of bars) depths.set(bar.number, depths.get(bar.parent) + 1);
+  const whole = bars.reduce((sum, bar) => sum + bar.width, 0);
+  const wide = bars.filter((bar) => bar.width >= whole / 200).map((bar) => depths.get(bar.number));
+  const deepest = Math.max(...depths.values());
+  return Math.min(wide.length ? Math.max(FEWEST_LEVELS, ...wide) : deepest, deepest, MOST_LEVELS);
+}
+
 function element(tag, className, ...children) {
   const made = Object.assign(document.createElement(tag), { className });
   made.append(...children);
@@ -41,7 +51,8 @@ function element(tag, className, ...children) {
 
 function showNeighbours(panel, { cards, names, event, total }, index) {
   const { name, place, own, inclusive, callers, callees } = cards[index];
-  const percent = (cost) => `${((100 * cost) / (total || 1)).toFixed(1)}%`;
+  const percent = (cost) =>
+    cost && cost < total / 2000 ? '<0.1%' : `${((100 * cost) / (total || 1)).toFixed(1)}%`;
   const row = ([other, calls, cost]) => {
     const label = element(other in cards ? 'button' : 'span', 'name', names[other]);
     label.title = cards[other]?.name ?? names[other];
@@ -69,12 +80,11 @@ function showNeighbours(panel, { cards, names, event, total }, index) {
 function showFlame(section, data, onChoice) {
   const plot = section.querySelector('.plot');
   const bars = new Map(data.bars.map((bar) => [bar.number, bar]));
-  const depths = new Map([[0, 1]]);
-  for (const bar of data.bars) depths.set(bar.number, depths.get(bar.parent) + 1);
-  plot.style.height = `${BAR_HEIGHT * Math.min(Math.max(...depths.values()), FLAME_LEVELS)}px`;
+  const levels = levelsWorthShowing(data.bars);
+  plot.style.height = `${BAR_HEIGHT * levels}px`;
 
   let zoom = 0;
-  const redraw = drawPlot(plot, () => flameFigure(data, zoom));
+  const redraw = drawPlot(plot, () => flameFigure(data, zoom, levels));
   const zoomTo = (number) => {
     zoom = bars.has(number) ? number : 0;
     redraw();

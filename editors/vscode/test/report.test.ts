@@ -1,0 +1,136 @@
+import assert from 'node:assert/strict';
+import { after, afterEach, before, test } from 'node:test';
+import { Browser, Locator, Page } from 'playwright-core';
+import { launchChromium, PATIENCE_MS, Reports } from './browser';
+import { example } from './workbench';
+
+const HOSTILE = '</script><img src=x onerror=alert(1)>';
+// Plotly would make this bold, and fill it in.
+const HOSTILE_FILE = '<b>%{x}&amp;<img src=x onerror=a>.c';
+const reports = new Reports();
+const troubles: string[] = [];
+let browser: Browser;
+let page: Page;
+
+before(async () => {
+  browser = await launchChromium();
+  page = await browser.newPage({ viewport: { width: 1200, height: 900 } });
+  page.setDefaultTimeout(PATIENCE_MS);
+  page.on('request', (request) => {
+    if (!/^data:|^file:.*\/report\.html$/.test(request.url())) troubles.push(request.url());
+  });
+  page.on('pageerror', (error) => troubles.push(error.message));
+  // The policy reports here whatever it had to refuse.
+  page.on('console', (message) => message.type() === 'error' && troubles.push(message.text()));
+});
+afterEach(() => assert.deepEqual(troubles.splice(0), []));
+after(async () => {
+  await browser.close();
+  reports.remove();
+});
+
+async function centre(element: Locator): Promise<[number, number]> {
+  const box = await element.boundingBox();
+  assert.ok(box);
+  return [Math.round(box.x + box.width / 2), Math.round(box.y + box.height / 2)];
+}
+
+void test('a point, its row and its tree are chosen together', async () => {
+  reports.write('stream.c', example('stream.c'));
+  await page.goto(reports.page('run', '--tool', 'massif', 'stream.c'));
+  const selected = page.locator('.snapshots [aria-selected=true]');
+  const rows = page.locator('.snapshots tbody tr');
+  const traces = page.locator('.scatterlayer .trace:has(.point)');
+  const [points, ring] = [traces.first().locator('.point'), traces.last().locator('.point')];
+  const tree = page.locator('.moment:visible');
+
+  assert.match(await selected.innerText(), /peak/);
+  for (const line of [41, 42, 43]) {
+    await page.locator('.legendtext', { hasText: `stream.c:${line}` }).waitFor();
+    assert.match(await tree.innerText(), new RegExp(`1,600,000 .*\\s+main stream.c:${line}`));
+  }
+
+  const heaps = await rows.locator('td:nth-child(3)').allInnerTexts();
+  const first = heaps.findIndex((bytes) => /^1,6\d\d,\d{3}$/.test(bytes));
+  await page.mouse.click(...(await centre(points.nth(first))));
+  await selected.filter({ hasText: heaps[first] }).waitFor();
+  assert.match(await tree.innerText(), /stream.c:41/);
+  assert.doesNotMatch(await tree.innerText(), /stream.c:42/);
+
+  await rows.last().click();
+  assert.deepEqual(await centre(ring), await centre(points.last()));
+  await page.keyboard.press('Home');
+  await page.keyboard.press('ArrowDown');
+  assert.match(await selected.innerText(), /^1\s/);
+  assert.deepEqual(await centre(ring), await centre(points.nth(1)));
+
+  const ink = () =>
+    page
+      .locator('.legendtext')
+      .first()
+      .evaluate((text) => text.style.fill);
+  const light = await ink();
+  await page.emulateMedia({ colorScheme: 'dark' });
+  await page.locator('[data-theme=dark]').waitFor();
+  assert.notEqual(await ink(), light);
+});
+
+void test('a profile is browsed by mouse and keyboard, and shows any name as text', async () => {
+  const file = `fl=${reports.folder}/main.c`;
+  reports.write('main.c', 'int main(void) {\n  work(); // <img src=x>\n}\nvoid work(void) {}\n');
+  reports.write(
+    'callgrind.out',
+    [
+      ...['version: 1', 'creator: callgrind-3.19.0', 'positions: line', 'events: Ir', ''],
+      ...[file, 'fn=main', '1 100', 'cfn=work', 'calls=2 4', '2 900'],
+      ...['fn=work', '4 300', `cfn=${HOSTILE}`, 'calls=5 3', '4 600'],
+      ...[`fn=${HOSTILE}`, '3 600', 'totals: 1000', ''],
+    ].join('\n'),
+  );
+  await page.goto(reports.page('show', 'callgrind.out'));
+  const bar = (name: string) => page.locator('.slice', { hasText: name });
+  const names = page.locator('.sheet:visible tbody tr:visible .name');
+
+  await page.mouse.move(...(await centre(bar(HOSTILE))));
+  await page.locator('.hovertext', { hasText: HOSTILE }).waitFor();
+  await page.mouse.click(...(await centre(bar('work'))));
+  await bar('main').waitFor({ state: 'detached' });
+  assert.match(await page.locator('.twig.chosen').innerText(), /900 90.0%\s+work/);
+  assert.match(await page.locator('.callers').innerText(), /main\s+2\s+900/);
+  assert.equal(await page.locator('.callees .name').innerText(), HOSTILE);
+
+  await page.getByRole('button', { name: 'Zoom out' }).press('Enter');
+  await bar('main').waitFor();
+  await page.locator('.twig button', { hasText: HOSTILE }).press('Enter');
+  await bar('work').waitFor({ state: 'detached' });
+  assert.equal(await page.locator('.neighbours h4').innerText(), HOSTILE);
+
+  assert.deepEqual(await names.allInnerTexts(), [HOSTILE, 'work', 'main']);
+  await page.getByRole('button', { name: 'Inclusive Ir' }).press('Enter');
+  assert.deepEqual(await names.allInnerTexts(), ['main', 'work', HOSTILE]);
+  await page.getByRole('searchbox').fill('WORK');
+  assert.deepEqual(await names.allInnerTexts(), ['work']);
+  await page.getByRole('radio', { name: 'Functions' }).press('ArrowRight');
+  assert.deepEqual(await names.allInnerTexts(), ['void work(void) {}']);
+
+  await page.locator('.sheet:visible').getByRole('link', { name: 'main.c:4' }).press('Enter');
+  assert.match(await page.locator('.source tr:focus').innerText(), /300 30.0%\s+4\s+void work/);
+  assert.equal(await page.locator('img').count(), 0);
+});
+
+void test("a file's name stays text in the plot", async () => {
+  reports.write(HOSTILE_FILE, 'void *kept = malloc(64);\n');
+  reports.write(
+    'massif.out',
+    [
+      ...['desc: (none)', `cmd: ${HOSTILE}`, 'time_unit: i', '#-----------', 'snapshot=0'],
+      ...['#-----------', 'time=5', 'mem_heap_B=64', 'mem_heap_extra_B=8', 'mem_stacks_B=0'],
+      ...['heap_tree=peak', 'n1: 64 (heap allocation functions) malloc/new/new[], --alloc-fns'],
+      ` n0: 64 0x1: main (${reports.folder}/${HOSTILE_FILE}:1)\n`,
+    ].join('\n'),
+  );
+  await page.goto(reports.page('show', 'massif.out'));
+  assert.ok((await page.locator('.legendtext').allTextContents()).includes(`${HOSTILE_FILE}:1`));
+  assert.equal(await page.locator('.moment .place').innerText(), `${HOSTILE_FILE}:1`);
+  assert.equal(await page.locator('img').count(), 0);
+});

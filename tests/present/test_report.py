@@ -1,0 +1,113 @@
+"""What the page holds. editors/vscode/test/report.test.ts uses it in a browser."""
+
+import json
+from pathlib import Path
+
+import lxml.html
+
+from support.project import LEAK
+from valgrind_lsp.model.finding import Finding, Related, Severity, Span
+from valgrind_lsp.model.heap import Heap, Holder, Site, Snapshot, Usage
+from valgrind_lsp.model.result import Result, Status
+from valgrind_lsp.model.stack import Frame, Location
+from valgrind_lsp.present.report import write_html
+from valgrind_lsp.present.report.cost_sheets import MAX_ROWS
+from valgrind_lsp.present.report.flame import MAX_NODES
+
+ROOT = Path("/project")
+HOSTILE = "</script><img src=x onerror=alert(1)>"
+
+
+def page_of(**held):
+    result = Result(**{"tool": "tool", "root": ROOT, "status": Status.COMPLETED, **held})
+    return lxml.html.fromstring(write_html([result]))
+
+
+def texts(page, name):
+    return [" ".join(each.text_content().split()) for each in page.find_class(name)]
+
+
+def data_of(page):
+    return json.loads(page.xpath("//script[@type='application/json']")[0].text)
+
+
+def holder(size, line, *callers):
+    frames = tuple(Frame(f"f{n}", path=ROOT / "a.c", line=n) for n in (line, *callers))
+    return Holder(size, (Frame("operator new", "libstdc++.so"), *frames), frames[0].location)
+
+
+def test_findings_have_excerpts_and_need_no_plotly(project):
+    project.write("main.c", LEAK)
+    ran = project.cli("run", "--format", "html", "main.c")
+    page = lxml.html.fromstring(ran.out)
+    assert "Leaks 40 bytes in 1 block main.c:3" in texts(page, "finding")[0]
+    assert page.findtext(".//mark") == "malloc(40)"
+    assert len(ran.out) < 50_000
+    assert "default-src 'none'" in page.xpath("//meta[@http-equiv]/@content")[0]
+
+
+def test_a_failed_run_says_why():
+    page = page_of(status=Status.FAILED, problem="Install `valgrind`.")
+    assert texts(page, "error") == ["tool: nothing ran Install valgrind."]
+
+
+def test_every_part_of_a_finding_stays_text():
+    at = Location(ROOT / '"><img src=x>\udcff.c', 1)
+    stack = (Frame(HOSTILE, HOSTILE, at.path, 1), Frame(None, HOSTILE))
+    related = (Related(f"`{HOSTILE}`", at, stack),)
+    finding = Finding("1", HOSTILE, Severity.ERROR, HOSTILE, at, Span(1, 12), stack, related)
+    page = page_of(findings=(finding,), texts={at.path: HOSTILE}, target=HOSTILE, notes=(HOSTILE,))
+    assert not page.xpath("//img")
+    assert len(page.xpath("//script")) == 1
+    assert texts(page, "code") == [HOSTILE, HOSTILE]
+
+
+def test_the_layers_add_up_and_callers_merge():
+    holders = (holder(60, 1, 7), holder(20, 1, 8), holder(15, 2), Holder(5, ()))
+    snapshots = (Snapshot(0, 50, 4, 0), Snapshot(9, 100, 8, 30, holders))
+    page = page_of(heap=Heap("i", 100, (), snapshots))
+    plot = data_of(page)
+    assert {layer["name"]: layer["bytes"] for layer in plot["layers"]} == {
+        "a.c:1": [40, 80],
+        "a.c:2": [7, 15],
+        "other sites": [3, 5],
+        "allocator overhead": [4, 8],
+        "stack": [0, 30],
+    }
+    assert (plot["totals"], plot["peak"]) == ([54, 138], 1)
+    assert "layers are estimated" in page.text_content()
+    assert texts(page, "twig") == [
+        "80 80.0% f1 a.c:1",
+        "60 60.0% f7 a.c:7",
+        "20 20.0% f8 a.c:8",
+        "15 15.0% f2 a.c:2",
+        "5 5.0% below massif's threshold",
+    ]
+
+
+def test_dhat_gives_each_line_its_usage_and_no_plot():
+    site = Site(Location(ROOT / "a.c", 1), 8, usage=Usage(4, 32, 8, 400, 5, 6))
+    page = page_of(heap=Heap("i", 8, (site,)))
+    assert page.xpath("//td/@data-value") == ["8", "32", "4", "100", "5", "6"]
+    assert not page.find_class("plot")
+
+
+def test_a_profile_with_countless_call_paths_is_pruned_and_says_so(project):
+    levels, width = 30, 20
+    lines = ["events: Ir", "fl=big.c", "fn=main", "1 1"]
+    for callee in range(width):
+        lines += [f"cfn=f0_{callee}", "calls=1 1", f"1 {levels * 1000}"]
+    for level in range(levels):
+        for caller in range(width):
+            lines += [f"fn=f{level}_{caller}", "1 1000"]
+            for callee in range(width * (level + 1 < levels)):
+                cost = (levels - level - 1) * 1000 // width
+                lines += [f"cfn=f{level + 1}_{callee}", "calls=1 1", f"1 {cost}"]
+    project.write("callgrind.out", "\n".join([*lines, "totals: 600001\n"]))
+    page = lxml.html.fromstring(project.cli("show", "--format", "html", "callgrind.out").out)
+    assert width < len(page.find_class("twig")) <= MAX_NODES
+    assert MAX_ROWS <= len(page.find_class("sheet")[0].xpath(".//tbody/tr")) < levels * width
+    tree, table = texts(page, "pruned")
+    assert "call paths are left out" in tree
+    assert "of 601 functions" in table
+    assert round(sum(bar["width"] for bar in data_of(page)["bars"])) == 600_001
