@@ -20,7 +20,7 @@ def private_home(tmp_path, monkeypatch):
     """No test sees the user's cache or answers, or another test's."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
-    for name in ("CC", "CXX", "FC", "FORCE_COLOR", "NO_COLOR"):
+    for name in ("CC", "CXX", "FC", "FORCE_COLOR", "NO_COLOR", "PYTHONDONTWRITEBYTECODE"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
 

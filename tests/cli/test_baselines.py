@@ -1,7 +1,7 @@
 import json
 import shutil
 
-import jsonschema
+import jsonschema_rs
 import pytest
 
 from support.programs import require_file
@@ -66,10 +66,23 @@ def test_sarif_is_valid_with_relative_paths_stacks_and_fingerprints(project):
         LEAK.replace("lost = NULL;", "lost[40] = 0;\n        lost = malloc(1);\n        lost = 0;"),
     )
     document = json.loads(project.cli("run", "--format", "sarif", "a b/é.c").out)
-    jsonschema.validate(document, json.loads(schema.read_text(encoding="utf-8-sig")))
+    jsonschema_rs.validate(json.loads(schema.read_text(encoding="utf-8-sig")), document)
     results = document["runs"][0]["results"]
     place = results[0]["locations"][0]["physicalLocation"]
     assert place["artifactLocation"]["uri"] == "a%20b/%C3%A9.c"
     assert place["region"] == {"startLine": 3, "startColumn": 27, "endColumn": 37}
     assert all(result["stacks"][0]["frames"] for result in results)
     assert len({result["partialFingerprints"]["valgrindLsp/v1"] for result in results}) == 3
+
+
+def test_a_known_leak_that_gains_a_caller_is_new_and_one_that_loses_one_is_not(project):
+    helper = "#include <stdlib.h>\nvoid make(void) { char *volatile p = malloc(5); p = 0; }\n"
+    callers = (
+        "void one(void) { make(); }\nvoid two(void) { make(); }\nvoid three(void) { make(); }\n"
+    )
+    project.write("src/main.c", helper + callers + "int main(void) { one(); two(); }")
+    project.run("--output", "baseline.json", "src/main.c")
+    for calls, code in (("one();", 0), ("two();", 0), ("one(); three();", 1)):
+        assert (
+            against_baseline(project, f"{helper}{callers}int main(void) {{ {calls} }}").code == code
+        )

@@ -85,3 +85,11 @@ def test_a_report_cannot_make_us_read_outside_the_workspace(here, project):
     assert "malloc(40)" not in here.cli("show", "xml").out
     (here.root / "main.c").symlink_to(project.root / "src/main.c")
     assert "malloc(40)" not in here.cli("show", "log").out + here.cli("show", "xml").out
+
+
+def test_a_log_with_only_a_leak_summary_is_not_clean(project):
+    log_of(project)
+    project.tool("valgrind", "--log-file=log", "./app")
+    ran = project.show("log")
+    assert (ran.code, ran.findings[0]["bytes"]) == (1, 40)
+    assert "--leak-check=full" in ran.findings[0]["message"]

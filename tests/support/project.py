@@ -2,14 +2,15 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import textwrap
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
-import jsonschema
+import jsonschema_rs
 
 REPOSITORY = Path(__file__).parents[2]
 COMMAND = [sys.executable, "-P", "-m", "valgrind_lsp"]
@@ -68,7 +69,7 @@ def valgrind_version():
 @cache
 def _validator():
     schema = json.loads((REPOSITORY / "docs/result.schema.json").read_text())
-    return jsonschema.Draft202012Validator(schema)
+    return jsonschema_rs.validator_for(schema)
 
 
 @dataclass
@@ -77,7 +78,7 @@ class Ran:
     out: str
     err: str
 
-    @property
+    @cached_property
     def json(self):
         document = json.loads(self.out)
         _validator().validate(document)
@@ -152,7 +153,7 @@ class Project:
             errors="replace",
             timeout=PATIENCE_SECONDS,
         )
-        assert "Traceback" not in done.stderr, done.stderr
+        assert not re.search("Traceback|has a bug", done.stderr), done.stderr
         return Ran(done.returncode, done.stdout, done.stderr)
 
     def run(self, *words, **how):

@@ -116,3 +116,18 @@ def test_growth_past_the_limit_fails_and_says_where(project):
     assert re.search(r"Changes.*Functions, by self cost\s+fib  \+[\d,]+ Ir ▲61\.8%", ran.out, re.S)
     assert re.search(r"Lines\s+main.c:3  \+", ran.out)
     assert project.cli("run", *gate, "70", "main.c").code == 0
+
+
+def test_a_short_string_is_not_charged_for_a_long_ones_allocation(project):
+    source = """
+        #include <string>
+        int main() {
+            for (int i = 0; i < 100; i++) {
+                std::string small("short");
+                std::string large("long enough to need a block of its own");
+            }
+        }
+    """
+    calls = Calls(project, "main.cpp", source)
+    assert calls.on_line("allocations", "small") == []
+    assert calls.on_line("allocations", "large")[0]["calls"] == 100

@@ -46,6 +46,19 @@ SHAPES = """
                 sink = each;
             for (int i = 0; i < 3; i++) for (int j = 0; j < 4; j++) sink = i + j; // one line
             find(round + 1);
+            while (1) { // starts with a loop
+                while (n < 6)
+                    n++;
+                if (++n > 9)
+                    break;
+            }
+            const char *letter = "abc";
+            while (*letter++); // empty
+            for (int i = 0; i < round - 9; i++) // never
+                sink = i;
+            do { // once
+                sink = 0;
+            } while (sink);
         }
     }
 """
@@ -124,6 +137,10 @@ def test_every_shape_of_loop_is_counted_exactly(project, compiler):
         "// endless": [(5, 5 * 4)],
         "// range": [(5, 5 * 7)],
         "// one line": [(5, 5 * 3), (15, 15 * 4)],
+        "// starts with a loop": [(5, 5 * 4)],
+        "// empty": [(5, 5 * 3)],
+        "// never": [(5, 0)],
+        "// once": [(5, 5)],
         "// returns": [(5, 2 + 3 + 4 + 5 + 6)],
     }
     assert {fragment: calls.trips(fragment) for fragment in expected} == expected

@@ -1,50 +1,90 @@
 """Count calls of `malloc`, `new` and their kin on the user's line that causes them."""
 
 import re
-from collections import Counter
+from collections import defaultdict
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
 
 from valgrind_lsp.model.graph import Allocation, Graph
 from valgrind_lsp.model.profile import Profile
-
-MAX_DEPTH = 100
+from valgrind_lsp.model.table import FUNCTION, Column, Table
 
 _ALLOCATOR = re.compile(
     r"(__GI_)?(__libc_|__)?(malloc|calloc|realloc|reallocarray|aligned_alloc|posix_memalign"
     r"|memalign|p?valloc)(@.*)?$|operator new(\[\])?\((?!unsigned long, void\*\))"
 )
-_Shares = dict[tuple[int, int] | None, float]  # By file and line; None for no line of the user's.
+
+_Place = tuple[int, int]  # File and line.
 
 
 def allocations(profile: Profile, graph: Graph) -> tuple[Allocation, ...]:
-    allocators = {
-        i for i, function in enumerate(profile.functions) if _ALLOCATOR.match(function.name)
-    }
+    """Each library function hands its allocations up to its callers, until a line of the user's."""
+    allocators = {i for i, each in enumerate(profile.functions) if _ALLOCATOR.match(each.name)}
     own_files = set(profile.own_file_ids)
-    known: dict[int, _Shares] = {}
 
-    def origins(file: int, line: int, caller: int, depth: int) -> _Shares:
-        """A library function's calls are shared among its callers as often as each calls it."""
-        if file in own_files and line:
-            return {(file, line): 1}
-        if caller not in known:
-            known[caller] = {}  # A call from within its own recursion has no say.
-            weights: dict[tuple[int, int] | None, float] = {}
-            for (at, on, above, _, _), row in graph.calls_to(caller) if depth < MAX_DEPTH else ():
-                for place, share in origins(at, on, above, depth + 1).items():
-                    weights[place] = weights.get(place, 0) + share * int(row[0])
-            total = sum(weights.values())
-            known[caller] = {p: w / total for p, w in weights.items() if w} or {None: 1}
-        return known[caller]
+    def library_callers(function: int) -> list[int]:
+        calls = graph.calls_to(function)
+        callers: list[int] = calls.keys[~profile.in_own_lines(calls), FUNCTION].tolist()
+        return [caller for caller in callers if caller not in allocators]
 
-    counts: dict[tuple[int, int], float] = {}
-    estimated: Counter[tuple[int, int]] = Counter()
-    for allocator in allocators:
-        for (file, line, caller, _, _), row in graph.calls_to(allocator):
-            # `new` calling `malloc` is one allocation.
-            shares = {} if caller in allocators else origins(file, line, caller, 0)
-            for place, share in shares.items():
-                if place:
-                    counts[place] = counts.get(place, 0) + share * int(row[0])
-                    estimated[place] += len(shares) > 1
-    found = (Allocation(*at, round(count), bool(estimated[at])) for at, count in counts.items())
+    order = _callees_first(sorted(allocators), library_callers)
+    position = {function: index for index, function in enumerate(order)}
+    beneath: dict[int, float] = defaultdict(float)
+    counts: dict[_Place, float] = defaultdict(float)
+    is_shared: set[int] = set()  # Functions whose own figure is already an estimate.
+    estimated: set[_Place] = set()
+    for function in order:
+        calls = graph.calls_to(function)
+        # `new` calling `malloc` is one allocation, and a recursive call is no new cause.
+        is_cause = [
+            caller not in allocators
+            and (function in allocators or mine or position[caller] > position[function])
+            for caller, mine in zip(
+                calls.keys[:, FUNCTION].tolist(), profile.in_own_lines(calls), strict=True
+            )
+        ]
+        calls = calls.where(np.array(is_cause, bool))
+        amounts = (
+            calls.values[:, 0] if function in allocators else _shares(beneath[function], calls)
+        )
+        is_estimate = function in is_shared or (function not in allocators and len(amounts) > 1)
+        for ((file, line, caller, _, _), _row), amount in zip(calls, amounts.tolist(), strict=True):
+            if file in own_files and line:
+                counts[file, line] += amount
+                estimated |= {(file, line)} if is_estimate and amount else set()
+            else:
+                beneath[caller] += amount
+                is_shared |= {caller} if is_estimate and amount else set()
+    found = (Allocation(*at, round(count), at in estimated) for at, count in counts.items())
     return tuple(sorted((each for each in found if each.calls), key=lambda each: -each.calls))
+
+
+def _shares(amount: float, calls: Table) -> NDArray[np.float64] | Column:
+    """Callgrind does not say which calls allocated, but those that did cost more."""
+    counts, costs = calls.values[:, 0], calls.values[:, 1]
+    if not counts.sum():
+        return np.zeros(len(counts))
+    each = costs / np.maximum(counts, 1)
+    excess = (each - each[counts > 0].min()) * counts
+    is_uniform = round(amount) % counts.sum() == 0
+    cheapest_need_none = amount <= counts[excess > 0].sum()
+    weights = counts if is_uniform or not excess.any() else excess if cheapest_need_none else costs
+    shares: NDArray[np.float64] = amount * weights / weights.sum()
+    return shares
+
+
+def _callees_first(starts: list[int], callers: Callable[[int], list[int]]) -> list[int]:
+    """A depth-first search's order of finishing, reversed."""
+    seen, finished = set(starts), []
+    for start in starts:
+        way = [(start, iter(callers(start)))]
+        while way:
+            unseen = next((each for each in way[-1][1] if each not in seen), None)
+            if unseen is None:
+                finished.append(way.pop()[0])
+            else:
+                seen.add(unseen)
+                way.append((unseen, iter(callers(unseen))))
+    return finished[::-1]

@@ -1,6 +1,6 @@
 """Which findings are new since an earlier result, perhaps one from another checkout."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -15,14 +15,24 @@ Key = Callable[[Finding, Path], object]
 def compared(result: Result, earlier: Result) -> Result:
     """Each earlier finding excuses one of today's, so a second fault of its kind is new."""
     unmatched, new = dict(enumerate(earlier.findings)), dict(enumerate(result.findings))
+    grown: set[int] = set()
     for key in _KEYS:
         waiting: dict[object, list[int]] = defaultdict(list)
         for index, finding in unmatched.items():
             waiting[key(finding, earlier.root)].append(index)
         for index, finding in list(new.items()):
             if alike := waiting[key(finding, result.root)]:
-                del new[index], unmatched[alike.pop(0)]
-    findings = (replace(f, is_new=index in new) for index, f in enumerate(result.findings))
+                known = unmatched.pop(alike.pop(0))
+                del new[index]
+                # A leak that gained a caller sits on the same line, but is another leak.
+                grown |= (
+                    {index}
+                    if Counter(finding.paths) - Counter(known.paths or finding.paths)
+                    else set()
+                )
+    findings = (
+        replace(f, is_new=index in new or index in grown) for index, f in enumerate(result.findings)
+    )
     saw_everything = result.status is Status.COMPLETED
     fixed = tuple(unmatched.values()) if saw_everything else ()
     return replace(result, findings=tuple(findings), fixed=fixed)

@@ -7,7 +7,7 @@ import numpy as np
 
 from valgrind_lsp.analysis.placing import Texts
 from valgrind_lsp.analysis.recursion import Folded
-from valgrind_lsp.analysis.trips import Code, Jump, trips
+from valgrind_lsp.analysis.trips import Code, Jump, single_pass, trips
 from valgrind_lsp.model.graph import Graph, Loop
 from valgrind_lsp.model.profile import Profile
 from valgrind_lsp.model.table import ADDRESS, CALLEE, FILE, FUNCTION, LINE, TARGET, Column, Table
@@ -42,27 +42,24 @@ def survey(
         for function in np.unique(in_file.keys[:, FUNCTION]).tolist():
             lines = set(in_file.keys[in_file.keys[:, FUNCTION] == function, LINE].tolist())
             reached = [loop for loop in loops if any(map(loop.holds, lines))]
-            counted = (
-                trips(_code(folded, file, function), reached)
-                if reached and profile.events[0] == "Ir"
-                else {}
-            )
+            code = _code(folded, file, function)
+            counted = trips(code, reached) if profile.events[0] == "Ir" else {}
+            is_plain = is_unoptimised(profile.functions[function].object)
             start = profile.functions[function].line
             for loop in reached:
-                # A lambda in a loop's body has lines of the loop, but does not run it.
-                if loop not in counted and (
-                    loop.line not in lines or (start and loop.holds(start) and loop.line != start)
-                ):
-                    continue
-                own, inclusive = _costs(folded, file, function, loop)
                 count = counted.get(loop)
-                is_plain = is_unoptimised(profile.functions[function].object)
-                if (
-                    count
-                    and not is_plain
-                    and not (count.is_exact and count.iterations >= count.entries)
+                # A lambda in a loop's body has lines of the loop, but does not run it.
+                if not count and start and loop.holds(start) and loop.line != start:
+                    continue
+                if not count and is_plain and folded.trace.jumps.keys.size:
+                    count = single_pass(code, loop)
+                if not count and loop.line not in lines:
+                    continue
+                if count and not (
+                    is_plain or (count.is_exact and count.iterations >= count.entries)
                 ):
                     count = None  # An optimiser has cut it into pieces that we cannot add up.
+                own, inclusive = _costs(folded, file, function, loop)
                 yield Loop(
                     file=file,
                     line=loop.line,

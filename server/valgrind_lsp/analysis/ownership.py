@@ -14,7 +14,7 @@ from valgrind_lsp.workspace.suffixes import Suffixes
 from valgrind_lsp.workspace.workspace import Workspace
 
 _SYSTEM_SOURCE = re.compile(
-    r"/usr/(?!local/src/|src/app)|/rustc/|/build/(glibc|gcc)|.*/include/c\+\+/"
+    r"/usr/(?!local/src/|src/app)|/rustc?/|.*/\.cargo/(registry|git)/|.*/lib/rustlib/|/build/(glibc|gcc)|.*/include/c\+\+/"
 )
 _SYSTEM_OBJECT = re.compile(r"/(usr/)?(lib(32|64|exec)?|s?bin)/")
 _GLIBC_INTERNAL = re.compile(
@@ -68,8 +68,7 @@ class Ownership:
         path = self.workspace.resolve(reported)
         if self.workspace.can_read(path) or _is_system_source(path):
             return path
-        may_have_moved = self._from_elsewhere or not os.path.lexists(path)
-        return (may_have_moved and self.suffixes.find(path)) or path
+        return (self._from_elsewhere and self.suffixes.find(path)) or path
 
     def _error(self, error: Error) -> Error:
         details = tuple(

@@ -1,5 +1,6 @@
 """Put faults on lines of the user's code, and merge those that share a line."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -59,6 +60,7 @@ def merged(findings: Iterable[Finding]) -> list[Finding]:
                 message=sentence(first.wording, count, size, ranks),
                 ranks=ranks,
                 related=tuple(related.values())[:MAX_RELATED],
+                paths=tuple(sorted((Counter(first.paths) | Counter(finding.paths)).elements())),
                 count=count,
                 bytes=size,
             )
@@ -94,6 +96,7 @@ class _Placer:
             count=count,
             bytes=size,
             ranks=ranks,
+            paths=() if size is None else self._paths(repeats),
             wording=first.message,
         )
 
@@ -140,6 +143,11 @@ class _Placer:
         if (location, focus) not in self._spans:
             self._spans[location, focus] = underline(location.path, text, location.line, focus)
         return self._spans[location, focus]
+
+    def _paths(self, repeats: list[Fault]) -> tuple[str, ...]:
+        owns = self._ownership.owns
+        distinct = {frozenset(filter(owns, fault.stack)): fault for fault in repeats}
+        return tuple(sorted(map(self._id, distinct.values())))
 
     def _id(self, fault: Fault) -> str:
         label = self._ownership.workspace.label

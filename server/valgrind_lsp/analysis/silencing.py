@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from functools import partial
 
 from valgrind_lsp.model.finding import Finding
 from valgrind_lsp.model.report import Error, Suppression
@@ -31,7 +32,7 @@ def suppressions_for(finding: Finding, result: Result) -> list[Suppression]:
             entry = replace(entry, frames=(*entry.frames[:-1], line))
         wanted.append(entry)
     if any("indirect)" in error.text for error in behind if error.kind == _CAUSE):
-        wanted += _for_indirect_losses(result)  # Or those would take its place.
+        wanted += _for_indirect_losses(behind, result)  # Or those would take its place.
     return list(dict.fromkeys(wanted))
 
 
@@ -55,9 +56,20 @@ def _location(stack: Stack, kind: str, result: Result) -> Location | None:
     return None if index is None else stack[index].location
 
 
-def _for_indirect_losses(result: Result) -> Iterator[Suppression]:
+def _for_indirect_losses(behind: list[Error], result: Result) -> Iterator[Suppression]:
+    """Valgrind does not say which cause a loss belongs to; the nearest stack is the best guess."""
+    causes = [e for e in result.errors if e.kind == _CAUSE and "indirect)" in e.text]
+
+    def nearness(cause: Error, loss: Error) -> int:
+        theirs = {(frame.function, line) for frame in cause.stack for line in (frame.line, 0)}
+        return len(
+            theirs & {(frame.function, line) for frame in loss.stack for line in (frame.line, 0)}
+        )
+
     for error in result.errors:
-        if error.kind == _LOST_WITH_IT and error.suppression:
+        if error.kind != _LOST_WITH_IT or not error.suppression:
+            continue
+        if max(causes, key=partial(nearness, loss=error)) in behind:
             own = (i for i, frame in enumerate(error.stack) if frame.path in result.texts)
             yield _shortened(error, next(own, None))
 

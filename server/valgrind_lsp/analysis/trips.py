@@ -33,29 +33,48 @@ class Trips:
     is_exact: bool
 
 
+_Circuits = dict[tuple[SourceLoop, int], list[Jump]]  # Backward jumps, by loop and target.
+
+
 def trips(code: Code, loops: Sequence[SourceLoop]) -> dict[SourceLoop, Trips]:
-    found = {}
-    for loop, circuits in _circuits(code, loops).items():
-        counts = [_count(code, loop, back) for back in circuits]
-        entries, iterations = (sum(column) for column in zip(*counts, strict=True))
-        is_exact = len(counts) == 1 and not (
-            loop.exits_are_mixed and _tests_first(code, circuits[0])
+    """For the loops that repeated at least once."""
+    circuits = _circuits(code, loops)
+    copies = defaultdict(list)
+    for (loop, _), back in circuits.items():
+        copies[loop].append(_count(code, loop, back, _extent(loop, back, circuits)))
+    totals = {
+        loop: Trips(
+            sum(each.entries for each in found),
+            sum(each.iterations for each in found),
+            len(found) == 1 and found[0].is_exact,
         )
-        if entries > 0 and iterations >= 0:
-            found[loop] = Trips(entries, iterations, is_exact)
-    return found
+        for loop, found in copies.items()
+    }
+    return {loop: t for loop, t in totals.items() if t.entries > 0 and t.iterations >= 0}
 
 
-def _circuits(code: Code, loops: Sequence[SourceLoop]) -> dict[SourceLoop, list[list[Jump]]]:
-    """For each loop, its copies in the machine code, each as its backward jumps."""
-    circuits: dict[tuple[SourceLoop, int], list[Jump]] = defaultdict(list)
+def single_pass(code: Code, loop: SourceLoop) -> Trips | None:
+    """For an unoptimised loop that never jumped back, whose lines ran once an entry at most."""
+    held = sorted(at for at, line in code.lines.items() if loop.holds(line))
+    heading = [at for at in held if code.lines[at] in loop.heading]
+    body = [at for at in held if loop.has_in_body(code.lines[at])]
+    if not loop.has_lines_to_itself or not (heading if loop.heading else body):
+        return None
+    entries = code.runs[(heading or body)[0]]
+    if any(code.runs[at] > entries for at in heading):
+        return None  # It did repeat, in a way that we cannot follow.
+    return Trips(entries, code.runs[body[0]] if body else 0, not loop.is_irregular)
+
+
+def _circuits(code: Code, loops: Sequence[SourceLoop]) -> _Circuits:
+    circuits: _Circuits = defaultdict(list)
     addresses = sorted(code.lines)
     # A jump to itself is a string instruction such as `rep stos`.
     backward = (jump for jump in code.jumps if jump.target < jump.source)
     for jump in sorted(backward, key=lambda jump: jump.source - jump.target):
         lines = {code.lines[at] for at in addresses if jump.target <= at <= jump.source}
         around = [
-            loop for loop in loops if lines and loop.holds(min(lines)) and loop.holds(max(lines))
+            each for each in loops if lines and all(map(each.holds, (min(lines), max(lines))))
         ]
         loop = around[-1] if around else None
         # Lines cannot tell two loops on one line apart, but the outer encloses the inner's code.
@@ -63,43 +82,46 @@ def _circuits(code: Code, loops: Sequence[SourceLoop]) -> dict[SourceLoop, list[
             loop = loop.outer
         if loop:
             circuits[loop, jump.target].append(jump)
-    copies = defaultdict(list)
-    for (loop, _), jumps in circuits.items():
-        copies[loop].append(jumps)
-    return copies
+    return circuits
 
 
-def _encloses_a_copy(
-    jump: Jump, loop: SourceLoop, circuits: Mapping[tuple[SourceLoop, int], list[Jump]]
-) -> bool:
+def _encloses_a_copy(jump: Jump, loop: SourceLoop, circuits: _Circuits) -> bool:
     return any(
-        owner == loop and jump.target < top and jumps[-1].source < jump.source
+        owner == loop and jump.target != top and jump.target <= jumps[-1].source < jump.source
         for (owner, top), jumps in circuits.items()
     )
 
 
-def _count(code: Code, loop: SourceLoop, back: list[Jump]) -> tuple[int, int]:
-    top, inside = back[0].target, _extent(back)
-    repeats = sum(jump.taken for jump in back)
-    if not _tests_first(code, back):  # It is entered by a jump to its test, below the body.
-        return _jumps_in(code, back), repeats
-    from_inside = sum(j.taken for j in code.jumps if j.target == top and j.source in inside)
-    entries = code.runs.get(top, 0) - from_inside
-    body = (at for at in inside if at in code.lines and code.lines[at] not in loop.heading)
-    test = range(top, next(body, inside.stop))
+def _extent(loop: SourceLoop, back: list[Jump], circuits: _Circuits) -> range:
+    """A loop that starts with another may jump back to that one's test, which is below its body."""
+    top, end = back[0].target, max(jump.source for jump in back)
+    inner = [
+        start
+        for (other, start), jumps in circuits.items()
+        if other.depth > loop.depth and top <= jumps[-1].source <= end
+    ]
+    return range(min([top, *inner]), end + 1)
+
+
+def _count(code: Code, loop: SourceLoop, back: list[Jump], inside: range) -> Trips:
+    repeats, is_exact = sum(jump.taken for jump in back), not loop.is_irregular
+    arrivals = [jump for jump in code.jumps if jump.target in inside]
+    # Code of the body that lies apart, such as a `catch`, comes back without entering anew.
+    returns = [
+        jump
+        for jump in arrivals
+        if jump.source in inside
+        or (jump.source > inside.stop and loop.has_in_body(code.lines.get(jump.source, 0)))
+    ]
+    jumps_in = sum(j.taken for j in arrivals if j not in returns and j.target != inside.start)
+    at_the_top = code.runs.get(inside.start, 0)
+    entries = jumps_in or at_the_top - sum(j.taken for j in returns if j.target == inside.start)
+    if not loop.heading:
+        return Trips(entries, entries + repeats, is_exact)
+    if jumps_in or loop.has_empty_body:  # Its test is last, so each iteration begins with a jump.
+        return Trips(entries, repeats, is_exact)
     # A failed test before the body is a pass that began no iteration.
+    body = (at for at in inside if at in code.lines and code.lines[at] not in loop.heading)
+    test = range(inside.start, next(body, inside.stop))
     failed = sum(j.taken for j in code.jumps if j.source in test and j.target not in inside)
-    return entries, entries + repeats - (failed if loop.heading else 0)
-
-
-def _tests_first(code: Code, back: list[Jump]) -> bool:
-    return not _jumps_in(code, back)
-
-
-def _jumps_in(code: Code, back: list[Jump]) -> int:
-    inside = _extent(back)
-    return sum(j.taken for j in code.jumps if j.source not in inside and j.target in inside[1:])
-
-
-def _extent(back: list[Jump]) -> range:
-    return range(back[0].target, max(jump.source for jump in back) + 1)
+    return Trips(entries, entries + repeats - failed, is_exact and not loop.exits_are_mixed)

@@ -12,7 +12,7 @@ from valgrind_lsp.cli.terminal import complain, console
 from valgrind_lsp.cli.text_result import print_result
 from valgrind_lsp.formats.reading import Evidence
 from valgrind_lsp.formats.result_json import write_result
-from valgrind_lsp.model.problem import Cancelled, Problem
+from valgrind_lsp.model.problem import Cancelled, Problem, as_problem
 from valgrind_lsp.model.result import Result, Status
 from valgrind_lsp.model.words import encodable, listed, percent
 from valgrind_lsp.present.sarif import write_sarif
@@ -113,8 +113,8 @@ def deliver(options: dict[str, Any], tool: str, work: Callable[[], Result]) -> i
         status, problem = Status.CANCELLED, "The run was cancelled."
     except BrokenPipeError:
         raise
-    except (Problem, OSError) as error:
-        status, problem = Status.FAILED, str(error)
+    except Exception as error:
+        status, problem = Status.FAILED, str(as_problem(error))
     return delivery.deliver(Result(tool, find_root(Path.cwd()), status, problem))
 
 

@@ -91,6 +91,7 @@ def _write_finding(finding: Finding) -> schema.Finding:
         count=finding.count,
         bytes=UNSET if finding.bytes is None else finding.bytes,
         ranks=list(finding.ranks) or UNSET,
+        call_paths=list(finding.paths) or UNSET,
         state=UNSET if finding.is_new is None else "new" if finding.is_new else "unchanged",
         stack=write_stack(finding.stack),
         related=[
@@ -116,6 +117,7 @@ def _read_finding(finding: schema.Finding) -> Finding:
         count=finding.count,
         bytes=None if finding.bytes is UNSET else finding.bytes,
         ranks=tuple(finding.ranks or ()),
+        paths=tuple(finding.call_paths or ()),
         is_new=None if finding.state is UNSET else finding.state == "new",
     )
 

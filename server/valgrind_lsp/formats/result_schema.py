@@ -50,6 +50,9 @@ class Finding(Struct, kw_only=True):
     count: Annotated[int, Meta(description="Occurrences, or blocks for a leak.")] = 1
     bytes: Annotated[int, Meta(description="Leaks only.")] | UnsetType = UNSET
     ranks: Annotated[list[int], Meta(description="Under a launcher only.")] | UnsetType = UNSET
+    call_paths: (
+        Annotated[list[str], Meta(description="Leaks only: an id for each way here.")] | UnsetType
+    ) = UNSET
     state: (
         Annotated[Literal["new", "unchanged"], Meta(description="With a baseline only.")]
         | UnsetType

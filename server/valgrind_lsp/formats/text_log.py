@@ -23,6 +23,7 @@ _BANNER = re.compile(r"(Memcheck|Helgrind|drd|Cachegrind|Callgrind|Massif|DHAT),
 _SIGNAL = re.compile(r"Process terminating with default action of signal \d+ \((\w+)\)")
 _FAULT_ADDRESS = re.compile(r"at address (0x[0-9A-Fa-f]+)")
 _LEAK = re.compile(r"(\d[\d,]{0,30}) (?:\(.*\) )?bytes in (\d[\d,]{0,30}) ")
+_LEAK_TOTAL = re.compile(r"(definitely|possibly) lost: (\d[\d,]{0,30}) bytes in (\d[\d,]{0,30}) ")
 _RECAP = re.compile(r"(\d{1,20}) errors in context \d+ of")
 # Helgrind leaves blank lines inside an error; everywhere else a blank line ends one.
 _CONTINUES = re.compile(
@@ -133,10 +134,19 @@ class _Process:
             self._report = replace(report, parent_pid=int(parent[1]))
         elif recap := _RECAP.match(text):
             self._recap_count = int(recap[1])
+        elif total := _LEAK_TOTAL.match(text):
+            self._take_leak_total(
+                f"Leak_{total[1].title()}Lost", Leak(*map(number, total.groups()[1:]))
+            )
         elif _USED.search(text):
             self.take_unprefixed(text)
         elif re.match(r"ERROR SUMMARY: .*\)|I +refs:", text):
             self._report = replace(report, complete=True)
+
+    def _take_leak_total(self, kind: str, leak: Leak) -> None:
+        """Without `--leak-check=full`, the summary is all that a log says of its leaks."""
+        if leak.blocks and not any(error.leak and error.stack for error in self._errors):
+            self._errors.append(Error(kind, "", (), leak=leak))
 
     def _end_error(self) -> None:
         kind, parts = self._kind, self._parts

@@ -104,6 +104,7 @@ class Finding:
     count: int = 1
     bytes: int | None = None
     ranks: tuple[int, ...] = ()
+    paths: tuple[str, ...] = ()  # For a leak, the id of each call path that leads to it.
     is_new: bool | None = None  # None if there is no earlier result to compare with.
     wording: str = ""  # The message, before its count is put in.
 

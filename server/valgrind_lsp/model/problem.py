@@ -1,5 +1,7 @@
 """The one exception that users are meant to meet."""
 
+import traceback
+
 from valgrind_lsp.model.stack import Location
 
 
@@ -38,3 +40,13 @@ class Question(Problem):
 
 class Cancelled(Exception):
     """The user, or a newer save, no longer wants this work."""
+
+
+def as_problem(error: Exception) -> Problem:
+    """So that nobody meets a traceback."""
+    if isinstance(error, Problem):
+        return error
+    if isinstance(error, OSError):
+        return Problem(f"{error.strerror or error}: {error.filename or 'a file of this run'}.")
+    where = traceback.extract_tb(error.__traceback__)[-1]
+    return Problem(f"valgrind-lsp has a bug: {error!r}, in {where.name} at line {where.lineno}.")

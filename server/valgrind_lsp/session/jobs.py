@@ -1,13 +1,11 @@
 """Perform jobs one at a time, with progress, a transcript, and no failure left unreported."""
 
 import asyncio
-import traceback
 from collections.abc import Callable, Coroutine
 from functools import partial
 
 from valgrind_lsp.model.events import CommandStarted, Event, Output, Step
-from valgrind_lsp.model.finding import Severity
-from valgrind_lsp.model.problem import Cancelled, Problem
+from valgrind_lsp.model.problem import Cancelled, as_problem
 from valgrind_lsp.run.process import Runner
 from valgrind_lsp.session.editor import Editor, Progress
 from valgrind_lsp.session.queue import Job, Queue
@@ -34,7 +32,7 @@ class Jobs:
                 await work
             except Exception as error:
                 self._reporter.start()
-                self._reporter.problem(self._as_problem(error))
+                self._reporter.problem(as_problem(error))
                 self._editor.redraw()
 
         task = asyncio.create_task(reporting_failure())
@@ -62,7 +60,7 @@ class Jobs:
                 progress.outcome = "Cancelled"
             except Exception as error:
                 progress.outcome = self._reporter.problem(
-                    self._as_problem(error), on_save=bool(job.saves), automatic=job.automatic
+                    as_problem(error), on_save=bool(job.saves), automatic=job.automatic
                 )
             transcript.close()
             job.saves, job.displaced, self.step = {}, {}, None
@@ -80,11 +78,3 @@ class Jobs:
             transcript.take(event)
         for listener in job.listeners:
             listener(event)
-
-    def _as_problem(self, error: Exception) -> Problem:
-        if isinstance(error, Problem):
-            return error
-        if isinstance(error, OSError):
-            return Problem(f"{error.strerror or error}: {error.filename or 'a file of this run'}.")
-        self._editor.log("".join(traceback.format_exception(error)), Severity.ERROR)
-        return Problem(f"valgrind-lsp has a bug: {error!r}. Its log has the details.")

@@ -11,6 +11,9 @@ _LOOPS = (
     *("for_statement", "for_range_loop", "while_statement", "do_statement", "do_loop"),
     *("for_expression", "while_expression", "loop_expression"),
 )
+_IRREGULAR = re.compile(
+    r"\b(catch|setjmp|co_await|co_yield|(?i:concurrent))\s*\(|^\s*(?!default)\w+:\s*$", re.M
+)
 _LEAVES_EARLY = re.compile(r"\b(break|return|goto)\b")
 
 
@@ -22,10 +25,18 @@ class SourceLoop:
     outer: "SourceLoop | None"
     is_divisible: bool  # It counts through a range, and its body uses the counter.
     exits_are_mixed: bool  # The body can leave from a line of the heading, as the test does.
+    has_empty_body: bool
+    has_lines_to_itself: bool  # Its heading starts a line, and its body the next.
+    is_irregular: bool  # Control can come back into it in ways that jump counts do not show.
+    ends_in_brace: bool
 
     @property
     def depth(self) -> int:
         return self.outer.depth + 1 if self.outer else 0
+
+    def has_in_body(self, line: int) -> bool:
+        is_closing = line == self.last_line and self.ends_in_brace
+        return self.holds(line) and line not in self.heading and not is_closing
 
     def holds(self, line: int) -> bool:
         return self.line <= line <= self.last_line
@@ -59,6 +70,8 @@ def _loop(node: Node, outer: SourceLoop | None) -> SourceLoop:
     is_endless = re.fullmatch(
         r"(?i)\s*(\w+:)?\s*(do|loop|while\s*\(\s*(1|true)\s*\)|for\s*\([^;]*;\s*;.*\))\s*", heading
     )
+    before = node.prev_sibling
+    starts_its_line = before is None or before.end_point[0] < node.start_point[0]
     counter = _counter(node, heading)
     shares_a_line = "\n" not in heading[len(heading.rstrip()) :]
     return SourceLoop(
@@ -67,6 +80,11 @@ def _loop(node: Node, outer: SourceLoop | None) -> SourceLoop:
         heading=range(0) if is_endless else heading_lines,
         outer=outer,
         is_divisible=bool(counter and re.search(rf"(?i)\b{counter}\b", rest)),
+        has_empty_body=not re.sub(r"(?s)//[^\n]*|/\*.*?\*/|continue|[{};\s]", "", rest),
+        has_lines_to_itself=starts_its_line
+        and bool(re.match(r"[ \t{]*(//.*)?\n", heading[len(heading.rstrip()) :] + rest)),
+        is_irregular=bool(_IRREGULAR.search(heading + rest)),
+        ends_in_brace=rest.rstrip().endswith("}") or node.type == "do_loop",
         exits_are_mixed=shares_a_line and bool(_LEAVES_EARLY.search(rest.partition("\n")[0])),
     )
 

@@ -146,3 +146,31 @@ async def test_cargo_binaries_and_tests(editor, project):
     opens, does_nothing = (lens.arguments[0] for _, lens in await editor.lenses("src/lib.rs"))
     assert "1 error (1 of 1 test)" in await editor.run(**opens)
     assert "no findings" in await editor.run(**does_nothing)
+
+
+def test_a_makefile_that_lists_no_headers_or_exports_its_flags_still_rebuilds_rightly(project):
+    write_library(project)
+    top = "export CFLAGS = -g -I$(CURDIR)/include\nall: ; $(MAKE) -C app\n"
+    project.write("Makefile", top)
+    project.write("app/Makefile", "app: app.o ../lib/store.o\n")
+    project.tool("make")
+    project.write("include/store.h", project.read("include/store.h").replace("24", "48"))
+    assert project.run("include/store.h").findings[0]["bytes"] == 48
+
+
+def test_mesons_expected_failures_and_generated_inputs(project):
+    project.write(
+        "t.c", "#include <unistd.h>\nint main(int n, char **v) { return access(v[1], 0); }"
+    )
+    project.write(
+        "meson.build",
+        """
+        project('p', 'c')
+        t = executable('t', 't.c')
+        test('made', t, args: custom_target('d', output: 'd', command: ['touch', '@OUTPUT@']))
+        test('absent', t, args: 'absent', should_fail: true)
+        """,
+    )
+    require("meson")
+    ran = project.run("--tests")
+    assert (ran.code, ran.json["tests"]) == (0, {"ran": 2, "total": 2, "failed": []})

@@ -5,6 +5,7 @@ import json
 import tomllib
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,7 @@ class _Recipe:
     package: Path
     words: tuple[str, ...]
     root_file: Path
+    env: dict[str, str]  # What `cargo run` and `cargo test` set.
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class CargoFolder(BuildFolder):
         return self.recipes[test.name].package
 
     def environment(self, artifact: Artifact) -> dict[str, str]:
-        return {"CARGO_MANIFEST_DIR": str(self.cwd(artifact))}
+        return self.recipes[artifact.name].env
 
     async def _build(self, artifact: Artifact, discovery: Discovery) -> Path:
         recipe = self.recipes[artifact.name]
@@ -117,8 +119,9 @@ class _Package:
         self._library = real_path(folder / manifest.get("lib", {}).get("path", "src/lib.rs"))
 
     def dependencies(self, root: Path, shared: dict[str, Any]) -> Iterator[Path]:
-        for table in ("dependencies", "dev-dependencies"):
-            for name, how in self._manifest.get(table, {}).items():
+        sections = (self._manifest, *self._manifest.get("target", {}).values())
+        for section, table in product(sections, ("dependencies", "dev-dependencies")):
+            for name, how in section.get(table, {}).items():
                 is_shared = isinstance(how, dict) and how.get("workspace")
                 base, how = (root, shared.get(name)) if is_shared else (self._folder, how)
                 if isinstance(how, dict) and "path" in how:
@@ -130,8 +133,14 @@ class _Package:
         return frozenset(_rust_files(self._folder / "src")) - binaries
 
     def programs(self) -> Iterator[tuple[str, _Recipe, frozenset[Path]]]:
+        facts = self._manifest["package"].items()
+        env = {
+            f"CARGO_PKG_{k.upper().replace('-', '_')}": v for k, v in facts if isinstance(v, str)
+        }
+        env["CARGO_MANIFEST_DIR"] = str(self._folder)
+
         def recipe(root: Path, *words: str) -> _Recipe:
-            return _Recipe(self._folder, words, root)
+            return _Recipe(self._folder, words, root, env)
 
         if self._library.is_file() and self._has_tests(self.library_files()):
             unit_tests = recipe(self._library, "test", "--no-run", "--lib")

@@ -19,8 +19,8 @@ def registration_text(folder: Path) -> str:
 
 
 def is_test(program: Path, registered: str) -> bool:
-    if "add_test(" not in registered and "include(" not in registered:
-        return "test" in program.name.lower()
+    if re.search(r"(?i)(^|[-_.]|unit)tests?($|[-_.\d])", program.name):
+        return True
     # GoogleTest's and Catch2's discovery each include a file that is named after the program.
     name = re.escape(program.name)
     return bool(re.search(rf'[/"]{name}("|(\[\d+\]|[-_]\w+)_include\.cmake)', registered))

@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import shlex
+import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -36,23 +37,28 @@ class MakeFolder(BuildFolder):
     is_autotools: bool = False
 
     async def build(self, artifacts: Sequence[Artifact], discovery: Discovery) -> list[Artifact]:
-        make = require("make", "make")
-        if self.is_autotools:  # Only the top level knows the order of the folders.
-            await discovery.run([make], self.folder, self.folder.name)
         for artifact in artifacts:
-            is_behind = not self.is_autotools
-            if folder := self._maker_of(artifact.path):
-                goal = str(artifact.path.relative_to(folder))
+            for folder, words in self._ways_to_make(artifact.path):
                 try:
-                    await discovery.run([make, "--", goal], folder, artifact.name)
-                    is_behind = self._is_behind(artifact)
+                    await discovery.run([require("make", "make"), *words], folder, artifact.name)
                 except BuildFailed as failure:
-                    if "No rule to make" not in failure.message:
+                    if "No rule to make" not in failure.message or "--" not in words:
                         raise
-            # A recursive Makefile, or one with only phony goals, needs its default goal.
-            if is_behind:
-                await discovery.run([make], self.folder, artifact.name)
+                    continue
+                if not self._is_behind(artifact):
+                    break
         return list(artifacts)
+
+    def _ways_to_make(self, path: Path) -> list[tuple[Path, list[str]]]:
+        """In the order to try them. Only the top level knows the flags and order of its folders."""
+        maker = self._maker_of(path)
+        everything: tuple[Path, list[str]] = self.folder, []
+        by_name = [(maker, ["--", str(path.relative_to(maker))])] if maker else []
+        if self.is_autotools:
+            return [everything, *by_name]
+        ways = [*by_name, everything] if maker == self.folder else [everything, *by_name]
+        # A Makefile that does not list its headers thinks that there is nothing to do.
+        return [*ways, *((folder, ["--always-make", *words]) for folder, words in ways)]
 
     def environment(self, artifact: Artifact) -> dict[str, str]:
         folders = dict.fromkeys(str(library.parent) for library in artifact.libraries)
@@ -68,7 +74,8 @@ class MakeFolder(BuildFolder):
 
     def _is_behind(self, artifact: Artifact) -> bool:
         newest = max(map(modified, (artifact.path, *artifact.libraries)))
-        return max(map(modified, artifact.sources), default=0) > newest
+        # A source from the future, as a skewed clock makes, is never caught up with.
+        return any(newest < modified(source) <= time.time_ns() for source in artifact.sources)
 
 
 class Make(Project):

@@ -38,15 +38,25 @@ class MesonFolder(BuildFolder):
         return list(artifacts)
 
     async def tests(self, built: Sequence[Artifact], discovery: Discovery) -> list[Test]:
+        tests, programs = _intro(self.folder, "tests"), {str(each.path) for each in built}
+        needed = {d for t in tests if programs & set(t["cmd"]) for d in t.get("depends", ())}
+        files = {
+            f for t in _intro(self.folder, "targets") if t["id"] in needed for f in t["filename"]
+        }
+        if goals := [str(Path(file).relative_to(self.folder)) for file in sorted(files - programs)]:
+            words = [require("ninja", "ninja-build"), "--", *goals]
+            await discovery.run(words, self.folder, listed(goals, most=3))
+        failing = _expected_failures(self.folder)
         return [
             Test(
                 name=each["name"],
                 command=tuple(each["cmd"]),
                 cwd=Path(each["workdir"] or self.folder),
                 env=each["env"],
+                should_fail=each["name"] in failing,
                 skip_status=_SKIPPED,
             )
-            for each in _intro(self.folder, "tests")
+            for each in tests
         ]
 
 
@@ -142,6 +152,14 @@ def _intro(folder: Path, what: str) -> Any:
 
 def _has_debug_info(folder: Path) -> bool:
     return any(each["name"] == "debug" and each["value"] for each in _intro(folder, "buildoptions"))
+
+
+def _expected_failures(folder: Path) -> set[str]:
+    """Introspection leaves `should_fail` out, so it is looked for where the tests are defined."""
+    files = (Path(name) for name in _intro(folder, "buildsystem_files") if name.endswith(".build"))
+    text = "\n".join(file.read_text(encoding="utf-8", errors="replace") for file in files)
+    calls = re.finditer(r"\btest\(\s*'([^']*)'((?:(?!\btest\().)*)", text, re.DOTALL)
+    return {call[1] for call in calls if re.search(r"should_fail\s*:\s*true", call[2])}
 
 
 def _links(folder: Path) -> dict[Path, list[Path]]:

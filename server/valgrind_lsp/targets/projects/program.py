@@ -60,7 +60,10 @@ class ProjectProgram(Target):
         # Text read before the build is never newer than what was compiled.
         texts = await asyncio.to_thread(read_texts, workspace, listed | {*filter(None, [needing])})
         discovery.runner.tell(Step(f"Building {self.name}"))
-        artifacts = await self.home.build(self.artifacts, discovery)
+        # Debug information does not name a header that holds only macros.
+        saved = frozenset(filter(None, [needing]))
+        wanted = [replace(each, sources=each.sources | saved) for each in self.artifacts]
+        artifacts = await self.home.build(wanted, discovery)
         binaries = [path for each in artifacts for path in (each.path, *each.libraries)]
         named = await sources_of(workspace, binaries) if self.home.may_omit_sources else {}
         programs = {}

@@ -49,6 +49,8 @@ def _leak_faults(reports: Sequence[Report], scope: Scope) -> Iterator[Fault]:
             continue
         severity, message = _WORDINGS.get(leak.kind, (Severity.WARNING, f"Leaks {AMOUNT}"))
         related: tuple[Detail, ...] = ()
+        if not leak.stack:
+            message += "; give Valgrind `--leak-check=full` to see where"
         if leak in causes:
             message += ", counting the bytes of blocks that are lost with it"
             # Valgrind does not say which cause a loss belongs to, unless there is just one.
