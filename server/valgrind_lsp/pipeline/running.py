@@ -1,7 +1,6 @@
 """Run a built program under one Valgrind tool."""
 
 import asyncio
-import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
@@ -13,6 +12,7 @@ from valgrind_lsp.formats.reading import Evidence
 from valgrind_lsp.model.events import Interim, Step
 from valgrind_lsp.model.problem import Cancelled, Problem
 from valgrind_lsp.model.result import Result
+from valgrind_lsp.pipeline.environment import environment_for
 from valgrind_lsp.pipeline.interpreting import OwnRun, interpret
 from valgrind_lsp.pipeline.request import Request
 from valgrind_lsp.pipeline.suites import run_tests
@@ -33,7 +33,7 @@ from valgrind_lsp.source.includes import string_literals
 from valgrind_lsp.targets.choosing import Candidates, no_program_contains, one_of
 from valgrind_lsp.targets.projects.project import Discovery
 from valgrind_lsp.targets.target import Built, Target, Unrelated, Variant
-from valgrind_lsp.tools.tool import Program, Tool
+from valgrind_lsp.tools.tool import Preparation, Program, Tool
 from valgrind_lsp.workspace.config import words
 
 MAX_STREAMED_BYTES = 512 * 1024  # A larger report is read once, at the end.
@@ -85,8 +85,11 @@ async def run_tool(
     if target.settings.stdin and not isinstance(source, Path) and not request.typed:
         source = target.workspace.root / target.settings.stdin
     with open_input(source) as stdin:
-        run = _Run(target, built, program, tool, request, runner, stdin)
-        return await run.with_detail_if_needed()
+        extras = await tool.prepare(program, request.valgrind_path or "valgrind", runner)
+        run = _Run(target, built, program, tool, extras, request, runner, stdin)
+        result = await run.with_detail_if_needed()
+    result = replace(result, notes=(*result.notes, *extras.notes))
+    return result.doubted(extras.doubt) if extras.doubt else result
 
 
 class _Run:
@@ -96,6 +99,7 @@ class _Run:
         built: Built,
         program: Program,
         tool: Tool,
+        extras: Preparation,
         request: Request,
         runner: Runner,
         stdin: Input,
@@ -104,6 +108,7 @@ class _Run:
         self._request, self._runner, self._stdin = request, runner, stdin
         given = words(target.settings.args) if request.args is None else request.args
         self._args = [*built.args, *given]
+        self._extras = extras
         self._streamed_bytes = 0
 
     async def with_detail_if_needed(self) -> Result:
@@ -180,6 +185,7 @@ class _Run:
             f"--tool={self._tool.name}",
             *valgrind.common_flags(self._program.binary),
             *self._tool.flags(reports, workspace.config.options),
+            *self._extras.flags,
             *extra_flags,
             *(f"--suppressions={file}" for file in suppressions),
             *(
@@ -195,12 +201,7 @@ class _Run:
         ]
 
     def _environment(self) -> dict[str, str | None]:
-        ours = valgrind.DEFAULT_ENVIRONMENT | self._tool.environment
-        defaults = {name: value for name, value in ours.items() if name not in os.environ}
-        needed, chosen = self._built.env, self._target.settings.env
-        both = needed.keys() & chosen.keys()
-        searches = {n: needed[n] + os.pathsep + chosen[n] for n in both if n.endswith("PATH")}
-        return {**defaults, **valgrind.ENVIRONMENT, **needed, **chosen, **searches}
+        return environment_for(self._target, self._built, self._tool, self._extras)
 
     async def _watch(
         self, reports: ReportFolder, scratch: Scratch | None, *, streams: bool

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
@@ -13,6 +13,7 @@ from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.report import Error, Report
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.run.binary import Binary
+from valgrind_lsp.run.process import Runner
 from valgrind_lsp.run.valgrind import ReportFolder
 from valgrind_lsp.workspace.config import Options
 
@@ -33,6 +34,17 @@ class Scope:
     interrupted: bool  # The program did not get to its end.
 
 
+@dataclass(frozen=True, slots=True)
+class Preparation:
+    """What one program needs of a tool beyond its usual flags."""
+
+    flags: tuple[str, ...] = ()
+    defaults: Mapping[str, str] = field(default_factory=dict)  # Variables; the user's own win.
+    searches: Mapping[str, str] = field(default_factory=dict)  # Put before the user's own lists.
+    notes: tuple[str, ...] = ()
+    doubt: str | None = None  # Why the findings cannot be trusted.
+
+
 class Tool(ABC):
     name: ClassVar[str]
     action: ClassVar[str]  # As a menu would offer it.
@@ -48,6 +60,9 @@ class Tool(ABC):
 
     @abstractmethod
     def flags(self, folder: ReportFolder, options: Options) -> list[str]: ...
+
+    async def prepare(self, program: Program, valgrind: str, runner: Runner) -> Preparation:
+        return Preparation()
 
     def faults(self, reports: Sequence[Report], scope: Scope) -> Iterable[Fault]:
         return ()

@@ -1,0 +1,1 @@
+"""OpenMP under libgomp: races that helgrind can trust, and where the threads spend their time."""
