@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test tools lint docs vsix screenshots
+.PHONY: demo test tools lint bench docs vsix screenshots
 
 # The example leaks, so a run that works exits with 1.
 demo: $(INSTALLED)
@@ -21,6 +21,9 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 	npm --prefix editors/vscode run lint
 	scripts/lint-lua
+
+bench: $(INSTALLED)
+	$(BIN)/python benchmarks/tracing.py
 
 docs: $(INSTALLED)
 	$(BIN)/python scripts/generate_docs.py

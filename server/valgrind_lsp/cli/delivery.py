@@ -16,6 +16,7 @@ from valgrind_lsp.model.problem import Cancelled, Problem, as_problem
 from valgrind_lsp.model.result import Result, Status
 from valgrind_lsp.model.words import encodable, listed, percent
 from valgrind_lsp.present.sarif import write_sarif
+from valgrind_lsp.present.trace_exports import chrome_trace, write_otf2
 from valgrind_lsp.workspace.workspace import find_root
 
 CLEAN, FAULTY, NO_VERDICT = 0, 1, 2
@@ -76,11 +77,25 @@ class Delivery:
     def _write(self, result: Result) -> None:
         if self.form == "text" and self.output is None:
             print_result(console(sys.stdout), result, self.event, self.baseline)
+        elif self.form in ("chrome-trace", "otf2"):
+            self._export_timeline(result)
         elif self.output:
             self.output.write_bytes(self._document(result))
         else:
             sys.stdout.buffer.write(self._document(result))
             sys.stdout.buffer.flush()
+
+    def _export_timeline(self, result: Result) -> None:
+        if result.parallelism is None:
+            if result.problem:
+                return
+            raise Problem(f"`--format {self.form}` needs a timeline, which `--tool openmp` gives.")
+        if self.form == "otf2":
+            write_otf2(result.parallelism, self.output or Path("trace.otf2"))
+        elif self.output:
+            self.output.write_bytes(chrome_trace(result.parallelism))
+        else:
+            sys.stdout.buffer.write(chrome_trace(result.parallelism))
 
     def _document(self, result: Result) -> bytes:
         if self.form == "json":

@@ -32,7 +32,10 @@ class _WithProgramArguments(click.Command):
 def _output_options(command: F) -> F:
     options = (
         click.option(
-            "--format", "form", type=click.Choice(["text", "json", "sarif", "html"]), default="text"
+            "--format",
+            "form",
+            type=click.Choice(["text", "json", "sarif", "html", "chrome-trace", "otf2"]),
+            default="text",
         ),
         click.option(
             "--baseline",
@@ -129,6 +132,18 @@ def show(reports: tuple[Path, ...], **options: Any) -> None:
     from valgrind_lsp.cli.show import show_reports
 
     sys.exit(deliver(options, "unknown", lambda: show_reports(reports)))
+
+
+@main.command("try-parallel", cls=_WithProgramArguments)
+@click.argument("file", type=_PATH)
+@click.argument("line", type=click.IntRange(1))
+@click.option("--stdin", type=_PATH, metavar="FILE", help="The program's input.")
+def try_parallel(file: Path, line: int, stdin: Path | None, args: tuple[str, ...] | None) -> None:
+    """Race-check a copy in which the loop on LINE is parallel. FILE is not changed."""
+    from valgrind_lsp.cli.trial import try_loop
+    from valgrind_lsp.pipeline.request import Request
+
+    sys.exit(try_loop(file, line, Request(args, stdin)))
 
 
 _LISTING_FORMAT = click.option(

@@ -38,12 +38,12 @@ def run_target(options: dict[str, Any]) -> Result:
         valgrind_path=options["valgrind"],
         terminal=sys.stderr.isatty(),
     )
-    wish = _wish(options["target"], options["tests"])
+    wish = wish_for(options["target"], options["tests"])
     with Progress() as progress:
         return asyncio.run(_run(wish, tool, request, Runner(progress), debugs=options["gdb"]))
 
 
-def _wish(name: str | None, tests: bool) -> Wish:
+def wish_for(name: str | None, tests: bool) -> Wish:
     cwd = Path.cwd()
     is_source = name and is_code(cwd / name) and (cwd / name).is_file()
     start = real_path(cwd / name).parent if name and is_source else cwd

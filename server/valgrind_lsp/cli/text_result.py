@@ -34,6 +34,24 @@ def print_result(
 ) -> None:
     if result.status is Status.FAILED:
         return  # Standard error has the reason.
+    print_findings(console, result)
+    if result.profile:
+        from valgrind_lsp.cli.text_profile import print_profile  # Imports NumPy.
+
+        print_profile(console, result, result.profile, event)
+    if result.has_costs:
+        from valgrind_lsp.cli.text_trees import print_trees  # Imports NumPy.
+
+        print_trees(console, result, event, baseline)
+    if result.heap:
+        print_heap(console, result, result.heap)
+    for note in result.notes:
+        console.print(Text.assemble(("note: ", _NOTE), plain(note)))
+    is_clean = result.status is Status.COMPLETED and not result.has_faults
+    console.print(plain(summary(result), "bold green" if is_clean else "bold"))
+
+
+def print_findings(console: Console, result: Result) -> None:
     shown = [finding for finding in result.findings if finding.is_new is not False]
     for finding in shown[:MAX_FINDINGS]:
         console.print(Text("\n").join(_finding(finding, result)), end="\n\n")
@@ -46,18 +64,6 @@ def print_result(
             console.print(
                 Text.assemble(place, (f"{word}: ", "green"), plain(finding.message, "dim"))
             )
-    if result.profile:
-        from valgrind_lsp.cli.text_profile import print_profile  # Imports NumPy.
-        from valgrind_lsp.cli.text_trees import print_trees
-
-        print_profile(console, result, result.profile, event)
-        print_trees(console, result, event, baseline)
-    if result.heap:
-        print_heap(console, result, result.heap)
-    for note in result.notes:
-        console.print(Text.assemble(("note: ", _NOTE), plain(note)))
-    is_clean = result.status is Status.COMPLETED and not result.has_faults
-    console.print(plain(summary(result), "bold green" if is_clean else "bold"))
 
 
 def _finding(finding: Finding, result: Result) -> list[Text]:

@@ -15,7 +15,7 @@ MAX_SIBLINGS = 12
 MAX_LINES = 80
 LEAST_WEIGHT = 0.01
 
-_DEPTHS = {"calls": 30, "callers": 3, "loops": 1, "allocations": 1, "changes": 2}
+_DEPTHS = {"calls": 30, "callers": 3, "loops": 1, "allocations": 1, "changes": 2, "regions": 2}
 _STYLES = {"hot": "bold red", "loop": "yellow", "library": "dim"}
 
 

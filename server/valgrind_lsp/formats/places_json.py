@@ -39,5 +39,7 @@ def write_location(location: Location | None) -> dict[str, Any]:
     return {"path": encodable(location.path), "line": location.line} if location else {}
 
 
-def read_location(item: schema.Finding | schema.Related | schema.Site) -> Location | None:
+def read_location(
+    item: schema.Finding | schema.Related | schema.Site | schema.Place,
+) -> Location | None:
     return Location(Path(item.path), item.line) if item.path and item.line else None

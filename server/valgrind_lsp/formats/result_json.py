@@ -8,6 +8,7 @@ from msgspec import UNSET
 
 from valgrind_lsp.formats import result_schema as schema
 from valgrind_lsp.formats.heap_json import read_heap, write_heap
+from valgrind_lsp.formats.parallelism_json import read_parallelism, write_regions, write_timeline
 from valgrind_lsp.formats.places_json import (
     read_location,
     read_stack,
@@ -43,6 +44,8 @@ def write_result(result: Result) -> bytes:
             for each in result.unused
         ],
         tests=schema.Tests(t.ran, t.total, list(t.failed)) if (t := result.tests) else UNSET,
+        regions=write_regions(result.parallelism) if result.parallelism else UNSET,
+        timeline=write_timeline(result.parallelism) if result.parallelism else UNSET,
         heap=write_heap(result.heap) if result.heap else UNSET,
         profile=_write_profile(result.profile) if result.profile else UNSET,
     )
@@ -53,6 +56,8 @@ def read_result(data: bytes) -> Result:
     try:
         document = msgspec.json.decode(data.decode("utf-8-sig"), type=schema.Result)
         profile = None if document.profile is UNSET else _read_profile(document.profile)
+        timeline = document.timeline
+        run = None if timeline is UNSET else read_parallelism(document.regions or [], timeline)
         heap = None if document.heap is UNSET else read_heap(document.heap)
     except (msgspec.DecodeError, ValueError, LookupError, RecursionError) as error:
         raise Problem(f"it is not a valid JSON result: {error}") from None
@@ -66,6 +71,7 @@ def read_result(data: bytes) -> Result:
         findings=tuple(map(_read_finding, document.findings)),
         profile=profile,
         heap=heap,
+        parallelism=run,
         valgrind_version=document.valgrind_version,
         command=tuple(document.command),
         exit_code=document.exit_code,

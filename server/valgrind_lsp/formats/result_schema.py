@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from valgrind_lsp.model.finding import Severity
+from valgrind_lsp.model.parallelism import Activity
 from valgrind_lsp.model.result import Status
 
 Ordinal = Annotated[int, Meta(ge=1, lt=2**31)]
@@ -234,6 +235,55 @@ class Heap(Struct):
     duration: int = 0
 
 
+class Place(Struct, kw_only=True):
+    """A line of the user's; null for a place in a library."""
+
+    path: FilePath | None = None
+    line: Ordinal | None = None
+
+
+class Construct(Place, kw_only=True):
+    """A barrier, critical section or lock. `waited` has the nanoseconds of each thread."""
+
+    kind: str
+    entries: int
+    waited: tuple[int, ...]
+
+
+class Region(Place, kw_only=True):
+    """An OpenMP parallel region. Times are nanoseconds of a native run; lists are by thread."""
+
+    entries: int
+    threads: int
+    imbalance: Annotated[float, Meta(description="The busiest thread over the mean.")]
+    basis: Literal["instructions", "time"]
+    elapsed: int
+    work: tuple[int, ...]
+    at_barriers: tuple[int, ...]
+    at_locks: tuple[int, ...]
+    instructions: tuple[int, ...]
+    has_tasks: bool
+    constructs: list[Construct]
+
+
+class Lane(Struct):
+    """One thread's stretches, each as start, end, activity and an index in `places`."""
+
+    rank: int | None
+    thread: int
+    stretches: list[tuple[int, int, Activity, int]]
+
+
+class Timeline(Struct):
+    """With `is_cut`, the lanes hold only the start of the run."""
+
+    duration: int
+    serial: int
+    is_cut: bool
+    places: list[Place]
+    lanes: list[Lane]
+
+
 class Tests(Struct):
     """How much of the project's test suite ran."""
 
@@ -271,3 +321,5 @@ class Result(Struct, kw_only=True):
     tests: Tests | UnsetType = UNSET
     profile: Profile | UnsetType = UNSET
     heap: Heap | UnsetType = UNSET
+    regions: list[Region] | UnsetType = UNSET
+    timeline: Timeline | UnsetType = UNSET

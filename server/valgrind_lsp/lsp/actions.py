@@ -7,8 +7,11 @@ from lsprotocol import types
 from valgrind_lsp.analysis.silencing import can_silence
 from valgrind_lsp.lsp.addresses import lines_in
 from valgrind_lsp.lsp.commands import RUN, SUPPRESS, run_command
+from valgrind_lsp.lsp.lenses import cost_commands
 from valgrind_lsp.lsp.server import Server
+from valgrind_lsp.present.file_view import TRY_PARALLEL
 from valgrind_lsp.present.fixes import fixes_for
+from valgrind_lsp.present.schedule_fix import schedule_fixes
 from valgrind_lsp.session.marks import Mark, Spot
 from valgrind_lsp.source.languages import is_code
 from valgrind_lsp.source.text import line_at
@@ -17,13 +20,15 @@ from valgrind_lsp.tools import MEMORY, PROFILE, THREADS
 Action = types.CodeAction | types.Command
 
 _FIX_KIND, _RUN_KIND = types.CodeActionKind.QuickFix.value, "source.valgrind"
+_REWRITE_KIND = types.CodeActionKind.RefactorRewrite.value
 
 
 def register(server: Server) -> None:
     marks, addresses = server.session.marks, server.addresses
 
     @server.feature(
-        types.TEXT_DOCUMENT_CODE_ACTION, types.CodeActionOptions([_FIX_KIND, _RUN_KIND])
+        types.TEXT_DOCUMENT_CODE_ACTION,
+        types.CodeActionOptions([_FIX_KIND, _RUN_KIND, _REWRITE_KIND]),
     )
     def actions(params: types.CodeActionParams) -> list[Action]:
         uri = params.text_document.uri
@@ -37,6 +42,10 @@ def register(server: Server) -> None:
                 offered += suppressing(mark, uri)
         if _RUN_KIND.startswith(wanted) and is_code(path):
             offered += (as_action(command, _RUN_KIND) for command in run_commands(uri))
+        if _REWRITE_KIND.startswith(wanted):
+            for line, command in cost_commands(server, path, uri):
+                if line in lines_in(params.range) and command.command == TRY_PARALLEL:
+                    offered.append(as_action(command, _REWRITE_KIND))
         return offered
 
     def as_action(command: types.Command, kind: str) -> Action:
@@ -65,7 +74,11 @@ def register(server: Server) -> None:
     def quick_fixes(mark: Mark, uri: str) -> Iterator[Action]:
         path = mark.spot.path
         text = marks.text_of(path, mark.result)
-        for fix in fixes_for(mark.finding, path, text, mark.spot.line):
+        line = mark.spot.line
+        for fix in (
+            *fixes_for(mark.finding, path, text, line),
+            *schedule_fixes(mark.finding, path, text, line),
+        ):
             spot = Spot(path, fix.line, fix.span, line_at(text, fix.line))
             edit = types.TextEdit(addresses.range(spot), fix.replacement)
             yield types.CodeAction(

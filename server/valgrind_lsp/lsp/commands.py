@@ -11,6 +11,8 @@ from msgspec import Struct
 from valgrind_lsp.lsp.lifecycle import Configuration
 from valgrind_lsp.lsp.server import Server
 from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.model.stack import Location
+from valgrind_lsp.present.file_view import TRY_PARALLEL
 from valgrind_lsp.present.heap_nodes import SET_SNAPSHOT
 from valgrind_lsp.session.hot_lines import HotLines
 from valgrind_lsp.session.orders import Order
@@ -56,6 +58,11 @@ class Suppress(Struct):
 
 class SetSnapshot(Struct):
     index: Annotated[int, msgspec.Meta(ge=0)] | None = None
+
+
+class AtLine(Struct):
+    uri: str
+    line: int  # From 0.
 
 
 class SetEvent(Struct):
@@ -151,6 +158,10 @@ def register(server: Server, configuration: Configuration) -> None:
             raise Problem(f"The profile has no event {event}. It has {', '.join(events)}.")
         if event:
             configuration.override("event", event)
+
+    @command(TRY_PARALLEL, AtLine)
+    async def try_parallel(loop: AtLine) -> None:
+        session.trials.start(Location(file_at(loop.uri), loop.line + 1))
 
     @command(SET_SNAPSHOT, SetSnapshot)
     async def set_snapshot(what: SetSnapshot) -> None:

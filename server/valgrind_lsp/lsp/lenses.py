@@ -22,7 +22,7 @@ def register(server: Server) -> None:
         path = server.addresses.path(uri)
         if path is None or not session.settings.show_lenses:
             return []
-        commands = [*run_commands(path, uri), *cost_commands(path, uri)]
+        commands = [*run_commands(path, uri), *cost_commands(server, path, uri)]
         return [types.CodeLens(line_start(line), command) for line, command in commands]
 
     def run_commands(path: Path, uri: str) -> Iterator[tuple[int, types.Command]]:
@@ -38,11 +38,14 @@ def register(server: Server) -> None:
                 types.Command(title="Check this test", command=RUN, arguments=arguments),
             )
 
-    def cost_commands(path: Path, uri: str) -> Iterator[tuple[int, types.Command]]:
-        for view in session.views(path):
-            again = {"uri": uri, "tool": view.result.tool}
-            if not view.result.tests:
-                again["target"] = view.result.target or ""
-            for lens in view.lenses():
-                name, argument = (RUN, {**again, **lens.run}) if lens.run else (NEXT_HOT_LINE, {})
-                yield lens.line, types.Command(title=lens.text, command=name, arguments=[argument])
+
+def cost_commands(server: Server, path: Path, uri: str) -> Iterator[tuple[int, types.Command]]:
+    for view in server.session.views(path):
+        again = {"uri": uri, "tool": view.result.tool}
+        if not view.result.tests:
+            again["target"] = view.result.target or ""
+        for lens in view.lenses():
+            name, argument = (
+                (lens.command, {**again, **lens.run}) if lens.run else (NEXT_HOT_LINE, {})
+            )
+            yield lens.line, types.Command(title=lens.text, command=name, arguments=[argument])

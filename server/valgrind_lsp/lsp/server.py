@@ -13,10 +13,11 @@ from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 
 from valgrind_lsp import __version__
-from valgrind_lsp.lsp.addresses import Addresses
+from valgrind_lsp.lsp.addresses import Addresses, line_start
 from valgrind_lsp.lsp.capabilities import Client
 from valgrind_lsp.lsp.diagnostics import Diagnostics
 from valgrind_lsp.model.finding import Severity
+from valgrind_lsp.model.stack import Location
 from valgrind_lsp.model.words import encodable
 from valgrind_lsp.session.session import Session
 from valgrind_lsp.session.status import Status
@@ -83,6 +84,15 @@ class Server(LanguageServer):
         except JsonRpcException:
             return await self.ask(question, [suggestion])
         return answer if isinstance(answer, str) else None
+
+    async def insert_line(self, above: Location, text: str) -> None:
+        ending = "\r\n" if "\r\n" in (self.session.documents.current(above.path) or "") else "\n"
+        edits = {
+            self.addresses.uri(above.path): [types.TextEdit(line_start(above.line), text + ending)]
+        }
+        await self.workspace_apply_edit_async(
+            types.ApplyWorkspaceEditParams(types.WorkspaceEdit(changes=edits))
+        )
 
     def tell(self, message: str, severity: Severity) -> None:
         if severity is not Severity.HINT or not self.client.is_plug_in:  # Theirs is the status bar.

@@ -8,13 +8,16 @@ from typing import TYPE_CHECKING, Literal, get_args
 
 from valgrind_lsp.model.finding import Finding
 from valgrind_lsp.model.heap import Heap
+from valgrind_lsp.model.parallelism import Parallelism
 from valgrind_lsp.model.report import Error
 from valgrind_lsp.model.stack import Location
 
 if TYPE_CHECKING:  # NumPy is slow to import, and a check does not need it.
     from valgrind_lsp.model.profile import Profile
 
-ToolName = Literal["memcheck", "helgrind", "drd", "callgrind", "cachegrind", "massif", "dhat"]
+ToolName = Literal[
+    "memcheck", "helgrind", "drd", "callgrind", "cachegrind", "massif", "dhat", "openmp"
+]
 TOOL_NAMES: tuple[ToolName, ...] = get_args(ToolName)
 
 
@@ -54,6 +57,7 @@ class Result:
     findings: tuple[Finding, ...] = ()
     profile: "Profile | None" = None
     heap: Heap | None = None
+    parallelism: Parallelism | None = None
     valgrind_version: str | None = None
     command: tuple[str, ...] = ()
     exit_code: int | None = None  # Negative for a signal.
@@ -80,7 +84,7 @@ class Result:
 
     @property
     def has_costs(self) -> bool:
-        return self.profile is not None or self.heap is not None
+        return bool(self.profile or self.heap or self.parallelism)
 
     @property
     def has_content(self) -> bool:

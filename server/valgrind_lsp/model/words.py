@@ -46,3 +46,10 @@ def ranks_in_words(ranks: Sequence[int]) -> str:
     is_range = len(ranks) > 2 and ranks[-1] - ranks[0] == len(ranks) - 1
     numbers = f"{ranks[0]} to {ranks[-1]}" if is_range else listed(map(str, ranks))
     return f"rank{'s' * (len(ranks) > 1)} {numbers}"
+
+
+def duration(nanoseconds: int) -> str:
+    for unit, size in (("s", 10**9), ("ms", 10**6), ("µs", 10**3)):
+        if nanoseconds >= size:
+            return f"{nanoseconds / size:,.1f} {unit}"
+    return f"{nanoseconds} ns"

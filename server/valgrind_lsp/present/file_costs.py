@@ -8,13 +8,14 @@ import numpy as np
 from valgrind_lsp.analysis import costs
 from valgrind_lsp.model.graph import ALLOCATIONS, Graph
 from valgrind_lsp.model.profile import Profile
+from valgrind_lsp.model.stack import Location
 from valgrind_lsp.model.table import CALLEE, LINE, Cost, Table
 from valgrind_lsp.model.words import counted, percent
 from valgrind_lsp.present import counters, markdown
 from valgrind_lsp.present.call_hover import CallHover
 from valgrind_lsp.present.call_nodes import ESTIMATE
 from valgrind_lsp.present.call_tree import trips_in_words
-from valgrind_lsp.present.file_view import FileView, Label
+from valgrind_lsp.present.file_view import TRY_PARALLEL, FileView, Label
 from valgrind_lsp.source.syntax import Definition
 
 MAX_HINT_LENGTH = 43  # Where VS Code cuts one.
@@ -88,6 +89,11 @@ class FileCosts(FileView):
             if loop.hot and loop.file == profile.file_id(self.path):
                 share = percent(first.of(loop.inclusive), first.of(profile.totals))
                 yield Label(loop.line, f"Hot loop: {share} of {name} · {trips_in_words(loop)}")
+                if loop.is_divisible and "._omp_fn." not in profile.functions[loop.function].name:
+                    here = {"line": self.follow(Location(self.path, loop.line)).line - 1}
+                    yield Label(
+                        loop.line, "Try this loop in parallel", run=here, command=TRY_PARALLEL
+                    )
 
     def _hover(self, line: int) -> Iterator[str]:
         profile, graph = self._profile, self._profile.graph

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from valgrind_lsp.model.stack import Location
 from valgrind_lsp.source.line_map import line_map
 from valgrind_lsp.source.syntax import Definition, syntax_of
 
+TRY_PARALLEL = "valgrind-lsp.tryParallel"
 STALE = "*Stale: the source has changed since this run.*"
 
 
@@ -20,6 +21,7 @@ class Label:
     text: str
     share: float = 0  # For heat.
     run: Mapping[str, object] = field(default_factory=dict)  # What clicking a lens should start.
+    command: str = "valgrind-lsp.run"
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +76,5 @@ class FileView(ABC):
         moves = line_map(self._built_text, self.text)
         for each in labels:
             if not moves[each.line].changed:
-                yield Label(
-                    moves[each.line].line, prefix * (not each.run) + each.text, each.share, each.run
-                )
+                text = prefix * (not each.run) + each.text
+                yield replace(each, line=moves[each.line].line, text=text)

@@ -163,6 +163,41 @@ EXPLANATIONS = {
             "Reuse one buffer, reserve a container's room, or keep small things on the stack.",
         ),
     ),
+    "Advice on OpenMP": (
+        _about(
+            "Unbalanced loop",
+            "UnbalancedLoop",
+            "One thread has at least 1.2 times the mean of instructions, or 1.5 times that of "
+            "working time, and the region lasts as long as that thread.",
+            "Use `schedule(static, 1)` if the cost of an iteration grows steadily, and "
+            "`schedule(dynamic)` if it is erratic.",
+        ),
+        _about(
+            "Contended critical section",
+            "ContendedCritical",
+            "Threads spend at least a quarter of their time in the region waiting to enter this.",
+            "Use a `reduction` or `atomic`, or gather results in each thread and merge them once.",
+        ),
+        _about(
+            "Region too small",
+            "RegionTooSmall",
+            "Starting and joining the threads takes longer than the work that they do.",
+            "Make an outer loop parallel, or use an `if` clause so that small cases run serially.",
+        ),
+        _about(
+            "Large serial part",
+            "LargeSerialPart",
+            "At least 30% of the run is outside every parallel region, which bounds the speed-up.",
+            "Profile the program, and make the next hot loop parallel.",
+        ),
+        _about(
+            "Dependence between iterations",
+            "LoopDependence",
+            "When this loop was tried in parallel, two iterations used the same memory and one of "
+            "them wrote it. The program as it stands has no such fault.",
+            "Try an inner or outer loop, or give each iteration its own data.",
+        ),
+    ),
     "How the program ended": (
         _about(
             "Crash",

@@ -31,6 +31,8 @@ def summary(result: Result) -> str:
         parts.append(f"{result.profile.totals[event]:,} {event}")
     if result.heap:
         parts.append(peak_in_words(result.heap))
+    if result.parallelism:
+        parts.append(counted(len(result.parallelism.regions), "parallel region"))
     parts.append(_ENDINGS.get(result.status, ""))
     outcome = ", ".join(filter(None, parts)) or "no findings"
     asides = [f"{result.suppressed:,} suppressed"] if result.suppressed else []

@@ -11,7 +11,9 @@ from valgrind_lsp.present import call_nodes, counters, heap_nodes, markdown
 from valgrind_lsp.present.cost_tree import cost_nodes
 from valgrind_lsp.present.file_costs import FileCosts
 from valgrind_lsp.present.file_heap import FileHeap
+from valgrind_lsp.present.file_regions import FileRegions
 from valgrind_lsp.present.file_view import FileView
+from valgrind_lsp.present.region_nodes import region_nodes
 from valgrind_lsp.present.summary import summary
 from valgrind_lsp.present.tree import Node
 
@@ -20,6 +22,12 @@ Views = Iterator[tuple[str, Node]]  # Each with the name by which it is asked fo
 
 def views_of(result: Result, wanted_event: str, earlier: Result | None) -> Views:
     about = "\n\n".join(map(markdown.prose, (summary(result), *result.notes)))
+    if run := result.parallelism:
+        regions = partial(region_nodes, run, result.root)
+        yield (
+            "regions",
+            Node("OpenMP regions", result.target or "", about, children=regions, expanded=True),
+        )
     if heap := result.heap:
         sites = partial(heap_nodes.site_nodes, heap, result.root)
         what = f"{heap_nodes.peak_in_words(heap)}; lines {heap_nodes.moment_of(heap)}"
@@ -48,6 +56,8 @@ def views_of(result: Result, wanted_event: str, earlier: Result | None) -> Views
 
 
 def file_view_for(result: Result, path: Path) -> type[FileView] | None:
+    if result.parallelism and path in result.texts:
+        return FileRegions
     if result.heap and path in result.texts:
         return FileHeap
     return FileCosts if result.profile and path in result.profile.own_files else None

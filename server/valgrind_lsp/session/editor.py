@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from valgrind_lsp.model.finding import Severity
+from valgrind_lsp.model.stack import Location
 
 
 class Progress(Protocol):
@@ -24,6 +25,8 @@ class Editor(Protocol):
         """None if the question is dismissed."""
 
     async def ask_for_text(self, question: str, suggestion: str) -> str | None: ...
+
+    async def insert_line(self, above: Location, text: str) -> None: ...
 
     def tell(self, message: str, severity: Severity) -> None:
         """Interrupt the user."""

@@ -19,7 +19,15 @@ async def write_page(session: Session) -> Path:
     newest: dict[object, Result] = {}
     for key, entry in session.results.finished():
         result = entry.result
-        sort = "profile" if result.profile else "heap" if result.heap else key
+        sort = (
+            "profile"
+            if result.profile
+            else "heap"
+            if result.heap
+            else "timeline"
+            if result.parallelism
+            else key
+        )
         newest.setdefault(
             sort,
             replace(result, notes=(_STALE, *result.notes))

@@ -117,9 +117,13 @@ class Runs:
 
         tools = await asyncio.to_thread(list, filter(is_wanted, TOOLS.values()))
         # A program that lost its threads keeps no races from an earlier save.
-        unwanted = {_key(target, tool) for tool in TOOLS.values() if tool not in tools}
+        wanted = {tool.name for tool in tools}
         self._results.drop(
-            lambda key, entry: key in unwanted and bool(entry.request and entry.request.on_save)
+            lambda key, entry: (
+                (key.root, key.subject) == target.identity
+                and key.tool not in wanted
+                and bool(entry.request and entry.request.on_save)
+            )
         )
         return tools
 

@@ -22,6 +22,7 @@ from valgrind_lsp.session.queue import Job
 from valgrind_lsp.session.results import Entry, Key
 from valgrind_lsp.session.runs import Runs
 from valgrind_lsp.session.status import Status, status_of
+from valgrind_lsp.session.trials import Trials
 from valgrind_lsp.session.watcher import Watcher
 from valgrind_lsp.targets.choosing import NoProgram, Wish
 from valgrind_lsp.targets.lookup import may_run
@@ -39,6 +40,7 @@ class Session(Context):
         self._consent = Consent(editor)
         self._runs = Runs(self, lambda *run: self.orders.offer_help(*run))
         self.orders: Orders = Orders(self, self._runs)
+        self.trials = Trials(self, self._runs, self.marks)
         self.watcher = Watcher(self, self._load_reports)
         self.jobs.after_each.append(self.watcher.look_again)
 

@@ -8,11 +8,13 @@ from valgrind_lsp.tools.drd import Drd
 from valgrind_lsp.tools.heap import Dhat, Massif
 from valgrind_lsp.tools.helgrind import Helgrind
 from valgrind_lsp.tools.memcheck import Memcheck
+from valgrind_lsp.tools.openmp.tracer import Tracer
 from valgrind_lsp.tools.tool import Tool
 
 MEMORY, THREADS, PROFILE, HEAP = Memcheck(), Helgrind(), Callgrind(), Massif()
 TOOLS: dict[str, Tool] = {
-    tool.name: tool for tool in (MEMORY, THREADS, Drd(), PROFILE, Cachegrind(), HEAP, Dhat())
+    tool.name: tool
+    for tool in (MEMORY, THREADS, Drd(), PROFILE, Cachegrind(), HEAP, Dhat(), Tracer())
 }
 
 

@@ -54,6 +54,7 @@ class Tool(ABC):
     profiles: ClassVar[bool] = False  # It measures, and does not look for faults.
     # Such a tool wants an optimised build, and needs no hold on the allocator.
     counts_instructions: ClassVar[bool] = False
+    runs_natively: ClassVar[bool] = False  # With a library of ours, and not under Valgrind.
     environment: ClassVar[dict[str, str]] = {}  # The user's own values win.
     # Flags that add to the findings but cost much time, so are used only when they would help.
     detail_flags: ClassVar[tuple[str, ...]] = ()

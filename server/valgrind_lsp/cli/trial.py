@@ -1,0 +1,40 @@
+"""`valgrind-lsp try-parallel`."""
+
+import asyncio
+import sys
+from pathlib import Path
+
+from valgrind_lsp.cli.delivery import CLEAN, FAULTY, NO_VERDICT
+from valgrind_lsp.cli.progress import Progress
+from valgrind_lsp.cli.run import wish_for
+from valgrind_lsp.cli.terminal import complain, console, plain
+from valgrind_lsp.cli.text_result import print_findings
+from valgrind_lsp.model.problem import as_problem
+from valgrind_lsp.model.stack import Location
+from valgrind_lsp.pipeline.request import Request
+from valgrind_lsp.pipeline.running import build_one_of
+from valgrind_lsp.pipeline.trial import Verdict, try_in_parallel
+from valgrind_lsp.run.process import Runner
+from valgrind_lsp.targets.choosing import candidates_for
+from valgrind_lsp.targets.projects.project import Discovery
+from valgrind_lsp.tools import THREADS
+from valgrind_lsp.workspace.workspace import real_path
+
+
+def try_loop(file: Path, line: int, request: Request) -> int:
+    try:
+        with Progress() as progress:
+            verdict = asyncio.run(_try(file, line, request, Runner(progress)))
+    except Exception as error:
+        complain(str(as_problem(error)))
+        return NO_VERDICT
+    print_findings(console(sys.stdout), verdict.result)
+    console(sys.stdout).print(plain(verdict.message, "bold"))
+    return CLEAN if verdict.directive else FAULTY
+
+
+async def _try(file: Path, line: int, request: Request, runner: Runner) -> Verdict:
+    discovery = Discovery(runner)
+    candidates = await candidates_for(wish_for(str(file), tests=False), discovery)
+    target, _ = await build_one_of(candidates, THREADS, request, discovery)
+    return await try_in_parallel(target, Location(real_path(file), line), request, runner)

@@ -1,0 +1,82 @@
+"""The `regions` and `timeline` sections of a JSON result."""
+
+from valgrind_lsp.formats import result_schema as schema
+from valgrind_lsp.formats.places_json import read_location, write_location
+from valgrind_lsp.model.parallelism import Construct, Lane, Parallelism, Region, Stretch
+
+
+def write_regions(parallelism: Parallelism) -> list[schema.Region]:
+    return [
+        schema.Region(
+            **write_location(region.location),
+            entries=region.entries,
+            threads=region.threads,
+            imbalance=round(region.imbalance, 4),
+            basis=region.basis,
+            elapsed=region.elapsed,
+            work=region.work,
+            at_barriers=region.at_barriers,
+            at_locks=region.at_locks,
+            instructions=region.instructions,
+            has_tasks=region.has_tasks,
+            constructs=[
+                schema.Construct(
+                    **write_location(c.location), kind=c.kind, entries=c.entries, waited=c.waited
+                )
+                for c in region.constructs
+            ],
+        )
+        for region in parallelism.regions
+    ]
+
+
+def write_timeline(parallelism: Parallelism) -> schema.Timeline:
+    used = (each.location for lane in parallelism.lanes for each in lane.stretches)
+    places = {location: index for index, location in enumerate(dict.fromkeys(used))}
+    lanes = [
+        schema.Lane(
+            lane.rank,
+            lane.thread,
+            [(s.start, s.end, s.activity, places[s.location]) for s in lane.stretches],
+        )
+        for lane in parallelism.lanes
+    ]
+    listed = [schema.Place(**write_location(location)) for location in places]
+    return schema.Timeline(
+        parallelism.duration, parallelism.serial, parallelism.is_cut, listed, lanes
+    )
+
+
+def read_parallelism(regions: list[schema.Region], timeline: schema.Timeline) -> Parallelism:
+    places = [read_location(place) for place in timeline.places]
+    return Parallelism(
+        duration=timeline.duration,
+        serial=timeline.serial,
+        is_cut=timeline.is_cut,
+        regions=tuple(map(_read_region, regions)),
+        lanes=tuple(
+            Lane(
+                lane.rank,
+                lane.thread,
+                tuple(Stretch(a, b, what, places[at]) for a, b, what, at in lane.stretches),
+            )
+            for lane in timeline.lanes
+        ),
+    )
+
+
+def _read_region(region: schema.Region) -> Region:
+    constructs = (
+        Construct(c.kind, read_location(c), c.entries, c.waited) for c in region.constructs
+    )
+    return Region(
+        location=read_location(region),
+        entries=region.entries,
+        elapsed=region.elapsed,
+        work=region.work,
+        at_barriers=region.at_barriers,
+        at_locks=region.at_locks,
+        instructions=region.instructions,
+        constructs=tuple(constructs),
+        has_tasks=region.has_tasks,
+    )

@@ -1,0 +1,92 @@
+"""Run a program under Valgrind, with its findings streamed, and once more if that adds to them."""
+
+import asyncio
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from valgrind_lsp.formats.reading import Evidence
+from valgrind_lsp.model.events import Interim, Step
+from valgrind_lsp.model.problem import Cancelled, Problem
+from valgrind_lsp.model.result import Result
+from valgrind_lsp.pipeline.execution import Execution
+from valgrind_lsp.pipeline.interpreting import OwnRun, interpret
+from valgrind_lsp.pipeline.verdict import Attempt, judged
+from valgrind_lsp.run.folders import run_folder
+from valgrind_lsp.run.valgrind import ReportFolder
+from valgrind_lsp.run.worker import offload
+
+MAX_STREAMED_BYTES = 512 * 1024  # A larger report is read once, at the end.
+
+
+async def run_checked(execution: Execution) -> Result:
+    tool, tell, name = execution.tool, execution.runner.tell, execution.target.name
+    tell(Step(f"{tool.activity} {name}", may_prompt=execution.may_prompt))
+    is_only_run = execution.cannot_be_repeated
+    result = await _attempt(execution, tool.detail_flags if is_only_run else (), is_first=True)
+    if is_only_run or result.problem or not tool.needs_detail(result):
+        return result
+    tell(Interim(result))
+    tell(Step(f"Tracing where uninitialised values in {name} come from"))
+    execution.stdin.rewind()
+    with suppress(Cancelled):
+        return tool.with_detail(
+            result, await _attempt(execution, tool.detail_flags, is_first=False)
+        )
+    return result
+
+
+async def _attempt(execution: Execution, extra_flags: Sequence[str], *, is_first: bool) -> Result:
+    request = execution.request
+    with run_folder() as folder:
+        reports = ReportFolder(folder, bool(execution.target.settings.launcher))
+        watcher = _Stream(execution, reports).watch if is_first and request.streams else None
+        words = execution.valgrind_words(reports, extra_flags)
+        command, outcome, scratch = await execution.run(words, watcher=watcher, quiet=not is_first)
+        if request.keep_reports and is_first:
+            _keep(reports, request.keep_reports)
+        attempt = Attempt(
+            target=execution.target,
+            built=execution.built,
+            program=execution.program,
+            tool=execution.tool,
+            command=command,
+            args=execution.args,
+            outcome=outcome,
+            reports=reports,
+            scratch=scratch,
+            lacked_input=execution.lacked_input,
+        )
+        return await offload(partial(judged, attempt), reports.size())
+
+
+class _Stream:
+    def __init__(self, execution: Execution, reports: ReportFolder) -> None:
+        self._execution, self._reports = execution, reports
+        self._read_bytes = 0
+
+    async def watch(self) -> None:
+        if self._read_bytes < (size := self._reports.size()) < MAX_STREAMED_BYTES:
+            self._read_bytes = size
+            with suppress(Problem):  # Too little is written yet to tell what it is.
+                self._execution.runner.tell(Interim(await asyncio.to_thread(self._so_far)))
+
+    def _so_far(self) -> Result:
+        target, tool = self._execution.target, self._execution.tool
+        run = OwnRun(
+            self._execution.built.texts, interrupted=True, our_signals=("SIGTERM", "SIGXFSZ")
+        )
+        evidence = Evidence(Evidence.of(self._reports.reports()).reports)
+        return replace(interpret(target.workspace, tool.name, evidence, run), target=target.name)
+
+
+def _keep(reports: ReportFolder, destination: Path) -> None:
+    try:
+        destination.mkdir(parents=True, exist_ok=True)
+        for file in reports.path.iterdir():
+            shutil.copyfile(file, destination / file.name)
+    except OSError as error:
+        raise Problem(f"Cannot keep the reports in {destination}: {error.strerror}.") from None

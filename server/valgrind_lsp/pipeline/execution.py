@@ -1,0 +1,131 @@
+"""Start a built program: its command line, its environment, its input and its folder."""
+
+import asyncio
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from valgrind_lsp.pipeline.request import Request
+from valgrind_lsp.pipeline.suppressing import files_for_valgrind
+from valgrind_lsp.run import valgrind
+from valgrind_lsp.run.folders import run_folder
+from valgrind_lsp.run.installation import find_valgrind
+from valgrind_lsp.run.launching import launcher_words
+from valgrind_lsp.run.process import Command, Outcome, Runner, Stop, Watcher
+from valgrind_lsp.run.scratch import MAX_WRITTEN_BYTES, Scratch, make_scratch
+from valgrind_lsp.run.stdin import Input
+from valgrind_lsp.run.valgrind import ReportFolder
+from valgrind_lsp.source.includes import string_literals
+from valgrind_lsp.targets.target import Built, Target
+from valgrind_lsp.tools.tool import Preparation, Program, Tool
+from valgrind_lsp.workspace.config import words
+
+
+@dataclass(frozen=True)
+class Execution:
+    target: Target
+    built: Built
+    program: Program
+    tool: Tool
+    extras: Preparation
+    request: Request
+    runner: Runner
+    stdin: Input
+
+    @property
+    def args(self) -> tuple[str, ...]:
+        given = words(self.target.settings.args) if self.request.args is None else self.request.args
+        return (*self.built.args, *given)
+
+    @property
+    def cannot_be_repeated(self) -> bool:
+        """What was typed or piped cannot be given again."""
+        reads_once = self.stdin.start is None and self.program.binary.may_read_input
+        return reads_once or bool(self.request.debugger_flags)
+
+    @property
+    def may_prompt(self) -> bool:
+        return bool(self.request.debugger_flags) or (
+            self.cannot_be_repeated and self.stdin.is_terminal
+        )
+
+    @property
+    def lacked_input(self) -> bool:
+        # A launcher reads its input to pass it on, whether or not the program wants any.
+        return self.stdin.was_wanted_in_vain and not self.target.settings.launcher
+
+    def valgrind_words(self, reports: ReportFolder, extra_flags: Sequence[str] = ()) -> list[str]:
+        workspace, settings, request = self.target.workspace, self.target.settings, self.request
+        suppressions = () if self.tool.profiles else files_for_valgrind(workspace, reports.path)
+        chosen = request.valgrind_path
+        return [
+            # What a launcher starts may be in a container, with a Valgrind of its own.
+            (chosen or "valgrind") if settings.launcher else find_valgrind(chosen),
+            f"--tool={self.tool.name}",
+            *valgrind.common_flags(self.program.binary),
+            *self.tool.flags(reports, workspace.config.options),
+            *self.extras.flags,
+            *extra_flags,
+            *(f"--suppressions={file}" for file in suppressions),
+            *["--gen-suppressions=all"] * (request.streams and not self.tool.profiles),
+            *request.tool_flags,
+            *request.debugger_flags,
+            *words(settings.valgrind_args),
+        ]
+
+    async def run(
+        self,
+        before_program: Sequence[str],
+        *,
+        env: Mapping[str, str | None] | None = None,
+        watcher: Watcher | None = None,
+        quiet: bool = False,
+    ) -> tuple[Command, Outcome, Scratch | None]:
+        target, request = self.target, self.request
+        environment = {**self._environment(), **(env or {})}
+        launcher = launcher_words(words(target.settings.launcher), environment)
+        with ExitStack() as cleanup:
+            scratch = None
+            if request.on_save and target.is_loose and target.folder.is_dir():
+                top = cleanup.enter_context(run_folder())
+                folder = target.folder.resolve()
+                scratch = await asyncio.to_thread(
+                    make_scratch, target.workspace, folder, top, self._strings()
+                )
+
+            async def watch() -> Stop | None:
+                if scratch is not None and await asyncio.to_thread(scratch.is_overfull):
+                    return Stop.WROTE_TOO_MUCH
+                return await watcher() if watcher else None
+
+            command = Command(
+                [*launcher, *before_program, str(self.built.program), *self.args],
+                scratch.folder if scratch else target.folder,
+                environment,
+                self.stdin.descriptor,
+                timeout=request.timeout,
+                max_file_bytes=MAX_WRITTEN_BYTES if scratch else 0,
+                terminal=request.terminal,
+                quiet=quiet,
+            )
+            return command, await self.runner.run(command, watch), scratch
+
+    def _strings(self) -> Iterator[str]:
+        yield from self.args
+        for text in self.built.texts.values():
+            yield from string_literals(text)
+
+    def _environment(self) -> dict[str, str | None]:
+        ours = {**valgrind.DEFAULT_ENVIRONMENT, **self.tool.environment, **self.extras.defaults}
+        defaults = {name: value for name, value in ours.items() if name not in os.environ}
+        needed, chosen = self.built.env, self.target.settings.env
+        env = {**defaults, **valgrind.ENVIRONMENT, **needed, **chosen}
+        for name in needed.keys() & chosen.keys():
+            if name.endswith("PATH"):
+                env[name] = needed[name] + os.pathsep + chosen[name]
+        for name, first in self.extras.searches.items():
+            env[name] = os.pathsep.join(
+                filter(None, [first, env.get(name) or os.environ.get(name)])
+            )
+        return env

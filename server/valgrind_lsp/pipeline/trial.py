@@ -1,0 +1,196 @@
+"""Try a serial loop in parallel, on a copy of its program, under the race check."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from valgrind_lsp.model.finding import Finding, Severity
+from valgrind_lsp.model.problem import BuildFailed, Cancelled, Problem
+from valgrind_lsp.model.result import Result, Status
+from valgrind_lsp.model.stack import Location, Stack
+from valgrind_lsp.pipeline.request import Request
+from valgrind_lsp.pipeline.running import build_for, run_tool
+from valgrind_lsp.run.folders import run_folder
+from valgrind_lsp.run.process import Runner
+from valgrind_lsp.run.scratch import make_scratch
+from valgrind_lsp.source.clauses import clause_for, racing_variable
+from valgrind_lsp.source.includes import string_literals
+from valgrind_lsp.source.languages import Language, source_language
+from valgrind_lsp.source.loops import loops_in
+from valgrind_lsp.source.syntax import syntax_of
+from valgrind_lsp.source.text import line_at, split_lines, trimmed
+from valgrind_lsp.targets.flags import UserFlags
+from valgrind_lsp.targets.loose import LooseProgram
+from valgrind_lsp.targets.target import Built, Target
+from valgrind_lsp.tools import THREADS
+from valgrind_lsp.workspace.workspace import Workspace
+
+MAX_ROUNDS = 5  # Each finds the clauses that the one before it uncovered.
+
+_FOR_THIS_INPUT = "This verdict holds for the input of this run."
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    message: str
+    directive: str | None  # The whole line to put above the loop, if it passed.
+    result: Result  # With the accesses that make its iterations depend on each other.
+
+
+async def try_in_parallel(
+    target: Target, loop: Location, request: Request, runner: Runner
+) -> Verdict:
+    if not isinstance(target, LooseProgram):
+        raise Problem("A loop can be tried only in loose files, which we compile ourselves.")
+    built = await build_for(target, THREADS, request, runner)
+    trial = _Trial(target, built, loop, request, runner)
+    clauses: list[str] = []
+    try:
+        for _ in range(MAX_ROUNDS):
+            # Blocks expose a dependence at any distance, and single iterations a rare one.
+            races = await trial.races(clauses) or await trial.races(
+                [*clauses, "schedule(static, 1)"]
+            )
+            more = [clause for clause in trial.clauses_for(races) if clause not in clauses]
+            if not more:
+                break
+            clauses += more
+    except BuildFailed as failure:
+        cause = failure.message.partition("rror: ")[2].partition(". Fix that")[0] or failure.message
+        return Verdict(f"OpenMP does not take this loop: {cause}.", None, trial.result(()))
+    if races:
+        lines = " and ".join(
+            str(n) for n in sorted({race.location.line for race in races if race.location})
+        )
+        message = (
+            f"The iterations of this loop depend on each other, on line {lines}. {_FOR_THIS_INPUT}"
+        )
+        return Verdict(message, None, trial.result(races))
+    directive = trial.directive(clauses)
+    message = f"With `{directive.strip()}`, no race was seen. {_FOR_THIS_INPUT}"
+    if any(clause.startswith("private") for clause in clauses):
+        message += " A private variable does not keep its value after the loop."
+    return Verdict(message, directive, trial.result(()))
+
+
+class _Trial:
+    def __init__(
+        self, target: LooseProgram, built: Built, loop: Location, request: Request, runner: Runner
+    ) -> None:
+        self._target, self._built, self._loop = target, built, loop
+        self._request, self._runner = replace(request, streams=False), runner
+        self._text = built.texts.get(loop.path, "")
+        syntax = syntax_of(loop.path, self._text)
+        found = next(
+            (each for each in (loops_in(syntax) if syntax else ()) if each.line == loop.line), None
+        )
+        if found is None:
+            raise Problem(
+                f"No loop of {target.name} starts on line {loop.line} of {loop.path.name}."
+            )
+        self._lines = range(found.line, found.last_line + 1)
+
+    def directive(self, clauses: Sequence[str]) -> str:
+        line = line_at(self._text, self._loop.line)
+        is_fortran = source_language(self._loop.path) is Language.FORTRAN
+        # In Fortran's fixed form, a directive starts in the first column.
+        indent = (
+            "" if self._loop.path.suffix.lower() in (".f", ".for") else line[: trimmed(line).start]
+        )
+        return indent + " ".join(
+            ["!$omp parallel do" if is_fortran else "#pragma omp parallel for", *clauses]
+        )
+
+    def clauses_for(self, races: Sequence[Finding]) -> list[str]:
+        path = self._loop.path
+        lines = (race.location.line for race in races if race.path == path and race.location)
+        variables = dict.fromkeys(
+            filter(None, (racing_variable(path, self._text, line) for line in lines))
+        )
+        return list(
+            filter(None, (clause_for(path, self._text, self._lines, name) for name in variables))
+        )
+
+    def result(self, races: Sequence[Finding]) -> Result:
+        hints = (
+            replace(
+                race,
+                kind="LoopDependence",
+                severity=Severity.INFORMATION,
+                message=f"If the loop on line {self._loop.line} were parallel: {race.message}",
+            )
+            for race in races
+        )
+        root, name = self._target.workspace.root, self._target.name
+        return Result(
+            THREADS.name,
+            root,
+            Status.COMPLETED,
+            findings=tuple(hints),
+            target=name,
+            texts=self._built.texts,
+        )
+
+    async def races(self, clauses: Sequence[str]) -> list[Finding]:
+        """Those that the loop takes part in, on the lines of the original."""
+        with run_folder() as top:
+            copy = self._copy(top, clauses)
+            built = await build_for(copy, THREADS, self._request, self._runner)
+            result = await run_tool(copy, built, THREADS, self._request, self._runner)
+        if result.status is Status.CANCELLED:
+            raise Cancelled
+        findings = (self._moved_back(each, top) for each in result.findings if each.kind == "Race")
+        races = [
+            race
+            for race in findings
+            if any(f.path == self._loop.path and f.line in self._lines for f in race.stack)
+        ]
+        faulty = (
+            each.message for each in result.findings if each.kind in ("FatalSignal", "NonZeroExit")
+        )
+        if not races and (reason := result.problem or result.doubt or next(faulty, None)):
+            raise Problem(f"The trial gave no verdict. {reason}")
+        return races
+
+    def _copy(self, top: Path, clauses: Sequence[str]) -> LooseProgram:
+        target, workspace = self._target, self._target.workspace
+
+        def there(path: Path) -> Path:
+            return top / path.relative_to("/")
+
+        named = (name for text in self._built.texts.values() for name in string_literals(text))
+        make_scratch(workspace, target.folder.resolve(), top, named)
+        lines = list(split_lines(self._text))
+        lines.insert(self._loop.line - 1, self.directive(clauses))
+        for path, text in {**self._built.texts, self._loop.path: "\n".join(lines)}.items():
+            there(path).parent.mkdir(parents=True, exist_ok=True)
+            there(path).write_text(text, encoding="utf-8")
+        flags = UserFlags.of(workspace, target.settings, target.main.parent)
+        includes = [f"-I{there(folder)}" for folder in flags.include_folders]
+        stdin = target.settings.stdin and str(workspace.root / target.settings.stdin)
+        copy = replace(target, workspace=Workspace(there(workspace.root)), main=there(target.main))
+        return copy.with_settings(
+            cflags=[*includes, *flags.words], cwd=str(there(target.folder.resolve())), stdin=stdin
+        )
+
+    def _moved_back(self, finding: Finding, top: Path) -> Finding:
+        def back(at: Location | None) -> Location | None:
+            if at is None or not at.path.is_relative_to(top):
+                return at
+            path = "/" / at.path.relative_to(top)
+            return Location(path, at.line - (path == self._loop.path and at.line > self._loop.line))
+
+        def stack_back(stack: Stack) -> Stack:
+            places = ((frame, back(frame.location)) for frame in stack)
+            return tuple(replace(f, path=at.path, line=at.line) if at else f for f, at in places)
+
+        related = (
+            replace(r, location=back(r.location), stack=stack_back(r.stack))
+            for r in finding.related
+        )
+        return replace(
+            finding,
+            location=back(finding.location),
+            stack=stack_back(finding.stack),
+            related=tuple(related),
+        )

@@ -1,0 +1,81 @@
+"""Turn measurements into hints, each with its evidence and a remedy."""
+
+import os
+from collections.abc import Iterator
+
+from valgrind_lsp.model.finding import Fault, Focus, Severity, Shape
+from valgrind_lsp.model.parallelism import Parallelism, Region
+from valgrind_lsp.model.stack import Frame, Location
+from valgrind_lsp.model.words import duration, percent
+
+UNBALANCED = {"instructions": 1.2, "time": 1.5}  # Times are the noisier.
+NOTABLE_SHARE = 0.05  # Of the run.
+CONTENDED_SHARE = 0.25  # Of the time of a region's threads.
+SERIAL_SHARE = 0.3
+# Below these, what was measured is mostly the scheduler and the program's start.
+LEAST_NANOSECONDS, LEAST_SERIAL_NANOSECONDS = 10**7, 10**8
+MANY_ENTRIES, LITTLE_WORK_NANOSECONDS = 1000, 5000
+
+
+def advice(run: Parallelism, entry: Location | None) -> Iterator[Fault]:
+    for region in run.regions:
+        if region.threads > 1 and region.elapsed >= NOTABLE_SHARE * run.duration:
+            yield from _about(region)
+    share = run.serial / max(run.duration, 1)
+    is_one_process = all(lane.rank is None for lane in run.lanes)  # MPI's own start is serial too.
+    if share >= SERIAL_SHARE and run.serial >= LEAST_SERIAL_NANOSECONDS and is_one_process:
+        message = (
+            f"{percent(run.serial, run.duration)} of the run ({duration(run.serial)}) is serial, "
+            f"so more threads can make it at most {1 / share:.1f} times as fast as now (Amdahl's "
+            "bound). Profile it to find the next loop to make parallel"
+        )
+        yield _hint("LargeSerialPart", message, entry, Shape.DEFINITION)
+
+
+def _about(region: Region) -> Iterator[Fault]:
+    each_time = max(region.work) // region.entries
+    if (
+        region.entries >= MANY_ENTRIES
+        and each_time < LITTLE_WORK_NANOSECONDS
+        and region.elapsed > 2 * max(region.work)
+    ):
+        message = (
+            f"This region starts {region.entries:,} times for {duration(each_time)} of work a "
+            f"thread, and takes {duration(region.elapsed // region.entries)} each time. Make an "
+            "outer loop parallel instead, or add an `if` clause"
+        )
+        yield _hint("RegionTooSmall", message, region.location)
+    elif _is_unbalanced(region):
+        what = "instructions" if region.instructions else "working time"
+        message = (
+            f"The busiest of {region.threads} threads has {region.imbalance:.2f} times the mean of "
+            f"{what}, and the others wait for it. Deal out iterations in smaller pieces, as with "
+            "`schedule(static, 1)` or `schedule(dynamic)`"
+        )
+        yield _hint("UnbalancedLoop", message, region.location)
+    whole = region.elapsed * region.threads
+    for construct in region.constructs:
+        waited = sum(construct.waited)
+        if construct.kind in ("critical", "lock") and waited >= max(
+            CONTENDED_SHARE * whole, LEAST_NANOSECONDS
+        ):
+            message = (
+                f"Threads wait {duration(waited)} to enter this, {percent(waited, whole)} of their "
+                f"time in the region, over {construct.entries:,} entries. Use a `reduction` or "
+                "`atomic`, or do less inside it"
+            )
+            yield _hint("ContendedCritical", message, construct.location)
+
+
+def _is_unbalanced(region: Region) -> bool:
+    # With more threads than cores, time tells who was descheduled and not who had more to do.
+    is_timed_well = (
+        region.threads <= len(os.sched_getaffinity(0)) and region.elapsed >= LEAST_NANOSECONDS
+    )
+    is_measured = bool(region.instructions) or (is_timed_well and not region.has_tasks)
+    return is_measured and region.imbalance >= UNBALANCED[region.basis]
+
+
+def _hint(kind: str, message: str, at: Location | None, shape: Shape = Shape.STATEMENT) -> Fault:
+    stack = (Frame(None, None, at.path, at.line),) if at else ()
+    return Fault(kind, Severity.HINT, message, stack, focus=Focus(shape))

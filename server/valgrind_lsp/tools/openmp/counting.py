@@ -1,0 +1,50 @@
+"""Each thread's instructions in each region, which do not depend on the machine's load."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from valgrind_lsp.formats.openmp_trace import Place
+from valgrind_lsp.formats.reading import Evidence
+from valgrind_lsp.run.valgrind import ReportFolder
+from valgrind_lsp.tools.callgrind import Callgrind
+from valgrind_lsp.workspace.config import Options
+
+
+class ThreadCounter(Callgrind):
+    activity = "Counting the instructions of each thread of"
+
+    def flags(self, folder: ReportFolder, options: Options) -> list[str]:
+        return [
+            f"--callgrind-out-file={folder.pattern(self.name, 'out')}",
+            f"--log-file={folder.pattern(self.name, 'log')}",
+            "--separate-threads=yes",
+            "--dump-instr=yes",
+        ]
+
+
+def instructions_by_thread(files: Sequence[Path]) -> dict[Place, list[int]]:
+    """Callgrind numbers threads as they start, which is the order of libgomp's team."""
+    from valgrind_lsp.model.table import ADDRESS, CALLEE, FUNCTION  # Imports NumPy.
+
+    counts: dict[Place, dict[int, int]] = defaultdict(lambda: defaultdict(int))
+    for file in files:
+        profile = Evidence.of([file]).cost_files[0].profile
+        if (trace := profile.trace) is None:
+            continue
+        for index, function in enumerate(profile.functions):
+            if "._omp_fn." not in function.name or "'" in function.name:
+                continue
+            own = trace.instructions.where(trace.instructions.keys[:, FUNCTION] == index)
+            if len(own.keys):
+                calls = trace.calls.where(trace.calls.keys[:, FUNCTION] == index)
+                # How long a thread spins in libgomp is up to Valgrind's scheduler.
+                work = (
+                    int(row[1])
+                    for key, row in calls
+                    if "libgomp" not in (profile.functions[key[CALLEE]].object or "")
+                )
+                place = Place(function.object or "", int(own.keys[:, ADDRESS].min()))
+                thread = int(file.name.rpartition("-")[2])
+                counts[place][thread] += int(own.values[:, 0].sum()) + sum(work)
+    return {place: [by_thread[n] for n in sorted(by_thread)] for place, by_thread in counts.items()}

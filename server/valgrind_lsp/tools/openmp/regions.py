@@ -1,0 +1,129 @@
+"""From the traces of a native run, and each thread's instructions, to regions and a timeline."""
+
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from valgrind_lsp.formats.openmp_trace import Kind, Place, ProcessTrace, Site
+from valgrind_lsp.model.parallelism import Activity, Construct, Lane, Parallelism, Region, Stretch
+from valgrind_lsp.model.stack import Location
+from valgrind_lsp.tools.openmp.places import Places
+
+Instructions = Mapping[Place, Sequence[int]]  # For each region's function, by thread.
+
+_DYNAMIC = re.compile(
+    r"(?i)schedule\s*\((?![^)]*static)|^\s*(task|sections|single|parallel\s+sections)"
+)
+_AT_BARRIERS, _AT_LOCKS = (Kind.BARRIER, Kind.TASKWAIT), (Kind.CRITICAL, Kind.LOCK, Kind.ORDERED)
+
+
+def parallelism(
+    traces: Sequence[ProcessTrace], places: Places, instructions: Instructions
+) -> Parallelism:
+    sites = [site for trace in traces for site in trace.sites]
+    by_region: dict[object, list[Site]] = defaultdict(list)
+    for site in sites:  # A template's instantiations share their directive.
+        place = site.place if site.kind is Kind.REGION else site.region
+        by_region[places.of_region(place) or place].append(site)
+    regions = [_region(own, places, instructions) for key, own in by_region.items() if key]
+    duration = sum(trace.duration for trace in traces)
+    parallel = sum(
+        site.nanoseconds for site in sites if site.kind is Kind.REGION and not site.depth
+    )
+    began = min(trace.began for trace in traces)
+    ordered = sorted(traces, key=lambda trace: trace.rank or 0)
+    return Parallelism(
+        duration=duration,
+        serial=max(duration - parallel, 0),
+        regions=tuple(
+            sorted((r for r in regions if r.entries and r.work), key=lambda region: -region.elapsed)
+        ),
+        lanes=tuple(
+            lane for trace in ordered for lane in _lanes(trace, places, trace.began - began)
+        ),
+        is_cut=any(trace.is_cut for trace in traces),
+    )
+
+
+def is_static(region: Location | None, places: Places) -> bool:
+    """Otherwise, the work that a thread gets under Valgrind says nothing of a real run."""
+    directives = places.within(region)
+    return bool(directives) and not any(_DYNAMIC.search(each.text) for each in directives)
+
+
+def _region(sites: list[Site], places: Places, instructions: Instructions) -> Region:
+    threads = 1 + max((site.member for site in sites if site.kind is Kind.BODY), default=-1)
+
+    def by_thread(chosen: Iterable[Site]) -> list[int]:
+        times = [0] * threads
+        for site in chosen:
+            times[min(site.member, threads - 1)] += site.nanoseconds
+        return times
+
+    def of(*kinds: Kind) -> list[Site]:
+        return [site for site in sites if site.kind in kinds]
+
+    waits: dict[tuple[Kind, Location | None], list[Site]] = defaultdict(list)
+    for site in of(*_AT_BARRIERS, *_AT_LOCKS) if threads else ():
+        waits[site.kind, places.of(site)].append(site)
+    elapsed = sum(site.nanoseconds for site in of(Kind.REGION))
+    busy, barriers, locks = (
+        by_thread(of(*k) if threads else ()) for k in ([Kind.BODY], _AT_BARRIERS, _AT_LOCKS)
+    )
+    location = next((places.of(site) for site in of(Kind.REGION)), None)
+    counts = [instructions.get(p, ()) for p in {site.place for site in of(Kind.REGION)} if p]
+    is_counted = all(len(each) == threads for each in counts) and not of(Kind.TASK)
+    return Region(
+        location=location,
+        entries=sum(site.entries for site in of(Kind.REGION)),
+        elapsed=elapsed,
+        work=tuple(max(t - b - w, 0) for t, b, w in zip(busy, barriers, locks, strict=True)),
+        # What is left of the region when a thread is done is its wait at the closing barrier.
+        at_barriers=tuple(b + max(elapsed - t, 0) for t, b in zip(busy, barriers, strict=True)),
+        at_locks=tuple(locks),
+        instructions=tuple(map(sum, zip(*counts, strict=True)))
+        if is_counted and is_static(location, places)
+        else (),
+        constructs=tuple(
+            Construct(kind.name.lower(), at, sum(s.entries for s in alike), tuple(by_thread(alike)))
+            for (kind, at), alike in waits.items()
+        ),
+        has_tasks=bool(of(Kind.TASK)),
+    )
+
+
+def _lanes(trace: ProcessTrace, places: Places, shift: int) -> Iterator[Lane]:
+    spans = [span for thread in trace.threads for span in thread]
+    outermost = sorted(
+        (start, end) for site, start, end in spans if site.kind is Kind.REGION and not site.depth
+    )
+    located = {site: places.of(site) for site in trace.sites}
+
+    def stretches(
+        thread: list[tuple[Site, int, int]],
+    ) -> Iterator[tuple[int, int, Activity, Location | None]]:
+        for site, start, end in thread:
+            if site.kind is Kind.BODY:
+                yield start, end, "work", located[site]
+                index = bisect_right(outermost, (start, trace.duration)) - 1
+                if site.depth == 1 and index >= 0 and end < outermost[index][1]:
+                    yield end, outermost[index][1], "barrier", located[site]
+            elif site.kind in (*_AT_BARRIERS, *_AT_LOCKS):
+                yield start, end, "lock" if site.kind in _AT_LOCKS else "barrier", located[site]
+        if any(site.kind is Kind.REGION and not site.depth for site, _, _ in thread):
+            ends, starts = [0, *(end for _, end in outermost)], [start for start, _ in outermost]
+            for start, end in zip(
+                ends, starts + [trace.duration] * (not trace.is_cut), strict=False
+            ):
+                if start < end:
+                    yield start, end, "serial", None
+
+    threads = sorted(
+        filter(None, trace.threads), key=lambda thread: min(s.member for s, _, _ in thread)
+    )
+    for number, thread in enumerate(threads):
+        found = (Stretch(a + shift, b + shift, what, at) for a, b, what, at in stretches(thread))
+        yield Lane(
+            trace.rank, number, tuple(sorted(found, key=lambda each: (each.start, -each.end)))
+        )

@@ -1,0 +1,33 @@
+/* Time each call in which a thread may wait for another. */
+#include <stdbool.h>
+
+#include "record.h"
+
+#define WAIT(kind, name, parameters, ...)                                                          \
+    void name parameters {                                                                         \
+        int64_t start = now();                                                                     \
+        ORIGINAL(name)(__VA_ARGS__);                                                               \
+        note(kind, __builtin_return_address(0), start);                                            \
+    }
+
+WAIT(BARRIER, GOMP_barrier, (void))
+WAIT(BARRIER, GOMP_loop_end, (void))
+WAIT(BARRIER, GOMP_sections_end, (void))
+WAIT(CRITICAL, GOMP_critical_start, (void))
+WAIT(CRITICAL, GOMP_critical_name_start, (void **name), name)
+WAIT(ORDERED, GOMP_ordered_start, (void))
+WAIT(TASKWAIT, GOMP_taskwait, (void))
+WAIT(LOCK, omp_set_lock, (void *lock), lock)
+WAIT(LOCK, omp_set_lock_, (void *lock), lock)
+WAIT(LOCK, omp_set_nest_lock, (void *lock), lock)
+WAIT(LOCK, omp_set_nest_lock_, (void *lock), lock)
+
+/* Tasks run inside barriers, so a region that has any cannot tell its work from its waiting. */
+WAIT(TASK, GOMP_task,
+     (void *function, void *data, void *copy, long size, long alignment, bool deferred,
+      unsigned flags, void **depend, int priority, void *detach),
+     function, data, copy, size, alignment, deferred, flags, depend, priority, detach)
+WAIT(TASK, GOMP_taskloop,
+     (void *function, void *data, void *copy, long size, long alignment, unsigned flags,
+      unsigned long count, int priority, long from, long to, long step),
+     function, data, copy, size, alignment, flags, count, priority, from, to, step)
