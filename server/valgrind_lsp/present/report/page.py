@@ -14,17 +14,27 @@ from valgrind_lsp.model.words import capitalised, counted, encodable, percent
 from valgrind_lsp.present.report.findings import findings_section
 from valgrind_lsp.present.report.heap import heap_section
 from valgrind_lsp.present.report.profile import profile_section
+from valgrind_lsp.present.report.timeline import timeline_section
 from valgrind_lsp.present.summary import summary
 
-_SCRIPTS = ("theme.js", "places.js", "tables.js", "plots.js", "heap.js", "profile.js")
+_SCRIPTS = (
+    "theme.js",
+    "places.js",
+    "tables.js",
+    "plots.js",
+    "heap.js",
+    "profile.js",
+    "timeline.js",
+)
 
 
 def write_html(results: Sequence[Result], event: str = "Ir") -> str:
     findings = [findings_section(each) for each in results if each.findings]
     profiles = [profile_section(each, each.profile, event) for each in results if each.profile]
     heaps = [heap_section(each, each.heap) for each in results if each.heap]
+    timelines = [timeline_section(each, each.parallelism) for each in results if each.parallelism]
     scripts = ["\n".join(map(_static, _SCRIPTS))]
-    if any(each.flame for each in profiles) or any(each.plot for each in heaps):
+    if timelines or any(each.flame for each in profiles) or any(each.plot for each in heaps):
         scripts.insert(0, _plotly())
     page = _environment().get_template("page.html")
     return encodable(
@@ -33,6 +43,7 @@ def write_html(results: Sequence[Result], event: str = "Ir") -> str:
             findings=findings,
             profiles=profiles,
             heaps=heaps,
+            timelines=timelines,
             style=_static("report.css"),
             scripts=scripts,
             policy=_policy(scripts),

@@ -77,5 +77,6 @@ def _is_unbalanced(region: Region) -> bool:
 
 
 def _hint(kind: str, message: str, at: Location | None, shape: Shape = Shape.STATEMENT) -> Fault:
-    stack = (Frame(None, None, at.path, at.line),) if at else ()
+    name = "main" if shape is Shape.DEFINITION else "directive"
+    stack = (Frame(name, None, at.path, at.line),) if at else ()
     return Fault(kind, Severity.HINT, message, stack, focus=Focus(shape))
