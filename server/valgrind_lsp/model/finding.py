@@ -1,6 +1,7 @@
 """A fault in the program, first as a tool words it and then as placed on a line."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from enum import Enum, StrEnum, auto
 from pathlib import Path
 
@@ -111,3 +112,19 @@ class Finding:
     @property
     def path(self) -> Path | None:
         return self.location.path if self.location else None
+
+    def moved(self, move: Callable[[Location], Location]) -> "Finding":
+        """With every place in its story passed through `move`."""
+
+        def moved_stack(stack: Stack) -> Stack:
+            places = ((frame, frame.location and move(frame.location)) for frame in stack)
+            return tuple(replace(f, path=at.path, line=at.line) if at else f for f, at in places)
+
+        related = tuple(
+            replace(
+                each, location=each.location and move(each.location), stack=moved_stack(each.stack)
+            )
+            for each in self.related
+        )
+        location = self.location and move(self.location)
+        return replace(self, location=location, stack=moved_stack(self.stack), related=related)

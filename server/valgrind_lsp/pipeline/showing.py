@@ -11,10 +11,9 @@ from pathlib import Path
 from valgrind_lsp.analysis.ownership import Ownership
 from valgrind_lsp.analysis.placing import Texts
 from valgrind_lsp.formats.reading import Evidence
-from valgrind_lsp.model.finding import Finding
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result
-from valgrind_lsp.model.stack import Location, Stack
+from valgrind_lsp.model.stack import Location
 from valgrind_lsp.model.words import listed
 from valgrind_lsp.pipeline.interpreting import interpret
 from valgrind_lsp.run.worker import offload
@@ -81,28 +80,9 @@ def _moved_here(result: Result, ownership: Ownership) -> Result:
             same if ownership.workspace.can_read(real_path(same)) else path
         )
 
-    def located(location: Location | None) -> Location | None:
-        return location and Location(path_here(location.path), location.line)
-
-    def stack_here(stack: Stack) -> Stack:
-        return tuple(replace(frame, path=frame.path and path_here(frame.path)) for frame in stack)
-
-    def finding_here(finding: Finding) -> Finding:
-        related = (
-            replace(r, location=located(r.location), stack=stack_here(r.stack))
-            for r in finding.related
-        )
-        return replace(
-            finding,
-            location=located(finding.location),
-            stack=stack_here(finding.stack),
-            related=tuple(related),
-        )
-
+    findings = (f.moved(lambda at: Location(path_here(at.path), at.line)) for f in result.findings)
     profile = result.profile and result.profile.with_paths(path_here)
-    return replace(
-        result, root=root, findings=tuple(map(finding_here, result.findings)), profile=profile
-    )
+    return replace(result, root=root, findings=tuple(findings), profile=profile)
 
 
 def _with_sources(result: Result, workspace: Workspace) -> Result:

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from valgrind_lsp.model.finding import Finding, Severity
 from valgrind_lsp.model.problem import BuildFailed, Cancelled, Problem
 from valgrind_lsp.model.result import Result, Status
-from valgrind_lsp.model.stack import Location, Stack
+from valgrind_lsp.model.stack import Location
 from valgrind_lsp.pipeline.request import Request
 from valgrind_lsp.pipeline.running import build_for, run_tool
 from valgrind_lsp.run.folders import run_folder
@@ -139,7 +140,8 @@ class _Trial:
             result = await run_tool(copy, built, THREADS, self._request, self._runner)
         if result.status is Status.CANCELLED:
             raise Cancelled
-        findings = (self._moved_back(each, top) for each in result.findings if each.kind == "Race")
+        back = partial(self._in_the_original, top)
+        findings = (each.moved(back) for each in result.findings if each.kind == "Race")
         races = [
             race
             for race in findings
@@ -173,24 +175,8 @@ class _Trial:
             cflags=[*includes, *flags.words], cwd=str(there(target.folder.resolve())), stdin=stdin
         )
 
-    def _moved_back(self, finding: Finding, top: Path) -> Finding:
-        def back(at: Location | None) -> Location | None:
-            if at is None or not at.path.is_relative_to(top):
-                return at
-            path = "/" / at.path.relative_to(top)
-            return Location(path, at.line - (path == self._loop.path and at.line > self._loop.line))
-
-        def stack_back(stack: Stack) -> Stack:
-            places = ((frame, back(frame.location)) for frame in stack)
-            return tuple(replace(f, path=at.path, line=at.line) if at else f for f, at in places)
-
-        related = (
-            replace(r, location=back(r.location), stack=stack_back(r.stack))
-            for r in finding.related
-        )
-        return replace(
-            finding,
-            location=back(finding.location),
-            stack=stack_back(finding.stack),
-            related=tuple(related),
-        )
+    def _in_the_original(self, top: Path, at: Location) -> Location:
+        if not at.path.is_relative_to(top):
+            return at
+        path = "/" / at.path.relative_to(top)
+        return Location(path, at.line - (path == self._loop.path and at.line > self._loop.line))
