@@ -5,10 +5,26 @@ import re
 _INNERMOST_BRACKETS = re.compile(r"<[^<>]*>|\([^()]*\)|\[abi:\w+\]")
 _OPERATOR = re.compile(r"\boperator\s*(new\[\]|delete\[\]|new|delete|\(\)|\[\]|[^\w\s(]+)")
 _COMPILER_SUFFIX = re.compile(r"(@.*|\.(part|isra|constprop|cold|lto_priv)\b.*| \[clone .*)$")
+_OUTLINED = re.compile(r"(.+?)(?: \[clone )?\._omp_(?:cpy)?fn\.\d+")
+_REGION = re.compile(r"(parallel region|omp [a-z ]+) in \S")
+
+
+def outlined_from(function: str) -> str | None:
+    """GCC makes each OpenMP region or task a function: `main._omp_fn.0` is a part of `main`."""
+    outlined = _OUTLINED.match(function)
+    return outlined[1] if outlined else None
+
+
+def region_name(parent: str, directive: str | None = None) -> str:
+    return f"{f'omp {directive}' if directive else 'parallel region'} in {short_name(parent)}"
 
 
 def short_name(function: str) -> str:
     """`void std::vector<int>::push_back(int const&)` becomes `std::vector::push_back`."""
+    if parent := outlined_from(function):
+        return region_name(parent)
+    if _REGION.match(function):
+        return function
     name = re.sub(r"^__(\w+)_MOD_", r"\1::", _COMPILER_SUFFIX.sub("", function))  # Fortran's.
     name = re.sub(r"^<(?:.* for )?([\w:]+)[^/]*>(?=::\w)", r"\1", name).replace(
         "::<", "<"
@@ -30,4 +46,5 @@ def short_name(function: str) -> str:
 
 def base_name(function: str) -> str:
     """The name as a call spells it, with no scope: `push_back`."""
-    return short_name(function).rpartition("::")[2]
+    name = short_name(function)
+    return name if _REGION.match(name) else name.rpartition("::")[2]

@@ -1,11 +1,16 @@
 """Edits that mend a finding."""
 
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from valgrind_lsp.model.allocators import allocator_in, releaser_for
 from valgrind_lsp.model.finding import Finding, Span
+from valgrind_lsp.source.clauses import clause_for
+from valgrind_lsp.source.directives import Directive, directives_in, is_fixed_form, is_fortran
 from valgrind_lsp.source.syntax import syntax_of, text_of
+from valgrind_lsp.source.text import line_at
 from valgrind_lsp.source.underline import callee
 
 _NEEDS_NO_BRACKETS = ("identifier", "field_expression", "subscript_expression", "call_expression")
@@ -21,9 +26,57 @@ class Fix:
 
 def fixes_for(finding: Finding, path: Path, text: str, line: int) -> list[Fix]:
     """`line` is where the finding is in `text`."""
-    if finding.kind not in ("MismatchedFree", "InvalidFree") or not (
-        syntax := syntax_of(path, text)
-    ):
+    if finding.kind == "Race":
+        return _sharing_fixes(finding, path, text, line)
+    if finding.kind in ("MismatchedFree", "InvalidFree"):
+        return _release_fixes(finding, path, text, line)
+    return []
+
+
+def _sharing_fixes(finding: Finding, path: Path, text: str, line: int) -> list[Fix]:
+    """Add the clause that gives each thread its own copy of the variable."""
+    named = re.match(r"Possible data race on `(\w+)`", finding.message)
+    around = [each for each in directives_in(path, text) if line in each.body]
+    teams = [index for index, each in enumerate(around) if "parallel" in each.words]
+    if not named or not teams:
+        return []
+    variable, (region, *inner) = named[1], around[teams[-1] :]
+    if any(each.words[0] not in ("for", "do", "simd", "sections", "section") for each in inner):
+        return []  # In a task, or under `critical`, the remedy depends on what was meant.
+    # A loop's own reduction is complete at its barrier, where the rest of the region may read it.
+    for directive in (*(each for each in inner if each.words[0] in ("for", "do")), region):
+        clause = clause_for(path, text, directive.body, variable)
+        if clause and (directive.is_loop or not clause.startswith("last")):
+            return list(_adding(clause, variable, directive, path, text))
+    return []
+
+
+def _adding(
+    clause: str, variable: str, directive: Directive, path: Path, text: str
+) -> Iterator[Fix]:
+    title = f"Add {clause} to `omp {directive.name}`"
+    name = rf"(?{'i' * is_fortran(path)}:\b{variable}\b)"
+    number = directive.last_line
+    written = line_at(text, number)
+    comment = r"!(?!\$).*" if is_fortran(path) else r"/[/*].*"
+    end = len(re.sub(comment, "", written).rstrip())
+    start, kept = end, ""
+    if re.search(rf"\b(?i:shared|\w*private|reduction|linear)\s*\([^()]*{name}", directive.text):
+        # It cannot be in two clauses, and one edit reaches only one line.
+        lists = re.finditer(r"(?i),?\s*\bshared\s*\(([^()]*)\)", written[:end])
+        if not (shared := next((each for each in lists if re.search(name, each[1])), None)):
+            return
+        others = [each.strip() for each in shared[1].split(",") if not re.search(name, each)]
+        start = shared.start()
+        kept = f" shared({', '.join(others)})" * bool(others) + written[shared.end() : end]
+    gap = " "
+    if is_fortran(path) and start + len(kept + clause) >= (72 if is_fixed_form(path) else 132):
+        gap = "\n!$omp& " if is_fixed_form(path) else " &\n!$omp& "
+    yield Fix(title, number, Span(start, end), kept + gap + clause)
+
+
+def _release_fixes(finding: Finding, path: Path, text: str, line: int) -> list[Fix]:
+    if not (syntax := syntax_of(path, text)):
         return []
     used = allocator_in(finding.stack)
     allocators = (allocator_in(related.stack) for related in finding.related if related.stack)

@@ -6,11 +6,13 @@ from valgrind_lsp.model.names import short_name
 from valgrind_lsp.model.stack import Frame, Stack
 from valgrind_lsp.workspace.workspace import label
 
+_PRELOADED = "/libvalgrind-lsp-"  # Our own libraries, which the user never called.
 _OUTERMOST = ("main", "MAIN__", "mythread_wrapper", "vgDrd_thread_wrapper", "(below main)")
 
 
 def without_start_up(stack: Stack) -> Stack:
     """Every stack ends in the same frames of the C library."""
+    stack = tuple(f for f in stack if _PRELOADED not in (f.object or "")) or stack
     for index, frame in enumerate(stack):
         if frame.function in _OUTERMOST:
             return stack[: index + frame.function.startswith(("main", "MAIN"))] or stack

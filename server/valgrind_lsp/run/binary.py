@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from enum import Enum, auto
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,8 +24,14 @@ _SANITIZERS = {
     "__lsan_init": "leak",
 }
 _STARTS_THREADS = re.compile(rb"pthread_create\0|thrd_create\0|_M_start_thread")
-_OPENMP = re.compile(rb"GOMP_|__kmpc_")
+_LLVM_OPENMP = re.compile(rb"__kmpc_|\0libi?omp5?\.so")
 _READS_INPUT = re.compile(rb"(stdin|scanf|getchar\w*|gets|read|w?cin|cinE)\0|_gfortran_st_read")
+
+
+class OpenMpRuntime(Enum):
+    GNU = auto()
+    STATIC_GNU = auto()
+    LLVM = auto()  # Or Intel's, which is the same.
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,9 +42,13 @@ class Binary:
     has_debug_info: bool = False
     sanitizer: str | None = None
     starts_threads: bool = False
-    uses_openmp: bool = False
+    openmp_runtime: OpenMpRuntime | None = None
     may_read_input: bool = True
     is_rust: bool = False
+
+    @property
+    def uses_openmp(self) -> bool:
+        return self.openmp_runtime is not None
 
     @property
     def is_host(self) -> bool:
@@ -70,10 +81,18 @@ def inspect_binary(path: Path) -> Binary:
                 None,
             ),
             starts_threads=bool(_STARTS_THREADS.search(imports)),
-            uses_openmp=bool(_OPENMP.search(imports)),
+            openmp_runtime=_openmp_runtime(imports, symbols),
             is_rust=b"rustc version" in _section(elf, ".comment") or b"rust_panic" in symbols,
             may_read_input=bool(_READS_INPUT.search(imports)),
         )
+
+
+def _openmp_runtime(imports: bytes, symbols: bytes) -> OpenMpRuntime | None:
+    if _LLVM_OPENMP.search(symbols):
+        return OpenMpRuntime.LLVM
+    if b"gomp_team_start\0" in symbols:
+        return OpenMpRuntime.STATIC_GNU
+    return OpenMpRuntime.GNU if b"GOMP_" in imports else None
 
 
 def debug_sources(path: Path) -> frozenset[Path]:

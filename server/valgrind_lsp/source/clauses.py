@@ -11,6 +11,10 @@ from valgrind_lsp.source.syntax import syntax_of
 _NAME = r"[A-Za-z_]\w*"
 _ASSIGNMENT = re.compile(rf"({_NAME})\s*([-+*/%&|^]|<<|>>)?=(?!=)\s*(.*)")
 _STEP = re.compile(rf"(?:\+\+|--)\s*({_NAME})|({_NAME})\s*(?:\+\+|--)")
+_PART = rf"\**{_NAME}(?:\s*(?:\[[^=;]*\]|\([^=;]*\)|(?:\.|->|%){_NAME}))*"
+_PLACE = re.compile(
+    rf"(?:\+\+|--)\s*({_PART})$|({_PART})\s*(?:\+\+$|--$|(?:[-+*/%&|^]|<<|>>)?=(?!=))"
+)
 _C_HEADING = re.compile(r"(for|if|while|switch)\s*\(|(else|do)\b|(?:case\b[^:]*|default\s*):")
 _EXTREME = re.compile(r"(?i)(?:std::|[fda])?(min|max)[fl01]?\s*\((.*)\)")
 _OPERATORS = re.compile(
@@ -44,6 +48,17 @@ def racing_variable(path: Path, text: str, line: int) -> str | None:
     steps = _steps(path, text, range(line, line + 1))
     names = list(dict.fromkeys(filter(None, (_assigned(step.text) for step in steps))))
     return names[0] if len(names) == 1 else None
+
+
+def assigned_place(path: Path, text: str, line: int) -> str | None:
+    """What the line assigns, such as `a[i + 1]`, if it assigns just one thing."""
+    places = set()
+    for step in _steps(path, text, range(line, line + 1)):
+        if place := _PLACE.match(step.text):
+            places.add((place[1] or place[2]).strip())
+        if len(re.findall(r"\+\+|--|(?<![=!<>/])=(?!=)", step.text)) > bool(place):
+            return None
+    return places.pop() if len(places) == 1 else None
 
 
 def clause_for(path: Path, text: str, lines: range, variable: str) -> str | None:

@@ -13,6 +13,7 @@ from valgrind_lsp.source.text import split_lines
 _PRAGMA = re.compile(r"\s*#\s*pragma\s+omp\b")
 _SENTINEL = re.compile(r"(?i)\s*!\$omp")
 _FIXED_SENTINEL = re.compile(r"(?i)\s*!\$omp|[c*]\$omp")
+_ANY_SENTINEL = re.compile(r"(?im)^([ \t]*(#[ \t]*pragma[ \t]+|!\$)|[c*]\$)omp\b")
 _C_COMMENT_OR_STRING = re.compile(
     r"""//[^\n]*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'""", re.DOTALL
 )
@@ -58,6 +59,11 @@ class Directive:
 def directives_in(path: Path, text: str) -> list[Directive]:
     """Each before those inside it. Fortran's `end` directives only set an `end_line`."""
     return list(_directives(path, text))
+
+
+def has_directives(text: str) -> bool:
+    """A quick look, in any language."""
+    return bool(_ANY_SENTINEL.search(text))
 
 
 def is_fortran(path: Path) -> bool:

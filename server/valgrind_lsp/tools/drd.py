@@ -7,6 +7,7 @@ from valgrind_lsp.model.finding import Fault, Focus, Severity, Shape
 from valgrind_lsp.model.report import Detail, Error, Report
 from valgrind_lsp.model.words import counted
 from valgrind_lsp.run.valgrind import ReportFolder
+from valgrind_lsp.tools.openmp.races_stacks import in_source_terms
 from valgrind_lsp.tools.threads import ThreadChecker, is_inside_runtime, is_ordered_by_library
 from valgrind_lsp.tools.tool import Scope, in_valgrinds_words, xml_flags
 from valgrind_lsp.workspace.config import Options
@@ -39,6 +40,7 @@ class Drd(ThreadChecker):
             for error in report.errors
             if scope.foreign or error.kind in _MISUSES or not _is_false_race(error, scope)
         ]
+        faults = [in_source_terms(fault, scope.texts) for fault in faults]
         return sorted(faults, key=lambda fault: fault.focus.shape is not Shape.WRITE)
 
 

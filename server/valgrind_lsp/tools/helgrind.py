@@ -9,16 +9,27 @@ from valgrind_lsp.model.names import base_name
 from valgrind_lsp.model.report import Detail, Error, Report
 from valgrind_lsp.model.stack import Stack
 from valgrind_lsp.model.words import capitalised, listed
+from valgrind_lsp.run.binary import OpenMpRuntime
+from valgrind_lsp.run.process import Runner
 from valgrind_lsp.run.valgrind import ReportFolder
 from valgrind_lsp.tools.memcheck.addresses import Region, address_of
+from valgrind_lsp.tools.openmp.races import (
+    Touch,
+    is_fortran_io,
+    is_misremembered,
+    is_ordered_by_atomics,
+    is_runtimes_own,
+    written_place,
+)
+from valgrind_lsp.tools.openmp.races_setup import prepare_for_openmp
+from valgrind_lsp.tools.openmp.races_stacks import in_source_terms, region_of
 from valgrind_lsp.tools.threads import (
     ThreadChecker,
     is_harmless_signal,
     is_inside_runtime,
     is_ordered_by_library,
-    unseen_synchronisation,
 )
-from valgrind_lsp.tools.tool import Program, Scope, in_valgrinds_words
+from valgrind_lsp.tools.tool import Preparation, Program, Scope, in_valgrinds_words
 from valgrind_lsp.workspace.config import Options
 
 _ACCESS = re.compile(r"(read|write) of size \d+ .*by thread #(\d+)")
@@ -35,15 +46,24 @@ _MISUSES = {
 class Helgrind(ThreadChecker):
     name = "helgrind"
     action = "Check threads"
+    understands_openmp = True
 
     def flags(self, folder: ReportFolder, options: Options) -> list[str]:
         # Text, because helgrind's XML leaves out the locks that each thread held.
         return [f"--log-file={folder.pattern(self.name, 'log')}", "--show-error-list=yes"]
 
+    async def prepare(self, program: Program, valgrind: str, runner: Runner) -> Preparation:
+        return await prepare_for_openmp(program, valgrind, runner)
+
     def runs_on_save(self, program: Program) -> bool:
-        return program.binary.starts_threads and not unseen_synchronisation(program)
+        runtime = program.binary.openmp_runtime
+        can_check = runtime is OpenMpRuntime.GNU if runtime else program.binary.starts_threads
+        return can_check and not self.unseen_synchronisation(program)
 
     def faults(self, reports: Sequence[Report], scope: Scope) -> Iterable[Fault]:
+        return [in_source_terms(fault, scope.texts) for fault in self._faults(reports, scope)]
+
+    def _faults(self, reports: Sequence[Report], scope: Scope) -> Iterator[Fault]:
         races: list[Fault] = []
         for report in reports:
             names = _names_by_address(report)
@@ -51,7 +71,8 @@ class Helgrind(ThreadChecker):
                 if error.kind == "Race":
                     races += _race(error, names, scope)
                 elif error.kind == "LockOrder":
-                    yield _lock_order(error, names)
+                    if scope.foreign or not is_fortran_io(error.stack):
+                        yield _lock_order(error, names)
                 elif scope.interrupted and "Exiting thread still holds" in error.text:
                     yield from _deadlock(error)
                 elif not is_harmless_signal(error):
@@ -89,25 +110,43 @@ def _race(error: Error, names: dict[int, str], scope: Scope) -> Iterator[Fault]:
     if any(is_ordered_by_library(stack, scope) for stack in writes):
         return
     variable = _variable(error)
+    touches = [Touch(access.stack, access.action == "write") for access in accesses]
+    if not scope.foreign and is_runtimes_own(touches, address.stack):
+        return
+    if is_ordered_by_atomics(touches, variable, scope.texts):
+        return
+    if len(accesses) == 2 and is_misremembered(accesses[1].stack, accesses[0].stack, scope.texts):
+        del accesses[1], touches[1]
+    regions = [region_of(access.stack, scope.texts) for access in accesses]
+    place = written_place(touches, scope.texts) if any(regions) else None
+    variable = variable or place
     subject = f" on `{variable}`" if variable else ""
     story: list[Detail] = []
     if address.region in (Region.BLOCK, Region.FREED_BLOCK):
-        subject = f" at offset {address.offset:,} of {address.block}"
+        offset = f"at offset {address.offset:,} of {address.block}"
+        subject = f"{subject} ({offset})" if place else f" {offset}"
         story.append(Detail("allocated here", address.stack))
     elif address.region is Region.STACK and not variable:
         subject = " on a local variable"
     one_line = len({scope.ownership.location(access.stack) for access in accesses}) == 1
-    for this in accesses[:1] if one_line else accesses:
-        message = f"Possible data race{subject}: thread {this.thread} {this.verb} it here"
+    pairs = sorted(zip(accesses, regions, strict=True), key=lambda pair: pair[0].action != "write")
+    for this, region in pairs[:1] if one_line else pairs:
+        related, within = list(story), ""
+        if region:
+            start, directive = region
+            within = f" in `omp {directive.name}`"
+            related.append(Detail(f"`omp {directive.name}` starts here", (start,)))
+        message = f"Possible data race{subject}{within}: thread {this.thread} {this.verb} it here"
         message += this.holding
-        related = list(story)
         for other in (access for access in accesses if access is not this):
             message += f", while thread {other.thread} {other.verb} it{other.holding}"
             pointer = f"thread {other.thread} {other.verb} it here{other.holding}"
             related.insert(0, Detail(pointer, other.stack))
         message += ", while another thread uses it" * (len(accesses) == 1)
         shape = Shape.WRITE if this.action == "write" else Shape.READ
-        focus = Focus(shape, variable and base_name(re.split(r"[.\[]", variable)[0]))
+        focus = Focus(
+            shape, variable and base_name(re.split(r"[.\[(%]|->", variable.lstrip("*"))[0])
+        )
         yield Fault(
             "Race", Severity.WARNING, message, this.stack, tuple(related), focus, error.count
         )
@@ -207,8 +246,12 @@ def _lock(address: str, names: dict[int, str]) -> str:
 
 def _source_name(symbol: str) -> str:
     """Valgrind does not demangle data: `_ZL7counter` and `counter.0` are both `counter`."""
+    if critical := re.fullmatch(r"\.?gomp_critical_user_(\w*)", symbol):
+        return f"critical ({critical[1]})" if critical[1] else "critical"
+    if symbol == "gomp_atomic_lock":
+        return "atomic"
     if not symbol.startswith("_Z"):
-        return re.sub(r"\.\d+$", "", symbol)
+        return re.sub(r"^__\w+_MOD_|\.\d+$", "", symbol)
     name, rest = symbol, symbol
     while length := re.search(r"(?<![_\d])\d+", rest):
         end = length.end() + int(length[0])

@@ -1,6 +1,7 @@
 """What helgrind and DRD share: which programs they can judge, and which races are real."""
 
 import re
+from typing import ClassVar
 
 from valgrind_lsp.model.report import Error
 from valgrind_lsp.model.stack import Stack
@@ -14,6 +15,7 @@ _ATOMICS = re.compile(
     r"|(future|promise|packaged_task|counting_semaphore)\s*<|async\s*\(|binary_semaphore"
     r"|std::(latch|barrier|atomic|stop_token))"
 )
+_DIRECTIVE = re.compile(r"(?i)(pragma\s+|\$)omp\b.*")
 _RUNTIME = re.compile(r"/(libc|libpthread|ld-linux[^/]*|libgomp|libomp)[-.\d]*\.so|vgpreload_")
 # Parts of glibc that lock by means which Valgrind cannot see.
 _SELF_LOCKING = re.compile(
@@ -27,24 +29,23 @@ _ONE_THREAD_DOES = re.compile(r"std::_Sp_counted_base<|pthread_once|__cxa_guard_
 class ThreadChecker(Tool):
     activity = "Checking threads of"
     blind_spot = "No races were seen in this run; other inputs or timings may still have some."
+    understands_openmp: ClassVar[bool] = False
 
     def caveats(self, program: Program) -> list[str]:
-        if reason := unseen_synchronisation(program):
+        if reason := self.unseen_synchronisation(program):
             return [
                 f"This program relies on {reason}, whose synchronisation {self.name} cannot see, "
                 "so the races that it reports may be false."
             ]
         return []
 
-
-def unseen_synchronisation(program: Program) -> str | None:
-    if program.binary.is_rust:
-        return "Rust's atomics"
-    if program.binary.uses_openmp:
-        return "OpenMP"
-    if any(_ATOMICS.search(without_comments(text)) for text in program.texts.values()):
-        return "atomics"
-    return None
+    def unseen_synchronisation(self, program: Program) -> str | None:
+        if program.binary.is_rust:
+            return "Rust's atomics"
+        if program.binary.uses_openmp and not self.understands_openmp:
+            return "OpenMP"
+        code = (_DIRECTIVE.sub("", without_comments(text)) for text in program.texts.values())
+        return "atomics" if any(map(_ATOMICS.search, code)) else None
 
 
 def is_inside_runtime(stack: Stack) -> bool:

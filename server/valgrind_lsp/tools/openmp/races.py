@@ -1,0 +1,174 @@
+"""Which of helgrind's races in an OpenMP program are real, and what they are on."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from valgrind_lsp.analysis.placing import Texts
+from valgrind_lsp.model.names import outlined_from
+from valgrind_lsp.model.stack import Frame, Stack
+from valgrind_lsp.source.clauses import assigned_place
+from valgrind_lsp.source.directives import Directive, code_lines, directives_in
+from valgrind_lsp.source.loops import loops_in
+from valgrind_lsp.source.syntax import syntax_of
+from valgrind_lsp.tools.openmp.races_stacks import is_runtime
+
+_LOADER = re.compile(r"_dl_allocate_tls|allocate_stack|get_cached_stack")
+_REQUEST = re.compile(r"omp_\w*alloc|GOMP_alloc")
+_OWN_THREADS = re.compile(r"\b(pthread_create|thrd_create)\b|<(thread|future)>")
+_RELEASES = re.compile(r"(?i)\b(seq_cst|acq_rel|release)\b")
+_ACQUIRES = re.compile(r"(?i)\b(seq_cst|acq_rel|acquire)\b")
+
+
+@dataclass(frozen=True, slots=True)
+class Touch:
+    """One of a race's accesses."""
+
+    stack: Stack
+    writes: bool
+
+
+def is_runtimes_own(touches: Sequence[Touch], allocation: Stack) -> bool:
+    """Suppressions see only the later access, and never the block.
+
+    libgomp clears the buffers of `scan` and of task reductions, and hands them to the user's code
+    under its own locks. They are its only aligned blocks, but for those that the user asks for.
+    """
+    makers = [_maker(touch.stack) for touch in touches]
+    if is_runtime(makers[0]) or any(_LOADER.search(maker.function or "") for maker in makers):
+        return True
+    names = [frame.function or "" for frame in allocation[:5]]
+    if not is_runtime(_maker(allocation)) or any(map(_REQUEST.match, names)):
+        return False
+    return any(map(is_runtime, makers)) or bool(re.search(r"memalign|aligned_alloc", names[0]))
+
+
+def is_misremembered(earlier: Stack, later: Stack, texts: Texts) -> bool:
+    """For the earlier access, helgrind may give any that it recalls at that address.
+
+    The race is real all the same, but not with the runtime, nor with serial code before a region.
+    """
+    if is_runtime(_maker(earlier)):
+        return True
+    is_serial = any(frame.function == "main" for frame in earlier) and not _is_parallel(earlier)
+    if not is_serial or not _is_parallel(later):
+        return False
+    return not any(map(_OWN_THREADS.search, texts.known().values()))
+
+
+def _is_parallel(stack: Stack) -> bool:
+    return any(is_runtime(frame) or outlined_from(frame.function or "") for frame in stack)
+
+
+def _maker(stack: Stack) -> Frame:
+    """Who made the access, or called `memcpy` or `malloc`."""
+    return next((frame for frame in stack if not frame.is_valgrind), Frame())
+
+
+def is_fortran_io(stack: Stack) -> bool:
+    """libgfortran takes the locks of its units in both orders, and backs off if it must."""
+    caller = _maker(stack)
+    return "libgfortran" in (caller.object or str(caller.path))
+
+
+def written_place(touches: Sequence[Touch], texts: Texts) -> str | None:
+    """What the source calls the memory, for a local or a block, which Valgrind cannot name."""
+    sites = (_site(touch, texts) for touch in touches if touch.writes)
+    places = (assigned_place(site.path, site.text, site.line) for site in sites if site)
+    return next(filter(None, places), None)
+
+
+def is_ordered_by_atomics(touches: Sequence[Touch], variable: str | None, texts: Texts) -> bool:
+    """`atomic` compiles to plain instructions, so only the source shows it."""
+    sites = [site for touch in touches if (site := _site(touch, texts))]
+    if len(sites) != 2:
+        return False
+    first, second = sites
+    if (target := first.atomic_target()) and (other := second.atomic_target()):
+        # A read on such a line may also be that of an operand, which is not atomic.
+        is_certain = all(site.writes or site.atomic_kind() == "read" for site in sites)
+        return is_certain or (target == other and (variable or target).lower() == target.lower())
+    return _is_published(first, second) or _is_published(second, first)
+
+
+@dataclass(frozen=True, slots=True)
+class _Site:
+    path: Path
+    text: str
+    line: int
+    writes: bool
+
+    def atomic_kind(self) -> str | None:
+        atomic = self._atomic()
+        return _kind(atomic) if atomic else None
+
+    def atomic_target(self) -> str | None:
+        """None unless this access can be the atomic one: `v = x` writes `v` as any line does."""
+        atomic = self._atomic()
+        if atomic is None or (self.writes and _kind(atomic) != "write"):
+            return None  # Helgrind takes the locked instruction of an update for a read.
+        return self.target_of(atomic)
+
+    def target_of(self, atomic: Directive) -> str | None:
+        lines = code_lines(self.path, self.text)
+        statement = " ".join(lines[atomic.last_line : atomic.end_line])
+        if _kind(atomic) in ("read", "capture") and "{" not in statement:
+            statement = re.split(r"(?<![-+*/&|^])=", statement, maxsplit=1)[-1]
+        name = re.search(r"[A-Za-z_]\w*", statement)
+        return name[0] if name else None
+
+    def neighbours(self) -> list[Directive]:
+        """The directives of the same function."""
+        syntax = syntax_of(self.path, self.text)
+        around = (d for d in syntax.definitions if self.line <= d.last_line) if syntax else ()
+        inside = [d for d in around if d.first_line <= self.line]
+        lines = range(inside[-1].first_line, inside[-1].last_line + 1) if inside else range(0)
+        return [each for each in directives_in(self.path, self.text) if each.line in lines]
+
+    def _atomic(self) -> Directive | None:
+        found = directives_in(self.path, self.text)
+        return next((d for d in found if d.name == "atomic" and d.holds(self.line)), None)
+
+
+def _site(touch: Touch, texts: Texts) -> _Site | None:
+    location = touch.stack[0].location
+    text = texts.get(location.path) if location else None
+    return _Site(location.path, text, location.line, touch.writes) if location and text else None
+
+
+def _kind(atomic: Directive) -> str:
+    kind = re.search(r"\b(read|write|capture)\b", atomic.text.lower())
+    return kind[1] if kind else "update"
+
+
+def _is_published(earlier: _Site, later: _Site) -> bool:
+    """One thread sets a flag after its access, and the other waits for that flag before its own."""
+    return not _flags_set_after(earlier).isdisjoint(_flags_awaited_before(later))
+
+
+def _flags_set_after(site: _Site) -> set[str]:
+    flags, is_flushed = set(), False
+    for each in (each for each in site.neighbours() if each.line > site.line):
+        if each.words[0] in ("section", "parallel", "task"):
+            break  # What follows is another thread's.
+        is_flushed |= each.name == "flush"
+        sets = each.name == "atomic" and _kind(each) != "read"
+        if sets and (is_flushed or _RELEASES.search(each.text)):
+            flags.add(site.target_of(each) or "")
+    return flags - {""}
+
+
+def _flags_awaited_before(site: _Site) -> set[str]:
+    syntax = syntax_of(site.path, site.text)
+    waits = [loop for loop in (loops_in(syntax) if syntax else ()) if loop.last_line < site.line]
+    flags, is_flushed = set(), False
+    for each in (each for each in reversed(site.neighbours()) if each.line < site.line):
+        if each.words[0] in ("section", "parallel", "task"):
+            break
+        is_flushed |= each.name == "flush"
+        reads = each.name == "atomic" and _kind(each) == "read"
+        polls = reads and any(loop.holds(each.line) and not loop.is_divisible for loop in waits)
+        if polls and (is_flushed or _ACQUIRES.search(each.text)):
+            flags.add(site.target_of(each) or "")
+    return flags - {""}

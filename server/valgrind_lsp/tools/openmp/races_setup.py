@@ -1,0 +1,59 @@
+"""Make libgomp's synchronisation visible to helgrind, or say why that cannot be done."""
+
+import re
+import shutil
+from pathlib import Path
+
+from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.run.binary import OpenMpRuntime
+from valgrind_lsp.run.process import Runner
+from valgrind_lsp.source.directives import has_directives
+from valgrind_lsp.tools.openmp.libraries import compiled, preloading
+from valgrind_lsp.tools.tool import Preparation, Program
+
+THREADS = 4  # Valgrind runs one at a time, so the number of cores does not matter.
+
+_SUPPRESSIONS = Path(__file__).with_name("races.supp")
+_DEFAULTS = {"OMP_NUM_THREADS": str(THREADS)}
+_OBSTACLES = {
+    OpenMpRuntime.STATIC_GNU: "libgomp is linked statically. Link it as a shared library.",
+    OpenMpRuntime.LLVM: "this program uses LLVM's libomp. Build it with GCC and its libgomp.",
+}
+
+
+async def prepare_for_openmp(program: Program, valgrind: str, runner: Runner) -> Preparation:
+    binary = program.binary
+    # The directives may be in a library, which the program links or an interpreter loads.
+    is_expected = binary.uses_openmp or any(map(has_directives, program.texts.values()))
+    if not is_expected and not binary.is_host:
+        return Preparation()
+    if binary.openmp_runtime in _OBSTACLES:
+        return _unreliable(_OBSTACLES[binary.openmp_runtime])
+    try:
+        # Without debug information, its frames can never be taken for the user's.
+        library = await compiled("annotations", runner, ["-g0", *_header_flags(valgrind)])
+    except Problem as problem:
+        return _unreliable(_why_unbuilt(problem)) if is_expected else Preparation()
+    return Preparation((f"--suppressions={_SUPPRESSIONS}",), _DEFAULTS, preloading(library))
+
+
+def _header_flags(valgrind: str) -> list[str]:
+    """Failing these, the compiler looks in the system's folders; any version's headers do."""
+    found = shutil.which(Path(valgrind).expanduser())
+    programs = [Path(found).absolute(), Path(found).resolve()] if found else []
+    folders = (program.parent.parent / "include" for program in programs)
+    return [f"-I{folder}" for folder in folders if (folder / "valgrind/helgrind.h").is_file()][:1]
+
+
+def _why_unbuilt(problem: Problem) -> str:
+    if re.search(r"valgrind/\w+\.h\W+(No such file|file not found)", str(problem)):
+        return (
+            "Valgrind's headers were not found. Install them: the package is `valgrind-devel` "
+            "where they do not come with Valgrind."
+        )
+    return f"the library that describes it could not be built: {problem}"
+
+
+def _unreliable(why: str) -> Preparation:
+    doubt = f"Race reports are unreliable, as helgrind cannot see OpenMP's synchronisation: {why}"
+    return Preparation((f"--suppressions={_SUPPRESSIONS}",), _DEFAULTS, doubt=doubt)

@@ -1,0 +1,79 @@
+"""The annotation library, and what is said when it cannot be used."""
+
+import asyncio
+import shutil
+from pathlib import Path
+
+import pytest
+
+from valgrind_lsp.model.names import base_name, short_name
+from valgrind_lsp.model.problem import BuildFailed
+from valgrind_lsp.run.binary import Binary, OpenMpRuntime, inspect_binary
+from valgrind_lsp.tools.drd import Drd
+from valgrind_lsp.tools.helgrind import Helgrind
+from valgrind_lsp.tools.openmp import libraries, races_setup
+from valgrind_lsp.tools.tool import Program
+
+REGION = "int main(void) {\n#pragma omp parallel\n{ volatile int own = 0; }\n}\n"
+GNU = Binary(Path("app"), openmp_runtime=OpenMpRuntime.GNU)
+
+
+def prepared(binary):
+    return asyncio.run(Helgrind().prepare(Program(binary, {}), "valgrind", None))
+
+
+def test_the_library_compiles_without_warnings(project):
+    sources = Path(libraries.__file__).with_name("annotations").glob("*.c")
+    project.tool("cc", *libraries.FLAGS, "-Wall", "-Wextra", "-Werror", *sources, "-o", "lib.so")
+
+
+def test_a_save_checks_an_openmp_program_even_with_atomic_directives():
+    program = Program(GNU, {Path("a.c"): "#pragma omp atomic\n(*count)++;"})
+    assert Helgrind().runs_on_save(program)
+    assert not Helgrind().caveats(program)
+    assert "OpenMP" in Drd().caveats(program)[0]
+
+
+def test_a_static_libgomp_is_doubted_and_spared_on_save(project):
+    project.write("main.c", REGION)
+    archive = project.tool("cc", "-print-file-name=libgomp.a").stdout.strip()
+    project.tool("cc", "-fopenmp", "-c", "main.c")
+    project.tool("cc", "main.o", archive, "-pthread", "-o", "app")
+    binary = inspect_binary(project.root / "app")
+    assert "linked statically" in prepared(binary).doubt
+    assert not Helgrind().runs_on_save(Program(binary, {}))
+
+
+@pytest.mark.skipif(not shutil.which("clang"), reason="needs clang")
+def test_llvms_runtime_is_doubted(project):
+    project.write("main.c", REGION)
+    project.tool("clang", "-fopenmp", "-fPIC", "-c", "main.c")
+    project.tool("cc", "-shared", "main.o", "-o", "app")
+    assert "libomp" in prepared(inspect_binary(project.root / "app")).doubt
+
+
+@pytest.mark.parametrize(
+    ("error", "words"),
+    [
+        ("fatal error: valgrind/valgrind.h: No such file or directory", "headers were not found"),
+        ("error: no space left", "could not be built: error: no space left"),
+    ],
+)
+def test_a_library_that_cannot_be_built_is_a_doubt(monkeypatch, error, words):
+    async def failing(*_):
+        raise BuildFailed(error)
+
+    monkeypatch.setattr(races_setup, "compiled", failing)
+    assert words in prepared(GNU).doubt
+
+
+@pytest.mark.parametrize(
+    ("symbol", "name"),
+    [
+        ("main._omp_fn.0", "parallel region in main"),
+        ("grid::step(int) [clone ._omp_fn.12]", "parallel region in grid::step"),
+        ("__grid_MOD_step._omp_fn.1", "parallel region in grid::step"),
+    ],
+)
+def test_an_outlined_function_is_named_as_a_region(symbol, name):
+    assert short_name(symbol) == short_name(name) == base_name(symbol) == name
