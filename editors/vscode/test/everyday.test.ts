@@ -125,7 +125,7 @@ void test('everyday use', (context) =>
       await code.palette('Valgrind: Choose Snapshot');
       await code.choose('3,000');
       await hint('5,000').waitFor({ state: 'detached' });
-      await code.row('Snapshots').click();
+      await code.row('Heap over time').click();
       await code.row(/8,000.*peak/).click();
       await hint('5,000').waitFor();
       await page.locator('.tab', { hasText: 'Valgrind Report' }).click({ button: 'middle' });

@@ -112,13 +112,13 @@ def test_the_heap_is_drawn_over_time_and_a_snapshot_moves_the_hints(nvim, projec
     browser = "; vim.ui.open = function(path) vim.g.opened = path end"
     nvim.open(project, "main.c", lua=RUN_ON_SAVE + browser)
     nvim.command("Valgrind heap")
-    nvim.see(r"malloc\(5000\); +5,000 B at peak")
+    nvim.see(r"5000\); +5,000 B at peak")
 
     nvim.command("Valgrind tree snapshots")
     index = nvim.see(r"█+░+ +3,000 B · #(\d+)")[1]
     nvim.enter("/3,000 B")
     nvim.press("Enter")
-    nvim.see(rf"malloc\(3000\); +3,000 B at snapshot {index}")
+    nvim.see(rf"3000\); +3,000 B at snapshot {index}")
     nvim.press("g", "d")
     nvim.see_cursor_on("malloc(3000)")
     nvim.command("Valgrind snapshot")

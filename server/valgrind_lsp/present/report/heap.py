@@ -74,8 +74,8 @@ def _moment(result: Result, snapshot: Snapshot, budget: int) -> Moment:
 def _path(result: Result, holder: Holder) -> list[Twig]:
     """From the line that is charged, outward."""
     stack = without_start_up(holder.stack)
-    locations = [frame.location for frame in stack]
-    start = locations.index(holder.location) if holder.location in filter(None, locations) else 0
+    at = holder.location
+    start = next((i for i, frame in enumerate(stack) if at and frame.location == at), 0)
     frames = [frame_twig(each, result, holder.bytes) for each in stack[start:][:_DEEPEST]]
     return frames or [Twig("below massif's threshold", Place(), holder.bytes, is_own=False)]
 

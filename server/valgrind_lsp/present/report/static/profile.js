@@ -2,9 +2,29 @@
 /* global colour, dataOf, drawPlot, grouped, literal, placeLink, scrollWithin, unfold */
 const [FEWEST_LEVELS, MOST_LEVELS] = [5, 18];
 const BAR_HEIGHT = 26;
+const LETTER_WIDTH = 7;
 
-function flameFigure({ bars }, zoom, levels) {
-  const base = { number: 0, parent: '', name: 'all', figures: '', width: 0, kind: 'rule' };
+/** Plotly hides a label that is too long. A name's end says the most, so that is kept. */
+function fittedNames(bars, zoom, pixels) {
+  const spans = new Map(bars.map((bar) => [bar.number, bar.width]));
+  for (const { number, parent } of bars.slice(1).reverse()) {
+    spans.set(parent, spans.get(parent) + spans.get(number));
+  }
+  return bars.map(({ name, number }) => {
+    const room = Math.floor((pixels * spans.get(number)) / spans.get(zoom) / LETTER_WIDTH) - 1;
+    return name.length > room && room > 4 ? `…${name.slice(1 - room)}` : name;
+  });
+}
+
+function flameFigure({ bars }, zoom, levels, pixels) {
+  const base = {
+    number: 0,
+    parent: '',
+    name: 'all that is drawn',
+    figures: '',
+    width: 0,
+    kind: 'rule',
+  };
   const all = [base, ...bars];
   const fills = Object.fromEntries(
     [...new Set(all.map((bar) => bar.kind))].map((kind) => [kind, colour(`bar-${kind}`)]),
@@ -13,7 +33,7 @@ function flameFigure({ bars }, zoom, levels) {
     type: 'icicle',
     ids: all.map((bar) => String(bar.number)),
     parents: all.map((bar) => String(bar.parent)),
-    labels: all.map((bar) => literal(bar.name)),
+    labels: fittedNames(all, zoom, pixels).map(literal),
     values: all.map((bar) => bar.width),
     hovertext: all.map((bar) => `${literal(bar.name)}<br>${literal(bar.figures)}`),
     hoverinfo: 'text',
@@ -84,7 +104,7 @@ function showFlame(section, data, onChoice) {
   plot.style.height = `${BAR_HEIGHT * levels}px`;
 
   let zoom = 0;
-  const redraw = drawPlot(plot, () => flameFigure(data, zoom, levels));
+  const redraw = drawPlot(plot, () => flameFigure(data, zoom, levels, plot.clientWidth));
   const zoomTo = (number) => {
     zoom = bars.has(number) ? number : 0;
     redraw();
