@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from support.project import LEAK
@@ -66,3 +68,15 @@ def test_what_is_no_report_exits_2_with_the_cause(project, content, cause):
     ran = project.show("report")
     assert (ran.code, ran.json["status"]) == (2, "failed")
     assert cause in ran.err
+
+
+@pytest.mark.parametrize("tool", ["massif", "dhat"])
+def test_a_heap_profile_reads_the_same_when_tidied_and_prints_in_any_locale(project, tool):
+    project.write("main.c", LEAK)
+    heap = project.run("--tool", tool, "--keep-reports", "raw", "main.c").json["heap"]
+    text = next((project.root / "raw").glob("*.out")).read_text().rstrip()
+    project.write(
+        "tidied", json.dumps(json.loads(text), sort_keys=True) if tool == "dhat" else text
+    )
+    assert project.show("tidied").json["heap"] == heap
+    assert project.cli("show", "tidied", env={"PYTHONIOENCODING": "ascii"}).code == 0

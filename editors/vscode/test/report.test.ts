@@ -134,3 +134,14 @@ void test("a file's name stays text in the plot", async () => {
   assert.equal(await page.locator('.moment .place').innerText(), `${HOSTILE_FILE}:1`);
   assert.equal(await page.locator('img').count(), 0);
 });
+
+void test("a click on a thread's bar opens its directive", async () => {
+  const region = '#pragma omp parallel num_threads(2)\n  usleep(200000);';
+  reports.write('team.c', `#include <unistd.h>\nint main(void) {\n${region}\n}\n`);
+  await page.goto(reports.page('run', '--tool', 'openmp', 'team.c'));
+  await page.locator('.ytick', { hasText: 'thread 1' }).waitFor();
+  const bar = page.locator('.barlayer .trace').first().locator('.point').last();
+  await bar.scrollIntoViewIfNeeded();
+  await page.mouse.click(...(await centre(bar)));
+  await page.locator('.visited', { hasText: '#pragma omp parallel' }).waitFor();
+});

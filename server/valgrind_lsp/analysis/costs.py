@@ -8,11 +8,11 @@ import numpy as np
 
 from valgrind_lsp.analysis.ownership import Ownership
 from valgrind_lsp.analysis.placing import Texts
-from valgrind_lsp.model.graph import ALLOCATIONS
+from valgrind_lsp.model.graph import ALLOCATIONS, Graph
 from valgrind_lsp.model.names import base_name
 from valgrind_lsp.model.profile import Function, Profile
 from valgrind_lsp.model.stack import Location
-from valgrind_lsp.model.table import FUNCTION, LINE, Cost
+from valgrind_lsp.model.table import FUNCTION, LINE, Column, Cost
 from valgrind_lsp.source.languages import source_language
 from valgrind_lsp.source.syntax import Definition, syntax_of
 from valgrind_lsp.source.text import line_at
@@ -104,6 +104,19 @@ def definition_cost(profile: Profile, path: Path, definition: Definition) -> Cos
     ]
     inlined_elsewhere = rows.values[within & ~np.isin(rows.keys[:, FUNCTION], defined)]
     return profile.cost(profile.function_costs[defined].sum(axis=0) + inlined_elsewhere.sum(axis=0))
+
+
+def in_worker_threads(profile: Profile, graph: Graph, path: Path, definition: Definition) -> Column:
+    """The cost of a function's OpenMP regions in threads whose stacks do not hold the function."""
+    cost = np.zeros(len(profile.events), np.int64)
+    for index in np.unique(profile.lines.of_file(profile.file_id(path)).keys[:, FUNCTION]).tolist():
+        function = profile.functions[index]
+        is_inside = definition.first_line <= (function.line or 0) <= definition.last_line
+        if "._omp_fn." in function.name and function.path == path and is_inside:
+            for key, row in graph.calls_to(index):
+                if not profile.functions[key[FUNCTION]].name.startswith("GOMP_"):
+                    cost += row[1:]
+    return cost
 
 
 def own_cost(profile: Profile) -> Cost:

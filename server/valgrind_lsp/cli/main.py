@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that start-up stays quick."""
 
+import io
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -75,6 +76,8 @@ def main(context: click.Context) -> None:
     With no command, this is the language server. `run` and `show` exit with 0 for a clean
     result, 1 for an error or a warning, and 2 when there is no verdict.
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # For a locale that lacks our charts' characters.
     if context.invoked_subcommand is None:
         context.invoke(serve)
 

@@ -36,11 +36,12 @@ def read_massif(stream: BinaryIO) -> HeapFile:
         for line in lines:
             key, _, value = line.strip().replace(": ", "=", 1).partition("=")
             fields[key] = value
-            if key == "heap_tree" and line.endswith("\n"):
+            ends_a_snapshot = key == "heap_tree" and value in ("empty", "detailed", "peak")
+            if ends_a_snapshot:
                 time, heap, extra, stack = (int(fields[name]) for name in _SIZES)
                 holders = None if value == "empty" else tuple(_holders(lines))
                 snapshots.append(Snapshot(time, heap, extra, stack, holders))
-            complete = key == "heap_tree" and line.endswith("\n") if key else complete
+            complete = ends_a_snapshot if key else complete
     except EOFError:
         complete = False
     except (KeyError, ValueError):
@@ -58,7 +59,7 @@ def _holders(lines: Iterator[str]) -> Iterator[Holder]:
     unread = 1
     while unread:
         line = next(lines, "")
-        if not line.endswith("\n"):
+        if not line.endswith(("\n", ")", "allocators.")):
             raise EOFError
         if not line.strip():
             continue

@@ -74,12 +74,13 @@ class Evidence:
         if head.startswith("<") and "<valgrindoutput" in head:
             report = read_xml(stream)
             self.reports.append(report if rank is None else replace(report, rank=rank))
-        elif head.startswith("{") and '"dhatFileVersion"' in head[:100]:
-            self.heap_files.append(read_dhat(stream.read()))
+        elif re.match(r'\{\s*"', head):
+            if b'"dhatFileVersion"' in (data := stream.read()):
+                self.heap_files.append(read_dhat(data))
+            else:
+                self.results.append(read_result(data))
         elif re.search(r"^time_unit: ", head, re.MULTILINE):
             self.heap_files.append(read_massif(stream))
-        elif head.startswith("{") and '"schema"' in head:
-            self.results.append(read_result(stream.read()))
         elif re.search(r"^events:", head, re.MULTILINE) and not PREFIX.match(head):
             from valgrind_lsp.formats.cost_file import read_cost_file  # Imports NumPy.
 

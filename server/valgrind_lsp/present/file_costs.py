@@ -70,7 +70,9 @@ class FileCosts(FileView):
             cost = own
             if graph and functions:
                 total = profile.function_costs.sum(axis=0)
-                cost = profile.cost(np.minimum(graph.inclusive[functions].sum(axis=0), total))
+                workers = costs.in_worker_threads(profile, graph, self.path, definition)
+                inclusive = graph.inclusive[functions].sum(axis=0) + workers
+                cost = profile.cost(np.minimum(inclusive, total))
                 own = profile.cost(profile.function_costs[functions].sum(axis=0))
             if not any(cost.values()):
                 continue

@@ -18,6 +18,7 @@ class Outcome:
     lines: tuple[str, ...] = ()
     has_verdict: bool = True
     has_checked: bool = False  # A tool that looks for faults ran, not only a profiler.
+    has_measured: bool = False
     scope: str = ""  # Which tests ran.
 
 
@@ -43,7 +44,9 @@ class Reporter:
     def result(self, result: Result, job: Job) -> str:
         is_cancelled = result.status is Status.CANCELLED
         self._record([summary(result), *result.remarks], has_verdict=not result.problem)
-        if not result.has_costs:
+        if result.has_costs:
+            self.outcome = replace(self.outcome, has_measured=True)
+        else:
             scope = f", {tests_in_words(result.tests, most=2)}" if result.tests else ""
             self.outcome = replace(self.outcome, has_checked=True, scope=scope)
         if not warning_about(result):

@@ -30,4 +30,6 @@ def status_of(
         return Status("findings", counted(findings, "finding") + outcome.scope, outcome.lines)
     if outcome.has_checked:
         return Status("clean", f"clean{outcome.scope}", outcome.lines)
+    if outcome.has_measured:
+        return Status("clean", "profiled", outcome.lines)
     return Status("idle", "idle", outcome.lines)
