@@ -9,7 +9,7 @@ demo: $(INSTALLED)
 	$(BIN)/valgrind-lsp run examples/leak.c </dev/null; test $$? -eq 1
 
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses auto $(PYTEST_FLAGS)
+	$(BIN)/pytest --numprocesses auto --dist worksteal $(PYTEST_FLAGS)
 
 tools:
 	scripts/install-tools

@@ -1,8 +1,3 @@
-import pytest
-
-pytestmark = pytest.mark.valgrind
-
-
 def build(project):
     project.write(
         "vendor/pool.c", "#include <stdlib.h>\nvoid *pool_get(void) { return malloc(8); }"

@@ -66,7 +66,9 @@ def test_sarif_is_valid_with_relative_paths_stacks_and_fingerprints(project):
         LEAK.replace("lost = NULL;", "lost[40] = 0;\n        lost = malloc(1);\n        lost = 0;"),
     )
     document = json.loads(project.cli("run", "--format", "sarif", "a b/é.c").out)
-    jsonschema_rs.validate(json.loads(schema.read_text(encoding="utf-8-sig")), document)
+    # The published schema has a stray bracket in its pattern for languages.
+    published = schema.read_text(encoding="utf-8-sig").replace("{2}]?$", "{2}$")
+    jsonschema_rs.validate(json.loads(published), document)
     results = document["runs"][0]["results"]
     place = results[0]["locations"][0]["physicalLocation"]
     assert place["artifactLocation"]["uri"] == "a%20b/%C3%A9.c"

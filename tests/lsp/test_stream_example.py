@@ -9,8 +9,6 @@ from support.editor import Squiggle
 from support.oracle import cachegrind_costs
 from support.project import example, line_of
 
-pytestmark = pytest.mark.valgrind
-
 
 def stream(pointers, length):
     text = example("stream.c").replace("LENGTH 200000", f"LENGTH {length}")
@@ -40,6 +38,7 @@ async def test_a_removed_free_marks_exactly_that_malloc(editor, pointers, length
     assert editor.squiggles("stream.c") == []
 
 
+@pytest.mark.valgrind
 async def test_hints_lenses_and_hovers_have_cachegrinds_own_counts(editor, project):
     raw = project.root / "raw.out"
     flag = shlex.quote(f"--cachegrind:cachegrind-out-file={raw}")
@@ -70,6 +69,7 @@ async def test_hints_lenses_and_hovers_have_cachegrinds_own_counts(editor, proje
     assert {"hints", "lenses"} <= set(editor.client.refreshes)
 
 
+@pytest.mark.valgrind
 async def test_a_racy_counter_marks_both_accesses_and_its_locked_twin_nothing(editor):
     await editor.start()
     text = example("race.c")

@@ -1,7 +1,4 @@
-import pytest
 from lsprotocol import types
-
-pytestmark = pytest.mark.valgrind
 
 PROGRAM = """
     #define N 24

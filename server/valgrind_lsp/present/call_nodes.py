@@ -95,6 +95,9 @@ def _nodes(
 ) -> list[Node]:
     total = profile.totals[event]
 
+    def surely_calls(branch: Branch) -> bool:
+        return opens and not branch.closes_a_circle and branch.own < branch.cost
+
     def children(branch: Branch) -> list[Node]:
         return _nodes(expand(branch), expand, profile, event, opens=opens)
 
@@ -105,7 +108,7 @@ def _nodes(
             _tooltip(branch, profile),
             _icon(branch),
             branch.location,
-            children=partial(children, branch) if expand(branch) else None,
+            children=partial(children, branch) if surely_calls(branch) or expand(branch) else None,
             expanded=opens and branch.is_own and branch.cost >= _OPEN_SHARE * total,
             weight=branch.cost / total if total else 0,
         )

@@ -34,8 +34,8 @@ class Results:
 
     def finish(self, key: Key, entry: Entry) -> Result:
         before = self._finished.pop(key, None)
-        # A profile of one function says nothing about a profile of the whole.
-        if before and _narrowing(before) == _narrowing(entry):
+        # A run of one test or function, or with other arguments, says nothing about the last.
+        if before and _scope(before) == _scope(entry):
             previous = replace(before.result, errors=())
             entry = replace(entry, result=compared(entry.result, previous), previous=previous)
         self._finished[key] = entry
@@ -66,5 +66,7 @@ class Results:
         return [*self._interim.values(), *reversed(self._finished.values())]
 
 
-def _narrowing(entry: Entry) -> tuple[str, ...]:
-    return entry.request.tool_flags if entry.request else ()
+def _scope(entry: Entry) -> object:
+    result = entry.result
+    several_tests = result.tests and result.tests.ran > 1
+    return entry.request and entry.request.tool_flags, () if several_tests else result.command[1:]

@@ -10,7 +10,6 @@ GOOGLE = """
     TEST(Store, Passes) {}
 """
 CATCH = """
-    #define CATCH_CONFIG_MAIN
     #include <catch2/catch.hpp>
     TEST_CASE("leaks, a [lot]") { int *volatile p = new int; p = nullptr; }
     SCENARIO("passes") {}
@@ -19,7 +18,9 @@ PROJECT = "cmake_minimum_required(VERSION 3.20)\nproject(p C CXX)\nenable_testin
 
 
 @pytest.mark.parametrize(
-    ("source", "links"), [(GOOGLE, "gtest_main gtest"), (CATCH, "")], ids=["google", "catch"]
+    ("source", "links"),
+    [(GOOGLE, "gtest_main gtest"), (CATCH, "Catch2WithMain")],
+    ids=["google", "catch"],
 )
 async def test_a_lens_runs_just_its_test(editor, project, source, links):
     build = f"add_executable(unit unit.cpp)\ntarget_link_libraries(unit {links})\n"

@@ -9,8 +9,6 @@ from support.programs import require
 from support.project import REPOSITORY, example
 from valgrind_lsp.tools.openmp.libraries import FLAGS
 
-pytestmark = pytest.mark.valgrind
-
 FOUR = {"OMP_NUM_THREADS": "4", "OMP_WAIT_POLICY": "passive"}
 TRIANGLE = """
     #define N 1200
@@ -75,6 +73,7 @@ def test_the_library_compiles_without_a_warning(tmp_path):
     assert subprocess.run(words, capture_output=True, text=True).stderr == ""
 
 
+@pytest.mark.valgrind
 async def test_a_triangular_loop_is_unbalanced_until_the_offered_fix(editor, project):
     project.write(
         "valgrind-lsp.toml",
