@@ -22,6 +22,8 @@ SUM = """
     #pragma omp parallel for
         for (int i = 0; i < 8; i++)
             sum += i;
+    #pragma omp simd
+        for (int i = 0; i < 8; i++) {}
     }
 """
 
@@ -59,3 +61,4 @@ def test_a_race_points_to_its_directive_and_can_be_suppressed(project):
     ran = project.run("--tool", "helgrind", "main.c")
     assert ran.findings == []
     assert ran.json["suppressed"] > 0
+    assert "cannot see races between `simd` lanes" in ran.notes

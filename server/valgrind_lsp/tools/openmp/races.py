@@ -38,6 +38,12 @@ def is_runtimes_own(touches: Sequence[Touch], allocation: Stack) -> bool:
     makers = [_maker(touch.stack) for touch in touches]
     if is_runtime(makers[0]) or any(_LOADER.search(maker.function or "") for maker in makers):
         return True
+    for maker, touch in zip(makers, touches, strict=True):
+        # It tells the threads where those buffers are after the fork, in the caller's frame.
+        if is_runtime(maker) and "GOMP_parallel_reductions" in (
+            f.function for f in touch.stack[:3]
+        ):
+            return True
     names = [frame.function or "" for frame in allocation[:5]]
     if not is_runtime(_maker(allocation)) or any(map(_REQUEST.match, names)):
         return False

@@ -5,16 +5,23 @@ import shutil
 from pathlib import Path
 
 from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.model.words import listed
 from valgrind_lsp.run.binary import OpenMpRuntime
 from valgrind_lsp.run.process import Runner
-from valgrind_lsp.source.directives import has_directives
+from valgrind_lsp.source.directives import directives_in, has_directives
 from valgrind_lsp.tools.openmp.libraries import compiled, preloading
 from valgrind_lsp.tools.tool import Preparation, Program
 
 THREADS = 4  # Valgrind runs one at a time, so the number of cores does not matter.
 
-_SUPPRESSIONS = Path(__file__).with_name("races.supp")
+_FLAGS = (f"--suppressions={Path(__file__).with_name('races.supp')}",)
 _DEFAULTS = {"OMP_NUM_THREADS": str(THREADS)}
+_UNCHECKED = {
+    "simd": "between `simd` lanes",
+    "teams": "between `teams`",
+    "target": "on a `target` device",
+}
+_UNCHECKED_WORD = re.compile(rf"(?i)omp\b.*\b({'|'.join(_UNCHECKED)})\b")
 _OBSTACLES = {
     OpenMpRuntime.STATIC_GNU: "libgomp is linked statically. Link it as a shared library.",
     OpenMpRuntime.LLVM: "this program uses LLVM's libomp. Build it with GCC and its libgomp.",
@@ -34,7 +41,19 @@ async def prepare_for_openmp(program: Program, valgrind: str, runner: Runner) ->
         library = await compiled("annotations", runner, ["-g0", *_header_flags(valgrind)])
     except Problem as problem:
         return _unreliable(_why_unbuilt(problem)) if is_expected else Preparation()
-    return Preparation((f"--suppressions={_SUPPRESSIONS}",), _DEFAULTS, preloading(library))
+    return Preparation(_FLAGS, _DEFAULTS, preloading(library), _unchecked_constructs(program))
+
+
+def _unchecked_constructs(program: Program) -> tuple[str, ...]:
+    used = {
+        word
+        for path, text in program.texts.items()
+        if _UNCHECKED_WORD.search(text)  # This spares parsing most files.
+        for directive in directives_in(path, text)
+        for word in directive.words
+    }
+    parts = [part for word, part in _UNCHECKED.items() if word in used]
+    return (f"Helgrind cannot see races {listed(parts)}.",) if parts else ()
 
 
 def _header_flags(valgrind: str) -> list[str]:
@@ -56,4 +75,4 @@ def _why_unbuilt(problem: Problem) -> str:
 
 def _unreliable(why: str) -> Preparation:
     doubt = f"Race reports are unreliable, as helgrind cannot see OpenMP's synchronisation: {why}"
-    return Preparation((f"--suppressions={_SUPPRESSIONS}",), _DEFAULTS, doubt=doubt)
+    return Preparation(_FLAGS, _DEFAULTS, doubt=doubt)
