@@ -79,6 +79,7 @@ async def test_a_racy_counter_marks_both_accesses_and_its_locked_twin_nothing(ed
     for diagnostic, other in zip(editor.diagnostics("race.c"), lines[::-1], strict=True):
         assert diagnostic.source == "helgrind"
         assert diagnostic.related_information[0].location.range.start.line + 1 == other
+    assert "start_thread" not in await editor.hover("race.c", lines[0])
     ran = editor.project.run("--tool", "helgrind", "race.c")
     assert ran.marks == [("race.c", line, "Race") for line in lines]
 

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from support.programs import require
 from support.project import CLEAN, LEAK, valgrind_version
 
 
@@ -99,7 +100,7 @@ def test_an_instruction_that_valgrind_does_not_know(project, tool):
 def test_debug_information_newer_than_valgrind(project):
     project.write("main.c", LEAK)
     project.write("other.c", "int other(int n) { return n; }")
-    project.tool("clang", "-gdwarf-5", "main.c", "other.c", "-o", "app")
+    project.tool(require("clang"), "-gdwarf-5", "main.c", "other.c", "-o", "app")
     ran = project.run("./app")
     if valgrind_version() < (3, 20):
         assert "-gdwarf-4" in refusal(ran, "blind")

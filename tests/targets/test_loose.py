@@ -1,5 +1,6 @@
 import pytest
 
+from support.programs import require
 from support.project import CLEAN, LEAK
 
 LIST = {
@@ -74,6 +75,7 @@ def test_flags_come_from_the_flags_file_and_the_configuration(project):
 
 @pytest.mark.valgrind
 def test_clang_gets_dwarf_4(project):
+    require("clang")
     for name, text in LIST.items():
         project.write(name, text)
     ran = project.run("main.c", env={"CC": "clang"})

@@ -128,7 +128,7 @@ def recommended(project, calls):
 
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
 def test_every_shape_of_loop_is_counted_exactly(project, compiler):
-    calls = Calls(project, "main.cpp", SHAPES, env={"CXX": compiler})
+    calls = Calls(project, "main.cpp", SHAPES, env={"CXX": str(require(compiler))})
     expected = {
         "// plain": [(1, 5)],
         "// breaks": [(5, 5 * 10)],

@@ -14,6 +14,8 @@ def without_start_up(stack: Stack) -> Stack:
     """Every stack ends in the same frames of the C library."""
     stack = tuple(f for f in stack if _PRELOADED not in (f.object or "")) or stack
     for index, frame in enumerate(stack):
+        if frame.function == "start_thread" and index and stack[index - 1].is_valgrind:
+            return stack[: index - 1] or stack  # Valgrind's wrapper, which may have no name.
         if frame.function in _OUTERMOST:
             return stack[: index + frame.function.startswith(("main", "MAIN"))] or stack
     return stack

@@ -38,6 +38,7 @@ def unbuilt_make(project):
 def autotools(project):
     for name, text in projects.AUTOTOOLS.items():
         project.write(name, text)
+    require("libtoolize")
     project.tool(require("autoreconf"), "-i")
     project.tool("./configure", "CFLAGS=-g")
     project.tool("make")

@@ -1,8 +1,10 @@
+import re
 import sys
+from pathlib import Path
 
 import pytest
 
-from support.programs import require
+from support.programs import require, require_file
 
 GOOGLE = """
     #include <gtest/gtest.h>
@@ -23,6 +25,7 @@ PROJECT = "cmake_minimum_required(VERSION 3.20)\nproject(p C CXX)\nenable_testin
     ids=["google", "catch"],
 )
 async def test_a_lens_runs_just_its_test(editor, project, source, links):
+    require_file(Path("/usr/include", re.search("<(.*)>", source)[1]))
     build = f"add_executable(unit unit.cpp)\ntarget_link_libraries(unit {links})\n"
     project.write("CMakeLists.txt", PROJECT + build + "add_test(NAME unit COMMAND unit)\n")
     project.write("unit.cpp", source)
@@ -61,6 +64,7 @@ def test_a_framework_that_forks_a_worker_for_each_test(project):
         "project('p', 'c')\ntest('suite', executable('suite', 'suite.c', dependencies: dependency('check')))",
     )
     require("meson")
+    require_file(Path("/usr/include/check.h"))
     marks = project.run("--tests").marks
     assert marks == [("suite.c", 3, "Leak_DefinitelyLost"), ("suite.c", 4, "InvalidWrite")]
 
