@@ -51,3 +51,18 @@ def test_leaks_through_a_wrapper_go_on_its_callers(check):
             p = NULL;
         }
     """)
+
+
+def test_a_wrapper_that_counts_elements_is_one_too(check):
+    check(
+        """
+        #include <stdlib.h>
+        static double *vector(int count) { return malloc(count * sizeof(double)); }
+        int main(void) {
+            double *volatile p = vector(1); //! error: Leak_DefinitelyLost "8 bytes"
+            p = vector(2); //! error: Leak_DefinitelyLost "16 bytes"
+            p = vector(3); //! error: Leak_DefinitelyLost "24 bytes"
+            p = NULL;
+        }
+        """
+    )

@@ -61,3 +61,29 @@ def test_a_loop_that_openmp_does_not_take_is_refused_with_the_reason(project):
     ran = project.cli("try-parallel", "main.c", 16)
     assert (ran.code, "break statement" in ran.out) == (1, True)
     assert "No loop" in project.cli("try-parallel", "main.c", 4).err
+
+
+def test_the_offered_edit_keeps_what_the_program_prints(project):
+    project.write(
+        "main.c",
+        """
+        #include <stdio.h>
+        int p[64], i, g;
+        static int twice(void) { return 2 * g; }
+        int main(void) {
+            for (i = 0; i < 64; i++)
+                p[i] = i;
+            printf("filled %d\\n", i);
+            for (int n = 0; n < 64; n++) {
+                g = n;
+                p[n] = g + twice();
+            }
+            for (int n = 0; n < 64; n++)
+                printf("%d\\n", p[n]);
+        }
+        """,
+    )
+    counter, in_a_callee, printing = (project.cli("try-parallel", "main.c", n) for n in (5, 8, 12))
+    assert (counter.code, "lastprivate(i)" in counter.out) == (0, True)
+    assert (in_a_callee.code, "depend on each other" in in_a_callee.out) == (1, True)
+    assert (printing.code, "no longer prints" in printing.out) == (1, True)

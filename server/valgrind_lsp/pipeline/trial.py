@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from valgrind_lsp.analysis.outputs import first_change
 from valgrind_lsp.model.finding import Finding, Severity
 from valgrind_lsp.model.problem import BuildFailed, Cancelled, Problem
 from valgrind_lsp.model.result import Result, Status
@@ -14,7 +15,7 @@ from valgrind_lsp.pipeline.running import build_for, run_tool
 from valgrind_lsp.run.folders import run_folder
 from valgrind_lsp.run.process import Runner
 from valgrind_lsp.run.scratch import make_scratch
-from valgrind_lsp.source.clauses import clause_for, racing_variable
+from valgrind_lsp.source.clauses import clause_for, is_read_after, racing_variable
 from valgrind_lsp.source.includes import string_literals
 from valgrind_lsp.source.languages import Language, source_language
 from valgrind_lsp.source.loops import loops_in
@@ -45,7 +46,7 @@ async def try_in_parallel(
         raise Problem("A loop can be tried only in loose files, which we compile ourselves.")
     built = await build_for(target, THREADS, request, runner)
     trial = _Trial(target, built, loop, request, runner)
-    clauses: list[str] = []
+    clauses = trial.first_clauses()
     try:
         for _ in range(MAX_ROUNDS):
             # Blocks expose a dependence at any distance, and single iterations a rare one.
@@ -68,10 +69,13 @@ async def try_in_parallel(
         )
         return Verdict(message, None, trial.result(races))
     directive = trial.directive(clauses)
-    message = f"With `{directive.strip()}`, no race was seen. {_FOR_THIS_INPUT}"
-    if any(clause.startswith("private") for clause in clauses):
-        message += " A private variable does not keep its value after the loop."
-    return Verdict(message, directive, trial.result(()))
+    if changed := await trial.changed_output():
+        message = f"With `{directive.strip()}`, the program no longer prints `{changed}`."
+        return Verdict(
+            f"{message} No race was seen, but it is not the same program.", None, trial.result(())
+        )
+    message = f"With `{directive.strip()}`, no race was seen, and the output is the same."
+    return Verdict(f"{message} {_FOR_THIS_INPUT}", directive, trial.result(()))
 
 
 class _Trial:
@@ -89,7 +93,33 @@ class _Trial:
             raise Problem(
                 f"No loop of {target.name} starts on line {loop.line} of {loop.path.name}."
             )
-        self._lines = range(found.line, found.last_line + 1)
+        self._lines, self._counter = range(found.line, found.last_line + 1), found.lasting_counter
+        self._output = ""  # Of the latest run.
+
+    def first_clauses(self) -> list[str]:
+        """OpenMP makes the counter private by itself, which loses its last value."""
+        is_kept = self._counter and is_read_after(
+            self._loop.path, self._text, self._lines, self._counter
+        )
+        return [f"lastprivate({self._counter})"] if is_kept else []
+
+    async def changed_output(self) -> str | None:
+        """A line that the serial program prints each time, and the latest copy did not."""
+        parallel = self._output
+        if not first_change(serial := await self._serial_output(), serial, parallel):
+            return None
+        return first_change(serial, await self._serial_output(), parallel)
+
+    async def _serial_output(self) -> str:
+        with run_folder() as top:
+            return (await self._run(self._copy(top, ""))).output
+
+    async def _run(self, copy: LooseProgram) -> Result:
+        built = await build_for(copy, THREADS, self._request, self._runner)
+        result = await run_tool(copy, built, THREADS, self._request, self._runner)
+        if result.status is Status.CANCELLED:
+            raise Cancelled
+        return result
 
     def directive(self, clauses: Sequence[str]) -> str:
         line = line_at(self._text, self._loop.line)
@@ -135,11 +165,8 @@ class _Trial:
     async def races(self, clauses: Sequence[str]) -> list[Finding]:
         """Those that the loop takes part in, on the lines of the original."""
         with run_folder() as top:
-            copy = self._copy(top, clauses)
-            built = await build_for(copy, THREADS, self._request, self._runner)
-            result = await run_tool(copy, built, THREADS, self._request, self._runner)
-        if result.status is Status.CANCELLED:
-            raise Cancelled
+            result = await self._run(self._copy(top, self.directive(clauses)))
+        self._output = result.output
         back = partial(self._in_the_original, top)
         findings = (each.moved(back) for each in result.findings if each.kind == "Race")
         races = [
@@ -154,7 +181,7 @@ class _Trial:
             raise Problem(f"The trial gave no verdict. {reason}")
         return races
 
-    def _copy(self, top: Path, clauses: Sequence[str]) -> LooseProgram:
+    def _copy(self, top: Path, directive: str) -> LooseProgram:
         target, workspace = self._target, self._target.workspace
 
         def there(path: Path) -> Path:
@@ -163,7 +190,7 @@ class _Trial:
         named = (name for text in self._built.texts.values() for name in string_literals(text))
         make_scratch(workspace, target.folder.resolve(), top, named)
         lines = list(split_lines(self._text))
-        lines.insert(self._loop.line - 1, self.directive(clauses))
+        lines.insert(self._loop.line - 1, directive)
         for path, text in {**self._built.texts, self._loop.path: "\n".join(lines)}.items():
             there(path).parent.mkdir(parents=True, exist_ok=True)
             there(path).write_text(text, encoding="utf-8")

@@ -175,7 +175,7 @@ EXPLANATIONS = {
         _about(
             "Contended critical section",
             "ContendedCritical",
-            "Threads spend at least a quarter of their time in the region waiting to enter this.",
+            "Threads spend at least a quarter of their working time waiting to enter this.",
             "Use a `reduction` or `atomic`, or gather results in each thread and merge them once.",
         ),
         _about(

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from valgrind_lsp.source.directives import code_lines, is_fortran
+from valgrind_lsp.source.loops import loops_in
 from valgrind_lsp.source.syntax import syntax_of
 
 _NAME = r"[A-Za-z_]\w*"
+_KEYWORDS = r"(?:return|else|case|sizeof|print|\d+)\b"  # Before a name, they do not declare it.
 _ASSIGNMENT = re.compile(rf"({_NAME})\s*([-+*/%&|^]|<<|>>)?=(?!=)\s*(.*)")
 _STEP = re.compile(rf"(?:\+\+|--)\s*({_NAME})|({_NAME})\s*(?:\+\+|--)")
 _PART = rf"\**{_NAME}(?:\s*(?:\[[^=;]*\]|\([^=;]*\)|(?:\.|->|%){_NAME}))*"
@@ -69,11 +71,13 @@ def clause_for(path: Path, text: str, lines: range, variable: str) -> str | None
     escapes = re.compile(rf"(?<![\w)\]&\s])\s*&\s*{name}\b(?!\s*(\[|->))")
     if not uses or any(escapes.search(step.text) for step in uses):
         return None
+    if _is_used_by_a_callee(path, text, lines, name):
+        return None  # It would go on using the original.
     if operator := _reduction(steps, name):
         return f"reduction({operator}:{variable})"
     if not _is_written_first(uses, name):
         return None
-    if not _is_read_after(path, text, lines, name):
+    if not is_read_after(path, text, lines, name):
         return f"private({variable})"
     # The last iteration leaves the value that the serial loop would, if it always writes one.
     is_loop = re.match(r"\s*(for|do)\b", _source(path, text, lines))
@@ -107,13 +111,38 @@ def _is_written_first(uses: Sequence[_Step], name: str) -> bool:
     return len(written) < len(uses)
 
 
-def _is_read_after(path: Path, text: str, lines: range, name: str) -> bool:
+def _is_used_by_a_callee(path: Path, text: str, lines: range, name: str) -> bool:
+    syntax = syntax_of(path, text)
+    bodies = {
+        each.name.lower() if is_fortran(path) else each.name: each
+        for each in (syntax.definitions if syntax else ())
+        if not each.first_line <= lines.start <= each.last_line
+    }
+    pending = [_source(path, text, lines)]
+    while pending:
+        for callee in bodies.keys() & set(re.findall(_NAME, pending.pop())):
+            definition = bodies.pop(callee)
+            body = _source(path, text, range(definition.first_line, definition.last_line + 1))
+            declares = re.search(rf"(\b(?!{_KEYWORDS})\w+ +\**|::.*\b){name}\b", body)
+            if _mentions(body, name) and not declares and name not in definition.parameters:
+                return True
+            pending.append(body)
+    return False
+
+
+def is_read_after(path: Path, text: str, lines: range, name: str) -> bool:
+    """Later in the function, or on the next pass of a loop around these lines."""
     syntax = syntax_of(path, text)
     around = [d for d in syntax.definitions if d.first_line <= lines.start] if syntax else []
     ends = [d.last_line for d in around if d.last_line >= lines.stop - 1]
-    later = range(lines.stop, min(ends, default=len(code_lines(path, text))) + 1)
-    uses = [step for step in _steps(path, text, later) if _mentions(step.text, name)]
-    return bool(uses) and not re.match(rf"(\w+\s+)*{name}\s*=(?!=)(?!.*\b{name}\b)", uses[0].text)
+    loops = loops_in(syntax) if syntax else []
+    onward = [range(lines.stop, min(ends, default=len(code_lines(path, text))) + 1)]
+    onward += (range(each.line, lines.start) for each in loops if each.holds(lines.start))
+    for later in onward:
+        uses = [step for step in _steps(path, text, later) if _mentions(step.text, name)]
+        if uses and not re.match(rf"(\w+\s+)*{name}\s*=(?!=)(?!.*\b{name}\b)", uses[0].text):
+            return True
+    return False
 
 
 def _reduction(steps: Sequence[_Step], name: str) -> str | None:

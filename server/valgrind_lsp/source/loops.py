@@ -23,6 +23,7 @@ class SourceLoop:
     last_line: int
     heading: range  # The lines of a test that comes before the body. Empty if there is none.
     outer: "SourceLoop | None"
+    lasting_counter: str | None  # Its counter, if that is declared outside it.
     is_divisible: bool  # It counts through a range, and its body uses the counter.
     exits_are_mixed: bool  # The body can leave from a line of the heading, as the test does.
     has_empty_body: bool
@@ -79,6 +80,9 @@ def _loop(node: Node, outer: SourceLoop | None) -> SourceLoop:
         last_line=end_row + bool(end_column),
         heading=range(0) if is_endless else heading_lines,
         outer=outer,
+        lasting_counter=counter
+        if re.search(rf"(?i)(\(|\bdo[\s\d,]+)\s*{counter}\s*=", heading)
+        else None,
         is_divisible=bool(counter and re.search(rf"(?i)\b{counter}\b", rest)),
         has_empty_body=not re.sub(r"(?s)//[^\n]*|/\*.*?\*/|continue|[{};\s]", "", rest),
         has_lines_to_itself=starts_its_line

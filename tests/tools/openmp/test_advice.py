@@ -23,10 +23,9 @@ def test_a_balanced_program_gets_none():
 
 def test_a_contended_critical():
     waits = (Construct("critical", HERE, 200, (SECOND // 2, SECOND // 2)),)
-    assert (
-        "wait 1.0 s to enter this, 50.0%"
-        in said(replace(BALANCED, constructs=waits))["ContendedCritical"]
-    )
+    halves = (SECOND // 2, SECOND // 2)
+    region = replace(BALANCED, elapsed=9 * SECOND, work=halves, at_locks=halves, constructs=waits)
+    assert "wait 1.0 s to enter this, 50.0%" in said(region)["ContendedCritical"]
 
 
 def test_a_region_too_small_for_its_overhead():

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from support.programs import require
 from support.project import example
 from valgrind_lsp.workspace.workspace import DEFAULT_SUPPRESSIONS
 
@@ -30,6 +31,7 @@ SUM = """
 
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda path: path.name)
 def test_exactly_the_marked_lines_race(project, program, monkeypatch):
+    require("gfortran" if program.suffix == ".f90" else "cc")
     monkeypatch.delenv("OMP_NUM_THREADS")
     text = program.read_text()
     project.write(program.name, text)

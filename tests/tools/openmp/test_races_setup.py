@@ -1,11 +1,11 @@
 """The annotation library, and what is said when it cannot be used."""
 
 import asyncio
-import shutil
 from pathlib import Path
 
 import pytest
 
+from support.programs import require
 from valgrind_lsp.model.names import base_name, short_name
 from valgrind_lsp.model.problem import BuildFailed
 from valgrind_lsp.run.binary import Binary, OpenMpRuntime, inspect_binary
@@ -44,8 +44,8 @@ def test_a_static_libgomp_is_doubted_and_spared_on_save(project):
     assert not Helgrind().runs_on_save(Program(binary, {}))
 
 
-@pytest.mark.skipif(not shutil.which("clang"), reason="needs clang")
 def test_llvms_runtime_is_doubted(project):
+    require("clang")
     project.write("main.c", REGION)
     project.tool("clang", "-fopenmp", "-fPIC", "-c", "main.c")
     project.tool("cc", "-shared", "main.o", "-o", "app")

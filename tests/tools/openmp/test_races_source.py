@@ -111,3 +111,17 @@ def test_a_temporary_that_is_read_afterwards_keeps_its_last_value():
 )
 def test_racing_variable(line, variable):
     assert racing_variable(Path("a.c"), line, 1) == variable
+
+
+def test_a_temporary_that_an_outer_loops_next_pass_reads_keeps_its_last_value():
+    text = "void f() {\nwhile (more()) {\nshow(x);\nfor (i = 0; i < n; i++) { x = a[i]; b[i] = x; }\n}\n}\n"
+    assert clause_for(Path("a.c"), text, range(4, 5), "x") == "lastprivate(x)"
+
+
+@pytest.mark.parametrize(
+    ("callee", "clause"),
+    [("int g() { return 2 * x; }", None), ("int g() { int x = 1; return x; }", "private(x)")],
+)
+def test_a_global_that_a_callee_uses_cannot_be_private(callee, clause):
+    text = f"{callee}\nvoid f() {{\nfor (i = 0; i < n; i++) {{ x = a[i]; b[i] = x + g(); }}\n}}\n"
+    assert clause_for(Path("a.c"), text, range(3, 4), "x") == clause

@@ -10,7 +10,7 @@ from valgrind_lsp.model.words import duration, percent
 
 UNBALANCED = {"instructions": 1.2, "time": 1.5}  # Times are the noisier.
 NOTABLE_SHARE = 0.05  # Of the run.
-CONTENDED_SHARE = 0.25  # Of the time of a region's threads.
+CONTENDED_SHARE = 0.25  # Of the time that a region's threads work or wait for locks.
 SERIAL_SHARE = 0.3
 # Below these, what was measured is mostly the scheduler and the program's start.
 LEAST_NANOSECONDS, LEAST_SERIAL_NANOSECONDS = 10**7, 10**8
@@ -53,7 +53,9 @@ def _about(region: Region) -> Iterator[Fault]:
             "`schedule(static, 1)` or `schedule(dynamic)`"
         )
         yield _hint("UnbalancedLoop", message, region.location)
-    whole = region.elapsed * region.threads
+    whole = sum(region.work) + sum(
+        region.at_locks
+    )  # An early finisher's idling is beside the point.
     for construct in region.constructs:
         waited = sum(construct.waited)
         if construct.kind in ("critical", "lock") and waited >= max(
@@ -61,7 +63,7 @@ def _about(region: Region) -> Iterator[Fault]:
         ):
             message = (
                 f"Threads wait {duration(waited)} to enter this, {percent(waited, whole)} of their "
-                f"time in the region, over {construct.entries:,} entries. Use a `reduction` or "
+                f"working time, over {construct.entries:,} entries. Use a `reduction` or "
                 "`atomic`, or do less inside it"
             )
             yield _hint("ContendedCritical", message, construct.location)

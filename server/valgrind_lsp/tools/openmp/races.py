@@ -167,7 +167,11 @@ def _flags_set_after(site: _Site) -> set[str]:
 
 def _flags_awaited_before(site: _Site) -> set[str]:
     syntax = syntax_of(site.path, site.text)
-    waits = [loop for loop in (loops_in(syntax) if syntax else ()) if loop.last_line < site.line]
+    waits = [
+        loop
+        for loop in (loops_in(syntax) if syntax else ())
+        if not loop.has_in_body(site.line) and loop.line < site.line
+    ]
     flags, is_flushed = set(), False
     for each in (each for each in reversed(site.neighbours()) if each.line < site.line):
         if each.words[0] in ("section", "parallel", "task"):

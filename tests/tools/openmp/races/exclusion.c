@@ -149,7 +149,7 @@ static void correct_released_flag(void) {
         while (!seen) {
 #pragma omp atomic read acquire
             seen = flag;
-        }
+        } sink = data;
         sink = data;
     }
 }
