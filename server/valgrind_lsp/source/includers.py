@@ -1,13 +1,11 @@
 """Which files a change to one file reaches through `#include`."""
 
-import os
 from collections import defaultdict
-from functools import lru_cache
 from pathlib import Path
 
-from valgrind_lsp.source.includes import included_names
+from valgrind_lsp.source.includes import Includes
 from valgrind_lsp.source.languages import is_c_family
-from valgrind_lsp.workspace.files import modified, walk
+from valgrind_lsp.workspace.files import child, walk
 from valgrind_lsp.workspace.workspace import Workspace
 
 
@@ -15,28 +13,22 @@ def with_includers(workspace: Workspace, path: Path) -> frozenset[Path]:
     """Include paths are unknown, so a name matches any file that ends with it."""
     if not is_c_family(path):
         return frozenset([path])
-    uses: dict[str, list[tuple[Path, str]]] = defaultdict(list)
+    includes = Includes(workspace)
+    certain: dict[Path, list[Path]] = defaultdict(list)
+    possible: dict[str, list[Path]] = defaultdict(list)  # By the ending of the included path.
     for folder, _, names in walk(workspace.root):
-        for file in filter(is_c_family, (folder / name for name in names)):
-            for name in _includes(workspace.root, file, modified(file)):
-                uses[name.rpartition("/")[2]].append((file, name))
-    reached = [path]
-    seen = {path}
-    for header in reached:
-        for file, name in uses[header.name]:
-            if file not in seen and _means(file, name, header):
-                seen.add(file)
-                reached.append(file)
-    return frozenset(seen)
-
-
-def _means(includer: Path, name: str, header: Path) -> bool:
-    beside = Path(os.path.normpath(includer.parent / name))
-    if beside == header or beside.exists():
-        return beside == header
-    return str(header).endswith("/" + name.rpartition("./")[2])
-
-
-@lru_cache(maxsize=200_000)
-def _includes(root: Path, file: Path, _modified: int) -> tuple[str, ...]:
-    return tuple(included_names(Workspace(root).read_source(file) or ""))
+        code = (includes.find(str(folder), n) for n in names if is_c_family(child(folder, n)))
+        for file in filter(None, code):
+            beside, elsewhere = includes.of(file)
+            for header in beside:
+                certain[header].append(file)
+            for name in elsewhere:
+                possible[name.rpartition("./")[2]].append(file)
+    reached, pending = {path}, [path]
+    while pending:
+        header = pending.pop()
+        endings = ("/".join(header.parts[start:]) for start in range(1, len(header.parts)))
+        users = set(certain[header]).union(*(possible.get(ending, ()) for ending in endings))
+        pending += users - reached
+        reached |= users
+    return frozenset(reached)

@@ -115,14 +115,12 @@ class _Chooser:
         wish, workspace = self._wish, self._workspace
         targets = [] if wish.tests else lookup.configured_targets(workspace)
         for project in [] if targets else await self._projects():
-            home = await self._prepared(project, frozenset())
-            programs = [each for each in home.artifacts if not each.is_library] if home else []
-            if home and wish.tests and (tests := [each for each in programs if each.is_test]):
+            if (home := await self._prepared(project, frozenset())) is None:
+                break
+            if wish.tests and (tests := [each for each in home.programs if each.is_test]):
                 suite = self._target(home, tests, name="all tests")
                 return Candidates([replace(suite, is_whole_suite=True)])
-            targets += [self._target(home, [each]) for each in programs if home]
-            if targets:
-                break
+            targets += [self._target(home, [each]) for each in home.programs]
         if wish.tests:
             raise Problem("No tests were found. They come from CMake, Meson, Make or Cargo.")
         if not targets:
@@ -139,20 +137,12 @@ class _Chooser:
         if not wish.tests and (configured := await lookup.configured_for(workspace, file)):
             return Candidates([self._with_case(each, case) for each in configured], file)
         projects = await asyncio.to_thread(projects_around, workspace, file)
-        touched = (
-            await asyncio.to_thread(with_includers, workspace, file)
-            if projects
-            else frozenset[Path]()
-        )
-        for project in projects[:1]:
-            home = await self._prepared(project, touched)
-            holders = [
-                a for a in (home.artifacts if home else ()) if not a.sources.isdisjoint(touched)
-            ]
-            if home and holders:
-                return Candidates(
-                    [replace(self._among(home, holders, file, case), touched=touched)], file
-                )
+        if projects:
+            touched = await asyncio.to_thread(with_includers, workspace, file)
+            home = await self._prepared(projects[0], touched)
+            if home and (holders := home.holding(touched)):
+                target = self._among(home, holders, file, case)
+                return Candidates([replace(target, touched=touched)], file)
         if loose := await asyncio.to_thread(lookup.loose_for, workspace, file):
             return Candidates([self._with_case(each, case) for each in loose], file)
         if projects and (advice := projects[0].advice()):

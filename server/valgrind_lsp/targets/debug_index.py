@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache, partial
@@ -10,53 +11,58 @@ from pathlib import Path
 from valgrind_lsp.run.binary import debug_sources
 from valgrind_lsp.run.folders import cache_subfolder
 from valgrind_lsp.run.worker import offload
-from valgrind_lsp.source.includes import with_includes
+from valgrind_lsp.workspace.files import RealPaths
 from valgrind_lsp.workspace.folders import digest
+from valgrind_lsp.workspace.memo import stamp_of, until_changed
 from valgrind_lsp.workspace.workspace import Workspace
 
 
 async def sources_of(workspace: Workspace, binaries: Sequence[Path]) -> dict[Path, frozenset[Path]]:
     """Only files of the workspace; none for a binary that is absent or has no debug information."""
-    entries = {binary: _entry(binary) for binary in binaries if binary.is_file()}
-    if unread := {binary: entry for binary, entry in entries.items() if not entry.exists()}:
-        await offload(partial(_index, unread), sum(path.stat().st_size for path in unread))
-    return await asyncio.to_thread(_load, workspace, binaries, entries)
+    if sizes := await asyncio.to_thread(_not_indexed, binaries):
+        await offload(partial(_index, list(sizes)), sum(sizes.values()))
+    return await asyncio.to_thread(_sources_of, workspace, binaries)
 
 
-async def source_texts(workspace: Workspace, *binaries: Path) -> dict[Path, str]:
-    """The workspace's files that the debug information names, and what they include."""
-    sources = sorted(frozenset[Path]().union(*(await sources_of(workspace, binaries)).values()))
-    folders = list(dict.fromkeys(source.parent for source in sources))
-    return await asyncio.to_thread(with_includes, workspace, sources, folders)
+def _not_indexed(binaries: Sequence[Path]) -> dict[Path, int]:
+    """With their sizes."""
+    changed = (each for each in binaries if not _names.is_current(each) and each.is_file())
+    return {each: each.stat().st_size for each in changed if not _entry(each).exists()}
 
 
-def read_texts(workspace: Workspace, paths: Iterable[Path]) -> dict[Path, str]:
-    texts = ((path, workspace.read_source(path)) for path in paths if workspace.owns(path))
-    return {path: text for path, text in texts if text is not None}
+def _index(binaries: Iterable[Path]) -> None:
+    for binary in binaries:
+        _names(binary)
+
+
+def _sources_of(workspace: Workspace, binaries: Sequence[Path]) -> dict[Path, frozenset[Path]]:
+    paths = RealPaths()
+
+    @cache
+    def local(name: str) -> Path | None:
+        is_plain = name.startswith("/") and not workspace.config.source_map
+        real = paths.of_file(name if is_plain else workspace.resolve(Path(name), paths.of))
+        return real if real and workspace.holds(real) else None
+
+    return {binary: frozenset(filter(None, map(local, _names(binary)))) for binary in binaries}
+
+
+@until_changed(most=20_000)
+def _names(binary: Path) -> tuple[str, ...]:
+    if not binary.is_file():
+        return ()
+    entry = _entry(binary)
+    try:
+        names = entry.read_bytes()
+    except OSError:
+        names = b"\0".join(map(bytes, debug_sources(binary)))
+        with suppress(OSError):  # On a full disk, the next server reads the binary again.
+            draft = entry.with_suffix(f".{os.getpid()}")
+            draft.write_bytes(names)
+            draft.replace(entry)
+    # Programs that share a library share most of their names.
+    return tuple(sys.intern(name) for name in os.fsdecode(names).split("\0") if name)
 
 
 def _entry(binary: Path) -> Path:
-    status = binary.stat()
-    return cache_subfolder("sources") / digest(binary, status.st_ctime_ns, status.st_size)
-
-
-def _index(entries: dict[Path, Path]) -> None:
-    for binary, entry in entries.items():
-        draft = entry.with_suffix(f".{os.getpid()}")
-        draft.write_bytes(b"\0".join(map(bytes, debug_sources(binary))))
-        draft.replace(entry)
-
-
-def _load(
-    workspace: Workspace, binaries: Sequence[Path], entries: dict[Path, Path]
-) -> dict[Path, frozenset[Path]]:
-    @cache
-    def local(name: bytes) -> Path | None:
-        path = workspace.resolve(Path(os.fsdecode(name)))
-        return path if workspace.can_read(path) else None
-
-    found = dict.fromkeys(binaries, frozenset[Path]())
-    for binary, entry in entries.items():
-        with suppress(OSError):
-            found[binary] = frozenset(filter(None, map(local, entry.read_bytes().split(b"\0"))))
-    return found
+    return cache_subfolder("sources") / digest(binary, stamp_of(binary))

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.model.words import listed
 from valgrind_lsp.run.installation import install_advice
 from valgrind_lsp.source.includes import included_names, without_comments
 from valgrind_lsp.source.languages import Language
@@ -120,12 +121,15 @@ def compile_flags(
     return [f for index, f in enumerate(flags) if index == last_level or not f.startswith("-O")]
 
 
-def manner_of(flags: list[str], variant: Variant) -> str:
+def build_note(sources: Iterable[Path], compiler: str, flags: list[str], variant: Variant) -> str:
     if "-O0" in flags:
-        return "unoptimised"
-    if variant.for_profile and "-O1" in flags:
-        return "with moderate optimisation and little inlining"
-    return "optimised, so the results describe the optimised program"
+        manner = "unoptimised"
+    elif variant.for_profile and "-O1" in flags:
+        manner = "with moderate optimisation and little inlining"
+    else:
+        manner = "optimised, so the results describe the optimised program"
+    names = listed(source.name for source in sources)
+    return f"Built {names} {manner}: `{shlex.join([Path(compiler).name, *flags])}`."
 
 
 def feature_flags(texts: Iterable[str]) -> list[str]:

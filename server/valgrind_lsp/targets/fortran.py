@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import shlex
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
@@ -15,8 +14,9 @@ from valgrind_lsp.run.process import Command, Runner
 from valgrind_lsp.source.languages import Language, source_language
 from valgrind_lsp.source.syntax import syntax_of
 from valgrind_lsp.targets.build_errors import build_failed
-from valgrind_lsp.targets.flags import UserFlags, compile_flags, find_compiler, manner_of
-from valgrind_lsp.targets.loose import LooseProgram, main_of, sources_in
+from valgrind_lsp.targets.flags import build_note, compile_flags, find_compiler
+from valgrind_lsp.targets.loose import LooseProgram
+from valgrind_lsp.targets.mains import main_of, sources_in
 from valgrind_lsp.targets.target import Built, Unrelated, Variant
 from valgrind_lsp.workspace.folders import digest
 
@@ -38,22 +38,19 @@ class FortranProgram(LooseProgram):
             raise Unrelated
         runner.tell(Step(f"Building {self.name}"))
         compiler = find_compiler(Language.FORTRAN)
-        user = UserFlags.of(self.workspace, self.settings, self.main.parent)
+        user = self.flags()
         flags = compile_flags(compiler, Language.FORTRAN, variant, user)
         flags += ["-fopenmp"] if any(map(_OPENMP.search, texts.values())) else []
         home = cache_subfolder("programs", digest(self.main, self.name, variant))
-        with (
-            run_folder() as folder
-        ):  # Module files land here, and none of the user's old ones is read.
+        # Module files land here, and none of the user's old ones is read.
+        with run_folder() as folder:
             sources = [str(source) for source in texts]
             words = [*compiler.words, *flags, *sources, *user.linker_inputs, "-o", "program"]
             outcome = await runner.run_to_end(Command(words, folder))
             if outcome.exit_code:
                 raise build_failed(self.name, outcome.output)
             program = (folder / "program").replace(home / self.main.stem)
-        command = shlex.join([Path(compiler.words[0]).name, *flags])
-        names = listed(source.name for source in texts)
-        return Built(program, texts, (f"Built {names} {manner_of(flags, variant)}: `{command}`.",))
+        return Built(program, texts, (build_note(texts, compiler.words[0], flags, variant),))
 
     def _sources_in_order(self) -> dict[Path, str]:
         """Each module before its users."""

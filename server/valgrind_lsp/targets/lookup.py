@@ -8,21 +8,23 @@ import msgspec
 
 from valgrind_lsp.source.languages import Language, is_code, source_language
 from valgrind_lsp.targets.fortran import FortranProgram
-from valgrind_lsp.targets.loose import LooseProgram, mains_in, mains_that_may_use
-from valgrind_lsp.targets.prebuilt import ConfiguredProgram, Executable
+from valgrind_lsp.targets.loose import LooseProgram
+from valgrind_lsp.targets.mains import mains_in, mains_that_may_use
+from valgrind_lsp.targets.prebuilt import ConfiguredProgram, Executable, that_may_contain
 from valgrind_lsp.targets.projects import BUILD_SYSTEMS, projects_around
 from valgrind_lsp.targets.projects.program import ProjectProgram
 from valgrind_lsp.targets.projects.project import Project
 from valgrind_lsp.targets.target import Target
-from valgrind_lsp.workspace.files import walk
-from valgrind_lsp.workspace.workspace import Workspace, real_path
+from valgrind_lsp.workspace.files import RealPaths, walk
+from valgrind_lsp.workspace.workspace import Workspace
 
 
 def configured_targets(workspace: Workspace) -> list[Target]:
     targets: list[Target] = []
+    paths = RealPaths()
     for name, own in workspace.config.targets.items():
         settings = own.over(workspace.config.defaults)
-        program = real_path(workspace.root / (settings.program or ""))
+        program = paths.of(workspace.root / (settings.program or ""))
         if source_language(program):
             settings = msgspec.structs.replace(settings, cwd=settings.cwd or ".")
             targets.append(_kind_of(program)(workspace, name, settings, program))
@@ -47,13 +49,14 @@ async def all_targets(workspace: Workspace) -> tuple[list[Target], list[Project]
     covered: set[Path] = set()
     for project in projects:
         home = await project.known()
-        programs = [each for each in home.artifacts if not each.is_library] if home else []
-        defaults = workspace.config.defaults
-        targets += [
-            ProjectProgram(workspace, a.name, defaults, home, (a,)) for a in programs if home
-        ]
-        covered |= {source for program in programs for source in program.sources}
-        unknown += [] if home else [project]
+        if home is None:
+            unknown.append(project)
+            continue
+        for each in home.programs:
+            targets.append(
+                ProjectProgram(workspace, each.name, workspace.config.defaults, home, (each,))
+            )
+            covered |= each.sources
     loose = await asyncio.to_thread(loose_programs, workspace)
     targets += [
         program
@@ -75,13 +78,9 @@ def loose_programs(workspace: Workspace) -> list[LooseProgram]:
 
 
 async def configured_for(workspace: Workspace, path: Path) -> list[Target]:
-    return [
-        target
-        for target in configured_targets(workspace)
-        if isinstance(target, ConfiguredProgram)
-        and (is_code(path) or target.settings.sources)
-        and await target.may_contain(path)
-    ]
+    targets = await asyncio.to_thread(configured_targets, workspace)
+    programs = [each for each in targets if isinstance(each, ConfiguredProgram)]
+    return await that_may_contain(workspace, programs, path) if programs else []
 
 
 def loose_for(workspace: Workspace, path: Path) -> list[Target]:
@@ -97,8 +96,8 @@ def loose_for(workspace: Workspace, path: Path) -> list[Target]:
 async def may_run(workspace: Workspace, path: Path) -> bool:
     """Whether saving this file could run something, and so needs consent."""
     return bool(
-        await configured_for(workspace, path)
-        or (is_code(path) and await asyncio.to_thread(projects_around, workspace, path))
+        (is_code(path) and await asyncio.to_thread(projects_around, workspace, path))
+        or await configured_for(workspace, path)
         or await asyncio.to_thread(loose_for, workspace, path)
     )
 

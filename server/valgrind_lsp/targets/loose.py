@@ -2,36 +2,31 @@
 
 import asyncio
 import os
-import shlex
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from valgrind_lsp.model.events import Step
 from valgrind_lsp.model.problem import BuildFailed, Problem
-from valgrind_lsp.model.words import listed
 from valgrind_lsp.run.folders import cache_subfolder, run_folder
 from valgrind_lsp.run.process import Command, Runner
-from valgrind_lsp.source.includes import with_includes
-from valgrind_lsp.source.languages import Language, is_c_family, is_header, source_language
-from valgrind_lsp.source.syntax import Definition, may_define_main, syntax_of
+from valgrind_lsp.source.languages import Language, source_language
 from valgrind_lsp.targets.build_errors import build_failed
 from valgrind_lsp.targets.flags import (
     UserFlags,
+    build_note,
     compile_flags,
     feature_flags,
     find_compiler,
-    manner_of,
 )
 from valgrind_lsp.targets.linking import needed_objects
+from valgrind_lsp.targets.mains import linkable_in, mains_in
 from valgrind_lsp.targets.objects import Object, compile_object
 from valgrind_lsp.targets.target import Built, Target, Unrelated, Variant
+from valgrind_lsp.targets.texts import with_includes
 from valgrind_lsp.workspace.folders import digest
-from valgrind_lsp.workspace.workspace import Workspace, real_path
 
 MAX_SIBLINGS = 100  # Sources without a `main`; a folder with more has a build system.
-MAX_NEARBY_FOLDERS = 50
 
 
 @dataclass(frozen=True)
@@ -58,71 +53,6 @@ class LooseProgram(Target):
 
     def texts_of(self, source: Path) -> dict[Path, str]:
         return with_includes(self.workspace, [source], self.flags().include_folders)
-
-    def siblings(self) -> list[Path]:
-        """The sources beside `main` that may be linked with it."""
-        return [
-            source
-            for source in sources_in(self.workspace, self.main.parent)
-            if source != self.main
-            and is_c_family(source)
-            and ((main := main_of(self.workspace, source)) is None or main.conditional)
-        ]
-
-
-def sources_in(workspace: Workspace, folder: Path) -> list[Path]:
-    try:
-        named = [
-            real_path(path)
-            for path in folder.iterdir()
-            if source_language(path) not in (None, Language.RUST)
-        ]
-    except OSError:
-        return []
-    return sorted({p for p in named if workspace.can_read(p) and source_language(p)})
-
-
-def main_of(workspace: Workspace, source: Path) -> Definition | None:
-    text = workspace.read_source(source) or ""
-    syntax = syntax_of(source, text) if may_define_main(source, text) else None
-    return syntax.main if syntax else None
-
-
-def mains_in(workspace: Workspace, folder: Path) -> list[Path]:
-    return [source for source in sources_in(workspace, folder) if main_of(workspace, source)]
-
-
-def mains_that_may_use(workspace: Workspace, path: Path) -> list[Path]:
-    """A generous guess from the text alone. Building settles it."""
-    if source_language(path) is Language.RUST:
-        return []
-    if source_language(path):
-        main = main_of(workspace, path)
-        if main and not main.conditional:
-            return [path]
-        return [m for m in mains_in(workspace, path.parent) if is_c_family(m) == is_c_family(path)]
-    if not is_header(path):
-        return []
-    programs = (
-        LooseProgram(workspace, main.name, workspace.config.defaults, main)
-        for folder in _folders_near(workspace, path.parent)
-        for main in filter(is_c_family, mains_in(workspace, folder))
-    )
-    return [
-        program.main
-        for program in programs
-        if any(path in program.texts_of(source) for source in (program.main, *program.siblings()))
-    ]
-
-
-def _folders_near(workspace: Workspace, folder: Path) -> list[Path]:
-    """Where the users of a header in `include/` or `include/name/` are likely to be."""
-    above = [f for f in (folder, *folder.parents[:2]) if f.is_relative_to(workspace.root)]
-    beside: list[Path] = []
-    for parent in above:
-        with suppress(OSError):
-            beside += sorted(f for f in parent.iterdir() if f.is_dir() and f.name[0] != ".")
-    return list(dict.fromkeys(map(real_path, above + beside)))[:MAX_NEARBY_FOLDERS]
 
 
 class _Build:
@@ -164,7 +94,8 @@ class _Build:
         program = self._program
         if program.workspace.read_source(program.main) is None:
             raise Problem(f"Cannot read {program.main}: it is missing, or larger than 16 MB.")
-        siblings = program.siblings()
+        beside = linkable_in(program.workspace, program.main.parent)
+        siblings = [source for source in beside if source != program.main]
         if len(siblings) > MAX_SIBLINGS:
             raise Problem(
                 f"{program.main.parent} holds more than {MAX_SIBLINGS} sources, too many to build "
@@ -222,7 +153,6 @@ class _Build:
 
     def _description(self, objects: list[Object]) -> str:
         compiler, *flags = self._compile_command(self._program.main)
-        flags = list(dict.fromkeys(flags + self._features(each.source for each in objects)))
-        names = listed(each.source.name for each in objects)
-        command = shlex.join([Path(compiler).name, *flags])
-        return f"Built {names} {manner_of(flags, self._variant)}: `{command}`."
+        sources = [each.source for each in objects]
+        flags = list(dict.fromkeys(flags + self._features(sources)))
+        return build_note(sources, compiler, flags, self._variant)

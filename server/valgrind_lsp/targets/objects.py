@@ -16,15 +16,14 @@ from valgrind_lsp.run.installation import require
 from valgrind_lsp.run.process import Command, Runner
 from valgrind_lsp.targets.build_errors import build_failed
 from valgrind_lsp.workspace.folders import digest
+from valgrind_lsp.workspace.memo import Stamp, stamp_of
 from valgrind_lsp.workspace.workspace import real_path
 
-_Signature = tuple[int, int, int]
 
-
-class _Stamp(msgspec.Struct, frozen=True):
+class _Record(msgspec.Struct, frozen=True):
     """What an object was made from, kept beside it."""
 
-    inputs: list[tuple[bytes, _Signature]]
+    inputs: list[tuple[bytes, Stamp | None]]
     strong: frozenset[str]
     weak: frozenset[str]
     undefined: frozenset[str]
@@ -43,58 +42,40 @@ class Object:
 async def compile_object(runner: Runner, source: Path, command: list[str], label: str) -> Object:
     """`command` is the compiler and its flags."""
     cached = cache_subfolder("objects") / f"{source.stem[:40]}-{digest(source, *command)}.o"
-    stamp = _valid_stamp(cached) or await _compile(runner, source, command, cached, label)
-    inputs = frozenset(real_path(os.fsdecode(name)) for name, _ in stamp.inputs)
-    return Object(source, cached, inputs, stamp.strong, stamp.weak, stamp.undefined)
+    record = _valid_record(cached) or await _compile(runner, source, command, cached, label)
+    inputs = frozenset(real_path(os.fsdecode(name)) for name, _ in record.inputs)
+    return Object(source, cached, inputs, record.strong, record.weak, record.undefined)
 
 
 async def _compile(
     runner: Runner, source: Path, command: list[str], cached: Path, label: str
-) -> _Stamp:
+) -> _Record:
     with run_folder() as folder:
         draft, rule = folder / "object.o", folder / "object.d"
         started = time.time_ns()
-        words = [
-            *command,
-            "-MMD",
-            "-MT",
-            "o",
-            "-MF",
-            str(rule),
-            "-c",
-            str(source),
-            "-o",
-            str(draft),
-        ]
+        listing = ["-MMD", "-MT", "o", "-MF", str(rule)]
+        words = [*command, *listing, "-c", str(source), "-o", str(draft)]
         outcome = await runner.run_to_end(Command(words, source.parent))
         if outcome.exit_code or not draft.exists() or not rule.exists():
             raise build_failed(label, outcome.output)
         inputs = [Path(command[0]), *(source.parent / name for name in _prerequisites(rule))]
         symbols = await asyncio.to_thread(_symbols, draft)
-        stamp = _Stamp([(bytes(path), _signature(path)) for path in inputs], *symbols)
+        record = _Record([(bytes(path), stamp_of(path)) for path in inputs], *symbols)
         cached.with_suffix(".stamp").unlink(missing_ok=True)
         draft.replace(cached)
         # A file that changed while the compiler ran may not be what the compiler read.
-        if all(modified < started for _, (modified, _, _) in stamp.inputs):
-            cached.with_suffix(".stamp").write_bytes(msgspec.msgpack.encode(stamp))
-    return stamp
+        if all(then and then.changed < started for _, then in record.inputs):
+            cached.with_suffix(".stamp").write_bytes(msgspec.msgpack.encode(record))
+    return record
 
 
-def _valid_stamp(cached: Path) -> _Stamp | None:
+def _valid_record(cached: Path) -> _Record | None:
     with suppress(OSError, msgspec.DecodeError):
-        stamp = msgspec.msgpack.decode(cached.with_suffix(".stamp").read_bytes(), type=_Stamp)
-        unchanged = all(_signature(Path(os.fsdecode(n))) == then for n, then in stamp.inputs)
+        record = msgspec.msgpack.decode(cached.with_suffix(".stamp").read_bytes(), type=_Record)
+        unchanged = all(stamp_of(Path(os.fsdecode(n))) == then for n, then in record.inputs)
         if unchanged and cached.is_file():
-            return stamp
+            return record
     return None
-
-
-def _signature(path: Path) -> _Signature:
-    try:
-        status = path.stat()
-    except OSError:
-        return time.time_ns(), 0, 0  # Matches nothing later.
-    return status.st_ctime_ns, status.st_size, status.st_ino
 
 
 def _prerequisites(rule: Path) -> list[str]:

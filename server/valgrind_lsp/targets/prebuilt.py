@@ -1,15 +1,21 @@
 """Programs that the user's own tools build: configured targets, executables and scripts."""
 
+import asyncio
 import shutil
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from valgrind_lsp.model.events import Step
 from valgrind_lsp.run.process import Command, Runner
+from valgrind_lsp.source.includes import Includes, folder_of
+from valgrind_lsp.source.languages import is_code
 from valgrind_lsp.targets.build_errors import build_failed
-from valgrind_lsp.targets.debug_index import source_texts
+from valgrind_lsp.targets.debug_index import sources_of
 from valgrind_lsp.targets.target import Built, Target, Unrelated, Variant
+from valgrind_lsp.targets.texts import with_includes
 from valgrind_lsp.workspace.config import CONFIG_NAME, words
+from valgrind_lsp.workspace.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -29,19 +35,9 @@ class ConfiguredProgram(Target):
         )
         return Path(on_path).absolute() if on_path else here
 
-    async def may_contain(self, path: Path) -> bool:
-        if self.settings.sources is not None:
-            return self.workspace.matches(path, self.settings.sources)
-        if (
-            self.settings.build
-            and not (self.workspace.root / (self.settings.program or "")).exists()
-        ):
-            return True  # Building will tell.
-        return path in await source_texts(self.workspace, self.program)
-
     async def build(self, runner: Runner, variant: Variant, needing: Path | None = None) -> Built:
         command = words(self.settings.build)
-        before = await source_texts(self.workspace, self.program)
+        before = await self._texts()
         if needing and (text := self.workspace.read_source(needing)) is not None:
             before[needing] = text
         if command:
@@ -51,11 +47,18 @@ class ConfiguredProgram(Target):
             outcome = await runner.run_to_end(build)
             if outcome.exit_code:
                 raise build_failed(self.name, outcome.output)
-        after = await source_texts(self.workspace, self.program) if command else before
+        after = await self._texts() if command else before
         if needing and self.settings.sources is None and after and needing not in after:
             raise Unrelated
         # Text read before the build is never newer than what was compiled.
         return Built(self.program, after | before, is_fresh=bool(command))
+
+    async def _texts(self) -> dict[Path, str]:
+        """The workspace's files that the debug information names, and what they include."""
+        (named,) = (await sources_of(self.workspace, [self.program])).values()
+        return await asyncio.to_thread(
+            with_includes, self.workspace, sorted(named), _include_folders(named)
+        )
 
 
 @dataclass(frozen=True)
@@ -71,3 +74,31 @@ class Executable(ConfiguredProgram):
     @property
     def folder(self) -> Path:
         return super().folder if self.settings.cwd else self.started_in
+
+
+async def that_may_contain(
+    workspace: Workspace, targets: Sequence[ConfiguredProgram], path: Path
+) -> list[Target]:
+    without_globs = [each for each in targets if each.settings.sources is None and is_code(path)]
+    programs = {each.name: each.program for each in without_globs}
+    sources = await sources_of(workspace, list(programs.values()))
+    includes = Includes(workspace)
+
+    def is_built(target: ConfiguredProgram) -> bool:
+        return (workspace.root / (target.settings.program or "")).exists()
+
+    def may_contain(target: ConfiguredProgram) -> bool:
+        if target.name not in programs:
+            return workspace.matches(path, target.settings.sources or [])
+        if path in (named := sources[programs[target.name]]):
+            return True
+        if not named and target.settings.build and not is_built(target):
+            return True  # Building will tell.
+        return path in includes.reached_from(named, _include_folders(named))
+
+    return await asyncio.to_thread(list, filter(may_contain, targets))
+
+
+def _include_folders(sources: Collection[Path]) -> list[str]:
+    """The true ones are unknown, so a header is looked for wherever the program has a file."""
+    return sorted(set(map(folder_of, sources)))

@@ -4,6 +4,7 @@ import difflib
 import re
 import tomllib
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from valgrind_lsp.model.result import TOOL_NAMES
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.model.words import listed
 from valgrind_lsp.workspace.config import Config, Options, TargetSettings, words
+from valgrind_lsp.workspace.memo import until_changed
 
 MAX_BYTES = 256 * 1024
 
@@ -27,6 +29,7 @@ _EXPECTED = {
 }
 
 
+@until_changed(most=100)
 def load_config(path: Path) -> Config:
     if not path.is_file():
         return Config()
@@ -100,9 +103,8 @@ def _suggestion(name: str, shape: type[msgspec.Struct]) -> str:
 
 def _line_of(key: Key, text: str) -> int:
     """tomllib keeps no positions, so rename each likely spelling until the key goes missing."""
-    for match in list(re.finditer(rf"(?<![\w-]){re.escape(key[-1])}(?=[\"']?\s*[=.\]])", text))[
-        :99
-    ]:
+    spelling = rf"(?<![\w-]){re.escape(key[-1])}(?=[\"']?\s*[=.\]])"
+    for match in islice(re.finditer(spelling, text), 99):
         try:
             value: Any = tomllib.loads(f"{text[: match.end()]}-{text[match.end() :]}")
             for name in key:

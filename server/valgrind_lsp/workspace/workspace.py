@@ -5,13 +5,16 @@ Invariant: source is read only from regular files whose real path is in the work
 
 import os
 import stat
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.workspace import globs
 from valgrind_lsp.workspace.config import CONFIG_NAME, Config
 from valgrind_lsp.workspace.config_file import load_config
+from valgrind_lsp.workspace.files import real_path as real_path
 
 MAX_SOURCE_BYTES = 16 * 1024 * 1024
 DEFAULT_SUPPRESSIONS = "valgrind.supp"
@@ -21,9 +24,11 @@ THIRD_PARTY_FOLDERS = frozenset(
 )
 
 
-def real_path(path: Path | str) -> Path:
-    """Unlike `Path.resolve`, this does not raise on a loop of symbolic links."""
-    return Path(os.path.realpath(path))
+def source_text(real: Path) -> str | None:
+    """Of a file that `Workspace.can_read`. None if it is too large."""
+    if real.stat().st_size > MAX_SOURCE_BYTES:
+        return None
+    return real.read_text(encoding="utf-8-sig", errors="replace")
 
 
 def find_root(start: Path) -> Path:
@@ -47,20 +52,28 @@ class Workspace:
     def at(cls, root: Path) -> "Workspace":
         return cls(root, load_config(root / CONFIG_NAME))
 
-    def resolve(self, reported: Path) -> Path:
+    def resolve(self, reported: Path, real: Callable[[Path], Path] = real_path) -> Path:
         """The real path of a file that a report names. A relative one that is not here stays so."""
         for prefix, folder in sorted(self.config.source_map.items(), reverse=True):
             if reported.is_relative_to(prefix):
-                return real_path(self.root / folder / reported.relative_to(prefix))
+                return real(self.root / folder / reported.relative_to(prefix))
         if reported.is_absolute():
-            return real_path(reported)
-        here = real_path(self.root / reported)
+            return real(reported)
+        here = real(self.root / reported)
         return here if self.can_read(here) else Path(os.path.normpath(reported))
 
-    def can_read(self, real: Path) -> bool:
+    def holds(self, real: Path) -> bool:
+        """Whether it lies in the workspace, or under a root that the user named."""
+        return str(real).startswith(self._prefixes)
+
+    @cached_property
+    def _prefixes(self) -> tuple[str, ...]:
         roots = [self.root, *(real_path(self.root / f) for f in self.config.source_map.values())]
+        return tuple(str(root).rstrip("/") + "/" for root in roots)
+
+    def can_read(self, real: Path) -> bool:
         # Unlike Path.is_file, this does not raise on a name that is too long.
-        return any(map(real.is_relative_to, roots)) and os.path.isfile(real)  # noqa: PTH113
+        return self.holds(real) and os.path.isfile(real)  # noqa: PTH113
 
     def owns(self, real: Path) -> bool:
         """Whether this is a file that the user would edit to fix a fault."""
@@ -81,9 +94,7 @@ class Workspace:
     def read_source(self, path: Path) -> str | None:
         real = real_path(path)
         try:
-            if not self.can_read(real) or real.stat().st_size > MAX_SOURCE_BYTES:
-                return None
-            return real.read_text(encoding="utf-8-sig", errors="replace")
+            return source_text(real) if self.can_read(real) else None
         except OSError:
             return None
 

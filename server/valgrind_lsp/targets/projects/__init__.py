@@ -21,4 +21,6 @@ def projects_around(workspace: Workspace, path: Path) -> list[Project]:
         roots = [folder for folder in folders if system.is_root(folder)]
         if roots and (path.is_dir() or system.compiles(path)):
             found.append(system(workspace, roots[0]))
-    return sorted(found, key=lambda project: not project.is_set_up())
+    if len(found) > 1:  # Asking means a search, which one project alone is spared.
+        found.sort(key=lambda project: not project.is_set_up())
+    return found

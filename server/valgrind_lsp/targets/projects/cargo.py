@@ -3,7 +3,7 @@
 import asyncio
 import json
 import tomllib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
@@ -56,9 +56,8 @@ class CargoFolder(BuildFolder):
         await discovery.run(words, recipe.package, artifact.name)
         # Asked again, now that there is nothing to compile, so that people read the build's output.
         words.append("--message-format=json")
-        for line in (
-            await discovery.runner.read(words, recipe.package, discovery.env)
-        ).splitlines():
+        messages = await discovery.runner.read(words, recipe.package, discovery.env)
+        for line in messages.splitlines():
             message = json.loads(line) if line.startswith("{") else {}
             is_it = message.get("executable") and message["profile"]["test"] == artifact.is_test
             if is_it and real_path(message["target"]["src_path"]) == recipe.root_file:
@@ -83,7 +82,7 @@ class Cargo(Project):
     async def known(self) -> BuildFolder | None:
         return await asyncio.to_thread(self._read)
 
-    async def prepared(self, discovery: Discovery, files: Collection[Path]) -> BuildFolder | None:
+    async def prepared(self, discovery: Discovery, files: Set[Path]) -> BuildFolder | None:
         return await self.known()
 
     def _read(self) -> CargoFolder:
@@ -163,9 +162,8 @@ class _Package:
         for entry in self._manifest.get(kind, ()):
             if "path" in entry and "name" in entry:
                 path = real_path(self._folder / entry["path"])
-                roots = {n: root for n, root in roots.items() if root != path} | {
-                    entry["name"]: path
-                }
+                roots = {name: root for name, root in roots.items() if root != path}
+                roots[entry["name"]] = path
         return roots
 
     def _files(self, root: Path) -> frozenset[Path]:

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from valgrind_lsp.targets.projects.project import SEARCH_DEPTH
 from valgrind_lsp.workspace.files import folders_with, modified
+from valgrind_lsp.workspace.memo import until_changed
 from valgrind_lsp.workspace.workspace import Workspace, real_path
 
 CACHE_FILE = "CMakeCache.txt"
 
-_SEARCH_DEPTH = 3
 _ENTRY = re.compile(r"^([\w.+-]+):(\w+)=(.*)$", re.M)
 _DEBUG_TYPES = ("debug", "relwithdebinfo")
 
@@ -23,8 +24,7 @@ class Cache:
 
     @classmethod
     def read(cls, folder: Path) -> "Cache":
-        text = (folder / CACHE_FILE).read_text(encoding="utf-8", errors="surrogateescape")
-        return cls(folder, {name: (kind, value) for name, kind, value in _ENTRY.findall(text)})
+        return cls(folder, _entries(folder / CACHE_FILE))
 
     def __getitem__(self, name: str) -> str:
         return self.entries.get(name, ("", ""))[1]
@@ -58,8 +58,8 @@ class Cache:
 
 def of(workspace: Workspace, root: Path) -> list[Cache]:
     """Unoptimised ones first, then the most recently used."""
-    folders = {*folders_with(CACHE_FILE, workspace.root, _SEARCH_DEPTH)}
-    folders |= {*folders_with(CACHE_FILE, root, _SEARCH_DEPTH)} if root != workspace.root else set()
+    folders = {*folders_with(CACHE_FILE, workspace.root, SEARCH_DEPTH)}
+    folders |= {*folders_with(CACHE_FILE, root, SEARCH_DEPTH)} if root != workspace.root else set()
     folders |= {folder for _, folder in _presets(workspace, root) if folder}
     caches = [Cache.read(folder) for folder in folders if (folder / CACHE_FILE).is_file()]
     return sorted(
@@ -79,6 +79,12 @@ def preset_options(workspace: Workspace, root: Path) -> list[str]:
     names = [name for name, _ in _presets(workspace, root)]
     names.sort(key=lambda name: not re.search(r"debug|dev", name, re.IGNORECASE))
     return ["--preset", names[0]] if names else []
+
+
+@until_changed(most=100)
+def _entries(file: Path) -> dict[str, tuple[str, str]]:
+    text = file.read_text(encoding="utf-8", errors="surrogateescape")
+    return {name: (kind, value) for name, kind, value in _ENTRY.findall(text)}
 
 
 def _presets(workspace: Workspace, root: Path) -> list[tuple[str, Path | None]]:

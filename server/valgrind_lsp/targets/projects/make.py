@@ -5,9 +5,8 @@ import os
 import re
 import shlex
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 
 from valgrind_lsp.model.events import Step
@@ -21,9 +20,10 @@ from valgrind_lsp.targets.projects.project import (
     Discovery,
     Project,
     reachable,
+    search_path,
 )
-from valgrind_lsp.workspace.files import folders_with, modified, walk
-from valgrind_lsp.workspace.workspace import real_path
+from valgrind_lsp.workspace.files import MAX_FILES, RealPaths, child, folders_with, modified, walk
+from valgrind_lsp.workspace.memo import until_changed
 
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _LIBTOOL = ".libs"
@@ -61,9 +61,8 @@ class MakeFolder(BuildFolder):
         return [*ways, *((folder, ["--always-make", *words]) for folder, words in ways)]
 
     def environment(self, artifact: Artifact) -> dict[str, str]:
-        folders = dict.fromkeys(str(library.parent) for library in artifact.libraries)
-        search = os.pathsep.join(filter(None, [*folders, os.environ.get("LD_LIBRARY_PATH")]))
-        return {"LD_LIBRARY_PATH": search} if folders else {}
+        name = "LD_LIBRARY_PATH"
+        return {name: search_path(name, artifact.libraries)} if artifact.libraries else {}
 
     def cwd(self, test: Artifact) -> Path:
         return self._maker_of(test.path) or self.folder
@@ -90,7 +89,9 @@ class Make(Project):
         return bool(self._binaries())
 
     async def known(self) -> BuildFolder | None:
-        binaries = await asyncio.to_thread(self._binaries)
+        return await self._described(await asyncio.to_thread(self._binaries))
+
+    async def _described(self, binaries: dict[Path, _Linkage]) -> MakeFolder:
         sources = await sources_of(self.workspace, list(binaries))
         libraries = {_stem(path.name): path for path, (runs, _) in binaries.items() if not runs}
 
@@ -118,18 +119,20 @@ class Make(Project):
         origin = f"{system}, by its debug information"
         return MakeFolder(self._folder(), origin, tuple(artifacts), (), self._is_autotools)
 
-    async def prepared(self, discovery: Discovery, files: Collection[Path]) -> BuildFolder | None:
+    async def prepared(self, discovery: Discovery, files: Set[Path]) -> BuildFolder | None:
         folder = self._folder()
         if not _has_makefile(folder):
             raise Problem(
                 "This Autotools project is not configured. In its folder, run "
                 "`autoreconf -i && ./configure CFLAGS='-g -O0' CXXFLAGS='-g -O0' && make`."
             )
-        if not self.is_set_up() and self._asks_for_debug_info(folder):
+        binaries = await asyncio.to_thread(self._binaries)
+        if not binaries and self._asks_for_debug_info(folder):
             discovery.runner.tell(Step(f"Building {self.root.name} with Make"))
             await discovery.run([require("make", "make")], folder, self.root.name)
-        found = await self.known()
-        if self.is_set_up() and not (found and found.artifacts):
+            binaries = await asyncio.to_thread(self._binaries)
+        found = await self._described(binaries)
+        if binaries and not found.artifacts:
             raise Problem(f"The programs here have no debug information. {self.advice()}")
         return found
 
@@ -154,15 +157,14 @@ class Make(Project):
         return any(re.search(r"[\s=\"']-g(gdb)?\d?\b", text) for text in texts)
 
     def _binaries(self) -> dict[Path, _Linkage]:
-        found = {}
+        found, paths = {}, RealPaths()
         for folder, subfolders, names in walk(self.root, hidden=[_LIBTOOL]):
             if folder != self.root and not _BUILT_BY_OTHERS.isdisjoint(names):
                 subfolders.clear()
                 continue
-            for path in (folder / name for name in names if not _NOT_PROGRAMS.search(name)):
-                may_be = os.access(path, os.X_OK) or ".so" in path.suffixes
-                if may_be and (facts := _linkage(real_path(path), modified(path))):
-                    found[real_path(path)] = facts
+            for path in (child(folder, name) for name in names if not _NOT_PROGRAMS.search(name)):
+                if facts := _linkage(path):
+                    found[paths.of(path)] = facts
         return {path: facts for path, facts in found.items() if path.is_relative_to(self.root)}
 
 
@@ -174,6 +176,7 @@ def _stem(library: str) -> str:
     return library.rpartition("/")[2].partition(".so")[0]
 
 
-@lru_cache(maxsize=20_000)
-def _linkage(path: Path, _modified: int) -> _Linkage | None:
-    return linkage(path) if path.is_file() else None
+@until_changed(most=MAX_FILES)
+def _linkage(path: Path) -> _Linkage | None:
+    may_be = os.access(path, os.X_OK) or ".so" in path.suffixes
+    return linkage(path) if may_be and path.is_file() else None

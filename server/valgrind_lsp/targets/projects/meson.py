@@ -4,8 +4,9 @@ import asyncio
 import configparser
 import json
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from valgrind_lsp.model.events import Step
 from valgrind_lsp.model.words import listed
 from valgrind_lsp.run.installation import require
 from valgrind_lsp.targets.projects.project import (
+    SEARCH_DEPTH,
     Artifact,
     BuildFolder,
     Discovery,
@@ -20,10 +22,11 @@ from valgrind_lsp.targets.projects.project import (
     Test,
     reachable,
 )
-from valgrind_lsp.workspace.files import folders_with, modified
+from valgrind_lsp.workspace.files import RealPaths, folders_with, modified
+from valgrind_lsp.workspace.memo import until_changed
 from valgrind_lsp.workspace.workspace import real_path
 
-_SEARCH_DEPTH = 3
+_INFO = "meson-info/meson-info.json"
 _SKIPPED = 77
 _SHARED = ("shared library", "shared module")
 _LINK_RULE = re.compile(r"^build ((?:\$.|[^:$ ])+)[^:]*: \w*LINKER\w* (.*)", re.M)
@@ -32,10 +35,13 @@ _LINK_RULE = re.compile(r"^build ((?:\$.|[^:$ ])+)[^:]*: \w*LINKER\w* (.*)", re.
 @dataclass(frozen=True)
 class MesonFolder(BuildFolder):
     async def build(self, artifacts: Sequence[Artifact], discovery: Discovery) -> list[Artifact]:
-        goals = [str(artifact.path.relative_to(self.folder)) for artifact in artifacts]
+        await self._make([artifact.path for artifact in artifacts], discovery)
+        return list(artifacts)
+
+    async def _make(self, files: Sequence[Path], discovery: Discovery) -> None:
+        goals = [str(file.relative_to(self.folder)) for file in files]
         words = [require("ninja", "ninja-build"), "--", *goals]
         await discovery.run(words, self.folder, listed(goals, most=3))
-        return list(artifacts)
 
     async def tests(self, built: Sequence[Artifact], discovery: Discovery) -> list[Test]:
         tests, programs = _intro(self.folder, "tests"), {str(each.path) for each in built}
@@ -43,9 +49,8 @@ class MesonFolder(BuildFolder):
         files = {
             f for t in _intro(self.folder, "targets") if t["id"] in needed for f in t["filename"]
         }
-        if goals := [str(Path(file).relative_to(self.folder)) for file in sorted(files - programs)]:
-            words = [require("ninja", "ninja-build"), "--", *goals]
-            await discovery.run(words, self.folder, listed(goals, most=3))
+        if inputs := sorted(files - programs):
+            await self._make(list(map(Path, inputs)), discovery)
         failing = _expected_failures(self.folder)
         return [
             Test(
@@ -74,8 +79,8 @@ class Meson(Project):
         usable = (folder for folder in (*self._folders(), self.twin) if _has_debug_info(folder))
         return await asyncio.to_thread(next, map(self._read, usable), None)
 
-    async def prepared(self, discovery: Discovery, files: Collection[Path]) -> BuildFolder | None:
-        folders = self._folders()
+    async def prepared(self, discovery: Discovery, files: Set[Path]) -> BuildFolder | None:
+        folders = await asyncio.to_thread(self._folders)
         folder = next(filter(_has_debug_info, folders), self.twin)
         if folder == self.twin:
             self.agree_to_twin(discovery, "meson setup build-debug --buildtype=debug")
@@ -95,32 +100,24 @@ class Meson(Project):
         """The most recently used first."""
         folders = [
             folder
-            for folder in folders_with(
-                "meson-info/meson-info.json", self.workspace.root, _SEARCH_DEPTH
-            )
-            if real_path(
-                _json(folder / "meson-info/meson-info.json")
-                .get("directories", {})
-                .get("source", "/")
-            )
+            for folder in folders_with(_INFO, self.workspace.root, SEARCH_DEPTH)
+            if real_path(_json(folder / _INFO).get("directories", {}).get("source", "/"))
             == self.root
         ]
         return sorted(folders, key=lambda folder: -modified(folder / ".ninja_log"))
 
     def _read(self, folder: Path) -> MesonFolder:
         targets = {Path(t["filename"][0]): t for t in _intro(folder, "targets") if t["filename"]}
-        links = _links(folder)
+        links, paths = _links(folder / "build.ninja"), RealPaths()
         commands = {word for test in _intro(folder, "tests") for word in test["cmd"]}
 
         def linked(path: Path) -> list[Path]:
-            # A shared library is linked through its `.p` folder's symbol file.
-            inputs = links.get(path, ())
-            homes = (Path(str(each.parent).removesuffix(".p")) for each in inputs)
-            return [each for each in (*inputs, *homes) if each in targets]
+            return [each for each in links.get(path, ()) if each in targets]
 
+        @cache
         def sources(path: Path) -> set[Path]:
             groups = targets[path]["target_sources"]
-            return {real_path(name) for group in groups for name in group.get("sources", ())}
+            return {paths.of(name) for group in groups for name in group.get("sources", ())}
 
         artifacts = [
             Artifact(
@@ -135,15 +132,19 @@ class Meson(Project):
             if target["type"] in ("executable", *_SHARED)
             for parts in [reachable(path, linked)]
         ]
-        place = "a twin in the cache" if folder == self.twin else self.workspace.label(folder)
-        return MesonFolder(folder, f"Meson, in {place}", tuple(artifacts))
+        return MesonFolder(folder, self.origin_of(folder), tuple(artifacts))
 
 
 def _json(file: Path) -> Any:
     try:
-        return json.loads(file.read_bytes())
+        return _parsed(file)
     except (OSError, ValueError):
         return {}
+
+
+@until_changed(most=100)
+def _parsed(file: Path) -> Any:
+    return json.loads(file.read_bytes())
 
 
 def _intro(folder: Path, what: str) -> Any:
@@ -162,17 +163,21 @@ def _expected_failures(folder: Path) -> set[str]:
     return {call[1] for call in calls if re.search(r"should_fail\s*:\s*true", call[2])}
 
 
-def _links(folder: Path) -> dict[Path, list[Path]]:
+@until_changed(most=20)
+def _links(ninja_file: Path) -> dict[Path, list[Path]]:
     """Introspection does not say what links what, so Ninja's rules have to."""
-    rules = (folder / "build.ninja").read_text(encoding="utf-8", errors="surrogateescape")
+    rules = ninja_file.read_text(encoding="utf-8", errors="surrogateescape")
 
     def path(word: str) -> Path:
-        return folder / re.sub(r"\$(.)", r"\1", word)
+        return ninja_file.parent / re.sub(r"\$(.)", r"\1", word)
 
-    return {
-        path(output): [path(word) for word in re.findall(r"(?:\$.|[^ $])+", inputs)]
-        for output, inputs in _LINK_RULE.findall(rules)
-    }
+    def linked(words: str) -> list[Path]:
+        inputs = [path(word) for word in re.findall(r"(?:\$.|[^ $])+", words)]
+        # A shared library is linked through its `.p` folder's symbol file.
+        homes = (Path(str(each.parent).removesuffix(".p")) for each in inputs)
+        return list(dict.fromkeys([*inputs, *homes]))
+
+    return {path(output): linked(inputs) for output, inputs in _LINK_RULE.findall(rules)}
 
 
 def _chosen_options(folder: Path) -> list[str]:

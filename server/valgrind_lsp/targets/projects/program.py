@@ -1,9 +1,8 @@
 """Targets that a project's own build system makes: a program, some tests, or a hosted library."""
 
 import asyncio
-import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
@@ -12,13 +11,19 @@ from valgrind_lsp.model.events import Step
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.run.process import Runner
 from valgrind_lsp.source.test_cases import TestCase
-from valgrind_lsp.targets.debug_index import read_texts, sources_of
-from valgrind_lsp.targets.projects.project import Artifact, BuildFolder, Discovery, Test
-from valgrind_lsp.targets.target import Built, Target, TestRun, Unrelated, Variant
-
-MAX_SEPARATE_CASES = (
-    8  # Of one GoogleTest program; more run together, as Valgrind is slow to start.
+from valgrind_lsp.targets.debug_index import sources_of
+from valgrind_lsp.targets.projects.project import (
+    Artifact,
+    BuildFolder,
+    Discovery,
+    Test,
+    search_path,
 )
+from valgrind_lsp.targets.target import Built, Target, TestRun, Unrelated, Variant
+from valgrind_lsp.targets.texts import read_texts
+
+# Of one GoogleTest program; more run together, as Valgrind is slow to start.
+MAX_SEPARATE_CASES = 8
 
 _FILTER = "--gtest_filter="
 
@@ -57,11 +62,11 @@ class ProjectProgram(Target):
     ) -> dict[Artifact, Built]:
         workspace = self.workspace
         listed = {source for each in self.artifacts for source in each.sources}
+        saved = frozenset(filter(None, [needing]))
         # Text read before the build is never newer than what was compiled.
-        texts = await asyncio.to_thread(read_texts, workspace, listed | {*filter(None, [needing])})
+        texts = await self._own_texts(listed | saved)
         discovery.runner.tell(Step(f"Building {self.name}"))
         # Debug information does not name a header that holds only macros.
-        saved = frozenset(filter(None, [needing]))
         wanted = [replace(each, sources=each.sources | saved) for each in self.artifacts]
         artifacts = await self.home.build(wanted, discovery)
         binaries = [path for each in artifacts for path in (each.path, *each.libraries)]
@@ -71,7 +76,7 @@ class ProjectProgram(Target):
             held = {s for p in (artifact.path, *artifact.libraries) for s in named.get(p, ())}
             if held and self.touched and self.touched.isdisjoint(held):
                 continue
-            texts |= await asyncio.to_thread(read_texts, workspace, held - texts.keys())
+            texts |= await self._own_texts(held - texts.keys())
             own = (held or artifact.sources) | {needing}
             programs[artifact] = Built(
                 artifact.path,
@@ -83,6 +88,10 @@ class ProjectProgram(Target):
         if not programs:
             raise Unrelated
         return programs
+
+    async def _own_texts(self, paths: Iterable[Path]) -> dict[Path, str]:
+        own = filter(self.workspace.owns, paths)
+        return await asyncio.to_thread(read_texts, self.workspace, own)
 
     def _runs(self, artifact: Artifact, built: Built, tests: Sequence[Test]) -> list[TestRun]:
         own = [test for test in tests if str(artifact.path) in test.command]
@@ -115,11 +124,7 @@ class HostedLibrary(ProjectProgram):
         if found is None:
             raise Problem(f"The host `{name}` was not found. Correct `host`, or forget the answer.")
         libraries = (library.program, *library.libraries)
-        folders = list(dict.fromkeys(str(each.parent) for each in libraries))
-        env = {
-            variable: os.pathsep.join(filter(None, [*folders, os.environ.get(variable)]))
-            for variable in ("LD_LIBRARY_PATH", "PYTHONPATH")
-        }
+        env = {name: search_path(name, libraries) for name in ("LD_LIBRARY_PATH", "PYTHONPATH")}
         return replace(library, program=Path(found), args=tuple(args), libraries=libraries, env=env)
 
 

@@ -1,7 +1,8 @@
 """What every build system has to tell us."""
 
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, TypeVar
@@ -16,6 +17,7 @@ from valgrind_lsp.workspace.workspace import Workspace
 
 T = TypeVar("T")
 
+SEARCH_DEPTH = 3  # For build folders.
 TWIN, BUILD_TWIN, NO_TWIN = "twin", "Build one in the cache", "No"
 
 
@@ -73,6 +75,13 @@ class BuildFolder(ABC):
     # A static library's member that nothing calls is left out, and only the binary can tell.
     may_omit_sources: ClassVar[bool] = True
 
+    @property
+    def programs(self) -> list[Artifact]:
+        return [each for each in self.artifacts if not each.is_library]
+
+    def holding(self, files: Set[Path]) -> list[Artifact]:
+        return [each for each in self.artifacts if not each.sources.isdisjoint(files)]
+
     @abstractmethod
     async def build(self, artifacts: Sequence[Artifact], discovery: Discovery) -> list[Artifact]:
         """Gives them back, each with its true path."""
@@ -117,7 +126,7 @@ class Project(ABC):
         """What can be learned without executing anything."""
 
     @abstractmethod
-    async def prepared(self, discovery: Discovery, files: Collection[Path]) -> BuildFolder | None:
+    async def prepared(self, discovery: Discovery, files: Set[Path]) -> BuildFolder | None:
         """With debug information, and for one of `files` if it can be. None if it has no use."""
 
     def advice(self) -> str | None:
@@ -137,13 +146,24 @@ class Project(ABC):
         if discovery.answer(Question(advice, TWIN, offer, [BUILD_TWIN, NO_TWIN])) == NO_TWIN:
             raise Problem(advice)
 
+    def origin_of(self, folder: Path) -> str:
+        place = "a twin in the cache" if folder == self.twin else self.workspace.label(folder)
+        return f"{self.system}, in {place}"
+
     def twin_note(self) -> str:
         return f"Built a twin with debug information, in {self.twin}."
 
 
 def reachable(start: T, next_to: Callable[[T], Iterable[T]]) -> list[T]:
     """`start` first."""
-    found = [start]
+    found, seen = [start], {start}
     for each in found:
-        found += [other for other in dict.fromkeys(next_to(each)) if other not in found]
+        found += [other for other in dict.fromkeys(next_to(each)) if other not in seen]
+        seen.update(found[len(seen) :])
     return found
+
+
+def search_path(variable: str, libraries: Iterable[Path]) -> str:
+    """The libraries' folders, then what the variable holds already."""
+    folders = dict.fromkeys(str(library.parent) for library in libraries)
+    return os.pathsep.join(filter(None, [*folders, os.environ.get(variable)]))
