@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test tools lint bench docs vsix screenshots
+.PHONY: demo test tools lint bench docs vsix dist screenshots
 
 # The example leaks, so a run that works exits with 1.
 demo: $(INSTALLED)
@@ -31,6 +31,11 @@ docs: $(INSTALLED)
 vsix: $(INSTALLED)
 	test -d editors/vscode/node_modules || npm --prefix editors/vscode ci
 	npm --prefix editors/vscode run package
+
+dist: vsix
+	rm -rf dist
+	$(BIN)/python -m hatchling build
+	cp editors/vscode/dist/valgrind-lsp.vsix dist/valgrind-lsp-$$($(BIN)/python -m hatchling version).vsix
 
 screenshots: vsix
 	node editors/vscode/dist/screenshots.js
