@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 import msgspec
@@ -77,10 +78,11 @@ def loose_programs(workspace: Workspace) -> list[LooseProgram]:
     ]
 
 
-async def configured_for(workspace: Workspace, path: Path) -> list[Target]:
+async def configured_for(workspace: Workspace, path: Path, most: int | None = None) -> list[Target]:
     targets = await asyncio.to_thread(configured_targets, workspace)
     programs = [each for each in targets if isinstance(each, ConfiguredProgram)]
-    return await that_may_contain(workspace, programs, path) if programs else []
+    holders = await that_may_contain(workspace, programs, path)
+    return await asyncio.to_thread(list, islice(holders, most))
 
 
 def loose_for(workspace: Workspace, path: Path) -> list[Target]:
@@ -97,7 +99,7 @@ async def may_run(workspace: Workspace, path: Path) -> bool:
     """Whether saving this file could run something, and so needs consent."""
     return bool(
         (is_code(path) and await asyncio.to_thread(projects_around, workspace, path))
-        or await configured_for(workspace, path)
+        or await configured_for(workspace, path, most=1)
         or await asyncio.to_thread(loose_for, workspace, path)
     )
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import shutil
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -78,25 +78,31 @@ class Executable(ConfiguredProgram):
 
 async def that_may_contain(
     workspace: Workspace, targets: Sequence[ConfiguredProgram], path: Path
-) -> list[Target]:
+) -> Iterator[Target]:
+    """Those that are quick to tell come first. Draw on it in a thread."""
     without_globs = [each for each in targets if each.settings.sources is None and is_code(path)]
     programs = {each.name: each.program for each in without_globs}
     sources = await sources_of(workspace, list(programs.values()))
-    includes = Includes(workspace)
 
-    def is_built(target: ConfiguredProgram) -> bool:
-        return (workspace.root / (target.settings.program or "")).exists()
+    def holders() -> Iterator[Target]:
+        undecided = []
+        for target in targets:
+            settings = target.settings
+            if target.name not in programs:
+                if workspace.matches(path, settings.sources or []):
+                    yield target
+            elif path in (named := sources[programs[target.name]]):
+                yield target
+            elif named:
+                undecided.append((target, named))
+            elif settings.build and not (workspace.root / (settings.program or "")).exists():
+                yield target  # Building will tell.
+        includes = Includes(workspace)
+        for target, named in undecided:
+            if path in includes.reached_from(named, _include_folders(named)):
+                yield target
 
-    def may_contain(target: ConfiguredProgram) -> bool:
-        if target.name not in programs:
-            return workspace.matches(path, target.settings.sources or [])
-        if path in (named := sources[programs[target.name]]):
-            return True
-        if not named and target.settings.build and not is_built(target):
-            return True  # Building will tell.
-        return path in includes.reached_from(named, _include_folders(named))
-
-    return await asyncio.to_thread(list, filter(may_contain, targets))
+    return holders()
 
 
 def _include_folders(sources: Collection[Path]) -> list[str]:
