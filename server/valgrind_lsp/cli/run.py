@@ -15,6 +15,7 @@ from valgrind_lsp.model.result import Result
 from valgrind_lsp.pipeline.request import Request
 from valgrind_lsp.pipeline.running import build_one_of, run_tool
 from valgrind_lsp.run.process import Runner
+from valgrind_lsp.run.tidying import cache_in_use_then_tidied
 from valgrind_lsp.source.languages import is_code
 from valgrind_lsp.targets.choosing import HOST, Wish, candidates_for
 from valgrind_lsp.targets.projects import BUILD_SYSTEMS
@@ -39,7 +40,7 @@ def run_target(options: dict[str, Any]) -> Result:
         terminal=sys.stderr.isatty(),
     )
     wish = wish_for(options["target"], options["tests"])
-    with Progress() as progress:
+    with cache_in_use_then_tidied(), Progress() as progress:
         return asyncio.run(_run(wish, tool, request, Runner(progress), debugs=options["gdb"]))
 
 

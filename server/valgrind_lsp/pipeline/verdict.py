@@ -16,6 +16,7 @@ from valgrind_lsp.model.words import listed
 from valgrind_lsp.pipeline.interpreting import OwnRun, interpret
 from valgrind_lsp.pipeline.suppressing import with_accounts
 from valgrind_lsp.run.binary import Binary, inspect_binary
+from valgrind_lsp.run.folders import disk_full
 from valgrind_lsp.run.process import Command, Outcome, Stop
 from valgrind_lsp.run.scratch import MAX_WRITTEN_BYTES, Scratch
 from valgrind_lsp.run.symptoms import Obstacle, obstacle_in_binary, obstacle_in_log, warnings_in_log
@@ -23,6 +24,7 @@ from valgrind_lsp.run.valgrind import ReportFolder
 from valgrind_lsp.targets.target import Built, Target
 from valgrind_lsp.tools.tool import Program, Tool
 from valgrind_lsp.workspace.files import modified
+from valgrind_lsp.workspace.folders import cache_folder
 
 _HOW_TO_FEED = (
     "Give it `args` or `stdin` in valgrind-lsp.toml, or run `valgrind-lsp run {name} "
@@ -170,6 +172,14 @@ def _interruption(attempt: Attempt) -> Obstacle | None:
 def _silence(attempt: Attempt, evidence: Evidence) -> Obstacle | None:
     """Valgrind ended by itself and reported nothing, or less than it should."""
     last_words = " ".join(attempt.outcome.output.strip().split("\n")[-3:])[-400:].rstrip(".")
+    if attempt.outcome.disk_was_full:  # Valgrind drops what it cannot write, and says nothing.
+        return Obstacle(Status.INCOMPLETE, disk_full(cache_folder()).message)
+    if attempt.outcome.exit_code == -signal.SIGKILL and not _has_finished(evidence):
+        return Obstacle(
+            Status.INCOMPLETE,
+            f"Valgrind was killed, so {attempt.tool.when_interrupted}. If you did not kill it, "
+            "the system may have run out of memory: try a smaller input.",
+        )
     if not evidence.reports and not evidence.profiles:
         cause = last_words or f"it ended with status {attempt.outcome.exit_code}"
         return Obstacle(

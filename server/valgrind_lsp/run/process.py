@@ -4,6 +4,7 @@ Invariant: a child gets none of our standard streams unless asked, and cannot ou
 """
 
 import asyncio
+import errno
 import os
 import subprocess
 import sys
@@ -11,18 +12,20 @@ import tempfile
 import tty
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from pathlib import Path
 
 from valgrind_lsp.model.events import CommandStarted, Listener, Output
 from valgrind_lsp.model.problem import Cancelled, Problem
+from valgrind_lsp.run.folders import disk_full, is_disk_full, run_folder
 
 KEPT_OUTPUT_BYTES = 64 * 1024  # Of the start of the output, and as much of its end.
 
 _SUPERVISOR = Path(__file__).with_name("supervisor.py")
 _BACKGROUND_NICENESS = 10
 _WATCH_SECONDS = 0.25
+_OUT_OF_SPACE = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT))
 
 
 class Stop(Enum):
@@ -55,6 +58,7 @@ class Outcome:
     exit_code: int  # Negative for a signal.
     output: str  # Standard output and error, less the middle if there was much.
     stopped: Stop | None
+    disk_was_full: bool  # As it ended, before anything of its own was removed.
 
 
 class Runner:
@@ -97,13 +101,19 @@ class Runner:
             finally:
                 cut_lifeline()
                 exit_code = await process.wait()
-            return Outcome(exit_code, output.finish(), stopped)
+            return Outcome(exit_code, output.finish(), stopped, is_disk_full())
 
     async def run_to_end(self, command: Command) -> Outcome:
         """For a command whose partial work is of no use."""
-        outcome = await self.run(command)
+        with ExitStack() as cleanup:
+            if "-o" in command.words:  # A compiler that is stopped can leave its temporary files.
+                private = {"TMPDIR": str(cleanup.enter_context(run_folder()))}
+                command = replace(command, env={**private, **command.env})
+            outcome = await self.run(command)
         if outcome.stopped is Stop.CANCELLED:
             raise Cancelled
+        if outcome.exit_code and any(words in outcome.output for words in _OUT_OF_SPACE):
+            raise disk_full()
         return outcome
 
     async def read(self, words: Sequence[str], cwd: Path, env: Mapping[str, str]) -> str:

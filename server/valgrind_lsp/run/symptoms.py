@@ -7,6 +7,7 @@ from pathlib import Path
 from valgrind_lsp.model.result import Status
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.run.binary import Binary
+from valgrind_lsp.run.folders import disk_full
 from valgrind_lsp.run.installation import install_advice
 
 
@@ -64,7 +65,7 @@ def obstacle_in_log(log: str, stderr: str) -> Obstacle | None:
             Location(Path(bad[1]), int(bad[2])),
         )
     if "No space left on device" in log:
-        return Obstacle(Status.INCOMPLETE, "The disk is full. Free some space, and run again.")
+        return Obstacle(Status.INCOMPLETE, disk_full().message)
     if re.search(r"Valgrind's memory management: out of memory", text):
         return Obstacle(Status.INCOMPLETE, "Valgrind ran out of memory. Try a smaller input.")
     return None
