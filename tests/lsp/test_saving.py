@@ -1,5 +1,3 @@
-import re
-
 import pytest
 from lsprotocol import types
 
@@ -7,10 +5,6 @@ from support.editor import ALWAYS, Squiggle
 from support.project import CLEAN, HANG, LEAK, is_alive
 
 LEAKED = [Squiggle(3, "Leak_DefinitelyLost", "malloc(40)")]
-
-
-async def hung_process(editor):
-    return int((await editor.until(lambda: re.findall(r"hanging as (\d+)", editor.log)))[-1])
 
 
 async def test_saving_a_sibling_or_a_header_reruns_just_the_programs_that_use_it(editor, project):
@@ -129,7 +123,7 @@ async def test_a_burst_of_automatic_saves_makes_one_run(editor):
 async def test_findings_stream_in_and_a_newer_save_cancels_the_run(editor):
     await editor.start()
     editor.save("main.c", HANG)
-    pid = await hung_process(editor)
+    pid = await editor.hung_process()
     await editor.until(lambda: editor.diagnostics("main.c"))
     assert editor.squiggles("main.c") == [Squiggle(6, "InvalidWrite", "bytes[4]")]
     editor.save("main.c", LEAK)
@@ -143,7 +137,7 @@ async def test_a_save_waits_for_the_users_run_which_progress_can_cancel(editor):
     await editor.start()
     editor.open("hang.c", HANG)
     await editor.command("run", uri=editor.uri("hang.c"))
-    pid = await hung_process(editor)
+    pid = await editor.hung_process()
     editor.save("main.c", LEAK)
     await editor.until(lambda: editor.diagnostics("hang.c"))
     assert is_alive(pid)
@@ -220,7 +214,7 @@ async def test_a_missing_valgrind_is_said_once(editor):
 async def test_no_process_outlives_its_run(editor, ending):
     await editor.start()
     editor.save("main.c", HANG)
-    pid = await hung_process(editor)
+    pid = await editor.hung_process()
     server = editor.client._server
     if ending == "cancel":
         await editor.command("cancel")

@@ -1,18 +1,14 @@
 from support.project import LEAK
 
 
-def messages(editor, name):
-    return [diagnostic.message for diagnostic in editor.diagnostics(name)]
-
-
 async def test_a_program_rebuilt_outside_the_editor_makes_its_results_stale(editor, project):
     project.write("src/main.c", LEAK)
     project.tool("cc", "-g", "src/main.c", "-o", "app")
     await editor.start()
     await editor.run(target="./app")
-    assert messages(editor, "src/main.c") == ["Leaks 40 bytes in 1 block"]
+    assert editor.messages("src/main.c") == ["Leaks 40 bytes in 1 block"]
     project.tool("cc", "-g", "-O1", "src/main.c", "-o", "app")
-    await editor.until(lambda: messages(editor, "src/main.c")[0].startswith("Stale:"))
+    await editor.until(lambda: editor.messages("src/main.c")[0].startswith("Stale:"))
 
 
 async def test_a_source_changed_or_deleted_outside_the_editor(editor, project):
@@ -20,19 +16,19 @@ async def test_a_source_changed_or_deleted_outside_the_editor(editor, project):
     await editor.start()
     await editor.run("deep/main.c")
     path.write_text("\n" + path.read_text())
-    await editor.until(lambda: messages(editor, "deep/main.c")[0].startswith("Stale:"))
+    await editor.until(lambda: editor.messages("deep/main.c")[0].startswith("Stale:"))
     assert editor.squiggles("deep/main.c")[0].line == 4
     path.unlink()
-    await editor.until(lambda: not messages(editor, "deep/main.c"))
+    await editor.until(lambda: not editor.messages("deep/main.c"))
 
 
 async def test_a_changed_configuration_is_checked_at_once(editor, project):
     await editor.start()
     await editor.settle()
     project.write("valgrind-lsp.toml", "on_sav = []")
-    await editor.until(lambda: messages(editor, "valgrind-lsp.toml"))
+    await editor.until(lambda: editor.messages("valgrind-lsp.toml"))
     project.write("valgrind-lsp.toml", "on_save = []")
-    await editor.until(lambda: not messages(editor, "valgrind-lsp.toml"))
+    await editor.until(lambda: not editor.messages("valgrind-lsp.toml"))
 
 
 async def test_reports_load_when_they_are_whole(editor, project):
@@ -44,6 +40,6 @@ async def test_reports_load_when_they_are_whole(editor, project):
     project.write("valgrind-lsp.toml", 'reports = ["build/**/*.memcheck.xml"]')
     project.write("build/tests/cut.memcheck.xml", whole.partition("<errorcounts>")[0])
     project.write("build/tests/a.memcheck.xml", whole)
-    await editor.until(lambda: messages(editor, "main.c") == ["Leaks 40 bytes in 1 block"])
+    await editor.until(lambda: editor.messages("main.c") == ["Leaks 40 bytes in 1 block"])
     project.write("build/tests/cut.memcheck.xml", whole)
-    await editor.until(lambda: messages(editor, "main.c") == ["Leaks 80 bytes in 2 blocks"])
+    await editor.until(lambda: editor.messages("main.c") == ["Leaks 80 bytes in 2 blocks"])

@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import re
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from types import SimpleNamespace
 
@@ -10,7 +12,7 @@ from pygls.protocol import default_converter
 from pytest_lsp import LanguageClient, client_capabilities
 from pytest_lsp.client import DEFAULT_CLIENT_FEATURES, register_lsp_features
 
-from support.project import PATIENCE_SECONDS, source
+from support.project import COMMAND, PATIENCE_SECONDS, source
 
 ALWAYS = {"runOnSave": "always"}
 
@@ -113,7 +115,14 @@ class Editor:
             params = types.WillSaveTextDocumentParams(self.document(name), reason)
             self.client.text_document_will_save(params)
         self.project.write(name, self.buffers[name].encode())
+        self.saved(name)
+
+    def saved(self, name):
         self.client.text_document_did_save(types.DidSaveTextDocumentParams(self.document(name)))
+
+    def close(self, name):
+        del self.buffers[name]
+        self.client.text_document_did_close(types.DidCloseTextDocumentParams(self.document(name)))
 
     async def check(self, name, text=None):
         """Save, and wait for the run's outcome."""
@@ -148,6 +157,13 @@ class Editor:
             raise AssertionError(f"It never happened.\n{self.log}\n{self.pop_ups}") from None
         return value
 
+    async def hung_process(self):
+        return int((await self.until(lambda: re.findall(r"hanging as (\d+)", self.log)))[-1])
+
+    @property
+    def pid(self):
+        return self.client._server.pid
+
     async def settle(self):
         """A request is answered after the notifications before it have been handled."""
         await self.hover("none.c", 1)
@@ -163,6 +179,9 @@ class Editor:
 
     def diagnostics(self, name):
         return list(self.client.diagnostics.get(self.uri(name), ()))
+
+    def messages(self, name):
+        return [diagnostic.message for diagnostic in self.diagnostics(name)]
 
     def squiggles(self, name):
         text = self.buffers.get(name) or self.project.read(name)
@@ -214,3 +233,18 @@ class Editor:
             joined = lines[start.line][: start.character] + edit.new_text
             lines[start.line : end.line + 1] = [joined + lines[end.line][end.character :]]
         self.type(name, "\n".join(lines))
+
+
+@asynccontextmanager
+async def another_editor(project, launcher=()):
+    """Started, with a server of its own."""
+    client = make_client()
+    await client.start_io(*launcher, *COMMAND)
+    try:
+        editor = Editor(client, project)
+        await editor.start()
+        yield editor
+    finally:
+        if client._server.returncode is None:
+            await client.shutdown_session()
+        await client.stop()

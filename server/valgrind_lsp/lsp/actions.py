@@ -19,6 +19,8 @@ from valgrind_lsp.tools import MEMORY, PROFILE, THREADS
 
 Action = types.CodeAction | types.Command
 
+MAX_FIXED_MARKS = 20  # A selection may hold a thousand.
+
 _FIX_KIND, _RUN_KIND = types.CodeActionKind.QuickFix.value, "source.valgrind"
 _REWRITE_KIND = types.CodeActionKind.RefactorRewrite.value
 
@@ -37,7 +39,7 @@ def register(server: Server) -> None:
         wanted = tuple(params.context.only or [""])
         offered: list[Action] = []
         if _FIX_KIND.startswith(wanted):
-            for mark in marks.on_lines(path, lines_in(params.range)):
+            for mark in marks.on_lines(path, lines_in(params.range))[:MAX_FIXED_MARKS]:
                 offered += () if mark.spot.changed else quick_fixes(mark, uri)
                 offered += suppressing(mark, uri)
         if _RUN_KIND.startswith(wanted) and is_code(path):

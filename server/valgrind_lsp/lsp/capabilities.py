@@ -14,6 +14,7 @@ class Client:
     can_refresh_lenses: bool = False
     can_show_documents: bool = False
     renders_markdown: bool = False
+    shows_related: bool = False
     is_plug_in: bool = False  # One of ours, which understands the `valgrind/...` messages.
 
     @classmethod
@@ -33,5 +34,6 @@ class Client:
             can_show_documents=bool(has("window.show_document.support")),
             renders_markdown=types.MarkupKind.Markdown
             in (has("text_document.hover.content_format") or ()),
+            shows_related=bool(has("text_document.publish_diagnostics.related_information")),
             is_plug_in=isinstance(experimental, dict) and bool(experimental.get("valgrind")),
         )

@@ -16,6 +16,7 @@ from valgrind_lsp.present.file_view import TRY_PARALLEL
 from valgrind_lsp.present.heap_nodes import SET_SNAPSHOT
 from valgrind_lsp.session.hot_lines import HotLines
 from valgrind_lsp.session.orders import Order
+from valgrind_lsp.session.trials import start_trial
 from valgrind_lsp.tools import MEMORY, tool_named
 from valgrind_lsp.tools.tool import Tool
 from valgrind_lsp.workspace.config import Words, words
@@ -119,11 +120,11 @@ def register(server: Server, configuration: Configuration) -> None:
             under_gdb=what.gdb,
             tool_flags=tool.narrowing(what.function, by_callers=what.separate_callers),
         )
-        await session.orders.run(order)
+        await server.orders.run(order)
 
     @command("valgrind-lsp.rerun", Nothing)
     async def rerun(_: Nothing) -> None:
-        await session.orders.rerun()
+        await server.orders.rerun()
 
     @command("valgrind-lsp.toggleHints", Nothing)
     async def toggle_hints(_: Nothing) -> None:
@@ -139,7 +140,7 @@ def register(server: Server, configuration: Configuration) -> None:
 
     @command("valgrind-lsp.open", Open)
     async def open_report(what: Open) -> None:
-        session.orders.open(file_at(what.uri))
+        server.orders.open(file_at(what.uri))
 
     @command(SUPPRESS, Suppress)
     async def suppress(what: Suppress) -> None:
@@ -161,7 +162,7 @@ def register(server: Server, configuration: Configuration) -> None:
 
     @command(TRY_PARALLEL, AtLine)
     async def try_parallel(loop: AtLine) -> None:
-        session.trials.start(Location(file_at(loop.uri), loop.line + 1))
+        start_trial(session, Location(file_at(loop.uri), loop.line + 1))
 
     @command(SET_SNAPSHOT, SetSnapshot)
     async def set_snapshot(what: SetSnapshot) -> None:

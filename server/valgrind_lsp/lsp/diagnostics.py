@@ -1,7 +1,8 @@
 """Marks as diagnostics, published again only for the files in which they changed."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
+from pathlib import Path
 
 from lsprotocol import types
 
@@ -10,6 +11,9 @@ from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.words import encodable
 from valgrind_lsp.session.marks import Mark
+from valgrind_lsp.workspace.workspace import label
+
+MAX_STORY = 4
 
 _SEVERITIES = {
     Severity.ERROR: types.DiagnosticSeverity.Error,
@@ -25,25 +29,26 @@ class Diagnostics:
     ) -> None:
         self._addresses, self._send = addresses, send
         self._published: dict[str, list[Mark | Problem]] = {}
+        self.shows_related = True
 
     def publish(
-        self, marks: Iterable[Mark], problems: Iterable[Problem], also: Iterable[str] = ()
+        self, marks: Iterable[Mark], problems: Iterable[Problem], also: Collection[Path] = ()
     ) -> bool:
         """True if anything was sent. Files in `also` are, even if nothing in them changed."""
-        by_uri: dict[str, list[Mark | Problem]] = defaultdict(list)
+        by_path: dict[Path, list[Mark | Problem]] = defaultdict(list)
         for mark in marks:
-            by_uri[self._addresses.uri(mark.spot.path)].append(mark)
+            by_path[mark.spot.path].append(mark)
         for problem in problems:
             if problem.location:
-                by_uri[self._addresses.uri(problem.location.path)].append(problem)
-        forced = set(also)
-        for uri in {**self._published, **by_uri, **dict.fromkeys(forced)}:
-            items = by_uri.get(uri, [])
-            if uri in forced or items != self._published.get(uri):
-                diagnostics = [self.diagnostic(item) for item in items]
-                self._send(types.PublishDiagnosticsParams(uri=uri, diagnostics=diagnostics))
-        before, self._published = self._published, dict(by_uri)
-        return bool(forced) or before != self._published
+                by_path[problem.location.path].append(problem)
+        new = {self._addresses.uri(path): items for path, items in by_path.items()}
+        old, self._published = self._published, new
+        forced = [self._addresses.uri(path) for path in also]
+        changed = [uri for uri in old | new if old.get(uri) != new.get(uri)]
+        for uri in dict.fromkeys(changed + forced):
+            diagnostics = [self.diagnostic(item) for item in new.get(uri, ())]
+            self._send(types.PublishDiagnosticsParams(uri=uri, diagnostics=diagnostics))
+        return bool(changed or forced)
 
     def diagnostic(self, item: Mark | Problem) -> types.Diagnostic:
         if isinstance(item, Problem):
@@ -56,12 +61,22 @@ class Diagnostics:
             )
         return types.Diagnostic(
             range=self._addresses.range(item.spot),
-            message=encodable(item.message),
+            message=encodable(item.message if self.shows_related else _with_story(item)),
             severity=_SEVERITIES[item.severity],
             source=item.tool,
             code=item.finding.kind,
             related_information=[
-                types.DiagnosticRelatedInformation(self._addresses.location(spot), message)
-                for message, spot in item.related
+                types.DiagnosticRelatedInformation(self._addresses.location(spot), each.message)
+                for each, spot in item.related
             ],
         )
+
+
+def _with_story(mark: Mark) -> str:
+    """The other stacks, without the chain of callers, which the hover gives."""
+    story = [
+        f"{each.message} ({label(spot.path, mark.result.root)}:{spot.line})"
+        for each, spot in mark.related
+        if each.stack
+    ]
+    return "; ".join([mark.message, *story[:MAX_STORY]])

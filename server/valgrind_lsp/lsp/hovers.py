@@ -7,6 +7,7 @@ from lsprotocol import types
 from valgrind_lsp.lsp.server import Server
 from valgrind_lsp.model.words import encodable
 from valgrind_lsp.present.finding_hover import finding_hover
+from valgrind_lsp.present.plain_text import as_plain_text
 
 MAX_FINDINGS = 4
 
@@ -32,6 +33,7 @@ def register(server: Server) -> None:
         parts += filter(None, (view.hover(line) for view in server.session.views(path)))
         if not parts:
             return None
-        markdown = server.client.renders_markdown
-        kind = types.MarkupKind.Markdown if markdown else types.MarkupKind.PlainText
-        return types.Hover(types.MarkupContent(kind, encodable("\n\n---\n\n".join(parts))))
+        text = encodable("\n\n---\n\n".join(parts))
+        if server.client.renders_markdown:
+            return types.Hover(types.MarkupContent(types.MarkupKind.Markdown, text))
+        return types.Hover(types.MarkupContent(types.MarkupKind.PlainText, as_plain_text(text)))

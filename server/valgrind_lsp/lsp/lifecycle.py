@@ -9,7 +9,9 @@ from pygls.exceptions import JsonRpcException
 from valgrind_lsp.lsp.capabilities import Client
 from valgrind_lsp.lsp.server import ANSWER_SECONDS, Server
 from valgrind_lsp.model.finding import Severity
+from valgrind_lsp.run.tidying import tidy_cache
 from valgrind_lsp.session.settings import read_settings
+from valgrind_lsp.session.watcher import Watcher
 
 SECTION = "valgrind"
 
@@ -64,6 +66,7 @@ def register(server: Server, configuration: Configuration) -> None:
     @server.feature(types.INITIALIZE)
     def initialize(params: types.InitializeParams) -> None:
         server.client = Client.of(params.capabilities)
+        server.diagnostics.shows_related = server.client.shows_related
         addresses.codec = server.workspace.position_codec
         uris = [folder.uri for folder in params.workspace_folders or ()]
         for uri in uris or filter(None, [server.workspace.root_uri]):
@@ -73,7 +76,8 @@ def register(server: Server, configuration: Configuration) -> None:
 
     @server.feature(types.INITIALIZED)
     async def initialized(_: types.InitializedParams) -> None:
-        session.jobs.in_background(session.watcher.run())
+        session.jobs.in_background(Watcher(session).run())
+        session.jobs.in_background(asyncio.to_thread(tidy_cache, thoroughly=True))
         await configuration.pull()
         if server.client.is_plug_in:
             session.check_installation()
@@ -92,7 +96,7 @@ def register(server: Server, configuration: Configuration) -> None:
         session.results.drop(lambda key, _: key.root in removed)
         for folder in params.event.added:
             add_folder(folder.uri)
-        session.watcher.look_again()
+        session.look_again.set()
         server.redraw(costs=bool(removed))
 
     @server.feature(types.SHUTDOWN)

@@ -19,6 +19,7 @@ from valgrind_lsp.lsp.diagnostics import Diagnostics
 from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.model.words import encodable
+from valgrind_lsp.session.orders import Orders
 from valgrind_lsp.session.session import Session
 from valgrind_lsp.session.status import Status
 
@@ -49,6 +50,7 @@ class Server(LanguageServer):
         self.client = Client()
         self.addresses = Addresses()
         self.session = Session(self)
+        self.orders = Orders(self.session)
         self.diagnostics = Diagnostics(self.addresses, self.text_document_publish_diagnostics)
         self._status: Status | None = None
         self._can_ask = True
@@ -117,11 +119,10 @@ class Server(LanguageServer):
         self, title: str, cancel: Callable[[], None]
     ) -> AsyncIterator[_Progress]:
         token, tracker = str(uuid.uuid4()), self.work_done_progress
-        try:
-            if not self.client.shows_progress:
-                raise TimeoutError
-            await asyncio.wait_for(tracker.create_async(token), ANSWER_SECONDS)
-        except (JsonRpcException, TimeoutError):
+        if self.client.shows_progress:
+            with suppress(JsonRpcException, TimeoutError):
+                await asyncio.wait_for(tracker.create_async(token), ANSWER_SECONDS)
+        if token not in tracker.tokens:
             yield _Progress(lambda _: None)
             return
 
@@ -139,8 +140,7 @@ class Server(LanguageServer):
     def redraw(self, *, costs: bool = False, checked: Sequence[Path] = ()) -> None:
         session = self.session
         marks = session.marks.all()
-        uris = map(self.addresses.uri, checked)
-        changed = self.diagnostics.publish(marks, session.reporter.problems.values(), also=uris)
+        changed = self.diagnostics.publish(marks, session.reporter.problems.values(), checked)
         if self.client.is_plug_in and (changed or costs):
             self.protocol.notify("valgrind/changed", {"costs": costs})
         if self.client.is_plug_in and (status := session.status(marks)) != self._status:

@@ -6,10 +6,12 @@ from lsprotocol import types
 
 from valgrind_lsp.lsp.lifecycle import Configuration
 from valgrind_lsp.lsp.server import Server
+from valgrind_lsp.session.saves import Saves
 
 
 def register(server: Server, configuration: Configuration) -> None:
     session, addresses = server.session, server.addresses
+    saves = Saves(session, server.orders)
     saving_automatically: set[str] = set()
 
     @server.feature(types.TEXT_DOCUMENT_DID_OPEN)
@@ -30,6 +32,7 @@ def register(server: Server, configuration: Configuration) -> None:
     def closed(params: types.DidCloseTextDocumentParams) -> None:
         if path := addresses.path(params.text_document.uri):
             session.documents.closed(path)
+            session.look_again.set()
             server.redraw()
 
     @server.feature(types.TEXT_DOCUMENT_WILL_SAVE)
@@ -48,4 +51,4 @@ def register(server: Server, configuration: Configuration) -> None:
 
     async def check(path: Path, *, automatic: bool) -> None:
         await configuration.pull()  # Consent must be current, and not every client announces it.
-        await session.saved(path, automatic=automatic)
+        await saves.saved(path, automatic=automatic)

@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from valgrind_lsp.model.result import Result
-from valgrind_lsp.model.stack import Location
 from valgrind_lsp.present import markdown
 from valgrind_lsp.present.finding_tree import story_nodes
 from valgrind_lsp.present.tree import Node
-from valgrind_lsp.session.marks import Mark, Spot
+from valgrind_lsp.session.marks import Mark, Spot, is_here
 from valgrind_lsp.session.session import Session
 from valgrind_lsp.workspace.workspace import label
 
@@ -52,7 +51,7 @@ class Browser:
         marks = session.marks.all()
         if marks or any(not entry.result.has_costs for entry in entries):
             about = "\n\n".join(map(markdown.prose, session.reporter.outcome.lines))
-            count = f"{len(marks):,}" if marks else "none"
+            count = f"{sum(mark.stands_for for mark in marks):,}" if marks else "none"
             rows = list if marks else None
             yield FINDINGS, Node("Findings", count, about, children=rows, expanded=True), None
         shown = {FINDINGS}
@@ -92,14 +91,13 @@ class Browser:
         for index in way:
             node = _children(node)[index]
         return [
-            Row(f"{parent}/{index}", child, self._spot(child.location, child, result))
+            Row(f"{parent}/{index}", child, self._spot(child, result))
             for index, child in enumerate(_children(node))
         ]
 
-    def _spot(self, location: Location | None, node: Node, result: Result | None) -> Spot | None:
-        marks = self._session.marks
-        if location and result and marks.is_here(location, result):
-            return marks.spot(result, location, node.span)
+    def _spot(self, node: Node, result: Result | None) -> Spot | None:
+        if (location := node.location) and result and is_here(location.path, result):
+            return self._session.marks.spot(result, location, node.span)
         return None
 
 

@@ -1,6 +1,6 @@
 """The text of files, as the user sees it and as it is on disk. Keys are real paths."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from pathlib import Path
 
 from valgrind_lsp.source.line_map import line_map
@@ -11,6 +11,7 @@ class Documents:
     def __init__(self) -> None:
         self._buffers: dict[Path, str] = {}
         self._on_disk: dict[Path, str] = {}
+        self.writes = 0  # Grows whenever a text on disk is found to have changed.
 
     def edited(self, path: Path, text: str) -> None:
         self._buffers[path] = text
@@ -18,9 +19,19 @@ class Documents:
     def closed(self, path: Path) -> None:
         self._buffers.pop(path, None)
 
+    def is_open(self, path: Path) -> bool:
+        return path in self._buffers
+
     def reread(self, path: Path) -> None:
         """The file on disk may have changed. One that is gone has no line left."""
-        self._on_disk[path] = Workspace(path.parent).read_source(path) or ""
+        text = Workspace(path.parent).read_source(path) or ""
+        if text != self._on_disk.get(path):
+            self._on_disk[path] = text
+            self.writes += 1
+
+    def forget_all_but(self, wanted: Set[Path]) -> None:
+        for path in self._on_disk.keys() - self._buffers.keys() - wanted:
+            del self._on_disk[path]
 
     def refresh(self, paths: Iterable[Path]) -> None:
         for path in self._on_disk.keys() & paths:

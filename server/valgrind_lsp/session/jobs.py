@@ -1,27 +1,34 @@
 """Perform jobs one at a time, with progress, a transcript, and no failure left unreported."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from functools import partial
 
 from valgrind_lsp.model.events import CommandStarted, Event, Output, Step
 from valgrind_lsp.model.problem import Cancelled, as_problem
-from valgrind_lsp.run.process import Runner
+from valgrind_lsp.run.tidying import cache_in_use, tidy_cache
 from valgrind_lsp.session.editor import Editor, Progress
 from valgrind_lsp.session.queue import Job, Queue
 from valgrind_lsp.session.reporter import Reporter
 from valgrind_lsp.session.results import Results
 from valgrind_lsp.session.transcript import Transcript
 
+_CANCELLED = "Cancelled"
+
 
 class Jobs:
     def __init__(
-        self, editor: Editor, results: Results, reporter: Reporter, quiet_seconds: float
+        self,
+        editor: Editor,
+        results: Results,
+        reporter: Reporter,
+        ended: asyncio.Event,
+        quiet_seconds: float,
     ) -> None:
         self._editor, self._results, self._reporter = editor, results, reporter
         self._background: set[asyncio.Task[None]] = set()
         self.queue = Queue(self._perform, quiet_seconds)
-        self.after_each: list[Callable[[], None]] = []
+        self._ended = ended  # Set after each job.
         self.step: str | None = None  # What the running job is doing.
 
     def in_background(self, work: Coroutine[object, object, None]) -> None:
@@ -50,31 +57,28 @@ class Jobs:
         async with self._editor.show_progress("Valgrind", job.cancel) as progress:
             self._reporter.start()
             self.step = "Starting"
-            listener = partial(self._hear, job, progress, transcript)
-            job.runner = Runner(listener, background=bool(job.saves))
-            try:
-                if job.cancelled:
-                    raise Cancelled
-                progress.outcome = await job.work(job, job.runner)
-            except Cancelled:
-                progress.outcome = "Cancelled"
-            except Exception as error:
-                progress.outcome = self._reporter.problem(
-                    as_problem(error), on_save=bool(job.saves), automatic=job.automatic
-                )
+            with cache_in_use(), job.listening(partial(self._hear, progress, transcript)):
+                progress.outcome = await self._outcome_of(job)
             transcript.close()
             job.saves, job.displaced, self.step = {}, {}, None
             self._results.end_streams()
-            for callback in self.after_each:
-                callback()
+            self._ended.set()
             self._editor.redraw(costs=any(e.result.has_costs for _, e in self._results.finished()))
 
-    def _hear(self, job: Job, progress: Progress, transcript: Transcript, event: Event) -> None:
+        self.in_background(asyncio.to_thread(tidy_cache))
+
+    async def _outcome_of(self, job: Job) -> str:
+        try:
+            return _CANCELLED if job.cancelled else await job.work(job)
+        except Cancelled:
+            return _CANCELLED
+        except Exception as error:
+            return self._reporter.failure(as_problem(error), job)
+
+    def _hear(self, progress: Progress, transcript: Transcript, event: Event) -> None:
         if isinstance(event, Step):
             self.step = event.message
             progress.report(event.message)
             self._editor.redraw()
         elif isinstance(event, CommandStarted | Output):
             transcript.take(event)
-        for listener in job.listeners:
-            listener(event)

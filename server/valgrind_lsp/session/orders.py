@@ -3,6 +3,7 @@
 import shlex
 import sys
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -12,24 +13,26 @@ from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result, Status
 from valgrind_lsp.model.words import counted
+from valgrind_lsp.pipeline.request import Request
+from valgrind_lsp.pipeline.running import build_for
 from valgrind_lsp.pipeline.showing import show
-from valgrind_lsp.run.process import Runner
-from valgrind_lsp.session.context import Context
+from valgrind_lsp.present.summary import summary
 from valgrind_lsp.session.kept import keep, with_kept
 from valgrind_lsp.session.queue import Job
 from valgrind_lsp.session.reporter import warning_about
 from valgrind_lsp.session.results import Entry, Key
-from valgrind_lsp.session.runs import Runs
+from valgrind_lsp.session.runs import find_targets, run_and_show
+from valgrind_lsp.session.session import Session
 from valgrind_lsp.session.terminal import attached_terminal
 from valgrind_lsp.source.languages import is_code
-from valgrind_lsp.targets.choosing import Candidates, Wish
-from valgrind_lsp.targets.target import Target
+from valgrind_lsp.targets.choosing import Candidates, Wish, no_program_contains
+from valgrind_lsp.targets.target import Target, Unrelated
 from valgrind_lsp.tools import TOOLS
 from valgrind_lsp.tools.tool import Tool
 from valgrind_lsp.workspace.config import CONFIG_NAME, words
 from valgrind_lsp.workspace.workspace import Workspace
 
-Finder = Callable[[Job, Runner], Awaitable[Candidates]]
+Finder = Callable[[Job], Awaitable[Candidates]]
 
 _NO_LIMIT, _IN_TERMINAL, _KEEP = "Run without a time limit", "Run in a terminal", "Keep"
 
@@ -49,8 +52,8 @@ class Order:
 
 
 class Orders:
-    def __init__(self, context: Context, runs: Runs) -> None:
-        self._context, self._runs, self._editor = context, runs, context.editor
+    def __init__(self, session: Session) -> None:
+        self._session, self._editor = session, session.editor
         self._again: Callable[[], Awaitable[None]] | None = None
 
     async def run(self, order: Order) -> None:
@@ -58,13 +61,13 @@ class Orders:
         file = order.file if order.file and not order.target and is_code(order.file) else None
         wish = Wish(workspace, workspace.root, file, order.target, order.tests, order.test_case)
         needs_one = order.in_terminal or order.under_gdb or order.args is not None
-        just_one = (order.tool, self._context.request()) if needs_one else None
+        tool = order.tool if needs_one else None
         self._again = partial(self.run, replace(order, offers_to_keep=False))
-        self._start(partial(self._runs.candidates, wish, just_one=just_one), order)
+        self._start(partial(find_targets, self._session, wish, just_one_for=tool), order)
 
     async def rerun(self) -> None:
         """The user's last run, or else the last save's."""
-        saved = [(k, e) for k, e in self._context.results.finished() if e.request]
+        saved = [(k, e) for k, e in self._session.results.finished() if e.request]
         if self._again:
             await self._again()
         elif saved:
@@ -73,40 +76,43 @@ class Orders:
             raise Problem("Nothing has run yet, so there is nothing to run again.")
 
     def open(self, report: Path) -> None:
-        context = self._context
+        session = self._session
 
-        async def work(job: Job, runner: Runner) -> str:
-            runner.tell(Step(f"Reading {report.name}"))
-            is_inside = context.folders.holding(report) or not context.folders.paths
+        async def work(job: Job) -> str:
+            job.runner.tell(Step(f"Reading {report.name}"))
+            is_inside = session.folders.holding(report) or not session.folders.paths
             workspace = self.workspace_for(report if is_inside else None, None)
             result = await show(workspace, [report])
-            context.documents.refresh(result.texts)
-            context.results.finish(Key(workspace.root, str(report), ""), Entry(result, report))
-            return context.reporter.result(result, job)
+            session.documents.refresh(result.texts)
+            await session.results.finish(
+                Key(workspace.root, str(report), ""), Entry(result, report)
+            )
+            session.reporter.result(result, job)
+            return summary(result)
 
-        context.jobs.queue.add(Job(work))
+        session.jobs.queue.add(Job(work))
 
     def workspace_for(self, file: Path | None, target: str | None) -> Workspace:
         if file:
-            return self._context.workspace_of(file)
-        if not (folders := self._context.folders.paths):
+            return self._session.workspace_of(file)
+        if not (folders := self._session.folders.paths):
             raise Problem("There is no folder to look in. Open one, or name a file to run.")
         for folder in folders if target else ():
             if (folder / str(target)).exists() or target in Workspace.at(folder).config.targets:
-                return self._context.workspace_of(folder / CONFIG_NAME)
-        return self._context.workspace_of(folders[0] / CONFIG_NAME)
+                return self._session.workspace_of(folder / CONFIG_NAME)
+        return self._session.workspace_of(folders[0] / CONFIG_NAME)
 
     def offer_help(self, target: Target, tool: Tool, result: Result) -> None:
         """After a manual save."""
         warning = warning_about(result)
-        if not warning or not self._context.reporter.is_news(target.name, warning):
+        if not warning or not self._session.reporter.is_news(target.name, warning):
             return
         timed_out = result.status is Status.TIMED_OUT
         may_want_input = timed_out or result.lacked_input or bool(result.exit_code)
         choices = [_IN_TERMINAL] * (may_want_input and self._editor.has_terminal)
         choices += [_NO_LIMIT] * timed_out
 
-        async def same_target(job: Job, runner: Runner) -> Candidates:
+        async def same_target(job: Job) -> Candidates:
             return Candidates([target])
 
         async def offer() -> None:
@@ -117,21 +123,21 @@ class Orders:
                 self._start(same_target, order)
 
         if choices:
-            self._context.jobs.in_background(offer())
+            self._session.jobs.in_background(offer())
         else:
             self._editor.tell(warning, Severity.WARNING)
 
     def _start(self, find: Finder, order: Order) -> None:
         if (order.in_terminal or order.under_gdb) and not self._editor.has_terminal:
             raise Problem("This editor cannot open a terminal for us. Use `valgrind-lsp run`.")
-        request = replace(self._context.request(), args=order.args, tool_flags=order.tool_flags)
+        request = replace(self._session.request(), args=order.args, tool_flags=order.tool_flags)
 
-        async def work(job: Job, runner: Runner) -> str:
-            candidates = await find(job, runner)
+        async def work(job: Job) -> str:
+            candidates = await find(job)
             target = candidates.targets[0]
             if order.under_gdb:
                 return self._hand_to_gdb(with_kept(target)[0], order)
-            run = partial(self._runs.for_command, candidates, order.tool, job=job, runner=runner)
+            run = partial(self._run_each, candidates, order.tool, job)
             if order.in_terminal:
                 async with attached_terminal(self._editor, target.name, job) as terminal:
                     args = await terminal.read_arguments() if order.args is None else order.args
@@ -143,17 +149,27 @@ class Orders:
             else:
                 args, typed, outcome = order.args, b"", await run(request)
             if order.offers_to_keep:
-                self._context.jobs.in_background(self._offer_to_keep(target, args, typed))
+                self._session.jobs.in_background(self._offer_to_keep(target, args, typed))
             return outcome
 
-        self._context.jobs.queue.add(Job(work))
+        self._session.jobs.queue.add(Job(work))
+
+    async def _run_each(self, found: Candidates, tool: Tool, job: Job, request: Request) -> str:
+        results = []
+        for target in found.targets:
+            with suppress(Unrelated):
+                built = await build_for(target, tool, request, job.runner, found.needing)
+                results.append(await run_and_show(self._session, target, built, tool, request, job))
+        if not results and found.needing:
+            raise no_program_contains(found.targets[0].workspace, found.needing)
+        return "; ".join(map(summary, results))
 
     def _hand_to_gdb(self, target: Target, order: Order) -> str:
         """gdb needs a terminal of its own, so the command line does the whole run there."""
         root, settings = target.workspace.root, target.settings
         options = {
             "--tool": order.tool.name,
-            "--valgrind": self._context.settings.valgrind_path,
+            "--valgrind": self._session.settings.valgrind_path,
             "--stdin": settings.stdin and str(root / settings.stdin),
         }
         given = [f"{name}={value}" for name, value in options.items() if value]

@@ -4,7 +4,8 @@ import msgspec
 
 from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.model.problem import Question, Routine
-from valgrind_lsp.session.context import Context
+from valgrind_lsp.session.editor import Editor
+from valgrind_lsp.session.jobs import Jobs
 from valgrind_lsp.session.queue import Job
 from valgrind_lsp.workspace import answers
 from valgrind_lsp.workspace.workspace import Workspace
@@ -14,8 +15,8 @@ MAX_REMEMBERED = 50  # For one topic.
 
 
 class Questions:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, editor: Editor, jobs: Jobs) -> None:
+        self._editor, self._jobs = editor, jobs
         self._asked: set[tuple[object, ...]] = set()
 
     def forget(self) -> None:
@@ -27,11 +28,11 @@ class Questions:
         if not (job.automatic and key in self._asked):
             self._asked.add(key)
             again = Job(job.work, dict(job.saves), job.automatic)
-            self._context.jobs.in_background(self._ask(workspace, question, again))
+            self._jobs.in_background(self._ask(workspace, question, again))
         return Routine(question.message)
 
     async def _ask(self, workspace: Workspace, question: Question, again: Job) -> None:
-        editor = self._context.editor
+        editor = self._editor
         if question.is_open and editor.has_terminal:
             answer = await editor.ask_for_text(question.question, question.choices[0])
         else:
@@ -44,5 +45,5 @@ class Questions:
         given = [answer, *known.choices.get(question.topic, ())][:MAX_REMEMBERED]
         choices = known.choices | {question.topic: given}
         answers.remember(workspace.root, msgspec.structs.replace(known, choices=choices))
-        queue = self._context.jobs.queue
+        queue = self._jobs.queue
         (queue.add_save if again.saves else queue.add)(again)

@@ -2,33 +2,50 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from valgrind_lsp.model.events import Listener
+from valgrind_lsp.model.events import Event, Listener
 from valgrind_lsp.run.process import Runner
 from valgrind_lsp.targets.target import Identity
 
 
 @dataclass(eq=False)
 class Job:
-    work: Callable[["Job", Runner], Awaitable[str]]  # Gives its outcome, in a line.
+    work: Callable[["Job"], Awaitable[str]]  # Gives its outcome, in a line.
     saves: dict[Path, None] = field(default_factory=dict)  # Empty for a job that the user started.
     automatic: bool = False  # Only automatic saves asked for it, so it must not interrupt.
     # Saves whose run this job cut short, each with the target that was running.
     displaced: dict[Path, Identity] = field(default_factory=dict)
     is_second_try: bool = False
     checked: set[Identity] = field(default_factory=set)
-    listeners: list[Listener] = field(default_factory=list)
+    _listeners: list[Listener] = field(default_factory=list)
     program: Identity | None = None  # The target that it has started to run.
-    runner: Runner | None = None
     cancelled: bool = False
+    runner: Runner = field(init=False)
+
+    def __post_init__(self) -> None:
+        listeners = self._listeners  # Not `self`, or only the garbage collector would free a job.
+
+        def tell(event: Event) -> None:
+            for listener in listeners:
+                listener(event)
+
+        self.runner = Runner(tell, background=bool(self.saves))
 
     def cancel(self) -> None:
         self.cancelled = True
-        if self.runner:
-            self.runner.cancel()
+        self.runner.cancel()
+
+    @contextmanager
+    def listening(self, listener: Listener) -> Iterator[None]:
+        self._listeners.append(listener)
+        try:
+            yield
+        finally:
+            self._listeners.remove(listener)
 
 
 class Queue:
@@ -56,8 +73,7 @@ class Queue:
             elif not running.is_second_try:  # It may be hung, so it must not hold up this save.
                 job.displaced |= dict.fromkeys(running.saves, running.program)
             running.cancelled = True
-            if running.runner:
-                running.runner.supersede()
+            running.runner.supersede()
         for each in earlier:
             job.saves |= each.saves
             job.displaced |= each.displaced

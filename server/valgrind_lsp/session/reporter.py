@@ -1,5 +1,6 @@
 """Tell the user how work went, interrupting only when it helps."""
 
+from collections import deque
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from valgrind_lsp.model.result import Result, Status
 from valgrind_lsp.present.summary import summary, tests_in_words
 from valgrind_lsp.session.editor import Editor
 from valgrind_lsp.session.queue import Job
+
+MAX_TOLD = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +28,7 @@ class Outcome:
 class Reporter:
     def __init__(self, editor: Editor) -> None:
         self._editor = editor
-        self._told: set[tuple[str | None, str]] = set()
+        self._told: deque[tuple[str | None, str]] = deque(maxlen=MAX_TOLD)
         self.outcome = Outcome()
         self.problems: dict[Path, Problem] = {}  # Faults of configuration files, by file.
 
@@ -41,7 +44,13 @@ class Reporter:
             self._editor.tell(str(problem), Severity.ERROR)
         return str(problem)
 
-    def result(self, result: Result, job: Job) -> str:
+    def failure(self, problem: Problem, job: Job) -> str:
+        return self.problem(problem, on_save=bool(job.saves), automatic=job.automatic)
+
+    def remark(self, line: str) -> None:
+        self._record([line], has_verdict=True)
+
+    def result(self, result: Result, job: Job) -> None:
         is_cancelled = result.status is Status.CANCELLED
         self._record([summary(result), *result.remarks], has_verdict=not result.problem)
         if result.has_costs:
@@ -50,18 +59,17 @@ class Reporter:
             scope = f", {tests_in_words(result.tests, most=2)}" if result.tests else ""
             self.outcome = replace(self.outcome, has_checked=True, scope=scope)
         if not warning_about(result):
-            self._told = {told for told in self._told if told[0] != result.target}
+            self._told = deque((told for told in self._told if told[0] != result.target), MAX_TOLD)
         if not job.saves and not is_cancelled:
             if warning := warning_about(result):
                 self._editor.tell(warning, Severity.WARNING)
             elif not result.findings:
                 self._editor.tell(" ".join([f"{summary(result)}.", *result.notes]), Severity.HINT)
-        return summary(result)
 
     def is_news(self, target: str | None, message: str) -> bool:
         """A save repeats a warning only after a run that was free of it."""
-        is_new = (target, message) not in self._told
-        self._told.add((target, message))
+        if is_new := (target, message) not in self._told:
+            self._told.append((target, message))
         return is_new
 
     def _record(self, lines: list[str], *, has_verdict: bool) -> None:

@@ -1,12 +1,15 @@
 """The latest result of each tool on each program."""
 
+import asyncio
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from valgrind_lsp.analysis.comparing import compared
-from valgrind_lsp.model.result import Result
+from valgrind_lsp.model.result import Result, Status
 from valgrind_lsp.pipeline.request import Request
+
+_MANY_FINDINGS = 1000  # Too many to compare while the editor waits.
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,6 +17,7 @@ class Key:
     root: Path
     subject: str  # A target's name, or a report's path.
     tool: str
+    cut_short: bool = False  # Such a run's result is kept beside the last whole one.
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +25,7 @@ class Entry:
     result: Result
     anchor: Path  # The file that shows findings which have no line of their own.
     request: Request | None = None  # None for a report.
+    inputs: str | None = None  # The fingerprint of a run on save.
     previous: Result | None = None
 
 
@@ -32,15 +37,32 @@ class Results:
     def get(self, key: Key) -> Entry | None:
         return self._finished.get(key)
 
-    def finish(self, key: Key, entry: Entry) -> Result:
-        before = self._finished.pop(key, None)
+    def verdict_on(self, key: Key, inputs: str | None) -> Result | None:
+        """The last run's result, if that had these inputs and reached a verdict."""
+        entry = None if self.get(replace(key, cut_short=True)) else self.get(key)
+        return entry.result if entry and inputs and entry.inputs == inputs else None
+
+    async def finish(self, key: Key, entry: Entry) -> Result:
+        result, before, beside = entry.result, self.get(key), replace(key, cut_short=True)
+        if result.status is Status.FAILED:
+            return result
+        if result.problem or result.outdated:
+            entry = replace(entry, inputs=None)
         # A run of one test or function, or with other arguments, says nothing about the last.
         if before and _scope(before) == _scope(entry):
             previous = replace(before.result, errors=())
-            entry = replace(entry, result=compared(entry.result, previous), previous=previous)
-        self._finished[key] = entry
+            if len(result.findings) + len(previous.findings) > _MANY_FINDINGS:
+                result = await asyncio.to_thread(compared, result, previous)
+            else:
+                result = compared(result, previous)
+            entry = replace(entry, result=result, previous=previous)
         self._interim.pop(key, None)
-        return entry.result
+        self._finished.pop(beside, None)
+        if before and entry.request and _is_cut_short(result):
+            key = beside
+        self._finished.pop(key, None)
+        self._finished[key] = entry
+        return result
 
     def stream(self, key: Key, entry: Entry) -> None:
         self._interim[key] = entry
@@ -64,6 +86,13 @@ class Results:
     def shown(self) -> list[Entry]:
         """The last run's findings stay beside the new ones until the new run ends."""
         return [*self._interim.values(), *reversed(self._finished.values())]
+
+
+def _is_cut_short(result: Result) -> bool:
+    """So that it cannot stand in for the run before it."""
+    if result.status is Status.INCOMPLETE:
+        return not result.has_costs
+    return result.status is Status.TIMED_OUT and not result.has_content
 
 
 def _scope(entry: Entry) -> object:

@@ -1,5 +1,6 @@
-"""The live state behind one editor, and what a save does to it."""
+"""The live state behind one editor, and the commands that only change that state."""
 
+import asyncio
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,42 +8,52 @@ from valgrind_lsp.analysis.heaps import at_snapshot
 from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result
-from valgrind_lsp.pipeline.showing import show_finished
+from valgrind_lsp.pipeline.request import Request
 from valgrind_lsp.pipeline.suppressing import suppress
 from valgrind_lsp.present.file_view import FileView
-from valgrind_lsp.present.summary import summary
 from valgrind_lsp.run.installation import find_valgrind
-from valgrind_lsp.run.process import Runner
 from valgrind_lsp.session.consent import Consent
-from valgrind_lsp.session.context import Context
+from valgrind_lsp.session.documents import Documents
 from valgrind_lsp.session.editor import Editor
+from valgrind_lsp.session.folders import Folders
+from valgrind_lsp.session.jobs import Jobs
 from valgrind_lsp.session.marks import Mark, Marks
-from valgrind_lsp.session.orders import Orders
-from valgrind_lsp.session.queue import Job
-from valgrind_lsp.session.results import Entry, Key
-from valgrind_lsp.session.runs import Runs
+from valgrind_lsp.session.questions import Questions
+from valgrind_lsp.session.reporter import Reporter
+from valgrind_lsp.session.results import Key, Results
+from valgrind_lsp.session.settings import Settings
 from valgrind_lsp.session.status import Status, status_of
-from valgrind_lsp.session.trials import Trials
-from valgrind_lsp.session.watcher import Watcher
-from valgrind_lsp.targets.choosing import NoProgram, Wish
-from valgrind_lsp.targets.lookup import may_run
+from valgrind_lsp.targets.target import Target
 from valgrind_lsp.workspace import answers
 from valgrind_lsp.workspace.config import CONFIG_NAME
 from valgrind_lsp.workspace.workspace import Workspace, label
 
-_REPORTS = "reports of the configuration"
+QUIET_SECONDS = 1.0  # After an automatic save.
 
 
-class Session(Context):
+class Session:
     def __init__(self, editor: Editor) -> None:
-        super().__init__(editor)
+        self.editor = editor
+        self.settings = Settings()
+        self.folders = Folders()
+        self.documents = Documents()
+        self.results = Results()
+        self.reporter = Reporter(editor)
+        self.look_again = asyncio.Event()  # Set when files that matter may have changed.
+        self.jobs = Jobs(editor, self.results, self.reporter, self.look_again, QUIET_SECONDS)
         self.marks = Marks(self.results, self.documents, self.jobs.queue.awaits_run)
-        self._consent = Consent(editor)
-        self._runs = Runs(self, lambda *run: self.orders.offer_help(*run))
-        self.orders: Orders = Orders(self, self._runs)
-        self.trials = Trials(self, self._runs, self.marks)
-        self.watcher = Watcher(self, self._load_reports)
-        self.jobs.after_each.append(self.watcher.look_again)
+        self.consent = Consent(editor)
+        self.questions = Questions(editor, self.jobs)
+        self.timed_out: dict[Key, Target] = {}  # What saves skip, as it was configured then.
+
+    def workspace_of(self, path: Path) -> Workspace:
+        """With its configuration as it is now."""
+        root = self.folders.root_of(path)
+        self.reporter.problems.pop(root / CONFIG_NAME, None)
+        return Workspace.at(root)
+
+    def request(self) -> Request:
+        return Request(valgrind_path=self.settings.valgrind_path, streams=True)
 
     def status(self, marks: list[Mark]) -> Status:
         newest = next(self.results.finished(), None)
@@ -51,23 +62,6 @@ class Session(Context):
 
     def views(self, path: Path | None) -> list[FileView]:
         return self.marks.views(path, self.settings.event) if path else []
-
-    async def saved(self, path: Path, *, automatic: bool) -> None:
-        folder = self.folders.holding(path)
-        try:
-            allowed = folder and self._consent.known(folder, self.settings)
-            if path.name == CONFIG_NAME:
-                self.watcher.look_again()
-                self.workspace_of(path)
-            elif folder and allowed is not False and await may_run(self.workspace_of(path), path):
-                if not allowed:
-                    self._show_as_saved(path)
-                if await self._consent.given(folder, self.settings, automatic=automatic):
-                    self.jobs.queue.add_save(Job(self._check_saves, {path: None}, automatic))
-        except Problem as problem:
-            self.reporter.start()
-            self.reporter.problem(problem, on_save=True, automatic=automatic)
-        self._show_as_saved(path)
 
     def check_installation(self) -> None:
         try:
@@ -114,50 +108,13 @@ class Session(Context):
         self.results.drop(lambda *_: True)
         self.reporter.start()
         self.reporter.problems.clear()
-        self._runs.forget()
+        self.timed_out.clear()
+        self.questions.forget()
         self.editor.redraw(costs=True)
 
     def forget(self) -> None:
         for root in {*self.folders.paths, *(key.root for key, _ in self.results.finished())}:
             answers.forget(root)
-        self._consent.forget()
-        self._runs.forget()
-
-    def _show_as_saved(self, path: Path) -> None:
-        self.documents.reread(path)
-        self.editor.redraw(costs=bool(self.views(path)))
-
-    async def _check_saves(self, job: Job, runner: Runner) -> str:
-        outcomes: list[str] = []
-        request = replace(self.request(), on_save=True)
-        for path in list(job.saves):
-            try:
-                save = await self._runs.candidates(self._wish(path), job, runner)
-                outcomes += await self._runs.for_save(save, request, job, runner)
-            except NoProgram as nothing:
-                self.editor.log(str(nothing))
-            except Problem as problem:
-                outcomes += [self.reporter.problem(problem, on_save=True, automatic=job.automatic)]
-        for path, target in job.displaced.items():
-            if path not in job.saves and target not in job.checked:
-                again = Job(self._check_saves, {path: None}, job.automatic, is_second_try=True)
-                self.jobs.queue.add(again)
-        return "; ".join(outcomes) or "No program contains the saved file."
-
-    def _wish(self, path: Path) -> Wish:
-        workspace = self.workspace_of(path)
-        return Wish(workspace, workspace.root, path)
-
-    def _load_reports(self, workspace: Workspace, paths: list[Path]) -> None:
-        async def load() -> None:
-            results = await show_finished(workspace, paths)
-            self.results.drop(lambda key, _: (key.root, key.subject) == (workspace.root, _REPORTS))
-            for result in results:
-                self.documents.refresh(result.texts)
-                self.results.finish(
-                    Key(workspace.root, _REPORTS, result.tool), Entry(result, paths[0])
-                )
-                self.editor.log(f"From the reports: {summary(result)}")
-            self.editor.redraw(costs=True)
-
-        self.jobs.in_background(load())
+        self.consent.forget()
+        self.timed_out.clear()
+        self.questions.forget()

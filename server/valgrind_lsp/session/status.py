@@ -26,7 +26,7 @@ def status_of(
         return Status("failed", "failed", outcome.lines)
     if is_stale or any(mark.stale for mark in marks):
         return Status("stale", "stale", ("The source has changed since this run.", *outcome.lines))
-    if findings := sum(mark.severity is not Severity.HINT for mark in marks):
+    if findings := sum(mark.stands_for for mark in marks if mark.severity is not Severity.HINT):
         return Status("findings", counted(findings, "finding") + outcome.scope, outcome.lines)
     if outcome.has_checked:
         return Status("clean", f"clean{outcome.scope}", outcome.lines)

@@ -105,9 +105,9 @@ async def attached_terminal(editor: Editor, name: str, job: Job) -> AsyncIterato
         finally:
             listener.close()
     terminal = arrival.result()
-    job.listeners.append(terminal.hear)
     try:
-        yield terminal
+        with job.listening(terminal.hear):
+            yield terminal
     except Problem as problem:
         terminal.say(str(problem))
         raise

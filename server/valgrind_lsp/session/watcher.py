@@ -6,13 +6,16 @@ Only the folders of files that matter are watched, so the size of the tree costs
 import asyncio
 import os
 import re
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result
-from valgrind_lsp.session.context import Context
+from valgrind_lsp.pipeline.showing import show_finished
+from valgrind_lsp.present.summary import summary
+from valgrind_lsp.session.results import Entry, Key
+from valgrind_lsp.session.session import Session
 from valgrind_lsp.workspace.config import CONFIG_NAME
 from valgrind_lsp.workspace.files import modified, walk
 from valgrind_lsp.workspace.workspace import Workspace
@@ -20,24 +23,23 @@ from valgrind_lsp.workspace.workspace import Workspace
 SETTLE_SECONDS = 0.5  # An editor's own save is then already known, and a writer has paused.
 MAX_FOLDERS = 2000
 
+_REPORTS = "reports of the configuration"
+
 
 class Watcher:
-    def __init__(self, context: Context, load: Callable[[Workspace, list[Path]], None]) -> None:
-        self._context, self._load = context, load
+    def __init__(self, session: Session) -> None:
+        self._session = session
         self._folders: frozenset[Path] = frozenset()
         self._task: asyncio.Task[None] | None = None
         self._stop = asyncio.Event()
-        self._changed = asyncio.Event()
+        self._changed = session.look_again
         self._seen: dict[Path, int] = {}
         self._reports: dict[Path, dict[Path, int]] = {}  # By workspace, with their mtimes.
-
-    def look_again(self) -> None:
-        self._changed.set()
 
     async def run(self) -> None:
         try:
             while True:
-                if not self._context.jobs.step:  # What a job changes is judged when it ends.
+                if not self._session.jobs.step:  # What a job changes is judged when it ends.
                     await self._look()
                 await self._changed.wait()
                 await asyncio.sleep(SETTLE_SECONDS)
@@ -46,10 +48,10 @@ class Watcher:
             self._stop.set()
 
     async def _look(self) -> None:
-        context = self._context
-        results = [entry.result for _, entry in context.results.finished()]
+        session = self._session
+        results = [entry.result for _, entry in session.results.finished()]
         sources = {path for result in results for path in result.texts}
-        roots = {*context.folders.paths, *(result.root for result in results)}
+        roots = {*session.folders.paths, *(result.root for result in results)}
         binaries = {path for result in results for path in result.binaries}
         folders = roots | {path.parent for path in sources | binaries}
         for root in roots:
@@ -57,36 +59,52 @@ class Watcher:
         self._watch(frozenset(sorted(filter(os.path.isdir, folders))[:MAX_FOLDERS]))
 
         now = await asyncio.to_thread(lambda: {path: modified(path) for path in sources | binaries})
-        if context.jobs.step:
+        if session.jobs.step:
             return
         changed = [path for path in sources if self._seen.get(path) != now[path]]
         self._seen = now
+        session.documents.forget_all_but(sources)
         for path in changed:
-            context.documents.reread(path)
+            session.documents.reread(path)
+            if not now[path]:
+                message = f"{path} was deleted or renamed, so its results are out of date."
+                session.editor.log(message, Severity.WARNING)
 
         def is_deleted(result: Result) -> bool:
-            return result.entry is not None and now.get(result.entry.path) == 0
+            """While the editor has the file open, the user can still save it again."""
+            main = result.entry.path if result.entry else None
+            return main is not None and now.get(main) == 0 and not session.documents.is_open(main)
 
         def aged(result: Result) -> Result:
             is_rebuilt = any(now.get(path, made) != made for path, made in result.binaries.items())
             return replace(result, outdated=True) if is_rebuilt and not result.outdated else result
 
-        context.results.drop(lambda _, entry: is_deleted(entry.result))
-        outdated = context.results.revise(aged)
-        context.editor.redraw(costs=any(r.has_costs for r in results) and bool(changed or outdated))
+        session.results.drop(lambda _, entry: is_deleted(entry.result))
+        outdated = session.results.revise(aged)
+        session.editor.redraw(costs=any(r.has_costs for r in results) and bool(changed or outdated))
 
     async def _look_at_workspace(self, root: Path) -> set[Path]:
         """Gives the folders in which its reports may appear."""
         try:
-            workspace = self._context.workspace_of(root / CONFIG_NAME)
+            workspace = self._session.workspace_of(root / CONFIG_NAME)
         except Problem as problem:
-            self._context.reporter.problems[root / CONFIG_NAME] = problem
+            self._session.reporter.problems[root / CONFIG_NAME] = problem
             return set()
         folders, reports = await asyncio.to_thread(_find_reports, workspace)
         if reports != self._reports.get(root, {}):
             self._reports[root] = reports
-            self._load(workspace, sorted(reports))
+            self._session.jobs.in_background(self._load(workspace, sorted(reports)))
         return folders
+
+    async def _load(self, workspace: Workspace, paths: list[Path]) -> None:
+        session, root = self._session, workspace.root
+        results = await show_finished(workspace, paths)
+        session.results.drop(lambda key, _: (key.root, key.subject) == (root, _REPORTS))
+        for result in results:
+            session.documents.refresh(result.texts)
+            await session.results.finish(Key(root, _REPORTS, result.tool), Entry(result, paths[0]))
+            session.editor.log(f"From the reports: {summary(result)}")
+        session.editor.redraw(costs=True)
 
     def _watch(self, folders: frozenset[Path]) -> None:
         if folders != self._folders:
@@ -112,7 +130,7 @@ class Watcher:
                     self._changed.set()
                 is_first = False
         except Exception as error:  # The system may be out of watches.
-            self._context.editor.log(f"Changes made outside the editor go unnoticed: {error}")
+            self._session.editor.log(f"Changes made outside the editor go unnoticed: {error}")
 
 
 def _find_reports(workspace: Workspace) -> tuple[set[Path], dict[Path, int]]:
