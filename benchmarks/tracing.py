@@ -9,8 +9,7 @@ import time
 from pathlib import Path
 
 from valgrind_lsp.run.process import Runner
-from valgrind_lsp.tools.openmp.libraries import preloading
-from valgrind_lsp.tools.openmp.tracer import tracing_library
+from valgrind_lsp.tools.openmp.libraries import preloading, tracing_library
 
 STREAM = Path(__file__).parent.parent / "examples/stream.c"
 LENGTH = 10_000_000

@@ -6,7 +6,7 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from valgrind_lsp.analysis.recursion import folded, split_name
+from valgrind_lsp.analysis.recursion import folded
 from valgrind_lsp.formats.cost_file import read_cost_file
 
 NAMES = st.sampled_from("abcd")
@@ -43,7 +43,7 @@ def simulate(calls, levels):
 
 
 def inclusive_costs(text):
-    profile = read_cost_file(io.BytesIO(text.encode()), "out").profile
+    profile = read_cost_file(io.BytesIO(text.encode()), "out", bool).profile.normalised()
     parts = folded(profile, profile.trace, keeps_levels=False)
     costs = {
         f.name: int(row[0]) for f, row in zip(parts.profile.functions, parts.inclusive, strict=True)
@@ -71,9 +71,9 @@ def test_a_level_with_no_level_before_it_keeps_its_cost():
     assert inclusive_costs(text)[0] == {"memset": 12, "g": 7}
 
 
-def test_a_rust_lifetime_is_no_level():
-    assert split_name("<Iter<'a, T> as X<&'static str>>::next'2'main") == (
-        "<Iter<'a, T> as X<&'static str>>::next",
-        2,
-        "main",
-    )
+def test_a_rust_lifetime_is_no_level_and_no_caller():
+    name = "<Iter<'a, T> as X<&'static str>>::next"
+    text = f"version: 1\nevents: Ir\nfn={name}'2'main\n1 5\nfn={name}'f'main\n1 7\n"
+    costs, parts, _ = inclusive_costs(text)
+    assert costs == {name: 12}
+    assert [level.self["Ir"] for level in parts.levels[0]] == [7, 5]

@@ -21,6 +21,8 @@ _Place = tuple[int, int]  # File and line.
 
 def allocations(profile: Profile, graph: Graph) -> tuple[Allocation, ...]:
     """Each library function hands its allocations up to its callers, until a line of the user's."""
+    if not profile.own_files:
+        return ()
     allocators = {i for i, each in enumerate(profile.functions) if _ALLOCATOR.match(each.name)}
     own_files = set(profile.own_file_ids)
 

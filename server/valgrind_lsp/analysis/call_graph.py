@@ -91,4 +91,4 @@ def _with_inlined_code_rolled_up(
             table.keys[mask, :FUNCTION] = np.array(moved, np.int64).reshape(-1, 2)
     added = tuple(files)[len(profile.files) :]
     own_files = profile.own_files.union(filter(None, added))
-    return replace(profile, files=tuple(files), own_files=own_files), Trace(*tables)
+    return replace(profile, files=tuple(files), own_files=own_files), Trace.of(tables, trace.links)

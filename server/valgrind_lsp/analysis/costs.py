@@ -46,7 +46,7 @@ def with_definitions(profile: Profile, texts: Texts) -> Profile:
                 lines_by_function[function].append(line)
         for index, lines in lines_by_function.items():
             line = _first_line(functions[index].name, lines, syntax.definitions if syntax else ())
-            functions[index] = replace(functions[index], line=line)
+            functions[index] = functions[index]._replace(line=line)
     return replace(profile, functions=tuple(functions), line_keys=keys)
 
 
@@ -61,7 +61,7 @@ def _with_inlined_code_reunited(profile: Profile) -> Profile:
         paths = paths_by_name.get((function.name, function.object), [])
         # Two sources may each have a static function of this name.
         homes = [path for path in paths if source_language(path)]
-        return replace(function, path=homes[0]) if len(homes) == 1 else function
+        return function._replace(path=homes[0]) if len(homes) == 1 else function
 
     return replace(profile, functions=tuple(map(reunited, profile.functions))).normalised()
 

@@ -1,8 +1,9 @@
 """How the program ended, as a fault: a crash, or an exit status that was not expected."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from valgrind_lsp.analysis.ownership import Ownership
 from valgrind_lsp.model.finding import Fault, Focus, Severity, Shape

@@ -43,7 +43,8 @@ def survey(
             lines = set(in_file.keys[in_file.keys[:, FUNCTION] == function, LINE].tolist())
             reached = [loop for loop in loops if any(map(loop.holds, lines))]
             code = _code(folded, file, function)
-            counted = trips(code, reached) if profile.events[0] == "Ir" else {}
+            has_addresses = profile.is_own(function)
+            counted = trips(code, reached) if has_addresses and profile.events[0] == "Ir" else {}
             is_plain = is_unoptimised(profile.functions[function].object)
             start = profile.functions[function].line
             for loop in reached:
@@ -51,7 +52,7 @@ def survey(
                 # A lambda in a loop's body has lines of the loop, but does not run it.
                 if not count and start and loop.holds(start) and loop.line != start:
                     continue
-                if not count and is_plain and folded.trace.jumps.keys.size:
+                if not count and is_plain and has_addresses and folded.trace.jumps.keys.size:
                     count = single_pass(code, loop)
                 if not count and loop.line not in lines:
                     continue

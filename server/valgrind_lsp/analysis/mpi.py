@@ -1,7 +1,7 @@
 """Tell the MPI library's own business from a fault in what the user passed to it."""
 
 import re
-from itertools import takewhile
+from itertools import chain, takewhile
 
 from valgrind_lsp.analysis.ownership import Ownership
 from valgrind_lsp.model.finding import Fault
@@ -13,7 +13,7 @@ _HOUSEKEEPING = re.compile(r"(?i)(p?mpi|ompi_mpi|ompi)_(init|finalize|abort)")
 
 
 def without_mpi_noise(faults: list[Fault], ownership: Ownership) -> list[Fault]:
-    if not any(_is_mpi(frame) for fault in faults for frame in fault.stack):
+    if not any(map(_is_mpi, set(chain.from_iterable(fault.stack for fault in faults)))):
         return faults
     return [fault for fault in faults if not _is_noise(fault, ownership)]
 

@@ -5,8 +5,10 @@ import os
 import re
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
+
+from msgspec import structs
 
 from valgrind_lsp.model.report import Detail, Error, Report
 from valgrind_lsp.model.stack import Frame, Location, Stack
@@ -30,7 +32,10 @@ class Ownership:
         self._from_elsewhere = from_elsewhere
         self.resolve_path = cache(self._resolved_path)
         self.owns_path = cache(workspace.owns)
+        # A large report repeats a few frames endlessly.
+        self.owns = cache(self._owns)
         self._resolve_frame = cache(self._resolved_frame)
+        self._location_of = cache(self._location)
 
     def resolved(self, report: Report) -> Report:
         """The report with real paths, so that one file has one name."""
@@ -39,8 +44,11 @@ class Ownership:
         )
         return replace(report, errors=tuple(map(self._error, report.errors)), signal=signal)
 
-    def owns(self, frame: Frame) -> bool:
+    def _owns(self, frame: Frame) -> bool:
         return bool(frame.path and frame.line and self.owns_path(frame.path))
+
+    def owns_reported(self, path: Path) -> bool:
+        return self.owns_path(self.resolve_path(path))
 
     def appears_in(self, reports: Iterable[Report]) -> bool:
         return any(self.owns(f) for r in reports for error in r.errors for f in error.stack)
@@ -55,7 +63,10 @@ class Ownership:
 
     def location(self, stack: Stack, skip: int = 0) -> Location | None:
         index = self.blamed_index(stack, skip)
-        location = None if index is None else stack[index].location
+        return None if index is None else self._location_of(stack[index])
+
+    def _location(self, frame: Frame) -> Location | None:
+        location = frame.location
         if location is None or location.path.is_absolute():
             return location
         path = Path(os.path.normpath(self.workspace.root / location.path))
@@ -71,10 +82,9 @@ class Ownership:
         return (self._from_elsewhere and self.suffixes.find(path)) or path
 
     def _error(self, error: Error) -> Error:
-        details = tuple(
-            Detail(each.text, self.resolved_stack(each.stack)) for each in error.details
-        )
-        return replace(error, stack=self.resolved_stack(error.stack), details=details)
+        resolved = self.resolved_stack
+        details = error.details and tuple(Detail(d.text, resolved(d.stack)) for d in error.details)
+        return structs.replace(error, stack=resolved(error.stack), details=details)
 
     def resolved_stack(self, stack: Stack) -> Stack:
         return tuple(map(self._resolve_frame, stack))
@@ -87,9 +97,10 @@ class Ownership:
         path = self.resolve_path(frame.path)
         if len(frame.path.parts) == 1 and path.is_absolute() and _is_in_glibc(frame):
             return frame  # It has a `malloc.c` and a `strdup.c` of its own.
-        return replace(frame, path=path)
+        return structs.replace(frame, path=path)
 
 
+@lru_cache(maxsize=16_384)
 def is_library_frame(frame: Frame) -> bool:
     """Whether it belongs to Valgrind, the system's libraries or the compiler's headers."""
     if frame.is_valgrind or _SYSTEM_OBJECT.match(frame.object or ""):

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from valgrind_lsp.analysis.ownership import Ownership
 from valgrind_lsp.model.finding import Fault, Finding, Focus, Related, Shape, Span, sentence
 from valgrind_lsp.model.names import base_name, short_name
-from valgrind_lsp.model.stack import Location, Stack
+from valgrind_lsp.model.stack import Frame, Location, Stack
 from valgrind_lsp.source.underline import underline
 from valgrind_lsp.workspace.folders import digest
 
@@ -76,6 +77,7 @@ class _Placer:
     def __init__(self, ownership: Ownership, texts: Texts) -> None:
         self._ownership, self._texts = ownership, texts
         self._spans: dict[tuple[Location, Focus], Span | None] = {}
+        self._own_name, self._digest = cache(self._name_if_own), cache(digest)
 
     def finding(self, repeats: list[Fault]) -> Finding:
         first = max(repeats, key=lambda fault: fault.bytes or 0)
@@ -84,10 +86,11 @@ class _Placer:
         size = None if first.bytes is None else sum(fault.bytes or 0 for fault in repeats)
         ranks = tuple(sorted({fault.rank for fault in repeats if fault.rank is not None}))
         location = self._ownership.location(first.stack, first.skip)
+        ids = list(map(self._id, repeats))
         return Finding(
-            id=min(map(self._id, repeats)),
+            id=min(ids),
             kind=first.kind,
-            severity=min((fault.severity for fault in repeats), key=lambda level: level.rank),
+            severity=min({fault.severity for fault in repeats}, key=lambda level: level.rank),
             message=sentence(first.message, count, size, ranks),
             location=location,
             span=self._span(first.stack, first.focus, first.skip),
@@ -96,7 +99,7 @@ class _Placer:
             count=count,
             bytes=size,
             ranks=ranks,
-            paths=() if size is None else self._paths(repeats),
+            paths=() if size is None else self._paths(repeats, ids),
             wording=first.message,
         )
 
@@ -144,17 +147,17 @@ class _Placer:
             self._spans[location, focus] = underline(location.path, text, location.line, focus)
         return self._spans[location, focus]
 
-    def _paths(self, repeats: list[Fault]) -> tuple[str, ...]:
-        owns = self._ownership.owns
-        distinct = {frozenset(filter(owns, fault.stack)): fault for fault in repeats}
-        return tuple(sorted(map(self._id, distinct.values())))
+    def _paths(self, repeats: list[Fault], ids: list[str]) -> tuple[str, ...]:
+        ways = (frozenset(filter(self._ownership.owns, fault.stack)) for fault in repeats)
+        return tuple(sorted(dict(zip(map(hash, ways), ids, strict=True)).values()))
 
     def _id(self, fault: Fault) -> str:
-        label = self._ownership.workspace.label
-        own = [
-            (f.function, label(f.path)) for f in fault.stack if f.path and self._ownership.owns(f)
-        ]
-        # How deep a recursion went depends on the input.
-        return digest(
-            fault.kind, *dict.fromkeys(own or [(f.function, "") for f in fault.stack[:4]])
-        )
+        # How deep a recursion went depends on the input, so each name counts once.
+        names = [*filter(None, map(self._own_name, fault.stack))]
+        names = names or [str((frame.function, "")) for frame in fault.stack[:4]]
+        return self._digest(fault.kind, *dict.fromkeys(names))
+
+    def _name_if_own(self, frame: Frame) -> str | None:
+        if frame.path and self._ownership.owns(frame):
+            return str((frame.function, self._ownership.workspace.label(frame.path)))
+        return None

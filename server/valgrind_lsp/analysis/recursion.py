@@ -1,4 +1,4 @@
-"""Fold callgrind's recursion levels and caller chains into functions, counting no cost twice.
+"""Fold callgrind's recursion levels into functions, counting no cost twice.
 
 Callgrind calls a function `f` while it is on the stack once, and `f'2` when it is there again. No
 two calls of the first level overlap, so that level alone gives an exact inclusive cost.
@@ -12,9 +12,9 @@ import numpy as np
 
 from valgrind_lsp.model.graph import Cycle, Level
 from valgrind_lsp.model.profile import Profile, Trace, distinct
-from valgrind_lsp.model.table import CALLEE, FUNCTION, Column, Table
+from valgrind_lsp.model.table import CALLEE, FUNCTION, Column, Table, groups
 
-_SEPARATOR = re.compile(r"(?<![<&,:(\s])'")  # Not the tick of a Rust lifetime.
+_LEVEL = re.compile(r"(.*[^<&,:(\s])'(\d{1,9})")
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,20 +27,17 @@ class Folded:
     cycles: tuple[Cycle, ...]
 
 
-def split_name(name: str) -> tuple[str, int, str]:
-    """`f'2'g'main` is the second level of `f`, called through `g'main`."""
-    base, *rest = _SEPARATOR.split(name) if "'" in name else [name]
-    if rest and rest[0].isdecimal():
-        return base, int(rest[0]), "'".join(rest[1:])
-    return base, 1, "'".join(rest)
+def split_name(name: str) -> tuple[str, int]:
+    level = _LEVEL.fullmatch(name) if "'" in name else None
+    return (level[1], int(level[2])) if level else (name, 1)
 
 
 def folded(raw: Profile, trace: Trace, *, keeps_levels: bool) -> Folded:
     """`keeps_levels` says that callgrind is known to have told the levels apart."""
     names = [split_name(function.name) for function in raw.functions]
-    plain = [replace(f, name=name) for f, (name, _, _) in zip(raw.functions, names, strict=True)]
+    plain = [f._replace(name=name) for f, (name, _) in zip(raw.functions, names, strict=True)]
     functions, ids = distinct(plain)
-    depths = np.array([depth for _, depth, _ in names], np.int64)
+    depths = np.array([depth for _, depth in names], np.int64)
     is_first = depths == 1
     files = np.arange(len(raw.files))
     profile = replace(raw, functions=functions, lines=raw.lines.renumbered(files, ids), trace=None)
@@ -52,19 +49,20 @@ def folded(raw: Profile, trace: Trace, *, keeps_levels: bool) -> Folded:
     whole = replace(trace, calls=Table(trace.calls.keys, values)).renumbered(files, ids)
     capped = whole.calls.values.copy()
     capped[:, 1:] = np.minimum(capped[:, 1:], inclusive[whole.calls.keys[:, CALLEE]])
-    first = Trace(*(table.where(is_first[table.keys[:, FUNCTION]]) for table in trace.tables))
+    first = Trace.of(
+        [t.where(is_first[t.keys[:, FUNCTION]]) for t in trace.tables], trace.links[:0]
+    )
 
     levels = _levels(raw, trace.calls, ids, depths)
-    contexts = distinct([(int(id_), chain) for id_, (_, _, chain) in zip(ids, names, strict=True)])
     has_levels = keeps_levels or not is_first.all()
-    groups = _cycles(trace.calls, contexts, set(levels) if has_levels else None)
+    cycles = _cycles(whole.links, list(levels) if has_levels else None)
     return Folded(
         profile,
         replace(whole, calls=Table(whole.calls.keys, capped)),
         first.renumbered(files, ids),
         inclusive,
         levels,
-        tuple(_cycle(g, profile, whole.calls, inclusive, has_levels=has_levels) for g in groups),
+        tuple(_cycle(g, profile, whole.calls, inclusive, has_levels=has_levels) for g in cycles),
     )
 
 
@@ -74,7 +72,7 @@ def components(edges: Column, count: int) -> list[list[int]]:
 
     graph: rustworkx.PyDiGraph[None, None] = rustworkx.PyDiGraph()
     graph.add_nodes_from([None] * count)
-    graph.add_edges_from_no_data(list(map(tuple, edges.tolist())))
+    graph.add_edges_from_no_data(list(zip(*edges.T.tolist(), strict=True)))
     return [sorted(c) for c in rustworkx.strongly_connected_components(graph) if len(c) > 1]
 
 
@@ -120,18 +118,14 @@ def _levels(
     return {function: tuple(found) for function, found in levels.items()}
 
 
-def _cycles(
-    calls: Table, contexts: tuple[tuple[tuple[int, str], ...], Column], recursive: set[int] | None
-) -> list[tuple[int, ...]]:
+def _cycles(links: Column, recursive: list[int] | None) -> list[tuple[int, ...]]:
     """A function that is never on the stack twice is in no real cycle, whatever the graph says."""
-    nodes, node_of = contexts
-    edges = node_of[calls.keys[:, [FUNCTION, CALLEE]]]
     if recursive is not None:
-        eligible = np.array([function in recursive for function, _ in nodes], bool)
-        edges = edges[eligible[edges].all(axis=1)]
-    groups = ({nodes[node][0] for node in found} for found in components(edges, len(nodes)))
+        links = links[np.isin(links[:, ::2], recursive).all(axis=1)]
+    nodes, ends = groups(list(links.reshape(-1, 2).T))
+    found = (set(nodes[each, 0].tolist()) for each in components(ends.reshape(-1, 2), len(nodes)))
     apart: list[set[int]] = []
-    for group in (group for group in groups if len(group) > 1):
+    for group in (group for group in found if len(group) > 1):
         overlapping = [other for other in apart if other & group]
         apart = [other for other in apart if not other & group] + [group.union(*overlapping)]
     return sorted(tuple(sorted(group)) for group in apart)

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import partial
+
+from msgspec.structs import replace
 
 from valgrind_lsp.model.finding import Finding
 from valgrind_lsp.model.report import Error, Suppression

@@ -1,4 +1,7 @@
-"""Hand a result over in the format that was asked for, and choose the exit status."""
+"""Hand a result over in the format that was asked for, and choose the exit status.
+
+Each format's writer is imported only when it is asked for.
+"""
 
 import io
 import sys
@@ -11,12 +14,9 @@ from valgrind_lsp.analysis.comparing import compared
 from valgrind_lsp.cli.terminal import complain, console
 from valgrind_lsp.cli.text_result import print_result
 from valgrind_lsp.formats.reading import Evidence
-from valgrind_lsp.formats.result_json import write_result
 from valgrind_lsp.model.problem import Cancelled, Problem, as_problem
 from valgrind_lsp.model.result import Result, Status
 from valgrind_lsp.model.words import encodable, listed, percent
-from valgrind_lsp.present.sarif import write_sarif
-from valgrind_lsp.present.trace_exports import chrome_trace, write_otf2
 from valgrind_lsp.workspace.workspace import find_root
 
 CLEAN, FAULTY, NO_VERDICT = 0, 1, 2
@@ -86,6 +86,8 @@ class Delivery:
             sys.stdout.buffer.flush()
 
     def _export_timeline(self, result: Result) -> None:
+        from valgrind_lsp.present.trace_exports import chrome_trace, write_otf2
+
         if result.parallelism is None:
             if result.problem:
                 return
@@ -99,11 +101,15 @@ class Delivery:
 
     def _document(self, result: Result) -> bytes:
         if self.form == "json":
+            from valgrind_lsp.formats.result_json import write_result
+
             return write_result(result)
         if self.form == "sarif":
+            from valgrind_lsp.present.sarif import write_sarif
+
             return write_sarif(result)
         if self.form == "html":
-            from valgrind_lsp.present.report import write_html  # Imports Jinja2.
+            from valgrind_lsp.present.report import write_html
 
             return encodable(write_html([result], self.event or "Ir")).encode()
         text = io.StringIO()

@@ -1,6 +1,8 @@
 """The commands. Each imports what it needs when it runs, so that start-up stays quick."""
 
+import gc
 import io
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -9,7 +11,7 @@ from typing import Any, TypeVar
 import click
 
 from valgrind_lsp import __version__
-from valgrind_lsp.model.result import TOOL_NAMES
+from valgrind_lsp.model.result import DEFAULT_TOOL, TOOL_NAMES
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -95,7 +97,7 @@ def serve() -> None:
 
 @main.command(cls=_WithProgramArguments)
 @click.argument("target", required=False)
-@click.option("--tool", type=click.Choice(TOOL_NAMES), default=TOOL_NAMES[0], show_default=True)
+@click.option("--tool", type=click.Choice(TOOL_NAMES), default=DEFAULT_TOOL, show_default=True)
 @click.option("--tests", is_flag=True, help="Run the project's tests, or those that hold TARGET.")
 @click.option("--stdin", type=_PATH, metavar="FILE", help="The program's input. Default: ours.")
 @click.option(
@@ -131,10 +133,15 @@ def run(**options: Any) -> None:
 @_output_options
 def show(reports: tuple[Path, ...], **options: Any) -> None:
     """Read Valgrind's reports, or a JSON result."""
+    gc.disable()  # It would search a large report again and again, for cycles that are not there.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy starts threads for algebra that we never do.
     from valgrind_lsp.cli.delivery import deliver
     from valgrind_lsp.cli.show import show_reports
 
-    sys.exit(deliver(options, "unknown", lambda: show_reports(reports)))
+    every_tree = options["form"] == "html"
+    status = deliver(options, "unknown", lambda: show_reports(reports, every_tree=every_tree))
+    gc.freeze()  # Or Python searches once more as it exits.
+    sys.exit(status)
 
 
 @main.command("try-parallel", cls=_WithProgramArguments)

@@ -17,7 +17,7 @@ class Progress:
         self._console = console(sys.stderr)
         self._spinner = Status("", console=self._console)
         self._mid_line = False
-        self.is_animated = self._console.is_terminal
+        self._is_animated = self._console.is_terminal
 
     def __enter__(self) -> Self:
         return self
@@ -30,7 +30,7 @@ class Progress:
         with suppress(OSError):  # Nobody reads standard error any more.
             if isinstance(event, Step):
                 self._end_line()
-                if self.is_animated and not event.may_prompt:
+                if self._is_animated and not event.may_prompt:
                     self._spinner.update(plain(event.message, "dim"))
                     self._spinner.start()
                 else:

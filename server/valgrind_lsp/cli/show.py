@@ -1,20 +1,19 @@
 """`valgrind-lsp show`."""
 
-import asyncio
+import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
-from valgrind_lsp.cli.progress import Progress
-from valgrind_lsp.model.events import Step
+from valgrind_lsp.cli.terminal import console, plain
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.words import listed
 from valgrind_lsp.pipeline.showing import show
 from valgrind_lsp.workspace.workspace import Workspace, find_root
 
 
-def show_reports(reports: Sequence[Path]) -> Result:
+def show_reports(reports: Sequence[Path], *, every_tree: bool) -> Result:
     workspace = Workspace.at(find_root(Path.cwd()))
-    with Progress() as progress:
-        if progress.is_animated:
-            progress(Step(f"Reading {listed((report.name for report in reports), most=3)}"))
-        return asyncio.run(show(workspace, [report.absolute() for report in reports]))
+    step = plain(f"Reading {listed((report.name for report in reports), most=3)}", "dim")
+    with console(sys.stderr).status(step) if sys.stderr.isatty() else nullcontext():
+        return show(workspace, [report.absolute() for report in reports], every_tree=every_tree)

@@ -39,7 +39,7 @@ def print_result(
         from valgrind_lsp.cli.text_profile import print_profile  # Imports NumPy.
 
         print_profile(console, result, result.profile, event)
-    if result.has_costs:
+    if result.profile or result.parallelism:
         from valgrind_lsp.cli.text_trees import print_trees  # Imports NumPy.
 
         print_trees(console, result, event, baseline)

@@ -1,6 +1,7 @@
 """A result's trees, printed as far down as they matter."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 
 from rich.console import Console
 from rich.text import Text
@@ -35,7 +36,7 @@ def print_trees(
                 into_libraries=name == "callers"
                 or not (result.profile and result.profile.own_files),
             )
-            for _, row in zip(range(MAX_LINES), rows, strict=False):
+            for row in islice(rows, MAX_LINES):
                 has_estimate |= "≈" in row.plain
                 console.print(row)
             console.print()
@@ -51,9 +52,12 @@ def _rows(
         yield Text.assemble("  " * depth, label, "  ", plain(node.description, "cyan"))
         # A library call matters for its total, unless it calls back into the user's code.
         if node.children and depth < deepest:
-            below = list(_rows(node.children(), depth + 1, deepest, into_libraries=into_libraries))
-            is_all_library = node.icon == "library" and all(_is_dim(row) for row in below)
-            yield from () if is_all_library and not into_libraries else below[:MAX_LINES]
+            below: Iterable[Text] = _rows(
+                node.children(), depth + 1, deepest, into_libraries=into_libraries
+            )
+            if node.icon == "library" and not into_libraries:
+                below = [] if all(map(_is_dim, below := list(islice(below, MAX_LINES)))) else below
+            yield from below
 
 
 def _is_dim(row: Text) -> bool:

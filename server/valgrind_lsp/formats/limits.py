@@ -1,5 +1,6 @@
 """How much a reader takes before it refuses. Each limit is far above real reports."""
 
+import codecs
 import gzip
 import io
 import os
@@ -12,27 +13,38 @@ from typing import Any, BinaryIO
 from valgrind_lsp.model.problem import Problem
 
 MAX_REPORT_BYTES = 2 * 1024**3
+MAX_UNPACKED_BYTES = 1024**3
+MAX_JSON_BYTES = 512 * 1024**2  # It is read whole.
 MAX_LINE_BYTES = 4 * 1024**2
 HEAD_BYTES = 64 * 1024
-
-_TOO_LARGE = f"it is larger than the limit of {MAX_REPORT_BYTES >> 30} GB"
+BLOCK_BYTES = 1024**2  # What is made from a block should fit in the processor's cache.
 
 
 @contextmanager
-def open_report(path: Path) -> Iterator[io.BufferedReader]:
-    """Decompressed if need be, and with its start ready to be peeked at."""
-    with path.open("rb") as file:
-        if os.fstat(file.fileno()).st_size > MAX_REPORT_BYTES:
-            raise Problem(_TOO_LARGE)
-        is_gzip = file.peek(2)[:2] == b"\x1f\x8b"
-        yield io.BufferedReader(
-            _Bounded(gzip.GzipFile(fileobj=file) if is_gzip else file), HEAD_BYTES
-        )
+def open_report(path: Path) -> Iterator[tuple["io.BufferedReader[Any]", int]]:
+    """Decompressed if need be, with its start ready to be peeked at, and its size."""
+    with io.BufferedReader(io.FileIO(path), HEAD_BYTES) as file:
+        size = within(os.fstat(file.fileno()).st_size, MAX_REPORT_BYTES, "it")
+        if not file.peek().startswith(b"\x1f\x8b"):
+            yield file, size
+            return
+        # An archive's own record of its size may lie, and counting is far quicker than parsing.
+        unpacked, size = _Unpacked(file), 0
+        while block := unpacked.read(BLOCK_BYTES):
+            size = within(size + len(block), MAX_UNPACKED_BYTES, "unpacked, it")
+        file.seek(0)
+        yield io.BufferedReader(_Unpacked(file), HEAD_BYTES), size
 
 
-class _Bounded(io.RawIOBase):
-    def __init__(self, stream: io.BufferedIOBase) -> None:
-        self._stream, self._room = stream, MAX_REPORT_BYTES
+def within(size: int, limit: int, subject: str) -> int:
+    if size > limit:
+        raise Problem(f"{subject} is larger than the limit of {limit >> 20:,} MB")
+    return size
+
+
+class _Unpacked(io.RawIOBase):
+    def __init__(self, archive: BinaryIO) -> None:
+        self._stream = gzip.GzipFile(fileobj=archive)
 
     def readable(self) -> bool:
         return True
@@ -46,15 +58,24 @@ class _Bounded(io.RawIOBase):
             pass  # A cut archive gives what it holds.
         except (zlib.error, gzip.BadGzipFile) as error:
             raise Problem(f"it is a damaged gzip file: {error}") from None
-        self._room -= count
-        if self._room < 0:
-            raise Problem(_TOO_LARGE)
         return count
+
+
+def blocks_of(stream: BinaryIO) -> Iterator[bytes]:
+    """Whole lines. A last line that has no ending, and so may be cut, is a block of its own."""
+    rest, chunk = b"", stream.read(BLOCK_BYTES).removeprefix(codecs.BOM_UTF8)
+    while chunk:
+        end = chunk.rfind(b"\n") + 1
+        within(len(rest) + (chunk.find(b"\n") if end else len(chunk)), MAX_LINE_BYTES, "a line")
+        if end:
+            yield b"".join([rest, memoryview(chunk)[:end]])
+        rest = chunk[end:] if end else rest + chunk
+        chunk = stream.read(BLOCK_BYTES)
+    if rest:
+        yield rest
 
 
 def lines_of(stream: BinaryIO) -> Iterator[str]:
     """Each line with its ending, so that a reader can tell a cut last line."""
-    while line := stream.readline(MAX_LINE_BYTES):
-        if len(line) == MAX_LINE_BYTES:
-            raise Problem(f"a line is longer than the limit of {MAX_LINE_BYTES >> 20} MB")
-        yield line.decode("utf-8", "replace").removeprefix("\ufeff")
+    for block in blocks_of(stream):
+        yield from io.StringIO(block.decode(errors="replace"), newline="\n")

@@ -2,19 +2,20 @@
 
 import re
 from dataclasses import replace
-from functools import lru_cache
-from pathlib import Path
 from typing import BinaryIO
+
+from msgspec import structs
 
 from valgrind_lsp.formats.limits import lines_of
 from valgrind_lsp.formats.suppressions import parse_suppression
+from valgrind_lsp.formats.text_frames import parse_frame
 from valgrind_lsp.formats.text_kinds import kind_of, tool_of
 from valgrind_lsp.model.report import Detail, Error, FatalSignal, Leak, Report
 from valgrind_lsp.model.stack import Frame
 from valgrind_lsp.model.words import number
 
 # With --time-stamp, the time comes before the process id.
-PREFIX = re.compile(r"==(?:[\d:.]+ )?(\d{1,10})== ?")
+_PREFIX = re.compile(r"==(?:[\d:.]+ )?(\d{1,10})== ?")
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 _USED = re.compile(r"used_suppression: +(\d{1,20}) (.*?) \S*:\d+(?: suppressed: .*)?$")
@@ -38,7 +39,7 @@ def read_text_log(stream: BinaryIO) -> list[Report]:
     last: _Process | None = None
     for line in lines_of(stream):
         line = _COLOUR.sub("", line) if "\x1b" in line else line
-        if match := PREFIX.search(line):
+        if match := _PREFIX.search(line):
             if match[1] not in processes:
                 processes[match[1]] = _Process(int(match[1]))
             last, text = processes[match[1]], line[match.end() :]
@@ -79,7 +80,7 @@ class _Process:
             if name == "<insert_a_suppression_name_here>" and lines:
                 self._end_error()
                 if self._is_last_suppressible:
-                    self._errors[-1] = replace(
+                    self._errors[-1] = structs.replace(
                         self._errors[-1], suppression=parse_suppression(lines)
                     )
 
@@ -100,7 +101,9 @@ class _Process:
 
     def finish(self) -> Report:
         self._end_error()
-        errors = (replace(e, count=self._counts.get(_identity(e), e.count)) for e in self._errors)
+        errors = (
+            structs.replace(e, count=self._counts.get(_identity(e), e.count)) for e in self._errors
+        )
         report = replace(self._report, errors=tuple(errors))
         if report.tool is None and report.errors:
             # Under -q, as CTest runs it, there is no banner or summary: a blank line ends the log.
@@ -196,29 +199,3 @@ def _signal(headline: str, details: list[Detail]) -> FatalSignal:
 
 def _identity(error: Error) -> tuple[object, ...]:
     return error.kind, error.text, error.stack
-
-
-@lru_cache(maxsize=4096)
-def parse_frame(text: str) -> Frame:
-    """Split `NAME (FILE:LINE)` or `NAME (in OBJECT)`. Either half may hold brackets."""
-    start = _place_start(text)
-    name, place = (text[:start], text[start + 2 : -1]) if start >= 0 else (text, "")
-    function = None if name == "???" else name
-    if place.startswith("in "):
-        return Frame(function, object=place.removeprefix("in "))
-    if source := re.fullmatch(r"([^\0]+):(\d{1,9})", place):
-        return Frame(function, path=Path(source[1]), line=int(source[2]))
-    return Frame(None if text == "???" else text)
-
-
-def _place_start(text: str) -> int:
-    if not text.endswith(")"):
-        return -1
-    if absolute := re.search(r" \((in )?/", text):
-        return absolute.start()
-    depth = 0
-    for index in range(len(text) - 1, 0, -1):
-        depth += (text[index] == ")") - (text[index] == "(")
-        if depth == 0:
-            return index - 1 if text[index - 1] == " " else -1
-    return -1

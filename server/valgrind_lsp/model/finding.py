@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from enum import Enum, StrEnum, auto
 from pathlib import Path
 
+from msgspec import Struct
+
 from valgrind_lsp.model.report import Detail
 from valgrind_lsp.model.stack import Location, Stack
 from valgrind_lsp.model.words import counted, ranks_in_words
@@ -41,8 +43,7 @@ class Shape(Enum):
     DEFINITION = auto()  # The name of the function defined on the line.
 
 
-@dataclass(frozen=True, slots=True)
-class Focus:
+class Focus(Struct, frozen=True):
     """What to underline. Valgrind gives no column, so it is found in the source."""
 
     shape: Shape = Shape.STATEMENT
@@ -57,8 +58,7 @@ class Span:
     end: int
 
 
-@dataclass(frozen=True, slots=True)
-class Fault:
+class Fault(Struct, frozen=True):
     """An error in plain words, not yet placed."""
 
     kind: str
@@ -118,7 +118,7 @@ class Finding:
 
         def moved_stack(stack: Stack) -> Stack:
             places = ((frame, frame.location and move(frame.location)) for frame in stack)
-            return tuple(replace(f, path=at.path, line=at.line) if at else f for f, at in places)
+            return tuple(f.at(at) if at else f for f, at in places)
 
         related = tuple(
             replace(

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
+from msgspec import Struct
+
 from valgrind_lsp.model.stack import Location, Stack
 
 
-@dataclass(frozen=True, slots=True)
-class Holder:
+class Holder(Struct, frozen=True):
     """Bytes that one call path holds."""
 
     bytes: int
@@ -60,6 +61,15 @@ class Heap:
     @property
     def is_sampled(self) -> bool:
         return bool(self.snapshots)
+
+
+@dataclass(frozen=True, slots=True)
+class HeapFile:
+    tool: str
+    command: tuple[str, ...]
+    heap: Heap  # No holder has its location yet.
+    complete: bool
+    trees_left_out: int = 0
 
 
 def sites_of(holders: tuple[Holder, ...]) -> tuple[Site, ...]:

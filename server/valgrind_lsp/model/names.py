@@ -1,6 +1,7 @@
 """Function names as Valgrind demangles them."""
 
 import re
+from functools import lru_cache
 
 _INNERMOST_BRACKETS = re.compile(r"<[^<>]*>|\([^()]*\)|\[abi:\w+\]")
 _OPERATOR = re.compile(r"\boperator\s*(new\[\]|delete\[\]|new|delete|\(\)|\[\]|[^\w\s(]+)")
@@ -19,6 +20,7 @@ def region_name(parent: str, directive: str | None = None) -> str:
     return f"{f'omp {directive}' if directive else 'parallel region'} in {short_name(parent)}"
 
 
+@lru_cache(maxsize=16_384)
 def short_name(function: str) -> str:
     """`void std::vector<int>::push_back(int const&)` becomes `std::vector::push_back`."""
     if parent := outlined_from(function):

@@ -4,20 +4,18 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from valgrind_lsp.model.graph import Graph
 from valgrind_lsp.model.stack import Location
-from valgrind_lsp.model.table import CALLEE, FILE, FUNCTION, LINE, Column, Cost, Table
+from valgrind_lsp.model.table import CALLEE, FILE, FUNCTION, LINE, Column, Cost, Mask, Table
 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, slots=True)
-class Function:
+class Function(NamedTuple):
     name: str
     object: str | None = None
     path: Path | None = None
@@ -31,6 +29,7 @@ class Trace:
     instructions: Table  # Address. Values: the costs.
     calls: Table  # Address, callee. Values: the count, then the inclusive costs.
     jumps: Table  # Address, target address. Value: how often it was taken.
+    links: Column  # Each distinct call: the caller, its chain of callers, the callee, its chain.
 
     @property
     def tables(self) -> tuple[Table, Table, Table]:
@@ -40,7 +39,19 @@ class Trace:
         calls = self.calls.keys.copy()
         calls[:, CALLEE] = functions[calls[:, CALLEE]]
         tables = (self.instructions, Table(calls, self.calls.values), self.jumps)
-        return Trace(*(table.renumbered(files, functions) for table in tables))
+        links = self.links.copy()
+        links[:, ::2] = functions[links[:, ::2]]
+        return self.of([table.renumbered(files, functions) for table in tables], links)
+
+    @classmethod
+    def of(cls, tables: Sequence[Table], links: Column) -> "Trace":
+        instructions, calls, jumps = tables
+        return cls(instructions, calls, jumps, links)
+
+    @classmethod
+    def joined(cls, traces: Sequence["Trace"]) -> "Trace":
+        tables = zip(*(each.tables for each in traces), strict=True)
+        return cls.of(list(map(Table.joined, tables)), np.vstack([each.links for each in traces]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +85,7 @@ class Profile:
         moved = replace(
             self,
             files=tuple(path and resolve(path) for path in self.files),
-            functions=tuple(replace(f, path=f.path and resolve(f.path)) for f in self.functions),
+            functions=tuple(f._replace(path=f.path and resolve(f.path)) for f in self.functions),
             line_keys={Location(resolve(at.path), at.line): k for at, k in self.line_keys.items()},
         )
         return moved if self.graph else moved.normalised()
@@ -118,8 +129,12 @@ class Profile:
     def own_file_ids(self) -> list[int]:
         return [index for index, path in enumerate(self.files) if path in self.own_files]
 
-    def in_own_lines(self, table: Table) -> NDArray[np.bool_]:
-        return np.isin(table.keys[:, FILE], self.own_file_ids) & (table.keys[:, LINE] > 0)
+    def in_own_lines(self, table: Table) -> Mask:
+        return self._is_own_file[table.keys[:, FILE]] & (table.keys[:, LINE] > 0)
+
+    @cached_property
+    def _is_own_file(self) -> Mask:
+        return np.array([path in self.own_files for path in self.files], bool)
 
 
 def add_profiles(profiles: Sequence[Profile]) -> Profile:
@@ -134,13 +149,13 @@ def add_profiles(profiles: Sequence[Profile]) -> Profile:
         order = [each.events.index(event) for event in first.events]
         lines.append(Table(each.lines.keys, each.lines.values[:, order]).renumbered(*ids))
         if each.trace and each.events == first.events:
-            traces.append(each.trace.renumbered(*ids).tables)
+            traces.append(each.trace.renumbered(*ids))
     return replace(
         first,
         files=tuple(path for each in profiles for path in each.files),
         functions=tuple(function for each in profiles for function in each.functions),
         lines=Table.joined(lines),
-        trace=Trace(*map(Table.joined, zip(*traces, strict=True))) if traces else None,
+        trace=Trace.joined(traces) if traces else None,
     ).normalised()
 
 

@@ -2,32 +2,30 @@
 
 from dataclasses import dataclass, field
 
+from msgspec import Struct
+
 from valgrind_lsp.model.stack import Stack
 
 
-@dataclass(frozen=True, slots=True)
-class Detail:
+class Detail(Struct, frozen=True):
     """One more sentence about an error, such as where its block was allocated."""
 
     text: str
     stack: Stack = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Leak:
+class Leak(Struct, frozen=True):
     bytes: int  # Indirect losses included.
     blocks: int
 
 
-@dataclass(frozen=True, slots=True)
-class Suppression:
+class Suppression(Struct, frozen=True):
     kind: str  # Such as `Memcheck:Leak`.
     extras: tuple[str, ...]
     frames: tuple[str, ...]  # Such as `fun:_Znwm`: only Valgrind knows the mangled names.
 
 
-@dataclass(frozen=True, slots=True)
-class Error:
+class Error(Struct, frozen=True):
     kind: str
     text: str
     stack: Stack

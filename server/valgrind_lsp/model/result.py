@@ -19,6 +19,7 @@ ToolName = Literal[
     "memcheck", "helgrind", "drd", "callgrind", "cachegrind", "massif", "dhat", "openmp"
 ]
 TOOL_NAMES: tuple[ToolName, ...] = get_args(ToolName)
+DEFAULT_TOOL = TOOL_NAMES[0]
 
 
 class Status(StrEnum):

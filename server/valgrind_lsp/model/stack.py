@@ -1,20 +1,19 @@
 """Places in a program. Lines count from 1, as in Valgrind's reports."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 _VALGRIND_SOURCE = re.compile(r"vg_(replace_\w+|preloaded)\.c|(hg|drd)_\w*intercepts\.c")
 
 
-@dataclass(frozen=True, slots=True, order=True)
-class Location:
+class Location(Struct, frozen=True, order=True, cache_hash=True):
     path: Path
     line: int
 
 
-@dataclass(frozen=True, slots=True)
-class Frame:
+class Frame(Struct, frozen=True, cache_hash=True):
     function: str | None = None
     object: str | None = None
     path: Path | None = None  # Relative where the debug information is, as in glibc.
@@ -23,6 +22,9 @@ class Frame:
     @property
     def location(self) -> Location | None:
         return Location(self.path, self.line) if self.path and self.line else None
+
+    def at(self, location: Location) -> "Frame":
+        return Frame(self.function, self.object, location.path, location.line)
 
     @property
     def is_valgrind(self) -> bool:

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 Column = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 Cost = dict[str, int]  # By event name.
 
 FILE, LINE, FUNCTION, ADDRESS, CALLEE = range(5)  # The columns of a key, as far as it has them.
@@ -34,18 +37,12 @@ class Table:
         return Table(self.keys[:, columns], self.values).summed()
 
     def summed(self) -> "Table":
-        if not len(self.keys):
-            return self
-        order = np.lexsort(self.keys.T[::-1])
-        keys = self.keys[order]
-        starts = np.flatnonzero(np.r_[True, (keys[1:] != keys[:-1]).any(axis=1)])
-        return Table(keys[starts], np.add.reduceat(self.values[order], starts))
+        keys, group = groups(list(self.keys.T))
+        return Table(keys, _sums(group, self.values, len(keys)))
 
     def spread(self, column: int, count: int) -> Column:
         """The sum of the values for each number below `count` in that column."""
-        sums = np.zeros((count, self.values.shape[1]), np.int64)
-        np.add.at(sums, self.keys[:, column], self.values)
-        return sums
+        return _sums(self.keys[:, column], self.values, count)
 
     def of_file(self, file: int) -> "Table":
         """The table must be sorted."""
@@ -55,3 +52,43 @@ class Table:
         keys = self.keys.copy()
         keys[:, FILE], keys[:, FUNCTION] = files[keys[:, FILE]], functions[keys[:, FUNCTION]]
         return Table(keys, self.values).summed()
+
+
+def groups(columns: Sequence[Column]) -> tuple[Column, Column]:
+    """The distinct rows in order, and which of them each row is."""
+    if not len(columns[0]):
+        return np.zeros((0, len(columns)), np.int64), np.zeros(0, np.int64)
+    is_new = np.ones(len(columns[0]), bool)  # Neighbours are often equal, and need no sorting.
+    is_new[1:] = reduce(or_, (column[1:] != column[:-1] for column in columns))
+    firsts = np.flatnonzero(is_new)
+    columns = [column.take(firsts) for column in columns]
+    group = _ranks(_packed(columns))
+    examples = np.empty(group.max() + 1, np.int64)
+    examples[group] = np.arange(len(group))
+    keys = np.column_stack([column.take(examples) for column in columns])
+    return keys, group.repeat(np.diff(firsts, append=len(is_new)))
+
+
+def _packed(columns: Sequence[Column]) -> Column:
+    """A number for each row that sorts as the row does, and many times faster."""
+    packed, span = np.zeros(len(columns[0]), np.int64), 1
+    for column in columns:
+        least = int(column.min())
+        width = int(column.max()) - least + 1
+        if span * width >= 2**63:
+            packed, column, least = _ranks(packed), _ranks(column), 0
+            span, width = int(packed.max()) + 1, int(column.max()) + 1
+        packed = packed * width + (column - least)
+        span *= width
+    return packed
+
+
+def _ranks(column: Column) -> Column:
+    return np.unique(column, return_inverse=True)[1]
+
+
+def _sums(group: Column, values: Column, count: int) -> Column:
+    sums = np.zeros((values.shape[1], count), np.int64)
+    for total, column in zip(sums, values.T, strict=True):
+        np.add.at(total, group, column)  # It is quick in one dimension only.
+    return sums.T

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from valgrind_lsp.analysis.ownership import Ownership
 from valgrind_lsp.formats.reading import Evidence
 from valgrind_lsp.model.events import Interim, Step
 from valgrind_lsp.model.problem import Cancelled, Problem
@@ -80,7 +81,9 @@ class _Stream:
             self._execution.built.texts, interrupted=True, our_signals=("SIGTERM", "SIGXFSZ")
         )
         evidence = Evidence(Evidence.of(self._reports.reports()).reports)
-        return replace(interpret(target.workspace, tool.name, evidence, run), target=target.name)
+        return replace(
+            interpret(Ownership(target.workspace), tool.name, evidence, run), target=target.name
+        )
 
 
 def _keep(reports: ReportFolder, destination: Path) -> None:

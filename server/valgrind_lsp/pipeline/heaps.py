@@ -6,8 +6,7 @@ from dataclasses import replace
 from valgrind_lsp.analysis.heaps import advice, charged, stacks_in
 from valgrind_lsp.analysis.ownership import Ownership
 from valgrind_lsp.analysis.placing import Texts, place
-from valgrind_lsp.formats.heap_files import HeapFile
-from valgrind_lsp.model.heap import Heap
+from valgrind_lsp.model.heap import Heap, HeapFile
 from valgrind_lsp.model.result import Result
 
 
@@ -29,16 +28,18 @@ def with_heap(
         heap=heap,
         command=result.command or largest.command,
         findings=(*result.findings, *place(advice(heap, ownership), ownership, texts)),
-        notes=(*result.notes, *_notes(heap, len(programs))),
+        notes=(*result.notes, *_notes(heap, len(programs), largest.trees_left_out)),
     )
 
 
-def _notes(heap: Heap, processes: int) -> Iterator[str]:
+def _notes(heap: Heap, processes: int, trees_left_out: int) -> Iterator[str]:
     if processes > 1:
         yield f"Each of {processes:,} processes has a heap of its own; this is the largest."
     if not heap.is_sampled:
         return
     yield "Massif samples, so its peak is the largest sampled. DHAT's is exact."
+    if trees_left_out:
+        yield f"The lines of {trees_left_out:,} snapshots were not read; `--format html` has them."
     if heap.shown is None:
         yield "No snapshot has call paths. Give massif `--detailed-freq=1` to see the lines."
     elif (held := heap.snapshots[heap.shown].heap) < heap.peak:

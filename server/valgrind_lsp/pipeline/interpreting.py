@@ -2,21 +2,22 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
+
+from msgspec import structs
 
 from valgrind_lsp.analysis.ending import find_entry, unexpected_exit, with_crash
 from valgrind_lsp.analysis.mpi import without_mpi_noise
 from valgrind_lsp.analysis.ownership import Ownership, is_library_frame, is_system_binary
 from valgrind_lsp.analysis.placing import Texts, place
+from valgrind_lsp.analysis.scope import Scope
 from valgrind_lsp.formats.reading import Evidence
 from valgrind_lsp.model.finding import Fault
 from valgrind_lsp.model.report import Report
 from valgrind_lsp.model.result import Result, Status
 from valgrind_lsp.model.words import counted, listed
 from valgrind_lsp.pipeline.heaps import with_heap
-from valgrind_lsp.tools import TOOLS
-from valgrind_lsp.tools.tool import Scope, in_valgrinds_words
-from valgrind_lsp.workspace.workspace import Workspace
 
 MAX_SUPPRESSIBLE = 5000
 CUT_REPORT = (
@@ -40,17 +41,15 @@ class OwnRun:
 
 
 def interpret(
-    workspace: Workspace, tool_name: str, evidence: Evidence, run: OwnRun | None = None
+    ownership: Ownership, tool_name: str, evidence: Evidence, run: OwnRun | None = None
 ) -> Result:
-    ownership = Ownership(workspace, from_elsewhere=run is None)
     texts = Texts(ownership, run.texts if run else {})
     reports = [ownership.resolved(report) for report in evidence.reports]
     foreign = run is None and not ownership.appears_in(reports)
     programs = [report for report in reports if foreign or not _is_wrapper(report)] or reports
     first = _first_processes(reports)
     interrupted = any(report.signal for report in programs) or bool(run and run.interrupted)
-    scope = Scope(ownership, texts, foreign, interrupted)
-    faults = _faults(tool_name, programs, scope)
+    faults = _faults(tool_name, programs, Scope(ownership, texts, foreign, interrupted))
     notes: tuple[str, ...] = ()
     if run and run.has_debug_info and (run.is_hosted or any(map(ownership.owns_path, run.texts))):
         faults, notes = _with_others_folded(faults, ownership, leaks_only=not run.is_hosted)
@@ -68,7 +67,7 @@ def interpret(
         status = Status.INCOMPLETE
     result = Result(
         tool=tool_name,
-        root=workspace.root,
+        root=ownership.workspace.root,
         status=status,
         problem=CUT_REPORT if status is Status.INCOMPLETE else None,
         notes=notes,
@@ -96,12 +95,17 @@ def interpret(
 
 
 def _faults(tool_name: str, reports: Sequence[Report], scope: Scope) -> list[Fault]:
+    if not reports:
+        return []
+    from valgrind_lsp.tools import TOOLS  # Slow, and a profile has no use for them.
+    from valgrind_lsp.tools.tool import in_valgrinds_words
+
     faults: list[Fault] = []
     for rank in dict.fromkeys(report.rank for report in reports):
         own = [report for report in reports if report.rank == rank]
         unknown = (in_valgrinds_words(error) for report in own for error in report.errors)
         found = TOOLS[tool_name].faults(own, scope) if tool_name in TOOLS else unknown
-        faults += (fault if rank is None else replace(fault, rank=rank) for fault in found)
+        faults += (fault if rank is None else structs.replace(fault, rank=rank) for fault in found)
     return faults if scope.foreign else without_mpi_noise(faults, scope.ownership)
 
 
@@ -120,7 +124,7 @@ def _with_others_folded(
     others: list[Fault] = []
     for fault in faults:
         stacks = (fault.stack, *(detail.stack for detail in fault.related))
-        is_own = any(ownership.owns(frame) for stack in stacks for frame in stack)
+        is_own = any(map(ownership.owns, chain.from_iterable(stacks)))
         (own if is_own or (leaks_only and fault.bytes is None) else others).append(fault)
     leaked = sum(fault.bytes or 0 for fault in others)
     errors = sum(fault.bytes is None for fault in others)
@@ -132,7 +136,7 @@ def _with_others_folded(
 
 def _is_wrapper(report: Report) -> bool:
     """The leaks of a shell that started the program are not the user's."""
-    frames = [frame for error in report.errors for frame in error.stack]
+    frames = set(chain.from_iterable(error.stack for error in report.errors))
     in_system_program = (frame.object and is_system_binary(frame.object) for frame in frames)
     return all(map(is_library_frame, frames)) and any(in_system_program)
 

@@ -5,61 +5,57 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from valgrind_lsp.analysis.ownership import Ownership
 from valgrind_lsp.analysis.placing import Texts
 from valgrind_lsp.formats.reading import Evidence
 from valgrind_lsp.model.problem import Problem
-from valgrind_lsp.model.result import Result
+from valgrind_lsp.model.result import DEFAULT_TOOL, Result
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.model.words import listed
 from valgrind_lsp.pipeline.interpreting import interpret
-from valgrind_lsp.run.worker import offload
-from valgrind_lsp.tools import MEMORY
 from valgrind_lsp.workspace.workspace import Workspace, real_path
 
-
-async def show(workspace: Workspace, paths: Sequence[Path]) -> Result:
-    return await offload(partial(_show, workspace, list(dict.fromkeys(paths))), _size(paths))
+_PACKING = 30  # How many times smaller gzip makes a report.
 
 
-async def show_finished(workspace: Workspace, paths: Sequence[Path]) -> list[Result]:
-    """A result for each tool, from those of the reports that are whole."""
-    return await offload(partial(_show_finished, workspace, paths), _size(paths))
-
-
-def _size(paths: Sequence[Path]) -> int:
-    size = 0
-    for path in paths:
-        with suppress(OSError):  # Reading it gives the reason.
-            size += path.stat().st_size * (10 if path.suffix == ".gz" else 1)
-    return size
-
-
-def _show_finished(workspace: Workspace, paths: Sequence[Path]) -> list[Result]:
-    results: list[Result] = []
-    by_tool: dict[str, Evidence] = defaultdict(Evidence)
-    for path in paths:
-        with suppress(Problem):  # It may be only just begun.
-            evidence = Evidence.of([path])
-            results += [_with_sources(result, workspace) for result in evidence.results]
-            if evidence.is_whole:
-                by_tool[min(evidence.tools, default=MEMORY.name)].add(evidence)
-    return results + [interpret(workspace, tool, each) for tool, each in by_tool.items()]
-
-
-def _show(workspace: Workspace, paths: Sequence[Path]) -> Result:
-    evidence = Evidence.of(dict.fromkeys(part for path in paths for part in _parts_of(path)))
+def show(workspace: Workspace, paths: Sequence[Path], *, every_tree: bool = True) -> Result:
+    files = dict.fromkeys(part for path in paths for part in _parts_of(path))
+    ownership = Ownership(workspace, from_elsewhere=True)
+    evidence = Evidence(is_own=ownership.owns_reported, every_tree=every_tree).with_files(files)
     if evidence.results:
-        if len(paths) > 1:
+        if len(files) > 1:
             raise Problem("A JSON result is already whole, so cannot be merged. Show it alone.")
-        return _with_sources(evidence.results[0], workspace)
+        return _with_sources(evidence.results[0], ownership)
     tools = evidence.tools
     if len(tools) > 1:
         raise Problem(f"These reports come from {listed(sorted(tools))}. Show one tool at a time.")
-    return interpret(workspace, tools.pop() if tools else MEMORY.name, evidence)
+    return interpret(ownership, min(tools, default=DEFAULT_TOOL), evidence)
+
+
+def show_finished(workspace: Workspace, paths: Sequence[Path]) -> list[Result]:
+    """A result for each tool, from those of the reports that are whole."""
+    results: list[Result] = []
+    ownership = Ownership(workspace, from_elsewhere=True)
+    by_tool: dict[str, Evidence] = defaultdict(Evidence)
+    for path in paths:
+        with suppress(Problem):  # It may be only just begun.
+            evidence = Evidence(is_own=ownership.owns_reported).with_files([path])
+            results += [_with_sources(result, ownership) for result in evidence.results]
+            if evidence.is_whole:
+                by_tool[min(evidence.tools, default=DEFAULT_TOOL)].add(evidence)
+    return results + [interpret(ownership, tool, each) for tool, each in by_tool.items()]
+
+
+def size_of(paths: Sequence[Path]) -> int:
+    """Roughly how much there is to read."""
+    size = 0
+    for path in paths:
+        with suppress(OSError):  # Reading it gives the reason.
+            for part in _parts_of(path):
+                size += part.stat().st_size * (_PACKING if part.suffix == ".gz" else 1)
+    return size
 
 
 def _parts_of(path: Path) -> list[Path]:
@@ -85,9 +81,8 @@ def _moved_here(result: Result, ownership: Ownership) -> Result:
     return replace(result, root=root, findings=tuple(findings), profile=profile)
 
 
-def _with_sources(result: Result, workspace: Workspace) -> Result:
-    ownership = Ownership(workspace, from_elsewhere=True)
-    result = _moved_here(result, ownership) if result.root != workspace.root else result
+def _with_sources(result: Result, ownership: Ownership) -> Result:
+    result = _moved_here(result, ownership) if result.root != ownership.workspace.root else result
     texts = Texts(ownership, {})
     for finding in result.findings:
         for location in (finding.location, *(each.location for each in finding.related)):

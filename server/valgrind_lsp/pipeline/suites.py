@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from valgrind_lsp.analysis.ownership import Ownership
 from valgrind_lsp.analysis.placing import merged
 from valgrind_lsp.formats.reading import Evidence
 from valgrind_lsp.model.events import Interim
@@ -51,7 +52,7 @@ async def run_tests(
 
 
 def _summed(workspace: Workspace, tool: str, files: list[Path], run: OwnRun) -> Result:
-    return interpret(workspace, tool, Evidence.of(files), run)
+    return interpret(Ownership(workspace), tool, Evidence.of(files), run)
 
 
 async def _run_each(

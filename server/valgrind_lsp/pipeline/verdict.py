@@ -9,9 +9,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import reduce
 
+from valgrind_lsp.analysis.ownership import Ownership
 from valgrind_lsp.formats.reading import Evidence
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result, Status
+from valgrind_lsp.model.stack import Location
 from valgrind_lsp.model.words import listed
 from valgrind_lsp.pipeline.interpreting import OwnRun, interpret
 from valgrind_lsp.pipeline.suppressing import with_accounts
@@ -92,12 +94,12 @@ def judged(attempt: Attempt) -> Result:
         has_debug_info=all(binary.has_debug_info for binary in binaries),
         is_hosted=attempt.program.binary.is_host and not binaries,
     )
-    result = interpret(target.workspace, attempt.tool.name, evidence, run)
+    result = interpret(Ownership(target.workspace), attempt.tool.name, evidence, run)
     if obstacle and obstacle.location:
         file = obstacle.location.path
         if file.parent == attempt.reports.path:  # Our copy of it.
             file = target.workspace.suppression_files()[int(file.stem)]
-        raise Problem(obstacle.message, replace(obstacle.location, path=file))
+        raise Problem(obstacle.message, Location(file, obstacle.location.line))
     lacks_lines = bool(binaries) and not any(binary.has_debug_info for binary in binaries)
     if ending := obstacle or _interruption(attempt) or _silence(attempt, evidence):
         result = replace(result, status=ending.status, problem=ending.message)

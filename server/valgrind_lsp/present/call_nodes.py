@@ -1,6 +1,6 @@
 """Call trees, the loop ranking, allocations and changes as rows of a tree."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -19,17 +19,16 @@ ESTIMATE = "≈ marks an estimate: a cost or count that is shared among call pat
 MAX_ALLOCATIONS = 50
 
 _OPEN_SHARE = 0.1
-_Expand = Callable[[Branch], Sequence[Branch]]
 
 
 def top_down(profile: Profile, graph: Graph, event: str) -> list[Node]:
     trees = CallTrees(profile, graph, event)
-    return _nodes(trees.tops(), trees.below, profile, event, opens=True)
+    return _nodes(trees.tops(), trees, profile, event, opens=True)
 
 
 def bottom_up(profile: Profile, graph: Graph, event: str) -> list[Node]:
     trees = CallTrees(profile, graph, event)
-    return _nodes(trees.bottoms(), trees.callers, profile, event, opens=False)
+    return _nodes(trees.bottoms(), trees, profile, event, opens=False)
 
 
 def parallel_candidates(profile: Profile, graph: Graph) -> list[Node]:
@@ -91,15 +90,16 @@ def change_nodes(changes: Changes) -> list[Node]:
 
 
 def _nodes(
-    branches: Sequence[Branch], expand: _Expand, profile: Profile, event: str, *, opens: bool
+    branches: Sequence[Branch], trees: CallTrees, profile: Profile, event: str, *, opens: bool
 ) -> list[Node]:
     total = profile.totals[event]
 
-    def surely_calls(branch: Branch) -> bool:
-        return opens and not branch.closes_a_circle and branch.own < branch.cost
+    expand, has_more = (
+        (trees.below, trees.has_below) if opens else (trees.callers, trees.has_callers)
+    )
 
     def children(branch: Branch) -> list[Node]:
-        return _nodes(expand(branch), expand, profile, event, opens=opens)
+        return _nodes(expand(branch), trees, profile, event, opens=opens)
 
     return [
         Node(
@@ -108,7 +108,7 @@ def _nodes(
             _tooltip(branch, profile),
             _icon(branch),
             branch.location,
-            children=partial(children, branch) if surely_calls(branch) or expand(branch) else None,
+            children=partial(children, branch) if has_more(branch) else None,
             expanded=opens and branch.is_own and branch.cost >= _OPEN_SHARE * total,
             weight=branch.cost / total if total else 0,
         )

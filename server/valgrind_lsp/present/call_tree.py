@@ -57,6 +57,19 @@ class CallTrees:
             roots = [max(own, key=self._inclusive)] if own else list(uncalled)
         return _heaviest(self._function(root, self._inclusive(root), None, ()) for root in roots)
 
+    def has_below(self, branch: Branch) -> bool:
+        if branch.closes_a_circle or branch.own < branch.cost:
+            return not branch.closes_a_circle
+        may = branch.is_own or len(self._graph.calls_from(branch.function).keys)
+        return bool(may and self.below(branch))
+
+    def has_callers(self, branch: Branch) -> bool:
+        calls = self._graph.calls_to(branch.function)
+        costs = calls.values[calls.keys[:, FUNCTION] != branch.function, 1 + self._column]
+        return not branch.closes_a_circle and branch.cost * int(costs.max(initial=0)) >= max(
+            int(costs.sum()), 1
+        )
+
     def below(self, branch: Branch) -> list[Branch]:
         if branch.closes_a_circle:
             return []

@@ -1,7 +1,6 @@
 """A heap profile on the lines of one file."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
 
 from valgrind_lsp.model.heap import Heap, Site
@@ -91,4 +90,4 @@ class FileHeap(FileView):
             yield frames_in_markdown(holder.stack, self.result.root, self._followed)
 
     def _followed(self, frame: Frame) -> Frame:
-        return replace(frame, line=self.follow(frame.location).line) if frame.location else frame
+        return frame.at(self.follow(frame.location)) if frame.location else frame

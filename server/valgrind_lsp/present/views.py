@@ -2,17 +2,12 @@
 
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
 from valgrind_lsp.analysis.cost_changes import cost_changes
 from valgrind_lsp.model.profile import Profile
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.present import call_nodes, counters, heap_nodes, markdown
 from valgrind_lsp.present.cost_tree import cost_nodes
-from valgrind_lsp.present.file_costs import FileCosts
-from valgrind_lsp.present.file_heap import FileHeap
-from valgrind_lsp.present.file_regions import FileRegions
-from valgrind_lsp.present.file_view import FileView
 from valgrind_lsp.present.region_nodes import region_nodes
 from valgrind_lsp.present.summary import summary
 from valgrind_lsp.present.tree import Node
@@ -53,14 +48,6 @@ def views_of(result: Result, wanted_event: str, earlier: Result | None) -> Views
                 "changes",
                 Node("Changes", trend, children=partial(call_nodes.change_nodes, changes)),
             )
-
-
-def file_view_for(result: Result, path: Path) -> type[FileView] | None:
-    if result.parallelism and path in result.texts:
-        return FileRegions
-    if result.heap and path in result.texts:
-        return FileHeap
-    return FileCosts if result.profile and path in result.profile.own_files else None
 
 
 def _call_views(result: Result, profile: Profile, event: str) -> Views:

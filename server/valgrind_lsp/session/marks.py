@@ -6,7 +6,7 @@ Invariant: a mark whose line changed, or whose program is older than its source,
 import heapq
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import chain
 from pathlib import Path
@@ -98,7 +98,7 @@ class Marks:
         found: dict[type, FileView] = {}
         for _, entry in self._results.finished():
             if (result := entry.result).has_costs:
-                from valgrind_lsp.present.views import file_view_for  # Imports NumPy.
+                from valgrind_lsp.present.file_views import file_view_for  # Imports NumPy.
 
                 if (view := file_view_for(result, path)) and view not in found:
                     text, follow = self.text_of(path, result), partial(self._where_now, result)
@@ -127,9 +127,7 @@ class Marks:
         return result.texts.get(path, "") if current is None else current
 
     def followed(self, result: Result, frame: Frame) -> Frame:
-        return (
-            replace(frame, line=self.spot(result, frame.location).line) if frame.location else frame
-        )
+        return frame.at(self._where_now(result, frame.location)) if frame.location else frame
 
     def spot(self, result: Result, location: Location, span: Span | None = None) -> Spot:
         path, text = location.path, self.text_of(location.path, result)

@@ -15,8 +15,9 @@ from valgrind_lsp.model.result import Result, Status
 from valgrind_lsp.model.words import counted
 from valgrind_lsp.pipeline.request import Request
 from valgrind_lsp.pipeline.running import build_for
-from valgrind_lsp.pipeline.showing import show
+from valgrind_lsp.pipeline.showing import show, size_of
 from valgrind_lsp.present.summary import summary
+from valgrind_lsp.run.worker import offload
 from valgrind_lsp.session.kept import keep, with_kept
 from valgrind_lsp.session.queue import Job
 from valgrind_lsp.session.reporter import warning_about
@@ -82,7 +83,7 @@ class Orders:
             job.runner.tell(Step(f"Reading {report.name}"))
             is_inside = session.folders.holding(report) or not session.folders.paths
             workspace = self.workspace_for(report if is_inside else None, None)
-            result = await show(workspace, [report])
+            result = await offload(partial(show, workspace, [report]), size_of([report]))
             session.documents.refresh(result.texts)
             await session.results.finish(
                 Key(workspace.root, str(report), ""), Entry(result, report)

@@ -7,13 +7,15 @@ import asyncio
 import os
 import re
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result
-from valgrind_lsp.pipeline.showing import show_finished
+from valgrind_lsp.pipeline.showing import show_finished, size_of
 from valgrind_lsp.present.summary import summary
+from valgrind_lsp.run.worker import offload
 from valgrind_lsp.session.results import Entry, Key
 from valgrind_lsp.session.session import Session
 from valgrind_lsp.workspace.config import CONFIG_NAME
@@ -98,7 +100,7 @@ class Watcher:
 
     async def _load(self, workspace: Workspace, paths: list[Path]) -> None:
         session, root = self._session, workspace.root
-        results = await show_finished(workspace, paths)
+        results = await offload(partial(show_finished, workspace, paths), size_of(paths))
         session.results.drop(lambda key, _: (key.root, key.subject) == (root, _REPORTS))
         for result in results:
             session.documents.refresh(result.texts)

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from valgrind_lsp.analysis.scope import Scope
 from valgrind_lsp.model.finding import Fault, Focus, Severity, Shape
 from valgrind_lsp.model.report import Detail, Error, Report
 from valgrind_lsp.model.words import counted
 from valgrind_lsp.run.valgrind import ReportFolder
 from valgrind_lsp.tools.openmp.races_stacks import in_source_terms
 from valgrind_lsp.tools.threads import ThreadChecker, is_inside_runtime, is_ordered_by_library
-from valgrind_lsp.tools.tool import Scope, in_valgrinds_words, xml_flags
+from valgrind_lsp.tools.tool import in_valgrinds_words, xml_flags
 from valgrind_lsp.workspace.config import Options
 
 _CONFLICT = re.compile(r"Conflicting (load|store) by thread (\d+).* size (\d+)")

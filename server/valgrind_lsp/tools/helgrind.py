@@ -3,14 +3,15 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
+from valgrind_lsp.analysis.scope import Scope
 from valgrind_lsp.model.finding import Fault, Focus, Severity, Shape
 from valgrind_lsp.model.names import base_name
 from valgrind_lsp.model.report import Detail, Error, Report
 from valgrind_lsp.model.stack import Stack
 from valgrind_lsp.model.words import capitalised, listed
 from valgrind_lsp.run.binary import OpenMpRuntime
-from valgrind_lsp.run.process import Runner
 from valgrind_lsp.run.valgrind import ReportFolder
 from valgrind_lsp.tools.memcheck.addresses import Region, address_of
 from valgrind_lsp.tools.openmp.races import (
@@ -21,7 +22,6 @@ from valgrind_lsp.tools.openmp.races import (
     is_runtimes_own,
     written_place,
 )
-from valgrind_lsp.tools.openmp.races_setup import prepare_for_openmp
 from valgrind_lsp.tools.openmp.races_stacks import in_source_terms, region_of
 from valgrind_lsp.tools.threads import (
     ThreadChecker,
@@ -29,8 +29,11 @@ from valgrind_lsp.tools.threads import (
     is_inside_runtime,
     is_ordered_by_library,
 )
-from valgrind_lsp.tools.tool import Preparation, Program, Scope, in_valgrinds_words
+from valgrind_lsp.tools.tool import Preparation, Program, in_valgrinds_words
 from valgrind_lsp.workspace.config import Options
+
+if TYPE_CHECKING:  # Reading a report needs no processes, and asyncio is slow to import.
+    from valgrind_lsp.run.process import Runner
 
 _ACCESS = re.compile(r"(read|write) of size \d+ .*by thread #(\d+)")
 _HEX = re.compile(r"0x[0-9A-Fa-f]+")
@@ -52,7 +55,9 @@ class Helgrind(ThreadChecker):
         # Text, because helgrind's XML leaves out the locks that each thread held.
         return [f"--log-file={folder.pattern(self.name, 'log')}", "--show-error-list=yes"]
 
-    async def prepare(self, program: Program, valgrind: str, runner: Runner) -> Preparation:
+    async def prepare(self, program: Program, valgrind: str, runner: "Runner") -> Preparation:
+        from valgrind_lsp.tools.openmp.races_setup import prepare_for_openmp
+
         return await prepare_for_openmp(program, valgrind, runner)
 
     def runs_on_save(self, program: Program) -> bool:

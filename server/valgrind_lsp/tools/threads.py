@@ -3,11 +3,12 @@
 import re
 from typing import ClassVar
 
+from valgrind_lsp.analysis.scope import Scope
 from valgrind_lsp.model.report import Error
 from valgrind_lsp.model.stack import Stack
 from valgrind_lsp.source.includes import without_comments
 from valgrind_lsp.source.statics import initialises_local_static
-from valgrind_lsp.tools.tool import Program, Scope, Tool
+from valgrind_lsp.tools.tool import Program, Tool
 
 # These synchronise through atomic instructions and futexes, which neither tool understands.
 _ATOMICS = re.compile(

@@ -4,34 +4,25 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
-from valgrind_lsp.analysis.ownership import Ownership
-from valgrind_lsp.analysis.placing import Texts
+from valgrind_lsp.analysis.scope import Scope
 from valgrind_lsp.model.finding import Fault, Severity
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.report import Error, Report
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.run.binary import Binary
-from valgrind_lsp.run.process import Runner
 from valgrind_lsp.run.valgrind import ReportFolder
 from valgrind_lsp.workspace.config import Options
+
+if TYPE_CHECKING:  # Reading a report needs no processes, and asyncio is slow to import.
+    from valgrind_lsp.run.process import Runner
 
 
 @dataclass(frozen=True, slots=True)
 class Program:
     binary: Binary
     texts: Mapping[Path, str]
-
-
-@dataclass(frozen=True, slots=True)
-class Scope:
-    """What is known about the reports that a tool judges."""
-
-    ownership: Ownership
-    texts: Texts
-    foreign: bool  # From another machine, so nothing can be told to be noise.
-    interrupted: bool  # The program did not get to its end.
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +53,7 @@ class Tool(ABC):
     @abstractmethod
     def flags(self, folder: ReportFolder, options: Options) -> list[str]: ...
 
-    async def prepare(self, program: Program, valgrind: str, runner: Runner) -> Preparation:
+    async def prepare(self, program: Program, valgrind: str, runner: "Runner") -> Preparation:
         return Preparation()
 
     def faults(self, reports: Sequence[Report], scope: Scope) -> Iterable[Fault]:

@@ -56,4 +56,4 @@ class Neovim(Screen):
     def assert_untroubled(self):
         """An error in a callback is only printed, so nothing else would fail on it."""
         assert not self.shows("Press ENTER"), self.text()
-        assert self.lua("vim.v.errmsg") == ""
+        assert (error := self.lua("vim.v.errmsg")) == "", error

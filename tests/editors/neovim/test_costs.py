@@ -82,6 +82,8 @@ def test_a_lens_is_drawn_once_and_refreshed_after_an_edit(nvim, project, built_i
 
     nvim.enter("/long sweep")
     nvim.command("lua vim.lsp.codelens.run()")
+    nvim.see("2: Profile only this")
+    nvim.enter("1")
     nvim.until(lambda: nvim.lua("vim.fn.line('.')") in (5, 6), "a jump to a hot line")
 
 

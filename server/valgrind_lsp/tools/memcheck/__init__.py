@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from valgrind_lsp.analysis.scope import Scope
 from valgrind_lsp.model.finding import Fault, Finding
 from valgrind_lsp.model.report import Report
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.run.valgrind import ReportFolder
 from valgrind_lsp.tools.memcheck.errors import ORIGIN, UNINITIALISED, explain
 from valgrind_lsp.tools.memcheck.leaks import leak_faults
-from valgrind_lsp.tools.tool import Program, Scope, Tool, xml_flags
+from valgrind_lsp.tools.tool import Program, Tool, xml_flags
 from valgrind_lsp.workspace.config import Options
 
 

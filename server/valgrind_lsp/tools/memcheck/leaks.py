@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from functools import lru_cache
+
+from msgspec.structs import replace
 
 from valgrind_lsp.analysis.ownership import is_library_frame
+from valgrind_lsp.analysis.placing import MAX_RELATED
+from valgrind_lsp.analysis.scope import Scope
 from valgrind_lsp.analysis.wrappers import frames_to_skip
 from valgrind_lsp.model.finding import AMOUNT, Fault, Focus, Severity, Shape
 from valgrind_lsp.model.report import Detail, Error, Report
-from valgrind_lsp.model.stack import Frame, Stack
-from valgrind_lsp.tools.tool import Scope
+from valgrind_lsp.model.stack import Frame
 
 DEFINITE, INDIRECT = "Leak_DefinitelyLost", "Leak_IndirectlyLost"
 POSSIBLE, REACHABLE = "Leak_PossiblyLost", "Leak_StillReachable"
@@ -20,6 +23,7 @@ _WORDINGS = {
     POSSIBLE: (Severity.WARNING, f"Never frees {AMOUNT}; at exit nothing points to the start"),
     REACHABLE: (Severity.INFORMATION, f"Never frees {AMOUNT}, still in reach at exit"),
 }
+_OTHER_WORDING = Severity.WARNING, f"Leaks {AMOUNT}"
 # What a runtime allocates for its own use, and keeps until exit by design.
 _RUNTIME_OBJECT = re.compile(r"/(libgomp|libomp|libiomp5|ld-linux[^/]*|ld-[\d.]+|libnss_\w+)\.so")
 _RUNTIME_FUNCTION = re.compile(
@@ -35,41 +39,53 @@ def leak_faults(reports: Sequence[Report], scope: Scope) -> Iterator[Fault]:
     faults = list(_leak_faults(reports, scope))
     skips = frames_to_skip([fault.stack for fault in faults], scope.ownership, scope.texts)
     for fault, skip in zip(faults, skips, strict=True):
-        wrapper = (Detail("the wrapper allocates it here", fault.stack),) if skip else ()
-        yield replace(fault, skip=skip, related=(*wrapper, *fault.related))
+        if skip:
+            wrapper = Detail("the wrapper allocates it here", fault.stack)
+            fault = replace(fault, skip=skip, related=(wrapper, *fault.related))
+        yield fault
 
 
 def _leak_faults(reports: Sequence[Report], scope: Scope) -> Iterator[Fault]:
     leaks = _without_inherited(reports)
-    causes = [leak for leak in leaks if leak.kind == DEFINITE and "indirect)" in leak.text]
-    victims = [leak for leak in leaks if leak.kind == INDIRECT]
+    causes = {scope.ownership.location(leak.stack) for leak in leaks if _is_cause(leak)}
+    # Valgrind does not say which cause a loss belongs to, unless there is just one.
+    victims = tuple(
+        Detail("lost with it: allocated here", leak.stack)
+        for leak in leaks
+        if leak.kind == INDIRECT and len(causes) == 1
+    )
+    call = Focus(Shape.CALL)
     for leak in leaks:
         # A cause's size includes its indirect losses.
         if leak.leak is None or (leak.kind == INDIRECT and causes) or not _matters(leak, scope):
             continue
-        severity, message = _WORDINGS.get(leak.kind, (Severity.WARNING, f"Leaks {AMOUNT}"))
+        severity, message = _WORDINGS.get(leak.kind, _OTHER_WORDING)
         related: tuple[Detail, ...] = ()
         if not leak.stack:
             message += "; give Valgrind `--leak-check=full` to see where"
-        if leak in causes:
+        if _is_cause(leak):
             message += ", counting the bytes of blocks that are lost with it"
-            # Valgrind does not say which cause a loss belongs to, unless there is just one.
-            if len({scope.ownership.location(cause.stack) for cause in causes}) == 1:
-                related = tuple(Detail("lost with it: allocated here", v.stack) for v in victims)
+            related = victims[:MAX_RELATED]
         yield Fault(
             leak.kind,
             severity,
             message,
             leak.stack,
             related,
-            Focus(Shape.CALL),
+            call,
             leak.leak.blocks,
             leak.leak.bytes,
         )
 
 
+def _is_cause(leak: Error) -> bool:
+    return leak.kind == DEFINITE and "indirect)" in leak.text
+
+
 def _without_inherited(reports: Sequence[Report]) -> list[Error]:
     """A forked child reports its parent's blocks again."""
+    if len(reports) == 1:
+        return [error for error in reports[0].errors if error.leak]
     by_pid = {report.pid: report for report in reports}
 
     def ancestor(report: Report) -> int:
@@ -107,20 +123,19 @@ def _matters(leak: Error, scope: Scope) -> bool:
             return False
         if all(map(is_library_frame, leak.stack)):
             return False
-    return not any(map(_is_runtime, _library_frames_on_top(leak.stack, scope)))
-
-
-def _library_frames_on_top(stack: Stack, scope: Scope) -> Iterator[Frame]:
     # A runtime lower in the stack means nothing: it runs the body of every OpenMP region.
-    for frame in stack:
+    for frame in leak.stack:
+        if scope.ownership.owns(frame):
+            break
+        if _is_runtime(frame):
+            return False
         # A text log gives only base names, and the user's have been made whole by now.
-        is_unplaced = frame.path is not None and not frame.path.is_absolute()
-        is_library = is_unplaced or is_library_frame(frame) or _is_runtime(frame)
-        if scope.ownership.owns(frame) or not is_library:
-            return
-        yield frame
+        if not is_library_frame(frame) and (frame.path is None or frame.path.is_absolute()):
+            break
+    return True
 
 
+@lru_cache(maxsize=16_384)
 def _is_runtime(frame: Frame) -> bool:
     if re.match(r"(omp|GOMP)_(aligned_)?[cm]?(re)?alloc", frame.function or ""):
         return False

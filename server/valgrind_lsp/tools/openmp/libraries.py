@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from valgrind_lsp.model.problem import BuildFailed
+from valgrind_lsp.model.problem import BuildFailed, Problem
 from valgrind_lsp.run.folders import cache_subfolder, run_folder
 from valgrind_lsp.run.process import Command, Runner
 from valgrind_lsp.source.languages import Language
@@ -35,3 +35,10 @@ def preloading(library: Path) -> dict[str, str]:
     if " " not in str(library):
         return {"LD_PRELOAD": str(library)}
     return {"LD_PRELOAD": library.name, "LD_LIBRARY_PATH": str(library.parent)}
+
+
+async def tracing_library(runner: Runner) -> Path:
+    try:
+        return await compiled("tracing", runner, ["-pthread", "-ldl"])
+    except BuildFailed as failure:
+        raise Problem(f"The tracing library cannot be built: {failure}. Check `CC`.") from None

@@ -1,7 +1,8 @@
 """Stacks as an OpenMP programmer thinks of them: directives, and no runtime in between."""
 
 import re
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from valgrind_lsp.analysis.placing import Texts
 from valgrind_lsp.model.finding import Fault

@@ -1,0 +1,14 @@
+"""What is known about the reports that a tool judges."""
+
+from dataclasses import dataclass
+
+from valgrind_lsp.analysis.ownership import Ownership
+from valgrind_lsp.analysis.placing import Texts
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    ownership: Ownership
+    texts: Texts
+    foreign: bool  # From another machine, so nothing can be told to be noise.
+    interrupted: bool  # The program did not get to its end.

@@ -1,0 +1,178 @@
+"""The body of a cost file: lines of costs, among lines that say whose they are.
+
+The format is a state machine. Here each piece of its state is a `Setting`, which knows what it was
+on any line, so that thousands of lines are read at once.
+"""
+
+from array import array
+from collections.abc import Callable, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from valgrind_lsp.formats.cost_lines import Kind, Section, Setting
+from valgrind_lsp.formats.cost_names import UNKNOWN, Functions
+from valgrind_lsp.formats.number_lines import NumberLines
+from valgrind_lsp.model.profile import Trace
+from valgrind_lsp.model.table import FUNCTION, Column, Table, groups
+
+Key = list[Column]  # A table's key columns, with a row for each of some cost lines.
+
+
+class _Context(NamedTuple):
+    """What the lines of names leave in force."""
+
+    binary: Setting
+    file: Setting
+    symbol: Setting
+    function: Setting
+    is_own: Setting
+    callee_binary: Setting
+    callee_file: Setting
+    callee_symbol: Setting
+
+
+class Body:
+    def __init__(self, is_own: Callable[[Path], bool]) -> None:
+        self.functions = Functions(is_own)
+        self.event_count = 0
+        self._columns: Sequence[str] = ("line",)
+        self._held: dict[object, int] = {}  # Each setting and position, after the last line read.
+        self._costs, self._calls, self._jumps, self._links = _Rows(4), _Rows(5), _Rows(5), _Rows(4)
+
+    def start_positions(self, columns: Sequence[str]) -> None:
+        self._columns = columns
+        self._held |= {"line": 0, "instr": 0}
+
+    def read(self, section: Section) -> None:
+        """A call or a jump must be in the same section as the cost line that ends it."""
+        context, text, costs = self._context(section), section.text, section.costs
+        if not len(costs):
+            return
+        counts = text.widths.take(costs) - len(self._columns)
+        text.refuse(costs, (counts < 0) | (counts > self.event_count))
+        lines = np.maximum(self._positions(section, "line")[1:], 0)
+        addresses, is_own = self._positions(section, "instr"), context.is_own.on(costs)
+        key = [context.file.on(costs), lines, context.function.on(costs), addresses[1:] * is_own]
+
+        calls, rows = section.with_their_costs(Kind.CALLS)
+        self._add_calls(text, context, calls, costs[rows], [column[rows] for column in key])
+        counts[rows] = 0  # A call's line has the callee's inclusive cost, which is not its own.
+        rows = np.flatnonzero(counts > 0)
+        self._costs.add(self._summed(text, costs.take(rows), [each.take(rows) for each in key]))
+
+        if self._columns[0] == "instr" and is_own.any():
+            jumps, rows = section.with_their_costs(Kind.JUMP)
+            jumps, rows = (each.compress(is_own[rows]) for each in (jumps, rows))
+            self._add_jumps(text, jumps, addresses[rows], [column[rows] for column in key])
+
+    def trace(self) -> Trace:
+        return Trace(
+            self._costs.table(self.event_count),
+            self._calls.table(1 + self.event_count),
+            self._jumps.table(1),
+            self._links.table(0).keys,
+        )
+
+    def _context(self, section: Section) -> _Context:
+        functions, named = self.functions, np.empty(len(section.text), np.int64)
+        for names, first, last in (
+            (functions.objects, Kind.OBJECT, Kind.CALLEE_OBJECT),
+            (functions.files, Kind.FILE, Kind.TARGET_FILE),
+            (functions.symbols, Kind.FUNCTION, Kind.TARGET),
+        ):
+            lines = section.lines_of(first, last)
+            named[lines] = names.read(section.text, lines)
+
+        def set_by(kind: Kind) -> Setting:
+            lines = section.lines_of(kind)
+            return self._setting(kind, lines, named[lines])
+
+        binary, home, symbol = map(set_by, (Kind.OBJECT, Kind.FILE, Kind.FUNCTION))
+        # A function starts in its own file again, whatever the one before it had inlined.
+        starts = symbol.lines
+        named[starts] = homes = home.on(starts)
+        moves = section.lines_of(Kind.FILE, Kind.INLINED_FILE)
+        moves = np.sort(np.concatenate([moves, starts[homes != UNKNOWN]]), kind="stable")
+        file = self._setting("file", moves, named[moves])
+        homes = file.on(starts)
+        numbers = functions.numbers(symbol.values[1:], binary.on(starts), homes)
+        if self._held.get("function", -1) < 0:  # No `fn=` has come yet.
+            is_unnamed = len(section.costs) and not (starts[:1] < section.costs[0]).any()
+            self._held["function"] = functions.nameless() if is_unnamed else -1
+        return _Context(
+            binary,
+            file,
+            symbol,
+            self._setting("function", starts, numbers),
+            self._setting("is own", starts, functions.are_own(homes)),
+            *map(set_by, (Kind.CALLEE_OBJECT, Kind.CALLEE_FILE, Kind.CALLEE)),
+        )
+
+    def _setting(self, name: object, lines: Column, values: Column) -> Setting:
+        setting = Setting(lines, np.concatenate([[self._held.get(name, UNKNOWN)], values]))
+        self._held[name] = int(setting.values[-1])
+        return setting
+
+    def _positions(self, section: Section, name: str) -> Column:
+        """The one before the section, then each cost line's, which may be a step from the last."""
+        if name not in self._columns:
+            return np.zeros(len(section.costs) + 1, np.int64)
+        steps, is_step = section.text.field(section.costs, self._columns.index(name))
+        steps = np.concatenate([[self._held.get(name, 0)], steps])
+        absolute = np.flatnonzero(~is_step) + 1
+        # Taking away what each run of steps came to lets one running sum serve them all.
+        steps[absolute] -= np.add.reduceat(steps, np.concatenate([[0], absolute]))[:-1]
+        positions: Column = steps.cumsum()
+        self._held[name] = int(positions[-1])
+        return positions
+
+    def _add_calls(
+        self, text: NumberLines, context: _Context, calls: Column, costs: Column, key: Key
+    ) -> None:
+        symbols = context.callee_symbol.once(calls, UNKNOWN)
+        callees = self.functions.numbers(
+            symbols,
+            context.callee_binary.once(calls, context.binary.on(calls)),
+            context.callee_file.once(calls, context.file.on(calls)),
+        )
+        self._calls.add(self._summed(text, costs, [*key, callees], text.field(calls, 1)[0]))
+        chains = self.functions.symbols.chains
+        links = np.column_stack(
+            [key[FUNCTION], chains(context.symbol.on(calls)), callees, chains(symbols)]
+        )
+        self._links.add(Table(links, links[:, :0]))
+
+    def _add_jumps(self, text: NumberLines, jumps: Column, origins: Column, key: Key) -> None:
+        # `jcnd=TAKEN/EXECUTED TARGET`, though the manual has the counts the other way round.
+        taken, _ = text.field(jumps, 1)
+        targets, is_step = text.field(jumps, np.maximum(text.widths[jumps] - len(self._columns), 2))
+        keys = np.column_stack([*key, targets + origins * is_step])
+        self._jumps.add(Table(keys, taken[:, None]).summed())
+
+    def _summed(self, text: NumberLines, costs: Column, key: Key, *leading: Column) -> Table:
+        keys, group = groups(key)
+        sums = np.zeros((len(leading) + self.event_count, len(keys)), np.int64)
+        columns = chain(
+            ((group, values) for values in leading), text.columns(costs, len(self._columns), group)
+        )
+        for total, (rows, values) in zip(sums, columns, strict=False):
+            np.add.at(total, rows, values)
+        return Table(keys, sums.T)
+
+
+class _Rows:
+    """A table that grows without being copied."""
+
+    def __init__(self, key_width: int) -> None:
+        self._keys, self._values, self._key_width = array("q"), array("q"), key_width
+
+    def add(self, table: Table) -> None:
+        self._keys.frombytes(table.keys.tobytes())
+        self._values.frombytes(table.values.tobytes())
+
+    def table(self, width: int) -> Table:
+        keys = np.frombuffer(self._keys, np.int64).reshape(-1, self._key_width)
+        return Table(keys, np.frombuffer(self._values, np.int64).reshape(len(keys), width))

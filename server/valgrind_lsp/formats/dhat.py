@@ -1,0 +1,43 @@
+"""What DHAT writes."""
+
+import msgspec
+
+from valgrind_lsp.formats.text_frames import parse_frame
+from valgrind_lsp.model.heap import Heap, HeapFile, Holder, Site, Usage
+from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.model.stack import Stack
+
+
+class _Point(msgspec.Struct):
+    tb: int
+    tbk: int
+    fs: list[int]
+    gb: int = 0
+    tl: int = 0
+    rb: int = 0
+    wb: int = 0
+
+
+class _Dhat(msgspec.Struct):
+    pps: list[_Point]
+    ftbl: list[str]
+    mode: str = "heap"
+    cmd: str = ""
+    te: int = 0
+
+
+def read_dhat(data: bytes) -> HeapFile:
+    try:
+        document = msgspec.json.decode(data.decode("utf-8-sig", "replace"), type=_Dhat)
+        frames = [parse_frame(text.partition(": ")[2]) for text in document.ftbl]
+        stacks: list[Stack] = [tuple(frames[index] for index in point.fs) for point in document.pps]
+    except (msgspec.DecodeError, IndexError, RecursionError) as error:
+        raise Problem(f"it is a cut or damaged DHAT profile: {error}") from None
+    if document.mode != "heap":
+        raise Problem(f"it is from DHAT's `{document.mode}` mode, which does not describe the heap")
+    sites = tuple(
+        Site(None, p.gb, (Holder(p.tb, stack),), Usage(p.tbk, p.tb, p.gb, p.tl, p.rb, p.wb))
+        for p, stack in zip(document.pps, stacks, strict=True)
+    )
+    heap = Heap("i", sum(point.gb for point in document.pps), sites, duration=document.te)
+    return HeapFile("dhat", tuple(document.cmd.split()), heap, complete=True)

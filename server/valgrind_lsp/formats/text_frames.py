@@ -1,0 +1,33 @@
+"""A frame as Valgrind prints it, in its text log and in heap profiles."""
+
+import re
+from functools import lru_cache
+from pathlib import Path
+
+from valgrind_lsp.model.stack import Frame
+
+
+@lru_cache(maxsize=16_384)
+def parse_frame(text: str) -> Frame:
+    """Split `NAME (FILE:LINE)` or `NAME (in OBJECT)`. Either half may hold brackets."""
+    start = _place_start(text)
+    name, place = (text[:start], text[start + 2 : -1]) if start >= 0 else (text, "")
+    function = None if name == "???" else name
+    if place.startswith("in "):
+        return Frame(function, object=place.removeprefix("in "))
+    if source := re.fullmatch(r"([^\0]+):(\d{1,9})", place):
+        return Frame(function, path=Path(source[1]), line=int(source[2]))
+    return Frame(None if text == "???" else text)
+
+
+def _place_start(text: str) -> int:
+    if not text.endswith(")"):
+        return -1
+    if absolute := re.search(r" \((in )?/", text):
+        return absolute.start()
+    depth = 0
+    for index in range(len(text) - 1, 0, -1):
+        depth += (text[index] == ")") - (text[index] == "(")
+        if depth == 0:
+            return index - 1 if text[index - 1] == " " else -1
+    return -1
