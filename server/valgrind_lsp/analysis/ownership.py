@@ -47,8 +47,8 @@ class Ownership:
     def _owns(self, frame: Frame) -> bool:
         return bool(frame.path and frame.line and self.owns_path(frame.path))
 
-    def owns_reported(self, path: Path) -> bool:
-        return self.owns_path(self.resolve_path(path))
+    def owns_reported(self, path: Path | None) -> bool:
+        return path is not None and self.owns_path(self.resolve_path(path))
 
     def appears_in(self, reports: Iterable[Report]) -> bool:
         return any(self.owns(f) for r in reports for error in r.errors for f in error.stack)

@@ -35,7 +35,7 @@ class _Context(NamedTuple):
 
 
 class Body:
-    def __init__(self, is_own: Callable[[Path], bool]) -> None:
+    def __init__(self, is_own: Callable[[Path | None], bool]) -> None:
         self.functions = Functions(is_own)
         self.event_count = 0
         self._columns: Sequence[str] = ("line",)

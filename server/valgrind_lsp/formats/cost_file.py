@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,7 +15,7 @@ from valgrind_lsp.formats.limits import blocks_of
 from valgrind_lsp.formats.number_lines import NumberLines
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.profile import Profile
-from valgrind_lsp.model.table import FILE, FUNCTION, LINE
+from valgrind_lsp.model.table import ADDRESS, FILE, FUNCTION, LINE
 
 MAX_EVENTS = 64
 
@@ -33,14 +34,22 @@ class CostFile:
     rank: int | None = None
 
 
-def read_cost_file(stream: BinaryIO, name: str, is_own: Callable[[Path], bool]) -> CostFile:
+def read_cost_file(stream: BinaryIO, name: str, is_own: Callable[[Path | None], bool]) -> CostFile:
     """Addresses and jumps, which are most of a profile, are kept only for the user's functions."""
-    reader, first_line = _Reader(is_own), 1
-    for block in _whole_calls(blocks_of(stream)):
-        text = NumberLines(block, first_line)
-        reader.take(text)
-        first_line += len(text)
+    reader, texts = _Reader(is_own), _texts(stream)
+    with ThreadPoolExecutor(1) as helper:  # NumPy lets it cut the next block on another core.
+        coming = helper.submit(next, texts, None)
+        while (text := coming.result()) is not None:
+            coming = helper.submit(next, texts, None)
+            reader.take(text)
     return reader.finish(name)
+
+
+def _texts(stream: BinaryIO) -> Iterator[NumberLines | None]:
+    first_line = 1
+    for block in _whole_calls(blocks_of(stream)):
+        yield (text := NumberLines(block, first_line))
+        first_line += len(text)
 
 
 def _whole_calls(blocks: Iterator[bytes]) -> Iterator[bytes]:
@@ -58,7 +67,7 @@ def _whole_calls(blocks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 class _Reader:
-    def __init__(self, is_own: Callable[[Path], bool]) -> None:
+    def __init__(self, is_own: Callable[[Path | None], bool]) -> None:
         self._headers: dict[str, str] = {}
         self._events: tuple[str, ...] = ()
         self._caches: dict[str, str] = {}
@@ -111,13 +120,15 @@ class _Reader:
         functions, trace = self._body.functions, self._body.trace()
         marks = self._headers.keys() & {"version", "creator", "positions"}
         from_callgrind = bool(functions.symbols.uses_ids or marks or len(trace.calls.keys))
+        costs = trace.instructions
+        is_own = (costs.keys[:, ADDRESS] | functions.are_own(costs.keys[:, FILE])) != 0
         profile = Profile(
             events=self._events,
             files=tuple(functions.paths()),
             functions=functions.all(),
-            lines=trace.instructions.by(FILE, LINE, FUNCTION),
+            lines=costs.by(FILE, LINE, FUNCTION),
             caches=self._caches,
-            trace=trace if from_callgrind else None,
+            trace=replace(trace, instructions=costs.where(is_own)) if from_callgrind else None,
         )
         pid = re.search(r"\d{1,10}", self._headers.get("pid", name))  # Cachegrind has no header.
         return CostFile(

@@ -80,7 +80,7 @@ class Symbols(Names):
 class Functions:
     """A function is a name in an object and a file."""
 
-    def __init__(self, is_own: Callable[[Path], bool]) -> None:
+    def __init__(self, is_own: Callable[[Path | None], bool]) -> None:
         self.objects, self.files, self.symbols = Names(), Names(), Symbols()
         self._is_own = is_own
         self._numbers: dict[tuple[int, ...], int] = defaultdict(count().__next__)
@@ -101,7 +101,7 @@ class Functions:
 
     def are_own(self, files: Column) -> Column:
         fresh = self.paths()[len(self._own_files) :]
-        self._own_files += (path is not None and self._is_own(path) for path in fresh)
+        self._own_files += map(self._is_own, fresh)
         return _column(self._own_files)[files]
 
     def all(self) -> tuple[Function, ...]:

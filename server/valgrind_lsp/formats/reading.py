@@ -30,7 +30,7 @@ class Evidence:
     cost_files: list["CostFile"] = field(default_factory=list)
     heap_files: list[HeapFile] = field(default_factory=list)
     results: list[Result] = field(default_factory=list)
-    is_own: Callable[[Path], bool] = bool  # Of a source, as a profile names it.
+    is_own: Callable[[Path | None], bool] = lambda _: True  # Of a source, as a profile names it.
     every_tree: bool = True  # Or only those of a heap profile that a summary needs.
 
     @classmethod

@@ -26,7 +26,7 @@ class Function(NamedTuple):
 class Trace:
     """What callgrind records beyond lines. After file, line and function, each key has more."""
 
-    instructions: Table  # Address. Values: the costs.
+    instructions: Table  # Address, in the user's code only. Values: the costs.
     calls: Table  # Address, callee. Values: the count, then the inclusive costs.
     jumps: Table  # Address, target address. Value: how often it was taken.
     links: Column  # Each distinct call: the caller, its chain of callers, the callee, its chain.

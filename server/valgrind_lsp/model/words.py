@@ -39,7 +39,8 @@ def percent(part: float, whole: float) -> str:
 
 def encodable(text: object) -> str:
     """A path that is not UTF-8 leaves surrogates, which JSON cannot hold."""
-    return os.fsencode(str(text)).decode(errors="replace")
+    spelled = str(text)
+    return spelled if spelled.isascii() else os.fsencode(spelled).decode(errors="replace")
 
 
 def ranks_in_words(ranks: Sequence[int]) -> str:

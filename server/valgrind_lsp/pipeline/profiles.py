@@ -99,7 +99,7 @@ def _graph_notes(profile: Profile) -> Iterator[str]:
 
 
 def _has_own_code(profile: Profile, ownership: Ownership) -> bool:
-    return any(ownership.owns_reported(path) for path in profile.files if path)
+    return any(map(ownership.owns_reported, profile.files))
 
 
 def _without_forked_children(files: Sequence[CostFile]) -> list[CostFile]:
