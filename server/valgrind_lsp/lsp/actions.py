@@ -1,6 +1,7 @@
 """Code actions: quick fixes, and the run commands for clients that show no lenses."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from lsprotocol import types
 
@@ -66,7 +67,8 @@ def register(server: Server) -> None:
             yield types.Command(title="Valgrind: Run under gdb", command=RUN, arguments=debugged)
 
     def suppressing(mark: Mark, uri: str) -> Iterator[Action]:
-        if can_silence(mark.finding, mark.result):
+        # Without the other findings, of which there may be 100,000 to look through.
+        if can_silence(mark.finding, replace(mark.result, findings=(mark.finding,))):
             which = [{"uri": uri, "line": mark.spot.line - 1, "id": mark.finding.id}]
             title = f"Suppress this {mark.finding.kind}"
             yield as_action(

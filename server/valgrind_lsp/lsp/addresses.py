@@ -1,6 +1,7 @@
 """Between the client's URIs and positions, and our real paths, lines and characters."""
 
 import os
+from functools import lru_cache
 from pathlib import Path
 from urllib.parse import unquote_to_bytes, urlsplit
 
@@ -17,6 +18,7 @@ class Addresses:
     def __init__(self) -> None:
         self._files: dict[Path, str] = {}
         self._folders: dict[Path, Path] = {}
+        self._uri_by_folder = lru_cache(maxsize=4096)(self._through_folders)
         self.codec = PositionCodec()
 
     def path(self, uri: str) -> Path | None:
@@ -32,18 +34,22 @@ class Addresses:
         if (spelled := _spelled(uri)) is None:
             return None
         self._folders[real_path(spelled)] = spelled
+        self._uri_by_folder.cache_clear()
         return real_path(spelled)
 
     def uri(self, path: Path) -> str:
-        if path in self._files:
-            return self._files[path]
+        return self._files.get(path) or self._uri_by_folder(path)
+
+    def _through_folders(self, path: Path) -> str:
         for folder in path.parents:
             if folder in self._folders:
                 return (self._folders[folder] / path.relative_to(folder)).as_uri()
         return path.as_uri()
 
     def position(self, line: int, text: str, column: int) -> types.Position:
-        return types.Position(line=line - 1, character=self.codec.client_num_units(text[:column]))
+        before = text[:column]
+        units = len(before) if before.isascii() else self.codec.client_num_units(before)
+        return types.Position(line=line - 1, character=units)
 
     def range(self, spot: Spot) -> types.Range:
         start, end = (
