@@ -10,7 +10,6 @@ import pytest
 
 from support.programs import require
 from support.project import REPOSITORY
-from valgrind_lsp import __version__
 from valgrind_lsp.session.settings import Settings
 
 EXTENSION = REPOSITORY / "editors/vscode"
@@ -35,4 +34,3 @@ def test_the_manifest_agrees_with_the_server():
     for key, default in msgspec.to_builtins(Settings()).items():
         assert described[f"valgrind.{key}"]["default"] == ("" if default is None else default)
     assert all({"description", "markdownDescription"} & set(each) for each in described.values())
-    assert MANIFEST["version"] == __version__

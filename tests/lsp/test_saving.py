@@ -1,3 +1,5 @@
+import time
+
 import pytest
 from lsprotocol import types
 
@@ -105,7 +107,9 @@ async def test_an_unchanged_finding_does_not_flicker(editor):
     await editor.start()
     await editor.check("main.c", LEAK)
     editor.client.history.clear()
-    await editor.check("main.c", LEAK + "    // more\n")
+    editor.save("main.c", LEAK + "    // more\n")
+    time.sleep(2)  # A busy editor: the server sees the new file before it is told the settings.
+    await editor.outcome(1)
     messages = {tuple(d.message for d in each.diagnostics) for each in editor.client.history}
     assert messages == {("Leaks 40 bytes in 1 block",)}
 

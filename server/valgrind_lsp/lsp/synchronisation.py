@@ -47,6 +47,7 @@ def register(server: Server, configuration: Configuration) -> None:
         automatic = uri in saving_automatically
         saving_automatically.discard(uri)
         if path := addresses.note_file(uri):
+            session.documents.being_saved.add(path)
             session.jobs.in_background(check(path, automatic=automatic))
 
     async def check(path: Path, *, automatic: bool) -> None:

@@ -11,6 +11,7 @@ class Documents:
     def __init__(self) -> None:
         self._buffers: dict[Path, str] = {}
         self._on_disk: dict[Path, str] = {}
+        self.being_saved: set[Path] = set()  # Until the save, having planned its run, rereads it.
         self.writes = 0  # Grows whenever a text on disk is found to have changed.
 
     def edited(self, path: Path, text: str) -> None:

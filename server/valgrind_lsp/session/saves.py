@@ -39,7 +39,8 @@ class Saves:
         except Problem as problem:
             session.reporter.start()
             session.reporter.problem(problem, on_save=True, automatic=automatic)
-        self._show_as_saved(path)
+        finally:
+            self._show_as_saved(path)
 
     async def _may_run(self, path: Path, *, automatic: bool) -> bool:
         session = self._session
@@ -57,6 +58,7 @@ class Saves:
         return await session.consent.given(folder, session.settings, automatic=automatic)
 
     def _show_as_saved(self, path: Path) -> None:
+        self._session.documents.being_saved.discard(path)
         self._session.documents.reread(path)
         self._session.editor.redraw(costs=bool(self._session.views(path)))
 

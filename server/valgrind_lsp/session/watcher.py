@@ -6,6 +6,7 @@ Only the folders of files that matter are watched, so the size of the tree costs
 import asyncio
 import os
 import re
+import time
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -63,8 +64,12 @@ class Watcher:
         now = await asyncio.to_thread(lambda: {path: modified(path) for path in sources | binaries})
         if session.jobs.step:
             return
-        changed = [path for path in sources if self._seen.get(path) != now[path]]
-        self._seen = now
+        # Marks would flicker if we read a saved file before its run is planned.
+        fresh = {p for p in sources if p in session.documents.being_saved or _is_recent(now[p])}
+        if fresh:
+            self._changed.set()
+        changed = [path for path in sources - fresh if self._seen.get(path) != now[path]]
+        self._seen = {path: now[path] for path in sources - fresh}
         session.documents.forget_all_but(sources)
         for path in changed:
             session.documents.reread(path)
@@ -133,6 +138,10 @@ class Watcher:
                 is_first = False
         except Exception as error:  # The system may be out of watches.
             self._session.editor.log(f"Changes made outside the editor go unnoticed: {error}")
+
+
+def _is_recent(modified_ns: int) -> bool:
+    return abs(time.time() - modified_ns / 1e9) < SETTLE_SECONDS
 
 
 def _find_reports(workspace: Workspace) -> tuple[set[Path], dict[Path, int]]:

@@ -53,6 +53,10 @@ class Neovim(Screen):
     def completions(self, line):
         return self.lua(f"vim.fn.getcompletion({json.dumps(line)}, 'cmdline')")
 
+    def clear_error(self):
+        """For an error that the test expected. Typed keys might be read only after it ends."""
+        self.lua("vim.fn.execute([[let v:errmsg = '']])")
+
     def assert_untroubled(self):
         """An error in a callback is only printed, so nothing else would fail on it."""
         assert not self.shows("Press ENTER"), self.text()

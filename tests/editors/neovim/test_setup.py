@@ -33,7 +33,8 @@ def test_saving_the_configuration_checks_it(nvim, project):
     nvim.command("write")
     nvim.see(r"on_sav = \[\].*on_save")
     assert nvim.lua("vim.lsp.get_clients({ bufnr = vim.fn.bufnr('Cargo.toml') })") == []
-    nvim.command("let v:errmsg = ''")
+    nvim.until(lambda: "Unknown key `on_sav`" in nvim.lua("vim.v.errmsg"), "the complaint")
+    nvim.clear_error()
 
 
 def test_health_and_help(nvim, project):
@@ -59,5 +60,6 @@ def test_a_missing_server_is_named_with_its_remedy(nvim, project):
     nvim.open(project, "main.c", lua=missing, servers=1, size=(200, 30))
     nvim.command("Valgrind memory")
     nvim.see("no-such-server, is not installed.*pipx install")
-    nvim.command("let v:errmsg = '' | checkhealth valgrind")
+    nvim.clear_error()
+    nvim.command("checkhealth valgrind")
     nvim.see("ERROR The server, no-such-server")
