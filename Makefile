@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 
 .PHONY: demo test tools lint bench docs vsix dist screenshots
 
@@ -23,7 +24,8 @@ lint: $(INSTALLED)
 	scripts/lint-lua
 
 bench: $(INSTALLED)
-	$(BIN)/python benchmarks/tracing.py
+	$(PIP) '.[bench]'
+	$(BIN)/python benchmarks/run.py $(ONLY)
 
 docs: $(INSTALLED)
 	$(BIN)/python scripts/generate_docs.py
@@ -43,5 +45,5 @@ screenshots: vsix
 
 $(INSTALLED): pyproject.toml
 	test -d .venv || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	$(PIP) '.[dev]'
 	touch $@

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 KEPT = Path(__file__).parent / "made"
+STACKS = 24_000  # Of the usual leak report.
 
 _PYTHON = [
     os.path.realpath(sys.executable),

@@ -1,12 +1,11 @@
 """What every benchmark shares: a row of the table, and the cost of a command."""
 
-import os
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 PRODUCT = (str(Path(sys.executable).with_name("valgrind-lsp")),)
@@ -29,31 +28,37 @@ class Row:
 @dataclass(frozen=True)
 class Usage:
     seconds: float  # By the clock.
+    processor_seconds: float
     megabytes: float  # The peak of its largest process.
 
 
-def usage(words: Sequence[str | Path], cwd: Path, statuses: Sequence[int] = (0, 1)) -> Usage:
+def usage(words: Sequence[str | Path], cwd: Path) -> Usage:
     """GNU time starts the command, since a child's peak would begin at our own size."""
-    report = cwd / "peak.txt"
     start = time.perf_counter()
     done = subprocess.run(
-        ["time", "--quiet", "--format=%M", f"--output={report}", *words],
+        ["time", "--quiet", "--format=%U %S %M", *words],
         cwd=cwd,
-        env=os.environ | {"PYTHONDONTWRITEBYTECODE": ""},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         check=False,
     )
     seconds = time.perf_counter() - start
-    if done.returncode not in statuses:
+    if done.returncode not in (0, 1):
         raise SystemExit(f"{words[0]} failed: {done.stderr.decode()[-500:]}")
-    return Usage(seconds, int(report.read_text()) / 1024)
+    user, system, kilobytes = map(float, done.stderr.split()[-3:])
+    return Usage(seconds, user + system, kilobytes / 1024)
 
 
-def median_usage(measure: Callable[[], Usage], times: int) -> Usage:
-    runs = [measure() for _ in range(times)]
-    return Usage(
-        statistics.median(run.seconds for run in runs),
-        statistics.median(run.megabytes for run in runs),
-    )
+def in_turns(ours: Callable[[], Usage], theirs: Callable[[], Usage], turns: int) -> list[Usage]:
+    """The median of each. Ours runs before and after the peer, as a machine's speed drifts."""
+    ours()  # For the file and the bytecode to be in the cache.
+    rounds = [(ours(), theirs(), ours()) for _ in range(turns)]
+    samples = [run for first, _, last in rounds for run in (first, last)], [r[1] for r in rounds]
+    return [Usage(*map(statistics.median, zip(*map(astuple, s), strict=True))) for s in samples]
+
+
+def seconds_of(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start

@@ -1,12 +1,13 @@
-"""What the OpenMP tracing library adds to examples/stream.c. Run by `make bench`."""
+"""What the OpenMP tracing library adds to examples/stream.c."""
 
 import asyncio
 import os
 import statistics
 import subprocess
-import tempfile
-import time
+from collections.abc import Iterator
 from pathlib import Path
+
+from measuring import Row, seconds_of
 
 from valgrind_lsp.run.process import Runner
 from valgrind_lsp.tools.openmp.libraries import preloading, tracing_library
@@ -14,27 +15,18 @@ from valgrind_lsp.tools.openmp.libraries import preloading, tracing_library
 STREAM = Path(__file__).parent.parent / "examples/stream.c"
 LENGTH = 10_000_000
 PAIRS = 21
-TARGET = 1.05
 
 
-def seconds(program: Path, env: dict[str, str]) -> float:
-    start = time.perf_counter()
-    subprocess.run([program], env=os.environ | env, stdout=subprocess.DEVNULL, check=True)
-    return time.perf_counter() - start
+def rows(folder: Path) -> Iterator[Row]:
+    library, program = asyncio.run(tracing_library(Runner(lambda _: None))), folder / "stream"
+    subprocess.run(
+        ["cc", "-O1", "-fopenmp", f"-DLENGTH={LENGTH}", STREAM, "-o", program], check=True
+    )
 
+    def seconds(env: dict[str, str]) -> float:
+        return seconds_of(lambda: subprocess.check_output([program], env=os.environ | env))
 
-def main() -> None:
-    library = asyncio.run(tracing_library(Runner(lambda _: None)))
-    with tempfile.TemporaryDirectory() as folder:
-        program = Path(folder, "stream")
-        subprocess.run(
-            ["cc", "-O1", "-fopenmp", f"-DLENGTH={LENGTH}", STREAM, "-o", program], check=True
-        )
-        traced = preloading(library) | {"VALGRIND_LSP_TRACES": folder}
-        ratios = [seconds(program, traced) / seconds(program, {}) for _ in range(PAIRS)]
-    low, middle, high = statistics.quantiles(ratios)
-    print(f"traced / plain: {middle:.3f} (quartiles {low:.3f} to {high:.3f}); target {TARGET}")
-
-
-if __name__ == "__main__":
-    main()
+    traced = preloading(library) | {"VALGRIND_LSP_TRACES": str(folder)}
+    low, middle, high = statistics.quantiles(seconds(traced) / seconds({}) for _ in range(PAIRS))
+    work = "examples/stream.c traced, beside a plain run"
+    yield Row(work, f"quartiles {low:.2f} to {high:.2f}", middle, "× the time", 1.05)
