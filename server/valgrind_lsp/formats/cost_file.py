@@ -11,7 +11,7 @@ import numpy as np
 
 from valgrind_lsp.formats.cost_body import Body
 from valgrind_lsp.formats.cost_lines import COST_LEADS, Kind, Section, kinds_of
-from valgrind_lsp.formats.limits import blocks_of
+from valgrind_lsp.formats.limits import MAX_LINE_BYTES, blocks_of
 from valgrind_lsp.formats.number_lines import NumberLines
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.profile import Profile
@@ -21,7 +21,7 @@ MAX_EVENTS = 64
 
 _CACHE = re.compile(r"(\w+) cache: +(\d+) B, (\d+) B, (?:(\d+)-way|direct)")
 _HEADER = re.compile(r"(\w+)([=:])(.*)")
-_THROUGH_LAST_COST = re.compile(rb"(?s:.*)\n[%s].*\n" % re.escape(COST_LEADS))
+_THROUGH_LAST_COST = re.compile(rb"(?s:.*\n)?[%s].*\n" % re.escape(COST_LEADS))
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,10 +59,13 @@ def _whole_calls(blocks: Iterator[bytes]) -> Iterator[bytes]:
         if not block.endswith(b"\n"):  # Cut, perhaps in the middle of a number.
             rest += block + b"\n" if block.startswith((b"summary:", b"totals:")) else b""
             break
-        block = rest + (block.replace(b"\r\n", b"\n") if b"\r" in block else block)
-        end = found.end() if (found := _THROUGH_LAST_COST.match(block)) else len(block)
-        yield block[:end]
-        rest = block[end:]
+        block = block.replace(b"\r\n", b"\n") if b"\r" in block else block
+        if (found := _THROUGH_LAST_COST.match(block)) or len(rest) > MAX_LINE_BYTES:
+            end = found.end() if found else len(block)
+            yield rest + block[:end]
+            rest = block[end:]
+        else:
+            rest += block
     yield rest
 
 

@@ -1,0 +1,19 @@
+"""The files that are not Valgrind's reports: suppressions and OpenMP traces."""
+
+
+def suppressions(random):
+    lines = []
+    for number in range(random.randint(1, 3)):
+        kind = random.choice(["Memcheck:Leak\nmatch-leak-kinds: definite", "Helgrind:Race"])
+        frames = random.sample(["fun:malloc", "...", "obj:/usr/lib/*", "src:main.c:3"], 2)
+        lines += ["# Known.", "{", f"entry {number}", kind, *frames, "}", ""]
+    return "\n".join(lines).encode()
+
+
+def openmp_trace(random):
+    lines = ["run 1700000000 9000"]
+    for member in range(random.randint(1, 3)):
+        lines.append(f"thread {random.randrange(2)}")
+        lines += (f"site {n} {random.randint(1, 8)} 64 64 {member} 1 2 500 10" for n in range(2))
+        lines += (f"span {random.randrange(2)} {n}00 {n}50" for n in range(1, 4))
+    return "\n".join([*lines, "place 64 4352 /work/my app", ""]).encode()
