@@ -1,7 +1,11 @@
+import re
+from pathlib import Path
+
 from lsprotocol import types
 
 from support.project import source
 
+DOCS = Path(__file__).parents[2] / "docs"
 AFTER_FREE = source("""
     #include <stdlib.h>
     int main(void) {
@@ -31,3 +35,11 @@ async def test_a_client_with_no_capabilities_gets_the_whole_story_as_plain_text(
     assert "|" not in "".join(table)
     client = editor.client
     assert (client.progress_reports, client.refreshes) == ({}, [])
+
+
+async def test_every_command_that_is_offered_has_a_handler(editor):
+    offered = (await editor.start()).capabilities.execute_command_provider.commands
+    documented = re.findall(r"`(valgrind-lsp\.\w+) \{", (DOCS / "server.md").read_text())
+    assert set(offered) == set(documented)
+    for name in offered:  # An unknown one would be an error.
+        assert await editor.command(name.removeprefix("valgrind-lsp.")) is None

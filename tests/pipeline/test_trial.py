@@ -87,3 +87,16 @@ def test_the_offered_edit_keeps_what_the_program_prints(project):
     assert (counter.code, "lastprivate(i)" in counter.out) == (0, True)
     assert (in_a_callee.code, "depend on each other" in in_a_callee.out) == (1, True)
     assert (printing.code, "no longer prints" in printing.out) == (1, True)
+
+
+async def test_the_offer_names_the_loop_where_an_edit_has_moved_it(editor):
+    async def offered():
+        lenses = await editor.lenses("main.c")
+        return [(at, c.arguments[0]["line"] + 1) for at, c in lenses if "in parallel" in c.title]
+
+    await editor.start()
+    editor.open("main.c", PROGRAM)
+    await editor.run("main.c", tool="profile")
+    assert (await offered())[0] == (6, 6)
+    editor.replace("main.c", "int main", "\n\nint main")
+    assert (await offered())[0] == (8, 8)

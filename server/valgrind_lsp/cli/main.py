@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import click
 
 from valgrind_lsp import __version__
-from valgrind_lsp.model.result import DEFAULT_TOOL, TOOL_NAMES
+from valgrind_lsp.model.tool_names import DEFAULT_TOOL, TOOL_NAMES
 
 F = TypeVar("F", bound=Callable[..., Any])
 

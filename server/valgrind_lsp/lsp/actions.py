@@ -8,6 +8,7 @@ from lsprotocol import types
 from valgrind_lsp.analysis.silencing import can_silence
 from valgrind_lsp.lsp.addresses import lines_in
 from valgrind_lsp.lsp.commands import RUN, SUPPRESS, run_command
+from valgrind_lsp.lsp.handshake import FIX_KIND, REWRITE_KIND, RUN_KIND
 from valgrind_lsp.lsp.lenses import cost_commands
 from valgrind_lsp.lsp.server import Server
 from valgrind_lsp.present.file_view import TRY_PARALLEL
@@ -22,33 +23,27 @@ Action = types.CodeAction | types.Command
 
 MAX_FIXED_MARKS = 20  # A selection may hold a thousand.
 
-_FIX_KIND, _RUN_KIND = types.CodeActionKind.QuickFix.value, "source.valgrind"
-_REWRITE_KIND = types.CodeActionKind.RefactorRewrite.value
-
 
 def register(server: Server) -> None:
     marks, addresses = server.session.marks, server.addresses
 
-    @server.feature(
-        types.TEXT_DOCUMENT_CODE_ACTION,
-        types.CodeActionOptions([_FIX_KIND, _RUN_KIND, _REWRITE_KIND]),
-    )
+    @server.lsp.feature(types.TEXT_DOCUMENT_CODE_ACTION)
     def actions(params: types.CodeActionParams) -> list[Action]:
         uri = params.text_document.uri
         if (path := addresses.path(uri)) is None:
             return []
         wanted = tuple(params.context.only or [""])
         offered: list[Action] = []
-        if _FIX_KIND.startswith(wanted):
+        if FIX_KIND.startswith(wanted):
             for mark in marks.on_lines(path, lines_in(params.range))[:MAX_FIXED_MARKS]:
                 offered += () if mark.spot.changed else quick_fixes(mark, uri)
                 offered += suppressing(mark, uri)
-        if _RUN_KIND.startswith(wanted) and is_code(path):
-            offered += (as_action(command, _RUN_KIND) for command in run_commands(uri))
-        if _REWRITE_KIND.startswith(wanted):
+        if RUN_KIND.startswith(wanted) and is_code(path):
+            offered += (as_action(command, RUN_KIND) for command in run_commands(uri))
+        if REWRITE_KIND.startswith(wanted):
             for line, command in cost_commands(server, path, uri):
                 if line in lines_in(params.range) and command.command == TRY_PARALLEL:
-                    offered.append(as_action(command, _REWRITE_KIND))
+                    offered.append(as_action(command, REWRITE_KIND))
         return offered
 
     def as_action(command: types.Command, kind: str) -> Action:
@@ -71,9 +66,7 @@ def register(server: Server) -> None:
         if can_silence(mark.finding, replace(mark.result, findings=(mark.finding,))):
             which = [{"uri": uri, "line": mark.spot.line - 1, "id": mark.finding.id}]
             title = f"Suppress this {mark.finding.kind}"
-            yield as_action(
-                types.Command(title=title, command=SUPPRESS, arguments=which), _FIX_KIND
-            )
+            yield as_action(types.Command(title=title, command=SUPPRESS, arguments=which), FIX_KIND)
 
     def quick_fixes(mark: Mark, uri: str) -> Iterator[Action]:
         path = mark.spot.path
@@ -87,7 +80,7 @@ def register(server: Server) -> None:
             edit = types.TextEdit(addresses.range(spot), fix.replacement)
             yield types.CodeAction(
                 title=fix.title,
-                kind=_FIX_KIND,
+                kind=FIX_KIND,
                 diagnostics=[server.diagnostics.diagnostic(mark)],
                 is_preferred=True,
                 edit=types.WorkspaceEdit(changes={uri: [edit]}),

@@ -15,11 +15,11 @@ from valgrind_lsp.workspace.workspace import real_path
 class Addresses:
     """An editor knows a file by the name that it opened, which may lead through a link."""
 
-    def __init__(self) -> None:
+    def __init__(self, codec: PositionCodec) -> None:
         self._files: dict[Path, str] = {}
         self._folders: dict[Path, Path] = {}
         self._uri_by_folder = lru_cache(maxsize=4096)(self._through_folders)
-        self.codec = PositionCodec()
+        self._codec = codec
 
     def path(self, uri: str) -> Path | None:
         spelled = _spelled(uri)
@@ -48,7 +48,7 @@ class Addresses:
 
     def position(self, line: int, text: str, column: int) -> types.Position:
         before = text[:column]
-        units = len(before) if before.isascii() else self.codec.client_num_units(before)
+        units = len(before) if before.isascii() else self._codec.client_num_units(before)
         return types.Position(line=line - 1, character=units)
 
     def range(self, spot: Spot) -> types.Range:

@@ -8,14 +8,14 @@ from lsprotocol import types
 
 @dataclass(frozen=True, slots=True)
 class Client:
-    shows_progress: bool = False
-    gives_configuration: bool = False
-    can_refresh_hints: bool = False
-    can_refresh_lenses: bool = False
-    can_show_documents: bool = False
-    renders_markdown: bool = False
-    shows_related: bool = False
-    is_plug_in: bool = False  # One of ours, which understands the `valgrind/...` messages.
+    shows_progress: bool
+    gives_configuration: bool
+    can_refresh_hints: bool
+    can_refresh_lenses: bool
+    can_show_documents: bool
+    renders_markdown: bool
+    shows_related: bool
+    is_plug_in: bool  # One of ours, which understands the `valgrind/...` messages.
 
     @classmethod
     def of(cls, capabilities: types.ClientCapabilities) -> "Client":

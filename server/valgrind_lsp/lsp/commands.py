@@ -7,6 +7,7 @@ from typing import Annotated, TypeVar
 import msgspec
 from lsprotocol import types
 from msgspec import Struct
+from pygls.lsp.server import LanguageServer
 
 from valgrind_lsp.lsp.lifecycle import Configuration
 from valgrind_lsp.lsp.server import Server
@@ -88,8 +89,8 @@ def register(server: Server, configuration: Configuration) -> None:
                     raise Problem(f"Bad argument for {name}: {error}.") from None
                 await handler(parsed)
 
-            @server.command(name)
-            def start(_: Server, *arguments: object) -> None:
+            @server.lsp.command(name)
+            def start(_: LanguageServer, *arguments: object) -> None:
                 session.jobs.in_background(perform(arguments[0] if arguments else None))
 
         return add
@@ -174,6 +175,6 @@ def register(server: Server, configuration: Configuration) -> None:
         if not server.client.can_show_documents:
             raise Problem(f"This editor cannot jump. The next line is {spot.path}:{spot.line}.")
         place = server.addresses.location(spot)
-        await server.window_show_document_async(
+        await server.lsp.window_show_document_async(
             types.ShowDocumentParams(uri=place.uri, selection=place.range, take_focus=True)
         )

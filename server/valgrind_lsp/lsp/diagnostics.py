@@ -25,11 +25,15 @@ _SEVERITIES = {
 
 class Diagnostics:
     def __init__(
-        self, addresses: Addresses, send: Callable[[types.PublishDiagnosticsParams], None]
+        self,
+        addresses: Addresses,
+        send: Callable[[types.PublishDiagnosticsParams], None],
+        *,
+        shows_related: bool,
     ) -> None:
         self._addresses, self._send = addresses, send
         self._published: dict[str, list[Mark | Problem]] = {}
-        self.shows_related = True
+        self._shows_related = shows_related
 
     def publish(
         self, marks: Iterable[Mark], problems: Iterable[Problem], also: Collection[Path] = ()
@@ -61,7 +65,7 @@ class Diagnostics:
             )
         return types.Diagnostic(
             range=self._addresses.range(item.spot),
-            message=encodable(item.message if self.shows_related else _with_story(item)),
+            message=encodable(item.message if self._shows_related else _with_story(item)),
             severity=_SEVERITIES[item.severity],
             source=item.tool,
             code=item.finding.kind,

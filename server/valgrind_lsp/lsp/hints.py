@@ -10,7 +10,7 @@ from valgrind_lsp.source.text import line_at
 def register(server: Server) -> None:
     session, addresses = server.session, server.addresses
 
-    @server.feature(types.TEXT_DOCUMENT_INLAY_HINT)
+    @server.lsp.feature(types.TEXT_DOCUMENT_INLAY_HINT)
     def hints(params: types.InlayHintParams) -> list[types.InlayHint]:
         settings, path = session.settings, addresses.path(params.text_document.uri)
         return [
@@ -22,5 +22,5 @@ def register(server: Server) -> None:
             for view in (session.views(path) if settings.show_hints else ())
             for hint in view.hints(settings.hint_threshold)
             if hint.line in lines_in(params.range)
-            for text in [line_at(view.text, hint.line)]
+            for text in [line_at(view.current_text(), hint.line)]
         ]

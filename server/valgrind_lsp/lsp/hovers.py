@@ -15,7 +15,7 @@ MAX_FINDINGS = 4
 def register(server: Server) -> None:
     marks = server.session.marks
 
-    @server.feature(types.TEXT_DOCUMENT_HOVER)
+    @server.lsp.feature(types.TEXT_DOCUMENT_HOVER)
     def hover(params: types.HoverParams) -> types.Hover | None:
         if (path := server.addresses.path(params.text_document.uri)) is None:
             return None

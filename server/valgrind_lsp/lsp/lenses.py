@@ -16,7 +16,7 @@ from valgrind_lsp.tools import MEMORY, PROFILE, THREADS
 def register(server: Server) -> None:
     session = server.session
 
-    @server.feature(types.TEXT_DOCUMENT_CODE_LENS)
+    @server.lsp.feature(types.TEXT_DOCUMENT_CODE_LENS)
     def lenses(params: types.CodeLensParams) -> list[types.CodeLens]:
         uri = params.text_document.uri
         path = server.addresses.path(uri)

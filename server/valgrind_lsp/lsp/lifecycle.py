@@ -6,7 +6,6 @@ from contextlib import suppress
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 
-from valgrind_lsp.lsp.capabilities import Client
 from valgrind_lsp.lsp.server import ANSWER_SECONDS, Server
 from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.run.tidying import tidy_cache
@@ -19,20 +18,21 @@ SECTION = "valgrind"
 class Configuration:
     """Settings reach us in three ways, and a command can change some for a while."""
 
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: Server, initial: object) -> None:
         self._server = server
-        self.initial: object = None
+        self._initial = initial
         self.pushed: object = None
         self._pulled: object = None
         self._overrides: dict[str, object] = {}
         self._complaints: list[str] = []
+        server.session.settings, _ = read_settings(initial)
 
     async def pull(self) -> None:
         if self._server.client.gives_configuration:
             request = types.ConfigurationParams([types.ConfigurationItem(section=SECTION)])
             with suppress(JsonRpcException, TimeoutError):
                 async with asyncio.timeout(ANSWER_SECONDS):
-                    answers = await self._server.workspace_configuration_async(request)
+                    answers = await self._server.lsp.workspace_configuration_async(request)
                 pulled = answers[0] if answers else None
                 if pulled != self._pulled:
                     self._pulled, self._overrides = pulled, {}
@@ -45,7 +45,7 @@ class Configuration:
     def apply(self) -> None:
         session = self._server.session
         settings, complaints = read_settings(
-            self.initial, self.pushed, self._pulled, self._overrides
+            self._initial, self.pushed, self._pulled, self._overrides
         )
         for complaint in complaints:
             if complaint not in self._complaints:
@@ -63,18 +63,11 @@ def register(server: Server, configuration: Configuration) -> None:
         if (folder := addresses.note_folder(uri)) and folder not in session.folders.paths:
             session.folders.paths.append(folder)
 
-    @server.feature(types.INITIALIZE)
-    def initialize(params: types.InitializeParams) -> None:
-        server.client = Client.of(params.capabilities)
-        server.diagnostics.shows_related = server.client.shows_related
-        addresses.codec = server.workspace.position_codec
-        uris = [folder.uri for folder in params.workspace_folders or ()]
-        for uri in uris or filter(None, [server.workspace.root_uri]):
-            add_folder(uri)
-        configuration.initial = params.initialization_options
-        session.settings, _ = read_settings(configuration.initial)
+    workspace = server.lsp.workspace
+    for uri in [each.uri for each in workspace.folders.values()] or [workspace.root_uri]:
+        add_folder(uri or "")
 
-    @server.feature(types.INITIALIZED)
+    @server.lsp.feature(types.INITIALIZED)
     async def initialized(_: types.InitializedParams) -> None:
         session.jobs.in_background(Watcher(session).run())
         session.jobs.in_background(asyncio.to_thread(tidy_cache, thoroughly=True))
@@ -83,13 +76,13 @@ def register(server: Server, configuration: Configuration) -> None:
             session.check_installation()
             server.redraw()
 
-    @server.feature(types.WORKSPACE_DID_CHANGE_CONFIGURATION)
+    @server.lsp.feature(types.WORKSPACE_DID_CHANGE_CONFIGURATION)
     async def settings_changed(params: types.DidChangeConfigurationParams) -> None:
         if isinstance(params.settings, dict) and SECTION in params.settings:
             configuration.pushed = params.settings[SECTION]
         await configuration.pull()
 
-    @server.feature(types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS)
+    @server.lsp.feature(types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS)
     def folders_changed(params: types.DidChangeWorkspaceFoldersParams) -> None:
         removed = {addresses.path(folder.uri) for folder in params.event.removed}
         session.folders.paths = [path for path in session.folders.paths if path not in removed]
@@ -99,6 +92,6 @@ def register(server: Server, configuration: Configuration) -> None:
         session.look_again.set()
         server.redraw(costs=bool(removed))
 
-    @server.feature(types.SHUTDOWN)
+    @server.lsp.feature(types.SHUTDOWN)
     async def shutdown(_: None) -> None:
         await session.jobs.close()

@@ -36,11 +36,11 @@ def register(server: Server) -> None:
             **({"location": addresses.location(row.spot)} if row.spot else {}),
         }
 
-    @server.feature("valgrind/tree")
+    @server.lsp.feature("valgrind/tree")
     def tree(params: Any) -> list[Json]:
         return [as_json(row) for row in browser.children(getattr(params, "parent", None))]
 
-    @server.feature("valgrind/story")
+    @server.lsp.feature("valgrind/story")
     def story(params: Any) -> list[Json]:
         path = addresses.path(params.uri)
         marks = (
@@ -48,7 +48,7 @@ def register(server: Server) -> None:
         )
         return [as_json(row) for mark in marks for row in browser.story(mark)]
 
-    @server.feature("valgrind/hotLines")
+    @server.lsp.feature("valgrind/hotLines")
     def hottest(_: Any) -> list[Json]:
         try:
             root = hot_lines.newest()[0].root
@@ -60,7 +60,7 @@ def register(server: Server) -> None:
             rows.append(Row("", Node(f"{figures}  {spot.text.strip()}", place, icon="hot"), spot))
         return [as_json(row) for row in rows]
 
-    @server.feature("valgrind/heat")
+    @server.lsp.feature("valgrind/heat")
     def heat(params: Any) -> list[Json]:
         path, settings = addresses.path(params.uri), session.settings
         views = session.views(path)[:1] if settings.show_hints else []
@@ -71,11 +71,11 @@ def register(server: Server) -> None:
             if 100 * hint.share >= settings.hint_threshold
         ]
 
-    @server.feature("valgrind/report")
+    @server.lsp.feature("valgrind/report")
     async def report(_: Any) -> Json:
         return {"path": str(await write_page(session))}
 
-    @server.feature("valgrind/choices")
+    @server.lsp.feature("valgrind/choices")
     async def choices(params: Any) -> Json:
         uri = getattr(params, "uri", None)
         try:

@@ -12,7 +12,6 @@ from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 
-from valgrind_lsp import __version__
 from valgrind_lsp.lsp.addresses import Addresses, line_start
 from valgrind_lsp.lsp.capabilities import Client
 from valgrind_lsp.lsp.diagnostics import Diagnostics
@@ -43,15 +42,18 @@ class _Progress:
     outcome: str = ""
 
 
-class Server(LanguageServer):
-    def __init__(self) -> None:
-        # pygls misplaces incremental edits in a file that holds a form feed.
-        super().__init__("valgrind-lsp", __version__, types.TextDocumentSyncKind.Full)
-        self.client = Client()
-        self.addresses = Addresses()
+class Server:
+    def __init__(self, lsp: LanguageServer) -> None:
+        self.lsp = lsp
+        self.client = Client.of(lsp.client_capabilities)
+        self.addresses = Addresses(lsp.workspace.position_codec)
         self.session = Session(self)
         self.orders = Orders(self.session)
-        self.diagnostics = Diagnostics(self.addresses, self.text_document_publish_diagnostics)
+        self.diagnostics = Diagnostics(
+            self.addresses,
+            lsp.text_document_publish_diagnostics,
+            shows_related=self.client.shows_related,
+        )
         self._status: Status | None = None
         self._can_ask = True
         self._refreshes: set[asyncio.Future[None]] = set()
@@ -62,7 +64,7 @@ class Server(LanguageServer):
 
     def open_terminal(self, name: str, command: Sequence[str], cwd: Path) -> None:
         terminal = {"name": encodable(name), "command": list(command), "cwd": str(cwd)}
-        self.protocol.notify("valgrind/terminal", terminal)
+        self.lsp.protocol.notify("valgrind/terminal", terminal)
 
     async def ask(self, question: str, choices: Sequence[str]) -> str | None:
         request = types.ShowMessageRequestParams(
@@ -71,7 +73,7 @@ class Server(LanguageServer):
             actions=[types.MessageActionItem(title=encodable(choice)) for choice in choices],
         )
         try:
-            answer = await self.window_show_message_request_async(request)
+            answer = await self.lsp.window_show_message_request_async(request)
         except JsonRpcException:
             if self._can_ask:
                 self.tell(f"{question} {_CANNOT_ASK}", Severity.WARNING)
@@ -82,7 +84,7 @@ class Server(LanguageServer):
     async def ask_for_text(self, question: str, suggestion: str) -> str | None:
         prompt = {"prompt": _without_links(question), "value": suggestion}
         try:
-            answer = await self.protocol.send_request_async("valgrind/input", prompt)
+            answer = await self.lsp.protocol.send_request_async("valgrind/input", prompt)
         except JsonRpcException:
             return await self.ask(question, [suggestion])
         return answer if isinstance(answer, str) else None
@@ -92,33 +94,33 @@ class Server(LanguageServer):
         edits = {
             self.addresses.uri(above.path): [types.TextEdit(line_start(above.line), text + ending)]
         }
-        await self.workspace_apply_edit_async(
+        await self.lsp.workspace_apply_edit_async(
             types.ApplyWorkspaceEditParams(types.WorkspaceEdit(changes=edits))
         )
 
     def tell(self, message: str, severity: Severity) -> None:
         if severity is not Severity.HINT or not self.client.is_plug_in:  # Theirs is the status bar.
             shown = types.ShowMessageParams(_MESSAGE_TYPES[severity], _without_links(message))
-            self.window_show_message(shown)
+            self.lsp.window_show_message(shown)
 
     def log(self, message: str, severity: Severity = Severity.INFORMATION) -> None:
         if self.client.is_plug_in:
             self.output(f"{message}\n")
         else:
             logged = types.LogMessageParams(_MESSAGE_TYPES[severity], encodable(message))
-            self.window_log_message(logged)
+            self.lsp.window_log_message(logged)
 
     def output(self, text: str) -> None:
         if self.client.is_plug_in:
-            self.protocol.notify("valgrind/output", {"text": encodable(text)})
+            self.lsp.protocol.notify("valgrind/output", {"text": encodable(text)})
         elif text := encodable(text).rstrip("\n"):
-            self.window_log_message(types.LogMessageParams(types.MessageType.Log, text))
+            self.lsp.window_log_message(types.LogMessageParams(types.MessageType.Log, text))
 
     @asynccontextmanager
     async def show_progress(
         self, title: str, cancel: Callable[[], None]
     ) -> AsyncIterator[_Progress]:
-        token, tracker = str(uuid.uuid4()), self.work_done_progress
+        token, tracker = str(uuid.uuid4()), self.lsp.work_done_progress
         if self.client.shows_progress:
             with suppress(JsonRpcException, TimeoutError):
                 await asyncio.wait_for(tracker.create_async(token), ANSWER_SECONDS)
@@ -142,14 +144,14 @@ class Server(LanguageServer):
         marks = session.marks.all()
         changed = self.diagnostics.publish(marks, session.reporter.problems.values(), checked)
         if self.client.is_plug_in and (changed or costs):
-            self.protocol.notify("valgrind/changed", {"costs": costs})
+            self.lsp.protocol.notify("valgrind/changed", {"costs": costs})
         if self.client.is_plug_in and (status := session.status(marks)) != self._status:
             self._status = status
-            self.protocol.notify("valgrind/status", asdict(status))
+            self.lsp.protocol.notify("valgrind/status", asdict(status))
         if costs and self.client.can_refresh_hints:
-            self._without_waiting(self.workspace_inlay_hint_refresh_async(None))
+            self._without_waiting(self.lsp.workspace_inlay_hint_refresh_async(None))
         if costs and self.client.can_refresh_lenses:
-            self._without_waiting(self.workspace_code_lens_refresh_async(None))
+            self._without_waiting(self.lsp.workspace_code_lens_refresh_async(None))
 
     def _without_waiting(self, request: Awaitable[None]) -> None:
         async def send() -> None:

@@ -1,19 +1,15 @@
-"""Assemble the server, and serve on standard input and output."""
+"""Serve on standard input and output."""
 
+import asyncio
+import gc
 import os
 import signal
 
-from valgrind_lsp.lsp import (
-    actions,
-    commands,
-    hints,
-    hovers,
-    lenses,
-    lifecycle,
-    plug_ins,
-    synchronisation,
-)
-from valgrind_lsp.lsp.server import Server
+from lsprotocol import types
+from pygls.lsp.server import LanguageServer
+
+from valgrind_lsp import __version__
+from valgrind_lsp.lsp.handshake import Handshake
 
 
 def serve_on_stdio() -> None:
@@ -24,10 +20,20 @@ def serve_on_stdio() -> None:
     # Dying is enough: each run's supervisor sees its pipe close, and ends the run.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
-    server = Server()
-    configuration = lifecycle.Configuration(server)
-    for feature in (lifecycle, synchronisation, commands):
-        feature.register(server, configuration)
-    for view in (hints, lenses, hovers, actions, plug_ins):
-        view.register(server)
-    server.start_io(requests, replies)
+    # pygls misplaces incremental edits in a file that holds a form feed.
+    whole_texts = types.TextDocumentSyncKind.Full
+    lsp = LanguageServer("valgrind-lsp", __version__, whole_texts, protocol_cls=Handshake)
+
+    @lsp.feature(types.INITIALIZE)
+    def initialize(params: types.InitializeParams) -> None:
+        # After the answer is sent, and before the next message is read.
+        asyncio.get_running_loop().call_soon(_load, lsp, params)
+
+    lsp.start_io(requests, replies)
+
+
+def _load(lsp: LanguageServer, params: types.InitializeParams) -> None:
+    from valgrind_lsp.lsp.features import register_all
+
+    register_all(lsp, params)
+    gc.freeze()  # Searching all this code for garbage would hold up a hover.

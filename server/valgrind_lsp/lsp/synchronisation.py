@@ -14,34 +14,34 @@ def register(server: Server, configuration: Configuration) -> None:
     saves = Saves(session, server.orders)
     saving_automatically: set[str] = set()
 
-    @server.feature(types.TEXT_DOCUMENT_DID_OPEN)
+    @server.lsp.feature(types.TEXT_DOCUMENT_DID_OPEN)
     def opened(params: types.DidOpenTextDocumentParams) -> None:
         if path := addresses.note_file(params.text_document.uri):
             session.documents.edited(path, params.text_document.text)
             session.documents.reread(path)
             server.redraw()
 
-    @server.feature(types.TEXT_DOCUMENT_DID_CHANGE)
+    @server.lsp.feature(types.TEXT_DOCUMENT_DID_CHANGE)
     def changed(params: types.DidChangeTextDocumentParams) -> None:
         uri = params.text_document.uri
         if path := addresses.path(uri):
-            session.documents.edited(path, server.workspace.get_text_document(uri).source)
+            session.documents.edited(path, server.lsp.workspace.get_text_document(uri).source)
             server.redraw()
 
-    @server.feature(types.TEXT_DOCUMENT_DID_CLOSE)
+    @server.lsp.feature(types.TEXT_DOCUMENT_DID_CLOSE)
     def closed(params: types.DidCloseTextDocumentParams) -> None:
         if path := addresses.path(params.text_document.uri):
             session.documents.closed(path)
             session.look_again.set()
             server.redraw()
 
-    @server.feature(types.TEXT_DOCUMENT_WILL_SAVE)
+    @server.lsp.feature(types.TEXT_DOCUMENT_WILL_SAVE)
     def will_save(params: types.WillSaveTextDocumentParams) -> None:
         saving_automatically.discard(params.text_document.uri)
         if params.reason != types.TextDocumentSaveReason.Manual:
             saving_automatically.add(params.text_document.uri)
 
-    @server.feature(types.TEXT_DOCUMENT_DID_SAVE, types.SaveOptions(include_text=False))
+    @server.lsp.feature(types.TEXT_DOCUMENT_DID_SAVE)
     def saved(params: types.DidSaveTextDocumentParams) -> None:
         uri = params.text_document.uri
         automatic = uri in saving_automatically

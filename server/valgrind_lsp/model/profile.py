@@ -116,9 +116,19 @@ class Profile:
         rows = (table or self.lines).of_file(self.file_id(path)).by(LINE)
         return {line: self.cost(row) for (line,), row in rows}
 
-    def charged_costs(self, path: Path) -> dict[int, Cost]:
+    def line_cost(self, path: Path, line: int, table: Table | None = None) -> Cost:
+        """Empty for a line that did not run."""
+        rows = (table or self.lines).of_file(self.file_id(path))
+        values = rows.values[rows.keys[:, LINE] == line]
+        return self.cost(values.sum(axis=0)) if len(values) else {}
+
+    @property
+    def charged(self) -> Table:
         """With the libraries' work on the user's line that causes it, where that is known."""
-        return self.line_costs(path, self.graph.charged if self.graph else None)
+        return self.graph.charged if self.graph else self.lines
+
+    def charged_costs(self, path: Path) -> dict[int, Cost]:
+        return self.line_costs(path, self.charged)
 
     @cached_property
     def function_costs(self) -> Column:

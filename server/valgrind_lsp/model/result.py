@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING
 
 from valgrind_lsp.model.finding import Finding
 from valgrind_lsp.model.heap import Heap
@@ -14,12 +14,6 @@ from valgrind_lsp.model.stack import Location
 
 if TYPE_CHECKING:  # NumPy is slow to import, and a check does not need it.
     from valgrind_lsp.model.profile import Profile
-
-ToolName = Literal[
-    "memcheck", "helgrind", "drd", "callgrind", "cachegrind", "massif", "dhat", "openmp"
-]
-TOOL_NAMES: tuple[ToolName, ...] = get_args(ToolName)
-DEFAULT_TOOL = TOOL_NAMES[0]
 
 
 class Status(StrEnum):

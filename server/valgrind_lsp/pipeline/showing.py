@@ -11,8 +11,9 @@ from valgrind_lsp.analysis.ownership import Ownership
 from valgrind_lsp.analysis.placing import Texts
 from valgrind_lsp.formats.reading import Evidence
 from valgrind_lsp.model.problem import Problem
-from valgrind_lsp.model.result import DEFAULT_TOOL, Result
+from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.stack import Location
+from valgrind_lsp.model.tool_names import DEFAULT_TOOL
 from valgrind_lsp.model.words import listed
 from valgrind_lsp.pipeline.interpreting import interpret
 from valgrind_lsp.workspace.workspace import Workspace, real_path

@@ -72,7 +72,8 @@ def refused(target: Target, built: Built, tool: Tool, obstacle: Obstacle) -> Res
 
 def judged(attempt: Attempt) -> Result:
     target, built, outcome = attempt.target, attempt.built, attempt.outcome
-    evidence = Evidence()
+    ownership = Ownership(target.workspace)
+    evidence = Evidence(is_own=ownership.owns_reported)
     for file in attempt.reports.reports():
         with suppress(Problem):  # A process killed as it started leaves a scrap of a file.
             evidence.read(file)
@@ -94,7 +95,7 @@ def judged(attempt: Attempt) -> Result:
         has_debug_info=all(binary.has_debug_info for binary in binaries),
         is_hosted=attempt.program.binary.is_host and not binaries,
     )
-    result = interpret(Ownership(target.workspace), attempt.tool.name, evidence, run)
+    result = interpret(ownership, attempt.tool.name, evidence, run)
     if obstacle and obstacle.location:
         file = obstacle.location.path
         if file.parent == attempt.reports.path:  # Our copy of it.

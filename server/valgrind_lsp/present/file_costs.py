@@ -8,7 +8,6 @@ import numpy as np
 from valgrind_lsp.analysis import costs
 from valgrind_lsp.model.graph import ALLOCATIONS, Graph
 from valgrind_lsp.model.profile import Profile
-from valgrind_lsp.model.stack import Location
 from valgrind_lsp.model.table import CALLEE, LINE, Cost, Table
 from valgrind_lsp.model.words import counted, percent
 from valgrind_lsp.present import counters, markdown
@@ -31,6 +30,10 @@ class FileCosts(FileView):
     @cached_property
     def _event(self) -> str:
         return counters.chosen_event(self.wanted_event, self._profile.events)
+
+    @cached_property
+    def _allocations(self) -> dict[int, int]:
+        return costs.counts_by_line(self._profile, self.path, ALLOCATIONS)
 
     def _hints(self, threshold_percent: float) -> Iterator[Label]:
         profile, earlier = self._profile, self.previous and self.previous.profile
@@ -92,7 +95,7 @@ class FileCosts(FileView):
                 share = percent(first.of(loop.inclusive), first.of(profile.totals))
                 yield Label(loop.line, f"Hot loop: {share} of {name} · {trips_in_words(loop)}")
                 if loop.is_divisible and "._omp_fn." not in profile.functions[loop.function].name:
-                    here = {"line": self.follow(Location(self.path, loop.line)).line - 1}
+                    here = {"line": loop.line - 1}
                     yield Label(
                         loop.line, "Try this loop in parallel", run=here, command=TRY_PARALLEL
                     )
@@ -108,10 +111,10 @@ class FileCosts(FileView):
                     ]:
                         yield from hover.of_function(function)
             yield from hover.calls("This line calls", self._calls_on(profile, line), CALLEE)
-            if count := costs.counts_by_line(profile, self.path, ALLOCATIONS).get(line):
+            if count := self._allocations.get(line):
                 about = self._is_estimate(line)
                 yield f"{'≈' * about}{counted(count, 'allocation')}. {ESTIMATE * about}"
-        if cost := profile.line_costs(self.path).get(line):
+        if cost := profile.line_cost(self.path, line):
             yield from self._counters(line, cost)
 
     def _counters(self, line: int, cost: Cost) -> Iterator[str]:
@@ -120,8 +123,8 @@ class FileCosts(FileView):
             self.previous and self.previous.profile,
             self._line_before(line),
         )
-        before = earlier.line_costs(self.path).get(was, {}) if earlier and was is not None else None
-        charged = profile.charged_costs(self.path).get(line, cost)
+        before = earlier.line_cost(self.path, was) if earlier and was is not None else None
+        charged = profile.line_cost(self.path, line, profile.charged) or cost
         columns = {
             "Counter": [markdown.escaped(event) for event in cost],
             "Count": [f"{count:,}" for count in cost.values()],
@@ -140,7 +143,7 @@ class FileCosts(FileView):
         )
         if profile.by_rank:
             event = self._event
-            parts = {rank: p.line_costs(self.path).get(line) for rank, p in profile.by_rank.items()}
+            parts = {rank: p.line_cost(self.path, line) for rank, p in profile.by_rank.items()}
             shares = (
                 f"{r}: {percent(c[event] if c else 0, cost[event])}" for r, c in parts.items()
             )

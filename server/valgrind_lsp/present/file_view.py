@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cache, cached_property
 from pathlib import Path
 
 from valgrind_lsp.model.result import Result
@@ -26,24 +26,28 @@ class Label:
 
 @dataclass(frozen=True, eq=False)
 class FileView(ABC):
-    """A subclass speaks of lines as they were built, and this moves them to where they are."""
+    """A subclass speaks of lines as they were built, and this moves them to where they are.
+
+    So an edit changes nothing that a subclass has worked out.
+    """
 
     path: Path
-    text: str
+    built_text: str
     result: Result
     previous: Result | None
     stale: bool
-    follow: Callable[[Location], Location]
     wanted_event: str
+    current_text: Callable[[], str]
+    follow: Callable[[Location], Location]
 
     def hints(self, threshold_percent: float) -> Iterator[Label]:
-        return self._moved(self._hints(threshold_percent), "")
+        return self._moved(self._built_hints(threshold_percent), "")
 
     def lenses(self) -> Iterator[Label]:
-        return self._moved(self._lenses(), "Stale: " * self.stale)
+        return self._moved(self._built_lenses, "Stale: " * self.stale)
 
     def hover(self, line: int) -> str | None:
-        built = line_map(self.text, self._built_text)[line]
+        built = line_map(self.current_text(), self.built_text)[line]
         parts = [] if built.changed else list(self._hover(built.line))
         return "\n\n".join([*[STALE] * self.stale, *parts]) if parts else None
 
@@ -57,24 +61,30 @@ class FileView(ABC):
     def _hover(self, line: int) -> Iterator[str]: ...
 
     @cached_property
-    def _built_text(self) -> str:
-        return self.result.texts.get(self.path, self.text)
+    def _built_hints(self) -> Callable[[float], list[Label]]:
+        return cache(lambda threshold_percent: list(self._hints(threshold_percent)))
+
+    @cached_property
+    def _built_lenses(self) -> list[Label]:
+        return list(self._lenses())
 
     @cached_property
     def _definitions(self) -> tuple[Definition, ...]:
-        syntax = syntax_of(self.path, self._built_text)
+        syntax = syntax_of(self.path, self.built_text)
         return syntax.definitions if syntax else ()
 
     def _line_before(self, line: int) -> int | None:
         """In the previous run; 0 for a line that is new. An edited line keeps its history."""
         if self.previous is None or (before := self.previous.texts.get(self.path)) is None:
             return None
-        was = line_map(self._built_text, before)[line].line
-        return was if line_map(before, self._built_text)[was].line == line else 0
+        was = line_map(self.built_text, before)[line].line
+        return was if line_map(before, self.built_text)[was].line == line else 0
 
-    def _moved(self, labels: Iterator[Label], prefix: str) -> Iterator[Label]:
-        moves = line_map(self._built_text, self.text)
+    def _moved(self, labels: list[Label], prefix: str) -> Iterator[Label]:
+        moves = line_map(self.built_text, self.current_text())
         for each in labels:
             if not moves[each.line].changed:
                 text = prefix * (not each.run) + each.text
-                yield replace(each, line=moves[each.line].line, text=text)
+                line = moves[each.line].line
+                run = {"line": line - 1} if "line" in each.run else each.run
+                yield Label(line, text, each.share, run, each.command)

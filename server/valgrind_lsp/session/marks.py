@@ -70,6 +70,7 @@ class _Memo:
     rewritten: Sequence[Path] = ()  # Its sources that were different on disk at that many writes.
     basis: object = None
     marks: Sequence[Mark] = ()
+    views: dict[Path, "FileView"] = field(default_factory=dict)
 
 
 class Marks:
@@ -100,11 +101,19 @@ class Marks:
             if (result := entry.result).has_costs:
                 from valgrind_lsp.present.file_views import file_view_for  # Imports NumPy.
 
-                if (view := file_view_for(result, path)) and view not in found:
-                    text, follow = self.text_of(path, result), partial(self._where_now, result)
-                    stale = self.is_stale(result)
-                    found[view] = view(path, text, result, entry.previous, stale, follow, event)
+                if (kind := file_view_for(result, path)) and kind not in found:
+                    found[kind] = self._view(kind, entry, path, event)
         return list(found.values())
+
+    def _view(self, kind: type["FileView"], entry: Entry, path: Path, event: str) -> "FileView":
+        result, views = entry.result, self._memo(entry.result).views
+        text, stale = partial(self.text_of, path, result), self.is_stale(result)
+        built = result.texts.get(path, text())
+        view = views.get(path)
+        if not view or (view.built_text, view.stale, view.wanted_event) != (built, stale, event):
+            follow = partial(self._where_now, result)
+            views[path] = kind(path, built, result, entry.previous, stale, event, text, follow)
+        return views[path]
 
     def _where_now(self, result: Result, location: Location) -> Location:
         return Location(location.path, self.spot(result, location).line)

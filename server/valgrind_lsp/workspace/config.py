@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from valgrind_lsp.model.result import ToolName
+from valgrind_lsp.model.tool_names import ToolName
 
 CONFIG_NAME = "valgrind-lsp.toml"
 
