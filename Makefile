@@ -3,7 +3,10 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 
-.PHONY: demo test tools lint bench docs vsix dist screenshots
+SECONDS := 60
+READERS := callgrind cachegrind xml text_log massif dhat result_json suppressions openmp_trace
+
+.PHONY: demo test tools lint bench fuzz docs vsix dist screenshots
 
 # The example leaks, so a run that works exits with 1.
 demo: $(INSTALLED)
@@ -26,6 +29,11 @@ lint: $(INSTALLED)
 bench: $(INSTALLED)
 	$(PIP) '.[bench]'
 	$(BIN)/python benchmarks/run.py $(ONLY)
+
+# For example: make fuzz ONLY=xml SECONDS=600
+fuzz: $(INSTALLED)
+	$(PIP) '.[fuzz]'
+	for reader in $(or $(ONLY),$(READERS)); do $(BIN)/python fuzz/readers.py $$reader $(SECONDS) || exit; done
 
 docs: $(INSTALLED)
 	$(BIN)/python scripts/generate_docs.py
