@@ -137,7 +137,9 @@ def _cycle(
     inside = np.isin(calls.keys[:, [FUNCTION, CALLEE]], members)
     entering = calls.values[~inside[:, 0] & inside[:, 1], 1:].sum(axis=0)
     total = profile.function_costs.sum(axis=0)
-    cost = np.minimum(np.maximum(entering, inclusive[list(members)].max(axis=0)), total)
+    # No call enters a cycle in which a thread, or collection, began.
+    own = profile.function_costs[list(members)].sum(axis=0)
+    cost = np.minimum(np.max([entering, own, *inclusive[list(members)]], axis=0), total)
     # A library function that both sides happen to use is the usual way to a false cycle.
     is_mixed = len({profile.functions[member].object for member in members}) > 1
     return Cycle(members, profile.cost(cost), may_be_artefact=is_mixed or not has_levels)
