@@ -34,6 +34,8 @@ with atheris.instrument_imports(include=["valgrind_lsp"]):
 
 
 def result_json(random):
+    if random.random() < 0.2:
+        return own.openmp_result(random)
     return write_result(shown(WORKSPACE, random.choice(list(REPORTS.values()))(random)))
 
 

@@ -88,7 +88,7 @@ def ranked(profile: Profile, graph: Graph) -> list[Candidate]:
     event = profile.events[0]
     candidates = []
     for loop in (loop for loop in graph.loops if loop.hot):
-        share = loop.inclusive[event] / profile.totals[event]
+        share = min(max(loop.inclusive[event] / (profile.totals[event] or 1), 0), 1)
         usable = (min(threads, max(loop.average or threads, 1)) for threads in THREAD_COUNTS)
         speed_ups = tuple(1 / (1 - share + share / threads) for threads in usable)
         candidates.append(Candidate(loop, speed_ups, _objection(profile, loop)))

@@ -121,7 +121,7 @@ def _count(code: Code, loop: SourceLoop, back: list[Jump], inside: range) -> Tri
     if jumps_in or loop.has_empty_body:  # Its test is last, so each iteration begins with a jump.
         return Trips(entries, repeats, is_exact)
     # A failed test before the body is a pass that began no iteration.
-    body = (at for at in inside if at in code.lines and code.lines[at] not in loop.heading)
-    test = range(inside.start, next(body, inside.stop))
+    body = (at for at, line in code.lines.items() if at in inside and line not in loop.heading)
+    test = range(inside.start, min(body, default=inside.stop))
     failed = sum(j.taken for j in code.jumps if j.source in test and j.target not in inside)
     return Trips(entries, entries + repeats - failed, is_exact and not loop.exits_are_mixed)

@@ -14,9 +14,13 @@ import numpy as np
 
 from valgrind_lsp.formats.cost_lines import Kind, Section, Setting
 from valgrind_lsp.formats.cost_names import UNKNOWN, Functions
+from valgrind_lsp.formats.limits import MAX_LINE_NUMBER
 from valgrind_lsp.formats.number_lines import NumberLines
+from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.profile import Trace
 from valgrind_lsp.model.table import FUNCTION, Column, Table, groups
+
+MAX_SUM = 2**62  # Of all the counts in a file, so that no sum of some of them overflows.
 
 Key = list[Column]  # A table's key columns, with a row for each of some cost lines.
 
@@ -38,6 +42,7 @@ class Body:
     def __init__(self, is_own: Callable[[Path | None], bool]) -> None:
         self.functions = Functions(is_own)
         self.event_count = 0
+        self._sum = 0.0
         self._columns: Sequence[str] = ("line",)
         self._held: dict[object, int] = {}  # Each setting and position, after the last line read.
         self._costs, self._calls, self._jumps, self._links = _Rows(4), _Rows(5), _Rows(5), _Rows(4)
@@ -53,7 +58,8 @@ class Body:
             return
         counts = text.widths.take(costs) - len(self._columns)
         text.refuse(costs, (counts < 0) | (counts > self.event_count))
-        lines = np.maximum(self._positions(section, "line")[1:], 0)
+        lines = self._positions(section, "line")[1:]
+        lines[(lines < 0) | (lines > MAX_LINE_NUMBER)] = 0
         addresses, is_own = self._positions(section, "instr"), context.is_own.on(costs)
         key = [context.file.on(costs), lines, context.function.on(costs), addresses[1:] * is_own]
 
@@ -147,7 +153,7 @@ class Body:
 
     def _add_jumps(self, text: NumberLines, jumps: Column, origins: Column, key: Key) -> None:
         # `jcnd=TAKEN/EXECUTED TARGET`, though the manual has the counts the other way round.
-        taken, _ = text.field(jumps, 1)
+        taken = self._bounded(text.field(jumps, 1)[0])
         targets, is_step = text.field(jumps, np.maximum(text.widths[jumps] - len(self._columns), 2))
         keys = np.column_stack([*key, targets + origins * is_step])
         self._jumps.add(Table(keys, taken[:, None]).summed())
@@ -159,8 +165,14 @@ class Body:
             ((group, values) for values in leading), text.columns(costs, len(self._columns), group)
         )
         for total, (rows, values) in zip(sums, columns, strict=False):
-            np.add.at(total, rows, values)
+            np.add.at(total, rows, self._bounded(values))
         return Table(keys, sums.T)
+
+    def _bounded(self, counts: Column) -> Column:
+        self._sum += np.abs(counts).sum(dtype=np.float64)
+        if self._sum > MAX_SUM:
+            raise Problem(f"its counts add up to more than the limit of {MAX_SUM:,}")
+        return counts
 
 
 class _Rows:

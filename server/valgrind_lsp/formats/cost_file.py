@@ -19,7 +19,7 @@ from valgrind_lsp.model.table import ADDRESS, FILE, FUNCTION, LINE
 
 MAX_EVENTS = 64
 
-_CACHE = re.compile(r"(\w+) cache: +(\d+) B, (\d+) B, (?:(\d+)-way|direct)")
+_CACHE = re.compile(r"(\w+) cache: +(\d{1,19}) B, (\d{1,19}) B, (?:(\d{1,19})-way|direct)")
 _HEADER = re.compile(r"(\w+)([=:])(.*)")
 _THROUGH_LAST_COST = re.compile(rb"(?s:.*\n)?[%s].*\n" % re.escape(COST_LEADS))
 
@@ -103,7 +103,9 @@ class _Reader:
         self._headers[key] = value
         if key == "events":
             events = tuple(value.split())
-            if self._events not in ((), events) or not 0 < len(events) <= MAX_EVENTS:
+            if len(events) > MAX_EVENTS:
+                raise Problem(f"it counts more events than the limit of {MAX_EVENTS}")
+            if not events or self._events not in ((), events):
                 return False
             self._events, self._body.event_count = events, len(events)
         elif key == "positions":

@@ -33,7 +33,9 @@ class Names:
         return bool(self._by_id)
 
     def all(self, start: int = 0) -> list[str]:
-        return [name.decode(errors="replace") for name in list(self._numbers)[start:]]
+        names = list(self._numbers)[start:]
+        # No path can hold a NUL.
+        return [name.decode(errors="replace").replace("\0", "") for name in names]
 
     def read(self, text: NumberLines, lines: Column) -> Column:
         """The number for each of these lines."""
@@ -95,7 +97,7 @@ class Functions:
         return self._numbers[UNKNOWN, UNKNOWN, UNKNOWN]
 
     def paths(self) -> list[Path | None]:
-        fresh = (name.replace("\0", "") for name in self.files.all(len(self._paths)))
+        fresh = self.files.all(len(self._paths))
         self._paths += (None if name in ("???", "") else Path(name) for name in fresh)
         return self._paths
 

@@ -1,21 +1,26 @@
 """What DHAT writes."""
 
+from typing import Annotated
+
 import msgspec
 
+from valgrind_lsp.formats.json_text import decoded
 from valgrind_lsp.formats.text_frames import parse_frame
 from valgrind_lsp.model.heap import Heap, HeapFile, Holder, Site, Usage
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.stack import Stack
 
+_Count = Annotated[int, msgspec.Meta(ge=0)]
+
 
 class _Point(msgspec.Struct):
-    tb: int
-    tbk: int
-    fs: list[int]
-    gb: int = 0
-    tl: int = 0
-    rb: int = 0
-    wb: int = 0
+    tb: _Count
+    tbk: _Count
+    fs: list[_Count]
+    gb: _Count = 0
+    tl: _Count = 0
+    rb: _Count = 0
+    wb: _Count = 0
 
 
 class _Dhat(msgspec.Struct):
@@ -23,15 +28,15 @@ class _Dhat(msgspec.Struct):
     ftbl: list[str]
     mode: str = "heap"
     cmd: str = ""
-    te: int = 0
+    te: _Count = 0
 
 
 def read_dhat(data: bytes) -> HeapFile:
     try:
-        document = msgspec.json.decode(data.decode("utf-8-sig", "replace"), type=_Dhat)
+        document = decoded(data, _Dhat, errors="replace")
         frames = [parse_frame(text.partition(": ")[2]) for text in document.ftbl]
         stacks: list[Stack] = [tuple(frames[index] for index in point.fs) for point in document.pps]
-    except (msgspec.DecodeError, IndexError, RecursionError) as error:
+    except (msgspec.DecodeError, IndexError) as error:
         raise Problem(f"it is a cut or damaged DHAT profile: {error}") from None
     if document.mode != "heap":
         raise Problem(f"it is from DHAT's `{document.mode}` mode, which does not describe the heap")

@@ -5,17 +5,19 @@ import gzip
 import io
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.model.words import number
 
 MAX_REPORT_BYTES = 2 * 1024**3
 MAX_UNPACKED_BYTES = 1024**3
 MAX_JSON_BYTES = 512 * 1024**2  # It is read whole.
 MAX_LINE_BYTES = 4 * 1024**2
+MAX_LINE_NUMBER = 2**31 - 1  # As in LSP.
 HEAD_BYTES = 64 * 1024
 BLOCK_BYTES = 1024**2  # What is made from a block should fit in the processor's cache.
 
@@ -40,6 +42,18 @@ def within(size: int, limit: int, subject: str) -> int:
     if size > limit:
         raise Problem(f"{subject} is larger than the limit of {limit >> 20:,} MB")
     return size
+
+
+def count_in(digits: str) -> int:
+    """Valgrind's counters have 64 bits."""
+    if not 0 <= (count := number(digits)) < 2**64:
+        raise ValueError(f"{digits[:40]} is out of range")
+    return count
+
+
+def line_in(digits: str) -> int | None:
+    """A line that no file can have is as good as unknown."""
+    return line if 0 < (line := int(digits)) <= MAX_LINE_NUMBER else None
 
 
 class _Unpacked(io.RawIOBase):
@@ -75,7 +89,7 @@ def blocks_of(stream: BinaryIO) -> Iterator[bytes]:
         yield rest
 
 
-def lines_of(stream: BinaryIO) -> Iterator[str]:
+def lines_of(blocks: Iterable[bytes]) -> Iterator[str]:
     """Each line with its ending, so that a reader can tell a cut last line."""
-    for block in blocks_of(stream):
+    for block in blocks:
         yield from io.StringIO(block.decode(errors="replace"), newline="\n")

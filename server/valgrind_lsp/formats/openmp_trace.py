@@ -6,6 +6,10 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
 
+from valgrind_lsp.model.problem import Problem
+
+MAX_THREADS = 2**16
+
 
 class Kind(IntEnum):
     REGION = 1  # A whole region, as the thread that starts it sees it.
@@ -49,26 +53,46 @@ class ProcessTrace:
 def read_trace(path: Path) -> ProcessTrace:
     rank = re.search(r"rank(\d+)", path.name)
     trace = ProcessTrace(int(rank[1]) if rank else None)
-    records = [
-        line.split(" ", 3 if line.startswith("place") else -1)
-        for line in os.fsdecode(path.read_bytes()).split("\n")[:-1]
-    ]
-    places = {int(r[1]): Place(r[3], int(r[2])) for r in records if r[0] == "place"}
+    lines = list(enumerate(os.fsdecode(path.read_bytes()).split("\n")[:-1], start=1))
+    places: dict[int, Place] = {}
     slots: dict[int, Site] = {}
-    for name, *fields in (
-        record for record in records if record[0] in ("run", "thread", "site", "span")
-    ):
-        numbers = list(map(int, fields))
-        match name:
-            case "run":
-                trace.began, trace.duration = numbers
-            case "thread":
-                trace.threads.append([])
-                trace.is_cut |= bool(numbers[0])
-            case "site":
-                slot, kind, address, region, *rest = numbers
-                slots[slot] = Site(Kind(kind), places.get(address), places.get(region), *rest)
-                trace.sites.append(slots[slot])
-            case "span":
-                trace.threads[-1].append((slots[numbers[0]], numbers[1], numbers[2]))
+    # A place may come after the sites that name it.
+    for number, line in sorted(lines, key=lambda each: not each[1].startswith("place ")):
+        try:
+            _take(line, trace, places, slots)
+        except (ValueError, LookupError):
+            raise Problem(
+                f"Line {number} of the OpenMP trace is not valid. The program may have written "
+                "over the tracing library's memory; check it with memcheck."
+            ) from None
     return trace
+
+
+def _take(line: str, trace: ProcessTrace, places: dict[int, Place], slots: dict[int, Site]) -> None:
+    name, _, rest = line.partition(" ")
+    numbers = map(_number, rest.split(" "))
+    match name:
+        case "place":
+            at, offset, binary = rest.split(" ", 2)
+            places[_number(at)] = Place(binary, _number(offset))
+        case "run":
+            trace.began, trace.duration = numbers
+        case "thread":
+            trace.threads.append([])
+            trace.is_cut |= bool(next(numbers))
+        case "site":
+            slot, kind, address, region, member, depth, entries, time, first = numbers
+            if not 0 <= member < MAX_THREADS:
+                raise ValueError(member)
+            where = places.get(address), places.get(region)
+            slots[slot] = Site(Kind(kind), *where, member, depth, entries, time, first)
+            trace.sites.append(slots[slot])
+        case "span":
+            slot, start, end = numbers
+            trace.threads[-1].append((slots[slot], start, end))
+
+
+def _number(digits: str) -> int:
+    if abs(number := int(digits)) >= 2**64:
+        raise ValueError(digits)
+    return number

@@ -66,6 +66,9 @@ def read_parallelism(regions: list[schema.Region], timeline: schema.Timeline) ->
 
 
 def _read_region(region: schema.Region) -> Region:
+    by_thread = region.at_barriers, region.at_locks, region.instructions or region.work
+    if any(len(each) != len(region.work) for each in by_thread):
+        raise ValueError("a region's lists differ in their number of threads")
     constructs = (
         Construct(c.kind, read_location(c), c.entries, c.waited) for c in region.constructs
     )

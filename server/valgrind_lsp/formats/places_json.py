@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import UNSET
 
 from valgrind_lsp.formats import result_schema as schema
+from valgrind_lsp.formats.limits import line_in
 from valgrind_lsp.model.stack import Frame, Location, Stack
 from valgrind_lsp.model.words import encodable
 
@@ -20,11 +21,17 @@ def write_place(path: Path | None, line: int | None) -> dict[str, Any]:
     }
 
 
+def read_path(text: str) -> Path:
+    if not text.startswith("/"):
+        raise ValueError(f"the path `{text[:80]}` is not absolute")
+    return Path(text)
+
+
 def read_place(item: schema.Placed) -> tuple[Path | None, int | None]:
     if item.source is not UNSET:
         path, _, line = item.source.rpartition(":")
-        return Path(path), int(line) or None
-    return Path(item.path) if item.path else None, item.line
+        return Path(path), line_in(line)
+    return read_path(item.path) if item.path else None, item.line
 
 
 def write_stack(stack: Stack) -> list[schema.Frame]:
@@ -42,4 +49,4 @@ def write_location(location: Location | None) -> dict[str, Any]:
 def read_location(
     item: schema.Finding | schema.Related | schema.Site | schema.Place,
 ) -> Location | None:
-    return Location(Path(item.path), item.line) if item.path and item.line else None
+    return Location(read_path(item.path), item.line) if item.path and item.line else None

@@ -1,6 +1,7 @@
 """The `profile` section of a JSON result."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,8 @@ from valgrind_lsp.model.graph import Allocation, Cycle, Graph, Level, Loop
 from valgrind_lsp.model.profile import Function, Profile
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.model.table import FILE, LINE, Cost, Table
+
+_CACHE = re.compile(r"\d{1,19},\d{1,19},\d{1,19}")
 
 
 def write_profile(profile: Profile) -> schema.Profile:
@@ -84,6 +87,9 @@ def write_profile(profile: Profile) -> schema.Profile:
 
 def read_profile(document: schema.Profile) -> Profile:
     events = document.events
+    for cost in _kept_costs(document):
+        if missing := set(events) - cost.keys():
+            raise ValueError(f"a cost lacks the event `{min(missing)}`")
     files: dict[Path | None, int] = {}
     ids = {function.id: index for index, function in enumerate(document.functions)}
 
@@ -138,7 +144,7 @@ def read_profile(document: schema.Profile) -> Profile:
         files=tuple(files),
         functions=tuple(Function(f.name, f.object, *read_place(f)) for f in document.functions),
         lines=lines,
-        caches=document.caches,
+        caches={name: shape for name, shape in document.caches.items() if _CACHE.fullmatch(shape)},
         graph=graph,
         line_keys={
             Location(Path(v.path), v.line): v.key
@@ -147,6 +153,14 @@ def read_profile(document: schema.Profile) -> Profile:
         },
         rank_totals={each.rank: each.totals for each in document.ranks or ()},
     )
+
+
+def _kept_costs(document: schema.Profile) -> Iterator[Cost]:
+    """Those that do not become a row of a table."""
+    yield from (level.self for function in document.functions for level in function.levels or ())
+    yield from (cycle.inclusive for cycle in document.cycles or ())
+    yield from (cost for loop in document.loops or () for cost in (loop.self, loop.inclusive))
+    yield from (rank.totals for rank in document.ranks or ())
 
 
 def _loop_fields(loop: Loop | schema.Loop) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """Write a result as JSON, and read it back."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -8,9 +7,11 @@ from msgspec import UNSET
 
 from valgrind_lsp.formats import result_schema as schema
 from valgrind_lsp.formats.heap_json import read_heap, write_heap
+from valgrind_lsp.formats.json_text import decoded
 from valgrind_lsp.formats.parallelism_json import read_parallelism, write_regions, write_timeline
 from valgrind_lsp.formats.places_json import (
     read_location,
+    read_path,
     read_stack,
     write_location,
     write_stack,
@@ -54,17 +55,20 @@ def write_result(result: Result) -> bytes:
 
 def read_result(data: bytes) -> Result:
     try:
-        document = msgspec.json.decode(data.decode("utf-8-sig"), type=schema.Result)
-        profile = None if document.profile is UNSET else _read_profile(document.profile)
-        timeline = document.timeline
-        run = None if timeline is UNSET else read_parallelism(document.regions or [], timeline)
-        heap = None if document.heap is UNSET else read_heap(document.heap)
-    except (msgspec.DecodeError, ValueError, LookupError, RecursionError) as error:
+        return _read_result(decoded(data, schema.Result))
+    except (msgspec.DecodeError, ValueError, LookupError) as error:
         raise Problem(f"it is not a valid JSON result: {error}") from None
+
+
+def _read_result(document: schema.Result) -> Result:
+    profile = None if document.profile is UNSET else _read_profile(document.profile)
+    timeline = document.timeline
+    run = None if timeline is UNSET else read_parallelism(document.regions or [], timeline)
+    heap = None if document.heap is UNSET else read_heap(document.heap)
     has_problem = document.notes and document.status not in (Status.COMPLETED, Status.CRASHED)
     return Result(
         tool=document.tool,
-        root=Path(document.root),
+        root=read_path(document.root),
         status=document.status,
         problem=document.notes[0] if has_problem else None,
         notes=tuple(document.notes[1:] if has_problem else document.notes),
@@ -79,7 +83,8 @@ def read_result(data: bytes) -> Result:
         fixed=None if document.fixed is UNSET else tuple(map(_read_finding, document.fixed)),
         suppressed=document.suppressed,
         unused=tuple(
-            Unused(u.name, Location(Path(u.path), u.line)) for u in document.unused_suppressions
+            Unused(u.name, Location(read_path(u.path), u.line))
+            for u in document.unused_suppressions
         ),
         tests=None if (t := document.tests) is UNSET else Tests(t.ran, t.total, tuple(t.failed)),
     )

@@ -2,11 +2,12 @@
 
 import re
 from dataclasses import replace
+from itertools import dropwhile
 from typing import BinaryIO
 
 from msgspec import structs
 
-from valgrind_lsp.formats.limits import lines_of
+from valgrind_lsp.formats.limits import blocks_of, lines_of
 from valgrind_lsp.formats.suppressions import parse_suppression
 from valgrind_lsp.formats.text_frames import parse_frame
 from valgrind_lsp.formats.text_kinds import kind_of, tool_of
@@ -37,7 +38,7 @@ def read_text_log(stream: BinaryIO) -> list[Report]:
     """One report for each process, in the order in which they first appear."""
     processes: dict[str, _Process] = {}
     last: _Process | None = None
-    for line in lines_of(stream):
+    for line in lines_of(dropwhile(_lacks_a_prefix, blocks_of(stream))):
         line = _COLOUR.sub("", line) if "\x1b" in line else line
         if match := _PREFIX.search(line):
             if match[1] not in processes:
@@ -50,6 +51,11 @@ def read_text_log(stream: BinaryIO) -> list[Report]:
         elif last:
             last.take_unprefixed(line.strip())
     return [process.finish() for process in processes.values()]
+
+
+def _lacks_a_prefix(block: bytes) -> bool:
+    """Line by line, a large file that is no log would take minutes to refuse."""
+    return not _PREFIX.search(_COLOUR.sub("", block.decode("latin-1")))
 
 
 class _Process:

@@ -8,11 +8,11 @@ from typing import BinaryIO
 from lxml import etree
 from msgspec import structs
 
+from valgrind_lsp.formats.limits import count_in
 from valgrind_lsp.formats.suppressions import parse_suppression
 from valgrind_lsp.formats.xml_stream import Element, Stacks, sections
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.report import Detail, Error, FatalSignal, Leak, Report, Suppression
-from valgrind_lsp.model.words import number
 
 _SECTIONS = (
     *("protocoltool", "tool", "preamble", "pid", "ppid", "args", "logfilequalifier"),
@@ -62,7 +62,7 @@ class _Reader:
                 self.report = replace(report, parent_pid=int(section.text or ""))
             case "logfilequalifier" if re.search("RANK|PROCID", section.findtext("var", "")):
                 rank = section.findtext("value", "").strip()
-                self.report = replace(report, rank=int(rank) if rank.isdecimal() else None)
+                self.report = replace(report, rank=count_in(rank) if rank.isdecimal() else None)
             case "args":
                 command = tuple(word.text or "" for word in section.iterfind("argv/*"))
                 self.report = replace(report, command=command)
@@ -78,7 +78,7 @@ class _Reader:
             case "pair":
                 fields = _fields(section)
                 counts = self._counts if "unique" in fields else report.suppressed
-                counts[fields.get("unique") or fields.get("name", "")] = number(
+                counts[fields.get("unique") or fields.get("name", "")] = count_in(
                     fields.get("count", "1")
                 )
             case "valgrindoutput":
@@ -111,7 +111,7 @@ class _Reader:
                     else:
                         parts[0] = Detail(text, parts[0].stack)
                     if leaked := fields.get("leakedbytes"):
-                        leak = Leak(number(leaked), number(fields.get("leakedblocks", "1")))
+                        leak = Leak(count_in(leaked), count_in(fields.get("leakedblocks", "1")))
                 case "stack" if parts[-1].stack:
                     parts.append(Detail("", self._stack(child)))
                 case "stack":

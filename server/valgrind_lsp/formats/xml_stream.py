@@ -14,12 +14,14 @@ from typing import BinaryIO
 
 from lxml import etree
 
-from valgrind_lsp.formats.limits import BLOCK_BYTES, within
+from valgrind_lsp.formats.limits import BLOCK_BYTES, line_in, within
+from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.stack import Frame, Stack
 
 Element = etree._Element
 
 MAX_ELEMENT_BYTES = 8 * 1024**2
+MAX_DEPTH = 256  # libxml2 enforces it.
 
 # Valgrind copies control bytes from arguments and paths, which XML forbids.
 _CONTROLS = bytes(byte for byte in range(32) if byte not in b"\t\n\r")
@@ -62,7 +64,7 @@ def sections(stream: BinaryIO, tags: Sequence[str], stacks: Stacks) -> Iterator[
         events=("end",), tag=tags, resolve_entities=False, no_network=True, remove_blank_text=True
     )
     decoder = codecs.getincrementaldecoder("utf-8-sig")("replace")
-    is_first, unfinished_bytes = True, 0
+    is_first, is_checked, unfinished_bytes = True, False, 0
     while chunk := stream.read(BLOCK_BYTES):
         unfinished_bytes = within(
             unfinished_bytes + len(chunk), MAX_ELEMENT_BYTES, "an XML element"
@@ -70,10 +72,17 @@ def sections(stream: BinaryIO, tags: Sequence[str], stacks: Stacks) -> Iterator[
         text = decoder.decode(stacks.taken_from(chunk).translate(None, _CONTROLS))
         try:
             parser.feed((text.lstrip() if is_first else text).encode())
+        except etree.XMLSyntaxError as error:
+            if "Excessive depth" in error.msg:
+                raise Problem(f"its XML is nested deeper than the limit of {MAX_DEPTH}") from None
+            raise
         finally:  # What came before a syntax error is good.
             for _, element in parser.read_events():
                 assert isinstance(element, Element)
-                parent = element.getparent()
+                # Even unresolved, an entity's elements would come as events.
+                if not is_checked and element.getroottree().docinfo.doctype:
+                    raise Problem("its XML has a DOCTYPE, which Valgrind never writes")
+                is_checked, parent = True, element.getparent()
                 if parent is None or parent.tag in ("valgrindoutput", "errorcounts", "suppcounts"):
                     yield element
                     unfinished_bytes = 0
@@ -95,5 +104,5 @@ def _frame(element: Element) -> Frame:
         function=element.findtext("fn"),
         object=element.findtext("obj"),
         path=Path(element.findtext("dir", ""), file) if file else None,
-        line=int(line) if file and line else None,
+        line=line_in(line) if file and line else None,
     )

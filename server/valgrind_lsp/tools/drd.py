@@ -13,7 +13,7 @@ from valgrind_lsp.tools.threads import ThreadChecker, is_inside_runtime, is_orde
 from valgrind_lsp.tools.tool import in_valgrinds_words, xml_flags
 from valgrind_lsp.workspace.config import Options
 
-_CONFLICT = re.compile(r"Conflicting (load|store) by thread (\d+).* size (\d+)")
+_CONFLICT = re.compile(r"Conflicting (load|store) by thread (\d+).* size (\d{1,20})")
 _MISUSES = frozenset(
     "MutexErr CondErr CondDestrErr CondRaceErr CondWaitErr SemaphoreErr BarrierErr RwlockErr "
     "HoldtimeErr GenericErr InvalidThreadId".split()

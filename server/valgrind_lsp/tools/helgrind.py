@@ -37,7 +37,7 @@ if TYPE_CHECKING:  # Reading a report needs no processes, and asyncio is slow to
 
 _ACCESS = re.compile(r"(read|write) of size \d+ .*by thread #(\d+)")
 _HEX = re.compile(r"0x[0-9A-Fa-f]+")
-_SYMBOL = re.compile(r'Address (0x\w+) is (\d+) bytes inside data symbol "(.*)"')
+_SYMBOL = re.compile(r'Address (0x[0-9A-Fa-f]+) is (\d{1,20}) bytes inside data symbol "(.*)"')
 _DECLARED = re.compile(r'Location 0x\w+ is \d+ bytes inside (?:\w+ var "(.*)"|(.*),)')
 _MISUSES = {
     "UnlockUnlocked": "Unlocks {lock}, which is not locked",
@@ -258,7 +258,7 @@ def _source_name(symbol: str) -> str:
     if not symbol.startswith("_Z"):
         return re.sub(r"^__\w+_MOD_|\.\d+$", "", symbol)
     name, rest = symbol, symbol
-    while length := re.search(r"(?<![_\d])\d+", rest):
+    while length := re.search(r"(?<![_\d])\d{1,9}", rest):
         end = length.end() + int(length[0])
         if end > len(rest):
             break

@@ -1,4 +1,6 @@
-"""The files that are not Valgrind's reports: suppressions and OpenMP traces."""
+"""The files that are not Valgrind's reports: suppressions, and OpenMP's traces and results."""
+
+import json
 
 
 def suppressions(random):
@@ -8,6 +10,21 @@ def suppressions(random):
         frames = random.sample(["fun:malloc", "...", "obj:/usr/lib/*", "src:main.c:3"], 2)
         lines += ["# Known.", "{", f"entry {number}", kind, *frames, "}", ""]
     return "\n".join(lines).encode()
+
+
+def openmp_result(random):
+    def times():
+        return [random.randrange(500) for _ in range(2)]
+
+    place = {"path": "/work/main.c", "line": 2}
+    region = place | {"entries": 2, "threads": 2, "imbalance": 1.5, "basis": "time", "elapsed": 900}
+    region |= {key: times() for key in ("work", "at_barriers", "at_locks", "instructions")}
+    construct = place | {"kind": "critical", "entries": 4, "waited": times()}
+    lane = {"rank": None, "thread": 0, "stretches": [[*sorted(times()), "work", 0]]}
+    timeline = {"duration": 1000, "serial": 100, "is_cut": False, "places": [place]}
+    document = {"schema": 1, "tool": "openmp", "root": "/work", "status": "completed"}
+    document["regions"] = [region | {"has_tasks": False, "constructs": [construct]}]
+    return json.dumps(document | {"timeline": timeline | {"lanes": [lane]}}, indent=0).encode()
 
 
 def openmp_trace(random):

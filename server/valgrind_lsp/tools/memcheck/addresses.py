@@ -12,7 +12,7 @@ _NULL_PAGE = 4096
 
 _ADDRESS = re.compile(r"Address (0x[0-9a-fA-F]+) is (.*)")
 _BLOCK = re.compile(
-    r"([\d,]+) bytes (inside|before|after) an? (?!unallocated).*?of size ([\d,]+) "
+    r"(\d[\d,]{0,30}) bytes (inside|before|after) an? (?!unallocated).*?of size (\d[\d,]{0,30}) "
     r"(alloc'd|free'd|client-defined|in arena)"
 )
 _SYMBOL = re.compile(r'.*inside data symbol "(.*)"')

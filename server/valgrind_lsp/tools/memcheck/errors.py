@@ -56,7 +56,7 @@ def _story(error: Error) -> Iterator[Detail]:
 
 
 def _access(error: Error) -> str | None:
-    if not (size := re.search(r"of size (\d+)", error.text)):
+    if not (size := re.search(r"of size (\d{1,20})", error.text)):
         return None
     verb = "Reads" if error.kind == "InvalidRead" else "Writes"
     return f"{verb} {counted(int(size[1]), 'byte')} {address_of(error).phrase(int(size[1]))}"
