@@ -48,6 +48,7 @@ def profile(**fields):
 
 REFUSED = {
     "costs that overflow": (f"events: Ir\nfn=f\n1 {2**63 - 1}\n2 1\n", "add up to more than"),
+    "a negative call": ("events: Ir\ncfn=f\ncalls=-1 1\n1 1\n", "line 3 is not valid: calls=-1"),
     "too many events": (f"events:{' e' * 65}\n", "more events than the limit of 64"),
     "a huge leak": (xml(f"<xwhat><leakedbytes>{HUGE}</leakedbytes></xwhat>"), "out of range"),
     "a negative leak": (xml("<xwhat><leakedbytes>-1</leakedbytes></xwhat>"), "-1 is out of range"),
@@ -66,6 +67,10 @@ REFUSED = {
 READ = {
     "a cost on a huge line": f"events: Ir\nfl=main.c\nfn=main\n{2**31} 1\n",
     "a NUL in an object": "positions: instr\nevents: Ir\nob=/a\0\nfl=main.c\nfn=main\n0x1 1\n",
+    "calls whose costs cancel": (
+        "events: Ir\nfl=lib.c\nfn=f\n1 9\ncfn=malloc\ncalls=3 1\n1 1\nfl=main.c\nfn=main\n1 1\n"
+        "cfl=lib.c\ncfn=f\ncalls=1 1\n2 5\ncfl=lib.c\ncfn=f\ncalls=1 1\n3 -5\n"
+    ),
     "a huge cache": f"desc: D1 cache: {HUGE} B, 64 B, direct\nevents: Ir\n1 1\n",
     "a huge cache in a result": profile(caches={"D1": f"{HUGE},1,64"}),
     "a loop as long as the address space": (

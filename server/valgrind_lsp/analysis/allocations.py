@@ -65,7 +65,7 @@ def allocations(profile: Profile, graph: Graph) -> tuple[Allocation, ...]:
 
 def _shares(amount: float, calls: Table) -> NDArray[np.float64] | Column:
     """Callgrind does not say which calls allocated, but those that did cost more."""
-    counts, costs = calls.values[:, 0], calls.values[:, 1]
+    counts, costs = calls.values[:, 0], np.maximum(calls.values[:, 1], 0)
     if not counts.sum():
         return np.zeros(len(counts))
     each = costs / np.maximum(counts, 1)

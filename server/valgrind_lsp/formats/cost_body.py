@@ -144,7 +144,9 @@ class Body:
             context.callee_binary.once(calls, context.binary.on(calls)),
             context.callee_file.once(calls, context.file.on(calls)),
         )
-        self._calls.add(self._summed(text, costs, [*key, callees], text.field(calls, 1)[0]))
+        counts, _ = text.field(calls, 1)
+        text.refuse(calls, counts < 0)  # A cost may be negative, in a difference of profiles.
+        self._calls.add(self._summed(text, costs, [*key, callees], counts))
         chains = self.functions.symbols.chains
         links = np.column_stack(
             [key[FUNCTION], chains(context.symbol.on(calls)), callees, chains(symbols)]
