@@ -32,7 +32,7 @@ class Usage:
     megabytes: float  # The peak of its largest process.
 
 
-def usage(words: Sequence[str | Path], cwd: Path) -> Usage:
+def usage(words: Sequence[str | Path], cwd: Path, *, incomplete: bool = False) -> Usage:
     """GNU time starts the command, since a child's peak would begin at our own size."""
     start = time.perf_counter()
     done = subprocess.run(
@@ -44,7 +44,7 @@ def usage(words: Sequence[str | Path], cwd: Path) -> Usage:
         check=False,
     )
     seconds = time.perf_counter() - start
-    if done.returncode not in (0, 1):
+    if done.returncode not in ((0, 1, 2) if incomplete else (0, 1)):
         raise SystemExit(f"{words[0]} failed: {done.stderr.decode()[-500:]}")
     user, system, kilobytes = map(float, done.stderr.split()[-3:])
     return Usage(seconds, user + system, kilobytes / 1024)
