@@ -1,6 +1,7 @@
 """What 500 saves, with edits and cancellations between them, leave in the server."""
 
 import asyncio
+import logging
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,6 +19,7 @@ WARM_UP_SAVES = 50  # Imports, threads and bounded caches.
 
 
 def rows(folder: Path) -> Iterator[Row]:
+    logging.disable()  # The client would print each build that is broken on purpose.
     before, after = asyncio.run(_soak(folder))
     what = f"{SAVES} saves, edits and cancellations"
     figures = f"{before.megabytes:.1f} MB, then {after.megabytes:.1f} MB"

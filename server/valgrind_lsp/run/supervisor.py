@@ -6,14 +6,14 @@ The server holds the other end of the pipe, so the kernel closes it even if the 
 Invariant: imports only the standard library, and little of that, as it starts before every command.
 """
 
+# ruff: noqa: SIM105, PTH123, PTH208 (contextlib and pathlib are slow to import)
+import _signal as signal  # type: ignore[import-not-found]  # Without the slow enumerations.
 import ctypes
 import os
 import resource
 import select
-import signal
 import sys
 import time
-from contextlib import suppress
 
 GRACE_SECONDS = 3.0  # Valgrind writes its leak report or profile on SIGTERM.
 LINGER_SECONDS = 3.0  # A forked child may finish just after its parent; a daemon never does.
@@ -50,8 +50,10 @@ class Tree:
 
     def send(self, signum: int) -> None:
         for pid in _descendants(os.getpid()):
-            with suppress(OSError):
+            try:
                 os.kill(pid, signum)
+            except OSError:
+                pass
 
     def _reap(self) -> bool:
         """Collect the dead; true while any process is left."""
@@ -66,10 +68,13 @@ class Tree:
 
 def _descendants(root: int) -> list[int]:
     children: dict[int, list[int]] = {}
-    for name in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208
-        with suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as stat:  # noqa: PTH123
-            parent = int(stat.read().rpartition(b")")[2].split()[1])
-            children.setdefault(parent, []).append(int(name))
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        try:
+            with open(f"/proc/{name}/stat", "rb") as stat:
+                parent = int(stat.read().rpartition(b")")[2].split()[1])
+        except (OSError, IndexError):
+            continue
+        children.setdefault(parent, []).append(int(name))
     found = [root]
     for pid in found:
         found += children.get(pid, [])
@@ -121,8 +126,10 @@ def main(lifeline: int, niceness: int, max_file_bytes: int, command: list[str]) 
 
     status = tree.status or 0
     if status < 0:  # Die as the command did, so that the server sees the signal.
-        with suppress(OSError):
+        try:
             signal.signal(-status, signal.SIG_DFL)
+        except OSError:
+            pass
         os.kill(os.getpid(), -status)
     return status
 

@@ -59,7 +59,7 @@ async def _compile(
         if outcome.exit_code or not draft.exists() or not rule.exists():
             raise build_failed(label, outcome.output)
         inputs = [Path(command[0]), *(source.parent / name for name in _prerequisites(rule))]
-        symbols = await asyncio.to_thread(_symbols, draft)
+        symbols = await asyncio.to_thread(_symbols, draft, command)
         record = _Record([(bytes(path), stamp_of(path)) for path in inputs], *symbols)
         cached.with_suffix(".stamp").unlink(missing_ok=True)
         draft.replace(cached)
@@ -84,10 +84,14 @@ def _prerequisites(rule: Path) -> list[str]:
     return [re.sub(r"\\([ #])", r"\1", name).replace("$$", "$") for name in names]
 
 
-def _symbols(path: Path) -> tuple[frozenset[str], frozenset[str], frozenset[str]]:
+def _symbols(
+    path: Path, command: list[str]
+) -> tuple[frozenset[str], frozenset[str], frozenset[str]]:
     """Strong, weak and undefined. `nm` also reads the objects of `-flto`, and is quick on C++."""
+    # Told no format, it loads every linker plug-in, which takes as long as a small compilation.
+    guess = [] if any("-flto" in word for word in command) else ["--target=elf64-little"]
     listing = subprocess.run(
-        [require("nm", "binutils"), "--portability", "--extern-only", path],
+        [require("nm", "binutils"), *guess, "--portability", "--extern-only", path],
         stdin=subprocess.DEVNULL,
         capture_output=True,
         check=False,
