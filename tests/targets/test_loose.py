@@ -116,3 +116,10 @@ def test_a_sibling_that_no_longer_defines_what_is_needed_gives_the_linkers_error
     for name, text in LIST.items():
         project.write(name, text.replace("*make(void) {", "*made(void) {"))
     assert "undefined reference to `make'" in project.run("list.c").err
+
+
+def test_siblings_are_found_in_objects_for_link_time_optimisation(project):
+    for name, text in LIST.items():
+        project.write(name, text)
+    project.write("valgrind-lsp.toml", "defaults.cflags = '-flto'")
+    assert "Built main.c and list.c" in project.run("main.c").notes

@@ -17,7 +17,7 @@ def serve_on_stdio() -> None:
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    # Dying is enough: each run's supervisor sees its pipe close, and ends the run.
+    # Dying is enough: each run's supervisor sees its socket close, and ends the run.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
     # pygls misplaces incremental edits in a file that holds a form feed.

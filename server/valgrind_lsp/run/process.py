@@ -6,12 +6,10 @@ Invariant: a child gets none of our standard streams unless asked, and cannot ou
 import asyncio
 import errno
 import os
-import subprocess
-import sys
 import tempfile
 import tty
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from pathlib import Path
@@ -19,10 +17,10 @@ from pathlib import Path
 from valgrind_lsp.model.events import CommandStarted, Listener, Output
 from valgrind_lsp.model.problem import Cancelled, Problem
 from valgrind_lsp.run.folders import disk_full, is_disk_full, run_folder
+from valgrind_lsp.run.supervision import Supervisor
 
 KEPT_OUTPUT_BYTES = 64 * 1024  # Of the start of the output, and as much of its end.
 
-_SUPERVISOR = Path(__file__).with_name("supervisor.py")
 _BACKGROUND_NICENESS = 10
 _WATCH_SECONDS = 0.25
 _OUT_OF_SPACE = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT))
@@ -44,7 +42,7 @@ class Command:
     words: Sequence[str]
     cwd: Path
     env: Mapping[str, str | None] = field(default_factory=dict)  # None removes a variable.
-    stdin: int = subprocess.DEVNULL
+    stdin: int | None = None  # Default: nothing to read.
     stdout: int | None = None  # Default: where its standard error goes.
     timeout: float | None = None
     max_file_bytes: int = 0
@@ -69,6 +67,18 @@ class Runner:
         self._niceness = _BACKGROUND_NICENESS if background else 0
         self._superseded = asyncio.Event()
         self._cancelled = asyncio.Event()
+        self._spare: asyncio.Task[Supervisor] | None = None
+
+    @asynccontextmanager
+    async def hurrying(self) -> AsyncIterator[None]:
+        """Have each command's supervisor start while the command before it runs."""
+        self._spare = asyncio.create_task(Supervisor.start())
+        try:
+            yield
+        finally:
+            spare, self._spare = self._spare, None
+            with suppress(OSError):
+                await (await spare).end()
 
     def cancel(self) -> None:
         self._cancelled.set()
@@ -87,20 +97,17 @@ class Runner:
         if not command.cwd.is_dir():
             raise Problem(f"The folder {command.cwd} does not exist. Create it, or correct `cwd`.")
         self.tell(CommandStarted(tuple(command.words), command.cwd))
-        with ExitStack() as ours:
-            output = ours.enter_context(_Output(command, self.tell))
-            their_lifeline, lifeline = os.pipe()
-            cut_lifeline = ours.enter_context(os.fdopen(lifeline, "wb")).close
+        with _Output(command, self.tell) as output:
             try:
-                process = await self._start(command, their_lifeline, output.writer)
+                supervisor = await self._start(command, output.writer)
+            except OSError as error:
+                raise Problem(f"Cannot start {command.words[0]}: {error.strerror}.") from None
             finally:
-                os.close(their_lifeline)
                 os.close(output.writer)
             try:
-                stopped = await self._wait(process, command, watcher)
+                stopped = await self._wait(supervisor.process, command, watcher)
             finally:
-                cut_lifeline()
-                exit_code = await process.wait()
+                exit_code = await supervisor.end()
             return Outcome(exit_code, output.finish(), stopped, is_disk_full())
 
     async def run_to_end(self, command: Command) -> Outcome:
@@ -123,24 +130,18 @@ class Runner:
             data.seek(0)
             return os.fsdecode(data.read())
 
-    async def _start(
-        self, command: Command, lifeline: int, output: int
-    ) -> asyncio.subprocess.Process:
-        env = {**os.environ, "PWD": str(command.cwd), **command.env}
-        limits = (lifeline, self._niceness, command.max_file_bytes)
-        try:
-            return await asyncio.create_subprocess_exec(
-                *(sys.executable, "-I", "-S", str(_SUPERVISOR), *map(str, limits), *command.words),
-                cwd=command.cwd,
-                env={name: value for name, value in env.items() if value is not None},
-                stdin=command.stdin,
-                stdout=output if command.stdout is None else command.stdout,
-                stderr=output,
-                pass_fds=[lifeline],
-                start_new_session=True,
-            )
-        except (OSError, ValueError) as error:
-            raise Problem(f"Cannot start {command.words[0]}: {error}.") from None
+    async def _start(self, command: Command, output: int) -> Supervisor:
+        if starting := self._spare:
+            self._spare = asyncio.create_task(Supervisor.start())
+        supervisor = await (starting or Supervisor.start())
+        wanted = {**os.environ, "PWD": str(command.cwd), **command.env}
+        env = {name: value for name, value in wanted.items() if value is not None}
+        with Path(os.devnull).open("rb") as nothing:
+            stdin = nothing.fileno() if command.stdin is None else command.stdin
+            streams = stdin, output if command.stdout is None else command.stdout, output
+            limits = self._niceness, command.max_file_bytes
+            supervisor.order(command.words, command.cwd, env, streams, limits)
+        return supervisor
 
     async def _wait(
         self, process: asyncio.subprocess.Process, command: Command, watcher: Watcher | None

@@ -1,24 +1,26 @@
-"""Run a command, and end every process under it when it exits or when a pipe closes.
+"""Run a command, and end every process under it when it exits or when a socket closes.
 
-Usage: python -I -S supervisor.py LIFELINE_FD NICENESS MAX_FILE_BYTES COMMAND...
+The socket is standard input, and the command comes over it from `supervision.py`. The server holds
+the other end, so the kernel closes it even if the server is killed.
 
-The server holds the other end of the pipe, so the kernel closes it even if the server is killed.
 Invariant: imports only the standard library, and little of that, as it starts before every command.
 """
 
 # ruff: noqa: SIM105, PTH123, PTH208 (contextlib and pathlib are slow to import)
 import _signal as signal  # type: ignore[import-not-found]  # Without the slow enumerations.
+import _socket
 import ctypes
+import marshal
 import os
 import resource
 import select
-import sys
 import time
 
 GRACE_SECONDS = 3.0  # Valgrind writes its leak report or profile on SIGTERM.
 LINGER_SECONDS = 3.0  # A forked child may finish just after its parent; a daemon never does.
 MAX_OPEN_FILES = 1 << 19  # Valgrind fails to start under a limit near 10^9.
 
+_LIFELINE = 0
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _prctl = ctypes.CDLL(None).prctl
 
@@ -86,8 +88,26 @@ def _lower_limit(limit: int, most: int) -> None:
     resource.setrlimit(limit, (soft, hard))
 
 
-def _become(command: list[str], niceness: int, max_file_bytes: int) -> None:
+def _receive_streams() -> list[int]:
+    """Empty if the server had no command after all."""
+    lifeline = _socket.socket(fileno=_LIFELINE)
+    _, attached, _, _ = lifeline.recvmsg(1, _socket.CMSG_SPACE(64), _socket.MSG_CMSG_CLOEXEC)
+    lifeline.detach()
+    return [descriptor for _, _, data in attached for descriptor in memoryview(data).cast("i")]
+
+
+def _become(
+    streams: list[int],
+    words: list[bytes],
+    cwd: bytes,
+    env: dict[bytes, bytes],
+    niceness: int,
+    max_file_bytes: int,
+) -> None:
     try:
+        for standard, stream in enumerate(streams):
+            os.dup2(stream, standard)
+        os.chdir(cwd)
         _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         os.setpgid(0, 0)  # So that the program's `kill(0, ...)` spares us.
         for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
@@ -96,15 +116,19 @@ def _become(command: list[str], niceness: int, max_file_bytes: int) -> None:
         _lower_limit(resource.RLIMIT_NOFILE, MAX_OPEN_FILES)
         if max_file_bytes:
             _lower_limit(resource.RLIMIT_FSIZE, max_file_bytes)
-        os.execvp(command[0], command)
-    except OSError as error:
-        os.write(2, os.fsencode(f"cannot run {command[0]}: {error.strerror}\n"))
+        os.execvpe(words[0], words, env)
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", error)
+        os.write(2, b"cannot run %b: %b\n" % (words[0], os.fsencode(str(cause))))
     finally:
         os._exit(127)
 
 
-def main(lifeline: int, niceness: int, max_file_bytes: int, command: list[str]) -> int:
-    os.set_inheritable(lifeline, False)
+def main() -> int:
+    if not (streams := _receive_streams()):
+        return 0
+    with open(_LIFELINE, "rb", closefd=False) as lifeline:
+        order = marshal.load(lifeline)
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)
     _lower_limit(resource.RLIMIT_CORE, 0)  # Or a crash leaves `vgcore.PID` in the user's folder.
     wakeup, wakeup_writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -112,11 +136,11 @@ def main(lifeline: int, niceness: int, max_file_bytes: int, command: list[str]) 
     for signum in (signal.SIGCHLD, signal.SIGTERM):
         signal.signal(signum, lambda *_: None)
     if (leader := os.fork()) == 0:
-        _become(command, niceness, max_file_bytes)
+        _become(streams, *order)
 
     tree = Tree(leader, wakeup)
-    if tree.wait(None, lifeline=lifeline):
-        tree.wait(LINGER_SECONDS, lifeline=lifeline)
+    if tree.wait(None, lifeline=_LIFELINE):
+        tree.wait(LINGER_SECONDS, lifeline=_LIFELINE)
     if not tree.empty:
         tree.send(signal.SIGTERM)
         tree.wait(GRACE_SECONDS)
@@ -135,4 +159,4 @@ def main(lifeline: int, niceness: int, max_file_bytes: int, command: list[str]) 
 
 
 if __name__ == "__main__":
-    os._exit(main(int(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3]), sys.argv[4:]))
+    os._exit(main())

@@ -58,7 +58,8 @@ class Jobs:
             self._reporter.start()
             self.step = "Starting"
             with cache_in_use(), job.listening(partial(self._hear, progress, transcript)):
-                progress.outcome = await self._outcome_of(job)
+                async with job.runner.hurrying():
+                    progress.outcome = await self._outcome_of(job)
             transcript.close()
             job.saves, job.displaced, self.step = {}, {}, None
             self._results.end_streams()
