@@ -10,7 +10,7 @@ from typing import BinaryIO
 import numpy as np
 
 from valgrind_lsp.formats.cost_body import Body
-from valgrind_lsp.formats.cost_lines import COST_LEADS, Kind, Section, kinds_of
+from valgrind_lsp.formats.cost_lines import COST_LEADS, Kind, Kinds, Section, kinds_of
 from valgrind_lsp.formats.limits import MAX_LINE_BYTES, blocks_of
 from valgrind_lsp.formats.number_lines import NumberLines
 from valgrind_lsp.model.problem import Problem
@@ -41,14 +41,15 @@ def read_cost_file(stream: BinaryIO, name: str, is_own: Callable[[Path | None], 
         coming = helper.submit(next, texts, None)
         while (text := coming.result()) is not None:
             coming = helper.submit(next, texts, None)
-            reader.take(text)
+            reader.take(*text)
     return reader.finish(name)
 
 
-def _texts(stream: BinaryIO) -> Iterator[NumberLines | None]:
+def _texts(stream: BinaryIO) -> Iterator[tuple[NumberLines, Kinds] | None]:
     first_line = 1
     for block in _whole_calls(blocks_of(stream)):
-        yield (text := NumberLines(block, first_line))
+        text = NumberLines(block, first_line)
+        yield text, kinds_of(text)
         first_line += len(text)
 
 
@@ -77,8 +78,7 @@ class _Reader:
         self._body = Body(is_own)
         self._has_costs = self._is_closed = False
 
-    def take(self, text: NumberLines) -> None:
-        kinds = kinds_of(text)
+    def take(self, text: NumberLines, kinds: Kinds) -> None:
         others = np.flatnonzero(kinds == Kind.OTHER.value)
         start = 0
         for line, raw in zip(others.tolist(), text.texts(others), strict=True):
