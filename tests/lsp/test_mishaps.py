@@ -147,6 +147,7 @@ async def test_the_next_start_removes_what_a_killed_server_left_and_no_more(
         pid = await hang(doomed)
         os.kill(doomed.pid, signal.SIGKILL)
         await editor.until(lambda: not is_alive(pid))
+        await doomed.client._server.wait()  # Or we might ask the dead to shut down.
     assert set(runs_left(tmp_path)) > living
     async with another_editor(project):
         await editor.until(lambda: set(runs_left(tmp_path)) == living)
