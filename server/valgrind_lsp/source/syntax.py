@@ -2,6 +2,7 @@
 
 import importlib
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
@@ -50,11 +51,10 @@ class Syntax:
             node = pending.pop()
             if node.start_point[0] == row:
                 found.append(node)
-            pending += [
-                child
-                for child in reversed(node.children)
-                if child.start_point[0] <= row <= child.end_point[0]
-            ]
+            children = node.children
+            first = bisect_left(children, row, key=lambda child: child.end_point[0])
+            end = bisect_right(children, row, first, key=lambda child: child.start_point[0])
+            pending += reversed(children[first:end])
         return found
 
     def span(self, node: Node) -> Span:

@@ -29,13 +29,12 @@ _STAND_INS = {
 
 def underline(path: Path, text: str, line: int, focus: Focus) -> Span:
     syntax = syntax_of(path, text)
-    if syntax is None or not syntax.nodes_on(line):
+    if syntax is None or not (nodes := syntax.nodes_on(line)):
         return trimmed(line_at(text, line))
     if focus.shape is Shape.DEFINITION:
         for definition in syntax.definitions:
             if definition.name_line == line:
                 return definition.name_span
-    nodes = syntax.nodes_on(line)
     fitting = _outermost(_fitting([node for node in nodes if _is_evaluated(node)], focus))
     if len(fitting) == 1:
         return syntax.span(fitting[0])
