@@ -13,10 +13,11 @@ from valgrind_lsp.source.languages import is_code
 from valgrind_lsp.source.test_cases import TestCase, test_cases
 from valgrind_lsp.targets import lookup
 from valgrind_lsp.targets.environment import environment, with_environment
-from valgrind_lsp.targets.projects import projects_around
+from valgrind_lsp.targets.projects import BUILD_SYSTEMS, projects_around
 from valgrind_lsp.targets.projects.program import HostedLibrary, ProjectProgram
 from valgrind_lsp.targets.projects.project import Artifact, BuildFolder, Discovery, Project
 from valgrind_lsp.targets.target import Target
+from valgrind_lsp.targets.turns import turn_to_build
 from valgrind_lsp.workspace.config import CONFIG_NAME, words
 from valgrind_lsp.workspace.workspace import Workspace, real_path
 
@@ -122,7 +123,8 @@ class _Chooser:
                 return Candidates([replace(suite, is_whole_suite=True)])
             targets += [self._target(home, [each]) for each in home.programs]
         if wish.tests:
-            raise Problem("No tests were found. They come from CMake, Meson, Make or Cargo.")
+            systems = listed((each.system for each in BUILD_SYSTEMS), "or")
+            raise Problem(f"No tests were found. They come from {systems}.")
         if not targets:
             targets = list(await asyncio.to_thread(lookup.loose_programs, workspace))
             targets = [each for each in targets if each.folder == real_path(wish.cwd)] or targets
@@ -217,7 +219,8 @@ class _Chooser:
 
     async def _prepared(self, project: Project, files: frozenset[Path]) -> BuildFolder | None:
         env = await environment(self._workspace, self._defaults, self._discovery.runner)
-        return await project.prepared(replace(self._discovery, env=env), files)
+        async with turn_to_build(self._workspace, self._discovery.runner):
+            return await project.prepared(replace(self._discovery, env=env), files)
 
 
 def _existing(workspace: Workspace, name: str, cwd: Path) -> Path:

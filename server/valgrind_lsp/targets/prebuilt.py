@@ -14,6 +14,7 @@ from valgrind_lsp.targets.build_errors import build_failed
 from valgrind_lsp.targets.debug_index import sources_of
 from valgrind_lsp.targets.target import Built, Target, Unrelated, Variant
 from valgrind_lsp.targets.texts import with_includes
+from valgrind_lsp.targets.turns import turn_to_build
 from valgrind_lsp.workspace.config import CONFIG_NAME, words
 from valgrind_lsp.workspace.workspace import Workspace
 
@@ -44,7 +45,8 @@ class ConfiguredProgram(Target):
             runner.tell(Step(f"Building {self.name}"))
             # A killed linker leaves a file that `make` would trust.
             build = Command(command, self.workspace.root, self.settings.env, must_finish=True)
-            outcome = await runner.run_to_end(build)
+            async with turn_to_build(self.workspace, runner):
+                outcome = await runner.run_to_end(build)
             if outcome.exit_code:
                 raise build_failed(self.name, outcome.output)
         after = await self._texts() if command else before

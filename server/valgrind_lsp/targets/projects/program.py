@@ -21,6 +21,7 @@ from valgrind_lsp.targets.projects.project import (
 )
 from valgrind_lsp.targets.target import Built, Target, TestRun, Unrelated, Variant
 from valgrind_lsp.targets.texts import read_texts
+from valgrind_lsp.targets.turns import turn_to_build
 
 # Of one GoogleTest program; more run together, as Valgrind is slow to start.
 MAX_SEPARATE_CASES = 8
@@ -42,7 +43,8 @@ class ProjectProgram(Target):
 
     async def build(self, runner: Runner, variant: Variant, needing: Path | None = None) -> Built:
         discovery = Discovery(runner, env=self.settings.env)
-        programs = await self._built_programs(discovery, needing)
+        async with turn_to_build(self.workspace, runner):
+            programs = await self._built_programs(discovery, needing)
         first = next(iter(programs.values()))
         texts = {path: text for each in programs.values() for path, text in each.texts.items()}
         libraries = {p for each in programs.values() for p in (each.program, *each.libraries)}
