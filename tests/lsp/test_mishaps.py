@@ -38,6 +38,29 @@ async def test_valgrind_killed_in_mid_run(editor, project):
     assert "Nothing changed" not in editor.log
 
 
+@pytest.mark.parametrize("ending", ["killed", "cancelled", "timed out"])
+async def test_a_run_cut_short_after_a_finding_keeps_the_others(editor, project, ending):
+    program = WAITS.replace("lost = NULL;", "((volatile char *)lost)[40] = 1;")
+    program = program.replace("signal(SIGTERM, SIG_IGN);", "")
+    await editor.start()
+    await editor.check("main.c", program)
+    whole = sorted(editor.messages("main.c"))
+    assert len(whole) == 2
+    project.write("wait", "")
+    if ending == "timed out":
+        project.write("valgrind-lsp.toml", "defaults.timeout = 8")
+        editor.save("main.c")
+    else:
+        await editor.command("run", uri=editor.uri("main.c"))
+    pid = await editor.hung_process()
+    if ending == "killed":
+        os.kill(pid, signal.SIGTERM)
+    elif ending == "cancelled":
+        await editor.command("cancel")
+    await editor.outcome(1)
+    assert set(whole) <= set(editor.messages("main.c"))
+
+
 async def test_a_program_that_ignores_sigterm_and_starts_a_daemon(editor, project):
     program = WAITS.replace("signal(SIGTERM", "if (!fork()) daemon(1, 1); signal(SIGTERM")
     await editor.start()
@@ -93,12 +116,13 @@ async def test_a_disk_that_fills_under_the_users_build(editor, project):
     assert editor.pop_ups == ["The disk is full. Free some space, and run again."]
 
 
-async def test_a_read_only_cache(project, tmp_path):
+@pytest.mark.parametrize("part", ["", "valgrind-lsp/objects", "valgrind-lsp/programs"])
+async def test_a_read_only_cache(project, tmp_path, part):
     """Root is bound by a folder's permissions too, once it gives up the right to override them."""
     bound = [] if os.geteuid() else ["setpriv", "--bounding-set=-dac_override"]
     async with another_editor(project, bound) as editor:
         await editor.check("main.c", LEAK)
-        project.tool("chmod", "-R", "a-w", tmp_path / "cache")
+        project.tool("chmod", "-R", "a-w", tmp_path / "cache" / part)
         await editor.check("main.c", LEAK.replace("NULL", "0"))
         project.tool("chmod", "-R", "u+w", tmp_path / "cache")
         (message,) = editor.pop_ups
@@ -131,6 +155,27 @@ async def test_two_editors_on_one_workspace(editor, project):
         assert other.messages("main.c") == ["Leaks 41 bytes in 1 block"]
         await editor.until(lambda: editor.messages("main.c") == [f"Stale: {LEAKED}"])
         assert editor.pop_ups == other.pop_ups == []
+
+
+@pytest.mark.parametrize("config", ["", 'targets.app = { build = "make app", program = "app" }'])
+async def test_two_editors_take_turns_to_build(editor, project, config):
+    held = "\t@touch $@; echo linking; while test -e hold; do sleep 0.05; done; rm $@\n"
+    project.write("Makefile", f"app: main.c\n{held}\tcc -g main.c -o $@\n".encode())
+    project.write("valgrind-lsp.toml", config)
+    project.write("main.c", LEAK)
+    project.tool("make")
+    hold = project.write("hold", "")
+    await editor.start()
+    async with another_editor(project) as other:
+        editor.save("main.c", LEAK.replace("40", "41"))
+        await editor.until(lambda: "linking" in editor.log)
+        other.open("main.c")
+        other.saved("main.c")
+        await other.until(lambda: "Waiting for another build" in str(other.client.progress_reports))
+        hold.unlink()
+        for each in (editor, other):
+            assert await each.outcome(0) == "memcheck on app: 1 error"
+            assert each.messages("main.c") == ["Leaks 41 bytes in 1 block"]
 
 
 async def test_the_next_start_removes_what_a_killed_server_left_and_no_more(

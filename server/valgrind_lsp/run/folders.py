@@ -25,6 +25,8 @@ def cache_subfolder(*names: str) -> Path:
     with _writing():
         cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
         folder.mkdir(parents=True, exist_ok=True)
+        if not os.access(folder, os.W_OK):
+            raise PermissionError(errno.EACCES, f"{folder.name} is read-only")
     return folder.resolve()
 
 

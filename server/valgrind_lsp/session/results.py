@@ -1,6 +1,7 @@
 """The latest result of each tool on each program."""
 
 import asyncio
+import signal
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -58,7 +59,7 @@ class Results:
             entry = replace(entry, result=result, previous=previous)
         self._interim.pop(key, None)
         self._finished.pop(beside, None)
-        if before and entry.request and _is_cut_short(result):
+        if before and entry.request and not _stands_in(result, before.result):
             key = beside
         self._finished.pop(key, None)
         self._finished[key] = entry
@@ -88,11 +89,16 @@ class Results:
         return [*self._interim.values(), *reversed(self._finished.values())]
 
 
+def _stands_in(result: Result, before: Result) -> bool:
+    """A program that never ends by itself has only runs that were cut short, so those do."""
+    if result.has_costs or not _is_cut_short(result):
+        return True
+    return bool(result.findings) and _is_cut_short(before)
+
+
 def _is_cut_short(result: Result) -> bool:
-    """So that it cannot stand in for the run before it."""
-    if result.status is Status.INCOMPLETE:
-        return not result.has_costs
-    return result.status is Status.TIMED_OUT and not result.has_content
+    stopped = (Status.INCOMPLETE, Status.TIMED_OUT, Status.CANCELLED)
+    return result.status in stopped or result.exit_code == -signal.SIGTERM
 
 
 def _scope(entry: Entry) -> object:
