@@ -5,14 +5,17 @@ from random import Random
 
 import pytest
 
+from formats.made import own
 from formats.made.reports import REPORTS
 from formats.plain.costs import read_costs
 from formats.plain.errors import read_xml
 from formats.plain.heaps import read_massif
 from formats.showing import shown, workspace_in
 from formats.values import errors_of, snapshots_of, tables_of
+from valgrind_lsp.formats.openmp_trace import read_trace
 from valgrind_lsp.formats.reading import Evidence
 from valgrind_lsp.formats.result_json import write_result
+from valgrind_lsp.formats.suppressions import read_entries
 from valgrind_lsp.model.problem import Problem
 
 
@@ -83,6 +86,9 @@ def test_massif_keeps_its_finished_snapshots(cuts):
         )
         assert snapshots[:finished] == expected[:finished]
         assert [each[:4] for each in snapshots] == [each[:4] for each in expected[: len(snapshots)]]
+        if evidence.heap_files[0].complete:  # Only a cut between two snapshots cannot be seen.
+            assert data[len(cut) :].lstrip()[:1] in (b"#", b"")
+            assert len(snapshots) == cut.count(b"\nsnapshot=")
 
 
 def test_json_is_refused_unless_it_is_whole(cuts, tmp_path):
@@ -104,3 +110,23 @@ def test_what_is_left_can_be_shown(tmp_path, name):
         result = shown(workspace, data[: len(data) * (seed % 8 + 1) // 8])
         statuses.add(result and result.status)
     assert {"incomplete", "completed"} <= statuses
+
+
+def test_a_trace_keeps_the_spans_of_its_whole_lines(tmp_path):
+    data, path = own.openmp_trace(Random(5)), tmp_path / "trace"
+    for size in range(len(data) + 1):
+        path.write_bytes(data[:size])
+        records = [line.split() for line in data[:size].split(b"\n")[:-1]]
+        expected = [(int(each[2]), int(each[3])) for each in records if each[0] == b"span"]
+        assert [span[1:] for thread in read_trace(path).threads for span in thread] == expected
+
+
+def test_suppressions_are_whole_or_refused(tmp_path):
+    data, path = own.suppressions(Random(5)), tmp_path / "cut.supp"
+    for size in range(len(data) + 1):
+        path.write_bytes(cut := data[:size])
+        if cut.count(b"{") == cut.count(b"}"):
+            assert len(list(read_entries(path))) == cut.count(b"}")
+        else:
+            with pytest.raises(Problem, match=r"cut\.supp"):
+                list(read_entries(path))

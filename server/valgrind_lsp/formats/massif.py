@@ -30,7 +30,9 @@ def read_massif(stream: BinaryIO, *, every_tree: bool) -> HeapFile:
     trees, is_complete = _Trees(every_tree), False
     try:
         for record in records:
-            is_complete = bool(start := _TREE.search(record))
+            start = _TREE.search(record)
+            # A rule after the tree opens another snapshot.
+            is_complete = start is not None and record.rfind(b"\n#", start.end()) < 0
             if start:
                 fields = _fields(record[: start.start()])
                 time, size, extra, stack = (_size(fields[name]) for name in _SIZES)
