@@ -80,3 +80,26 @@ def test_a_heap_profile_reads_the_same_when_tidied_and_prints_in_any_locale(proj
     )
     assert project.show("tidied").json["heap"] == heap
     assert project.cli("show", "tidied", env={"PYTHONIOENCODING": "ascii"}).code == 0
+
+
+@pytest.mark.parametrize("tool", ["memcheck", "helgrind", "massif"])
+def test_all_that_a_run_keeps_can_be_shown(project, tool):
+    project.write("main.c", LEAK)
+    project.write("valgrind.supp", "{\nnone\nMemcheck:Leak\nfun:nowhere\n}\n")
+    ran = project.run("--tool", tool, "--keep-reports", "raw", "main.c")
+    shown = project.show(*map(str, (project.root / "raw").iterdir()))
+    assert (shown.json["status"], shown.findings) == ("completed", ran.findings)
+
+
+@pytest.mark.parametrize("tool", ["callgrind", "massif"])
+def test_a_profilers_log_is_not_taken_for_its_profile(project, tool):
+    project.tool("valgrind", f"--tool={tool}", "--log-file=log", "true")
+    shown = project.show("log")
+    assert shown.code == 2
+    assert f"only {tool}'s log" in shown.err
+
+
+def test_a_taken_folder_for_otf2_is_refused_before_any_work(project):
+    project.write("trace/kept", "")
+    ran = project.cli("run", "--tool=openmp", "--format=otf2", "--output=trace", "absent.c")
+    assert (ran.code, "trace exists already" in ran.err) == (2, True)

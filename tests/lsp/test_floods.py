@@ -1,3 +1,52 @@
+import os
+import signal
+from pathlib import Path
+
+from support.project import is_alive
+
+FLOOD = 100_000
+
+
+def flood_of_writes(project):
+    """A log with one invalid write on each line of a function."""
+    source = project.write("main.c", "int main(int n, char **p) {\n" + "p[n] = 0;\n" * FLOOD + "}")
+    errors = (
+        f"Invalid write of size 8\n   at 0x{line:X}: main ({source}:{line})\n\n"
+        for line in range(2, FLOOD + 2)
+    )
+    text = "".join(["Memcheck, a memory error detector\n\n", *errors])
+    text += f"ERROR SUMMARY: {FLOOD} errors from {FLOOD} contexts (suppressed: 0 from 0)"
+    project.write("flood.log", "".join(f"==7== {line}\n" for line in text.split("\n")).encode())
+
+
+async def test_a_hundred_thousand_distinct_errors(editor, project):
+    flood_of_writes(project)
+    await editor.start()
+    assert "100,000 errors" in await editor.run("flood.log", "open")
+    await editor.until(lambda: editor.diagnostics("main.c"))
+    assert len(editor.diagnostics("main.c")) == 1000
+    assert editor.messages("flood.log")[0].startswith("99,000 more findings not shown")
+
+
+async def test_reading_a_large_report_can_be_cancelled(editor, project):
+    def readers(pid):
+        for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+            if b"run.worker" in Path(f"/proc/{child}/cmdline").read_bytes():
+                yield int(child)
+            else:
+                yield from readers(child)
+
+    flood_of_writes(project)
+    await editor.start()
+    await editor.command("open", uri=editor.uri("flood.log"))
+    await editor.until(lambda: any(readers(editor.pid)))
+    (reader,) = readers(editor.pid)
+    os.kill(reader, signal.SIGSTOP)  # So that only the cancellation can end it.
+    await editor.command("cancel")
+    assert await editor.outcome(0) == "Cancelled"
+    assert not is_alive(reader)
+
+
 async def test_the_worst_of_a_flood_are_shown_with_a_count_of_the_rest(editor):
     leaks = [f"    lost = malloc({size});" for size in range(1, 1201)]
     lines = ["#include <stdlib.h>", "int main(void) {", "    char *volatile lost;", *leaks]

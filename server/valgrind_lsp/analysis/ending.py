@@ -7,14 +7,13 @@ from msgspec.structs import replace
 
 from valgrind_lsp.analysis.ownership import Ownership
 from valgrind_lsp.model.finding import Fault, Focus, Severity, Shape
-from valgrind_lsp.model.report import FatalSignal, Report
+from valgrind_lsp.model.report import NULL_PAGE, FatalSignal, Report
 from valgrind_lsp.model.stack import Frame, Location
 from valgrind_lsp.source.syntax import may_define_main, syntax_of
 
 # Valgrind puts the main thread's stack at the top of this range, and nothing below it.
 _BELOW_MAIN_STACK = range(0x1F_0000_0000, 0x1F_FEFF_0000)
 _DEEP_STACK = 48
-_NULL_PAGE = range(4096)
 _FATAL_ACCESSES = ("InvalidRead", "InvalidWrite", "InvalidJump")
 
 _CRASHES = {
@@ -92,7 +91,7 @@ def _cause(signal: FatalSignal) -> tuple[str, Shape]:
         for marker, cause in _ABORTS.items():
             if any(marker in (frame.function or "") for frame in signal.stack):
                 return cause, Shape.STATEMENT
-    if signal.name == "SIGSEGV" and signal.address in _NULL_PAGE:
+    if signal.name == "SIGSEGV" and signal.address in NULL_PAGE:
         return "Crashes on a null pointer", Shape.ACCESS
     return _CRASHES.get(signal.name, ("Is killed by a signal", Shape.STATEMENT))
 

@@ -21,6 +21,8 @@ from valgrind_lsp.workspace.workspace import find_root
 
 CLEAN, FAULTY, NO_VERDICT = 0, 1, 2
 
+_OTF2_FOLDER = Path("trace.otf2")
+
 
 @dataclass(frozen=True, slots=True)
 class Delivery:
@@ -93,7 +95,7 @@ class Delivery:
                 return
             raise Problem(f"`--format {self.form}` needs a timeline, which `--tool openmp` gives.")
         if self.form == "otf2":
-            write_otf2(result.parallelism, self.output or Path("trace.otf2"))
+            write_otf2(result.parallelism, self.output or _OTF2_FOLDER)
         elif self.output:
             self.output.write_bytes(chrome_trace(result.parallelism))
         else:
@@ -123,7 +125,9 @@ def deliver(options: dict[str, Any], tool: str, work: Callable[[], Result]) -> i
         options["form"], options["output"], options["event"], None, options["unused"]
     )
     try:
-        # The baseline is read first, so that a wrong path costs no run.
+        # These come first, so that a wrong path costs no run.
+        if delivery.form == "otf2" and (folder := delivery.output or _OTF2_FOLDER).exists():
+            raise Problem(f"{folder} exists already, and an OTF2 archive needs a new folder.")
         baseline = options["baseline"] and _read_baseline(options["baseline"])
         if options["max_increase"] is not None and not (baseline and baseline.profile):
             raise Problem("`--max-increase` needs a profile to compare with. Give a `--baseline`.")

@@ -15,6 +15,7 @@ from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.present.file_view import TRY_PARALLEL
 from valgrind_lsp.present.heap_nodes import SET_SNAPSHOT
+from valgrind_lsp.session import reports
 from valgrind_lsp.session.hot_lines import HotLines
 from valgrind_lsp.session.orders import Order
 from valgrind_lsp.session.trials import start_trial
@@ -141,7 +142,7 @@ def register(server: Server, configuration: Configuration) -> None:
 
     @command("valgrind-lsp.open", Open)
     async def open_report(what: Open) -> None:
-        server.orders.open(file_at(what.uri))
+        reports.open_report(server.session, file_at(what.uri))
 
     @command(SUPPRESS, Suppress)
     async def suppress(what: Suppress) -> None:

@@ -6,6 +6,8 @@ from msgspec import Struct
 
 from valgrind_lsp.model.stack import Stack
 
+NULL_PAGE = range(4096)  # Addresses that a null pointer and an offset give.
+
 
 class Detail(Struct, frozen=True):
     """One more sentence about an error, such as where its block was allocated."""

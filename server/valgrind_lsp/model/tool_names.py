@@ -7,3 +7,4 @@ ToolName = Literal[
 ]
 TOOL_NAMES: tuple[ToolName, ...] = get_args(ToolName)
 DEFAULT_TOOL = TOOL_NAMES[0]
+PROFILER_NAMES: tuple[ToolName, ...] = ("callgrind", "cachegrind", "massif", "dhat")

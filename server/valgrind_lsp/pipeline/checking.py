@@ -61,7 +61,7 @@ async def _attempt(execution: Execution, extra_flags: Sequence[str], *, is_first
             scratch=scratch,
             lacked_input=execution.lacked_input,
         )
-        return await offload(partial(judged, attempt), reports.size())
+        return await offload(partial(judged, attempt), reports.size(), execution.runner)
 
 
 class _Stream:
@@ -89,7 +89,7 @@ class _Stream:
 def _keep(reports: ReportFolder, destination: Path) -> None:
     try:
         destination.mkdir(parents=True, exist_ok=True)
-        for file in reports.path.iterdir():
+        for file in reports.written():
             shutil.copyfile(file, destination / file.name)
     except OSError as error:
         raise Problem(f"Cannot keep the reports in {destination}: {error.strerror}.") from None

@@ -13,7 +13,7 @@ from valgrind_lsp.formats.reading import Evidence
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.stack import Location
-from valgrind_lsp.model.tool_names import DEFAULT_TOOL
+from valgrind_lsp.model.tool_names import DEFAULT_TOOL, PROFILER_NAMES
 from valgrind_lsp.model.words import listed
 from valgrind_lsp.pipeline.interpreting import interpret
 from valgrind_lsp.workspace.workspace import Workspace, real_path
@@ -32,7 +32,10 @@ def show(workspace: Workspace, paths: Sequence[Path], *, every_tree: bool = True
     tools = evidence.tools
     if len(tools) > 1:
         raise Problem(f"These reports come from {listed(sorted(tools))}. Show one tool at a time.")
-    return interpret(ownership, min(tools, default=DEFAULT_TOOL), evidence)
+    result = interpret(ownership, min(tools, default=DEFAULT_TOOL), evidence)
+    if result.tool in PROFILER_NAMES and not (evidence.profiles or result.findings):
+        raise Problem(f"This is only {result.tool}'s log. Show the profile that it wrote.")
+    return result
 
 
 def show_finished(workspace: Workspace, paths: Sequence[Path]) -> list[Result]:

@@ -44,7 +44,7 @@ async def run_tests(
         # Recursion and cycles are judged on the whole, so the tests' profiles are read as one.
         files = [file for file in kept.glob(f"{result.tool}.*.out*") if file.stat().st_size]
         work = partial(_summed, target.workspace, result.tool, files, OwnRun(result.texts))
-        whole = await offload(work, sum(file.stat().st_size for file in files))
+        whole = await offload(work, sum(file.stat().st_size for file in files), runner)
     notes = (note for note in result.notes if "lies outside your lines" not in note)
     return replace(
         result, profile=whole.profile, notes=tuple(dict.fromkeys((*whole.notes, *notes)))

@@ -49,9 +49,9 @@ async def run_traced(execution: Execution) -> Result:
         judge = partial(
             _judged, target, execution.built, tool.name, execution.args, outcome, folder
         )
-        result, wants_counts = await offload(judge, ReportFolder(folder).size())
+        result, wants_counts = await offload(judge, ReportFolder(folder).size(), execution.runner)
         if wants_counts and execution.stdin.rewind() and await _count(execution, folder):
-            result, _ = await offload(judge, ReportFolder(folder).size())
+            result, _ = await offload(judge, ReportFolder(folder).size(), execution.runner)
     return replace(result, lacked_input=execution.lacked_input)
 
 

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.stack import Location
+from valgrind_lsp.present.summary import STALE
 from valgrind_lsp.source.line_map import line_map
 from valgrind_lsp.source.syntax import Definition, syntax_of
 
 TRY_PARALLEL = "valgrind-lsp.tryParallel"
-STALE = "*Stale: the source has changed since this run.*"
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +49,7 @@ class FileView(ABC):
     def hover(self, line: int) -> str | None:
         built = line_map(self.current_text(), self.built_text)[line]
         parts = [] if built.changed else list(self._hover(built.line))
-        return "\n\n".join([*[STALE] * self.stale, *parts]) if parts else None
+        return "\n\n".join([*[f"*{STALE}*"] * self.stale, *parts]) if parts else None
 
     @abstractmethod
     def _hints(self, threshold_percent: float) -> Iterator[Label]: ...

@@ -7,6 +7,8 @@ from valgrind_lsp.model.result import Result, Status, Tests
 from valgrind_lsp.model.words import counted, listed
 from valgrind_lsp.present.heap_nodes import peak_in_words
 
+STALE = "Stale: the source has changed since this run."
+
 _NOUNS = {
     Severity.ERROR: "error",
     Severity.WARNING: "warning",

@@ -39,8 +39,6 @@ def write_otf2(run: Parallelism, folder: Path) -> None:
         raise Problem(
             "OTF2 needs the package `otf2`. Install valgrind-lsp with its `otf2` extra."
         ) from None
-    if folder.exists():
-        raise Problem(f"{folder} exists already, and an OTF2 archive needs a new folder.")
     with otf2.writer.open(str(folder), timer_resolution=10**9) as archive:
         definitions = archive.definitions
         machine = definitions.system_tree_node("machine")

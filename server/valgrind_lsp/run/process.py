@@ -80,6 +80,16 @@ class Runner:
             with suppress(OSError):
                 await (await spare).end()
 
+    def aside(self) -> "Runner":
+        """For our own helpers. It tells nothing, and is stopped by what stops this from now on.
+
+        An earlier stop does not count, as what a cancelled run found has yet to be read.
+        """
+        other = Runner(lambda _: None)
+        if not self.is_stopping:
+            other._superseded = self._superseded
+        return other
+
     def cancel(self) -> None:
         self._cancelled.set()
         self._superseded.set()

@@ -39,10 +39,12 @@ class ReportFolder:
         """For a tool that writes XML: with %p in the log's name, a forked child gets no XML."""
         return f"{self._escaped}/valgrind{self._rank}.txt"
 
+    def written(self) -> list[Path]:
+        """By Valgrind, which leaves a file empty if it has nothing to say there."""
+        return sorted(p for p in self.path.iterdir() if p.suffix != ".supp" and p.stat().st_size)
+
     def reports(self) -> list[Path]:
-        return sorted(
-            p for p in self.path.iterdir() if p.suffix not in (".txt", ".supp") and p.stat().st_size
-        )
+        return [path for path in self.written() if path.suffix != ".txt"]
 
     def size(self) -> int:
         return sum(path.stat().st_size for path in self.reports())

@@ -19,8 +19,11 @@ T = TypeVar("T")
 LARGE_BYTES = 2 * 1024 * 1024  # Below this, starting a process costs more than the work.
 
 
-async def offload(work: Callable[[], T], input_bytes: int) -> T:
-    """`work` must be picklable: a `functools.partial` of a module's function will do."""
+async def offload(work: Callable[[], T], input_bytes: int, runner: Runner | None = None) -> T:
+    """`work` must be picklable: a `functools.partial` of a module's function will do.
+
+    Stopping `runner` ends large work, with `Cancelled`.
+    """
     if input_bytes < LARGE_BYTES:
         return await asyncio.to_thread(work)
     with run_folder() as folder:
@@ -28,7 +31,7 @@ async def offload(work: Callable[[], T], input_bytes: int) -> T:
         exchange.write_bytes(pickle.dumps(work))
         # -P and this folder keep the workspace off the import path.
         command = Command([sys.executable, "-P", "-m", __name__, str(exchange)], folder)
-        outcome = await Runner(lambda _: None).run(command)
+        outcome = await (runner.aside() if runner else Runner(lambda _: None)).run_to_end(command)
         if outcome.exit_code:
             cause = outcome.output.strip().rpartition("\n")[2] or "it was killed"
             raise Problem(f"The process that reads large files failed: {cause}.")

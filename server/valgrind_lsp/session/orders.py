@@ -8,20 +8,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from valgrind_lsp.model.events import Step
 from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result, Status
 from valgrind_lsp.model.words import counted
 from valgrind_lsp.pipeline.request import Request
 from valgrind_lsp.pipeline.running import build_for
-from valgrind_lsp.pipeline.showing import show, size_of
 from valgrind_lsp.present.summary import summary
-from valgrind_lsp.run.worker import offload
 from valgrind_lsp.session.kept import keep, with_kept
 from valgrind_lsp.session.queue import Job
 from valgrind_lsp.session.reporter import warning_about
-from valgrind_lsp.session.results import Entry, Key
 from valgrind_lsp.session.runs import find_targets, run_and_show
 from valgrind_lsp.session.session import Session
 from valgrind_lsp.session.terminal import attached_terminal
@@ -75,23 +71,6 @@ class Orders:
             await self.run(Order(TOOLS[saved[0][0].tool], saved[0][1].anchor))
         else:
             raise Problem("Nothing has run yet, so there is nothing to run again.")
-
-    def open(self, report: Path) -> None:
-        session = self._session
-
-        async def work(job: Job) -> str:
-            job.runner.tell(Step(f"Reading {report.name}"))
-            is_inside = session.folders.holding(report) or not session.folders.paths
-            workspace = self.workspace_for(report if is_inside else None, None)
-            result = await offload(partial(show, workspace, [report]), size_of([report]))
-            session.documents.refresh(result.texts)
-            await session.results.finish(
-                Key(workspace.root, str(report), ""), Entry(result, report)
-            )
-            session.reporter.result(result, job)
-            return summary(result)
-
-        session.jobs.queue.add(Job(work))
 
     def workspace_for(self, file: Path | None, target: str | None) -> Workspace:
         if file:

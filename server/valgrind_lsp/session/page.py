@@ -7,11 +7,10 @@ from pathlib import Path
 
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.words import encodable
+from valgrind_lsp.present.summary import STALE
 from valgrind_lsp.run.folders import cache_subfolder
 from valgrind_lsp.session.session import Session
 from valgrind_lsp.workspace.folders import digest
-
-_STALE = "Stale: the source has changed since this run."
 
 
 async def write_page(session: Session) -> Path:
@@ -30,7 +29,7 @@ async def write_page(session: Session) -> Path:
         )
         newest.setdefault(
             sort,
-            replace(result, notes=(_STALE, *result.notes))
+            replace(result, notes=(STALE, *result.notes))
             if session.marks.is_stale(result)
             else result,
         )

@@ -5,28 +5,18 @@ Only the folders of files that matter are watched, so the size of the tree costs
 
 import asyncio
 import os
-import re
 import time
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from valgrind_lsp.model.finding import Severity
-from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result
-from valgrind_lsp.pipeline.showing import show_finished, size_of
-from valgrind_lsp.present.summary import summary
-from valgrind_lsp.run.worker import offload
-from valgrind_lsp.session.results import Entry, Key
+from valgrind_lsp.session.reports import ConfiguredReports
 from valgrind_lsp.session.session import Session
-from valgrind_lsp.workspace.config import CONFIG_NAME
-from valgrind_lsp.workspace.files import modified, walk
-from valgrind_lsp.workspace.workspace import Workspace
+from valgrind_lsp.workspace.files import modified
 
 SETTLE_SECONDS = 0.5  # An editor's own save is then already known, and a writer has paused.
 MAX_FOLDERS = 2000
-
-_REPORTS = "reports of the configuration"
 
 
 class Watcher:
@@ -37,7 +27,7 @@ class Watcher:
         self._stop = asyncio.Event()
         self._changed = session.look_again
         self._seen: dict[Path, int] = {}
-        self._reports: dict[Path, dict[Path, int]] = {}  # By workspace, with their mtimes.
+        self._reports = ConfiguredReports(session)
 
     async def run(self) -> None:
         try:
@@ -58,7 +48,7 @@ class Watcher:
         binaries = {path for result in results for path in result.binaries}
         folders = roots | {path.parent for path in sources | binaries}
         for root in roots:
-            folders |= await self._look_at_workspace(root)
+            folders |= await self._reports.look(root)
         self._watch(frozenset(sorted(filter(os.path.isdir, folders))[:MAX_FOLDERS]))
 
         now = await asyncio.to_thread(lambda: {path: modified(path) for path in sources | binaries})
@@ -90,29 +80,6 @@ class Watcher:
         outdated = session.results.revise(aged)
         session.editor.redraw(costs=any(r.has_costs for r in results) and bool(changed or outdated))
 
-    async def _look_at_workspace(self, root: Path) -> set[Path]:
-        """Gives the folders in which its reports may appear."""
-        try:
-            workspace = self._session.workspace_of(root / CONFIG_NAME)
-        except Problem as problem:
-            self._session.reporter.problems[root / CONFIG_NAME] = problem
-            return set()
-        folders, reports = await asyncio.to_thread(_find_reports, workspace)
-        if reports != self._reports.get(root, {}):
-            self._reports[root] = reports
-            self._session.jobs.in_background(self._load(workspace, sorted(reports)))
-        return folders
-
-    async def _load(self, workspace: Workspace, paths: list[Path]) -> None:
-        session, root = self._session, workspace.root
-        results = await offload(partial(show_finished, workspace, paths), size_of(paths))
-        session.results.drop(lambda key, _: (key.root, key.subject) == (root, _REPORTS))
-        for result in results:
-            session.documents.refresh(result.texts)
-            await session.results.finish(Key(root, _REPORTS, result.tool), Entry(result, paths[0]))
-            session.editor.log(f"From the reports: {summary(result)}")
-        session.editor.redraw(costs=True)
-
     def _watch(self, folders: frozenset[Path]) -> None:
         if folders != self._folders:
             self._stop.set()
@@ -142,19 +109,3 @@ class Watcher:
 
 def _is_recent(modified_ns: int) -> bool:
     return abs(time.time() - modified_ns / 1e9) < SETTLE_SECONDS
-
-
-def _find_reports(workspace: Workspace) -> tuple[set[Path], dict[Path, int]]:
-    folders: set[Path] = set()
-    reports: dict[Path, int] = {}
-    for pattern in workspace.config.reports:
-        fixed, *wild = re.split(r"[*?]", pattern, maxsplit=1)
-        top = Path(os.path.normpath(workspace.root / fixed.rpartition("/")[0]))
-        folders |= {folder for folder in top.parents if folder.is_relative_to(workspace.root)}
-        for folder, subfolders, names in walk(top) if top.is_relative_to(workspace.root) else ():
-            folders.add(folder)
-            if wild and "/" not in wild[0] and "*" not in wild[0][:1]:
-                subfolders.clear()
-            paths = (folder / name for name in names)
-            reports |= {p: modified(p) for p in paths if workspace.matches(p, [pattern])}
-    return folders, reports

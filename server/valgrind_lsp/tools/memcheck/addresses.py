@@ -4,11 +4,9 @@ import re
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from valgrind_lsp.model.report import Error
+from valgrind_lsp.model.report import NULL_PAGE, Error
 from valgrind_lsp.model.stack import Stack
 from valgrind_lsp.model.words import counted, number, sized
-
-_NULL_PAGE = 4096
 
 _ADDRESS = re.compile(r"Address (0x[0-9a-fA-F]+) is (.*)")
 _BLOCK = re.compile(
@@ -96,7 +94,7 @@ def address_of(error: Error) -> Address:
         if re.match(r"on thread #?\d+'s stack|just below the stack", where):
             is_dead = any("below" in each.text and "stack p" in each.text for each in error.details)
             return Address(Region.DEAD_STACK if is_dead else Region.STACK, value)
-        return Address(Region.NULL if value < _NULL_PAGE else Region.ELSEWHERE, value)
+        return Address(Region.NULL if value in NULL_PAGE else Region.ELSEWHERE, value)
     return Address(Region.UNKNOWN)
 
 
