@@ -79,7 +79,7 @@ def register(server: Server) -> None:
     async def choices(params: Any) -> Json:
         uri = getattr(params, "uri", None)
         try:
-            workspace = server.orders.workspace_for(addresses.path(uri) if uri else None, None)
+            workspace = server.session.workspace_for(addresses.path(uri) if uri else None)
             targets, _ = await all_targets(workspace)
         except Problem:
             targets = []  # Running says what is wrong.

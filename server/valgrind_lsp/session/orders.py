@@ -26,8 +26,7 @@ from valgrind_lsp.targets.choosing import Candidates, Wish, no_program_contains
 from valgrind_lsp.targets.target import Target, Unrelated
 from valgrind_lsp.tools import TOOLS
 from valgrind_lsp.tools.tool import Tool
-from valgrind_lsp.workspace.config import CONFIG_NAME, words
-from valgrind_lsp.workspace.workspace import Workspace
+from valgrind_lsp.workspace.config import words
 
 Finder = Callable[[Job], Awaitable[Candidates]]
 
@@ -54,7 +53,7 @@ class Orders:
         self._again: Callable[[], Awaitable[None]] | None = None
 
     async def run(self, order: Order) -> None:
-        workspace = self.workspace_for(order.file, order.target)
+        workspace = self._session.workspace_for(order.file, order.target)
         file = order.file if order.file and not order.target and is_code(order.file) else None
         wish = Wish(workspace, workspace.root, file, order.target, order.tests, order.test_case)
         needs_one = order.in_terminal or order.under_gdb or order.args is not None
@@ -71,16 +70,6 @@ class Orders:
             await self.run(Order(TOOLS[saved[0][0].tool], saved[0][1].anchor))
         else:
             raise Problem("Nothing has run yet, so there is nothing to run again.")
-
-    def workspace_for(self, file: Path | None, target: str | None) -> Workspace:
-        if file:
-            return self._session.workspace_of(file)
-        if not (folders := self._session.folders.paths):
-            raise Problem("There is no folder to look in. Open one, or name a file to run.")
-        for folder in folders if target else ():
-            if (folder / str(target)).exists() or target in Workspace.at(folder).config.targets:
-                return self._session.workspace_of(folder / CONFIG_NAME)
-        return self._session.workspace_of(folders[0] / CONFIG_NAME)
 
     def offer_help(self, target: Target, tool: Tool, result: Result) -> None:
         """After a manual save."""

@@ -25,9 +25,8 @@ _REPORTS = "reports of the configuration"
 def open_report(session: Session, report: Path) -> None:
     async def work(job: Job) -> str:
         job.runner.tell(Step(f"Reading {report.name}"))
-        folders = session.folders
-        is_outside = folders.paths and not folders.holding(report)
-        workspace = session.workspace_of(folders.paths[0] / CONFIG_NAME if is_outside else report)
+        is_outside = session.folders.paths and not session.folders.holding(report)
+        workspace = session.workspace_for(None if is_outside else report)
         read = partial(showing.show, workspace, [report])
         result = await offload(read, showing.size_of([report]), job.runner)
         key = Key(workspace.root, str(report), "")

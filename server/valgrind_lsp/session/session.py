@@ -52,6 +52,16 @@ class Session:
         self.reporter.problems.pop(root / CONFIG_NAME, None)
         return Workspace.at(root)
 
+    def workspace_for(self, file: Path | None, target: str | None = None) -> Workspace:
+        if file:
+            return self.workspace_of(file)
+        if not (folders := self.folders.paths):
+            raise Problem("There is no folder to look in. Open one, or name a file to run.")
+        for folder in folders if target else ():
+            if (folder / str(target)).exists() or target in Workspace.at(folder).config.targets:
+                return self.workspace_of(folder / CONFIG_NAME)
+        return self.workspace_of(folders[0] / CONFIG_NAME)
+
     def request(self) -> Request:
         return Request(valgrind_path=self.settings.valgrind_path, streams=True)
 
