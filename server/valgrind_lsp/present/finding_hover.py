@@ -9,6 +9,7 @@ from valgrind_lsp.model.words import capitalised, counted
 from valgrind_lsp.present import markdown
 from valgrind_lsp.present.kinds import explanation_of
 from valgrind_lsp.present.stacks import function_of, place_of, without_start_up
+from valgrind_lsp.present.summary import STALE
 
 MAX_FRAMES = 12
 MAX_STACKS = 4
@@ -22,7 +23,7 @@ def finding_hover(finding: Finding, tool: str, root: Path, follow: Follow, *, st
     news = {True: ", new in this run", False: ", still there", None: ""}[finding.is_new]
     parts = [f"**{markdown.escaped(title)}** ({markdown.escaped(tool)}{news})"]
     if stale:
-        parts.append("*Stale: the source has changed since this run.*")
+        parts.append(f"*{STALE}*")
     parts.append(markdown.prose(f"{finding.message}."))
     if explanation:
         parts += [
