@@ -155,6 +155,8 @@ def test_random_damage_to_a_result_with_regions(workspace):
     ids=["suppressions", "openmp_trace"],
 )
 def test_random_damage_to_our_other_files(project, make, read):
+    results = []
     for data in variants(make):
         with suppress(Problem):
-            read(project.write("file", data))
+            results.append(read(project.write("file", data)))
+    assert any(results)
