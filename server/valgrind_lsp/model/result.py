@@ -34,6 +34,14 @@ class Tests:
 
 
 @dataclass(frozen=True, slots=True)
+class Build:
+    """Which build of the program ran."""
+
+    name: str  # Such as "CMake Debug, in build".
+    optimised: bool | None = None  # None if that is not known.
+
+
+@dataclass(frozen=True, slots=True)
 class Unused:
     """A suppression that matched nothing."""
 
@@ -57,6 +65,7 @@ class Result:
     command: tuple[str, ...] = ()
     exit_code: int | None = None  # Negative for a signal.
     target: str | None = None
+    build: Build | None = None
     entry: Location | None = None  # Where `main` is defined.
     texts: Mapping[Path, str] = field(default_factory=dict)  # The source that lines refer to.
     outdated: bool = False  # The program is older than its source.

@@ -8,14 +8,15 @@ import errno
 import os
 import tempfile
 import tty
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import ExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from pathlib import Path
 
 from valgrind_lsp.model.events import CommandStarted, Listener, Output
 from valgrind_lsp.model.problem import Cancelled, Problem
+from valgrind_lsp.run.confinement import Confinement, Rules
 from valgrind_lsp.run.folders import disk_full, is_disk_full, run_folder
 from valgrind_lsp.run.supervision import Supervisor
 
@@ -49,6 +50,8 @@ class Command:
     terminal: bool = False  # Make it print as it would to a terminal, a line at a time.
     quiet: bool = False  # Tell the listener nothing of its output.
     must_finish: bool = False  # A newer save lets it run on; only the user can stop it.
+    confinement: Confinement | None = None  # Default: the runner's.
+    is_trusted: bool = False  # The user configured it, so it may write anywhere, even on save.
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,11 +63,15 @@ class Outcome:
 
 
 class Runner:
-    """Runs the commands of one job, until the job is cancelled."""
+    """Runs the commands of one job, until the job is cancelled.
 
-    def __init__(self, listener: Listener, *, background: bool = False) -> None:
+    A save's runner has a `confinement`, which holds for every command that does not say otherwise.
+    """
+
+    def __init__(self, listener: Listener, confinement: Confinement | None = None) -> None:
         self.tell = listener
-        self._niceness = _BACKGROUND_NICENESS if background else 0
+        self.confinement = confinement
+        self._niceness = _BACKGROUND_NICENESS if confinement else 0
         self._superseded = asyncio.Event()
         self._cancelled = asyncio.Event()
         self._spare: asyncio.Task[Supervisor] | None = None
@@ -107,9 +114,9 @@ class Runner:
         if not command.cwd.is_dir():
             raise Problem(f"The folder {command.cwd} does not exist. Create it, or correct `cwd`.")
         self.tell(CommandStarted(tuple(command.words), command.cwd))
-        with _Output(command, self.tell) as output:
+        with self._confined(command) as (command, rules), _Output(command, self.tell) as output:
             try:
-                supervisor = await self._start(command, output.writer)
+                supervisor = await self._start(command, output.writer, rules)
             except OSError as error:
                 raise Problem(f"Cannot start {command.words[0]}: {error.strerror}.") from None
             finally:
@@ -122,25 +129,36 @@ class Runner:
 
     async def run_to_end(self, command: Command) -> Outcome:
         """For a command whose partial work is of no use."""
-        with ExitStack() as cleanup:
-            if "-o" in command.words:  # A compiler that is stopped can leave its temporary files.
-                private = {"TMPDIR": str(cleanup.enter_context(run_folder()))}
-                command = replace(command, env={**private, **command.env})
-            outcome = await self.run(command)
+        outcome = await self.run(command)
         if outcome.stopped is Stop.CANCELLED:
             raise Cancelled
         if outcome.exit_code and any(words in outcome.output for words in _OUT_OF_SPACE):
             raise disk_full()
         return outcome
 
-    async def read(self, words: Sequence[str], cwd: Path, env: Mapping[str, str]) -> str:
+    async def read(self, command: Command) -> tuple[str, Outcome]:
         """All of a command's standard output, which is data and not for the user."""
         with tempfile.TemporaryFile() as data:
-            await self.run_to_end(Command(words, cwd, env, stdout=data.fileno(), quiet=True))
+            outcome = await self.run_to_end(replace(command, stdout=data.fileno()))
             data.seek(0)
-            return os.fsdecode(data.read())
+            return os.fsdecode(data.read()), outcome
 
-    async def _start(self, command: Command, output: int) -> Supervisor:
+    @contextmanager
+    def _confined(self, command: Command) -> Iterator[tuple[Command, Rules | None]]:
+        """The command with a TMPDIR of its own, if it needs one, and the rules for the kernel."""
+        confinement = None if command.is_trusted else command.confinement or self.confinement
+        # A compiler that is stopped can leave its temporary files.
+        if confinement is None and "-o" not in command.words:
+            yield command, None
+            return
+        with run_folder() as folder:
+            (folder / "tmp").mkdir()
+            env = {**command.env, "TMPDIR": str(folder / "tmp")}
+            if confinement:
+                env["CCACHE_DISABLE"] = "1"  # ccache fails if it cannot write its own folder.
+            yield replace(command, env=env), confinement.rules(folder) if confinement else None
+
+    async def _start(self, command: Command, output: int, rules: Rules | None) -> Supervisor:
         if starting := self._spare:
             self._spare = asyncio.create_task(Supervisor.start())
         supervisor = await (starting or Supervisor.start())
@@ -150,7 +168,7 @@ class Runner:
             stdin = nothing.fileno() if command.stdin is None else command.stdin
             streams = stdin, output if command.stdout is None else command.stdout, output
             limits = self._niceness, command.max_file_bytes
-            supervisor.order(command.words, command.cwd, env, streams, limits)
+            supervisor.order(command.words, command.cwd, env, streams, limits, rules)
         return supervisor
 
     async def _wait(

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from valgrind_lsp.workspace.workspace import Workspace, real_path
@@ -80,3 +81,11 @@ def _entries(top: Path, *, hidden: bool) -> Iterator[tuple[Path, os.DirEntry[str
                         continue
                     pending.append(parent / entry.name)
                 yield parent / entry.name, entry
+
+
+def link_what_is_missing(original: Path, copy: Path) -> None:
+    """Make the rest of a folder readable through its copy. The kernel must be refusing writes."""
+    with suppress(OSError):
+        names = {path.name for path in islice(original.iterdir(), MAX_COPIED_ENTRIES)}
+        for name in names - {path.name for path in copy.iterdir()}:
+            (copy / name).symlink_to(original / name)

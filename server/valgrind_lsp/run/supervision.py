@@ -10,6 +10,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from valgrind_lsp.run.confinement import Rules
+
 _SCRIPT = Path(__file__).with_name("supervisor.py")
 
 
@@ -37,10 +39,11 @@ class Supervisor:
         env: Mapping[str, str],
         streams: Sequence[int],
         limits: tuple[int, int],
+        rules: Rules | None,
     ) -> None:
         """`streams` are the three standard ones; `limits` are niceness and a file's size."""
         variables = {os.fsencode(name): os.fsencode(value) for name, value in env.items()}
-        order = [*map(os.fsencode, words)], bytes(cwd), variables, *limits
+        order = [*map(os.fsencode, words)], bytes(cwd), variables, *limits, rules
         socket.send_fds(self._lifeline, [b"!"], streams)
         self._lifeline.sendall(marshal.dumps(order))
 

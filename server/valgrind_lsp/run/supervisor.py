@@ -14,7 +14,15 @@ import marshal
 import os
 import resource
 import select
+import sys
 import time
+
+sys.path.append(__file__.rsplit("/", 3)[0])  # Python is started without its site folders.
+from valgrind_lsp.run import sandbox
+
+TYPE_CHECKING = False  # `typing` is slow to import.
+if TYPE_CHECKING:
+    from valgrind_lsp.run.confinement import Rules
 
 GRACE_SECONDS = 3.0  # Valgrind writes its leak report or profile on SIGTERM.
 LINGER_SECONDS = 3.0  # A forked child may finish just after its parent; a daemon never does.
@@ -103,10 +111,16 @@ def _become(
     env: dict[bytes, bytes],
     niceness: int,
     max_file_bytes: int,
+    rules: "Rules | None",
 ) -> None:
     try:
         for standard, stream in enumerate(streams):
             os.dup2(stream, standard)
+        if rules:
+            mounts, writable = rules
+            if mounts:
+                sandbox.make_private(*mounts)
+            sandbox.allow_writes_only_below(writable)
         os.chdir(cwd)
         _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         os.setpgid(0, 0)  # So that the program's `kill(0, ...)` spares us.

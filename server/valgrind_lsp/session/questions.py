@@ -27,7 +27,7 @@ class Questions:
         key = workspace.root, question.topic, *question.choices
         if not (job.automatic and key in self._asked):
             self._asked.add(key)
-            again = Job(job.work, dict(job.saves), job.automatic)
+            again = Job(job.work, dict(job.saves), job.automatic, folders=job.folders)
             self._jobs.in_background(self._ask(workspace, question, again))
         return Routine(question.message)
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from valgrind_lsp.model.events import Event, Listener
+from valgrind_lsp.run.confinement import Confinement
 from valgrind_lsp.run.process import Runner
 from valgrind_lsp.targets.target import Identity
 
@@ -20,6 +21,7 @@ class Job:
     # Saves whose run this job cut short, each with the target that was running.
     displaced: dict[Path, Identity] = field(default_factory=dict)
     is_second_try: bool = False
+    folders: tuple[Path, ...] = ()  # The editor's, which a save must leave as they are.
     checked: set[Identity] = field(default_factory=set)
     _listeners: list[Listener] = field(default_factory=list)
     program: Identity | None = None  # The target that it has started to run.
@@ -33,7 +35,7 @@ class Job:
             for listener in listeners:
                 listener(event)
 
-        self.runner = Runner(tell, background=bool(self.saves))
+        self.runner = Runner(tell, Confinement(self.folders) if self.saves else None)
 
     def cancel(self) -> None:
         self.cancelled = True

@@ -35,12 +35,16 @@ class Saves:
         session = self._session
         try:
             if await self._may_run(path, automatic=automatic):
-                session.jobs.queue.add_save(Job(self._check_files, {path: None}, automatic))
+                session.jobs.queue.add_save(self._job_for(path, automatic=automatic))
         except Problem as problem:
             session.reporter.start()
             session.reporter.problem(problem, on_save=True, automatic=automatic)
         finally:
             self._show_as_saved(path)
+
+    def _job_for(self, path: Path, *, automatic: bool) -> Job:
+        folders = tuple(self._session.folders.paths)
+        return Job(self._check_files, {path: None}, automatic, folders=folders)
 
     async def _may_run(self, path: Path, *, automatic: bool) -> bool:
         session = self._session
@@ -74,7 +78,8 @@ class Saves:
                 outcomes.append(session.reporter.failure(problem, job))
         for path, target in job.displaced.items():
             if path not in job.saves and target not in job.checked:
-                again = Job(self._check_files, {path: None}, job.automatic, is_second_try=True)
+                again = self._job_for(path, automatic=job.automatic)
+                again.is_second_try = True
                 session.jobs.queue.add(again)
         return "; ".join(outcomes) or "No program contains the saved file."
 

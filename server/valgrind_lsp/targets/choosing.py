@@ -6,6 +6,8 @@ import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import msgspec
+
 from valgrind_lsp.model.problem import Problem, Question
 from valgrind_lsp.model.words import listed
 from valgrind_lsp.source.includers import with_includers
@@ -220,7 +222,9 @@ class _Chooser:
     async def _prepared(self, project: Project, files: frozenset[Path]) -> BuildFolder | None:
         env = await environment(self._workspace, self._defaults, self._discovery.runner)
         async with turn_to_build(self._workspace, self._discovery.runner):
-            return await project.prepared(replace(self._discovery, env=env), files)
+            settings = msgspec.structs.replace(self._defaults, env=env)
+            discovery = self._discovery.with_settings(self._workspace, settings)
+            return await project.prepared(discovery, files)
 
 
 def _existing(workspace: Workspace, name: str, cwd: Path) -> Path:

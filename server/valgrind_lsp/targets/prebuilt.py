@@ -44,7 +44,8 @@ class ConfiguredProgram(Target):
         if command:
             runner.tell(Step(f"Building {self.name}"))
             # A killed linker leaves a file that `make` would trust.
-            build = Command(command, self.workspace.root, self.settings.env, must_finish=True)
+            root, env = self.workspace.root, self.settings.env
+            build = Command(command, root, env, must_finish=True, is_trusted=True)
             async with turn_to_build(self.workspace, runner):
                 outcome = await runner.run_to_end(build)
             if outcome.exit_code:

@@ -8,6 +8,7 @@ from typing import Self
 
 import msgspec
 
+from valgrind_lsp.model.result import Build
 from valgrind_lsp.run.process import Runner
 from valgrind_lsp.workspace.config import TargetSettings
 from valgrind_lsp.workspace.workspace import Workspace
@@ -17,10 +18,11 @@ Identity = tuple[Path, str]  # A target's workspace and name.
 
 @dataclass(frozen=True, slots=True)
 class Variant:
-    """How to build what we compile ourselves."""
+    """Which build of a target is wanted."""
 
-    for_profile: bool = False
-    opt_level: str | None = None
+    for_profile: bool = False  # For loose files: the flags that suit a profile.
+    opt_level: str | None = None  # For loose files: the user's own choice.
+    optimised: bool = False  # For a project: an optimised build, and not its debug build.
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +36,8 @@ class Built:
     args: tuple[str, ...] = ()  # What goes before the target's own.
     tests: tuple["TestRun", ...] = ()  # If there are any, they run instead.
     test_total: int = 0
+    build: Build | None = None
+    build_folder: Path | None = None  # The build system's own, in which a run on save may write.
 
 
 @dataclass(frozen=True, slots=True)

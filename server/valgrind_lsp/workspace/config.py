@@ -57,6 +57,12 @@ class TargetSettings(_Table, frozen=True):
     launcher: Annotated[Words | None, _doc("A command that goes before `valgrind`.")] = None
     valgrind_args: Annotated[Words | None, _doc("Flags for Valgrind, which win over ours.")] = None
     cflags: Annotated[Words | None, _doc("Flags for sources that valgrind-lsp compiles.")] = None
+    writable: Annotated[
+        list[str] | None, _doc("Globs for real paths that a save may write, such as `out/**`.")
+    ] = None
+    build_folder: Annotated[str | None, _doc("The CMake or Meson build folder to use.")] = None
+    preset: Annotated[str | None, _doc("The CMake configure preset to use.")] = None
+    features: Annotated[Words | None, _doc("The Cargo features to build with.")] = None
 
     def over(self, defaults: "TargetSettings") -> "TargetSettings":
         """These settings, with the gaps filled from `defaults`."""

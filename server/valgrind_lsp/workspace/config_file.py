@@ -21,7 +21,7 @@ MAX_BYTES = 256 * 1024
 
 Key = tuple[str, ...]
 
-_COMMAND_KEYS = ("build", "args", "launcher", "valgrind_args", "cflags", "host")
+_COMMAND_KEYS = ("build", "args", "launcher", "valgrind_args", "cflags", "host", "features")
 _EXPECTED = {
     "on_save": f"a list of the tools {listed(TOOL_NAMES)}",
     "caches": 'a table such as { LL = "33554432,16,64" }, for I1, D1 or LL: size, ways, line',

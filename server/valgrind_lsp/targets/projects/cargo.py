@@ -53,10 +53,10 @@ class CargoFolder(BuildFolder):
     async def _build(self, artifact: Artifact, discovery: Discovery) -> Path:
         recipe = self.recipes[artifact.name]
         words = [*find_compiler(Language.RUST).words, *recipe.words]
-        await discovery.run(words, recipe.package, artifact.name)
+        await discovery.run(words, recipe.package, artifact.name, [self.folder])
         # Asked again, now that there is nothing to compile, so that people read the build's output.
         words.append("--message-format=json")
-        messages = await discovery.runner.read(words, recipe.package, discovery.env)
+        messages = await discovery.read(words, recipe.package, artifact.name, [self.folder])
         for line in messages.splitlines():
             message = json.loads(line) if line.startswith("{") else {}
             is_it = message.get("executable") and message["profile"]["test"] == artifact.is_test

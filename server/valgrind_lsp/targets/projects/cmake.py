@@ -36,7 +36,7 @@ class CMakeFolder(BuildFolder):
         words = [require("cmake", "cmake"), "--build", str(self.folder)]
         words += ["--config", self.config] if self.config else []
         words += ["--parallel", str(os.cpu_count() or 1), "--target", *names]
-        await discovery.run(words, self.folder, listed(names, most=3))
+        await discovery.run(words, self.folder, listed(names, most=3), [self.folder])
         return list(artifacts)
 
     async def tests(self, built: Sequence[Artifact], discovery: Discovery) -> list[Test]:
@@ -104,7 +104,9 @@ class CMake(Project):
     async def _configure(self, folder: Path, options: list[str], discovery: Discovery) -> None:
         discovery.runner.tell(Step(f"Configuring {self.root.name} with CMake"))
         cmake_api.ask(folder)
-        await discovery.run([require("cmake", "cmake"), *options], self.root, self.root.name)
+        await discovery.run(
+            [require("cmake", "cmake"), *options], self.root, self.root.name, [folder]
+        )
 
     def _read(self, folder: Path) -> CMakeFolder | None:
         """None if CMake has to run first."""

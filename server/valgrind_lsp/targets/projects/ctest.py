@@ -28,7 +28,7 @@ def is_test(program: Path, registered: str) -> bool:
 
 async def tests_in(folder: Path, config: str, discovery: Discovery) -> list[Test]:
     words = [require("ctest", "cmake"), "--show-only=json-v1", *(["-C", config] if config else [])]
-    listing = await discovery.runner.read(words, folder, discovery.env)
+    listing = await discovery.read(words, folder, "the list of tests", [folder])
     tests = (_test(each, folder) for each in json.loads(listing or "{}").get("tests", ()))
     return [test for test in tests if test]
 

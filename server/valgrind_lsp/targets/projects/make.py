@@ -40,7 +40,9 @@ class MakeFolder(BuildFolder):
         for artifact in artifacts:
             for folder, words in self._ways_to_make(artifact.path):
                 try:
-                    await discovery.run([require("make", "make"), *words], folder, artifact.name)
+                    await discovery.run(
+                        [require("make", "make"), *words], folder, artifact.name, [self.folder]
+                    )
                 except BuildFailed as failure:
                     if "No rule to make" not in failure.message or "--" not in words:
                         raise
@@ -117,7 +119,7 @@ class Make(Project):
             artifacts += [artifact] if artifact.sources else []
         system = "Autotools" if self._is_autotools else "Make"
         origin = f"{system}, by its debug information"
-        return MakeFolder(self._folder(), origin, tuple(artifacts), (), self._is_autotools)
+        return MakeFolder(self._folder(), origin, tuple(artifacts), is_autotools=self._is_autotools)
 
     async def prepared(self, discovery: Discovery, files: Set[Path]) -> BuildFolder | None:
         folder = self._folder()
@@ -129,7 +131,7 @@ class Make(Project):
         binaries = await asyncio.to_thread(self._binaries)
         if not binaries and self._asks_for_debug_info(folder):
             discovery.runner.tell(Step(f"Building {self.root.name} with Make"))
-            await discovery.run([require("make", "make")], folder, self.root.name)
+            await discovery.run([require("make", "make")], folder, self.root.name, [folder])
             binaries = await asyncio.to_thread(self._binaries)
         found = await self._described(binaries)
         if binaries and not found.artifacts:

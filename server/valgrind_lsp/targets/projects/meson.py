@@ -41,7 +41,7 @@ class MesonFolder(BuildFolder):
     async def _make(self, files: Sequence[Path], discovery: Discovery) -> None:
         goals = [str(file.relative_to(self.folder)) for file in files]
         words = [require("ninja", "ninja-build"), "--", *goals]
-        await discovery.run(words, self.folder, listed(goals, most=3))
+        await discovery.run(words, self.folder, listed(goals, most=3), [self.folder])
 
     async def tests(self, built: Sequence[Artifact], discovery: Discovery) -> list[Test]:
         tests, programs = _intro(self.folder, "tests"), {str(each.path) for each in built}
@@ -88,11 +88,12 @@ class Meson(Project):
             discovery.runner.tell(Step(f"Configuring {self.root.name} with Meson"))
             like = _chosen_options(folders[0]) if folders else []
             words = [require("meson", "meson"), "setup", str(folder), *like, "--buildtype=debug"]
-            await discovery.run(words, self.root, self.root.name)
+            folder.mkdir(exist_ok=True)
+            await discovery.run(words, self.root, self.root.name, [folder])
         inputs = map(Path, _intro(folder, "buildsystem_files"))
         if max(map(modified, inputs), default=0) > modified(folder / "build.ninja"):
             words = [require("ninja", "ninja-build"), "build.ninja"]
-            await discovery.run(words, folder, self.root.name)
+            await discovery.run(words, folder, self.root.name, [folder])
         found = await asyncio.to_thread(self._read, folder)
         return replace(found, notes=(self.twin_note(),)) if folder == self.twin else found
 

@@ -42,7 +42,8 @@ class ProjectProgram(Target):
         return f"{'a test of ' * self.artifacts[0].is_test}{self.home.origin}"
 
     async def build(self, runner: Runner, variant: Variant, needing: Path | None = None) -> Built:
-        discovery = Discovery(runner, env=self.settings.env)
+        discovery = Discovery(runner, optimised=variant.optimised)
+        discovery = discovery.with_settings(self.workspace, self.settings)
         async with turn_to_build(self.workspace, runner):
             programs = await self._built_programs(discovery, needing)
         first = next(iter(programs.values()))
@@ -86,6 +87,8 @@ class ProjectProgram(Target):
                 self.home.notes,
                 libraries=artifact.libraries,
                 env=self.home.environment(artifact),
+                build=self.home.description,
+                build_folder=self.home.folder,
             )
         if not programs:
             raise Unrelated

@@ -2,16 +2,21 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar, TypeVar
 
 from valgrind_lsp.model.problem import Problem, Question
+from valgrind_lsp.model.result import Build
+from valgrind_lsp.run.confinement import Confinement
 from valgrind_lsp.run.folders import cache_subfolder
 from valgrind_lsp.run.process import Command, Runner
+from valgrind_lsp.run.writable import Writable
 from valgrind_lsp.source.languages import Language, source_language
 from valgrind_lsp.targets.build_errors import build_failed
+from valgrind_lsp.workspace.config import TargetSettings
 from valgrind_lsp.workspace.folders import digest
 from valgrind_lsp.workspace.workspace import Workspace
 
@@ -49,7 +54,11 @@ class Discovery:
 
     runner: Runner
     answers: Mapping[str, Sequence[str]] = field(default_factory=dict)  # By topic.
-    env: Mapping[str, str] = field(default_factory=dict)
+    # The target's settings, in which `env` holds what `setup` gave too.
+    settings: TargetSettings = field(default_factory=TargetSettings)
+    optimised: bool = False  # A profile wants an optimised build; a check wants a debug build.
+    writable: Writable = field(default_factory=Writable)
+    confinement: Confinement | None = None  # For a build that is confined even when not on save.
 
     def answer(self, question: Question) -> str:
         for given in self.answers.get(question.topic, ()):
@@ -57,12 +66,41 @@ class Discovery:
                 return given
         raise question
 
-    async def run(self, words: Sequence[str], cwd: Path, what: str) -> str:
-        # A killed linker leaves a file that `make` would trust.
-        outcome = await self.runner.run_to_end(Command(words, cwd, self.env, must_finish=True))
+    @property
+    def is_for_save(self) -> bool:
+        return self.runner.confinement is not None
+
+    def with_settings(self, workspace: Workspace, settings: TargetSettings) -> "Discovery":
+        writable = Writable.of(workspace.root, settings.writable)
+        return replace(self, settings=settings, writable=writable)
+
+    async def run(self, words: Sequence[str], cwd: Path, what: str, writes: Iterable[Path]) -> str:
+        """On save, it can write only below `writes`, which must exist, and to `writable` paths."""
+        with self._command(words, cwd, writes) as command:
+            outcome = await self.runner.run_to_end(command)
         if outcome.exit_code:
-            raise build_failed(what, outcome.output)
+            raise build_failed(what, outcome.output, is_confined=command.confinement is not None)
         return outcome.output
+
+    async def read(self, words: Sequence[str], cwd: Path, what: str, writes: Iterable[Path]) -> str:
+        """As `run`, for a command whose standard output is data."""
+        with self._command(words, cwd, writes) as command:
+            data, outcome = await self.runner.read(command)
+        if outcome.exit_code:
+            raise build_failed(what, outcome.output, is_confined=command.confinement is not None)
+        return data
+
+    @contextmanager
+    def _command(
+        self, words: Sequence[str], cwd: Path, writes: Iterable[Path]
+    ) -> Iterator[Command]:
+        # A killed linker leaves a file that `make` would trust.
+        command = Command(words, cwd, self.settings.env, must_finish=True)
+        if (confinement := self.confinement or self.runner.confinement) is None:
+            yield command
+            return
+        with self.writable.paths() as writable:
+            yield replace(command, confinement=confinement.allowing([*writes, *writable]))
 
 
 @dataclass(frozen=True)
@@ -71,6 +109,7 @@ class BuildFolder(ABC):
     origin: str
     artifacts: tuple[Artifact, ...]
     notes: tuple[str, ...] = ()
+    description: Build | None = None  # What every result from it says about its build.
 
     # A static library's member that nothing calls is left out, and only the binary can tell.
     may_omit_sources: ClassVar[bool] = True

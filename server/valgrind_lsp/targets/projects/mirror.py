@@ -1,0 +1,170 @@
+"""A copy of the workspace in the cache, for a build that would write among the user's sources.
+
+Invariant: a file is copied again only when its content has changed, so a build stays incremental.
+"""
+
+import filecmp
+import os
+import shutil
+import stat
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.run.confinement import is_enforced
+from valgrind_lsp.run.folders import remove
+from valgrind_lsp.run.scratch import link_what_is_missing
+from valgrind_lsp.source.languages import is_code
+from valgrind_lsp.workspace.files import MAX_FILES, real_path
+from valgrind_lsp.workspace.folders import cache_folder
+from valgrind_lsp.workspace.memo import Stamp
+
+MAX_COPIED_DATA_BYTES = 4 * 1024**2  # A larger file is linked, unless it is source.
+
+# A folder with one of these files is another tool's, such as a build folder, and is left out.
+_MARKS_OF_OTHER_TOOLS = {"CMakeCache.txt", "meson-private", "CACHEDIR.TAG", "config.status"}
+_ONLY_READ = {".git", ".hg", ".svn", "node_modules"}
+
+_Stamps = dict[bytes, Stamp | None]  # By the user's path. None if it must be compared again.
+
+
+@dataclass(frozen=True, slots=True)
+class Changes:
+    """Paths in the mirror."""
+
+    added: frozenset[Path]
+    edited: frozenset[Path]
+    removed: frozenset[Path]
+
+
+@dataclass(frozen=True)
+class Mirror:
+    original: Path
+    home: Path  # Holds the copy, and whatever else its owner keeps about it.
+
+    @property
+    def top(self) -> Path:
+        """Stands for `/`. The copy lies as deep as the original, so that `../common` works."""
+        return self.home / "tree"
+
+    def copy_of(self, path: Path) -> Path:
+        return self.top / path.relative_to("/")
+
+    def original_of(self, path: Path) -> Path:
+        """A path outside the mirror stays as it is."""
+        return "/" / path.relative_to(self.top) if path.is_relative_to(self.top) else path
+
+    def update(self, leaves_out: Callable[[Path], bool] = lambda _: False) -> Changes:
+        """Follow the original. What a build has made in the mirror stays."""
+        self.copy_of(self.original).mkdir(parents=True, exist_ok=True)
+        known, stamps = self._stamps(), _Stamps()
+        added, edited = set[Path](), set[Path]()
+        # Oldest first, so that files which changed together keep their order for `make`.
+        for path, status in sorted(self._entries(leaves_out), key=lambda e: e[1].st_mtime_ns):
+            name, copy = bytes(path), self.copy_of(path)
+            stamp = Stamp(status.st_ctime_ns, status.st_size, status.st_ino)
+            stamps[name] = stamp if stamp.is_settled else None
+            if known.get(name) == stamp and os.path.lexists(copy):
+                continue
+            with suppress(FileNotFoundError, PermissionError):  # It is gone, or is not ours.
+                if self._copy(path, status, copy, keeps_time=name not in known):
+                    (edited if name in known else added).add(copy)
+        removed = {self.copy_of(Path(os.fsdecode(name))) for name in known.keys() - stamps.keys()}
+        for copy in removed:
+            with suppress(FileNotFoundError, IsADirectoryError, NotADirectoryError):
+                copy.unlink()
+        if is_enforced():
+            for folder in self.original.parents:
+                link_what_is_missing(folder, self.copy_of(folder))
+        if stamps != known:
+            self._index.write_bytes(msgspec.msgpack.encode(stamps))
+        return Changes(frozenset(added), frozenset(edited), frozenset(removed))
+
+    def files(self) -> list[Path]:
+        """The user's paths that the last update copied."""
+        return [Path(os.fsdecode(name)) for name in self._stamps()]
+
+    @property
+    def _index(self) -> Path:
+        return self.home / "mirrored.msgpack"
+
+    def _stamps(self) -> _Stamps:
+        try:
+            return msgspec.msgpack.decode(self._index.read_bytes(), type=_Stamps)
+        except (OSError, msgspec.DecodeError):
+            return {}
+
+    def _entries(self, leaves_out: Callable[[Path], bool]) -> Iterator[tuple[Path, os.stat_result]]:
+        """What is to be copied or linked. The folders around them are made on the way."""
+        pending, count, cache = [self.original], 0, real_path(cache_folder())
+        while pending:
+            folder = pending.pop()
+            try:
+                with os.scandir(folder) as scan:
+                    entries = {entry.name: entry.stat(follow_symlinks=False) for entry in scan}
+            except (FileNotFoundError, PermissionError):
+                continue
+            is_other_tools = not _MARKS_OF_OTHER_TOOLS.isdisjoint(entries)
+            if folder == cache or (folder != self.original and is_other_tools):
+                continue
+            if (count := count + len(entries)) > MAX_FILES:
+                raise Problem(
+                    f"{self.original} holds more than {MAX_FILES:,} files, too many to copy for a "
+                    "build. Describe the program as a target with a `build` command."
+                )
+            _make_folder(self.copy_of(folder))
+            for name, status in entries.items():
+                path = folder / name
+                if leaves_out(path):
+                    continue
+                if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
+                    yield path, status
+                elif stat.S_ISDIR(status.st_mode):
+                    if name not in _ONLY_READ and not (path / "pyvenv.cfg").exists():
+                        pending.append(path)
+                    elif is_enforced():
+                        yield path, status
+
+    def _copy(self, path: Path, status: os.stat_result, copy: Path, *, keeps_time: bool) -> bool:
+        """False if the copy was right already."""
+        if link := self._link_for(path, status):
+            was_right = copy.is_symlink() and copy.readlink() == link
+            if not was_right:
+                _delete(copy)
+                copy.symlink_to(link)
+            return not was_right
+        if copy.is_file() and not copy.is_symlink() and filecmp.cmp(path, copy, shallow=False):
+            shutil.copymode(path, copy)
+            return False
+        _delete(copy)
+        shutil.copy(path, copy)
+        # An edit gets the present time, or `make` would miss a file restored with an older one.
+        modified = min(status.st_mtime_ns, time.time_ns()) if keeps_time else time.time_ns()
+        os.utime(copy, ns=(modified, modified))
+        return True
+
+    def _link_for(self, path: Path, status: os.stat_result) -> Path | None:
+        """Where the copy should lead, if it is to be a link."""
+        if stat.S_ISLNK(status.st_mode):
+            target = real_path(path)
+            return self.copy_of(target) if target.is_relative_to(self.original) else target
+        is_large_data = status.st_size > MAX_COPIED_DATA_BYTES and not is_code(path)
+        # Only the kernel can stop a write through a link to the user's file.
+        return path if stat.S_ISDIR(status.st_mode) or (is_large_data and is_enforced()) else None
+
+
+def _make_folder(copy: Path) -> None:
+    if copy.is_symlink() or copy.is_file():
+        copy.unlink()
+    copy.mkdir(exist_ok=True)
+
+
+def _delete(copy: Path) -> None:
+    if copy.is_dir() and not copy.is_symlink():
+        remove(copy)
+    copy.unlink(missing_ok=True)
