@@ -119,7 +119,7 @@ class Delivery:
         return text.getvalue().encode()
 
 
-def deliver(options: dict[str, Any], tool: str, work: Callable[[], Result]) -> int:
+def deliver(options: dict[str, Any], tool: str, work: Callable[[Result | None], Result]) -> int:
     """Whatever goes wrong, there is a result in the format that was asked for."""
     delivery = Delivery(
         options["form"], options["output"], options["event"], None, options["unused"]
@@ -128,11 +128,11 @@ def deliver(options: dict[str, Any], tool: str, work: Callable[[], Result]) -> i
         # These come first, so that a wrong path costs no run.
         if delivery.form == "otf2" and (folder := delivery.output or _OTF2_FOLDER).exists():
             raise Problem(f"{folder} exists already, and an OTF2 archive needs a new folder.")
-        baseline = options["baseline"] and _read_baseline(options["baseline"])
+        baseline = _read_baseline(options["baseline"]) if options["baseline"] else None
         if options["max_increase"] is not None and not (baseline and baseline.profile):
             raise Problem("`--max-increase` needs a profile to compare with. Give a `--baseline`.")
         return replace(delivery, baseline=baseline, max_increase=options["max_increase"]).deliver(
-            work()
+            work(baseline)
         )
     except Cancelled:
         status, problem = Status.CANCELLED, "The run was cancelled."

@@ -125,7 +125,7 @@ def run(**options: Any) -> None:
     from valgrind_lsp.cli.delivery import deliver
     from valgrind_lsp.cli.run import run_target
 
-    sys.exit(deliver(options, options["tool"], lambda: run_target(options)))
+    sys.exit(deliver(options, options["tool"], lambda baseline: run_target(options, baseline)))
 
 
 @main.command()
@@ -139,7 +139,7 @@ def show(reports: tuple[Path, ...], **options: Any) -> None:
     from valgrind_lsp.cli.show import show_reports
 
     every_tree = options["form"] == "html"
-    status = deliver(options, "unknown", lambda: show_reports(reports, every_tree=every_tree))
+    status = deliver(options, "unknown", lambda _: show_reports(reports, every_tree=every_tree))
     gc.freeze()  # Or Python searches once more as it exits.
     sys.exit(status)
 

@@ -27,7 +27,7 @@ from valgrind_lsp.workspace.config import CONFIG_NAME
 from valgrind_lsp.workspace.workspace import Workspace, find_root, real_path
 
 
-def run_target(options: dict[str, Any]) -> Result:
+def run_target(options: dict[str, Any], baseline: Result | None) -> Result:
     tool = TOOLS[options["tool"]]
     request = Request(
         tool_flags=tool.narrowing(options["function"], by_callers=options["separate_callers"]),
