@@ -121,6 +121,19 @@ def compile_flags(
     return [f for index, f in enumerate(flags) if index == last_level or not f.startswith("-O")]
 
 
+def file_macro_flags(compiler: Compiler, root: Path, cwd: Path) -> list[str]:
+    """Make `__FILE__` relative to `cwd`, where the program runs. Debug information is untouched."""
+    cwd = real_path(cwd)
+    # The last flag that matches wins, so the innermost folder comes last.
+    folders = [root, *(f for f in (*reversed(cwd.parents), cwd) if root in f.parents)]
+    flags = []
+    for folder in folders:
+        way = "" if folder == cwd else f"{os.path.relpath(folder, cwd)}/"
+        if not (compiler.is_clang and "=" in str(folder)):  # Clang would split the flag there.
+            flags.append(f"-fmacro-prefix-map={folder}/={way}")
+    return flags
+
+
 def build_note(sources: Iterable[Path], compiler: str, flags: list[str], variant: Variant) -> str:
     if "-O0" in flags:
         manner = "unoptimised"
@@ -157,5 +170,7 @@ def _anchored(flags: list[str], folder: Path) -> Iterator[str]:
             yield f"{match[1]}{folder / (match[2] or next(remaining, ''))}"
         elif flag in ("-l", "-D", "-U", "-x"):
             yield flag + next(remaining, "")
+        elif flag.startswith("@") and os.path.isfile(folder / flag[1:]):  # noqa: PTH113
+            yield f"@{folder / flag[1:]}"
         else:
             yield str(folder / flag) if flag[:1] != "-" and _LINKER_INPUT.match(flag) else flag

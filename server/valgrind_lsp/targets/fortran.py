@@ -1,7 +1,9 @@
 """Loose Fortran files: a `program`, and the modules and procedures beside it that it uses."""
 
 import asyncio
+import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
@@ -18,6 +20,7 @@ from valgrind_lsp.targets.flags import build_note, compile_flags, find_compiler
 from valgrind_lsp.targets.loose import LooseProgram
 from valgrind_lsp.targets.mains import main_of, sources_in
 from valgrind_lsp.targets.target import Built, Unrelated, Variant
+from valgrind_lsp.workspace.files import real_path
 from valgrind_lsp.workspace.folders import digest
 
 _MODULE = re.compile(r"^\s*module\s+(\w+)\s*$", re.M)
@@ -42,14 +45,16 @@ class FortranProgram(LooseProgram):
         flags = compile_flags(compiler, Language.FORTRAN, variant, user)
         flags += ["-fopenmp"] if any(map(_OPENMP.search, texts.values())) else []
         home = cache_subfolder("programs", digest(self.main, self.name, variant))
-        # Module files land here, and none of the user's old ones is read.
-        with run_folder() as folder:
-            sources = [str(source) for source in texts]
-            words = [*compiler.words, *flags, *sources, *user.linker_inputs, "-o", "program"]
-            outcome = await runner.run_to_end(Command(words, folder))
+        with run_folder() as top:
+            cwd, sources = _stand_in(top, real_path(self.folder), texts)
+            real_places = [f"-fdebug-prefix-map={top}=", f"-I{self.main.parent}"]
+            words = [*compiler.words, *real_places, *flags, *sources, *user.linker_inputs]
+            outcome = await runner.run_to_end(Command([*words, "-o", str(top / "a.out")], cwd))
             if outcome.exit_code:
-                raise build_failed(self.name, outcome.output)
-            program = (folder / "program").replace(home / self.main.stem)
+                raise await asyncio.to_thread(
+                    build_failed, self.name, outcome.output, is_loose=True
+                )
+            program = (top / "a.out").replace(home / self.main.stem)
         return Built(program, texts, (build_note(texts, compiler.words[0], flags, variant),))
 
     def _sources_in_order(self) -> dict[Path, str]:
@@ -86,3 +91,21 @@ class FortranProgram(LooseProgram):
         except CycleError as cycle:
             names = listed(source.name for source in cycle.args[1][1:])
             raise BuildFailed(f"The modules in {names} use each other. Break the circle.") from None
+
+
+def _stand_in(top: Path, cwd: Path, sources: Iterable[Path]) -> tuple[Path, list[str]]:
+    """A folder under `top` to compile in, and links by which the sources are named from there.
+
+    gfortran has no `-fmacro-prefix-map`, so only a relative name gives a relative `__FILE__`. The
+    real `cwd` will not do: module files land there, and the user's old ones would be read first.
+    """
+    folder = top / cwd.relative_to("/")
+    folder.mkdir(parents=True, exist_ok=True)
+    names = []
+    for source in sources:
+        link = top / source.relative_to("/")
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(source)
+        name = os.path.relpath(source, cwd)
+        names.append(f"./{name}" if name.startswith(("-", "@")) else name)
+    return folder, names

@@ -13,10 +13,12 @@ from valgrind_lsp.run.process import Command, Runner
 from valgrind_lsp.source.languages import Language, source_language
 from valgrind_lsp.targets.build_errors import build_failed
 from valgrind_lsp.targets.flags import (
+    Compiler,
     UserFlags,
     build_note,
     compile_flags,
     feature_flags,
+    file_macro_flags,
     find_compiler,
 )
 from valgrind_lsp.targets.linking import needed_objects
@@ -115,23 +117,28 @@ class _Build:
         return path.stem in {included.stem for included in self._texts[self._program.main]}
 
     async def _compile(self, source: Path) -> Object | BuildFailed:
+        program = self._program
         async with self._cores:
             try:
-                command = self._compile_command(source)
-                return await compile_object(self._runner, source, command, self._program.name)
+                compiler, flags = self._compiler_and_flags(source)
+                file_macro = file_macro_flags(compiler, program.workspace.root, program.folder)
+                command = [*compiler.words, *file_macro, *flags]
+                return await compile_object(
+                    program.workspace, self._runner, source, command, program.name
+                )
             except BuildFailed as failure:
                 return failure
             except Problem as problem:  # No C++ compiler, say, which a C program can do without.
-                if source == self._program.main:
+                if source == program.main:
                     raise
                 return BuildFailed(problem.message)
 
-    def _compile_command(self, source: Path) -> list[str]:
+    def _compiler_and_flags(self, source: Path) -> tuple[Compiler, list[str]]:
         language = source_language(source) or Language.C
         compiler = find_compiler(language)
         features = [flag for flag in self._features([source]) if not flag.startswith("-l")]
         flags = compile_flags(compiler, language, self._variant, self._flags)
-        return [*compiler.words, *features, *flags]
+        return compiler, [*features, *flags]
 
     def _features(self, sources: Iterable[Path]) -> list[str]:
         return feature_flags(text for source in sources for text in self._texts[source].values())
@@ -148,11 +155,13 @@ class _Build:
             words = [*linker.words, *(str(o.path) for o in objects), *libraries, "-o", str(draft)]
             outcome = await self._runner.run_to_end(Command(words, program.main.parent))
             if outcome.exit_code:
-                raise build_failed(program.name, outcome.output)
+                raise await asyncio.to_thread(
+                    build_failed, program.name, outcome.output, is_loose=True
+                )
             return draft.replace(executable / program.main.stem)
 
     def _description(self, objects: list[Object]) -> str:
-        compiler, *flags = self._compile_command(self._program.main)
+        compiler, flags = self._compiler_and_flags(self._program.main)
         sources = [each.source for each in objects]
-        flags = list(dict.fromkeys(flags + self._features(sources)))
-        return build_note(sources, compiler, flags, self._variant)
+        flags = list(dict.fromkeys([*compiler.words[1:], *flags, *self._features(sources)]))
+        return build_note(sources, compiler.words[0], flags, self._variant)

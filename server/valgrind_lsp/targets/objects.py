@@ -2,10 +2,8 @@
 
 import asyncio
 import os
-import re
 import subprocess
 import time
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,15 +13,17 @@ from valgrind_lsp.run.folders import cache_subfolder, run_folder
 from valgrind_lsp.run.installation import require
 from valgrind_lsp.run.process import Command, Runner
 from valgrind_lsp.targets.build_errors import build_failed
-from valgrind_lsp.workspace.folders import digest
-from valgrind_lsp.workspace.memo import Stamp, stamp_of
-from valgrind_lsp.workspace.workspace import real_path
+from valgrind_lsp.targets.make_rules import prerequisites
+from valgrind_lsp.targets.object_inputs import Inputs, ask_search_path, command_digest
+from valgrind_lsp.workspace.files import RealPaths
+from valgrind_lsp.workspace.workspace import Workspace
 
 
 class _Record(msgspec.Struct, frozen=True):
     """What an object was made from, kept beside it."""
 
-    inputs: list[tuple[bytes, Stamp | None]]
+    inputs: Inputs
+    search_path: list[bytes]  # It depends only on the command, so it outlives an edit.
     strong: frozenset[str]
     weak: frozenset[str]
     undefined: frozenset[str]
@@ -33,55 +33,62 @@ class _Record(msgspec.Struct, frozen=True):
 class Object:
     source: Path
     path: Path
-    inputs: frozenset[Path]  # The source and all that it includes.
+    inputs: frozenset[Path]  # The source, and all of the workspace that it includes.
     strong: frozenset[str]
     weak: frozenset[str]  # Inline functions and templates, which many objects may define.
     undefined: frozenset[str]
 
 
-async def compile_object(runner: Runner, source: Path, command: list[str], label: str) -> Object:
+async def compile_object(
+    workspace: Workspace, runner: Runner, source: Path, command: list[str], label: str
+) -> Object:
     """`command` is the compiler and its flags."""
-    cached = cache_subfolder("objects") / f"{source.stem[:40]}-{digest(source, *command)}.o"
-    record = _valid_record(cached) or await _compile(runner, source, command, cached, label)
-    inputs = frozenset(real_path(os.fsdecode(name)) for name, _ in record.inputs)
+    cached = cache_subfolder("objects") / f"{source.stem[:40]}-{command_digest(source, command)}.o"
+    record = _record_of(cached)
+    if record is None or not await asyncio.to_thread(record.inputs.are_unchanged):
+        if record:
+            search_path = [Path(os.fsdecode(name)) for name in record.search_path]
+        else:
+            search_path = await ask_search_path(runner, source, command)
+        record = await _compile(runner, source, command, search_path, cached, label)
+    inputs = frozenset(filter(workspace.holds, map(RealPaths().of, record.inputs.names)))
     return Object(source, cached, inputs, record.strong, record.weak, record.undefined)
 
 
 async def _compile(
-    runner: Runner, source: Path, command: list[str], cached: Path, label: str
+    runner: Runner,
+    source: Path,
+    command: list[str],
+    search_path: list[Path],
+    cached: Path,
+    label: str,
 ) -> _Record:
     with run_folder() as folder:
         draft, rule = folder / "object.o", folder / "object.d"
         started = time.time_ns()
-        listing = ["-MMD", "-MT", "o", "-MF", str(rule)]
+        listing = ["-MD", "-MT", "o", "-MF", str(rule)]
         words = [*command, *listing, "-c", str(source), "-o", str(draft)]
         outcome = await runner.run_to_end(Command(words, source.parent))
         if outcome.exit_code or not draft.exists() or not rule.exists():
             raise build_failed(label, outcome.output)
-        inputs = [Path(command[0]), *(source.parent / name for name in _prerequisites(rule))]
-        symbols = await asyncio.to_thread(_symbols, draft, command)
-        record = _Record([(bytes(path), stamp_of(path)) for path in inputs], *symbols)
+        files = list(dict.fromkeys([source, *(source.parent / n for n in prerequisites(rule))]))
+        inputs, symbols = await asyncio.gather(
+            asyncio.to_thread(Inputs.of, files, search_path, started),
+            asyncio.to_thread(_symbols, draft, command),
+        )
+        record = _Record(inputs, list(map(bytes, search_path)), *symbols)
         cached.with_suffix(".stamp").unlink(missing_ok=True)
         draft.replace(cached)
-        # A file that changed while the compiler ran may not be what the compiler read.
-        if all(then and then.changed < started for _, then in record.inputs):
-            cached.with_suffix(".stamp").write_bytes(msgspec.msgpack.encode(record))
+        cached.with_suffix(".stamp").write_bytes(msgspec.msgpack.encode(record))
     return record
 
 
-def _valid_record(cached: Path) -> _Record | None:
-    with suppress(OSError, msgspec.DecodeError):
+def _record_of(cached: Path) -> _Record | None:
+    try:
         record = msgspec.msgpack.decode(cached.with_suffix(".stamp").read_bytes(), type=_Record)
-        unchanged = all(stamp_of(Path(os.fsdecode(n))) == then for n, then in record.inputs)
-        if unchanged and cached.is_file():
-            return record
-    return None
-
-
-def _prerequisites(rule: Path) -> list[str]:
-    text = os.fsdecode(rule.read_bytes()).replace("\\\n", " ").partition(":")[2].partition("\n")[0]
-    names = re.findall(r"(?:\\[ #]|\S)+", text)
-    return [re.sub(r"\\([ #])", r"\1", name).replace("$$", "$") for name in names]
+    except (OSError, msgspec.DecodeError):
+        return None
+    return record if cached.is_file() else None
 
 
 def _symbols(
