@@ -11,12 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from valgrind_lsp.analysis.comparing import compared
+from valgrind_lsp.cli.overwriting import refusal_after_run, refusal_before_run
 from valgrind_lsp.cli.terminal import complain, console
 from valgrind_lsp.cli.text_result import print_result
 from valgrind_lsp.formats.reading import Evidence
 from valgrind_lsp.model.problem import Cancelled, Problem, as_problem
 from valgrind_lsp.model.result import Result, Status
 from valgrind_lsp.model.words import encodable, listed, percent
+from valgrind_lsp.run.replacing import write_whole
 from valgrind_lsp.workspace.workspace import find_root
 
 CLEAN, FAULTY, NO_VERDICT = 0, 1, 2
@@ -50,13 +52,9 @@ class Delivery:
         if regression:
             result = replace(result, notes=(regression, *result.notes))
             complain(regression)
-        try:
-            self._write(result)
-        except BrokenPipeError:
-            raise
-        except OSError as error:
-            complain(f"Cannot write {self.output or 'the result'}: {error.strerror}.")
-            if self.output:  # A long run is not lost to a typing mistake.
+        if failure := self._try_to_write(result):
+            complain(failure)
+            if self.output and self.form != "otf2":  # A long run is not lost to a typing mistake.
                 replace(self, output=None)._write(result)
             return NO_VERDICT
         if result.problem:
@@ -76,13 +74,25 @@ class Delivery:
         growth = f"{percent(now - then, then)}, from {then:,} to {now:,}"
         return f"{event} grew by {growth}; the limit is {self.max_increase:g}%."
 
+    def _try_to_write(self, result: Result) -> str | None:
+        """Gives the reason if it cannot be done."""
+        if self.output and (refusal := refusal_after_run(self.output, result)):
+            return refusal
+        try:
+            self._write(result)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            return f"Cannot write {self.output or 'the result'}: {error.strerror}."
+        return None
+
     def _write(self, result: Result) -> None:
         if self.form == "text" and self.output is None:
             print_result(console(sys.stdout), result, self.event, self.baseline)
         elif self.form in ("chrome-trace", "otf2"):
             self._export_timeline(result)
         elif self.output:
-            self.output.write_bytes(self._document(result))
+            write_whole(self.output, self._document(result))
         else:
             sys.stdout.buffer.write(self._document(result))
             sys.stdout.buffer.flush()
@@ -97,7 +107,7 @@ class Delivery:
         if self.form == "otf2":
             write_otf2(result.parallelism, self.output or _OTF2_FOLDER)
         elif self.output:
-            self.output.write_bytes(chrome_trace(result.parallelism))
+            write_whole(self.output, chrome_trace(result.parallelism))
         else:
             sys.stdout.buffer.write(chrome_trace(result.parallelism))
 
@@ -126,6 +136,9 @@ def deliver(options: dict[str, Any], tool: str, work: Callable[[Result | None], 
     )
     try:
         # These come first, so that a wrong path costs no run.
+        if refusal := refusal_before_run(options):
+            delivery = replace(delivery, output=None)
+            raise Problem(refusal)
         if delivery.form == "otf2" and (folder := delivery.output or _OTF2_FOLDER).exists():
             raise Problem(f"{folder} exists already, and an OTF2 archive needs a new folder.")
         baseline = _read_baseline(options["baseline"]) if options["baseline"] else None

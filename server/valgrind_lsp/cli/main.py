@@ -12,11 +12,17 @@ import click
 
 from valgrind_lsp import __version__
 from valgrind_lsp.model.tool_names import DEFAULT_TOOL, TOOL_NAMES
+from valgrind_lsp.run.installation import anchored
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _PATH = click.Path(path_type=Path, readable=False)
-_VALGRIND = click.option("--valgrind", metavar="PATH", help="Default: the one on PATH.")
+_VALGRIND = click.option(
+    "--valgrind",
+    metavar="PATH",
+    callback=lambda _context, _option, value: anchored(value),
+    help="Default: the one on PATH.",
+)
 
 
 class _WithProgramArguments(click.Command):
@@ -131,14 +137,14 @@ def run(**options: Any) -> None:
 @main.command()
 @click.argument("reports", nargs=-1, required=True, type=_PATH, metavar="REPORT...")
 @_output_options
-def show(reports: tuple[Path, ...], **options: Any) -> None:
+def show(**options: Any) -> None:
     """Read Valgrind's reports, or a JSON result."""
     gc.disable()  # It would search a large report again and again, for cycles that are not there.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy starts threads for algebra that we never do.
     from valgrind_lsp.cli.delivery import deliver
     from valgrind_lsp.cli.show import show_reports
 
-    every_tree = options["form"] == "html"
+    reports, every_tree = options["reports"], options["form"] == "html"
     status = deliver(options, "unknown", lambda _: show_reports(reports, every_tree=every_tree))
     gc.freeze()  # Or Python searches once more as it exits.
     sys.exit(status)

@@ -1,12 +1,10 @@
 """Run a program under Valgrind, with its findings streamed, and once more if that adds to them."""
 
 import asyncio
-import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from valgrind_lsp.analysis.ownership import Ownership
 from valgrind_lsp.formats.reading import Evidence
@@ -15,6 +13,7 @@ from valgrind_lsp.model.problem import Cancelled, Problem
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.pipeline.execution import Execution
 from valgrind_lsp.pipeline.interpreting import OwnRun, interpret
+from valgrind_lsp.pipeline.keeping import keep_reports
 from valgrind_lsp.pipeline.verdict import Attempt, judged
 from valgrind_lsp.run.folders import run_folder
 from valgrind_lsp.run.valgrind import ReportFolder
@@ -48,7 +47,7 @@ async def _attempt(execution: Execution, extra_flags: Sequence[str], *, is_first
         words = execution.valgrind_words(reports, extra_flags)
         command, outcome, scratch = await execution.run(words, watcher=watcher, quiet=not is_first)
         if request.keep_reports and is_first:
-            _keep(reports, request.keep_reports)
+            keep_reports(reports, request.keep_reports)
         attempt = Attempt(
             target=execution.target,
             built=execution.built,
@@ -84,12 +83,3 @@ class _Stream:
         return replace(
             interpret(Ownership(target.workspace), tool.name, evidence, run), target=target.name
         )
-
-
-def _keep(reports: ReportFolder, destination: Path) -> None:
-    try:
-        destination.mkdir(parents=True, exist_ok=True)
-        for file in reports.written():
-            shutil.copyfile(file, destination / file.name)
-    except OSError as error:
-        raise Problem(f"Cannot keep the reports in {destination}: {error.strerror}.") from None

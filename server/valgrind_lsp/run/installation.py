@@ -1,5 +1,6 @@
 """Find the programs that we need, and say how to get a missing one on this system."""
 
+import os
 import platform
 import shutil
 from pathlib import Path
@@ -50,10 +51,17 @@ def require(program: str, package: str) -> str:
     raise Problem(f"`{program}` was not found. {install_advice(package)}")
 
 
+def anchored(program: str | None) -> str | None:
+    """A path that means the same in any folder. A bare name stays, to be looked for on PATH."""
+    if program is None or "/" not in program:
+        return program
+    return str(Path(os.path.expanduser(program)).absolute())  # noqa: PTH111
+
+
 def find_valgrind(configured: str | None) -> str:
     if not configured:
         return require("valgrind", "valgrind")
-    if found := shutil.which(Path(configured).expanduser()):
+    if found := shutil.which(os.path.expanduser(configured)):  # noqa: PTH111
         return str(Path(found).absolute())
     raise Problem(
         f"Valgrind was not found at {configured}. Correct the `valgrindPath` setting, or remove it "

@@ -1,5 +1,6 @@
 """The flags and environment that every Valgrind run needs, whatever its tool."""
 
+import os
 import resource
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,8 @@ _MAX_STACK_BYTES = 256 * 1024**2
 _KEPT_LOG_BYTES = 128 * 1024
 
 ENVIRONMENT: dict[str, str | None] = {
-    "DEBUGINFOD_URLS": None,  # Or Valgrind stalls on downloads; 3.19 has no flag for it.
+    # On Arch, the C library's symbols come only this way. A launcher may not pass it on unasked.
+    "DEBUGINFOD_URLS": os.environ.get("DEBUGINFOD_URLS"),
     "VALGRIND_OPTS": None,
 }
 # The user's own values win over these.
