@@ -1,4 +1,4 @@
-"""A result as SARIF 2.1.0, for code-scanning services."""
+"""A result as SARIF 2.1.0, within the rules of GitHub's code scanning."""
 
 import os
 from collections import Counter
@@ -13,33 +13,48 @@ from valgrind_lsp.model.finding import Finding, Severity, Span
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.stack import Frame, Location, Stack
 from valgrind_lsp.model.words import encodable
-from valgrind_lsp.present.kinds import explanation_of
+from valgrind_lsp.present.kinds import Explanation, explanation_of
+from valgrind_lsp.workspace.config import CONFIG_NAME
 
 Json = dict[str, Any]
 
+MAX_RESULTS = 25_000  # GitHub rejects a file with more.
+
+_MAX_RELATED = 99  # It shows 100 locations of a result.
 _ROOT = "SRCROOT"
 _LEVELS = {Severity.ERROR: "error", Severity.WARNING: "warning"}
+# Where a finding goes if nothing is known of its source.
+_LANDMARKS = (CONFIG_NAME, "CMakeLists.txt", "meson.build", "Cargo.toml", "Makefile", "README.md")
 
 
 def write_sarif(result: Result) -> bytes:
-    kinds = list(dict.fromkeys(finding.kind for finding in result.findings))
+    repository = _repository_of(result.root)
+    findings, remarks = result.findings, result.remarks
+    if len(findings) > MAX_RESULTS:
+        remarks += (f"Only the worst {MAX_RESULTS:,} of {len(findings):,} findings are listed.",)
+        findings = tuple(sorted(findings, key=lambda each: each.severity.rank)[:MAX_RESULTS])
+    kinds = list(dict.fromkeys(finding.kind for finding in findings))
+    fallback = _fallback(result, repository)
     seen: Counter[str] = Counter()
     results = []
-    for finding in result.findings:
+    for finding in findings:
         seen[finding.id] += 1  # Two faults of one kind in one function share their id.
-        results.append(_result(finding, result, kinds.index(finding.kind), seen[finding.id]))
+        rule = kinds.index(finding.kind)
+        results.append(_result(finding, repository, fallback, rule, seen[finding.id]))
     invocation = {
         "executionSuccessful": result.problem is None,
         "toolExecutionNotifications": [
             {"level": "error" if note == result.problem else "note", "message": _message(note)}
-            for note in dict.fromkeys(result.remarks)
+            for note in dict.fromkeys(remarks)
         ],
     }
     driver = {"name": "valgrind-lsp", "version": __version__, "rules": list(map(_rule, kinds))}
+    # An upload replaces the last of its category, so each tool and each workspace has its own.
+    category = "/".join(["valgrind-lsp", result.tool, *result.root.relative_to(repository).parts])
     run = {
         "tool": {"driver": driver},
-        "automationDetails": {"id": f"valgrind-lsp/{result.tool}/"},
-        "originalUriBaseIds": {_ROOT: {"uri": result.root.as_uri().rstrip("/") + "/"}},
+        "automationDetails": {"id": encodable(f"{category}/")},
+        "originalUriBaseIds": {_ROOT: {"uri": repository.as_uri().rstrip("/") + "/"}},
         "columnKind": "unicodeCodePoints",
         "invocations": [invocation],
         "results": results,
@@ -52,9 +67,37 @@ def write_sarif(result: Result) -> bytes:
     return msgspec.json.format(msgspec.json.encode(document), indent=2) + b"\n"
 
 
+def _repository_of(root: Path) -> Path:
+    """The top of the git checkout, which may lie above the workspace."""
+    return next((f for f in (root, *root.parents) if os.path.lexists(f / ".git")), root)
+
+
+def _fallback(result: Result, repository: Path) -> Location:
+    """GitHub shows only a result that has a place in the repository."""
+    if result.entry and result.entry.path.is_relative_to(repository):
+        return result.entry
+    landmarks = [result.root / name for name in _LANDMARKS]
+    files = (*result.texts, *filter(os.path.isfile, landmarks), *result.binaries, landmarks[0])
+    return Location(next(file for file in files if file.is_relative_to(repository)), 1)
+
+
+def _home_of(finding: Finding, repository: Path, fallback: Location) -> Location:
+    related = (each.location for each in finding.related)
+    for place in (finding.location, *(frame.location for frame in finding.stack), *related):
+        if place and place.path.is_relative_to(repository):
+            return place
+    if finding.location and not finding.location.path.is_absolute():
+        return finding.location  # A text log gives bare names, which may be the repository's.
+    return fallback
+
+
 def _rule(kind: str) -> Json:
-    if (about := explanation_of(kind)) is None:
-        return {"id": kind}
+    about = explanation_of(kind) or Explanation(
+        kind,
+        (kind,),
+        f"A finding of the kind {kind}, which its message describes.",
+        "Follow the finding's stack to the first frame in your own code.",
+    )
     return {
         "id": kind,
         "shortDescription": {"text": about.title},
@@ -63,26 +106,37 @@ def _rule(kind: str) -> Json:
     }
 
 
-def _result(finding: Finding, result: Result, rule: int, occurrence: int) -> Json:
-    root = result.root
+def _result(finding: Finding, root: Path, fallback: Location, rule: int, occurrence: int) -> Json:
+    home, span, message = _home_of(finding, root, fallback), finding.span, finding.message
+    if home != finding.location:
+        span = None
+        if finding.location:
+            message += f" (at {finding.location.path}:{finding.location.line})"
+        else:
+            message += " (its source line is not known)"
+    fingerprint = f"{finding.id}:{occurrence}"
     stacks = [("Where it happens", finding.stack), *((r.message, r.stack) for r in finding.related)]
     item = {
         "ruleId": finding.kind,
         "ruleIndex": rule,
         "level": _LEVELS.get(finding.severity, "note"),
-        "message": _message(finding.message),
-        "locations": [_place(finding.location, finding.span, root)] if finding.location else [],
+        "message": _message(message),
+        "locations": [_place(home, span, root)],
         "relatedLocations": [
             {
                 "id": index,
                 "message": _message(each.message),
                 **_place(each.location, each.span, root),
             }
-            for index, each in enumerate(finding.related)
+            for index, each in enumerate(finding.related[:_MAX_RELATED])
             if each.location
         ],
         "stacks": [_stack(title, stack, root) for title, stack in dict.fromkeys(stacks) if stack],
-        "partialFingerprints": {"valgrindLsp/v1": f"{finding.id}:{occurrence}"},
+        # GitHub reads only the second.
+        "partialFingerprints": {
+            "valgrindLsp/v1": fingerprint,
+            "primaryLocationLineHash": fingerprint,
+        },
         "occurrenceCount": max(finding.count, 1),
     }
     if finding.is_new is not None:
@@ -102,11 +156,13 @@ def _frame(frame: Frame, root: Path) -> Json:
 
 
 def _place(location: Location, span: Span | None, root: Path) -> Json:
-    artifact = {"uri": location.path.as_uri()}
-    if location.path.is_relative_to(root):
-        artifact = {"uri": quote(os.fsencode(location.path.relative_to(root))), "uriBaseId": _ROOT}
+    path = root / location.path
+    if path.is_relative_to(root):
+        artifact = {"uri": quote(os.fsencode(path.relative_to(root))), "uriBaseId": _ROOT}
+    else:
+        artifact = {"uri": path.as_uri()}
     columns = {"startColumn": span.start + 1, "endColumn": span.end + 1} if span else {}
-    region = {"startLine": location.line, **columns}
+    region = {"startLine": max(location.line, 1), **columns}
     return {"physicalLocation": {"artifactLocation": artifact, "region": region}}
 
 
