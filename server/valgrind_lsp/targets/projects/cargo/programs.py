@@ -1,0 +1,105 @@
+"""The programs that some packages make, their names, and the sources of each."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+from valgrind_lsp.model.problem import BuildFailed
+from valgrind_lsp.targets.projects.cargo.manifests import read_package
+from valgrind_lsp.targets.projects.cargo.metadata import BUILD_SCRIPT, PROGRAM_KINDS, Crate, Package
+from valgrind_lsp.targets.projects.cargo.sources import Sources
+from valgrind_lsp.targets.projects.project import Artifact, reachable
+from valgrind_lsp.workspace.workspace import Workspace
+
+_ORDER = ("lib", *PROGRAM_KINDS, BUILD_SCRIPT)
+# As in `#[test]`, `#[cfg(test)]`, `#[tokio::test(...)]` and `proptest!`.
+_MARK_OF_A_TEST = re.compile(r'#\[[^\]"]*test|test\w*!\s*[({]')
+
+
+@dataclass(frozen=True, slots=True)
+class Program:
+    name: str
+    package: Package
+    crate: Crate
+    has_harness: bool  # `cargo test` builds and runs it, and not `cargo run`.
+    sources: frozenset[Path] = frozenset()
+    packages: frozenset[str] = frozenset()  # Those of the user's that it is made of.
+    features: tuple[str, ...] = ()  # Those of the user's choice that are this package's.
+    missing_features: tuple[str, ...] = ()  # Without them, Cargo passes it over.
+
+    @property
+    def selection(self) -> list[str]:
+        """The arguments that pick it out for Cargo."""
+        role = self.crate.role
+        which = "--lib" if role == "lib" else f"--{role}={self.crate.name}"
+        return [which, *(f"--features={feature}" for feature in self.features)]
+
+    def artifact(self) -> Artifact:
+        """Its path is known only once it is built."""
+        is_test = self.has_harness and self.crate.test
+        return Artifact(self.name, self.package.folder, self.sources, is_test=is_test)
+
+
+def programs_of(
+    workspace: Workspace, packages: Sequence[Package], features: Sequence[str], sources: Sources
+) -> list[Program]:
+    members = {package.folder: package for package in packages}
+
+    @cache
+    def package_in(folder: Path) -> Package | None:
+        """Cargo describes only the members, and a dependency beside them need not be one."""
+        with suppress(BuildFailed):  # If it matters, the build will say what is wrong.
+            return members.get(folder) or read_package(workspace, folder)
+        return None
+
+    def used_by(folder: Path, *, for_tests: bool = False) -> list[Path]:
+        dependencies = package.dependencies if (package := package_in(folder)) else []
+        return [d.folder for d in dependencies if d.folder and (for_tests or d.kind != "dev")]
+
+    @cache
+    def packages_in(folder: Path, *, for_tests: bool) -> list[Package]:
+        starts = [folder, *used_by(folder, for_tests=for_tests)]
+        folders = {each for start in starts for each in reachable(start, used_by)}
+        return list(filter(None, map(package_in, folders)))
+
+    programs: dict[str, Program] = {}
+    for folder, package in sorted(members.items()):
+        chosen = tuple(filter(None, map(package.own_spelling, features)))
+        enabled = package.enabled_features(chosen)
+        for program in _programs_in(workspace, package, sources):
+            crate, name = program.crate, program.name
+            for_tests = program.has_harness or crate.role != "bin"
+            used = packages_in(folder, for_tests=for_tests)
+            libraries = [
+                c for each in used for c in each.targets if c.role in ("lib", BUILD_SCRIPT)
+            ]
+            name = f"{package.name}/{name}" if name in programs else name
+            name = f"{name}-{crate.role}" if name in programs else name
+            programs[name] = replace(
+                program,
+                name=name,
+                sources=sources.of(crate.root).union(*(sources.of(c.root) for c in libraries)),
+                packages=frozenset(each.name for each in used),
+                features=chosen,
+                missing_features=tuple(f for f in crate.required_features if f not in enabled),
+            )
+    return list(programs.values())
+
+
+def _programs_in(workspace: Workspace, package: Package, sources: Sources) -> Iterator[Program]:
+    for crate in sorted(package.targets, key=lambda each: (_ORDER.index(each.role), each.name)):
+        if crate.role in ("bin", "example") and "bin" in crate.crate_types:
+            yield Program(crate.name, package, crate, has_harness=False)
+        if crate.role == "test" or (crate.role == "bench" and crate.test):
+            yield Program(crate.name, package, crate, has_harness=True)
+        # Cargo would run an empty harness too, but then no crate would have just one program.
+        elif crate.test and _has_tests(workspace, sources.of(crate.root)):
+            stem = f"{package.name}-lib" if crate.role == "lib" else crate.name
+            yield Program(f"{stem}-tests", package, crate, has_harness=True)
+
+
+def _has_tests(workspace: Workspace, files: Iterable[Path]) -> bool:
+    return any(_MARK_OF_A_TEST.search(workspace.read_source(file) or "") for file in files)

@@ -1,0 +1,183 @@
+"""Where Cargo runs: in the user's tree, or in a mirror if a save would change a file there.
+
+Invariant: on save, Cargo writes only in its target folder and in our cache. So it leaves alone
+`Cargo.lock` and its own home, even where the kernel cannot make it.
+"""
+
+import asyncio
+import os
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import msgspec
+
+from valgrind_lsp.run.confinement import is_enforced
+from valgrind_lsp.run.folders import cache_subfolder
+from valgrind_lsp.run.process import Command
+from valgrind_lsp.source.languages import Language
+from valgrind_lsp.targets.flags import find_compiler
+from valgrind_lsp.targets.projects.cargo.metadata import Metadata
+from valgrind_lsp.targets.projects.mirror import Mirror
+from valgrind_lsp.targets.projects.project import Discovery, Project
+from valgrind_lsp.workspace.files import modified, real_path
+from valgrind_lsp.workspace.folders import digest
+
+CONFIG_NAMES = ("config", "config.toml")
+
+_ON_SAVE = {
+    "RUSTUP_AUTO_INSTALL": "0",
+    "RUSTC_WRAPPER": "",  # sccache writes in the home folder.
+}
+_FOUND_ABOVE = (".cargo", "rust-toolchain", "rust-toolchain.toml")
+_DOWNLOADS = ("registry/index", "registry/cache", "git/db")
+# RUSTFLAGS would take the place of the project's own flags, where a wrapper adds to them.
+_WRAPPER = '#!/bin/sh\nexec "$@" "--remap-path-prefix=$VALGRIND_LSP_MIRROR/=/"\n'
+
+
+@dataclass(frozen=True)
+class Site:
+    root: Path  # Of Cargo's workspace, among the user's files.
+    target: Path  # Cargo's target folder.
+    writes: tuple[Path, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    flags: tuple[str, ...] = ()
+    mirror: Mirror | None = None
+
+    async def ask(self, args: Sequence[str], folder: Path, what: str, discovery: Discovery) -> str:
+        """Run Cargo in `folder`, or in its copy, and give its standard output."""
+        settings = msgspec.structs.replace(discovery.settings, env=self.environment(discovery))
+        discovery = replace(discovery, settings=settings)
+        return await discovery.read(self._words(args), self._cwd(folder), what, self.writes)
+
+    async def has_all_it_needs(self, discovery: Discovery) -> bool:
+        """Whether Cargo can settle the dependencies, and has the source of each."""
+        confinement = discovery.runner.confinement
+        command = Command(
+            self._words(["tree", "--workspace", "--depth=0"]),
+            self._cwd(self.root),
+            self.environment(discovery),
+            quiet=True,
+            confinement=confinement.allowing(self.writes) if confinement else None,
+        )
+        return (await discovery.runner.run_to_end(command)).exit_code == 0
+
+    def environment(self, discovery: Discovery) -> dict[str, str]:
+        return {**discovery.settings.env, **self.env}
+
+    def without_mirror(self, text: str) -> str:
+        """With the user's paths in place of their copies."""
+        return text.replace(f"{self.mirror.top}/", "/") if self.mirror else text
+
+    def _words(self, args: Sequence[str]) -> list[str]:
+        return [*find_compiler(Language.RUST).words, *self.flags, *args]
+
+    def _cwd(self, folder: Path) -> Path:
+        return self.mirror.copy_of(folder) if self.mirror else folder
+
+
+def first_site(root: Path, discovery: Discovery) -> Site:
+    """For asking what there is to build, which writes nothing in the tree."""
+    site = Site(root, root / "target")
+    if not discovery.is_for_save:
+        return site
+    home = _our_cargo_home(discovery)
+    return replace(site, writes=(home,), env={**_ON_SAVE, "CARGO_HOME": str(home)})
+
+
+async def choose_site(project: Project, metadata: Metadata, discovery: Discovery) -> Site:
+    site = Site(real_path(metadata.workspace_root), real_path(metadata.target_directory))
+    if not discovery.is_for_save:
+        return site
+    writes = (site.target, real_path(metadata.build_directory or site.target))
+    sources = [project.workspace.root, *(package.folder for package in metadata.packages)]
+
+    def is_build_folder(folder: Path) -> bool:
+        return folder.is_dir() and not any(source.is_relative_to(folder) for source in sources)
+
+    # The user's own target folder is the quicker, as it holds their dependencies.
+    if is_enforced() and all(map(is_build_folder, writes)):
+        site = replace(site, writes=writes, env=_ON_SAVE, flags=("--frozen",))
+        if await site.has_all_it_needs(discovery):
+            return site
+    return await _in_mirror(project, site.root, metadata, discovery)
+
+
+def users_cargo_home(env: Mapping[str, str]) -> Path:
+    return Path(env.get("CARGO_HOME") or Path.home() / ".cargo").absolute()
+
+
+async def _in_mirror(
+    project: Project, root: Path, metadata: Metadata, discovery: Discovery
+) -> Site:
+    # The user may have opened one member of a larger workspace.
+    original = root if root in project.workspace.root.parents else project.workspace.root
+    mirror = Mirror(original, project.twin)
+    users_target = real_path(metadata.target_directory)
+    sources = [package.folder for package in metadata.packages]
+    holds_sources = any(source.is_relative_to(users_target) for source in sources)
+    await asyncio.to_thread(mirror.update, lambda path: path == users_target and not holds_sources)
+    used = (d.folder for each in metadata.packages for d in each.dependencies if d.folder)
+    _link_what_lies_outside(mirror, [*sources, *used])
+
+    home, target, wrapper = (
+        _our_cargo_home(discovery),
+        mirror.home / "target",
+        mirror.home / "rustc",
+    )
+    target.mkdir(exist_ok=True)
+    if not wrapper.exists():
+        wrapper.write_text(_WRAPPER)
+        wrapper.chmod(0o755)
+    env = {
+        **_ON_SAVE,
+        "CARGO_HOME": str(home),
+        "CARGO_TARGET_DIR": str(target),
+        "CARGO_BUILD_BUILD_DIR": str(target),
+        "RUSTC_WRAPPER": str(wrapper),
+        "VALGRIND_LSP_MIRROR": str(mirror.top),
+    }
+    site = Site(root, target, (mirror.home, home), env, ("--offline",), mirror)
+    if await site.has_all_it_needs(discovery):
+        return site
+    theirs = users_cargo_home({**os.environ, **discovery.settings.env})
+    await asyncio.to_thread(_copy_downloads, theirs, home)
+    return site if await site.has_all_it_needs(discovery) else replace(site, flags=())
+
+
+def _link_what_lies_outside(mirror: Mirror, packages: Iterable[Path]) -> None:
+    """Cargo reads these, and the mirror links them by itself only if the kernel guards them."""
+    above = mirror.original.parents
+    needed = [folder / name for folder in above for name in _FOUND_ABOVE]
+    for package in packages:
+        if not package.is_relative_to(mirror.original):
+            needed += (each for each in (package, *package.parents) if each.parent in above)
+    for path in needed:
+        if path.exists() and not os.path.lexists(mirror.copy_of(path)):
+            mirror.copy_of(path).symlink_to(path)
+
+
+def _our_cargo_home(discovery: Discovery) -> Path:
+    """It has the user's configuration. Its name marks what is in it as third-party code."""
+    theirs = users_cargo_home({**os.environ, **discovery.settings.env})
+    home = cache_subfolder("cargo", digest(theirs), ".cargo")
+    for name in CONFIG_NAMES:
+        with suppress(FileExistsError):
+            (home / name).symlink_to(theirs / name)
+    return home
+
+
+def _copy_downloads(theirs: Path, ours: Path) -> None:
+    """So that what the user has fetched needs no network."""
+
+    def copy_if_newer(source: str, copy: str) -> None:
+        if modified(Path(source)) > modified(Path(copy)):
+            shutil.copy2(source, copy)
+
+    for name in _DOWNLOADS:
+        with suppress(OSError):  # Cargo fetches what is missing.
+            shutil.copytree(
+                theirs / name, ours / name, copy_function=copy_if_newer, dirs_exist_ok=True
+            )
