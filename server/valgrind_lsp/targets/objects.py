@@ -51,7 +51,7 @@ async def compile_object(
         else:
             search_path = await ask_search_path(runner, source, command)
         record = await _compile(runner, source, command, search_path, cached, label)
-    inputs = frozenset(filter(workspace.holds, map(RealPaths().of, record.inputs.names)))
+    inputs = await asyncio.to_thread(_in_workspace, workspace, record.inputs)
     return Object(source, cached, inputs, record.strong, record.weak, record.undefined)
 
 
@@ -81,6 +81,10 @@ async def _compile(
         draft.replace(cached)
         cached.with_suffix(".stamp").write_bytes(msgspec.msgpack.encode(record))
     return record
+
+
+def _in_workspace(workspace: Workspace, inputs: Inputs) -> frozenset[Path]:
+    return frozenset(filter(workspace.holds, map(RealPaths().of, inputs.names)))
 
 
 def _record_of(cached: Path) -> _Record | None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -169,6 +170,27 @@ async def test_a_save_marks_the_users_file_and_changes_none(editor, project, car
     assert contents(project.root, cargo_home) == before
     in_mirror = any(Path(os.environ["XDG_CACHE_HOME"]).glob("*/twins/*/target"))
     assert in_mirror == (state != "built" or not is_enforced())
+
+
+@pytest.mark.parametrize("state", ["never fetched", "fetched", "built"])
+async def test_a_save_gets_its_dependencies_and_leaves_cargos_home_alone(
+    editor, project, cargo_home, state
+):
+    origin = project.root.parent / "origin"
+    package(project, name="part", folder=origin)
+    project.write(origin / "src/lib.rs", "")
+    author = ("-c", "user.name=a", "-c", "user.email=a@example.org")
+    for words in (("init",), ("add", "."), (*author, "commit", "-m", "a")):
+        project.tool(require("git"), *words, cwd=origin)
+    package(project, f"[dependencies]\npart.git = '{origin.as_uri()}'")
+    project.write("src/main.rs", MAIN)
+    if state != "never fetched":
+        project.tool("cargo", "fetch" if state == "fetched" else "build")
+        shutil.rmtree(origin)
+    before = contents(project.root, cargo_home)
+    await editor.start()
+    assert await editor.check("src/main.rs", MAIN) == "memcheck on app: 1 error"
+    assert contents(project.root, cargo_home) == before
 
 
 async def test_without_the_kernels_help_a_save_builds_in_the_mirror(

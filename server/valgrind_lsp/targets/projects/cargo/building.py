@@ -23,7 +23,7 @@ from valgrind_lsp.workspace.files import real_path
 # Cargo starts this in place of the program, and it prints the environment that it was given. Cargo
 # splits it at spaces. The last `:` keeps the shell alive while its environment is read.
 _RECORDER = "sh -c cat</proc/$$/environ;:"
-_NOT_CARGOS = {"TMPDIR", "PWD", "CCACHE_DISABLE"}  # Each command is given its own.
+_NOT_CARGOS = {"TMPDIR", "PWD", "CCACHE_DISABLE", "DEBUGINFOD_CACHE_PATH"}  # The runner sets these.
 
 
 class _Profile(msgspec.Struct):
