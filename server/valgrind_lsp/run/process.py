@@ -17,7 +17,7 @@ from pathlib import Path
 from valgrind_lsp.model.events import CommandStarted, Listener, Output
 from valgrind_lsp.model.problem import Cancelled, Problem
 from valgrind_lsp.run.confinement import Confinement, Rules
-from valgrind_lsp.run.folders import disk_full, is_disk_full, run_folder
+from valgrind_lsp.run.folders import cache_subfolder, disk_full, is_disk_full, run_folder
 from valgrind_lsp.run.supervision import Supervisor
 
 KEPT_OUTPUT_BYTES = 64 * 1024  # Of the start of the output, and as much of its end.
@@ -156,6 +156,11 @@ class Runner:
             env = {**command.env, "TMPDIR": str(folder / "tmp")}
             if confinement:
                 env["CCACHE_DISABLE"] = "1"  # ccache fails if it cannot write its own folder.
+                if env.get("DEBUGINFOD_URLS") or os.environ.get("DEBUGINFOD_URLS"):
+                    # Its usual cache is in the home folder, and Valgrind may need a download.
+                    symbols = cache_subfolder("debuginfod")
+                    env["DEBUGINFOD_CACHE_PATH"] = str(symbols)
+                    confinement = confinement.allowing([symbols])
             yield replace(command, env=env), confinement.rules(folder) if confinement else None
 
     async def _start(self, command: Command, output: int, rules: Rules | None) -> Supervisor:

@@ -6,6 +6,8 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
+from valgrind_lsp.run.installation import anchored
+
 
 class Settings(msgspec.Struct, frozen=True, rename="camel"):
     run_on_save: Literal["ask", "always", "never"] = "ask"
@@ -29,4 +31,6 @@ def read_settings(*layers: object) -> tuple[Settings, list[str]]:
             except msgspec.ValidationError as error:
                 cause = str(error).partition(" - at ")[0]
                 complaints.append(f"The setting valgrind.{key} is ignored: {cause}.")
-    return msgspec.convert(good, Settings), complaints
+    settings = msgspec.convert(good, Settings)
+    valgrind_path = anchored(settings.valgrind_path)
+    return msgspec.structs.replace(settings, valgrind_path=valgrind_path), complaints

@@ -49,7 +49,7 @@ class ConfiguredProgram(Target):
             async with turn_to_build(self.workspace, runner):
                 outcome = await runner.run_to_end(build)
             if outcome.exit_code:
-                raise build_failed(self.name, outcome.output)
+                raise await asyncio.to_thread(build_failed, self.name, outcome.output)
         after = await self._texts() if command else before
         if needing and self.settings.sources is None and after and needing not in after:
             raise Unrelated

@@ -1,5 +1,6 @@
 """What every build system has to tell us."""
 
+import asyncio
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
@@ -79,7 +80,7 @@ class Discovery:
         with self._command(words, cwd, writes) as command:
             outcome = await self.runner.run_to_end(command)
         if outcome.exit_code:
-            raise build_failed(what, outcome.output, is_confined=command.confinement is not None)
+            raise await _failure(what, command, outcome.output)
         return outcome.output
 
     async def read(self, words: Sequence[str], cwd: Path, what: str, writes: Iterable[Path]) -> str:
@@ -87,7 +88,7 @@ class Discovery:
         with self._command(words, cwd, writes) as command:
             data, outcome = await self.runner.read(command)
         if outcome.exit_code:
-            raise build_failed(what, outcome.output, is_confined=command.confinement is not None)
+            raise await _failure(what, command, outcome.output)
         return data
 
     @contextmanager
@@ -101,6 +102,11 @@ class Discovery:
             return
         with self.writable.paths() as writable:
             yield replace(command, confinement=confinement.allowing([*writes, *writable]))
+
+
+async def _failure(what: str, command: Command, output: str) -> Problem:
+    is_confined = command.confinement is not None
+    return await asyncio.to_thread(build_failed, what, output, is_confined=is_confined)
 
 
 @dataclass(frozen=True)
