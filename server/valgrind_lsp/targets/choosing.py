@@ -6,24 +6,23 @@ import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import msgspec
-
 from valgrind_lsp.model.problem import Problem, Question
 from valgrind_lsp.model.words import listed
 from valgrind_lsp.source.includers import with_includers
 from valgrind_lsp.source.languages import is_code
 from valgrind_lsp.source.test_cases import TestCase, test_cases
 from valgrind_lsp.targets import lookup
-from valgrind_lsp.targets.environment import environment, with_environment
+from valgrind_lsp.targets.environment import with_environment
 from valgrind_lsp.targets.projects import BUILD_SYSTEMS, projects_around
-from valgrind_lsp.targets.projects.program import HostedLibrary, ProjectProgram
+from valgrind_lsp.targets.projects.named import NamedProgram
+from valgrind_lsp.targets.projects.program import HOST as HOST
+from valgrind_lsp.targets.projects.program import ProjectProgram, prepare, target_for
 from valgrind_lsp.targets.projects.project import Artifact, BuildFolder, Discovery, Project
 from valgrind_lsp.targets.target import Target
-from valgrind_lsp.targets.turns import turn_to_build
-from valgrind_lsp.workspace.config import CONFIG_NAME, words
+from valgrind_lsp.workspace.config import CONFIG_NAME
 from valgrind_lsp.workspace.workspace import Workspace, real_path
 
-PROGRAM, HOST = "program", "host"  # Topics of questions.
+PROGRAM = "program"  # The topic of a question.
 ALL_TESTS = "All tests that contain this file"
 
 
@@ -53,7 +52,11 @@ class NoProgram(Problem):
 
 async def candidates_for(wish: Wish, discovery: Discovery) -> Candidates:
     found = await _candidates(wish, discovery)
-    targets = [await with_environment(target, discovery.runner) for target in found.targets]
+    targets = []
+    for target in found.targets:
+        if isinstance(target, NamedProgram):
+            target = await target.resolved(discovery)
+        targets.append(await with_environment(target, discovery.runner))
     return replace(found, targets=targets)
 
 
@@ -109,7 +112,8 @@ class _Chooser:
             home = await (project.known() if exists else self._prepared(project, frozenset()))
             for artifact in home.artifacts if home else ():
                 if home and artifact.name == name:
-                    return self._target(home, [artifact])
+                    target = self._target(project, home, [artifact])
+                    return replace(target, optimised=False) if exists else target
         return lookup.executable_target(
             self._workspace, _existing(self._workspace, name, wish.cwd), wish.cwd
         )
@@ -120,10 +124,12 @@ class _Chooser:
         for project in [] if targets else await self._projects():
             if (home := await self._prepared(project, frozenset())) is None:
                 break
-            if wish.tests and (tests := [each for each in home.programs if each.is_test]):
-                suite = self._target(home, tests, name="all tests")
-                return Candidates([replace(suite, is_whole_suite=True)])
-            targets += [self._target(home, [each]) for each in home.programs]
+            if wish.tests:
+                # Only the test runner knows whether there are scripts among the tests.
+                tests = [each for each in home.programs if each.is_test]
+                suite = self._target(project, home, tests, name="all tests")
+                return Candidates([replace(suite, is_suite=True, is_whole_suite=True)])
+            targets += [self._target(project, home, [each]) for each in home.programs]
         if wish.tests:
             systems = listed((each.system for each in BUILD_SYSTEMS), "or")
             raise Problem(f"No tests were found. They come from {systems}.")
@@ -138,14 +144,14 @@ class _Chooser:
     async def containing(self, file: Path) -> Candidates:
         workspace, wish = self._workspace, self._wish
         case = self._test_case(file)
-        if not wish.tests and (configured := await lookup.configured_for(workspace, file)):
+        if not wish.tests and (configured := await self._configured_for(file)):
             return Candidates([self._with_case(each, case) for each in configured], file)
         projects = await asyncio.to_thread(projects_around, workspace, file)
         if projects:
             touched = await asyncio.to_thread(with_includers, workspace, file)
             home = await self._prepared(projects[0], touched)
             if home and (holders := home.holding(touched)):
-                target = self._among(home, holders, file, case)
+                target = self._among(projects[0], home, holders, file, case)
                 return Candidates([replace(target, touched=touched)], file)
         if loose := await asyncio.to_thread(lookup.loose_for, workspace, file):
             return Candidates([self._with_case(each, case) for each in loose], file)
@@ -153,51 +159,52 @@ class _Chooser:
             raise Problem(f"No built program contains {workspace.label(file)}. {advice}")
         raise no_program_contains(workspace, file)
 
+    async def _configured_for(self, file: Path) -> list[Target]:
+        targets = await lookup.configured_for(self._workspace, file)
+        # Without `sources`, only its build system knows what a named program contains.
+        undecided = [
+            each
+            for each in lookup.configured_targets(self._workspace)
+            if isinstance(each, NamedProgram) and each.settings.sources is None
+        ]
+        if undecided and is_code(file):
+            touched = await asyncio.to_thread(with_includers, self._workspace, file)
+            for each in undecided:
+                if holder := await each.if_holding(file, touched, self._discovery):
+                    targets.append(holder)
+        return targets
+
     def _among(
-        self, home: BuildFolder, holders: list[Artifact], file: Path, case: TestCase | None
+        self,
+        project: Project,
+        home: BuildFolder,
+        holders: list[Artifact],
+        file: Path,
+        case: TestCase | None,
     ) -> ProjectProgram:
         programs = [each for each in holders if not each.is_library]
         tests = [each for each in programs if each.is_test]
         if not programs:
-            return self._target(home, holders[:1])
+            return self._target(project, home, holders[:1])
         if case:  # A Rust library is part of every test, but its own tests only of one.
             smallest = min(tests or programs, key=lambda each: len(each.sources))
-            return replace(self._target(home, [smallest]), case=case)
-        if self._wish.tests and not tests:
-            raise Problem(f"No test contains {self._workspace.label(file)}.")
-        names = [ALL_TESTS] * bool(tests and len(programs) > 1)
+            return replace(self._target(project, home, [smallest]), case=case)
+        names = [ALL_TESTS] if tests and len(programs) > 1 else []
         names += [
             each.name for each in sorted(programs, key=lambda each: (each.is_test, each.name))
         ]
         choice = ALL_TESTS if self._wish.tests else self._choose(names, file.name)
         if choice == ALL_TESTS:
-            return self._target(home, tests, name=f"the tests of {self._workspace.label(file)}")
-        return self._target(home, [each for each in programs if each.name == choice][:1])
+            # A program that is no test may still be started by a test's script.
+            name = f"the tests of {self._workspace.label(file)}"
+            return replace(self._target(project, home, tests or programs, name), is_suite=True)
+        return self._target(project, home, [each for each in programs if each.name == choice][:1])
 
     def _target(
-        self, home: BuildFolder, artifacts: list[Artifact], name: str = ""
+        self, project: Project, home: BuildFolder, artifacts: list[Artifact], name: str = ""
     ) -> ProjectProgram:
-        made = (self._workspace, name or artifacts[0].name, self._defaults, home, tuple(artifacts))
-        if artifacts[0].is_library:
-            return HostedLibrary(*made, host=self._host(artifacts[0]))
-        return ProjectProgram(*made)
-
-    def _host(self, library: Artifact) -> tuple[str, ...]:
-        fact = f"{library.path.name} is a shared library, and no executable here links it."
-        advice = (
-            f"{fact} Give the command that loads it, such as `python3 -m pytest`: after `--` on "
-            f"the command line, or as `host` under [defaults] in {CONFIG_NAME}."
-        )
-        question = Question(
-            advice, HOST, f"{fact} Which command loads it?", ["python3 -m pytest"], is_open=True
-        )
-        try:
-            host = words(self._defaults.host or self._discovery.answer(question))
-        except ValueError:
-            host = []
-        if not host:
-            raise question
-        return tuple(host)
+        name = name or artifacts[0].name
+        return target_for(name, self._defaults, project, home, artifacts, self._discovery)
 
     def _choose(self, names: list[str], subject: str = "") -> str:
         return names[0] if len(names) == 1 else self._discovery.answer(one_of(names, subject))
@@ -220,11 +227,7 @@ class _Chooser:
         return around[:1]
 
     async def _prepared(self, project: Project, files: frozenset[Path]) -> BuildFolder | None:
-        env = await environment(self._workspace, self._defaults, self._discovery.runner)
-        async with turn_to_build(self._workspace, self._discovery.runner):
-            settings = msgspec.structs.replace(self._defaults, env=env)
-            discovery = self._discovery.with_settings(self._workspace, settings)
-            return await project.prepared(discovery, files)
+        return await prepare(project, self._defaults, self._discovery, files)
 
 
 def _existing(workspace: Workspace, name: str, cwd: Path) -> Path:

@@ -1,8 +1,7 @@
 """Targets that can be found by reading alone. Nothing here executes the user's code."""
 
 import asyncio
-from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import msgspec
@@ -12,7 +11,8 @@ from valgrind_lsp.targets.fortran import FortranProgram
 from valgrind_lsp.targets.loose import LooseProgram
 from valgrind_lsp.targets.mains import mains_in, mains_that_may_use
 from valgrind_lsp.targets.prebuilt import ConfiguredProgram, Executable, that_may_contain
-from valgrind_lsp.targets.projects import BUILD_SYSTEMS, projects_around
+from valgrind_lsp.targets.projects import projects_around, projects_in
+from valgrind_lsp.targets.projects.named import NamedProgram, names_a_projects_program
 from valgrind_lsp.targets.projects.program import ProjectProgram
 from valgrind_lsp.targets.projects.project import Project
 from valgrind_lsp.targets.target import Target
@@ -26,7 +26,9 @@ def configured_targets(workspace: Workspace) -> list[Target]:
     for name, own in workspace.config.targets.items():
         settings = own.over(workspace.config.defaults)
         program = paths.of(workspace.root / (settings.program or ""))
-        if source_language(program):
+        if names_a_projects_program(workspace, own):
+            targets.append(NamedProgram.of(workspace, name, own))
+        elif source_language(program):
             settings = msgspec.structs.replace(settings, cwd=settings.cwd or ".")
             targets.append(_kind_of(program)(workspace, name, settings, program))
         else:
@@ -46,7 +48,8 @@ def executable_target(workspace: Workspace, program: Path, cwd: Path) -> Target:
 async def all_targets(workspace: Workspace) -> tuple[list[Target], list[Project]]:
     """And the projects whose targets only running their build system can tell."""
     targets, unknown = configured_targets(workspace), []
-    projects = await asyncio.to_thread(list, _projects(workspace))
+    named = {target.name for target in targets if isinstance(target, NamedProgram)}
+    projects = [each[0] for each in await asyncio.to_thread(projects_in, workspace)]
     covered: set[Path] = set()
     for project in projects:
         home = await project.known()
@@ -54,9 +57,11 @@ async def all_targets(workspace: Workspace) -> tuple[list[Target], list[Project]
             unknown.append(project)
             continue
         for each in home.programs:
-            targets.append(
-                ProjectProgram(workspace, each.name, workspace.config.defaults, home, (each,))
-            )
+            if each.name not in named:
+                settings = workspace.config.defaults
+                targets.append(
+                    ProjectProgram(workspace, each.name, settings, home, (each,), project=project)
+                )
             covered |= each.sources
     loose = await asyncio.to_thread(loose_programs, workspace)
     targets += [
@@ -82,7 +87,12 @@ async def configured_for(workspace: Workspace, path: Path, most: int | None = No
     targets = await asyncio.to_thread(configured_targets, workspace)
     programs = [each for each in targets if isinstance(each, ConfiguredProgram)]
     holders = await that_may_contain(workspace, programs, path)
-    return await asyncio.to_thread(list, islice(holders, most))
+    matching = (
+        each
+        for each in targets
+        if isinstance(each, NamedProgram) and workspace.matches(path, each.settings.sources or [])
+    )
+    return await asyncio.to_thread(list, islice(chain(matching, holders), most))
 
 
 def loose_for(workspace: Workspace, path: Path) -> list[Target]:
@@ -110,10 +120,3 @@ def _loose(workspace: Workspace, main: Path) -> LooseProgram:
 
 def _kind_of(main: Path) -> type[LooseProgram]:
     return FortranProgram if source_language(main) is Language.FORTRAN else LooseProgram
-
-
-def _projects(workspace: Workspace) -> Iterator[Project]:
-    for folder, subfolders, _ in walk(workspace.root):
-        if any(system.is_root(folder) for system in BUILD_SYSTEMS):
-            subfolders.clear()
-            yield projects_around(workspace, folder)[0]

@@ -10,6 +10,7 @@ import msgspec
 
 from valgrind_lsp.model.result import Build
 from valgrind_lsp.run.process import Runner
+from valgrind_lsp.targets.expectation import Expectation
 from valgrind_lsp.workspace.config import TargetSettings
 from valgrind_lsp.workspace.workspace import Workspace
 
@@ -32,12 +33,14 @@ class Built:
     notes: tuple[str, ...] = ()
     is_fresh: bool = True  # False if nothing built it, so that it may be older than its source.
     libraries: tuple[Path, ...] = ()  # The user's shared libraries that it loads.
-    env: Mapping[str, str] = field(default_factory=dict)  # What it needs, under the target's own.
+    # What it needs, under the target's own. None removes a variable.
+    env: Mapping[str, str | None] = field(default_factory=dict)
     args: tuple[str, ...] = ()  # What goes before the target's own.
     tests: tuple["TestRun", ...] = ()  # If there are any, they run instead.
     test_total: int = 0
     build: Build | None = None
     build_folder: Path | None = None  # The build system's own, in which a run on save may write.
+    is_wrapper: bool = False  # The program is not the project's own, but may start those that are.
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,8 +51,11 @@ class TestRun:
     built: Built
     cwd: Path
     count: int = 1  # How many of the project's tests it stands for.
-    should_fail: bool = False
-    skip_status: int | None = None
+    expectation: Expectation = field(default_factory=Expectation)
+    is_chosen: bool = True  # False for a fixture that runs only for the sake of other tests.
+    set_up_by: tuple[str, ...] = ()  # It does not run if one of these tests has failed.
+    required_files: tuple[Path, ...] = ()
+    may_use: tuple[Built, ...] = ()  # For a wrapper: the project's programs and shared libraries.
 
 
 class Unrelated(Exception):

@@ -61,10 +61,22 @@ def _complaints(document: dict[str, Any]) -> Iterator[tuple[Key, str]]:
     targets = targets if isinstance(targets, dict) else {}
     for name, table in targets.items():
         yield from _table_complaints(("targets", name), table, TargetSettings)
-        if "program" not in table and "program" not in document.get("defaults", {}):
+        if _lacks_program(table, document.get("defaults", {})):
             yield ("targets", name), f"The target `{name}` needs a `program` to run."
     yield from _table_complaints(("options",), document.get("options", {}), Options)
     yield from _table_complaints((), document, Config)
+
+
+def _lacks_program(table: dict[str, Any], defaults: dict[str, Any]) -> bool:
+    """A target that chooses a project's build stands for the program that has its name."""
+    if "program" in table or "program" in defaults:
+        return False
+    for keys in (table, defaults):
+        if "build" in keys:
+            return True
+        if not keys.keys().isdisjoint(("build_folder", "preset", "features")):
+            return False
+    return True
 
 
 def _table_complaints(
@@ -81,12 +93,16 @@ def _table_complaints(
             msgspec.convert({name: value}, shape)
             if name in _COMMAND_KEYS:
                 words(value)
+            if name in ("build_folder", "preset") and not value.strip():
+                raise ValueError("it is empty")
             if "\\x00" in repr(value):
                 raise ValueError("it holds a NUL character")
         except (msgspec.ValidationError, ValueError) as error:
             cause = str(error).partition(" - at ")[0].replace(" | null", "")
             advice = f" It takes {_EXPECTED[name]}." if name in _EXPECTED else ""
             yield (*where, name), f"Bad value for `{name}`: {cause}.{advice}"
+    if "build_folder" in table and "preset" in table:
+        yield (*where, "preset"), "`build_folder` and `preset` each choose the build. Keep one."
 
 
 def _suggestion(name: str, shape: type[msgspec.Struct]) -> str:

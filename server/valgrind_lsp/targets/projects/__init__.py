@@ -7,6 +7,7 @@ from valgrind_lsp.targets.projects.cmake import CMake
 from valgrind_lsp.targets.projects.make import Make
 from valgrind_lsp.targets.projects.meson import Meson
 from valgrind_lsp.targets.projects.project import Project
+from valgrind_lsp.workspace.files import walk
 from valgrind_lsp.workspace.workspace import Workspace
 
 # CMake writes a Makefile too, so Make comes last.
@@ -22,5 +23,16 @@ def projects_around(workspace: Workspace, path: Path) -> list[Project]:
         if roots and (path.is_dir() or system.compiles(path)):
             found.append(system(workspace, roots[0]))
     if len(found) > 1:  # Asking means a search, which one project alone is spared.
-        found.sort(key=lambda project: not project.is_set_up())
+        chosen = workspace.config.defaults
+        found.sort(key=lambda project: (not project.is_chosen_by(chosen), not project.is_set_up()))
+    return found
+
+
+def projects_in(workspace: Workspace) -> list[list[Project]]:
+    """For each outermost folder that has a build system, what `projects_around` gives."""
+    found = []
+    for folder, subfolders, _ in walk(workspace.root):
+        if any(system.is_root(folder) for system in BUILD_SYSTEMS):
+            subfolders.clear()
+            found.append(projects_around(workspace, folder))
     return found

@@ -1,7 +1,6 @@
 """CMake: find or make a build folder, and build in it."""
 
 import asyncio
-import json
 import os
 import re
 from collections.abc import Sequence, Set
@@ -9,9 +8,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from valgrind_lsp.model.events import Step
+from valgrind_lsp.model.problem import BuildFailed
+from valgrind_lsp.model.result import Build
 from valgrind_lsp.model.words import listed
 from valgrind_lsp.run.installation import require
-from valgrind_lsp.targets.projects import cmake_api, cmake_folders, ctest
+from valgrind_lsp.targets.projects import cmake_api, cmake_folders, cmake_presets, ctest
 from valgrind_lsp.targets.projects.cmake_folders import Cache
 from valgrind_lsp.targets.projects.project import (
     Artifact,
@@ -20,7 +21,11 @@ from valgrind_lsp.targets.projects.project import (
     Project,
     Test,
 )
-from valgrind_lsp.workspace.files import modified
+from valgrind_lsp.targets.projects.twins import Twin
+from valgrind_lsp.workspace.config import TargetSettings
+from valgrind_lsp.workspace.files import modified, real_path
+
+MAX_PRESETS_TRIED = 3  # Configuring is slow, and a project can have dozens.
 
 _GLOBS = "CMakeFiles/VerifyGlobs.cmake"  # There if a `file(GLOB)` has CONFIGURE_DEPENDS.
 _ADDS_PROGRAMS = re.compile(r"(?i)(?!.*(disable|skip|no_|without|install)).*(test|sample|example)")
@@ -33,15 +38,24 @@ class CMakeFolder(BuildFolder):
 
     async def build(self, artifacts: Sequence[Artifact], discovery: Discovery) -> list[Artifact]:
         names = [artifact.name for artifact in artifacts]
-        words = [require("cmake", "cmake"), "--build", str(self.folder)]
-        words += ["--config", self.config] if self.config else []
-        words += ["--parallel", str(os.cpu_count() or 1), "--target", *names]
-        await discovery.run(words, self.folder, listed(names, most=3), [self.folder])
+        await self._make(["--target", *names], listed(names, most=3), discovery)
         return list(artifacts)
 
     async def tests(self, built: Sequence[Artifact], discovery: Discovery) -> list[Test]:
         registered = await ctest.tests_in(self.folder, self.config, discovery)
         return registered or await super().tests(built, discovery)
+
+    async def build_for_tests(
+        self, tests: Sequence[Test], discovery: Discovery, *, everything: bool
+    ) -> None:
+        if everything:
+            await self._make([], "what the tests may need", discovery)
+
+    async def _make(self, goals: list[str], what: str, discovery: Discovery) -> None:
+        words = [require("cmake", "cmake"), "--build", str(self.folder)]
+        words += ["--config", self.config] if self.config else []
+        words += ["--parallel", str(os.cpu_count() or 1), *goals]
+        await discovery.run(words, self.folder, what, [self.folder])
 
 
 class CMake(Project):
@@ -52,54 +66,135 @@ class CMake(Project):
         return (folder / "CMakeLists.txt").is_file()
 
     def is_set_up(self) -> bool:
-        return bool(self._caches())
+        return bool(cmake_folders.of(self.workspace, self.root))
+
+    def is_chosen_by(self, settings: TargetSettings) -> bool:
+        if settings.build_folder:
+            return bool(cmake_folders.at(self.workspace.root / settings.build_folder, self.root))
+        presets = cmake_presets.of(self.workspace, self.root)
+        return any(preset.name == settings.preset for preset in presets)
 
     async def known(self) -> BuildFolder | None:
-        folders = [cache.folder for cache in self._caches() if cache.debug_config is not None]
-        answered = (self._read(folder) for folder in (*folders, self.twin))
+        settings = self.workspace.config.defaults
+        caches = await asyncio.to_thread(self._allowed, settings)
+        folders = [cache.folder for cache in caches if cache.config(optimised=False) is not None]
+        folders.append(self.twin_for(optimised=False, choice=_choice(settings)))
+        answered = (self._read(folder, optimised=False) for folder in folders)
         return await asyncio.to_thread(next, filter(None, answered), None)
 
     async def prepared(self, discovery: Discovery, files: Set[Path]) -> BuildFolder | None:
-        caches = await asyncio.to_thread(self._caches)
+        caches = await asyncio.to_thread(self._allowed, discovery.settings)
+        # A folder that the user chose is profiled as it is.
+        must_optimise = discovery.optimised and not _choice(discovery.settings)
+        suitable = [cache for cache in caches if cache.config(optimised=must_optimise) is not None]
         found = None
-        for cache in (cache for cache in caches if cache.debug_config is not None):
-            found = await self._answered(cache.folder, discovery, files)
-            if _has_program(found, files):
-                return found
-        return found or await self._twin(caches[0] if caches else None, discovery, files)
+        for cache in suitable:
+            if self.may_build_in(cache.folder, discovery):
+                found = await self._answered(cache.folder, discovery, files)
+                if _has_program(found, files):
+                    return found
+        if found and (found.holding(files) or not must_optimise):
+            return found
+        if not _choice(discovery.settings):
+            lacks = "only a build among its sources, which a save leaves alone"
+            command = "cmake -B build-debug -DCMAKE_BUILD_TYPE=Debug"
+            self.agree_to_twin(discovery, command, lacks if suitable else None)
+        if discovery.optimised:
+            return await self._optimised_twin(caches, discovery, files)
+        return await self._twin(caches[0] if caches else None, discovery, files)
 
-    def _caches(self) -> list[Cache]:
-        return cmake_folders.of(self.workspace, self.root)
+    def _allowed(self, settings: TargetSettings) -> list[Cache]:
+        """The user's build folders, or the one that the settings choose."""
+        if name := settings.build_folder:
+            cache = cmake_folders.at(real_path(self.workspace.root / name), self.root)
+            if cache is None:
+                raise self.not_a_build_folder(name, "cmake -B")
+            return [cache]
+        caches = cmake_folders.of(self.workspace, self.root)
+        if settings.preset:
+            presets = cmake_presets.of(self.workspace, self.root)
+            chosen = [each.folder for each in presets if each.name == settings.preset]
+            # In a folder that presets share, there is no telling which of them was used.
+            is_shared = sum(each.folder in chosen for each in presets) > 1
+            return [cache for cache in caches if cache.folder in chosen and not is_shared]
+        return caches
+
+    async def _optimised_twin(
+        self, caches: list[Cache], discovery: Discovery, files: Set[Path]
+    ) -> BuildFolder | None:
+        model = min(caches, key=lambda cache: not cache.is_optimised, default=None)
+        twin = await self._twin(model, discovery, files)
+        if twin is None or all(each.path.is_relative_to(twin.folder) for each in twin.artifacts):
+            return twin
+        usual = await self.prepared(replace(discovery, optimised=False), files) if caches else None
+        if usual is None:
+            return twin
+        note = (
+            "This project puts its programs outside the build folder, where an optimised twin "
+            "would replace yours, so none was built."
+        )
+        return replace(usual, notes=(*usual.notes, note))
 
     async def _twin(
         self, model: Cache | None, discovery: Discovery, files: Set[Path]
     ) -> BuildFolder | None:
-        self.agree_to_twin(discovery, "cmake -B build-debug -DCMAKE_BUILD_TYPE=Debug")
-        like = model.options if model else cmake_folders.preset_options(self.workspace, self.root)
-        options = ["-S", str(self.root), "-B", str(self.twin), *like, "-DCMAKE_BUILD_TYPE=Debug"]
-        stamp = self.twin / "valgrind-lsp-options.json"
-        if not stamp.exists() or json.loads(stamp.read_bytes()) != options:
-            await self._configure(self.twin, options, discovery)
-            stamp.write_text(json.dumps(options))
-        found = await self._answered(self.twin, discovery, files)
-        notes = [self.twin_note()]
-        off = [name for name in Cache.read(self.twin).switched_off if _ADDS_PROGRAMS.match(name)]
+        folder = self.twin_for(optimised=discovery.optimised, choice=_choice(discovery.settings))
+        presets = cmake_presets.of(self.workspace, self.root)
+        twin = Twin(folder, model.options if model else presets)
+        if (notes := twin.notes()) is None:
+            if model:
+                await self._configure_afresh(twin, model.options, discovery)
+                notes = []
+            else:
+                notes = await self._configure_by_preset(twin, presets, discovery)
+            twin.finish(notes)
+        found = await self._answered(folder, discovery, files)
+        off = [name for name in Cache.read(folder).switched_off if _ADDS_PROGRAMS.match(name)]
         # Many projects leave their tests out by default.
         if off and not _has_program(found, files):
-            switches = [f"-D{name}=ON" for name in off]
-            await self._configure(self.twin, [str(self.twin), *switches], discovery)
-            found = self._read(self.twin)
+            twin.reopen()
+            await self._configure(folder, [str(folder), *(f"-D{n}=ON" for n in off)], discovery)
             notes.append(f"No program held this code, so the twin has {listed(off)} switched on.")
-        return found and replace(found, notes=tuple(notes))
+            twin.finish(notes)
+            found = self._read(folder, optimised=discovery.optimised)
+        return replace(found, notes=(self.twin_note(folder), *notes)) if found else None
+
+    async def _configure_by_preset(
+        self, twin: Twin, presets: list[cmake_presets.Preset], discovery: Discovery
+    ) -> list[str]:
+        """With the best preset that works, or with none. Gives notes on those passed over."""
+        if chosen := discovery.settings.preset:
+            await cmake_presets.require_usable(chosen, self.root, discovery)
+            await self._configure_afresh(twin, ["--preset", chosen], discovery)
+            return []
+        names, notes = await cmake_presets.best_first(presets, self.root, discovery)
+        for name in names[:MAX_PRESETS_TRIED]:
+            try:
+                await self._configure_afresh(twin, ["--preset", name], discovery)
+                return notes
+            except BuildFailed:
+                notes.append(
+                    f"The preset {name} was passed over, as CMake could not configure with it. "
+                    f"`cmake --preset {name}` shows why."
+                )
+        await self._configure_afresh(twin, [], discovery)
+        return notes
+
+    async def _configure_afresh(self, twin: Twin, like: list[str], discovery: Discovery) -> None:
+        twin.clear()
+        kind = "RelWithDebInfo" if discovery.optimised else "Debug"
+        places = ["-S", str(self.root), "-B", str(twin.folder)]
+        options = [*places, *like, f"-DCMAKE_BUILD_TYPE={kind}"]
+        await self._configure(twin.folder, options, discovery)
 
     async def _answered(
         self, folder: Path, discovery: Discovery, files: Set[Path]
     ) -> BuildFolder | None:
-        found = await asyncio.to_thread(self._read, folder)
+        found = await asyncio.to_thread(self._read, folder, optimised=discovery.optimised)
         if found and not _may_glob(found, files):
             return found
         await self._configure(folder, [str(folder)], discovery)
-        return await asyncio.to_thread(self._read, folder)
+        return await asyncio.to_thread(self._read, folder, optimised=discovery.optimised)
 
     async def _configure(self, folder: Path, options: list[str], discovery: Discovery) -> None:
         discovery.runner.tell(Step(f"Configuring {self.root.name} with CMake"))
@@ -108,12 +203,25 @@ class CMake(Project):
             [require("cmake", "cmake"), *options], self.root, self.root.name, [folder]
         )
 
-    def _read(self, folder: Path) -> CMakeFolder | None:
+    def _read(self, folder: Path, *, optimised: bool) -> CMakeFolder | None:
         """None if CMake has to run first."""
-        if (reply := cmake_api.reply_in(folder)) is None:
+        if (reply := cmake_api.reply_in(folder, optimised=optimised)) is None:
             return None
-        origin, artifacts = self.origin_of(folder), reply.artifacts()
-        return CMakeFolder(folder, origin, artifacts, config=reply.config, configured=reply.written)
+        name = f"CMake {reply.config or 'with no build type'}, in {self.place_of(folder)}"
+        return CMakeFolder(
+            folder,
+            self.origin_of(folder),
+            reply.artifacts(),
+            description=Build(name, reply.optimised),
+            config=reply.config,
+            configured=reply.written,
+        )
+
+
+def _choice(settings: TargetSettings) -> str | None:
+    if settings.preset:
+        return f"--preset {settings.preset}"
+    return settings.build_folder
 
 
 def _may_glob(found: CMakeFolder, files: Set[Path]) -> bool:

@@ -2,15 +2,18 @@
 
 import json
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from valgrind_lsp.targets.projects import ctest
 from valgrind_lsp.targets.projects.cmake_folders import Cache
+from valgrind_lsp.targets.projects.optimisation import all_optimise
 from valgrind_lsp.targets.projects.project import Artifact, reachable
 from valgrind_lsp.workspace.files import RealPaths, modified
-from valgrind_lsp.workspace.memo import until_changed
+from valgrind_lsp.workspace.memo import Memo
 
 _API, _CLIENT = Path(".cmake/api/v1"), "client-valgrind-lsp"
 _QUERIES = ("codemodel-v2", "cmakeFiles-v1")
@@ -20,6 +23,7 @@ _SHARED = ("SHARED_LIBRARY", "MODULE_LIBRARY")
 @dataclass(frozen=True, slots=True)
 class Reply:
     config: str
+    optimised: bool | None
     written: int
     inputs: list[Path]  # The project's files that CMake read.
     sources: dict[str, list[str]]  # By target, as CMake spells them.
@@ -42,10 +46,10 @@ def ask(folder: Path) -> None:
         (queries / query).touch()
 
 
-def reply_in(folder: Path) -> Reply | None:
+def reply_in(folder: Path, *, optimised: bool) -> Reply | None:
     """None if CMake has to run first."""
     try:
-        reply = _read(folder / _API / "reply")
+        reply = _READERS[optimised](folder / _API / "reply")
     except (OSError, ValueError, LookupError, TypeError):
         return None
     # A file from the future, as a skewed clock makes, is never caught up with.
@@ -53,8 +57,7 @@ def reply_in(folder: Path) -> Reply | None:
     return None if is_behind else reply
 
 
-@until_changed(most=20)
-def _read(replies: Path) -> Reply:
+def _read(replies: Path, *, optimised: bool) -> Reply:
     """Every run of CMake ends by putting a newly named index here, which changes the folder."""
 
     def load(reference: Any) -> Any:
@@ -65,13 +68,16 @@ def _read(replies: Path) -> Reply:
     ours = json.loads(index.read_bytes())["reply"][_CLIENT]
     model, files = (load(ours[query]) for query in _QUERIES)
     root, configs = Path(model["paths"]["source"]), model["configurations"]
-    wanted = Cache.read(folder).debug_config
+    wanted = Cache.read(folder).config(optimised=optimised)
+    if wanted is None:
+        wanted = Cache.read(folder).config(optimised=False)
     config = next((each for each in configs if each["name"] == wanted), configs[0])
     targets = {target["id"]: target for target in map(load, config["targets"])}
     own = (each for each in files["inputs"] if not {"isCMake", "isGenerated"} & each.keys())
     inputs = {root / each["path"] for each in own}
     return Reply(
         config=config["name"],
+        optimised=all_optimise(_compiler_flags(targets)),
         written=modified(index),
         inputs=list(inputs),
         sources={
@@ -80,6 +86,16 @@ def _read(replies: Path) -> Reply:
         },
         made_of=_made_of(folder, targets),
     )
+
+
+_READERS = {kind: Memo(partial(_read, optimised=kind), most=20) for kind in (False, True)}
+
+
+def _compiler_flags(targets: dict[str, Any]) -> Iterator[list[str]]:
+    for target in targets.values():
+        for group in target.get("compileGroups", ()):
+            fragments = group.get("compileCommandFragments", ())
+            yield [flag for each in fragments for flag in each["fragment"].split()]
 
 
 def _made_of(folder: Path, targets: dict[str, Any]) -> dict[Artifact, list[str]]:

@@ -1,11 +1,12 @@
-"""A CMake project's build folders and presets, read as text."""
+"""A CMake project's build folders, read as text."""
 
-import json
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+from valgrind_lsp.targets.projects import cmake_presets
+from valgrind_lsp.targets.projects.optimisation import optimises
 from valgrind_lsp.targets.projects.project import SEARCH_DEPTH
 from valgrind_lsp.workspace.files import folders_with, modified
 from valgrind_lsp.workspace.memo import until_changed
@@ -15,6 +16,7 @@ CACHE_FILE = "CMakeCache.txt"
 
 _ENTRY = re.compile(r"^([\w.+-]+):(\w+)=(.*)$", re.M)
 _DEBUG_TYPES = ("debug", "relwithdebinfo")
+_NOT_COPIED = ("CMAKE_BUILD_TYPE", "CMAKE_CONFIGURATION_TYPES", "CMAKE_MAKE_PROGRAM")
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,16 +31,36 @@ class Cache:
     def __getitem__(self, name: str) -> str:
         return self.entries.get(name, ("", ""))[1]
 
-    @property
-    def debug_config(self) -> str | None:
-        """The name of a configuration that has debug information, which may be empty."""
-        names = (self["CMAKE_CONFIGURATION_TYPES"] or self["CMAKE_BUILD_TYPE"]).split(";")
-        for name in sorted(names, key=lambda name: name.lower() != "debug"):
-            keys = [f"CMAKE_{language}_FLAGS" for language in ("C", "CXX", "Fortran")]
-            flags = " ".join(f"{self[key]} {self[f'{key}_{name.upper()}']}" for key in keys)
-            if name.lower() in _DEBUG_TYPES or re.search(r"(^|\s)-g(?!0)", flags):
+    def is_of(self, root: Path) -> bool:
+        """A folder that was copied along with its project still builds the original."""
+        source, made_in = self["CMAKE_HOME_DIRECTORY"], self["CMAKE_CACHEFILE_DIR"]
+        if not source:
+            return False
+        return real_path(source) == root and real_path(made_in) == real_path(self.folder)
+
+    def config(self, *, optimised: bool) -> str | None:
+        """The name of a configuration that has debug information, which may be empty.
+
+        A check takes any such configuration, and a profile only an optimised one.
+        """
+        for name in sorted(self._configs, key=lambda name: name.lower() != "debug"):
+            flags = self._flags(name)
+            has_lines = name.lower() in _DEBUG_TYPES or re.search(r"(^|\s)-g(?!0)", flags)
+            if has_lines and (not optimised or optimises(flags.split())):
                 return name
         return None
+
+    @property
+    def is_optimised(self) -> bool:
+        return any(optimises(self._flags(name).split()) for name in self._configs)
+
+    @property
+    def _configs(self) -> list[str]:
+        return (self["CMAKE_CONFIGURATION_TYPES"] or self["CMAKE_BUILD_TYPE"]).split(";")
+
+    def _flags(self, config: str) -> str:
+        keys = [f"CMAKE_{language}_FLAGS" for language in ("C", "CXX", "Fortran")]
+        return " ".join(f"{self[key]} {self[f'{key}_{config.upper()}']}" for key in keys)
 
     @property
     def options(self) -> list[str]:
@@ -47,7 +69,7 @@ class Cache:
             f"-D{name}:{kind}={value}"
             for name, (kind, value) in self.entries.items()
             if kind not in ("INTERNAL", "STATIC") and str(self.folder) not in value
-            if name not in ("CMAKE_BUILD_TYPE", "CMAKE_MAKE_PROGRAM") and "NOTFOUND" not in value
+            if name not in _NOT_COPIED and "NOTFOUND" not in value
         ]
 
     @property
@@ -60,73 +82,24 @@ def of(workspace: Workspace, root: Path) -> list[Cache]:
     """Unoptimised ones first, then the most recently used."""
     folders = {*folders_with(CACHE_FILE, workspace.root, SEARCH_DEPTH)}
     folders |= {*folders_with(CACHE_FILE, root, SEARCH_DEPTH)} if root != workspace.root else set()
-    folders |= {folder for _, folder in _presets(workspace, root) if folder}
-    caches = [Cache.read(folder) for folder in folders if (folder / CACHE_FILE).is_file()]
-    return sorted(
-        # A folder that was copied along with its project still builds the original.
-        (
-            cache
-            for cache in caches
-            if real_path(cache["CMAKE_HOME_DIRECTORY"]) == root
-            and real_path(cache["CMAKE_CACHEFILE_DIR"]) == real_path(cache.folder)
-        ),
-        key=lambda c: ((c.debug_config or "").lower() != "debug", -modified(c.folder / CACHE_FILE)),
-    )
+    folders |= {each.folder for each in cmake_presets.of(workspace, root) if each.folder}
+
+    def rank(cache: Cache) -> tuple[bool, int]:
+        is_debug = (cache.config(optimised=False) or "").lower() == "debug"
+        return not is_debug, -modified(cache.folder / CACHE_FILE)
+
+    return sorted(filter(None, (at(folder, root) for folder in folders)), key=rank)
 
 
-def preset_options(workspace: Workspace, root: Path) -> list[str]:
-    """The flags that choose the preset most like a debug build, if there is one."""
-    names = [name for name, _ in _presets(workspace, root)]
-    names.sort(key=lambda name: not re.search(r"debug|dev", name, re.IGNORECASE))
-    return ["--preset", names[0]] if names else []
+def at(folder: Path, root: Path) -> Cache | None:
+    """None unless it is a build folder of the project in `root`."""
+    if not os.path.isfile(folder / CACHE_FILE):  # noqa: PTH113
+        return None
+    cache = Cache.read(folder)
+    return cache if cache.is_of(root) else None
 
 
 @until_changed(most=100)
 def _entries(file: Path) -> dict[str, tuple[str, str]]:
     text = file.read_text(encoding="utf-8", errors="surrogateescape")
     return {name: (kind, value) for name, kind, value in _ENTRY.findall(text)}
-
-
-def _presets(workspace: Workspace, root: Path) -> list[tuple[str, Path | None]]:
-    """The name and the build folder of each that can be used here."""
-    presets: dict[str, dict[str, Any]] = {}
-    files = [root / "CMakeUserPresets.json", root / "CMakePresets.json"]
-    try:
-        for file in files:
-            document = json.loads(workspace.read_source(file) or "{}")
-            presets |= {each["name"]: each for each in document.get("configurePresets", ())}
-            included = (real_path(file.parent / name) for name in document.get("include", ()))
-            files += [each for each in included if each not in files]
-        return [
-            (name, _folder(root, name, _inherited(presets, name, "binaryDir")))
-            for name, preset in presets.items()
-            if not preset.get("hidden") and _suits_linux(_inherited(presets, name, "condition"))
-        ]
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        return []  # CMake needs no presets, and says what is wrong with them when it is given one.
-
-
-def _inherited(presets: dict[str, dict[str, Any]], name: str, key: str) -> Any:
-    parents = presets[name].get("inherits", [])
-    values = (
-        _inherited(presets, p, key) for p in ([parents] if isinstance(parents, str) else parents)
-    )
-    return presets[name].get(key) or next(filter(None, values), None)
-
-
-def _suits_linux(condition: object) -> bool:
-    text = json.dumps(condition)
-    return not re.search(r"Windows|Darwin", text) or "Linux" in text or '"not' in text
-
-
-def _folder(root: Path, preset: str, pattern: str | None) -> Path | None:
-    macros = {
-        "sourceDir": root,
-        "fileDir": root,
-        "sourceParentDir": root.parent,
-        "sourceDirName": root.name,
-        "presetName": preset,
-        "hostSystemName": "Linux",
-    }
-    expanded = re.sub(r"\$\{(\w+)\}", lambda macro: str(macros.get(macro[1])), pattern or "")
-    return real_path(root / expanded) if expanded else None

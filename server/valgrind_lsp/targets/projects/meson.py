@@ -1,5 +1,6 @@
 """Meson: its introspection files, which can be read without running it."""
 
+import ast
 import asyncio
 import configparser
 import json
@@ -11,8 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from valgrind_lsp.model.events import Step
+from valgrind_lsp.model.problem import BuildFailed, Problem
+from valgrind_lsp.model.result import Build
 from valgrind_lsp.model.words import listed
+from valgrind_lsp.run.confinement import mentions_refused_write
 from valgrind_lsp.run.installation import require
+from valgrind_lsp.targets.build_errors import build_failed
+from valgrind_lsp.targets.projects import meson_tests
+from valgrind_lsp.targets.projects.optimisation import all_optimise, optimises
 from valgrind_lsp.targets.projects.project import (
     SEARCH_DEPTH,
     Artifact,
@@ -22,12 +29,13 @@ from valgrind_lsp.targets.projects.project import (
     Test,
     reachable,
 )
+from valgrind_lsp.targets.projects.twins import Twin
+from valgrind_lsp.workspace.config import CONFIG_NAME, TargetSettings
 from valgrind_lsp.workspace.files import RealPaths, folders_with, modified
 from valgrind_lsp.workspace.memo import until_changed
 from valgrind_lsp.workspace.workspace import real_path
 
 _INFO = "meson-info/meson-info.json"
-_SKIPPED = 77
 _SHARED = ("shared library", "shared module")
 _LINK_RULE = re.compile(r"^build ((?:\$.|[^:$ ])+)[^:]*: \w*LINKER\w* (.*)", re.M)
 
@@ -35,34 +43,28 @@ _LINK_RULE = re.compile(r"^build ((?:\$.|[^:$ ])+)[^:]*: \w*LINKER\w* (.*)", re.
 @dataclass(frozen=True)
 class MesonFolder(BuildFolder):
     async def build(self, artifacts: Sequence[Artifact], discovery: Discovery) -> list[Artifact]:
-        await self._make([artifact.path for artifact in artifacts], discovery)
+        await self._make([self._goal(artifact.path) for artifact in artifacts], discovery)
         return list(artifacts)
 
-    async def _make(self, files: Sequence[Path], discovery: Discovery) -> None:
-        goals = [str(file.relative_to(self.folder)) for file in files]
+    async def tests(self, built: Sequence[Artifact], discovery: Discovery) -> list[Test]:
+        outputs = {each["id"]: each["filename"] for each in _intro(self.folder, "targets")}
+        return await meson_tests.tests_in(self.folder, outputs, discovery)
+
+    async def build_for_tests(
+        self, tests: Sequence[Test], discovery: Discovery, *, everything: bool
+    ) -> None:
+        goals = sorted({self._goal(file) for test in tests for file in test.inputs})
+        if everything:
+            goals.append("all")
+        if goals:
+            await self._make(goals, discovery)
+
+    def _goal(self, file: Path) -> str:
+        return str(file.relative_to(self.folder))
+
+    async def _make(self, goals: Sequence[str], discovery: Discovery) -> None:
         words = [require("ninja", "ninja-build"), "--", *goals]
         await discovery.run(words, self.folder, listed(goals, most=3), [self.folder])
-
-    async def tests(self, built: Sequence[Artifact], discovery: Discovery) -> list[Test]:
-        tests, programs = _intro(self.folder, "tests"), {str(each.path) for each in built}
-        needed = {d for t in tests if programs & set(t["cmd"]) for d in t.get("depends", ())}
-        files = {
-            f for t in _intro(self.folder, "targets") if t["id"] in needed for f in t["filename"]
-        }
-        if inputs := sorted(files - programs):
-            await self._make(list(map(Path, inputs)), discovery)
-        failing = _expected_failures(self.folder)
-        return [
-            Test(
-                name=each["name"],
-                command=tuple(each["cmd"]),
-                cwd=Path(each["workdir"] or self.folder),
-                env=each["env"],
-                should_fail=each["name"] in failing,
-                skip_status=_SKIPPED,
-            )
-            for each in tests
-        ]
 
 
 class Meson(Project):
@@ -75,37 +77,85 @@ class Meson(Project):
     def is_set_up(self) -> bool:
         return bool(self._folders())
 
+    def is_chosen_by(self, settings: TargetSettings) -> bool:
+        name = settings.build_folder
+        return name is not None and self._is_ours(self.workspace.root / name)
+
     async def known(self) -> BuildFolder | None:
-        usable = (folder for folder in (*self._folders(), self.twin) if _has_debug_info(folder))
+        settings = self.workspace.config.defaults
+        twin = self.twin_for(optimised=False, choice=settings.build_folder)
+        folders = await asyncio.to_thread(self._allowed, settings)
+        usable = filter(_has_debug_info, (*folders, twin))
         return await asyncio.to_thread(next, map(self._read, usable), None)
 
     async def prepared(self, discovery: Discovery, files: Set[Path]) -> BuildFolder | None:
-        folders = await asyncio.to_thread(self._folders)
-        folder = next(filter(_has_debug_info, folders), self.twin)
-        if folder == self.twin:
+        folders = await asyncio.to_thread(self._allowed, discovery.settings)
+        if discovery.optimised:
+            folders.sort(key=lambda folder: not _is_optimised(folder))
+        # A folder that the user chose is profiled as it is.
+        must_optimise = discovery.optimised and not discovery.settings.build_folder
+        for folder in folders:
+            suits = _has_debug_info(folder) and (_is_optimised(folder) or not must_optimise)
+            if suits and self.may_build_in(folder, discovery):
+                return await self._current(folder, discovery)
+        twin = await self._twin(folders[0] if folders else None, discovery)
+        return replace(await self._current(twin, discovery), notes=(self.twin_note(twin),))
+
+    async def _twin(self, model: Path | None, discovery: Discovery) -> Path:
+        choice = discovery.settings.build_folder
+        if not choice:
             self.agree_to_twin(discovery, "meson setup build-debug --buildtype=debug")
-        if not _has_debug_info(folder):
+        kind = "debugoptimized" if discovery.optimised else "debug"
+        options = [*(_chosen_options(model) if model else ()), f"--buildtype={kind}"]
+        twin = Twin(self.twin_for(optimised=discovery.optimised, choice=choice), options)
+        if twin.notes() is None:
             discovery.runner.tell(Step(f"Configuring {self.root.name} with Meson"))
-            like = _chosen_options(folders[0]) if folders else []
-            words = [require("meson", "meson"), "setup", str(folder), *like, "--buildtype=debug"]
-            folder.mkdir(exist_ok=True)
-            await discovery.run(words, self.root, self.root.name, [folder])
+            twin.clear()
+            words = [require("meson", "meson"), "setup", str(twin.folder), *options]
+            await self._configure(words, twin.folder, discovery)
+            twin.finish()
+        return twin.folder
+
+    async def _current(self, folder: Path, discovery: Discovery) -> MesonFolder:
         inputs = map(Path, _intro(folder, "buildsystem_files"))
         if max(map(modified, inputs), default=0) > modified(folder / "build.ninja"):
-            words = [require("ninja", "ninja-build"), "build.ninja"]
-            await discovery.run(words, folder, self.root.name, [folder])
-        found = await asyncio.to_thread(self._read, folder)
-        return replace(found, notes=(self.twin_note(),)) if folder == self.twin else found
+            words = [require("ninja", "ninja-build"), "-C", str(folder), "build.ninja"]
+            await self._configure(words, folder, discovery)
+        return await asyncio.to_thread(self._read, folder)
+
+    async def _configure(self, words: list[str], folder: Path, discovery: Discovery) -> None:
+        try:
+            await discovery.run(words, self.root, self.root.name, [folder])
+        except BuildFailed:
+            # Only Meson's log has what a failed `run_command` printed.
+            log = folder / "meson-logs/meson-log.txt"
+            text = log.read_text(encoding="utf-8", errors="replace") if log.exists() else ""
+            if discovery.is_for_save and mentions_refused_write(text):
+                raise build_failed(self.root.name, text, is_confined=True) from None
+            raise
+
+    def _allowed(self, settings: TargetSettings) -> list[Path]:
+        """The user's build folders, or the one that the settings choose."""
+        if settings.preset:
+            raise Problem(
+                f"`preset` is for CMake, and {self.root.name} is built with Meson. "
+                f"Use `build_folder` in {CONFIG_NAME} instead."
+            )
+        if not settings.build_folder:
+            return self._folders()
+        folder = real_path(self.workspace.root / settings.build_folder)
+        if not self._is_ours(folder):
+            raise self.not_a_build_folder(settings.build_folder, "meson setup")
+        return [folder]
 
     def _folders(self) -> list[Path]:
         """The most recently used first."""
-        folders = [
-            folder
-            for folder in folders_with(_INFO, self.workspace.root, SEARCH_DEPTH)
-            if real_path(_json(folder / _INFO).get("directories", {}).get("source", "/"))
-            == self.root
-        ]
+        folders = filter(self._is_ours, folders_with(_INFO, self.workspace.root, SEARCH_DEPTH))
         return sorted(folders, key=lambda folder: -modified(folder / ".ninja_log"))
+
+    def _is_ours(self, folder: Path) -> bool:
+        source = _json(folder / _INFO).get("directories", {}).get("source", "/")
+        return real_path(source) == self.root
 
     def _read(self, folder: Path) -> MesonFolder:
         targets = {Path(t["filename"][0]): t for t in _intro(folder, "targets") if t["filename"]}
@@ -133,7 +183,14 @@ class Meson(Project):
             if target["type"] in ("executable", *_SHARED)
             for parts in [reachable(path, linked)]
         ]
-        return MesonFolder(folder, self.origin_of(folder), tuple(artifacts))
+        groups = (group for target in targets.values() for group in target["target_sources"])
+        description = Build(
+            f"Meson {_option(folder, 'buildtype')}, in {self.place_of(folder)}",
+            all_optimise(each["parameters"] for each in groups if _is_compiled(each)),
+        )
+        return MesonFolder(
+            folder, self.origin_of(folder), tuple(artifacts), description=description
+        )
 
 
 def _json(file: Path) -> Any:
@@ -152,16 +209,22 @@ def _intro(folder: Path, what: str) -> Any:
     return _json(folder / "meson-info" / f"intro-{what}.json")
 
 
+def _option(folder: Path, name: str) -> Any:
+    options = _intro(folder, "buildoptions")
+    return next((each["value"] for each in options if each["name"] == name), None)
+
+
 def _has_debug_info(folder: Path) -> bool:
-    return any(each["name"] == "debug" and each["value"] for each in _intro(folder, "buildoptions"))
+    return bool(_option(folder, "debug"))
 
 
-def _expected_failures(folder: Path) -> set[str]:
-    """Introspection leaves `should_fail` out, so it is looked for where the tests are defined."""
-    files = (Path(name) for name in _intro(folder, "buildsystem_files") if name.endswith(".build"))
-    text = "\n".join(file.read_text(encoding="utf-8", errors="replace") for file in files)
-    calls = re.finditer(r"\btest\(\s*'([^']*)'((?:(?!\btest\().)*)", text, re.DOTALL)
-    return {call[1] for call in calls if re.search(r"should_fail\s*:\s*true", call[2])}
+def _is_optimised(folder: Path) -> bool:
+    return optimises([f"-O{_option(folder, 'optimization')}"])
+
+
+def _is_compiled(group: dict[str, Any]) -> bool:
+    """The other groups of a target's sources are the linker's, and a custom command's."""
+    return group.get("language") not in (None, "unknown")
 
 
 @until_changed(most=20)
@@ -187,4 +250,8 @@ def _chosen_options(folder: Path) -> list[str]:
     given.read(folder / "meson-private/cmd_line.txt", encoding="utf-8")
     options = given["options"].items() if "options" in given else ()
     ours = ("buildtype", "debug", "optimization", "strip", "b_lto", "b_sanitize")
-    return [f"-D{name}={value}" for name, value in options if name not in ours]
+    words = [f"-D{name}={value}" for name, value in options if name not in ours]
+    for kind in ("native", "cross"):
+        files = ast.literal_eval(given.get("properties", f"{kind}_file", fallback="[]"))
+        words += [f"--{kind}-file={file}" for file in files]
+    return words

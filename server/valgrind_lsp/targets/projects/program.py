@@ -1,32 +1,33 @@
 """Targets that a project's own build system makes: a program, some tests, or a hosted library."""
 
-import asyncio
 import shutil
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from itertools import groupby
+from collections.abc import Sequence, Set
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import msgspec
+
 from valgrind_lsp.model.events import Step
-from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.model.problem import Problem, Question
 from valgrind_lsp.run.process import Runner
 from valgrind_lsp.source.test_cases import TestCase
-from valgrind_lsp.targets.debug_index import sources_of
+from valgrind_lsp.targets.environment import environment
+from valgrind_lsp.targets.projects.building import Builder, combined
 from valgrind_lsp.targets.projects.project import (
+    BUILD_TWIN,
+    TWIN,
     Artifact,
     BuildFolder,
     Discovery,
-    Test,
+    Project,
     search_path,
 )
-from valgrind_lsp.targets.target import Built, Target, TestRun, Unrelated, Variant
-from valgrind_lsp.targets.texts import read_texts
+from valgrind_lsp.targets.projects.suite import Suite
+from valgrind_lsp.targets.target import Built, Target, Unrelated, Variant
 from valgrind_lsp.targets.turns import turn_to_build
+from valgrind_lsp.workspace.config import CONFIG_NAME, TargetSettings, words
 
-# Of one GoogleTest program; more run together, as Valgrind is slow to start.
-MAX_SEPARATE_CASES = 8
-
-_FILTER = "--gtest_filter="
+HOST = "host"  # The topic of a question.
 
 
 @dataclass(frozen=True)
@@ -35,83 +36,57 @@ class ProjectProgram(Target):
     artifacts: tuple[Artifact, ...]
     touched: frozenset[Path] = frozenset()  # It is of interest only if it holds one of these.
     case: TestCase | None = None
+    is_suite: bool = False  # The user asked for tests, and not for a program.
     is_whole_suite: bool = False
+    project: Project = field(kw_only=True)
+    optimised: bool = field(default=False, kw_only=True)  # The kind of build that `home` is for.
+    ignores_tests: bool = field(default=False, kw_only=True)  # The user says how it runs.
 
     @property
     def origin(self) -> str:
-        return f"{'a test of ' * self.artifacts[0].is_test}{self.home.origin}"
+        is_test = self.is_suite or self.artifacts[0].is_test
+        return f"a test of {self.home.origin}" if is_test else self.home.origin
 
     async def build(self, runner: Runner, variant: Variant, needing: Path | None = None) -> Built:
-        discovery = Discovery(runner, optimised=variant.optimised)
+        # The user has agreed to build this target, so its other kind of build needs no question.
+        discovery = Discovery(runner, {TWIN: [BUILD_TWIN]}, optimised=variant.optimised)
         discovery = discovery.with_settings(self.workspace, self.settings)
         async with turn_to_build(self.workspace, runner):
-            programs = await self._built_programs(discovery, needing)
-        first = next(iter(programs.values()))
-        texts = {path: text for each in programs.values() for path, text in each.texts.items()}
-        libraries = {p for each in programs.values() for p in (each.program, *each.libraries)}
-        whole = replace(first, texts=texts, libraries=tuple(libraries - {first.program}))
-        if not any(artifact.is_test for artifact in programs) and not self.case:
-            return whole
-        tests = await self.home.tests(list(programs), discovery)
-        runs = [run for each, built in programs.items() for run in self._runs(each, built, tests)]
-        notes = whole.notes
-        if self.is_whole_suite and (skipped := len(tests) - sum(run.count for run in runs)) > 0:
-            notes += (f"{skipped:,} of the tests name no program that the project builds.",)
-        total = max(len(tests), sum(run.count for run in runs))
-        return replace(whole, tests=tuple(runs), test_total=total, notes=notes)
+            home, artifacts = await self._in_the_right_build(discovery)
+            runner.tell(Step(f"Building {self.name}"))
+            builder = Builder(self.workspace, home, discovery)
+            programs = await builder.build(artifacts, needing, self.touched)
+            if self.is_whole_suite:
+                return await Suite(builder, programs).whole()
+            if not programs:
+                raise Unrelated
+            if self.case:
+                return await Suite(builder, programs).of_case(self.case)
+            if self.is_suite:
+                return await Suite(builder, programs).of_programs()
+            if any(each.is_test for each in programs) and not self.ignores_tests:
+                return await Suite(builder, programs).of_program()
+            return combined(list(programs.values()))
 
-    async def _built_programs(
-        self, discovery: Discovery, needing: Path | None
-    ) -> dict[Artifact, Built]:
-        workspace = self.workspace
-        listed = {source for each in self.artifacts for source in each.sources}
-        saved = frozenset(filter(None, [needing]))
-        # Text read before the build is never newer than what was compiled.
-        texts = await self._own_texts(listed | saved)
-        discovery.runner.tell(Step(f"Building {self.name}"))
-        # Debug information does not name a header that holds only macros.
-        wanted = [replace(each, sources=each.sources | saved) for each in self.artifacts]
-        artifacts = await self.home.build(wanted, discovery)
-        binaries = [path for each in artifacts for path in (each.path, *each.libraries)]
-        named = await sources_of(workspace, binaries) if self.home.may_omit_sources else {}
-        programs = {}
-        for artifact in artifacts:
-            held = {s for p in (artifact.path, *artifact.libraries) for s in named.get(p, ())}
-            if held and self.touched and self.touched.isdisjoint(held):
-                continue
-            texts |= await self._own_texts(held - texts.keys())
-            own = (held or artifact.sources) | {needing}
-            programs[artifact] = Built(
-                artifact.path,
-                {path: text for path, text in texts.items() if path in own},
-                self.home.notes,
-                libraries=artifact.libraries,
-                env=self.home.environment(artifact),
-                build=self.home.description,
-                build_folder=self.home.folder,
+    async def _in_the_right_build(
+        self, discovery: Discovery
+    ) -> tuple[BuildFolder, Sequence[Artifact]]:
+        """It may have been found for a check, and now be wanted for a profile, or the reverse."""
+        if discovery.optimised == self.optimised:
+            return self.home, self.artifacts
+        sources = frozenset[Path]().union(*(each.sources for each in self.artifacts))
+        home = await self.project.prepared(discovery, self.touched or sources)
+        if home is None:
+            return self.home, self.artifacts
+        if self.is_whole_suite:
+            return home, [each for each in home.programs if each.is_test]
+        artifacts = list(filter(None, (_counterpart(each, home) for each in self.artifacts)))
+        if not artifacts:
+            raise Problem(
+                f"The build that this tool needs ({home.origin}) does not make {self.name}. "
+                f"Choose one that does with `build_folder` in {CONFIG_NAME}."
             )
-        if not programs:
-            raise Unrelated
-        return programs
-
-    async def _own_texts(self, paths: Iterable[Path]) -> dict[Path, str]:
-        own = filter(self.workspace.owns, paths)
-        return await asyncio.to_thread(read_texts, self.workspace, own)
-
-    def _runs(self, artifact: Artifact, built: Built, tests: Sequence[Test]) -> list[TestRun]:
-        own = [test for test in tests if str(artifact.path) in test.command]
-        own = own or [Test(artifact.name, (str(artifact.path),), self.home.cwd(artifact))]
-        if self.case:
-            command = (str(artifact.path), *self.case.args)
-            own = [replace(own[0], name=self.case.name, command=command, should_fail=False)]
-        runs = []
-        for _, group in groupby(own, _without_filter):
-            alike = list(group)
-            if len(alike) > MAX_SEPARATE_CASES:
-                runs.append(_run(_joined(artifact.name, alike), built, len(alike)))
-            else:
-                runs += [_run(test, built, 1) for test in alike]
-        return runs
+        return home, artifacts
 
 
 @dataclass(frozen=True)
@@ -133,23 +108,52 @@ class HostedLibrary(ProjectProgram):
         return replace(library, program=Path(found), args=tuple(args), libraries=libraries, env=env)
 
 
-def _run(test: Test, built: Built, count: int) -> TestRun:
-    name, *args = test.command
-    program = Path(shutil.which(name) or name) if "/" not in name else test.cwd / name
-    libraries = built.libraries if program == built.program else (built.program, *built.libraries)
-    env = {**built.env, **test.env}
-    built = replace(built, program=program, args=tuple(args), env=env, libraries=libraries)
-    return TestRun(test.name, built, test.cwd, count, test.should_fail, test.skip_status)
+async def prepare(
+    project: Project, settings: TargetSettings, discovery: Discovery, files: Set[Path]
+) -> BuildFolder | None:
+    """`Project.prepared`, in the environment that the settings give, and in its turn."""
+    workspace = project.workspace
+    env = await environment(workspace, settings, discovery.runner)
+    discovery = discovery.with_settings(workspace, msgspec.structs.replace(settings, env=env))
+    async with turn_to_build(workspace, discovery.runner):
+        return await project.prepared(discovery, files)
 
 
-def _without_filter(test: Test) -> object:
-    rest = [word for word in test.command if not word.startswith(_FILTER)]
-    is_case = len(rest) < len(test.command) and not test.should_fail
-    return (rest, test.cwd, test.env) if is_case else test.name
+def target_for(
+    name: str,
+    settings: TargetSettings,
+    project: Project,
+    home: BuildFolder,
+    artifacts: Sequence[Artifact],
+    discovery: Discovery,
+) -> ProjectProgram:
+    made = (project.workspace, name, settings, home, tuple(artifacts))
+    if artifacts and artifacts[0].is_library:
+        host = _host(artifacts[0], settings, discovery)
+        return HostedLibrary(*made, host=host, project=project, optimised=discovery.optimised)
+    return ProjectProgram(*made, project=project, optimised=discovery.optimised)
 
 
-def _joined(name: str, cases: Sequence[Test]) -> Test:
-    words = [word for case in cases for word in case.command]
-    patterns = ":".join(word.removeprefix(_FILTER) for word in words if word.startswith(_FILTER))
-    rest = (word for word in cases[0].command if not word.startswith(_FILTER))
-    return replace(cases[0], name=name, command=(*rest, _FILTER + patterns))
+def _host(library: Artifact, settings: TargetSettings, discovery: Discovery) -> tuple[str, ...]:
+    fact = f"{library.path.name} is a shared library, and no executable here links it."
+    advice = (
+        f"{fact} Give the command that loads it, such as `python3 -m pytest`: after `--` on "
+        f"the command line, or as `host` under [defaults] in {CONFIG_NAME}."
+    )
+    question = Question(
+        advice, HOST, f"{fact} Which command loads it?", ["python3 -m pytest"], is_open=True
+    )
+    try:
+        host = words(settings.host or discovery.answer(question))
+    except ValueError:
+        host = []
+    if not host:
+        raise question
+    return tuple(host)
+
+
+def _counterpart(artifact: Artifact, home: BuildFolder) -> Artifact | None:
+    """Meson allows one name in several folders, so the sources settle a tie."""
+    kind = artifact.name, artifact.is_library
+    namesakes = [each for each in home.artifacts if (each.name, each.is_library) == kind]
+    return max(namesakes, key=lambda each: len(each.sources & artifact.sources), default=None)

@@ -17,7 +17,8 @@ from valgrind_lsp.run.process import Command, Runner
 from valgrind_lsp.run.writable import Writable
 from valgrind_lsp.source.languages import Language, source_language
 from valgrind_lsp.targets.build_errors import build_failed
-from valgrind_lsp.workspace.config import TargetSettings
+from valgrind_lsp.targets.expectation import Expectation
+from valgrind_lsp.workspace.config import CONFIG_NAME, TargetSettings
 from valgrind_lsp.workspace.folders import digest
 from valgrind_lsp.workspace.workspace import Workspace
 
@@ -44,9 +45,16 @@ class Test:
     name: str
     command: tuple[str, ...]  # Empty if its program is not built yet.
     cwd: Path
-    env: Mapping[str, str] = field(default_factory=dict)
-    should_fail: bool = False
-    skip_status: int | None = None
+    env: Mapping[str, str | None] = field(default_factory=dict)  # None removes a variable.
+    expectation: Expectation = field(default_factory=Expectation)
+    is_disabled: bool = False
+    only_builds: bool = False  # It runs a compiler, which there is no point in checking.
+    inputs: tuple[Path, ...] = ()  # What the build system has to make first.
+    required_files: tuple[Path, ...] = ()
+    after: frozenset[str] = frozenset()  # Tests that go first, if they run at all.
+    fixtures: frozenset[str] = frozenset()  # Those that it needs.
+    sets_up: frozenset[str] = frozenset()
+    cleans_up: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,6 +148,12 @@ class BuildFolder(ABC):
             if each.is_test
         ]
 
+    async def build_for_tests(
+        self, tests: Sequence[Test], discovery: Discovery, *, everything: bool
+    ) -> None:
+        """Make their `inputs`. With `everything`, also all that a script may expect to find."""
+        return
+
     def cwd(self, test: Artifact) -> Path:
         return test.path.parent
 
@@ -174,6 +188,10 @@ class Project(ABC):
     async def prepared(self, discovery: Discovery, files: Set[Path]) -> BuildFolder | None:
         """With debug information, and for one of `files` if it can be. None if it has no use."""
 
+    def is_chosen_by(self, settings: TargetSettings) -> bool:
+        """Whether their `build_folder`, `preset` or `features` can mean this project."""
+        return False
+
     def advice(self) -> str | None:
         """How to get a program that can be checked, where we cannot build one ourselves."""
         return None
@@ -183,20 +201,44 @@ class Project(ABC):
         """Our own build folder."""
         return cache_subfolder("twins") / f"{self.root.name[:40]}-{digest(self.root, self.system)}"
 
-    def agree_to_twin(self, discovery: Discovery, command: str) -> None:
-        lacks = "only an optimised build" if self.is_set_up() else "no build folder"
+    def twin_for(self, *, optimised: bool, choice: str | None = None) -> Path:
+        """Each kind of build has its own, as does each folder or preset that the user chooses."""
+        name = self.twin.name
+        if choice:
+            name += f"-{digest(choice)}"
+        if optimised:
+            name += "-optimised"
+        return self.twin.with_name(name)
+
+    def may_build_in(self, folder: Path, discovery: Discovery) -> bool:
+        """A save can write all of its build folder, so that must not hold the source."""
+        return not (discovery.is_for_save and self.root.is_relative_to(folder))
+
+    def agree_to_twin(self, discovery: Discovery, command: str, lacks: str | None = None) -> None:
+        if discovery.optimised:  # Asking for a profile is consent.
+            return
+        lacks = lacks or ("only an optimised build" if self.is_set_up() else "no build folder")
         state = f"This {self.system} project has {lacks}, and Valgrind needs one with `-g`."
         advice = f"{state} Make one with `{command}`."
         offer = f"{state} Build a twin in the cache folder? Your own folders stay as they are."
         if discovery.answer(Question(advice, TWIN, offer, [BUILD_TWIN, NO_TWIN])) == NO_TWIN:
             raise Problem(advice)
 
-    def origin_of(self, folder: Path) -> str:
-        place = "a twin in the cache" if folder == self.twin else self.workspace.label(folder)
-        return f"{self.system}, in {place}"
+    def not_a_build_folder(self, name: str, command: str) -> Problem:
+        return Problem(
+            f"`build_folder` is {name}, which is not a build folder of the {self.system} project "
+            f"in {self.root}. Correct it in {CONFIG_NAME}, or make it with `{command}`."
+        )
 
-    def twin_note(self) -> str:
-        return f"Built a twin with debug information, in {self.twin}."
+    def origin_of(self, folder: Path) -> str:
+        return f"{self.system}, in {self.place_of(folder)}"
+
+    def place_of(self, folder: Path) -> str:
+        is_twin = folder.parent == self.twin.parent
+        return "a twin in the cache" if is_twin else self.workspace.label(folder)
+
+    def twin_note(self, twin: Path | None = None) -> str:
+        return f"Built a twin with debug information, in {twin or self.twin}."
 
 
 def reachable(start: T, next_to: Callable[[T], Iterable[T]]) -> list[T]:

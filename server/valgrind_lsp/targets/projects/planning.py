@@ -1,0 +1,144 @@
+"""Which of a project's tests to run, with which fixtures, and in which order."""
+
+import re
+import shutil
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+from pathlib import Path
+
+from valgrind_lsp.targets.projects.project import Artifact, Test, reachable
+from valgrind_lsp.workspace.files import RealPaths, real_path
+from valgrind_lsp.workspace.workspace import Workspace
+
+# Of one GoogleTest program; more run together, as Valgrind is slow to start.
+MAX_SEPARATE_CASES = 8
+
+_FILTER = "--gtest_filter="
+
+
+class Programs:
+    """Finds the project's programs in a test's command, through whatever links it names them."""
+
+    def __init__(self, workspace: Workspace, artifacts: Iterable[Artifact]) -> None:
+        self._workspace, self._paths = workspace, RealPaths()
+        self._by_path = {self._paths.of(each.path): each for each in artifacts}
+
+    def started_by(self, test: Test) -> Artifact | None:
+        """None for a wrapper, such as a shell script or `cmake -P`."""
+        return self._by_path.get(self._paths.of(program_of(test))) if test.command else None
+
+    def named_by(self, test: Test) -> list[Artifact]:
+        """Those in its command and variables. For a wrapper, also those that its scripts name."""
+        values = [*test.command, *filter(None, test.env.values())]
+        paths = [test.cwd / part for value in values for part in _parts(value)]
+        named = [self.started_by(test), *(self._by_path.get(self._paths.of(p)) for p in paths)]
+        if named[0] is None:
+            named += [self._by_path.get(self._paths.of(path)) for path in test.inputs]
+            named += self._named_in_scripts(test)
+        return list(dict.fromkeys(filter(None, named)))
+
+    def _named_in_scripts(self, test: Test) -> list[Artifact]:
+        """This only chooses tests. Whether one did run a program is known afterwards."""
+        texts = (self._workspace.read_source(test.cwd / word) or "" for word in test.command)
+        words = {word for text in texts for word in re.findall(r"[\w.+-]+", text)}
+        return [each for each in self._by_path.values() if each.path.name in words]
+
+
+def program_of(test: Test) -> Path:
+    """A program can depend on the name that it is called by, so only its folder is resolved."""
+    name = test.command[0]
+    if "/" not in name:
+        name = shutil.which(name, path=test.env.get("PATH")) or name
+    path = test.cwd / name
+    return real_path(path.parent) / path.name
+
+
+def with_fixtures(chosen: Sequence[Test], tests: Sequence[Test]) -> list[Test]:
+    """`chosen`, and those of `tests` that set up or clean up for them, in the order to run."""
+    helpers = defaultdict(list)
+    for test in tests:
+        for fixture in () if test.is_disabled else test.sets_up | test.cleans_up:
+            helpers[fixture].append(test)
+
+    def needed_by(fixture: str) -> set[str]:
+        return {other for test in helpers[fixture] for other in test.fixtures}
+
+    direct = {fixture for test in chosen for fixture in test.fixtures}
+    fixtures = {each for fixture in direct for each in reachable(fixture, needed_by)}
+    names = {test.name for test in chosen}
+    added = {t.name: t for each in sorted(fixtures) for t in helpers[each] if t.name not in names}
+    return _in_order([*chosen, *added.values()])
+
+
+def set_up_by(test: Test, plan: Sequence[Test]) -> tuple[str, ...]:
+    if not test.fixtures:
+        return ()
+    return tuple(other.name for other in plan if other.sets_up & test.fixtures)
+
+
+def batched(plan: Sequence[Test]) -> Iterator[tuple[Test, int]]:
+    """Each command to run, and how many tests it stands for."""
+    for shared, group in groupby(plan, _without_filter):
+        alike = list(group)
+        if shared and len(alike) > MAX_SEPARATE_CASES:
+            yield _joined(alike), len(alike)
+        else:
+            yield from ((test, 1) for test in alike)
+
+
+def _parts(value: str) -> set[str]:
+    """As in `-DPROGRAM=/my build/app` and in `sh -c "./app input"`."""
+    return {value, *re.split(r"[=;:,\"']", value), *re.split(r"[=;:,\"'\s]", value)} - {""}
+
+
+def _in_order(tests: Sequence[Test]) -> list[Test]:
+    """Each after all that it waits for, and otherwise as given."""
+
+    def waits_for(test: Test, other: Test) -> bool:
+        return bool(
+            other.name in test.after
+            or other.sets_up & (test.fixtures | test.cleans_up)
+            or other.fixtures & test.cleans_up
+        )
+
+    ordered: list[Test] = []
+    seen: set[int] = set()
+    pending = [(index, False) for index in reversed(range(len(tests)))]
+    while pending:
+        index, is_ready = pending.pop()
+        test = tests[index]
+        if is_ready:
+            ordered.append(test)
+        elif index not in seen:
+            seen.add(index)
+            pending.append((index, True))
+            if test.after or test.fixtures or test.cleans_up:
+                earlier = [at for at, other in enumerate(tests) if waits_for(test, other)]
+                pending += [(at, False) for at in reversed(earlier)]
+    return ordered
+
+
+def _without_filter(test: Test) -> Test | None:
+    """What the cases that can run as one process have in common. None for any other test."""
+    rest = tuple(word for word in test.command if not word.startswith(_FILTER))
+    expectation = test.expectation
+    stands_alone = expectation.should_fail or expectation.pass_patterns or test.sets_up
+    if stands_alone or rest == test.command:
+        return None
+    return replace(test, name="", command=rest)
+
+
+def _joined(cases: Sequence[Test]) -> Test:
+    first = cases[0]
+    words = [word for case in cases for word in case.command]
+    patterns = ":".join(word.removeprefix(_FILTER) for word in words if word.startswith(_FILTER))
+    rest = (word for word in first.command if not word.startswith(_FILTER))
+    return replace(
+        first,
+        name=Path(first.command[0]).name,
+        command=(*rest, _FILTER + patterns),
+        # One case that is skipped must not hide another that fails.
+        expectation=replace(first.expectation, skip_patterns=()),
+    )

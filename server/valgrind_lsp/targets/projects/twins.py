@@ -1,0 +1,48 @@
+"""A build folder of our own, in the cache.
+
+Invariant: a twin counts as configured only once its build system has succeeded. So whatever a
+failed or cancelled try left behind is thrown away, and never decides a later one.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from valgrind_lsp.run.folders import remove
+from valgrind_lsp.workspace.folders import digest
+
+
+class _Record(msgspec.Struct):
+    recipe: str
+    notes: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Twin:
+    folder: Path
+    recipe: object  # What it is configured from. With another, it has to be configured afresh.
+
+    def notes(self) -> list[str] | None:
+        """What the user should know of how it was configured. None if it has yet to be."""
+        try:
+            record = msgspec.json.decode(self._record.read_bytes(), type=_Record)
+        except (OSError, msgspec.DecodeError):
+            return None
+        return record.notes if record.recipe == digest(self.recipe) else None
+
+    def clear(self) -> None:
+        remove(self.folder)
+        self.folder.mkdir()
+
+    def reopen(self) -> None:
+        """Before a change of its options, which may fail."""
+        self._record.unlink()
+
+    def finish(self, notes: Sequence[str] = ()) -> None:
+        self._record.write_bytes(msgspec.json.encode(_Record(digest(self.recipe), list(notes))))
+
+    @property
+    def _record(self) -> Path:
+        return self.folder / "valgrind-lsp-twin.json"
