@@ -27,7 +27,9 @@ async def under_gdb(
     runner: Runner,
     run: Callable[[Request], Awaitable[Result]],
 ) -> Result:
-    if len(built.tests) > 1 or target.settings.launcher:
+    tests = [test for test in built.tests if test.is_chosen]
+    has_several = len(tests) > 1 and not all(test.built.is_wrapper for test in tests)
+    if has_several or target.settings.launcher:
         raise Problem("gdb attaches to one process. Name one program, with no launcher.")
     beside = real_path(find_valgrind(request.valgrind_path)).with_name("vgdb")
     vgdb, gdb = (

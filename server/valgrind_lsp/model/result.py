@@ -63,6 +63,7 @@ class Result:
     parallelism: Parallelism | None = None
     valgrind_version: str | None = None
     command: tuple[str, ...] = ()
+    started: tuple[str, ...] = ()  # Each program that Valgrind ran, as its process named it.
     exit_code: int | None = None  # Negative for a signal.
     target: str | None = None
     build: Build | None = None

@@ -122,8 +122,8 @@ class Execution:
         needed, chosen = self.built.env, self.target.settings.env
         env = {**defaults, **valgrind.ENVIRONMENT, **needed, **chosen}
         for name in needed.keys() & chosen.keys():
-            if name.endswith("PATH"):
-                env[name] = needed[name] + os.pathsep + chosen[name]
+            if name.endswith("PATH") and (folders := needed[name]):
+                env[name] = folders + os.pathsep + chosen[name]
         for name, first in self.extras.searches.items():
             env[name] = os.pathsep.join(
                 filter(None, [first, env.get(name) or os.environ.get(name)])

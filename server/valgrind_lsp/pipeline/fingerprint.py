@@ -47,7 +47,7 @@ def fingerprint(target: Target, built: Built, request: Request) -> str | None:
             settings,
             request,
             _signature(Path(find_valgrind(request.valgrind_path))),
-            [(test.name, test.should_fail, test.skip_status) for test in built.tests],
+            [(test.name, test.expectation) for test in built.tests],
             # Where nothing builds the program, an edit leaves it the same but out of date.
             None if built.is_fresh else sorted(built.texts.items()),
             *map(_content, files),

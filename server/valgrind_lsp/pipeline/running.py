@@ -50,7 +50,8 @@ async def build_one_of(
 
 
 async def program_of(built: Built) -> Program:
-    return Program(await asyncio.to_thread(inspect_binary, built.program), built.texts)
+    binary = await asyncio.to_thread(inspect_binary, built.program)
+    return Program(replace(binary, is_wrapper=built.is_wrapper), built.texts)
 
 
 async def run_tool(
@@ -58,7 +59,12 @@ async def run_tool(
 ) -> Result:
     if built.tests:
         return await run_tests(
-            target, built, request, runner, lambda t, b, r: run_tool(t, b, tool, r, runner)
+            target,
+            built,
+            tool.name,
+            request,
+            runner,
+            lambda t, b, r: run_tool(t, b, tool, r, runner),
         )
     program = await program_of(built)
     if obstacle := obstacle_in_binary(

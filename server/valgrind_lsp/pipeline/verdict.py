@@ -25,7 +25,7 @@ from valgrind_lsp.run.symptoms import Obstacle, obstacle_in_binary, obstacle_in_
 from valgrind_lsp.run.valgrind import ReportFolder
 from valgrind_lsp.targets.target import Built, Target
 from valgrind_lsp.tools.tool import Program, Tool
-from valgrind_lsp.workspace.files import modified
+from valgrind_lsp.workspace.files import modified, real_path
 from valgrind_lsp.workspace.folders import cache_folder
 
 _HOW_TO_FEED = (
@@ -109,6 +109,7 @@ def judged(attempt: Attempt) -> Result:
     result = replace(
         result,
         command=(str(attempt.built.program), *attempt.args),
+        started=_started(evidence),
         exit_code=None if attempt.stopped or result.status is Status.FAILED else outcome.exit_code,
         target=target.name,
         outdated=_is_outdated(attempt.built),
@@ -133,10 +134,16 @@ def _binaries(attempt: Attempt, evidence: Evidence) -> list[Binary]:
     if not attempt.program.binary.is_host:
         return [attempt.program.binary]
     binaries = []
-    for name in dict.fromkeys(report.command[0] for report in evidence.reports if report.command):
+    for name in _started(evidence):
         with suppress(Problem):
             binaries.append(inspect_binary(attempt.command.cwd / name))
+    if attempt.built.is_wrapper:  # A test's script may also use tools from anywhere.
+        binaries = [each for each in binaries if real_path(each.path) in attempt.built.libraries]
     return [binary for binary in binaries if not binary.is_host]
+
+
+def _started(evidence: Evidence) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(report.command[0] for report in evidence.reports if report.command))
 
 
 def _has_finished(evidence: Evidence) -> bool:

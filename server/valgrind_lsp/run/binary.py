@@ -45,6 +45,7 @@ class Binary:
     openmp_runtime: OpenMpRuntime | None = None
     may_read_input: bool = True
     is_rust: bool = False
+    is_wrapper: bool = False  # A test's command, which the build system says is not the project's.
 
     @property
     def uses_openmp(self) -> bool:
@@ -54,7 +55,7 @@ class Binary:
     def is_host(self) -> bool:
         """Whether it only starts or loads the user's code, as a shell or an interpreter does."""
         is_python = bool(re.fullmatch(r"python[\d.]*", self.path.name))
-        return self.is_script or is_python or is_system_program(self.path)
+        return self.is_wrapper or self.is_script or is_python or is_system_program(self.path)
 
 
 def is_system_program(path: Path) -> bool:

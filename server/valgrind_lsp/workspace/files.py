@@ -11,7 +11,14 @@ from valgrind_lsp.workspace.memo import until_changed
 MAX_FOLDERS = 50_000
 MAX_FILES = 200_000  # Of which we remember something.
 
-_NEVER = ("CMakeFiles", "node_modules", "__pycache__", "site-packages", "autom4te.cache")
+_NEVER = (
+    "CMakeFiles",
+    "meson-private",
+    "node_modules",
+    "__pycache__",
+    "site-packages",
+    "autom4te.cache",
+)
 
 
 @dataclass(frozen=True, slots=True)
