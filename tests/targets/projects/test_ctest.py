@@ -135,7 +135,7 @@ def test_the_environment_is_the_one_that_ctest_gives(project):
         "V_E=reset:",
         "V_F=cmake_list_append:two",
         "V_G=path_list_append:/only",
-        "V_H=unset:",
+        "V_H=set:",
         "V_H=string_append:anew",
     ]
     tests = f"""

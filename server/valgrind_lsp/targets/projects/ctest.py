@@ -89,9 +89,7 @@ def _modified(test: str, env: Mapping[str, str], changes: Iterable[str]) -> dict
         elif operation == "reset":
             changed.pop(name, None)
         elif kind in _SEPARATORS and end in ("append", "prepend"):
-            old = changed.get(name)
-            if old is None:  # In CTest, even `unset` does not hide the value from this.
-                old = env.get(name, "")
+            old = changed.get(name, env.get(name)) or ""
             parts = [old, value] if end == "append" else [value, old]
             changed[name] = _SEPARATORS[kind].join(parts) if old else value
         else:
