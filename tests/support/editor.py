@@ -236,13 +236,13 @@ class Editor:
 
 
 @asynccontextmanager
-async def another_editor(project, launcher=()):
+async def another_editor(project, launcher=(), options=ALWAYS):
     """Started, with a server of its own."""
     client = make_client()
     await client.start_io(*launcher, *COMMAND)
     try:
         editor = Editor(client, project)
-        await editor.start()
+        await editor.start(options)
         yield editor
     finally:
         if client._server.returncode is None:

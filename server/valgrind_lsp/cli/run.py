@@ -13,28 +13,34 @@ from valgrind_lsp.cli.debugger import under_gdb
 from valgrind_lsp.cli.progress import Progress
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.pipeline.request import Request
-from valgrind_lsp.pipeline.running import build_one_of, run_tool
+from valgrind_lsp.pipeline.running import build_one_of, run_tool, variant_for
 from valgrind_lsp.run.process import Runner
 from valgrind_lsp.run.tidying import cache_in_use_then_tidied
 from valgrind_lsp.source.languages import is_code
-from valgrind_lsp.targets.choosing import HOST, Wish, candidates_for
+from valgrind_lsp.targets.choosing import Wish, candidates_for
+from valgrind_lsp.targets.hosting import is_shared_library
+from valgrind_lsp.targets.prebuilt import ConfiguredProgram
 from valgrind_lsp.targets.projects import BUILD_SYSTEMS
 from valgrind_lsp.targets.projects.program import HostedLibrary
-from valgrind_lsp.targets.projects.project import BUILD_TWIN, TWIN, Discovery
+from valgrind_lsp.targets.projects.project import BUILD_TWIN, HOST, TWIN, Discovery
 from valgrind_lsp.tools import TOOLS
 from valgrind_lsp.tools.tool import Tool
-from valgrind_lsp.workspace.config import CONFIG_NAME
+from valgrind_lsp.workspace.config import CONFIG_NAME, words
 from valgrind_lsp.workspace.workspace import Workspace, find_root, real_path
 
 
 def run_target(options: dict[str, Any], baseline: Result | None) -> Result:
     tool = TOOLS[options["tool"]]
+    # A gate has to measure the kind of build that its baseline measured. A baseline that does not
+    # name its build measured the one that checks use.
+    was_optimised = baseline.build.optimised if baseline and baseline.build else None
     request = Request(
         tool_flags=tool.narrowing(options["function"], by_callers=options["separate_callers"]),
         args=options["args"],
         stdin=options["stdin"] or (sys.stdin.fileno() if sys.stdin else None),
         timeout=options["timeout"],
-        opt_level=options["opt_level"],
+        opt_level=options["opt_level"] or ("0" if was_optimised is False else None),
+        may_optimise=baseline is None or bool(was_optimised),
         keep_reports=options["keep_reports"],
         valgrind_path=options["valgrind"],
         terminal=sys.stderr.isatty(),
@@ -63,10 +69,14 @@ async def _run(wish: Wish, tool: Tool, request: Request, runner: Runner, *, debu
         asyncio.get_running_loop().add_signal_handler(signum, runner.cancel)
     # Asking for a run is consent to a twin in the cache; nobody is here to answer anything else.
     given = {TWIN: [BUILD_TWIN], HOST: [shlex.join(request.args)] if request.args else []}
-    discovery = Discovery(runner, given)
+    discovery = Discovery(runner, given, optimised=variant_for(tool, request).optimised)
     candidates = await candidates_for(wish, discovery)
+    first = candidates.targets[0]
+    is_library = isinstance(first, ConfiguredProgram) and is_shared_library(first.program)
+    if is_library and request.args and not first.settings.host:
+        candidates = replace(candidates, targets=[first.with_settings(host=list(request.args))])
     target, built = await build_one_of(candidates, tool, request, discovery)
-    if isinstance(target, HostedLibrary) and target.host == request.args:
+    if tuple(words(target.settings.host)) == request.args:
         request = replace(request, args=None)
     run = partial(run_tool, target, built, tool, runner=runner)
     return await (under_gdb(target, built, request, runner, run) if debugs else run(request))

@@ -18,7 +18,7 @@ from valgrind_lsp.formats.places_json import (
 )
 from valgrind_lsp.model.finding import Finding, Related, Span
 from valgrind_lsp.model.problem import Problem
-from valgrind_lsp.model.result import Result, Status, Tests, Unused
+from valgrind_lsp.model.result import Build, Result, Status, Tests, Unused
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.model.words import encodable
 
@@ -33,6 +33,7 @@ def write_result(result: Result) -> bytes:
         valgrind_version=result.valgrind_version,
         root=encodable(result.root),
         target=result.target and encodable(result.target),
+        build=schema.Build(encodable(b.name), b.optimised) if (b := result.build) else UNSET,
         command=[encodable(word) for word in result.command],
         exit_code=result.exit_code,
         status=result.status,
@@ -80,6 +81,7 @@ def _read_result(document: schema.Result) -> Result:
         command=tuple(document.command),
         exit_code=document.exit_code,
         target=document.target,
+        build=None if (b := document.build) is UNSET else Build(b.name, b.optimised),
         fixed=None if document.fixed is UNSET else tuple(map(_read_finding, document.fixed)),
         suppressed=document.suppressed,
         unused=tuple(

@@ -292,6 +292,13 @@ class Tests(Struct):
     failed: list[str] = []
 
 
+class Build(Struct):
+    """Which build of the program ran."""
+
+    name: str
+    optimised: Annotated[bool | None, Meta(description="Null if it is not known.")] = None
+
+
 class Unused(Struct):
     """A suppression that matched nothing."""
 
@@ -308,6 +315,7 @@ class Result(Struct, kw_only=True):
     valgrind_version: str | None = None
     root: FilePath
     target: str | None = None
+    build: Build | UnsetType = UNSET
     command: list[str] = []
     exit_code: Annotated[int | None, Meta(description="Negative for a signal.")] = None
     status: Status

@@ -2,21 +2,19 @@
 
 import asyncio
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from valgrind_lsp.pipeline.isolation import isolated
 from valgrind_lsp.pipeline.request import Request
 from valgrind_lsp.pipeline.suppressing import files_for_valgrind
 from valgrind_lsp.run import valgrind
-from valgrind_lsp.run.folders import run_folder
 from valgrind_lsp.run.installation import find_valgrind
 from valgrind_lsp.run.launching import launcher_words
 from valgrind_lsp.run.process import Command, Outcome, Runner, Stop, Watcher
-from valgrind_lsp.run.scratch import MAX_WRITTEN_BYTES, Scratch, make_scratch
+from valgrind_lsp.run.scratch import MAX_WRITTEN_BYTES, Scratch
 from valgrind_lsp.run.stdin import Input
 from valgrind_lsp.run.valgrind import ReportFolder
-from valgrind_lsp.source.includes import string_literals
 from valgrind_lsp.targets.target import Built, Target
 from valgrind_lsp.tools.tool import Preparation, Program, Tool
 from valgrind_lsp.workspace.config import words
@@ -85,14 +83,8 @@ class Execution:
         target, request = self.target, self.request
         environment = {**self._environment(), **(env or {})}
         launcher = launcher_words(words(target.settings.launcher), environment)
-        with ExitStack() as cleanup:
-            scratch = None
-            if request.on_save and target.is_loose and target.folder.is_dir():
-                top = cleanup.enter_context(run_folder())
-                folder = target.folder.resolve()
-                scratch = await asyncio.to_thread(
-                    make_scratch, target.workspace, folder, top, self._strings()
-                )
+        async with isolated(target, self.built, self.args, self.runner.confinement) as isolation:
+            scratch = isolation.scratch
 
             async def watch() -> Stop | None:
                 if scratch is not None and await asyncio.to_thread(scratch.is_overfull):
@@ -101,20 +93,16 @@ class Execution:
 
             command = Command(
                 [*launcher, *before_program, str(self.built.program), *self.args],
-                scratch.folder if scratch else target.folder,
+                isolation.cwd,
                 environment,
                 self.stdin.descriptor,
                 timeout=request.timeout,
                 max_file_bytes=MAX_WRITTEN_BYTES if scratch else 0,
                 terminal=request.terminal,
                 quiet=quiet,
+                confinement=isolation.confinement,
             )
             return command, await self.runner.run(command, watch), scratch
-
-    def _strings(self) -> Iterator[str]:
-        yield from self.args
-        for text in self.built.texts.values():
-            yield from string_literals(text)
 
     def _environment(self) -> dict[str, str | None]:
         ours = {**valgrind.DEFAULT_ENVIRONMENT, **self.tool.environment, **self.extras.defaults}

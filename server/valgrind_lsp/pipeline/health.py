@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from valgrind_lsp.model.problem import Problem
-from valgrind_lsp.run import valgrind
+from valgrind_lsp.run import confinement, valgrind
 from valgrind_lsp.run.folders import cache_subfolder
 from valgrind_lsp.run.installation import find_valgrind, require
 from valgrind_lsp.run.process import Command, Runner
@@ -37,6 +37,7 @@ async def check_health(root: Path, valgrind_path: str | None) -> list[Check]:
         ),
         ("binutils", False, partial(_installed, "nm", "binutils")),
         ("Cache folder", True, _cache),
+        ("Harmless saves", False, _protection),
         ("Configuration", True, partial(_configuration, root)),
     ]
     checks = []
@@ -64,6 +65,16 @@ async def _installed(program: str, package: str) -> str:
 
 async def _cache() -> str:
     return str(cache_subfolder("runs").parent)
+
+
+async def _protection() -> str:
+    if not confinement.is_enforced():
+        raise Problem(f"{confinement.protection_in_words()} Linux 5.13 and later can have it.")
+    if confinement.has_private_temporary_folders():
+        temporary = "A save gets a private /tmp."
+    else:
+        temporary = "Files in /tmp are not protected, as user namespaces are forbidden here."
+    return f"{confinement.protection_in_words()} {temporary}"
 
 
 async def _configuration(root: Path) -> str:

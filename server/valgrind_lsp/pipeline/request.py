@@ -13,6 +13,7 @@ class Request:
     typed: bool = False  # unless the user asked to type.
     timeout: float | None = None
     opt_level: str | None = None
+    may_optimise: bool = True  # False if a profile has to measure the build that checks use.
     keep_reports: Path | None = None
     valgrind_path: str | None = None
     tool_flags: tuple[str, ...] = ()

@@ -23,12 +23,17 @@ from valgrind_lsp.targets.target import Built, Target, Unrelated, Variant
 from valgrind_lsp.tools.tool import Program, Tool
 
 
+def variant_for(tool: Tool, request: Request) -> Variant:
+    is_profile = tool.counts_instructions
+    return Variant(is_profile, request.opt_level, optimised=is_profile and request.may_optimise)
+
+
 async def build_for(
     target: Target, tool: Tool, request: Request, runner: Runner, needing: Path | None = None
 ) -> Built:
     if not target.settings.launcher and not tool.runs_natively:
         find_valgrind(request.valgrind_path)  # No use building without it.
-    return await target.build(runner, Variant(tool.counts_instructions, request.opt_level), needing)
+    return await target.build(runner, variant_for(tool, request), needing)
 
 
 async def build_one_of(
@@ -70,7 +75,7 @@ async def run_tool(
     if obstacle := obstacle_in_binary(
         program.binary, needs_dynamic_linking=not tool.counts_instructions
     ):
-        return refused(target, built, tool, obstacle)
+        return _with_build(refused(target, built, tool, obstacle), built, tool)
     source = request.stdin
     if target.settings.stdin and not isinstance(source, Path) and not request.typed:
         source = target.workspace.root / target.settings.stdin
@@ -79,4 +84,17 @@ async def run_tool(
         execution = Execution(target, built, program, tool, extras, request, runner, stdin)
         result = await (run_traced(execution) if tool.runs_natively else run_checked(execution))
     result = replace(result, notes=(*result.notes, *extras.notes))
+    result = _with_build(result, built, tool)
     return result.doubted(extras.doubt) if extras.doubt else result
+
+
+def _with_build(result: Result, built: Built, tool: Tool) -> Result:
+    if (build := built.build) is None:
+        return result
+    notes = [*result.notes, f"The build: {build.name}."]
+    if tool.counts_instructions and build.optimised is False:
+        notes.append(
+            "This profile is of an unoptimised build, so its costs are not those of the program "
+            "that you ship."
+        )
+    return replace(result, build=build, notes=tuple(notes))

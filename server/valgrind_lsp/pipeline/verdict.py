@@ -18,6 +18,7 @@ from valgrind_lsp.model.words import listed
 from valgrind_lsp.pipeline.interpreting import OwnRun, interpret
 from valgrind_lsp.pipeline.suppressing import with_accounts
 from valgrind_lsp.run.binary import Binary, inspect_binary
+from valgrind_lsp.run.confinement import is_enforced, mentions_refused_write
 from valgrind_lsp.run.folders import disk_full
 from valgrind_lsp.run.process import Command, Outcome, Stop
 from valgrind_lsp.run.scratch import MAX_WRITTEN_BYTES, Scratch
@@ -48,6 +49,10 @@ class Attempt:
     reports: ReportFolder
     scratch: Scratch | None
     lacked_input: bool
+
+    @property
+    def was_confined(self) -> bool:
+        return self.command.confinement is not None and is_enforced()
 
     @property
     def stopped(self) -> Stop | None:
@@ -224,8 +229,22 @@ def _doubts(attempt: Attempt, result: Result, run: OwnRun) -> Iterator[str]:
             "A run on save uses a copy of the folder's small files, which left out "
             f"{listed(map(str, missing), most=4)}. A run that you start uses the real folder."
         )
+    if _may_have_been_refused_a_write(attempt, went_wrong=went_wrong):
+        yield (
+            "A run on save cannot change your files, and a refused write may be why "
+            f"{attempt.target.name} {'failed' if went_wrong else 'printed an error'}. To allow "
+            'one, name its path in `writable = ["out/**"]`, in a target or under [defaults] in '
+            "valgrind-lsp.toml. A run that you start may write anywhere."
+        )
     if result.outdated:
-        yield f"{attempt.built.program.name} is older than its source. Rebuild it, or set `build`."
+        yield f"{attempt.target.name} is older than its source. Rebuild it, or set `build`."
+
+
+def _may_have_been_refused_a_write(attempt: Attempt, *, went_wrong: bool) -> bool:
+    if not attempt.was_confined:
+        return False
+    can_write = attempt.program.binary.may_write_files
+    return mentions_refused_write(attempt.outcome.output) or (went_wrong and can_write)
 
 
 def _notes(attempt: Attempt, result: Result) -> Iterator[str]:
@@ -245,6 +264,6 @@ def _no_debug_info(binaries: list[Binary]) -> str:
 
 def _is_outdated(built: Built) -> bool:
     with suppress(OSError):
-        made = built.program.stat().st_mtime
+        made = (built.libraries or (built.program,))[0].stat().st_mtime  # Not a library's host.
         return not built.is_fresh and any(path.stat().st_mtime > made for path in built.texts)
     return False

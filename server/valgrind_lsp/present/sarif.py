@@ -162,7 +162,7 @@ def _place(location: Location, span: Span | None, root: Path) -> Json:
     else:
         artifact = {"uri": path.as_uri()}
     columns = {"startColumn": span.start + 1, "endColumn": span.end + 1} if span else {}
-    region = {"startLine": max(location.line, 1), **columns}
+    region = {"startLine": max(location.line, 1), "endLine": max(location.line, 1), **columns}
     return {"physicalLocation": {"artifactLocation": artifact, "region": region}}
 
 

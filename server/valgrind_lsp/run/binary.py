@@ -26,6 +26,11 @@ _SANITIZERS = {
 _STARTS_THREADS = re.compile(rb"pthread_create\0|thrd_create\0|_M_start_thread")
 _LLVM_OPENMP = re.compile(rb"__kmpc_|\0libi?omp5?\.so")
 _READS_INPUT = re.compile(rb"(stdin|scanf|getchar\w*|gets|read|w?cin|cinE)\0|_gfortran_st_read")
+_WRITES_FILES = re.compile(
+    rb"open|creat(64)?\0|mk(dir|s|dtemp|fifo)|link|remove|rmdir|rename|truncate|tmpfile|bind\0"
+    rb"|fstream|filebuf|filesystem|system\0|exec|spawn|syscall"
+)
+_RUNTIME_LIBRARY = re.compile(rb"lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s|atomic|gomp|gfortran)\.")
 
 
 class OpenMpRuntime(Enum):
@@ -44,6 +49,7 @@ class Binary:
     starts_threads: bool = False
     openmp_runtime: OpenMpRuntime | None = None
     may_read_input: bool = True
+    may_write_files: bool = True
     is_rust: bool = False
     is_wrapper: bool = False  # A test's command, which the build system says is not the project's.
 
@@ -54,8 +60,12 @@ class Binary:
     @property
     def is_host(self) -> bool:
         """Whether it only starts or loads the user's code, as a shell or an interpreter does."""
-        is_python = bool(re.fullmatch(r"python[\d.]*", self.path.name))
-        return self.is_wrapper or self.is_script or is_python or is_system_program(self.path)
+        is_interpreted = self.is_script or is_python(self.path)
+        return self.is_wrapper or is_interpreted or is_system_program(self.path)
+
+
+def is_python(path: Path) -> bool:
+    return bool(re.fullmatch(r"python[\d.]*", path.name))
 
 
 def is_system_program(path: Path) -> bool:
@@ -85,7 +95,13 @@ def inspect_binary(path: Path) -> Binary:
             openmp_runtime=_openmp_runtime(imports, symbols),
             is_rust=b"rustc version" in _section(elf, ".comment") or b"rust_panic" in symbols,
             may_read_input=bool(_READS_INPUT.search(imports)),
+            may_write_files=bool(_WRITES_FILES.search(imports)) or _has_other_libraries(imports),
         )
+
+
+def _has_other_libraries(imports: bytes) -> bool:
+    libraries = re.findall(rb"\0(lib[^\0/]+\.so)", imports)
+    return not all(map(_RUNTIME_LIBRARY.match, libraries))
 
 
 def _openmp_runtime(imports: bytes, symbols: bytes) -> OpenMpRuntime | None:

@@ -83,6 +83,22 @@ def is_enforced() -> bool:
     return enforcement() is not Enforcement.NONE
 
 
+def protection_in_words() -> str:
+    match enforcement():
+        case Enforcement.FULL:
+            return "The kernel stops a save from changing your files."
+        case Enforcement.ALL_BUT_TRUNCATION:
+            return (
+                "The kernel stops a save from changing your files, except by the `truncate` call, "
+                "which needs Linux 6.2."
+            )
+        case Enforcement.NONE:
+            return (
+                "This kernel cannot stop a save from changing your files, as it lacks Landlock. "
+                "The program runs in a copy of its folder, which protects relative paths only."
+            )
+
+
 def mentions_refused_write(output: str) -> bool:
     """Landlock refuses with EACCES, and a read-only mount with EROFS."""
     return any(os.strerror(code) in output for code in (errno.EACCES, errno.EROFS))

@@ -1,33 +1,64 @@
-"""A disposable copy of a folder, for a program that was saved rather than started on purpose."""
+"""A disposable copy of a folder, for a program that was saved rather than started on purpose.
+
+Small files are copied, so the program can change them. Where the kernel refuses writes to the
+user's files, all others are linked, so the program can still read them.
+"""
 
 import os
 import shutil
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
+from valgrind_lsp.run.writable import Writable
 from valgrind_lsp.workspace.workspace import Workspace, real_path
 
 MAX_COPIED_FILE_BYTES = 4 * 1024**2
 MAX_COPIED_BYTES = 32 * 1024**2
 MAX_COPIED_ENTRIES = 2000
+MAX_LINKED_ENTRIES = 10_000  # Of one folder.
 MAX_WRITTEN_BYTES = 128 * 1024**2
 MAX_WRITTEN_ENTRIES = 10_000
 
 
 @dataclass(frozen=True, slots=True)
 class Scratch:
-    top: Path
+    top: Path  # Stands for `/`.
     folder: Path  # The copy.
     left_out: tuple[Path, ...]
     missed: tuple[Path, ...]  # Left out, though the program names them.
 
+    def with_the_rest_linked(self) -> "Scratch":
+        """Only for a run whose writes the kernel confines."""
+        for folder in [Path(name) for name, _, _ in os.walk(self.top)]:
+            link_what_is_missing("/" / folder.relative_to(self.top), folder)
+        return replace(self, left_out=(), missed=())
+
+    def lead_to(self, real_paths: Iterable[Path]) -> None:
+        """Make the relative names of these paths lead to the real ones."""
+        for path in real_paths:
+            copy = self.top / path.relative_to("/")
+            # Below a link, the name leads to the real path already.
+            if copy != self.top and real_path(copy.parent) == copy.parent:
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.rmtree(copy, ignore_errors=True)
+                copy.unlink(missing_ok=True)
+                copy.symlink_to(path)
+
+    def hand_back(self, writable: Writable) -> None:
+        """Copy out the new files that the user allowed, which had no real path to lead to."""
+        for relative, entry in _entries(self.top, hidden=True) if writable.patterns else ():
+            if entry.is_file(follow_symlinks=False) and writable.allows(real := "/" / relative):
+                real.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(entry.path, real)
+
     def is_overfull(self) -> bool:
         size = 0
-        for count, (_, entry) in enumerate(_entries(self.top, hidden=True)):
+        entries = (entry for _, entry in _entries(self.top, hidden=True) if not entry.is_symlink())
+        for count, entry in enumerate(entries):
             with suppress(OSError):
                 size += entry.stat(follow_symlinks=False).st_size
             too_many = count > MAX_COPIED_ENTRIES + MAX_WRITTEN_ENTRIES
@@ -36,8 +67,14 @@ class Scratch:
         return False
 
 
-def make_scratch(workspace: Workspace, original: Path, top: Path, named: Iterable[str]) -> Scratch:
-    """`named` holds the program's arguments and strings, which may be the paths of its data."""
+def make_scratch(
+    workspace: Workspace,
+    original: Path,
+    top: Path,
+    named: Iterable[str],
+    but: Collection[Path] = (),
+) -> Scratch:
+    """`named` holds strings that may be the paths of data. Folders in `but` are not copied."""
     # The copy lies as deep as the original, so that a path such as `../data` stays inside.
     folder = top / original.relative_to("/")
     folder.mkdir(parents=True)
@@ -58,18 +95,27 @@ def make_scratch(workspace: Workspace, original: Path, top: Path, named: Iterabl
     wanted = (Path(name) for name in named if name[:1] != "/" and os.path.isfile(original / name))  # noqa: PTH113
     missed = [relative for relative in dict.fromkeys(wanted) if not copied(relative, room)]
     left_out = []
-    for count, (relative, entry) in enumerate(_entries(original, hidden=False)):
+    for count, (relative, entry) in enumerate(_entries(original, hidden=False, but=but)):
         if count == MAX_COPIED_ENTRIES:
             left_out.append(relative)
             break
         if entry.is_dir(follow_symlinks=False):
             (folder / relative).mkdir(exist_ok=True)
+        elif entry.is_symlink() and (inner := _within(real_path(entry.path), original)):
+            with suppress(FileExistsError):  # Both names then lead to one copy.
+                (folder / relative).symlink_to(folder / inner)
         elif not copied(relative, MAX_COPIED_FILE_BYTES):
             left_out.append(relative)
     return Scratch(top, folder, tuple(left_out), tuple(missed))
 
 
-def _entries(top: Path, *, hidden: bool) -> Iterator[tuple[Path, os.DirEntry[str]]]:
+def _within(path: Path, folder: Path) -> Path | None:
+    return path.relative_to(folder) if path.is_relative_to(folder) else None
+
+
+def _entries(
+    top: Path, *, hidden: bool, but: Collection[Path] = ()
+) -> Iterator[tuple[Path, os.DirEntry[str]]]:
     """Breadth first, so that a limit cuts what is farthest from the program."""
     pending = deque([Path()])
     while pending:
@@ -77,7 +123,7 @@ def _entries(top: Path, *, hidden: bool) -> Iterator[tuple[Path, os.DirEntry[str
         with suppress(OSError), os.scandir(top / parent) as entries:
             for entry in entries:
                 if entry.is_dir(follow_symlinks=False):
-                    if entry.name.startswith(".") and not hidden:
+                    if (entry.name.startswith(".") and not hidden) or Path(entry.path) in but:
                         continue
                     pending.append(parent / entry.name)
                 yield parent / entry.name, entry
@@ -86,6 +132,6 @@ def _entries(top: Path, *, hidden: bool) -> Iterator[tuple[Path, os.DirEntry[str
 def link_what_is_missing(original: Path, copy: Path) -> None:
     """Make the rest of a folder readable through its copy. The kernel must be refusing writes."""
     with suppress(OSError):
-        names = {path.name for path in islice(original.iterdir(), MAX_COPIED_ENTRIES)}
+        names = {path.name for path in islice(original.iterdir(), MAX_LINKED_ENTRIES)}
         for name in names - {path.name for path in copy.iterdir()}:
             (copy / name).symlink_to(original / name)

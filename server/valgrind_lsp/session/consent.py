@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from valgrind_lsp.model.finding import Severity
+from valgrind_lsp.run.confinement import protection_in_words
 from valgrind_lsp.session.editor import Editor
 from valgrind_lsp.session.settings import Settings
 from valgrind_lsp.workspace import answers
@@ -45,7 +46,7 @@ class Consent:
     async def _ask(self, folder: Path) -> bool | None:
         choice = await self._editor.ask(
             f"Check {folder.name} with Valgrind each time you save? This builds its code and "
-            "really runs the program, with your permissions, so agree only if you trust it.",
+            f"really runs the program, so agree only if you trust it. {protection_in_words()}",
             [YES, NO],
         )
         if choice not in (YES, NO):

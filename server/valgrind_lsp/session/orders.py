@@ -59,7 +59,9 @@ class Orders:
         needs_one = order.in_terminal or order.under_gdb or order.args is not None
         tool = order.tool if needs_one else None
         self._again = partial(self.run, replace(order, offers_to_keep=False))
-        self._start(partial(find_targets, self._session, wish, just_one_for=tool), order)
+        optimised = order.tool.counts_instructions
+        find = partial(find_targets, self._session, wish, just_one_for=tool, optimised=optimised)
+        self._start(find, order)
 
     async def rerun(self) -> None:
         """The user's last run, or else the last save's."""

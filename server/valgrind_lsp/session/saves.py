@@ -19,6 +19,7 @@ from valgrind_lsp.session.runs import anchor_of, find_targets, key_of, run_and_s
 from valgrind_lsp.session.session import Session
 from valgrind_lsp.targets.choosing import NoProgram, Wish
 from valgrind_lsp.targets.lookup import may_run
+from valgrind_lsp.targets.prebuilt import ConfiguredProgram
 from valgrind_lsp.targets.target import Built, Target, Unrelated
 from valgrind_lsp.tools import MEMORY, TOOLS
 from valgrind_lsp.tools.tool import Tool
@@ -134,7 +135,7 @@ class Saves:
             message = f"{tool.name} on {target.name} timed out before, so saves skip it."
             message += " Run it yourself once, or clear the results, to have it back."
             return session.reporter.problem(Routine(message))
-        if tool.counts_instructions and target.is_loose:
+        if tool.counts_instructions and not isinstance(target, ConfiguredProgram):
             built = await build_for(target, tool, request, job.runner)
         if tool.profiles and (last := session.results.get(key)) and (asked := last.request):
             request = replace(request, args=asked.args, tool_flags=asked.tool_flags)

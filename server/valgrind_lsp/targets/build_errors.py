@@ -21,7 +21,7 @@ _ERROR = re.compile(
     | CMake\ Error\b
     | [^\s:]+(?::\d+)?:\ \*\*\*\                             # make.
     | \S.*:\ (?:command\ )?not\ found$                       # The shell, in a recipe.
-    | [^|]*:\ (?:undefined\ (?:reference|symbol)|multiple\ definition|cannot\ find\ -l)
+    | [^|]*:\ (?:undefined\ (?:reference|symbol)|multiple\ definition|cannot\ (?:find|open))
     """,
     re.VERBOSE,
 )

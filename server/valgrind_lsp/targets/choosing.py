@@ -15,9 +15,9 @@ from valgrind_lsp.targets import lookup
 from valgrind_lsp.targets.environment import with_environment
 from valgrind_lsp.targets.projects import BUILD_SYSTEMS, projects_around
 from valgrind_lsp.targets.projects.named import NamedProgram
-from valgrind_lsp.targets.projects.program import HOST as HOST
 from valgrind_lsp.targets.projects.program import ProjectProgram, prepare, target_for
 from valgrind_lsp.targets.projects.project import Artifact, BuildFolder, Discovery, Project
+from valgrind_lsp.targets.projects.setuptools import Setuptools
 from valgrind_lsp.targets.target import Target
 from valgrind_lsp.workspace.config import CONFIG_NAME
 from valgrind_lsp.workspace.workspace import Workspace, real_path
@@ -129,7 +129,7 @@ class _Chooser:
                 tests = [each for each in home.programs if each.is_test]
                 suite = self._target(project, home, tests, name="all tests")
                 return Candidates([replace(suite, is_suite=True, is_whole_suite=True)])
-            targets += [self._target(project, home, [each]) for each in home.programs]
+            targets += [self._target(project, home, [each]) for each in _usual(home.programs)]
         if wish.tests:
             systems = listed((each.system for each in BUILD_SYSTEMS), "or")
             raise Problem(f"No tests were found. They come from {systems}.")
@@ -147,16 +147,15 @@ class _Chooser:
         if not wish.tests and (configured := await self._configured_for(file)):
             return Candidates([self._with_case(each, case) for each in configured], file)
         projects = await asyncio.to_thread(projects_around, workspace, file)
-        if projects:
+        # A Python package often has a Makefile too, which only runs its tests.
+        for project in projects[:1] + [p for p in projects[1:] if isinstance(p, Setuptools)]:
             touched = await asyncio.to_thread(with_includers, workspace, file)
-            home = await self._prepared(projects[0], touched)
+            home = await self._prepared(project, touched)
             if home and (holders := home.holding(touched)):
-                target = self._among(projects[0], home, holders, file, case)
+                target = self._among(project, home, holders, file, case)
                 return Candidates([replace(target, touched=touched)], file)
         if loose := await asyncio.to_thread(lookup.loose_for, workspace, file):
             return Candidates([self._with_case(each, case) for each in loose], file)
-        if projects and (advice := projects[0].advice()):
-            raise Problem(f"No built program contains {workspace.label(file)}. {advice}")
         raise no_program_contains(workspace, file)
 
     async def _configured_for(self, file: Path) -> list[Target]:
@@ -189,9 +188,10 @@ class _Chooser:
         if case:  # A Rust library is part of every test, but its own tests only of one.
             smallest = min(tests or programs, key=lambda each: len(each.sources))
             return replace(self._target(project, home, [smallest]), case=case)
-        names = [ALL_TESTS] if tests and len(programs) > 1 else []
+        usual = _usual(programs)
+        names = [ALL_TESTS] if tests and len(usual) > 1 else []
         names += [
-            each.name for each in sorted(programs, key=lambda each: (each.is_test, each.name))
+            each.name for each in sorted(usual, key=lambda each: (each.is_test, each.name))
         ]
         choice = ALL_TESTS if self._wish.tests else self._choose(names, file.name)
         if choice == ALL_TESTS:
@@ -228,6 +228,10 @@ class _Chooser:
 
     async def _prepared(self, project: Project, files: frozenset[Path]) -> BuildFolder | None:
         return await prepare(project, self._defaults, self._discovery, files)
+
+
+def _usual(programs: list[Artifact]) -> list[Artifact]:
+    return [each for each in programs if not each.is_optional] or programs
 
 
 def _existing(workspace: Workspace, name: str, cwd: Path) -> Path:

@@ -26,13 +26,13 @@ async def sources_of(workspace: Workspace, binaries: Sequence[Path]) -> dict[Pat
 
 def _not_indexed(binaries: Sequence[Path]) -> dict[Path, int]:
     """With their sizes."""
-    changed = (each for each in binaries if not _names.is_current(each) and each.is_file())
+    changed = (each for each in binaries if not named_sources.is_current(each) and each.is_file())
     return {each: each.stat().st_size for each in changed if not _entry(each).exists()}
 
 
 def _index(binaries: Iterable[Path]) -> None:
     for binary in binaries:
-        _names(binary)
+        named_sources(binary)
 
 
 def _sources_of(workspace: Workspace, binaries: Sequence[Path]) -> dict[Path, frozenset[Path]]:
@@ -44,11 +44,13 @@ def _sources_of(workspace: Workspace, binaries: Sequence[Path]) -> dict[Path, fr
         real = paths.of_file(name if is_plain else workspace.resolve(Path(name), paths.of))
         return real if real and workspace.holds(real) else None
 
-    return {binary: frozenset(filter(None, map(local, _names(binary)))) for binary in binaries}
+    return {
+        binary: frozenset(filter(None, map(local, named_sources(binary)))) for binary in binaries
+    }
 
 
 @until_changed(most=20_000)
-def _names(binary: Path) -> tuple[str, ...]:
+def named_sources(binary: Path) -> tuple[str, ...]:
     if not binary.is_file():
         return ()
     entry = _entry(binary)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.model.result import Build
 from valgrind_lsp.model.words import listed
 from valgrind_lsp.run.installation import install_advice
 from valgrind_lsp.source.includes import included_names, without_comments
@@ -134,7 +135,7 @@ def file_macro_flags(compiler: Compiler, root: Path, cwd: Path) -> list[str]:
     return flags
 
 
-def build_note(sources: Iterable[Path], compiler: str, flags: list[str], variant: Variant) -> str:
+def described(sources: Iterable[Path], compiler: str, flags: list[str], variant: Variant) -> Build:
     if "-O0" in flags:
         manner = "unoptimised"
     elif variant.for_profile and "-O1" in flags:
@@ -142,7 +143,8 @@ def build_note(sources: Iterable[Path], compiler: str, flags: list[str], variant
     else:
         manner = "optimised, so the results describe the optimised program"
     names = listed(source.name for source in sources)
-    return f"Built {names} {manner}: `{shlex.join([Path(compiler).name, *flags])}`."
+    command = shlex.join([Path(compiler).name, *flags])
+    return Build(f"{names}, {manner}: `{command}`", optimised="-O0" not in flags)
 
 
 def feature_flags(texts: Iterable[str]) -> list[str]:

@@ -16,7 +16,7 @@ from valgrind_lsp.run.process import Command, Runner
 from valgrind_lsp.source.languages import Language, source_language
 from valgrind_lsp.source.syntax import syntax_of
 from valgrind_lsp.targets.build_errors import build_failed
-from valgrind_lsp.targets.flags import build_note, compile_flags, find_compiler
+from valgrind_lsp.targets.flags import described, compile_flags, find_compiler
 from valgrind_lsp.targets.loose import LooseProgram
 from valgrind_lsp.targets.mains import main_of, sources_in
 from valgrind_lsp.targets.target import Built, Unrelated, Variant
@@ -55,7 +55,7 @@ class FortranProgram(LooseProgram):
                     build_failed, self.name, outcome.output, is_loose=True
                 )
             program = (top / "a.out").replace(home / self.main.stem)
-        return Built(program, texts, (build_note(texts, compiler.words[0], flags, variant),))
+        return Built(program, texts, build=described(texts, compiler.words[0], flags, variant))
 
     def _sources_in_order(self) -> dict[Path, str]:
         """Each module before its users."""

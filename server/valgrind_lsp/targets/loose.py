@@ -8,6 +8,7 @@ from pathlib import Path
 
 from valgrind_lsp.model.events import Step
 from valgrind_lsp.model.problem import BuildFailed, Problem
+from valgrind_lsp.model.result import Build
 from valgrind_lsp.run.folders import cache_subfolder, run_folder
 from valgrind_lsp.run.process import Command, Runner
 from valgrind_lsp.source.languages import Language, source_language
@@ -15,7 +16,7 @@ from valgrind_lsp.targets.build_errors import build_failed
 from valgrind_lsp.targets.flags import (
     Compiler,
     UserFlags,
-    build_note,
+    described,
     compile_flags,
     feature_flags,
     file_macro_flags,
@@ -90,7 +91,7 @@ class _Build:
         if not is_related:
             raise Unrelated
         texts = {p: text for each in objects for p, text in self._texts[each.source].items()}
-        return Built(executable, texts, (self._description(objects),))
+        return Built(executable, texts, build=self._description(objects))
 
     def _read_sources(self) -> list[Path]:
         program = self._program
@@ -160,8 +161,8 @@ class _Build:
                 )
             return draft.replace(executable / program.main.stem)
 
-    def _description(self, objects: list[Object]) -> str:
+    def _description(self, objects: list[Object]) -> Build:
         compiler, flags = self._compiler_and_flags(self._program.main)
         sources = [each.source for each in objects]
         flags = list(dict.fromkeys([*compiler.words[1:], *flags, *self._features(sources)]))
-        return build_note(sources, compiler.words[0], flags, self._variant)
+        return described(sources, compiler.words[0], flags, self._variant)

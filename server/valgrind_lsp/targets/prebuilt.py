@@ -1,17 +1,22 @@
 """Programs that the user's own tools build: configured targets, executables and scripts."""
 
 import asyncio
+import shlex
 import shutil
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from valgrind_lsp.model.events import Step
+from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.model.result import Build
+from valgrind_lsp.run.binary import is_unoptimised
 from valgrind_lsp.run.process import Command, Runner
 from valgrind_lsp.source.includes import Includes, folder_of
 from valgrind_lsp.source.languages import is_code
 from valgrind_lsp.targets.build_errors import build_failed
-from valgrind_lsp.targets.debug_index import sources_of
+from valgrind_lsp.targets.debug_index import named_sources, sources_of
+from valgrind_lsp.targets.hosting import hosted, is_shared_library
 from valgrind_lsp.targets.target import Built, Target, Unrelated, Variant
 from valgrind_lsp.targets.texts import with_includes
 from valgrind_lsp.targets.turns import turn_to_build
@@ -45,16 +50,31 @@ class ConfiguredProgram(Target):
             runner.tell(Step(f"Building {self.name}"))
             # A killed linker leaves a file that `make` would trust.
             root, env = self.workspace.root, self.settings.env
-            build = Command(command, root, env, must_finish=True, is_trusted=True)
+            building = Command(command, root, env, must_finish=True, is_trusted=True)
             async with turn_to_build(self.workspace, runner):
-                outcome = await runner.run_to_end(build)
+                outcome = await runner.run_to_end(building)
             if outcome.exit_code:
                 raise await asyncio.to_thread(build_failed, self.name, outcome.output)
         after = await self._texts() if command else before
         if needing and self.settings.sources is None and after and needing not in after:
             raise Unrelated
         # Text read before the build is never newer than what was compiled.
-        return Built(self.program, after | before, is_fresh=bool(command))
+        build = await asyncio.to_thread(self._description, command)
+        built = Built(self.program, after | before, is_fresh=bool(command), build=build)
+        if not is_shared_library(self.program):
+            return built
+        if not self.settings.host:
+            raise Problem(
+                f"{self.program.name} is a shared library. Give the command that loads it, such "
+                "as `python3 -m pytest`, after `--` on the command line or as its `host`."
+            )
+        return await hosted(built, self, runner)
+
+    def _description(self, command: list[str]) -> Build:
+        name = f"made by `{shlex.join(command)}`" if command else "used as it is"
+        has_lines = bool(named_sources(self.program))
+        optimised = not is_unoptimised(self.program) if has_lines else None
+        return Build(f"{self.workspace.label(self.program)}, {name}", optimised)
 
     async def _texts(self) -> dict[Path, str]:
         """The workspace's files that the debug information names, and what they include."""

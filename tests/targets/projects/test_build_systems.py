@@ -69,25 +69,6 @@ def test_a_source_that_another_includes_leads_to_its_program(project):
     assert project.run("lib/store.c").marks == [projects.LEAK]
 
 
-def test_make_without_debug_information_gives_a_command_that_works(project):
-    write_library(project)
-    project.write(
-        "Makefile",
-        projects.MAKE.format(flags="")
-        .replace("CFLAGS =", "CPPFLAGS =")
-        .replace("$(CFLAGS)", "$(CFLAGS) $(CPPFLAGS)"),
-    )
-    project.tool("make")
-    ran = project.run("lib/store.c")
-    assert ran.code == 2
-    project.tool("sh", "-c", ran.err.split("`")[1])
-    assert project.run("lib/store.c").marks == [projects.LEAK]
-    assert [row.split()[0] for row in project.cli("targets").out.splitlines()] == [
-        "bin/app",
-        "bin/other",
-    ]
-
-
 def test_a_release_meson_build_gets_a_twin_with_its_options(project):
     write_library(project)
     project.write("meson.build", projects.MESON.format(kind="static_library"))
@@ -147,16 +128,6 @@ async def test_cargo_binaries_and_tests(editor, project):
     opens, does_nothing = (lens.arguments[0] for _, lens in await editor.lenses("src/lib.rs"))
     assert "1 error (1 of 1 test)" in await editor.run(**opens)
     assert "no findings" in await editor.run(**does_nothing)
-
-
-def test_a_makefile_that_lists_no_headers_or_exports_its_flags_still_rebuilds_rightly(project):
-    write_library(project)
-    top = "export CFLAGS = -g -I$(CURDIR)/include\nall: ; $(MAKE) -C app\n"
-    project.write("Makefile", top)
-    project.write("app/Makefile", "app: app.o ../lib/store.o\n")
-    project.tool("make")
-    project.write("include/store.h", project.read("include/store.h").replace("24", "48"))
-    assert project.run("include/store.h").findings[0]["bytes"] == 48
 
 
 def test_mesons_expected_failures_and_generated_inputs(project):

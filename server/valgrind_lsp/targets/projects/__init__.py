@@ -8,10 +8,12 @@ from valgrind_lsp.targets.projects.make import Make
 from valgrind_lsp.targets.projects.meson import Meson
 from valgrind_lsp.targets.projects.project import Project
 from valgrind_lsp.workspace.files import walk
+
+from valgrind_lsp.targets.projects.setuptools import Setuptools
 from valgrind_lsp.workspace.workspace import Workspace
 
-# CMake writes a Makefile too, so Make comes last.
-BUILD_SYSTEMS: tuple[type[Project], ...] = (Cargo, CMake, Meson, Make)
+# CMake writes a Makefile too, so it comes before Make.
+BUILD_SYSTEMS: tuple[type[Project], ...] = (Cargo, CMake, Meson, Make, Setuptools)
 
 
 def projects_around(workspace: Workspace, path: Path) -> list[Project]:

@@ -48,9 +48,10 @@ class Builder:
                 artifact.path,
                 {path: text for path, text in texts.items() if path in own},
                 home.notes,
+                is_fresh=not artifact.is_prebuilt,
                 libraries=artifact.libraries,
                 env=home.environment(artifact),
-                build=home.description,
+                build=home.described(artifact),
                 build_folder=home.folder,
             )
         return programs

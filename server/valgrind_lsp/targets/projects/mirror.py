@@ -9,7 +9,7 @@ import shutil
 import stat
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,7 +20,7 @@ from valgrind_lsp.run.confinement import is_enforced
 from valgrind_lsp.run.folders import remove
 from valgrind_lsp.run.scratch import link_what_is_missing
 from valgrind_lsp.source.languages import is_code
-from valgrind_lsp.workspace.files import MAX_FILES, real_path
+from valgrind_lsp.workspace.files import MAX_FILES, modified, real_path
 from valgrind_lsp.workspace.folders import cache_folder
 from valgrind_lsp.workspace.memo import Stamp
 
@@ -31,15 +31,6 @@ _MARKS_OF_OTHER_TOOLS = {"CMakeCache.txt", "meson-private", "CACHEDIR.TAG", "con
 _ONLY_READ = {".git", ".hg", ".svn", "node_modules"}
 
 _Stamps = dict[bytes, Stamp | None]  # By the user's path. None if it must be compared again.
-
-
-@dataclass(frozen=True, slots=True)
-class Changes:
-    """Paths in the mirror."""
-
-    added: frozenset[Path]
-    edited: frozenset[Path]
-    removed: frozenset[Path]
 
 
 @dataclass(frozen=True)
@@ -59,35 +50,36 @@ class Mirror:
         """A path outside the mirror stays as it is."""
         return "/" / path.relative_to(self.top) if path.is_relative_to(self.top) else path
 
-    def update(self, leaves_out: Callable[[Path], bool] = lambda _: False) -> Changes:
-        """Follow the original. What a build has made in the mirror stays."""
+    def update(self, leaves_out: Callable[[Path], bool] = lambda _: False) -> list[Path]:
+        """Follow the original, and list the copies. What a build has done in the mirror stays."""
         self.copy_of(self.original).mkdir(parents=True, exist_ok=True)
-        known, stamps = self._stamps(), _Stamps()
-        added, edited = set[Path](), set[Path]()
+        known, stamps, copies = self._stamps(), _Stamps(), []
+        last_built = modified(self._index)
         # Oldest first, so that files which changed together keep their order for `make`.
         for path, status in sorted(self._entries(leaves_out), key=lambda e: e[1].st_mtime_ns):
             name, copy = bytes(path), self.copy_of(path)
             stamp = Stamp(status.st_ctime_ns, status.st_size, status.st_ino)
             stamps[name] = stamp if stamp.is_settled else None
-            if known.get(name) == stamp and os.path.lexists(copy):
-                continue
             with suppress(FileNotFoundError, PermissionError):  # It is gone, or is not ours.
-                if self._copy(path, status, copy, keeps_time=name not in known):
-                    (edited if name in known else added).add(copy)
-        removed = {self.copy_of(Path(os.fsdecode(name))) for name in known.keys() - stamps.keys()}
-        for copy in removed:
+                if known.get(name) != stamp or _has_changed_since(copy, last_built):
+                    self._copy(path, status, copy, keeps_time=name not in known)
+                copies.append(copy)
+        for name in known.keys() - stamps.keys():
             with suppress(FileNotFoundError, IsADirectoryError, NotADirectoryError):
-                copy.unlink()
+                self.copy_of(Path(os.fsdecode(name))).unlink()
         if is_enforced():
             for folder in self.original.parents:
                 link_what_is_missing(folder, self.copy_of(folder))
-        if stamps != known:
-            self._index.write_bytes(msgspec.msgpack.encode(stamps))
-        return Changes(frozenset(added), frozenset(edited), frozenset(removed))
+        self._index.write_bytes(msgspec.msgpack.encode(stamps))
+        return copies
 
-    def files(self) -> list[Path]:
-        """The user's paths that the last update copied."""
-        return [Path(os.fsdecode(name)) for name in self._stamps()]
+    @contextmanager
+    def being_built(self) -> Iterator[None]:
+        """A build may regenerate a copy. The next update undoes what a program writes later."""
+        try:
+            yield
+        finally:
+            self._index.touch()
 
     @property
     def _index(self) -> Path:
@@ -130,23 +122,19 @@ class Mirror:
                     elif is_enforced():
                         yield path, status
 
-    def _copy(self, path: Path, status: os.stat_result, copy: Path, *, keeps_time: bool) -> bool:
-        """False if the copy was right already."""
+    def _copy(self, path: Path, status: os.stat_result, copy: Path, *, keeps_time: bool) -> None:
         if link := self._link_for(path, status):
-            was_right = copy.is_symlink() and copy.readlink() == link
-            if not was_right:
+            if not (copy.is_symlink() and copy.readlink() == link):
                 _delete(copy)
                 copy.symlink_to(link)
-            return not was_right
-        if copy.is_file() and not copy.is_symlink() and filecmp.cmp(path, copy, shallow=False):
+        elif copy.is_file() and not copy.is_symlink() and _has_same_content(path, copy):
             shutil.copymode(path, copy)
-            return False
-        _delete(copy)
-        shutil.copy(path, copy)
-        # An edit gets the present time, or `make` would miss a file restored with an older one.
-        modified = min(status.st_mtime_ns, time.time_ns()) if keeps_time else time.time_ns()
-        os.utime(copy, ns=(modified, modified))
-        return True
+        else:
+            _delete(copy)
+            shutil.copy(path, copy)
+            # An edit gets the present time, or `make` would miss a file restored with an older one.
+            moment = min(status.st_mtime_ns, time.time_ns()) if keeps_time else time.time_ns()
+            os.utime(copy, ns=(moment, moment))
 
     def _link_for(self, path: Path, status: os.stat_result) -> Path | None:
         """Where the copy should lead, if it is to be a link."""
@@ -156,6 +144,18 @@ class Mirror:
         is_large_data = status.st_size > MAX_COPIED_DATA_BYTES and not is_code(path)
         # Only the kernel can stop a write through a link to the user's file.
         return path if stat.S_ISDIR(status.st_mode) or (is_large_data and is_enforced()) else None
+
+
+def _has_changed_since(copy: Path, moment: int) -> bool:
+    try:
+        return copy.lstat().st_ctime_ns > moment
+    except FileNotFoundError:
+        return True
+
+
+def _has_same_content(path: Path, copy: Path) -> bool:
+    filecmp.clear_cache()  # It trusts sizes and times.
+    return filecmp.cmp(path, copy, shallow=False)
 
 
 def _make_folder(copy: Path) -> None:

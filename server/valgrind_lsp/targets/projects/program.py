@@ -12,9 +12,11 @@ from valgrind_lsp.model.problem import Problem, Question
 from valgrind_lsp.run.process import Runner
 from valgrind_lsp.source.test_cases import TestCase
 from valgrind_lsp.targets.environment import environment
+from valgrind_lsp.targets.hosting import hosted
 from valgrind_lsp.targets.projects.building import Builder, combined
 from valgrind_lsp.targets.projects.project import (
     BUILD_TWIN,
+    HOST,
     TWIN,
     Artifact,
     BuildFolder,
@@ -27,7 +29,6 @@ from valgrind_lsp.targets.target import Built, Target, Unrelated, Variant
 from valgrind_lsp.targets.turns import turn_to_build
 from valgrind_lsp.workspace.config import CONFIG_NAME, TargetSettings, words
 
-HOST = "host"  # The topic of a question.
 
 
 @dataclass(frozen=True)
@@ -93,19 +94,9 @@ class ProjectProgram(Target):
 class HostedLibrary(ProjectProgram):
     """A shared library, and a command of the user's that loads it."""
 
-    host: tuple[str, ...] = ()
-
     async def build(self, runner: Runner, variant: Variant, needing: Path | None = None) -> Built:
         library = await super().build(runner, variant, needing)
-        name, *args = self.host
-        found = shutil.which(
-            self.folder / name if "/" in name else name, path=self.settings.env.get("PATH")
-        )
-        if found is None:
-            raise Problem(f"The host `{name}` was not found. Correct `host`, or forget the answer.")
-        libraries = (library.program, *library.libraries)
-        env = {name: search_path(name, libraries) for name in ("LD_LIBRARY_PATH", "PYTHONPATH")}
-        return replace(library, program=Path(found), args=tuple(args), libraries=libraries, env=env)
+        return await hosted(library, self, runner)
 
 
 async def prepare(
@@ -130,7 +121,8 @@ def target_for(
     made = (project.workspace, name, settings, home, tuple(artifacts))
     if artifacts and artifacts[0].is_library:
         host = _host(artifacts[0], settings, discovery)
-        return HostedLibrary(*made, host=host, project=project, optimised=discovery.optimised)
+        library = HostedLibrary(*made, project=project, optimised=discovery.optimised)
+        return library.with_settings(host=list(host))
     return ProjectProgram(*made, project=project, optimised=discovery.optimised)
 
 

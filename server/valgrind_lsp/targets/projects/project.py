@@ -26,6 +26,7 @@ T = TypeVar("T")
 
 SEARCH_DEPTH = 3  # For build folders.
 TWIN, BUILD_TWIN, NO_TWIN = "twin", "Build one in the cache", "No"
+HOST = "host"  # The topic of the question about what loads a library.
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +39,8 @@ class Artifact:
     libraries: tuple[Path, ...] = ()  # The project's shared libraries that it loads.
     is_library: bool = False
     is_test: bool = False
+    is_optional: bool = False  # The usual build leaves it out, so it is never the obvious choice.
+    is_prebuilt: bool = False  # We cannot build it, so it may be older than its source.
 
 
 @dataclass(frozen=True, slots=True)
@@ -154,6 +157,10 @@ class BuildFolder(ABC):
         """Make their `inputs`. With `everything`, also all that a script may expect to find."""
         return
 
+    def described(self, artifact: Artifact) -> Build | None:
+        """Asked once the artifact is built."""
+        return self.description
+
     def cwd(self, test: Artifact) -> Path:
         return test.path.parent
 
@@ -191,10 +198,6 @@ class Project(ABC):
     def is_chosen_by(self, settings: TargetSettings) -> bool:
         """Whether their `build_folder`, `preset` or `features` can mean this project."""
         return False
-
-    def advice(self) -> str | None:
-        """How to get a program that can be checked, where we cannot build one ourselves."""
-        return None
 
     @property
     def twin(self) -> Path:
