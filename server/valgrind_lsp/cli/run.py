@@ -21,7 +21,6 @@ from valgrind_lsp.targets.choosing import Wish, candidates_for
 from valgrind_lsp.targets.hosting import is_shared_library
 from valgrind_lsp.targets.prebuilt import ConfiguredProgram
 from valgrind_lsp.targets.projects import BUILD_SYSTEMS
-from valgrind_lsp.targets.projects.program import HostedLibrary
 from valgrind_lsp.targets.projects.project import BUILD_TWIN, HOST, TWIN, Discovery
 from valgrind_lsp.tools import TOOLS
 from valgrind_lsp.tools.tool import Tool

@@ -22,9 +22,16 @@ from valgrind_lsp.workspace.config import CONFIG_NAME
 
 
 async def find_targets(
-    session: Session, wish: Wish, job: Job, *, just_one_for: Tool | None = None, optimised: bool = False
+    session: Session,
+    wish: Wish,
+    job: Job,
+    *,
+    just_one_for: Tool | None = None,
+    optimised: bool = False,
 ) -> Candidates:
-    discovery = Discovery(job.runner, answers.recall(wish.workspace.root).choices, optimised=optimised)
+    discovery = Discovery(
+        job.runner, answers.recall(wish.workspace.root).choices, optimised=optimised
+    )
     try:
         found = await candidates_for(wish, discovery)
         if just_one_for and len(found.targets) > 1:

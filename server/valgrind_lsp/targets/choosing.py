@@ -190,9 +190,7 @@ class _Chooser:
             return replace(self._target(project, home, [smallest]), case=case)
         usual = _usual(programs)
         names = [ALL_TESTS] if tests and len(usual) > 1 else []
-        names += [
-            each.name for each in sorted(usual, key=lambda each: (each.is_test, each.name))
-        ]
+        names += [each.name for each in sorted(usual, key=lambda each: (each.is_test, each.name))]
         choice = ALL_TESTS if self._wish.tests else self._choose(names, file.name)
         if choice == ALL_TESTS:
             # A program that is no test may still be started by a test's script.

@@ -16,7 +16,7 @@ from valgrind_lsp.run.process import Command, Runner
 from valgrind_lsp.source.languages import Language, source_language
 from valgrind_lsp.source.syntax import syntax_of
 from valgrind_lsp.targets.build_errors import build_failed
-from valgrind_lsp.targets.flags import described, compile_flags, find_compiler
+from valgrind_lsp.targets.flags import compile_flags, described, find_compiler
 from valgrind_lsp.targets.loose import LooseProgram
 from valgrind_lsp.targets.mains import main_of, sources_in
 from valgrind_lsp.targets.target import Built, Unrelated, Variant

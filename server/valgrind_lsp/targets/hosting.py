@@ -2,15 +2,14 @@
 
 import os
 import shutil
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.run import binary
 from valgrind_lsp.run.process import Command, Runner
-from valgrind_lsp.workspace.config import words
 from valgrind_lsp.targets.target import Built, Target
+from valgrind_lsp.workspace.config import words
 
 
 def is_shared_library(path: Path) -> bool:

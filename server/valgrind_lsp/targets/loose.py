@@ -16,8 +16,8 @@ from valgrind_lsp.targets.build_errors import build_failed
 from valgrind_lsp.targets.flags import (
     Compiler,
     UserFlags,
-    described,
     compile_flags,
+    described,
     feature_flags,
     file_macro_flags,
     find_compiler,

@@ -6,7 +6,10 @@ from pathlib import Path
 
 
 def prerequisites(rule: Path) -> list[str]:
-    """Those of the first rule in the file."""
-    line = os.fsdecode(rule.read_bytes()).replace("\\\n", " ").partition("\n")[0]
-    names = re.findall(r"(?:\\[ #]|\S)+", line.partition(": ")[2])
-    return [re.sub(r"\\([ #])", r"\1", name).replace("$$", "$") for name in names]
+    return prerequisites_in(rule.read_bytes())
+
+
+def prerequisites_in(rules: bytes) -> list[str]:
+    lines = os.fsdecode(rules).replace("\\\n", " ").split("\n")
+    names = (n for line in lines for n in re.findall(r"(?:\\[ #]|\S)+", line.partition(": ")[2]))
+    return list(dict.fromkeys(re.sub(r"\\([ #])", r"\1", n).replace("$$", "$") for n in names))

@@ -53,7 +53,9 @@ def test_a_shared_library_as_the_program(project):
     project.write("plug.c", PLUG_IN)
     project.write("../loader.c", LOADER)
     project.tool("cc", "../loader.c", "-o", "../loader")
-    target = '[targets.plug]\nbuild = "cc -g -shared -fPIC plug.c -o plug.so"\nprogram = "plug.so"\n'
+    target = (
+        '[targets.plug]\nbuild = "cc -g -shared -fPIC plug.c -o plug.so"\nprogram = "plug.so"\n'
+    )
     project.write("valgrind-lsp.toml", target)
     assert "Give the command that loads it" in project.run("plug").notes
     leak = [("plug.c", 2, "Leak_DefinitelyLost")]

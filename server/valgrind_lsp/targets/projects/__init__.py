@@ -7,9 +7,8 @@ from valgrind_lsp.targets.projects.cmake import CMake
 from valgrind_lsp.targets.projects.make import Make
 from valgrind_lsp.targets.projects.meson import Meson
 from valgrind_lsp.targets.projects.project import Project
-from valgrind_lsp.workspace.files import walk
-
 from valgrind_lsp.targets.projects.setuptools import Setuptools
+from valgrind_lsp.workspace.files import walk
 from valgrind_lsp.workspace.workspace import Workspace
 
 # CMake writes a Makefile too, so it comes before Make.

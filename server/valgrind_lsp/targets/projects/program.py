@@ -1,8 +1,7 @@
 """Targets that a project's own build system makes: a program, some tests, or a hosted library."""
 
-import shutil
 from collections.abc import Sequence, Set
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
@@ -22,13 +21,11 @@ from valgrind_lsp.targets.projects.project import (
     BuildFolder,
     Discovery,
     Project,
-    search_path,
 )
 from valgrind_lsp.targets.projects.suite import Suite
 from valgrind_lsp.targets.target import Built, Target, Unrelated, Variant
 from valgrind_lsp.targets.turns import turn_to_build
 from valgrind_lsp.workspace.config import CONFIG_NAME, TargetSettings, words
-
 
 
 @dataclass(frozen=True)

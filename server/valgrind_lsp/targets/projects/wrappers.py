@@ -22,6 +22,7 @@ import msgspec
 
 from valgrind_lsp.model.problem import BuildFailed
 from valgrind_lsp.run.confinement import Confinement
+from valgrind_lsp.targets.make_rules import prerequisites_in
 from valgrind_lsp.targets.projects import wrapper_script
 from valgrind_lsp.targets.projects.built_binaries import LIBTOOL_FOLDER
 from valgrind_lsp.targets.projects.mirror import Mirror
@@ -125,8 +126,8 @@ class Wrappers:
         for file in files:
             cwd, outputs, rules, words = marshal.loads(file.read_bytes())
             inputs: dict[bytes, _Version] = {}
-            for name in _prerequisites(rules):
-                path = name if name.startswith(b"/") else os.fsencode(cwd) + b"/" + name
+            for name in prerequisites_in(rules):
+                path = bytes(Path(cwd, name))
                 version = version_of(path)
                 # The build may have gone on to change it, as with a module or a generated header.
                 is_newer = version and file.stat().st_mtime_ns < version[0] <= time.time_ns()
@@ -167,9 +168,3 @@ def _version(name: bytes) -> _Version:
     except OSError:
         return None
     return status.st_mtime_ns, status.st_size
-
-
-def _prerequisites(rules: bytes) -> set[bytes]:
-    lines = rules.replace(b"\\\n", b" ").splitlines()
-    names = (n for line in lines for n in re.findall(rb"(?:\\[ #]|\S)+", line.partition(b": ")[2]))
-    return {re.sub(rb"\\([ #])", rb"\1", name).replace(b"$$", b"$") for name in names}
