@@ -15,7 +15,7 @@ from pathlib import Path
 from measuring import Row
 
 from valgrind_lsp.run.process import Runner
-from valgrind_lsp.targets.choosing import PROGRAM, Wish, candidates_for
+from valgrind_lsp.targets.choosing import PROGRAM, TargetQuery, candidates_for
 from valgrind_lsp.targets.lookup import may_run
 from valgrind_lsp.targets.projects.project import Discovery
 from valgrind_lsp.workspace.config import CONFIG_NAME
@@ -65,7 +65,7 @@ def save(root: Path, name: str) -> float:
         if not await may_run(Workspace.at(root), path):
             return []
         discovery = Discovery(Runner(lambda _: None), {PROGRAM: [CHOSEN, f"bin/{CHOSEN}"]})
-        found = await candidates_for(Wish(Workspace.at(root), root, path), discovery)
+        found = await candidates_for(TargetQuery(Workspace.at(root), root, path), discovery)
         return [Path(target.name).name for target in found.targets]
 
     start = time.perf_counter()

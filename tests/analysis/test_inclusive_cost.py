@@ -5,7 +5,7 @@ from random import Random
 
 from formats.made.costs import callgrind
 from formats.showing import workspace_in
-from valgrind_lsp.pipeline.showing import show
+from valgrind_lsp.pipeline.load_reports import show
 
 EVENTS = ("Ir", "Dr")
 FILES = dict.fromkeys(["main", "a", "b", "c"], "main.c") | dict.fromkeys("xy", "/usr/lib.c")

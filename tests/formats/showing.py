@@ -6,7 +6,7 @@ from valgrind_lsp.cli.terminal import console
 from valgrind_lsp.cli.text_result import print_result
 from valgrind_lsp.formats.result_json import read_result, write_result
 from valgrind_lsp.model.problem import Problem
-from valgrind_lsp.pipeline.showing import show
+from valgrind_lsp.pipeline.load_reports import show
 from valgrind_lsp.present.sarif import write_sarif
 from valgrind_lsp.workspace.workspace import Workspace
 

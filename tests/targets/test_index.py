@@ -13,7 +13,7 @@ from support.project import CLEAN
 from support.projects import write_library
 from valgrind_lsp.model.problem import Problem, Question
 from valgrind_lsp.run.process import Runner
-from valgrind_lsp.targets.choosing import Wish, candidates_for
+from valgrind_lsp.targets.choosing import TargetQuery, candidates_for
 from valgrind_lsp.targets.lookup import may_run
 from valgrind_lsp.targets.projects.project import Discovery
 from valgrind_lsp.targets.target import Variant
@@ -75,7 +75,7 @@ async def targets_for(project, name):
     workspace, path = Workspace.at(project.root), project.root / name
     if not await may_run(workspace, path):
         return []
-    found = await candidates_for(Wish(workspace, project.root, path), Discovery(runner()))
+    found = await candidates_for(TargetQuery(workspace, project.root, path), Discovery(runner()))
     return found.targets
 
 

@@ -157,9 +157,9 @@ def show(**options: Any) -> None:
 def try_parallel(file: Path, line: int, stdin: Path | None, args: tuple[str, ...] | None) -> None:
     """Race-check a copy in which the loop on LINE is parallel. FILE is not changed."""
     from valgrind_lsp.cli.trial import try_loop
-    from valgrind_lsp.pipeline.request import Request
+    from valgrind_lsp.pipeline.options import RunOptions
 
-    sys.exit(try_loop(file, line, Request(args, stdin)))
+    sys.exit(try_loop(file, line, RunOptions(args, stdin)))
 
 
 _LISTING_FORMAT = click.option(

@@ -12,12 +12,12 @@ from typing import Any
 from valgrind_lsp.cli.debugger import under_gdb
 from valgrind_lsp.cli.progress import Progress
 from valgrind_lsp.model.result import Result
-from valgrind_lsp.pipeline.request import Request
-from valgrind_lsp.pipeline.running import build_one_of, run_tool, variant_for
+from valgrind_lsp.pipeline.build_and_run import build_one_of, run_tool, variant_for
+from valgrind_lsp.pipeline.options import RunOptions
 from valgrind_lsp.run.process import Runner
 from valgrind_lsp.run.tidying import cache_in_use_then_tidied
 from valgrind_lsp.source.languages import is_code
-from valgrind_lsp.targets.choosing import Wish, candidates_for
+from valgrind_lsp.targets.choosing import TargetQuery, candidates_for
 from valgrind_lsp.targets.hosting import is_shared_library
 from valgrind_lsp.targets.prebuilt import ConfiguredProgram
 from valgrind_lsp.targets.projects import BUILD_SYSTEMS
@@ -28,28 +28,28 @@ from valgrind_lsp.workspace.config import CONFIG_NAME, words
 from valgrind_lsp.workspace.workspace import Workspace, find_root, real_path
 
 
-def run_target(options: dict[str, Any], baseline: Result | None) -> Result:
-    tool = TOOLS[options["tool"]]
+def run_target(flags: dict[str, Any], baseline: Result | None) -> Result:
+    tool = TOOLS[flags["tool"]]
     # A gate has to measure the kind of build that its baseline measured. A baseline that does not
     # name its build measured the one that checks use.
     was_optimised = baseline.build.optimised if baseline and baseline.build else None
-    request = Request(
-        tool_flags=tool.narrowing(options["function"], by_callers=options["separate_callers"]),
-        args=options["args"],
-        stdin=options["stdin"] or (sys.stdin.fileno() if sys.stdin else None),
-        timeout=options["timeout"],
-        opt_level=options["opt_level"] or ("0" if was_optimised is False else None),
+    options = RunOptions(
+        tool_flags=tool.narrowing(flags["function"], by_callers=flags["separate_callers"]),
+        args=flags["args"],
+        stdin=flags["stdin"] or (sys.stdin.fileno() if sys.stdin else None),
+        timeout=flags["timeout"],
+        opt_level=flags["opt_level"] or ("0" if was_optimised is False else None),
         may_optimise=baseline is None or bool(was_optimised),
-        keep_reports=options["keep_reports"],
-        valgrind_path=options["valgrind"],
+        keep_reports=flags["keep_reports"],
+        valgrind_path=flags["valgrind"],
         terminal=sys.stderr.isatty(),
     )
-    wish = wish_for(options["target"], options["tests"])
+    query = query_for(flags["target"], flags["tests"])
     with cache_in_use_then_tidied(), Progress() as progress:
-        return asyncio.run(_run(wish, tool, request, Runner(progress), debugs=options["gdb"]))
+        return asyncio.run(_run(query, tool, options, Runner(progress), debugs=flags["gdb"]))
 
 
-def wish_for(name: str | None, tests: bool) -> Wish:
+def query_for(name: str | None, tests: bool) -> TargetQuery:
     cwd = Path.cwd()
     is_source = name and is_code(cwd / name) and (cwd / name).is_file()
     start = real_path(cwd / name).parent if name and is_source else cwd
@@ -60,22 +60,24 @@ def wish_for(name: str | None, tests: bool) -> Wish:
             folder for folder in reversed(start.parents) if folder.is_relative_to(real_path(cwd))
         )
         root = next((f for f in above if any(each.is_root(f) for each in BUILD_SYSTEMS)), root)
-    return Wish(Workspace.at(root), cwd, name=name, tests=tests)
+    return TargetQuery(Workspace.at(root), cwd, name=name, tests=tests)
 
 
-async def _run(wish: Wish, tool: Tool, request: Request, runner: Runner, *, debugs: bool) -> Result:
+async def _run(
+    query: TargetQuery, tool: Tool, options: RunOptions, runner: Runner, *, debugs: bool
+) -> Result:
     for signum in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(signum, runner.cancel)
     # Asking for a run is consent to a twin in the cache; nobody is here to answer anything else.
-    given = {TWIN: [BUILD_TWIN], HOST: [shlex.join(request.args)] if request.args else []}
-    discovery = Discovery(runner, given, optimised=variant_for(tool, request).optimised)
-    candidates = await candidates_for(wish, discovery)
+    given = {TWIN: [BUILD_TWIN], HOST: [shlex.join(options.args)] if options.args else []}
+    discovery = Discovery(runner, given, optimised=variant_for(tool, options).optimised)
+    candidates = await candidates_for(query, discovery)
     first = candidates.targets[0]
     is_library = isinstance(first, ConfiguredProgram) and is_shared_library(first.program)
-    if is_library and request.args and not first.settings.host:
-        candidates = replace(candidates, targets=[first.with_settings(host=list(request.args))])
-    target, built = await build_one_of(candidates, tool, request, discovery)
-    if tuple(words(target.settings.host)) == request.args:
-        request = replace(request, args=None)
+    if is_library and options.args and not first.settings.host:
+        candidates = replace(candidates, targets=[first.with_settings(host=list(options.args))])
+    target, built = await build_one_of(candidates, tool, options, discovery)
+    if tuple(words(target.settings.host)) == options.args:
+        options = replace(options, args=None)
     run = partial(run_tool, target, built, tool, runner=runner)
-    return await (under_gdb(target, built, request, runner, run) if debugs else run(request))
+    return await (under_gdb(target, built, options, runner, run) if debugs else run(options))

@@ -8,7 +8,7 @@ from pathlib import Path
 from valgrind_lsp.cli.terminal import console, plain
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.words import listed
-from valgrind_lsp.pipeline.showing import show
+from valgrind_lsp.pipeline.load_reports import show
 from valgrind_lsp.workspace.workspace import Workspace, find_root
 
 

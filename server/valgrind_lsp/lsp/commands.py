@@ -17,7 +17,7 @@ from valgrind_lsp.present.file_view import TRY_PARALLEL
 from valgrind_lsp.present.heap_nodes import SET_SNAPSHOT
 from valgrind_lsp.session import reports
 from valgrind_lsp.session.hot_lines import HotLines
-from valgrind_lsp.session.orders import Order
+from valgrind_lsp.session.run_commands import RunCommand
 from valgrind_lsp.session.trials import start_trial
 from valgrind_lsp.tools import MEMORY, tool_named
 from valgrind_lsp.tools.tool import Tool
@@ -110,7 +110,7 @@ def register(server: Server, configuration: Configuration) -> None:
             raise Problem(f"The arguments cannot be split into words: {error}.") from None
         await configuration.pull()
         file = file_at(what.uri) if what.uri else None
-        order = Order(
+        order = RunCommand(
             tool,
             file,
             what.target,

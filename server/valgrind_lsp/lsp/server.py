@@ -18,7 +18,7 @@ from valgrind_lsp.lsp.diagnostics import Diagnostics
 from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.model.words import encodable
-from valgrind_lsp.session.orders import Orders
+from valgrind_lsp.session.run_commands import RunCommands
 from valgrind_lsp.session.session import Session
 from valgrind_lsp.session.status import Status
 
@@ -48,7 +48,7 @@ class Server:
         self.client = Client.of(lsp.client_capabilities)
         self.addresses = Addresses(lsp.workspace.position_codec)
         self.session = Session(self)
-        self.orders = Orders(self.session)
+        self.orders = RunCommands(self.session)
         self.diagnostics = Diagnostics(
             self.addresses,
             lsp.text_document_publish_diagnostics,

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from valgrind_lsp.model.problem import Problem
-from valgrind_lsp.pipeline.request import Request
+from valgrind_lsp.pipeline.options import RunOptions
 from valgrind_lsp.run.installation import find_valgrind
 from valgrind_lsp.run.reach import Reach, reach_of
 from valgrind_lsp.source.includes import without_comments
@@ -34,7 +34,7 @@ class _Unknown(Exception):
     pass
 
 
-def fingerprint(target: Target, built: Built, request: Request) -> str | None:
+def fingerprint(target: Target, built: Built, options: RunOptions) -> str | None:
     workspace, settings = target.workspace, target.settings
     if settings.launcher:  # The program and its data may be on another machine.
         return None
@@ -45,21 +45,23 @@ def fingerprint(target: Target, built: Built, request: Request) -> str | None:
         return digest(
             workspace.config,
             settings,
-            request,
-            _signature(Path(find_valgrind(request.valgrind_path))),
+            options,
+            _signature(Path(find_valgrind(options.valgrind_path))),
             [(test.name, test.expectation) for test in built.tests],
             # Where nothing builds the program, an edit leaves it the same but out of date.
             None if built.is_fresh else sorted(built.texts.items()),
             *map(_content, files),
-            *_of_runs(target, runs, request),
+            *_of_runs(target, runs, options),
         )
     except (OSError, Problem, _Unknown):
         return None
 
 
-def _of_runs(target: Target, runs: list[tuple[Built, Path]], request: Request) -> Iterator[object]:
+def _of_runs(
+    target: Target, runs: list[tuple[Built, Path]], options: RunOptions
+) -> Iterator[object]:
     settings = target.settings
-    given = [*words(settings.args), *(request.args or ())]
+    given = [*words(settings.args), *(options.args or ())]
     reaches: dict[tuple[Path, tuple[Path, ...]], Reach] = {}  # Many tests share one program.
     texts: dict[Path, str] = {}
     for built, cwd in runs:

@@ -15,7 +15,7 @@ from valgrind_lsp.model.result import Result, Status, Tests
 from valgrind_lsp.model.words import listed
 from valgrind_lsp.pipeline.grading import Graded, graded, not_run
 from valgrind_lsp.pipeline.interpreting import OwnRun, interpret
-from valgrind_lsp.pipeline.request import Request
+from valgrind_lsp.pipeline.options import RunOptions
 from valgrind_lsp.run.folders import run_folder
 from valgrind_lsp.run.loader_log import LoaderLog
 from valgrind_lsp.run.process import Runner
@@ -26,7 +26,7 @@ from valgrind_lsp.targets.target import Built, Target, TestRun
 from valgrind_lsp.workspace.files import modified
 from valgrind_lsp.workspace.workspace import Workspace
 
-RunOne = Callable[[Target, Built, Request], Awaitable[Result]]
+RunOne = Callable[[Target, Built, RunOptions], Awaitable[Result]]
 
 _WORST_FIRST = (
     Status.CANCELLED,
@@ -40,13 +40,13 @@ _WORST_FIRST = (
 
 
 async def run_tests(
-    target: Target, built: Built, tool: str, request: Request, runner: Runner, run_one: RunOne
+    target: Target, built: Built, tool: str, options: RunOptions, runner: Runner, run_one: RunOne
 ) -> Result:
-    if _goes_around_scripts(target, built, request):
-        return await run_one(target, replace(built, tests=()), request)
+    if _goes_around_scripts(target, built, options):
+        return await run_one(target, replace(built, tests=()), options)
     with run_folder() as folder:
-        kept = request.keep_reports or folder
-        suite = _Suite(target, built, tool, replace(request, keep_reports=kept), run_one)
+        kept = options.keep_reports or folder
+        suite = _Suite(target, built, tool, replace(options, keep_reports=kept), run_one)
         result = await suite.run(runner, kept)
         if len(built.tests) == 1 or result.profile is None:
             return result
@@ -60,15 +60,15 @@ async def run_tests(
     )
 
 
-def _goes_around_scripts(target: Target, built: Built, request: Request) -> bool:
+def _goes_around_scripts(target: Target, built: Built, options: RunOptions) -> bool:
     """Arguments, input and a debugger are meant for a program, and not for a script around it."""
     if isinstance(target, ProjectProgram) and target.is_suite:
         return False
     settings = target.settings
-    has_args = request.args is not None or bool(settings.args)
-    has_input = isinstance(request.stdin, Path) or request.typed or bool(settings.stdin)
+    has_args = options.args is not None or bool(settings.args)
+    has_input = isinstance(options.stdin, Path) or options.typed or bool(settings.stdin)
     has_only_scripts = all(test.built.is_wrapper for test in built.tests if test.is_chosen)
-    return has_only_scripts and (has_args or has_input or bool(request.debugger_flags))
+    return has_only_scripts and (has_args or has_input or bool(options.debugger_flags))
 
 
 def _summed(workspace: Workspace, tool: str, files: list[Path], run: OwnRun) -> Result:
@@ -77,10 +77,10 @@ def _summed(workspace: Workspace, tool: str, files: list[Path], run: OwnRun) -> 
 
 class _Suite:
     def __init__(
-        self, target: Target, built: Built, tool: str, request: Request, run_one: RunOne
+        self, target: Target, built: Built, tool: str, options: RunOptions, run_one: RunOne
     ) -> None:
         self._target, self._built, self._tool = target, built, tool
-        self._request, self._run_one = request, run_one
+        self._options, self._run_one = options, run_one
         self._started = time.monotonic()
         self._done: list[Graded] = []
         self.profiles: list[Path] = []  # Of the tests that ran the project's code.
@@ -93,9 +93,9 @@ class _Suite:
             if last.is_checked:
                 self.profiles += sorted(file for file, _ in self._profiles_in(reports) - earlier)
             status = last.result.status
-            if status is Status.CANCELLED or (self._request.on_save and status is Status.TIMED_OUT):
+            if status is Status.CANCELLED or (self._options.on_save and status is Status.TIMED_OUT):
                 break
-            if self._request.streams and last.result.findings:
+            if self._options.streams and last.result.findings:
                 runner.tell(Interim(_together(self._target, self._built, self._done)))
         return _together(self._target, self._built, self._done)
 
@@ -132,22 +132,22 @@ class _Suite:
 
     async def _run_test(self, test: TestRun) -> Graded:
         target = replace(self._target, name=test.name).with_settings(cwd=str(test.cwd), args=[])
-        request = replace(self._request, timeout=self._seconds_left())
+        options = replace(self._options, timeout=self._seconds_left())
         if not test.is_chosen:
-            request = replace(request, args=None, stdin=None, debugger_flags=())
+            options = replace(options, args=None, stdin=None, debugger_flags=())
         if not test.built.is_wrapper:
-            return graded(target, test, await self._run_one(target, test.built, request), [])
+            return graded(target, test, await self._run_one(target, test.built, options), [])
         # Valgrind names the programs that a wrapper starts, but not the libraries that it loads.
         with run_folder() as folder:
             log = LoaderLog(folder)
             built = replace(test.built, env={**test.built.env, **log.environment})
-            result = await self._run_one(target, built, request)
+            result = await self._run_one(target, built, options)
             return graded(target, test, result, log.libraries())
 
     def _seconds_left(self) -> float | None:
         """On save, the limit is for all the tests together."""
-        limit = self._request.timeout
-        if limit and self._request.on_save:
+        limit = self._options.timeout
+        if limit and self._options.on_save:
             return max(round(limit - (time.monotonic() - self._started)), 1)
         return limit
 

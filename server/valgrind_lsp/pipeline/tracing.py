@@ -13,7 +13,7 @@ from valgrind_lsp.formats.openmp_trace import read_trace
 from valgrind_lsp.model.events import Step
 from valgrind_lsp.model.problem import Cancelled, Problem
 from valgrind_lsp.model.result import Result, Status
-from valgrind_lsp.pipeline.execution import Execution
+from valgrind_lsp.pipeline.launch import Launch
 from valgrind_lsp.run.folders import run_folder
 from valgrind_lsp.run.process import Outcome, Stop
 from valgrind_lsp.run.valgrind import DEFAULT_ENVIRONMENT, ReportFolder
@@ -34,36 +34,34 @@ _NO_REGION = (
 _TIMES = "Times come from a native run, and vary with the machine's load."
 
 
-async def run_traced(execution: Execution) -> Result:
-    target, tool = execution.target, execution.tool
-    execution.runner.tell(Step(f"{tool.activity} {target.name}", may_prompt=execution.may_prompt))
+async def run_traced(launch: Launch) -> Result:
+    target, tool = launch.target, launch.tool
+    launch.runner.tell(Step(f"{tool.activity} {target.name}", may_prompt=launch.may_prompt))
     with run_folder() as folder:
         # How threads wait is part of what is timed, so that stays as the user has it.
         theirs = {**os.environ, **target.settings.env}
         env = {name: theirs.get(name) for name in DEFAULT_ENVIRONMENT} | {
             "VALGRIND_LSP_TRACES": str(folder)
         }
-        _, outcome, _ = await execution.run([], env=env)
+        _, outcome, _ = await launch.run([], env=env)
         if outcome.stopped is Stop.CANCELLED:
             raise Cancelled
-        judge = partial(
-            _judged, target, execution.built, tool.name, execution.args, outcome, folder
-        )
-        result, wants_counts = await offload(judge, ReportFolder(folder).size(), execution.runner)
-        if wants_counts and execution.stdin.rewind() and await _count(execution, folder):
-            result, _ = await offload(judge, ReportFolder(folder).size(), execution.runner)
-    return replace(result, lacked_input=execution.lacked_input)
+        judge = partial(_judged, target, launch.built, tool.name, launch.args, outcome, folder)
+        result, wants_counts = await offload(judge, ReportFolder(folder).size(), launch.runner)
+        if wants_counts and launch.stdin.rewind() and await _count(launch, folder):
+            result, _ = await offload(judge, ReportFolder(folder).size(), launch.runner)
+    return replace(result, lacked_input=launch.lacked_input)
 
 
-async def _count(timed: Execution, folder: Path) -> bool:
-    request = replace(
-        timed.request, timeout=min(timed.request.timeout or COUNTING_SECONDS, COUNTING_SECONDS)
+async def _count(timed: Launch, folder: Path) -> bool:
+    options = replace(
+        timed.options, timeout=min(timed.options.timeout or COUNTING_SECONDS, COUNTING_SECONDS)
     )
-    execution = replace(timed, tool=ThreadCounter(), extras=Preparation(), request=request)
-    execution.runner.tell(Step(f"{execution.tool.activity} {execution.target.name}"))
+    launch = replace(timed, tool=ThreadCounter(), extras=Preparation(), options=options)
+    launch.runner.tell(Step(f"{launch.tool.activity} {launch.target.name}"))
     with suppress(Problem):  # Without Valgrind there are still the times.
-        reports = ReportFolder(folder, bool(execution.target.settings.launcher))
-        _, outcome, _ = await execution.run(execution.valgrind_words(reports), quiet=True)
+        reports = ReportFolder(folder, bool(launch.target.settings.launcher))
+        _, outcome, _ = await launch.run(launch.valgrind_words(reports), quiet=True)
         return outcome.stopped is None
     return False
 

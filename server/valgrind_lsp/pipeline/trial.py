@@ -10,8 +10,8 @@ from valgrind_lsp.model.finding import Finding, Severity
 from valgrind_lsp.model.problem import BuildFailed, Cancelled, Problem
 from valgrind_lsp.model.result import Result, Status
 from valgrind_lsp.model.stack import Location
-from valgrind_lsp.pipeline.request import Request
-from valgrind_lsp.pipeline.running import build_for, run_tool
+from valgrind_lsp.pipeline.build_and_run import build_for, run_tool
+from valgrind_lsp.pipeline.options import RunOptions
 from valgrind_lsp.run.folders import run_folder
 from valgrind_lsp.run.process import Runner
 from valgrind_lsp.run.scratch import make_scratch
@@ -40,12 +40,12 @@ class Verdict:
 
 
 async def try_in_parallel(
-    target: Target, loop: Location, request: Request, runner: Runner
+    target: Target, loop: Location, options: RunOptions, runner: Runner
 ) -> Verdict:
     if not isinstance(target, LooseProgram):
         raise Problem("A loop can be tried only in loose files, which we compile ourselves.")
-    built = await build_for(target, THREADS, request, runner)
-    trial = _Trial(target, built, loop, request, runner)
+    built = await build_for(target, THREADS, options, runner)
+    trial = _Trial(target, built, loop, options, runner)
     clauses = trial.first_clauses()
     try:
         for _ in range(MAX_ROUNDS):
@@ -80,10 +80,15 @@ async def try_in_parallel(
 
 class _Trial:
     def __init__(
-        self, target: LooseProgram, built: Built, loop: Location, request: Request, runner: Runner
+        self,
+        target: LooseProgram,
+        built: Built,
+        loop: Location,
+        options: RunOptions,
+        runner: Runner,
     ) -> None:
         self._target, self._built, self._loop = target, built, loop
-        self._request, self._runner = replace(request, streams=False), runner
+        self._options, self._runner = replace(options, streams=False), runner
         self._text = built.texts.get(loop.path, "")
         syntax = syntax_of(loop.path, self._text)
         found = next(
@@ -115,8 +120,8 @@ class _Trial:
             return (await self._run(self._copy(top, ""))).output
 
     async def _run(self, copy: LooseProgram) -> Result:
-        built = await build_for(copy, THREADS, self._request, self._runner)
-        result = await run_tool(copy, built, THREADS, self._request, self._runner)
+        built = await build_for(copy, THREADS, self._options, self._runner)
+        result = await run_tool(copy, built, THREADS, self._options, self._runner)
         if result.status is Status.CANCELLED:
             raise Cancelled
         return result

@@ -37,7 +37,7 @@ _HOW_TO_FEED = (
 
 @dataclass(frozen=True, slots=True)
 class Attempt:
-    """One execution of Valgrind that has ended."""
+    """One launch of Valgrind that has ended."""
 
     target: Target
     built: Built

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from valgrind_lsp.model.events import Step
 from valgrind_lsp.model.problem import Problem
-from valgrind_lsp.pipeline import showing
+from valgrind_lsp.pipeline import load_reports
 from valgrind_lsp.present.summary import summary
 from valgrind_lsp.run.worker import offload
 from valgrind_lsp.session.queue import Job
@@ -27,8 +27,8 @@ def open_report(session: Session, report: Path) -> None:
         job.runner.tell(Step(f"Reading {report.name}"))
         is_outside = session.folders.paths and not session.folders.holding(report)
         workspace = session.workspace_for(None if is_outside else report)
-        read = partial(showing.show, workspace, [report])
-        result = await offload(read, showing.size_of([report]), job.runner)
+        read = partial(load_reports.show, workspace, [report])
+        result = await offload(read, load_reports.size_of([report]), job.runner)
         key = Key(workspace.root, str(report), "")
         return summary(await show(session, key, Entry(result, report), job))
 
@@ -56,7 +56,7 @@ class ConfiguredReports:
     async def _load(self, workspace: Workspace, paths: list[Path]) -> None:
         session, root = self._session, workspace.root
         results = await offload(
-            partial(showing.show_finished, workspace, paths), showing.size_of(paths)
+            partial(load_reports.show_finished, workspace, paths), load_reports.size_of(paths)
         )
         session.results.drop(lambda key, _: (key.root, key.subject) == (root, _REPORTS))
         for result in results:

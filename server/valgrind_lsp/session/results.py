@@ -8,7 +8,7 @@ from pathlib import Path
 
 from valgrind_lsp.analysis.comparing import compared
 from valgrind_lsp.model.result import Result, Status
-from valgrind_lsp.pipeline.request import Request
+from valgrind_lsp.pipeline.options import RunOptions
 
 _MANY_FINDINGS = 1000  # Too many to compare while the editor waits.
 
@@ -25,7 +25,7 @@ class Key:
 class Entry:
     result: Result
     anchor: Path  # The file that shows findings which have no line of their own.
-    request: Request | None = None  # None for a report.
+    options: RunOptions | None = None  # None for a report.
     inputs: str | None = None  # The fingerprint of a run on save.
     previous: Result | None = None
 
@@ -59,7 +59,7 @@ class Results:
             entry = replace(entry, result=result, previous=previous)
         self._interim.pop(key, None)
         self._finished.pop(beside, None)
-        if before and entry.request and not _stands_in(result, before.result):
+        if before and entry.options and not _stands_in(result, before.result):
             key = beside
         self._finished.pop(key, None)
         self._finished[key] = entry
@@ -104,4 +104,4 @@ def _is_cut_short(result: Result) -> bool:
 def _scope(entry: Entry) -> object:
     result = entry.result
     several_tests = result.tests and result.tests.ran > 1
-    return entry.request and entry.request.tool_flags, () if several_tests else result.command[1:]
+    return entry.options and entry.options.tool_flags, () if several_tests else result.command[1:]

@@ -7,13 +7,13 @@ from valgrind_lsp.model.events import Event, Interim
 from valgrind_lsp.model.problem import Cancelled, Question
 from valgrind_lsp.model.result import Result, Status
 from valgrind_lsp.model.words import listed
-from valgrind_lsp.pipeline.request import Request
-from valgrind_lsp.pipeline.running import build_one_of, run_tool
-from valgrind_lsp.session.kept import with_kept
+from valgrind_lsp.pipeline.build_and_run import build_one_of, run_tool
+from valgrind_lsp.pipeline.options import RunOptions
 from valgrind_lsp.session.queue import Job
 from valgrind_lsp.session.results import Entry, Key
+from valgrind_lsp.session.saved_arguments import with_kept
 from valgrind_lsp.session.session import Session
-from valgrind_lsp.targets.choosing import Candidates, Wish, candidates_for
+from valgrind_lsp.targets.choosing import Candidates, TargetQuery, candidates_for
 from valgrind_lsp.targets.projects.project import Discovery
 from valgrind_lsp.targets.target import Built, Target
 from valgrind_lsp.tools.tool import Tool
@@ -23,22 +23,22 @@ from valgrind_lsp.workspace.config import CONFIG_NAME
 
 async def find_targets(
     session: Session,
-    wish: Wish,
+    query: TargetQuery,
     job: Job,
     *,
     just_one_for: Tool | None = None,
     optimised: bool = False,
 ) -> Candidates:
     discovery = Discovery(
-        job.runner, answers.recall(wish.workspace.root).choices, optimised=optimised
+        job.runner, answers.recall(query.workspace.root).choices, optimised=optimised
     )
     try:
-        found = await candidates_for(wish, discovery)
+        found = await candidates_for(query, discovery)
         if just_one_for and len(found.targets) > 1:
-            target, _ = await build_one_of(found, just_one_for, session.request(), discovery)
+            target, _ = await build_one_of(found, just_one_for, session.options(), discovery)
             return replace(found, targets=[target])
     except Question as question:
-        raise session.questions.put(wish.workspace, question, job) from None
+        raise session.questions.put(query.workspace, question, job) from None
     return found
 
 
@@ -47,7 +47,7 @@ async def run_and_show(
     target: Target,
     built: Built,
     tool: Tool,
-    request: Request,
+    options: RunOptions,
     job: Job,
     inputs: str | None = None,
 ) -> Result:
@@ -64,7 +64,7 @@ async def run_and_show(
     unsaved = [] if job.saves else session.documents.unsaved(built.texts)
     wanted, note = with_kept(target)
     with job.listening(stream):
-        result = await run_tool(wanted, built, tool, request, job.runner)
+        result = await run_tool(wanted, built, tool, options, job.runner)
     if result.status is Status.CANCELLED and (job.saves or not result.has_content):
         raise Cancelled
     result = replace(result, notes=(*result.notes, note)) if note else result
@@ -75,7 +75,7 @@ async def run_and_show(
         for file in target.workspace.suppression_files():
             session.reporter.problems.pop(file, None)
     session.timed_out.pop(key, None)
-    return await show(session, key, Entry(result, anchor, request, inputs), job)
+    return await show(session, key, Entry(result, anchor, options, inputs), job)
 
 
 async def show(session: Session, key: Key, entry: Entry, job: Job) -> Result:

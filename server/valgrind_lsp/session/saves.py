@@ -6,18 +6,18 @@ from pathlib import Path
 
 from valgrind_lsp.model.problem import Problem, Routine
 from valgrind_lsp.model.result import Result, Status
+from valgrind_lsp.pipeline.build_and_run import build_for, program_of
 from valgrind_lsp.pipeline.fingerprint import fingerprint
+from valgrind_lsp.pipeline.options import RunOptions
 from valgrind_lsp.pipeline.renewing import renewed
-from valgrind_lsp.pipeline.request import Request
-from valgrind_lsp.pipeline.running import build_for, program_of
 from valgrind_lsp.present.summary import summary
-from valgrind_lsp.session.kept import with_kept
-from valgrind_lsp.session.orders import Orders
 from valgrind_lsp.session.queue import Job
 from valgrind_lsp.session.results import Entry
+from valgrind_lsp.session.run_commands import RunCommands
 from valgrind_lsp.session.runs import anchor_of, find_targets, key_of, run_and_show, show
+from valgrind_lsp.session.saved_arguments import with_kept
 from valgrind_lsp.session.session import Session
-from valgrind_lsp.targets.choosing import NoProgram, Wish
+from valgrind_lsp.targets.choosing import NoProgram, TargetQuery
 from valgrind_lsp.targets.lookup import may_run
 from valgrind_lsp.targets.prebuilt import ConfiguredProgram
 from valgrind_lsp.targets.target import Built, Target, Unrelated
@@ -29,7 +29,7 @@ SAVE_TIMEOUT_SECONDS = 30
 
 
 class Saves:
-    def __init__(self, session: Session, orders: Orders) -> None:
+    def __init__(self, session: Session, orders: RunCommands) -> None:
         self._session, self._orders = session, orders
 
     async def saved(self, path: Path, *, automatic: bool) -> None:
@@ -86,7 +86,7 @@ class Saves:
 
     async def _check_file(self, path: Path, job: Job) -> list[str]:
         workspace = self._session.workspace_of(path)
-        found = await find_targets(self._session, Wish(workspace, workspace.root, path), job)
+        found = await find_targets(self._session, TargetQuery(workspace, workspace.root, path), job)
         outcomes: list[str] = []
         for target in (each for each in found.targets if each.identity not in job.checked):
             try:
@@ -100,10 +100,10 @@ class Saves:
 
     async def _check_target(self, target: Target, saved: Path | None, job: Job) -> list[str]:
         timeout = target.settings.timeout or SAVE_TIMEOUT_SECONDS
-        request = replace(self._session.request(), on_save=True, timeout=timeout)
-        built = await build_for(target, MEMORY, request, job.runner, saved)
+        options = replace(self._session.options(), on_save=True, timeout=timeout)
+        built = await build_for(target, MEMORY, options, job.runner, saved)
         tools = await self._tools_for(target, built)
-        return [await self._check_with(tool, target, built, request, job) for tool in tools]
+        return [await self._check_with(tool, target, built, options, job) for tool in tools]
 
     async def _tools_for(self, target: Target, built: Built) -> list[Tool]:
         results, configured = self._session.results, target.workspace.config.on_save
@@ -121,13 +121,13 @@ class Saves:
             lambda key, entry: (
                 (key.root, key.subject) == target.identity
                 and key.tool not in wanted
-                and bool(entry.request and entry.request.on_save)
+                and bool(entry.options and entry.options.on_save)
             )
         )
         return tools
 
     async def _check_with(
-        self, tool: Tool, target: Target, built: Built, request: Request, job: Job
+        self, tool: Tool, target: Target, built: Built, options: RunOptions, job: Job
     ) -> str:
         session, key, wanted = self._session, key_of(target, tool), with_kept(target)[0]
         # A change to the configuration, such as a longer limit, earns another try.
@@ -136,19 +136,19 @@ class Saves:
             message += " Run it yourself once, or clear the results, to have it back."
             return session.reporter.problem(Routine(message))
         if tool.counts_instructions and not isinstance(target, ConfiguredProgram):
-            built = await build_for(target, tool, request, job.runner)
-        if tool.profiles and (last := session.results.get(key)) and (asked := last.request):
-            request = replace(request, args=asked.args, tool_flags=asked.tool_flags)
+            built = await build_for(target, tool, options, job.runner)
+        if tool.profiles and (last := session.results.get(key)) and (asked := last.options):
+            options = replace(options, args=asked.args, tool_flags=asked.tool_flags)
 
-        inputs = await asyncio.to_thread(fingerprint, wanted, built, request)
+        inputs = await asyncio.to_thread(fingerprint, wanted, built, options)
         if same := await self._same_as_before(tool, target, built, inputs):
-            entry = Entry(same, anchor_of(target, built, job), request, inputs)
+            entry = Entry(same, anchor_of(target, built, job), options, inputs)
             result = await show(session, key, entry, job)
             session.reporter.remark(
                 f"Nothing changed in {target.name} or its input, so {tool.name} did not run again."
             )
         else:
-            result = await run_and_show(session, target, built, tool, request, job, inputs)
+            result = await run_and_show(session, target, built, tool, options, job, inputs)
         if result.status is Status.TIMED_OUT:
             session.timed_out[key] = wanted
         if not job.automatic:

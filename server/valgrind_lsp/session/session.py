@@ -8,7 +8,7 @@ from valgrind_lsp.analysis.heaps import at_snapshot
 from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result
-from valgrind_lsp.pipeline.request import Request
+from valgrind_lsp.pipeline.options import RunOptions
 from valgrind_lsp.pipeline.suppressing import suppress
 from valgrind_lsp.present.file_view import FileView
 from valgrind_lsp.run.installation import find_valgrind
@@ -62,8 +62,8 @@ class Session:
                 return self.workspace_of(folder / CONFIG_NAME)
         return self.workspace_of(folders[0] / CONFIG_NAME)
 
-    def request(self) -> Request:
-        return Request(valgrind_path=self.settings.valgrind_path, streams=True)
+    def options(self) -> RunOptions:
+        return RunOptions(valgrind_path=self.settings.valgrind_path, streams=True)
 
     def status(self, marks: list[Mark]) -> Status:
         newest = next(self.results.finished(), None)

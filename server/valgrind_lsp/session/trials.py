@@ -6,12 +6,12 @@ from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.pipeline.trial import Verdict, try_in_parallel
-from valgrind_lsp.session.kept import with_kept
 from valgrind_lsp.session.queue import Job
 from valgrind_lsp.session.results import Entry, Key
 from valgrind_lsp.session.runs import find_targets
+from valgrind_lsp.session.saved_arguments import with_kept
 from valgrind_lsp.session.session import Session
-from valgrind_lsp.targets.choosing import Wish
+from valgrind_lsp.targets.choosing import TargetQuery
 from valgrind_lsp.tools import THREADS
 
 _ADD = "Add the directive"
@@ -21,14 +21,14 @@ def start_trial(session: Session, loop: Location) -> None:
     async def work(job: Job) -> str:
         if session.documents.unsaved([loop.path]):
             raise Problem(f"Save {loop.path.name} first: the trial builds what is on disk.")
-        workspace, request = session.workspace_of(loop.path), session.request()
-        wish = Wish(workspace, workspace.root, loop.path)
-        (target,) = (await find_targets(session, wish, job, just_one_for=THREADS)).targets
-        verdict = await try_in_parallel(with_kept(target)[0], loop, request, job.runner)
+        workspace, options = session.workspace_of(loop.path), session.options()
+        query = TargetQuery(workspace, workspace.root, loop.path)
+        (target,) = (await find_targets(session, query, job, just_one_for=THREADS)).targets
+        verdict = await try_in_parallel(with_kept(target)[0], loop, options, job.runner)
         key = Key(workspace.root, target.name, "trial")
         session.results.drop(lambda each, _: each == key)
         if verdict.result.findings:
-            entry = Entry(verdict.result, loop.path, replace(request, on_save=True))
+            entry = Entry(verdict.result, loop.path, replace(options, on_save=True))
             await session.results.finish(key, entry)
         session.editor.log(verdict.message)
         session.jobs.in_background(_tell(session, verdict, loop))

@@ -27,7 +27,7 @@ ALL_TESTS = "All tests that contain this file"
 
 
 @dataclass(frozen=True, slots=True)
-class Wish:
+class TargetQuery:
     """What the user said."""
 
     workspace: Workspace
@@ -50,8 +50,8 @@ class NoProgram(Problem):
     """Nothing contains the file, which is an error only if the user asked for a run."""
 
 
-async def candidates_for(wish: Wish, discovery: Discovery) -> Candidates:
-    found = await _candidates(wish, discovery)
+async def candidates_for(query: TargetQuery, discovery: Discovery) -> Candidates:
+    found = await _candidates(query, discovery)
     targets = []
     for target in found.targets:
         if isinstance(target, NamedProgram):
@@ -60,19 +60,19 @@ async def candidates_for(wish: Wish, discovery: Discovery) -> Candidates:
     return replace(found, targets=targets)
 
 
-async def _candidates(wish: Wish, discovery: Discovery) -> Candidates:
-    workspace = wish.workspace
-    if wish.name and (target := lookup.named_target(workspace, wish.name)):
+async def _candidates(query: TargetQuery, discovery: Discovery) -> Candidates:
+    workspace = query.workspace
+    if query.name and (target := lookup.named_target(workspace, query.name)):
         return Candidates([target])
-    if wish.name and is_code(Path(wish.name)):
+    if query.name and is_code(Path(query.name)):
         # `targets` lists loose files by their path from the root, so that works from anywhere.
-        here = wish.name.startswith(".") or (wish.cwd / wish.name).exists()
-        file = _existing(workspace, wish.name, wish.cwd if here else workspace.root)
-        wish = replace(wish, name=None, file=real_path(file))
-    chooser = _Chooser(wish, discovery)
-    if wish.name:
-        return Candidates([await chooser.named(wish.name)])
-    return await (chooser.containing(wish.file) if wish.file else chooser.only_program())
+        here = query.name.startswith(".") or (query.cwd / query.name).exists()
+        file = _existing(workspace, query.name, query.cwd if here else workspace.root)
+        query = replace(query, name=None, file=real_path(file))
+    chooser = _Chooser(query, discovery)
+    if query.name:
+        return Candidates([await chooser.named(query.name)])
+    return await (chooser.containing(query.file) if query.file else chooser.only_program())
 
 
 def one_of(names: list[str], subject: str = "") -> Question:
@@ -99,14 +99,14 @@ def nothing_to_run(workspace: Workspace) -> str:
 
 
 class _Chooser:
-    def __init__(self, wish: Wish, discovery: Discovery) -> None:
-        self._wish, self._discovery, self._workspace = wish, discovery, wish.workspace
-        self._defaults = wish.workspace.config.defaults
+    def __init__(self, query: TargetQuery, discovery: Discovery) -> None:
+        self._query, self._discovery, self._workspace = query, discovery, query.workspace
+        self._defaults = query.workspace.config.defaults
 
     async def named(self, name: str) -> Target:
-        wish = self._wish
+        query = self._query
         is_path = name.startswith(("./", "../", "/"))
-        exists = (wish.cwd / name).is_file() or shutil.which(name)
+        exists = (query.cwd / name).is_file() or shutil.which(name)
         for project in [] if is_path else await self._projects():
             # Something that is already here is no reason to set a project up.
             home = await (project.known() if exists else self._prepared(project, frozenset()))
@@ -115,36 +115,36 @@ class _Chooser:
                     target = self._target(project, home, [artifact])
                     return replace(target, optimised=False) if exists else target
         return lookup.executable_target(
-            self._workspace, _existing(self._workspace, name, wish.cwd), wish.cwd
+            self._workspace, _existing(self._workspace, name, query.cwd), query.cwd
         )
 
     async def only_program(self) -> Candidates:
-        wish, workspace = self._wish, self._workspace
-        targets = [] if wish.tests else lookup.configured_targets(workspace)
+        query, workspace = self._query, self._workspace
+        targets = [] if query.tests else lookup.configured_targets(workspace)
         for project in [] if targets else await self._projects():
             if (home := await self._prepared(project, frozenset())) is None:
                 break
-            if wish.tests:
+            if query.tests:
                 # Only the test runner knows whether there are scripts among the tests.
                 tests = [each for each in home.programs if each.is_test]
                 suite = self._target(project, home, tests, name="all tests")
                 return Candidates([replace(suite, is_suite=True, is_whole_suite=True)])
             targets += [self._target(project, home, [each]) for each in _usual(home.programs)]
-        if wish.tests:
+        if query.tests:
             systems = listed((each.system for each in BUILD_SYSTEMS), "or")
             raise Problem(f"No tests were found. They come from {systems}.")
         if not targets:
             targets = list(await asyncio.to_thread(lookup.loose_programs, workspace))
-            targets = [each for each in targets if each.folder == real_path(wish.cwd)] or targets
+            targets = [each for each in targets if each.folder == real_path(query.cwd)] or targets
         if not targets:
             raise Problem(nothing_to_run(workspace))
         by_name = {target.name: target for target in targets}
         return Candidates([by_name[self._choose(list(by_name))]])
 
     async def containing(self, file: Path) -> Candidates:
-        workspace, wish = self._workspace, self._wish
+        workspace, query = self._workspace, self._query
         case = self._test_case(file)
-        if not wish.tests and (configured := await self._configured_for(file)):
+        if not query.tests and (configured := await self._configured_for(file)):
             return Candidates([self._with_case(each, case) for each in configured], file)
         projects = await asyncio.to_thread(projects_around, workspace, file)
         # A Python package often has a Makefile too, which only runs its tests.
@@ -191,7 +191,7 @@ class _Chooser:
         usual = _usual(programs)
         names = [ALL_TESTS] if tests and len(usual) > 1 else []
         names += [each.name for each in sorted(usual, key=lambda each: (each.is_test, each.name))]
-        choice = ALL_TESTS if self._wish.tests else self._choose(names, file.name)
+        choice = ALL_TESTS if self._query.tests else self._choose(names, file.name)
         if choice == ALL_TESTS:
             # A program that is no test may still be started by a test's script.
             name = f"the tests of {self._workspace.label(file)}"
@@ -208,7 +208,7 @@ class _Chooser:
         return names[0] if len(names) == 1 else self._discovery.answer(one_of(names, subject))
 
     def _test_case(self, file: Path) -> TestCase | None:
-        if (name := self._wish.test_case) is None:
+        if (name := self._query.test_case) is None:
             return None
         for case in test_cases(file, self._workspace.read_source(file) or ""):
             if case.name == name:
@@ -220,7 +220,7 @@ class _Chooser:
 
     async def _projects(self) -> list[Project]:
         around = await asyncio.to_thread(
-            projects_around, self._workspace, real_path(self._wish.cwd)
+            projects_around, self._workspace, real_path(self._query.cwd)
         )
         return around[:1]
 

@@ -9,7 +9,7 @@ from support.programs import require
 from valgrind_lsp.run.binary import is_unoptimised
 from valgrind_lsp.run.confinement import is_enforced
 from valgrind_lsp.run.process import Runner
-from valgrind_lsp.targets.choosing import Wish, candidates_for
+from valgrind_lsp.targets.choosing import TargetQuery, candidates_for
 from valgrind_lsp.targets.projects.project import Discovery
 from valgrind_lsp.targets.target import Variant
 from valgrind_lsp.workspace.workspace import Workspace
@@ -80,9 +80,9 @@ def leaked(ran):
 
 async def built_for(project, *, found_optimised, optimised):
     runner = Runner(lambda event: None)
-    wish = Wish(Workspace.at(project.root), project.root, project.root / "app.c")
+    query = TargetQuery(Workspace.at(project.root), project.root, project.root / "app.c")
     discovery = Discovery(runner, optimised=found_optimised)
-    (target,) = (await candidates_for(wish, discovery)).targets
+    (target,) = (await candidates_for(query, discovery)).targets
     return await target.build(runner, Variant(optimised=optimised))
 
 

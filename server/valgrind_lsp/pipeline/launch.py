@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from valgrind_lsp.pipeline.isolation import isolated
-from valgrind_lsp.pipeline.request import Request
+from valgrind_lsp.pipeline.options import RunOptions
 from valgrind_lsp.pipeline.suppressing import files_for_valgrind
 from valgrind_lsp.run import valgrind
 from valgrind_lsp.run.installation import find_valgrind
@@ -21,30 +21,30 @@ from valgrind_lsp.workspace.config import words
 
 
 @dataclass(frozen=True)
-class Execution:
+class Launch:
     target: Target
     built: Built
     program: Program
     tool: Tool
     extras: Preparation
-    request: Request
+    options: RunOptions
     runner: Runner
     stdin: Input
 
     @property
     def args(self) -> tuple[str, ...]:
-        given = words(self.target.settings.args) if self.request.args is None else self.request.args
+        given = words(self.target.settings.args) if self.options.args is None else self.options.args
         return (*self.built.args, *given)
 
     @property
     def cannot_be_repeated(self) -> bool:
         """What was typed or piped cannot be given again."""
         reads_once = self.stdin.start is None and self.program.binary.may_read_input
-        return reads_once or bool(self.request.debugger_flags)
+        return reads_once or bool(self.options.debugger_flags)
 
     @property
     def may_prompt(self) -> bool:
-        return bool(self.request.debugger_flags) or (
+        return bool(self.options.debugger_flags) or (
             self.cannot_be_repeated and self.stdin.is_terminal
         )
 
@@ -54,9 +54,9 @@ class Execution:
         return self.stdin.was_wanted_in_vain and not self.target.settings.launcher
 
     def valgrind_words(self, reports: ReportFolder, extra_flags: Sequence[str] = ()) -> list[str]:
-        workspace, settings, request = self.target.workspace, self.target.settings, self.request
+        workspace, settings, options = self.target.workspace, self.target.settings, self.options
         suppressions = () if self.tool.profiles else files_for_valgrind(workspace, reports.path)
-        chosen = request.valgrind_path
+        chosen = options.valgrind_path
         return [
             # What a launcher starts may be in a container, with a Valgrind of its own.
             (chosen or "valgrind") if settings.launcher else find_valgrind(chosen),
@@ -66,9 +66,9 @@ class Execution:
             *self.extras.flags,
             *extra_flags,
             *(f"--suppressions={file}" for file in suppressions),
-            *["--gen-suppressions=all"] * (request.streams and not self.tool.profiles),
-            *request.tool_flags,
-            *request.debugger_flags,
+            *["--gen-suppressions=all"] * (options.streams and not self.tool.profiles),
+            *options.tool_flags,
+            *options.debugger_flags,
             *words(settings.valgrind_args),
         ]
 
@@ -80,7 +80,7 @@ class Execution:
         watcher: Watcher | None = None,
         quiet: bool = False,
     ) -> tuple[Command, Outcome, Scratch | None]:
-        target, request = self.target, self.request
+        target, options = self.target, self.options
         environment = {**self._environment(), **(env or {})}
         launcher = launcher_words(words(target.settings.launcher), environment)
         async with isolated(target, self.built, self.args, self.runner.confinement) as isolation:
@@ -96,9 +96,9 @@ class Execution:
                 isolation.cwd,
                 environment,
                 self.stdin.descriptor,
-                timeout=request.timeout,
+                timeout=options.timeout,
                 max_file_bytes=MAX_WRITTEN_BYTES if scratch else 0,
-                terminal=request.terminal,
+                terminal=options.terminal,
                 quiet=quiet,
                 confinement=isolation.confinement,
             )

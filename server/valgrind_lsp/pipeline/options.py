@@ -7,7 +7,7 @@ from valgrind_lsp.run.stdin import InputSource
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class RunOptions:
     args: tuple[str, ...] | None = None
     stdin: InputSource = None  # A file wins over the target's `stdin`; a descriptor does not,
     typed: bool = False  # unless the user asked to type.

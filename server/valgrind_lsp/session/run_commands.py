@@ -12,17 +12,17 @@ from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result, Status
 from valgrind_lsp.model.words import counted
-from valgrind_lsp.pipeline.request import Request
-from valgrind_lsp.pipeline.running import build_for
+from valgrind_lsp.pipeline.build_and_run import build_for
+from valgrind_lsp.pipeline.options import RunOptions
 from valgrind_lsp.present.summary import summary
-from valgrind_lsp.session.kept import keep, with_kept
 from valgrind_lsp.session.queue import Job
 from valgrind_lsp.session.reporter import warning_about
 from valgrind_lsp.session.runs import find_targets, run_and_show
+from valgrind_lsp.session.saved_arguments import keep, with_kept
 from valgrind_lsp.session.session import Session
 from valgrind_lsp.session.terminal import attached_terminal
 from valgrind_lsp.source.languages import is_code
-from valgrind_lsp.targets.choosing import Candidates, Wish, no_program_contains
+from valgrind_lsp.targets.choosing import Candidates, TargetQuery, no_program_contains
 from valgrind_lsp.targets.target import Target, Unrelated
 from valgrind_lsp.tools import TOOLS
 from valgrind_lsp.tools.tool import Tool
@@ -34,7 +34,7 @@ _NO_LIMIT, _IN_TERMINAL, _KEEP = "Run without a time limit", "Run in a terminal"
 
 
 @dataclass(frozen=True, slots=True)
-class Order:
+class RunCommand:
     tool: Tool
     file: Path | None = None
     target: str | None = None
@@ -47,29 +47,31 @@ class Order:
     tool_flags: tuple[str, ...] = ()
 
 
-class Orders:
+class RunCommands:
     def __init__(self, session: Session) -> None:
         self._session, self._editor = session, session.editor
         self._again: Callable[[], Awaitable[None]] | None = None
 
-    async def run(self, order: Order) -> None:
+    async def run(self, order: RunCommand) -> None:
         workspace = self._session.workspace_for(order.file, order.target)
         file = order.file if order.file and not order.target and is_code(order.file) else None
-        wish = Wish(workspace, workspace.root, file, order.target, order.tests, order.test_case)
+        query = TargetQuery(
+            workspace, workspace.root, file, order.target, order.tests, order.test_case
+        )
         needs_one = order.in_terminal or order.under_gdb or order.args is not None
         tool = order.tool if needs_one else None
         self._again = partial(self.run, replace(order, offers_to_keep=False))
         optimised = order.tool.counts_instructions
-        find = partial(find_targets, self._session, wish, just_one_for=tool, optimised=optimised)
+        find = partial(find_targets, self._session, query, just_one_for=tool, optimised=optimised)
         self._start(find, order)
 
     async def rerun(self) -> None:
         """The user's last run, or else the last save's."""
-        saved = [(k, e) for k, e in self._session.results.finished() if e.request]
+        saved = [(k, e) for k, e in self._session.results.finished() if e.options]
         if self._again:
             await self._again()
         elif saved:
-            await self.run(Order(TOOLS[saved[0][0].tool], saved[0][1].anchor))
+            await self.run(RunCommand(TOOLS[saved[0][0].tool], saved[0][1].anchor))
         else:
             raise Problem("Nothing has run yet, so there is nothing to run again.")
 
@@ -90,7 +92,7 @@ class Orders:
             question = warning + f" Saves will now skip {tool.name}." * timed_out
             if choice := await self._editor.ask(question, choices):
                 typed = choice == _IN_TERMINAL
-                order = Order(tool, in_terminal=typed, offers_to_keep=typed)
+                order = RunCommand(tool, in_terminal=typed, offers_to_keep=typed)
                 self._start(same_target, order)
 
         if choices:
@@ -98,10 +100,10 @@ class Orders:
         else:
             self._editor.tell(warning, Severity.WARNING)
 
-    def _start(self, find: Finder, order: Order) -> None:
+    def _start(self, find: Finder, order: RunCommand) -> None:
         if (order.in_terminal or order.under_gdb) and not self._editor.has_terminal:
             raise Problem("This editor cannot open a terminal for us. Use `valgrind-lsp run`.")
-        request = replace(self._session.request(), args=order.args, tool_flags=order.tool_flags)
+        options = replace(self._session.options(), args=order.args, tool_flags=order.tool_flags)
 
         async def work(job: Job) -> str:
             candidates = await find(job)
@@ -113,29 +115,29 @@ class Orders:
                 async with attached_terminal(self._editor, target.name, job) as terminal:
                     args = await terminal.read_arguments() if order.args is None else order.args
                     outcome = await run(
-                        replace(request, args=args, stdin=terminal.stdin, typed=True, terminal=True)
+                        replace(options, args=args, stdin=terminal.stdin, typed=True, terminal=True)
                     )
                     terminal.say(outcome)
                 typed = terminal.typed
             else:
-                args, typed, outcome = order.args, b"", await run(request)
+                args, typed, outcome = order.args, b"", await run(options)
             if order.offers_to_keep:
                 self._session.jobs.in_background(self._offer_to_keep(target, args, typed))
             return outcome
 
         self._session.jobs.queue.add(Job(work))
 
-    async def _run_each(self, found: Candidates, tool: Tool, job: Job, request: Request) -> str:
+    async def _run_each(self, found: Candidates, tool: Tool, job: Job, options: RunOptions) -> str:
         results = []
         for target in found.targets:
             with suppress(Unrelated):
-                built = await build_for(target, tool, request, job.runner, found.needing)
-                results.append(await run_and_show(self._session, target, built, tool, request, job))
+                built = await build_for(target, tool, options, job.runner, found.needing)
+                results.append(await run_and_show(self._session, target, built, tool, options, job))
         if not results and found.needing:
             raise no_program_contains(found.targets[0].workspace, found.needing)
         return "; ".join(map(summary, results))
 
-    def _hand_to_gdb(self, target: Target, order: Order) -> str:
+    def _hand_to_gdb(self, target: Target, order: RunCommand) -> str:
         """gdb needs a terminal of its own, so the command line does the whole run there."""
         root, settings = target.workspace.root, target.settings
         options = {

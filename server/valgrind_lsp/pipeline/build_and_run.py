@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from valgrind_lsp.model.result import Result
-from valgrind_lsp.pipeline.checking import run_checked
-from valgrind_lsp.pipeline.execution import Execution
-from valgrind_lsp.pipeline.request import Request
+from valgrind_lsp.pipeline.launch import Launch
+from valgrind_lsp.pipeline.options import RunOptions
 from valgrind_lsp.pipeline.suites import run_tests
 from valgrind_lsp.pipeline.tracing import run_traced
+from valgrind_lsp.pipeline.under_valgrind import run_checked
 from valgrind_lsp.pipeline.verdict import refused
 from valgrind_lsp.run.binary import inspect_binary
 from valgrind_lsp.run.installation import find_valgrind
@@ -23,21 +23,21 @@ from valgrind_lsp.targets.target import Built, Target, Unrelated, Variant
 from valgrind_lsp.tools.tool import Program, Tool
 
 
-def variant_for(tool: Tool, request: Request) -> Variant:
+def variant_for(tool: Tool, options: RunOptions) -> Variant:
     is_profile = tool.counts_instructions
-    return Variant(is_profile, request.opt_level, optimised=is_profile and request.may_optimise)
+    return Variant(is_profile, options.opt_level, optimised=is_profile and options.may_optimise)
 
 
 async def build_for(
-    target: Target, tool: Tool, request: Request, runner: Runner, needing: Path | None = None
+    target: Target, tool: Tool, options: RunOptions, runner: Runner, needing: Path | None = None
 ) -> Built:
     if not target.settings.launcher and not tool.runs_natively:
-        find_valgrind(request.valgrind_path)  # No use building without it.
-    return await target.build(runner, variant_for(tool, request), needing)
+        find_valgrind(options.valgrind_path)  # No use building without it.
+    return await target.build(runner, variant_for(tool, options), needing)
 
 
 async def build_one_of(
-    candidates: Candidates, tool: Tool, request: Request, discovery: Discovery
+    candidates: Candidates, tool: Tool, options: RunOptions, discovery: Discovery
 ) -> tuple[Target, Built]:
     targets, needing = candidates.targets, candidates.needing
     if len(targets) > 1 and not all(target.is_loose for target in targets):
@@ -46,7 +46,7 @@ async def build_one_of(
     fitting = {}
     for target in targets:  # Only the linker can tell which loose programs use a file.
         with suppress(Unrelated):
-            built = await build_for(target, tool, request, discovery.runner, needing)
+            built = await build_for(target, tool, options, discovery.runner, needing)
             fitting[target.name] = target, built
     if not fitting:
         raise no_program_contains(targets[0].workspace, needing or Path())
@@ -60,14 +60,14 @@ async def program_of(built: Built) -> Program:
 
 
 async def run_tool(
-    target: Target, built: Built, tool: Tool, request: Request, runner: Runner
+    target: Target, built: Built, tool: Tool, options: RunOptions, runner: Runner
 ) -> Result:
     if built.tests:
         return await run_tests(
             target,
             built,
             tool.name,
-            request,
+            options,
             runner,
             lambda t, b, r: run_tool(t, b, tool, r, runner),
         )
@@ -76,13 +76,13 @@ async def run_tool(
         program.binary, needs_dynamic_linking=not tool.counts_instructions
     ):
         return _with_build(refused(target, built, tool, obstacle), built, tool)
-    source = request.stdin
-    if target.settings.stdin and not isinstance(source, Path) and not request.typed:
+    source = options.stdin
+    if target.settings.stdin and not isinstance(source, Path) and not options.typed:
         source = target.workspace.root / target.settings.stdin
     with open_input(source) as stdin:
-        extras = await tool.prepare(program, request.valgrind_path or "valgrind", runner)
-        execution = Execution(target, built, program, tool, extras, request, runner, stdin)
-        result = await (run_traced(execution) if tool.runs_natively else run_checked(execution))
+        extras = await tool.prepare(program, options.valgrind_path or "valgrind", runner)
+        launch = Launch(target, built, program, tool, extras, options, runner, stdin)
+        result = await (run_traced(launch) if tool.runs_natively else run_checked(launch))
     result = replace(result, notes=(*result.notes, *extras.notes))
     result = _with_build(result, built, tool)
     return result.doubted(extras.doubt) if extras.doubt else result
