@@ -32,6 +32,7 @@ class Writable:
         """The kernel can allow only what exists, so a missing path is made for the while."""
         named = (pattern.removesuffix("/**") for pattern in self.patterns)
         missing = [Path(n) for n in named if not _WILDCARD.search(n) and not os.path.lexists(n)]
+        folders = {folder for path in missing for folder in path.parents if not folder.exists()}
         for path in missing:
             path.parent.mkdir(parents=True, exist_ok=True)
             if f"{path}/**" in self.patterns:
@@ -41,7 +42,7 @@ class Writable:
         try:
             yield [path for pattern in self.patterns for path in _matches(pattern)]
         finally:
-            for path in missing:
+            for path in sorted({*missing, *folders}, reverse=True):  # Inner ones first.
                 _remove_if_empty(path)
 
 

@@ -28,6 +28,7 @@ MAX_COPIED_DATA_BYTES = 4 * 1024**2  # A larger file is linked, unless it is sou
 
 # A folder with one of these files is another tool's, such as a build folder, and is left out.
 _MARKS_OF_OTHER_TOOLS = {"CMakeCache.txt", "meson-private", "CACHEDIR.TAG", "config.status"}
+_MARKS_OF_SOURCES = {"configure", "CMakeLists.txt"}  # Unless it was built among its sources.
 _ONLY_READ = {".git", ".hg", ".svn", "node_modules"}
 
 _Stamps = dict[bytes, Stamp | None]  # By the user's path. None if it must be compared again.
@@ -50,13 +51,38 @@ class Mirror:
         """A path outside the mirror stays as it is."""
         return "/" / path.relative_to(self.top) if path.is_relative_to(self.top) else path
 
+    def owns(self, copy: Path) -> bool:
+        """Below a link, a name in the mirror leads to the user's own file. Never delete that."""
+        return real_path(copy.parent).is_relative_to(real_path(self.top))
+
+    def has_own_copy_of(self, path: Path) -> bool:
+        copy = real_path(self.copy_of(path))
+        return copy.exists() and copy.is_relative_to(real_path(self.top))
+
+    def borrow(self, copy: Path) -> bool:
+        """Link to something of the user's that was left out, if the kernel keeps it read-only."""
+        if copy.exists() or not self.original_of(copy).exists() or not is_enforced():
+            return False
+        outermost = next(each for each in (*reversed(copy.parents), copy) if not each.exists())
+        if not self.owns(outermost):
+            return False
+        outermost.unlink(missing_ok=True)  # It may be a link to another that was left out.
+        outermost.symlink_to(self.original_of(outermost))
+        return True
+
     def update(self, leaves_out: Callable[[Path], bool] = lambda _: False) -> list[Path]:
         """Follow the original, and list the copies. What a build has done in the mirror stays."""
         self.copy_of(self.original).mkdir(parents=True, exist_ok=True)
         known, stamps, copies = self._stamps(), _Stamps(), []
         last_built = modified(self._index)
         # Oldest first, so that files which changed together keep their order for `make`.
-        for path, status in sorted(self._entries(leaves_out), key=lambda e: e[1].st_mtime_ns):
+        entries = sorted(self._entries(leaves_out), key=lambda entry: entry[1].st_mtime_ns)
+        # Before any copying, which may turn the folder of a removed file into a link.
+        for name in known.keys() - {bytes(path) for path, _ in entries}:
+            if self.owns(copy := self.copy_of(Path(os.fsdecode(name)))):
+                with suppress(FileNotFoundError, IsADirectoryError, NotADirectoryError):
+                    copy.unlink()
+        for path, status in entries:
             name, copy = bytes(path), self.copy_of(path)
             stamp = Stamp(status.st_ctime_ns, status.st_size, status.st_ino)
             stamps[name] = stamp if stamp.is_settled else None
@@ -64,9 +90,6 @@ class Mirror:
                 if known.get(name) != stamp or _has_changed_since(copy, last_built):
                     self._copy(path, status, copy, keeps_time=name not in known)
                 copies.append(copy)
-        for name in known.keys() - stamps.keys():
-            with suppress(FileNotFoundError, IsADirectoryError, NotADirectoryError):
-                self.copy_of(Path(os.fsdecode(name))).unlink()
         if is_enforced():
             for folder in self.original.parents:
                 link_what_is_missing(folder, self.copy_of(folder))
@@ -101,7 +124,8 @@ class Mirror:
                     entries = {entry.name: entry.stat(follow_symlinks=False) for entry in scan}
             except (FileNotFoundError, PermissionError):
                 continue
-            is_other_tools = not _MARKS_OF_OTHER_TOOLS.isdisjoint(entries)
+            is_marked = not _MARKS_OF_OTHER_TOOLS.isdisjoint(entries)
+            is_other_tools = is_marked and _MARKS_OF_SOURCES.isdisjoint(entries)
             if folder == cache or (folder != self.original and is_other_tools):
                 continue
             if (count := count + len(entries)) > MAX_FILES:

@@ -106,14 +106,21 @@ class Wrappers:
 
         stale = [Path(os.fsdecode(name)) for name, record in compiled.items() if is_stale(record)]
         for output in stale:
+            del compiled[bytes(output)]
+            if not self.mirror.owns(output):
+                continue
             output.unlink(missing_ok=True)
             # Libtool's rules know only the `.lo` file that stands for the object.
             folder = output.parents[1] if output.parent.name == LIBTOOL_FOLDER else output.parent
             (folder / f"{output.stem}.lo").unlink(missing_ok=True)
-            del compiled[bytes(output)]
         if stale:
             self._save(compiled)
         return stale
+
+    def inputs(self) -> set[Path]:
+        """Every file that the compilers read for the present objects."""
+        names = {name for record in self._compiled().values() for name in record.inputs}
+        return {Path(os.path.normpath(os.fsdecode(name))) for name in names}
 
     def optimisation(self) -> dict[Path, bool]:
         """For each file that a wrapper has compiled, whether it is optimised."""

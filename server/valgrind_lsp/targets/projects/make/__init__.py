@@ -136,7 +136,7 @@ class Make(Project):
         unplanned = [each for each in built if each.sources & files or (each.sources and not files)]
         if unplanned and (files or not folder.artifacts):
             await twin.make(plan, Goal(Invocation(twin.folder)), discovery)
-            made = [each for each in unplanned if twin.mirror.copy_of(each.path).exists()]
+            made = [each for each in unplanned if twin.mirror.has_own_copy_of(each.path)]
             return self._folder(twin, _with_default_goal_for(made, plan, twin), built)
         return folder
 

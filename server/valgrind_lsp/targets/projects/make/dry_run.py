@@ -14,6 +14,7 @@ from pathlib import Path
 from valgrind_lsp.model.problem import BuildFailed
 from valgrind_lsp.run.folders import run_folder
 from valgrind_lsp.run.installation import require
+from valgrind_lsp.source.languages import is_code
 from valgrind_lsp.targets.projects.make.plan import Goal, Invocation, Plan, Purpose, Step
 from valgrind_lsp.targets.projects.make.recipes import ShellCommand, actions_of, commands_in
 from valgrind_lsp.targets.projects.project import Discovery
@@ -47,6 +48,7 @@ async def plan_by_dry_run(folder: Path, wrappers: Wrappers, discovery: Discovery
         planner.steps,
         frozenset(file for make in planner.makes for file in make.makefiles),
         {make.folder: make.compiler_variables for make in planner.makes},
+        planner.generated,
     )
 
 
@@ -102,6 +104,14 @@ class _Make:
             and re.search(r"\.(l?o|c|cc|cpp|cxx|[fF]\d*)\b| -o ", f"{needs} {recipe}")
         ]
 
+    def generated_code(self) -> list[str]:
+        """Only what this goal leads to. A maintainer's rule may need tools that the user lacks."""
+        return [
+            name
+            for name, (_, recipe) in self.rules.items()
+            if is_code(Path(name)) and "\n\t" in recipe and "File has been updated" in recipe
+        ]
+
     def commands(self) -> Iterator[tuple[str, ShellCommand]]:
         """Each with the target whose recipe it is in."""
         _, *parts = _TRACE.split(self.recipes)
@@ -115,6 +125,7 @@ class _Planner:
         self._wrappers, self._discovery = wrappers, discovery
         self.steps: dict[Path, Step] = {}
         self.makes: list[_Make] = []
+        self.generated: dict[Path, Goal] = {}
 
     async def follow(
         self, goal: Goal, purpose: Purpose, through: Sequence[tuple[Goal, Goal]] = ()
@@ -122,6 +133,10 @@ class _Planner:
         """`through` has the goal and wider goal of each bare `make` that leads here."""
         makes = await self._dry_run(goal)
         self.makes += makes
+        for make in makes:
+            for name in make.generated_code():
+                path = Path(os.path.normpath(make.folder / name))
+                self.generated.setdefault(path, Goal(make.invocation, (name,)))
         started = {(make.cwd, *make.arguments) for make in makes}
         found: list[tuple[_Make, str, ShellCommand]] = await asyncio.to_thread(
             lambda: [(make, *each) for make in makes for each in make.commands()]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
 from pathlib import Path
@@ -67,6 +67,7 @@ class Plan:
     makefiles: frozenset[Path]
     # The variables that name a compiler by its whole path, which PATH cannot redirect.
     compiler_variables: dict[Path, dict[str, str]]  # By the Makefile's folder.
+    generated: dict[Path, Goal] = field(default_factory=dict)  # Code that a rule writes.
 
     def parts_of(self, output: Path, *, through_archives: bool = True) -> list[Path]:
         """Every file that goes into it, itself first."""

@@ -94,8 +94,9 @@ def _compile_or_link(words: Sequence[str], cwd: Path, outputs: Collection[Path])
         return []
     for name in values["-l"]:
         files = [name[1:]] if name[:1] == ":" else [f"lib{name}.{s}" for s in ("la", "so", "a")]
-        places = (_path(cwd, f"{folder}/{file}") for folder in values["-L"] for file in files)
-        inputs += tuple(place for place in places if place in outputs)
+        places = [_path(cwd, f"{folder}/{file}") for folder in values["-L"] for file in files]
+        # A library that no rule makes can change too, wherever it turns out to be.
+        inputs += tuple([place for place in places if place in outputs] or places)
     output = output or cwd / "a.out"
     if output.suffix == ".la":  # Without `-rpath`, libtool makes an archive.
         return [Action(Kind.SHARED_LIBRARY if "-rpath" in words else Kind.ARCHIVE, output, inputs)]

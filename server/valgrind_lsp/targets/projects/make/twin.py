@@ -5,7 +5,7 @@ import os
 import pickle
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -21,7 +21,14 @@ from valgrind_lsp.targets.debug_index import named_sources
 from valgrind_lsp.targets.projects.built_binaries import LIBTOOL_FOLDER, linkage_of
 from valgrind_lsp.targets.projects.make.autotools import Autotools
 from valgrind_lsp.targets.projects.make.dry_run import plan_by_dry_run
-from valgrind_lsp.targets.projects.make.plan import Goal, Invocation, Kind, Plan, Step
+from valgrind_lsp.targets.projects.make.plan import (
+    Goal,
+    Invocation,
+    Kind,
+    Plan,
+    Step,
+    is_shared_library,
+)
 from valgrind_lsp.targets.projects.mirror import Mirror
 from valgrind_lsp.targets.projects.project import Discovery
 from valgrind_lsp.targets.projects.wrappers import Wrappers
@@ -29,6 +36,7 @@ from valgrind_lsp.workspace.files import modified
 from valgrind_lsp.workspace.folders import digest
 
 _BY_PRODUCT = re.compile(rf".*\.(d|lo|la|gch|s?mod|gcda|gcno)|{re.escape(LIBTOOL_FOLDER)}")
+_EDITORS_OWN = re.compile(r"\..*\.sw.|.*~|\.?#.*")  # These change at every save.
 # What a build says when its target was asked for alone, but needs what a wider goal does first.
 _LACKS_A_PREREQUISITE = re.compile(
     r"(?i)no such file|no rule to make|undefined reference|cannot (find|open)|can't create"
@@ -40,7 +48,7 @@ _LACKS_A_PREREQUISITE = re.compile(
 class _Saved:
     plan: Plan
     sources: frozenset[Path]  # The code that the mirror held then.
-    basis: str  # A digest of all else that the plan came from.
+    basis: str  # A digest of all that the plan came from.
 
 
 @dataclass(frozen=True)
@@ -69,35 +77,33 @@ class Twin:
         if self.autotools:
             await self.autotools.configure(self.wrappers, discovery)
         sources = frozenset(filter(is_code, files))
-        if saved and (saved.sources, saved.basis) == (sources, self._basis(saved.plan, discovery)):
+        if saved and saved.basis == self._basis(saved.plan, files, discovery):
             return saved.plan
 
         discovery.runner.tell(events.Step(f"Asking Make what {self.root.name} builds"))
         if saved:
             self._forget_renamed_headers(saved.sources, sources)
-        with _set_aside(saved.plan if saved else None) as put_back:
+        with _set_aside(saved.plan if saved else None, self.mirror) as put_back:
             plan = await plan_by_dry_run(self.folder, self.wrappers, discovery)
             # A file is kept only if the command that made it is still the same.
             put_back.update((output, step.action) for output, step in plan.steps.items())
-        await asyncio.to_thread(self._update_mirror, plan)
+        files = await asyncio.to_thread(self._update_mirror, plan)
         draft = self._plan_file.with_suffix(".draft")
-        draft.write_bytes(pickle.dumps(_Saved(plan, sources, self._basis(plan, discovery))))
+        draft.write_bytes(pickle.dumps(_Saved(plan, sources, self._basis(plan, files, discovery))))
         draft.replace(self._plan_file)
         return plan
 
     async def build(self, plan: Plan, outputs: Sequence[Path], discovery: Discovery) -> None:
         steps = _inputs_first(plan.steps_for(outputs))
         await asyncio.to_thread(self._delete_stale, steps, self._unrecorded(steps))
+        if await self._regenerate(plan, discovery):
+            await asyncio.to_thread(self._delete_stale, steps, set())
         try:
             await self._make_steps(plan, steps, discovery)
         except BuildFailed as failure:
             if not _LACKS_A_PREREQUISITE.search(failure.message):
                 raise
-            wider = (step.wider_goal for step in steps if step.action.output in outputs)
-            for goal in dict.fromkeys(wider):
-                with suppress(BuildFailed):  # It may go on to fail in what we do not need.
-                    await self.make(plan, goal, discovery)
-            await self._make_steps(plan, steps, discovery)
+            await self._make_with_prerequisites(plan, steps, outputs, discovery)
         # The build may have changed a generated header or a Fortran module that no rule mentions.
         rounds: list[set[Path]] = []
         while stale := await asyncio.to_thread(self._delete_stale, steps, set()):
@@ -115,17 +121,65 @@ class Twin:
         words += [*self._redirected_compilers(plan, invocation), "--", *goal.names]
         await self.wrappers.run(discovery, words, invocation.cwd, env | dict(invocation.env))
 
+    async def _make_with_prerequisites(
+        self, plan: Plan, steps: Sequence[Step], outputs: Sequence[Path], discovery: Discovery
+    ) -> None:
+        may_borrow = True
+        for goal in dict.fromkeys(s.wider_goal for s in steps if s.action.output in outputs):
+            try:
+                await self.make(plan, goal, discovery)
+            except BuildFailed as failure:  # It may go on to fail in what we do not need.
+                # An old library must not stand in for one that no longer compiles.
+                if not _LACKS_A_PREREQUISITE.search(failure.message):
+                    may_borrow = False
+        try:
+            await self._make_steps(plan, steps, discovery)
+        except BuildFailed:
+            if not (may_borrow and self._borrow_missing_inputs(plan, steps)):
+                raise
+            await self._make_steps(plan, steps, discovery)
+
+    def _borrow_missing_inputs(self, plan: Plan, steps: Sequence[Step]) -> bool:
+        """What no goal makes, the user built some other way, such as a dependency with CMake."""
+        wanted = set()
+        for step in steps:
+            included = (word[2:] for word in step.action.words if word.startswith("-I"))
+            wanted |= {Path(os.path.normpath(step.folder / name)) for name in included}
+            wanted |= set(step.action.inputs)
+        for library in list(filter(is_shared_library, wanted)):  # The loader uses another name.
+            versions = f"{library.name.partition('.so')[0]}.so*"
+            found = self.mirror.original_of(library.parent).glob(versions)
+            wanted |= {library.with_name(each.name) for each in found}
+        made = {path for output in plan.steps for path in (output, *output.parents)}
+        to_come = {path for path in made if not path.exists()}  # A link would be in their way.
+        free = (path for path in sorted(wanted - made) if to_come.isdisjoint(path.parents))
+        borrowed = [path for path in free if self.mirror.borrow(path)]
+        return bool(borrowed)
+
+    async def _regenerate(self, plan: Plan, discovery: Discovery) -> bool:
+        """Update generated code that only a wider goal may ask for, as with `BUILT_SOURCES`."""
+        existing = {path: goal for path, goal in plan.generated.items() if path.exists()}
+        if not existing:
+            return False
+        read = await asyncio.to_thread(self.wrappers.inputs)
+        for goal in _joined_goals(goal for path, goal in existing.items() if path in read):
+            await self.make(plan, goal, discovery)
+        for goal in _joined_goals(goal for path, goal in existing.items() if path not in read):
+            with suppress(BuildFailed):  # It may be another program's.
+                await self.make(plan, goal, discovery, ["--keep-going"])
+        return True
+
     async def _make_steps(self, plan: Plan, steps: Sequence[Step], discovery: Discovery) -> None:
         """Only objects are made side by side, as many Makefiles are not safe to run in parallel."""
         missing = [s for s in steps if _is_independent(s) and not s.action.output.exists()]
         if len(missing) > 1:
-            for goal in _joined_goals(missing):
+            for goal in _joined_goals(step.goal for step in missing):
                 await self.make(plan, goal, discovery, [f"--jobs={os.cpu_count() or 1}"])
         # Make is asked even for a program that is there, as it may know of inputs that we do not.
         rest = [
             s for s in steps if s.action.kind is not Kind.OBJECT or not s.action.output.exists()
         ]
-        for goal in _joined_goals(rest):
+        for goal in _joined_goals(step.goal for step in rest):
             await self.make(plan, goal, discovery)
 
     def _redirected_compilers(self, plan: Plan, invocation: Invocation) -> list[str]:
@@ -153,7 +207,7 @@ class Twin:
             is_behind = any(each in stale or 0 < made < modified(each) for each in action.inputs)
             if is_behind and not action.output.is_symlink():
                 stale.add(action.output)
-            if action.output in stale:
+            if action.output in stale and self.mirror.owns(action.output):
                 action.output.unlink(missing_ok=True)
         return stale & {step.action.output for step in steps}
 
@@ -188,7 +242,7 @@ class Twin:
                 for name in (name for name in names if name.endswith(".d")):
                     Path(folder, name).unlink()
 
-    def _basis(self, plan: Plan, discovery: Discovery) -> str:
+    def _basis(self, plan: Plan, files: Sequence[Path], discovery: Discovery) -> str:
         makefiles = [self.mirror.original_of(file) for file in sorted(plan.makefiles)]
         templates = [file.with_name(f"{file.name}.am") for file in makefiles]
         candidates = [*makefiles, *templates, self.root / "configure.ac", self.root / "GNUmakefile"]
@@ -198,7 +252,17 @@ class Twin:
             n: v for n, v in os.environ.items() if re.fullmatch(r"[CF]C|CXX|\w*(FLAGS|LIBS)", n)
         }
         configured = modified(self.folder / "config.status")
-        return digest(__version__, times, discovery.settings.env, sorted(flags.items()), configured)
+        env = discovery.settings.env, sorted(flags.items())
+        return digest(__version__, times, env, configured, self._readable_by_make(files))
+
+    def _readable_by_make(self, files: Sequence[Path]) -> list[tuple[Path, int]]:
+        """A flag may come from any file, by `-include` or `$(shell)`. Of code, names will do."""
+        originals = (self.mirror.original_of(file) for file in sorted(files))
+        return [
+            (file, 0 if is_code(file) or file.is_dir() else modified(file))
+            for file in originals
+            if not _EDITORS_OWN.fullmatch(file.name)
+        ]
 
     @property
     def _plan_file(self) -> Path:
@@ -212,15 +276,14 @@ class Twin:
 
 
 @contextmanager
-def _set_aside(plan: Plan | None) -> Iterator[dict[Path, object]]:
+def _set_aside(plan: Plan | None, mirror: Mirror) -> Iterator[dict[Path, object]]:
     """Hide what the plan has built, as a dry run lists only what is still to do.
 
     The caller fills in the actions of the new plan. A file whose action is unchanged comes back.
     """
     new_actions: dict[Path, object] = {}
-    built = [
-        s.action for s in (plan.steps.values() if plan else ()) if os.path.lexists(s.action.output)
-    ]
+    actions = [step.action for step in plan.steps.values()] if plan else []
+    built = [each for each in actions if os.path.lexists(each.output) and mirror.owns(each.output)]
     with run_folder() as folder:
         for index, action in enumerate(built):
             action.output.rename(folder / str(index))
@@ -252,7 +315,7 @@ def _inputs_first(steps: Sequence[Step]) -> list[Step]:
     return ordered
 
 
-def _joined_goals(steps: Sequence[Step]) -> Iterator[Goal]:
-    for _, group in groupby((step.goal for step in steps), lambda goal: goal.invocation):
+def _joined_goals(separate: Iterable[Goal]) -> Iterator[Goal]:
+    for _, group in groupby(separate, lambda goal: goal.invocation):
         goals = list(group)
         yield replace(goals[0], names=tuple(dict.fromkeys(n for goal in goals for n in goal.names)))
