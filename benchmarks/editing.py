@@ -55,6 +55,7 @@ def _saves(folder: Path) -> Iterator[Row]:
         document = client.open(source)
 
         def save(size: int | None) -> float:
+            """With no size, an automatic save of the same text."""
             if size:
                 source.write_text(
                     f"#include <stdlib.h>\nint main(void) {{ return !malloc({size}); }}\n"
@@ -62,6 +63,8 @@ def _saves(folder: Path) -> Iterator[Row]:
                 change = {"textDocument": document["textDocument"] | {"version": size}}
                 text = [{"text": source.read_text()}]
                 client.notify("textDocument/didChange", change | {"contentChanges": text})
+            else:  # Reason 2 is an automatic save.
+                client.notify("textDocument/willSave", document | {"reason": 2})
             start, ended = time.perf_counter(), len(client.outcomes)
             client.notify("textDocument/didSave", document)
             if size:
@@ -85,9 +88,10 @@ def _saves(folder: Path) -> Iterator[Row]:
         work = "Save to diagnostics, beside gcc and then Valgrind with the same flags"
         yield _paired(work, lambda: save(next(sizes)), in_terminal)
         logged = len(client.log)
-        took = statistics.median(save(None) for _ in range(PAIRS))
+        for _ in range(PAIRS):
+            save(None)
         runs = sum("--tool=" in line for line in client.log[logged:])
-        yield Row(f"{PAIRS} saves that change nothing", f"{took:.3f} s each", runs, "runs", 0)
+        yield Row("Automatic saves that change nothing", f"{PAIRS} saves", runs, "runs", 0)
 
 
 def _requests(folder: Path) -> Iterator[Row]:

@@ -34,7 +34,7 @@ async def test_valgrind_killed_in_mid_run(editor, project):
     assert "Valgrind was killed" in editor.pop_ups[0]
     assert editor.messages("main.c") == [LEAKED]
     wait.unlink()
-    assert await editor.check("main.c") == "memcheck on main.c: 1 error"
+    assert await editor.check("main.c", automatic=True) == "memcheck on main.c: 1 error"
     assert "Nothing changed" not in editor.log
 
 

@@ -9,7 +9,7 @@ from valgrind_lsp.model.result import Result, Status
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.session.documents import Documents
 from valgrind_lsp.session.marks import Marks
-from valgrind_lsp.session.results import Entry, Key, Results
+from valgrind_lsp.session.results import ResultKey, Results, StoredResult
 
 ROOT = Path("/project")
 MAIN, OTHER = ROOT / "main.c", ROOT / "other.c"
@@ -50,7 +50,7 @@ def test_marks_follow_any_sequence_of_edits(edits):
     texts = dict.fromkeys((MAIN, OTHER), text_of(first))
     result = Result("memcheck", ROOT, Status.COMPLETED, findings=findings, texts=texts)
     results, documents = Results(), Documents()
-    asyncio.run(results.finish(Key(ROOT, "app", "memcheck"), Entry(result, MAIN)))
+    asyncio.run(results.finish(ResultKey(ROOT, "app", "memcheck"), StoredResult(result, MAIN)))
     marks = Marks(results, documents, lambda _: False)
     histories = {MAIN: [first], OTHER: [first]}
 
@@ -72,6 +72,6 @@ def test_marks_follow_any_sequence_of_edits(edits):
         for line, mark in zip(LINES, marks.all(), strict=True):
             ((_, freed),) = mark.related
             assert mark.stale == (line not in now[MAIN])
-            assert mark.stale or (mark.spot.line, mark.spot.span) == (now[MAIN][line], Span(6, 8))
-            assert 1 <= mark.spot.line <= len(histories[MAIN][-1]) + 1
+            assert mark.stale or (mark.place.line, mark.place.span) == (now[MAIN][line], Span(6, 8))
+            assert 1 <= mark.place.line <= len(histories[MAIN][-1]) + 1
             assert freed.line == now[OTHER].get(line, freed.line)

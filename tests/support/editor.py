@@ -124,10 +124,10 @@ class Editor:
         del self.buffers[name]
         self.client.text_document_did_close(types.DidCloseTextDocumentParams(self.document(name)))
 
-    async def check(self, name, text=None):
+    async def check(self, name, text=None, automatic=False):
         """Save, and wait for the run's outcome."""
         before = len(self.outcomes)
-        self.save(name, text)
+        self.save(name, text, automatic)
         return await self.outcome(before)
 
     async def command(self, name, **argument):
@@ -236,10 +236,10 @@ class Editor:
 
 
 @asynccontextmanager
-async def another_editor(project, launcher=(), options=ALWAYS):
+async def another_editor(project, launcher=(), options=ALWAYS, command=COMMAND):
     """Started, with a server of its own."""
     client = make_client()
-    await client.start_io(*launcher, *COMMAND)
+    await client.start_io(*launcher, *command)
     try:
         editor = Editor(client, project)
         await editor.start(options)

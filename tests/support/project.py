@@ -43,6 +43,12 @@ def source(text):
     return textwrap.dedent(text).removeprefix("\n")
 
 
+def command_after(statements):
+    """The product's command, with a fault put into it first."""
+    script = f"{statements}\nfrom valgrind_lsp.cli.main import main\nmain()"
+    return [sys.executable, "-P", "-c", script]
+
+
 def example(name):
     return (REPOSITORY / "examples" / name).read_text()
 

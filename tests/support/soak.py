@@ -20,7 +20,7 @@ class Footprint:
 
 
 async def work(editor, rounds):
-    """Each round has a run, an unchanged save, a failed build, a superseded and a cancelled run."""
+    """Each round has two runs, a failed build, a superseded and a cancelled run."""
     for serial in rounds:
         text = source(LEAK).replace("40", str(serial + 2))
         assert "1 error" in await editor.check("main.c", text)

@@ -2,6 +2,7 @@
 
 import gc
 import io
+import logging
 import os
 import sys
 from collections.abc import Callable
@@ -11,8 +12,10 @@ from typing import Any, TypeVar
 import click
 
 from valgrind_lsp import __version__
+from valgrind_lsp.model.problem import as_problem
 from valgrind_lsp.model.tool_names import DEFAULT_TOOL, TOOL_NAMES
 from valgrind_lsp.run.installation import anchored
+from valgrind_lsp.run.log import be_verbose, log_to
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -23,6 +26,33 @@ _VALGRIND = click.option(
     callback=lambda _context, _option, value: anchored(value),
     help="Default: the one on PATH.",
 )
+
+
+_VERBOSE = click.Option(
+    ["--verbose"],
+    is_flag=True,
+    expose_value=False,
+    callback=lambda _context, _option, wanted: be_verbose() if wanted else None,
+    help="Log what is done to standard error.",
+)
+
+
+class _Commands(click.Group):
+    """Every command takes `--verbose`, and without it none shows a traceback."""
+
+    def add_command(self, cmd: click.Command, name: str | None = None) -> None:
+        cmd.params.append(_VERBOSE)
+        super().add_command(cmd, name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        log_to(logging.NullHandler())  # With no handler, Python would print our warnings.
+        try:
+            return super().invoke(ctx)
+        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+            raise
+        except Exception as error:
+            click.echo(as_problem(error), err=True)
+            sys.exit(2)
 
 
 class _WithProgramArguments(click.Command):
@@ -74,7 +104,12 @@ def _output_options(command: F) -> F:
     return command
 
 
-@click.group(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands,
+    params=[_VERBOSE],
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.option("--stdio", is_flag=True, hidden=True, expose_value=False)
 @click.version_option(__version__, message="valgrind-lsp %(version)s")
 @click.pass_context

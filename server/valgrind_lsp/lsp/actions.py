@@ -14,7 +14,7 @@ from valgrind_lsp.lsp.server import Server
 from valgrind_lsp.present.file_view import TRY_PARALLEL
 from valgrind_lsp.present.fixes import fixes_for
 from valgrind_lsp.present.schedule_fix import schedule_fixes
-from valgrind_lsp.session.marks import Mark, Spot
+from valgrind_lsp.session.marks import BufferRange, Mark
 from valgrind_lsp.source.languages import is_code
 from valgrind_lsp.source.text import line_at
 from valgrind_lsp.tools import MEMORY, PROFILE, THREADS
@@ -36,7 +36,7 @@ def register(server: Server) -> None:
         offered: list[Action] = []
         if FIX_KIND.startswith(wanted):
             for mark in marks.on_lines(path, lines_in(params.range))[:MAX_FIXED_MARKS]:
-                offered += () if mark.spot.changed else quick_fixes(mark, uri)
+                offered += () if mark.place.changed else quick_fixes(mark, uri)
                 offered += suppressing(mark, uri)
         if RUN_KIND.startswith(wanted) and is_code(path):
             offered += (as_action(command, RUN_KIND) for command in run_commands(uri))
@@ -64,20 +64,20 @@ def register(server: Server) -> None:
     def suppressing(mark: Mark, uri: str) -> Iterator[Action]:
         # Without the other findings, of which there may be 100,000 to look through.
         if can_silence(mark.finding, replace(mark.result, findings=(mark.finding,))):
-            which = [{"uri": uri, "line": mark.spot.line - 1, "id": mark.finding.id}]
+            which = [{"uri": uri, "line": mark.place.line - 1, "id": mark.finding.id}]
             title = f"Suppress this {mark.finding.kind}"
             yield as_action(types.Command(title=title, command=SUPPRESS, arguments=which), FIX_KIND)
 
     def quick_fixes(mark: Mark, uri: str) -> Iterator[Action]:
-        path = mark.spot.path
+        path = mark.place.path
         text = marks.text_of(path, mark.result)
-        line = mark.spot.line
+        line = mark.place.line
         for fix in (
             *fixes_for(mark.finding, path, text, line),
             *schedule_fixes(mark.finding, path, text, line),
         ):
-            spot = Spot(path, fix.line, fix.span, line_at(text, fix.line))
-            edit = types.TextEdit(addresses.range(spot), fix.replacement)
+            place = BufferRange(path, fix.line, fix.span, line_at(text, fix.line))
+            edit = types.TextEdit(addresses.range(place), fix.replacement)
             yield types.CodeAction(
                 title=fix.title,
                 kind=FIX_KIND,

@@ -8,7 +8,7 @@ from urllib.parse import unquote_to_bytes, urlsplit
 from lsprotocol import types
 from pygls.workspace import PositionCodec
 
-from valgrind_lsp.session.marks import Spot
+from valgrind_lsp.session.marks import BufferRange
 from valgrind_lsp.workspace.workspace import real_path
 
 
@@ -22,8 +22,8 @@ class Addresses:
         self._codec = codec
 
     def path(self, uri: str) -> Path | None:
-        spelled = _spelled(uri)
-        return spelled and real_path(spelled)
+        spelled = _path_as_spelled(uri)
+        return real_path(spelled) if spelled else None
 
     def note_file(self, uri: str) -> Path | None:
         if path := self.path(uri):
@@ -31,7 +31,7 @@ class Addresses:
         return path
 
     def note_folder(self, uri: str) -> Path | None:
-        if (spelled := _spelled(uri)) is None:
+        if (spelled := _path_as_spelled(uri)) is None:
             return None
         self._folders[real_path(spelled)] = spelled
         self._uri_by_folder.cache_clear()
@@ -51,14 +51,14 @@ class Addresses:
         units = len(before) if before.isascii() else self._codec.client_num_units(before)
         return types.Position(line=line - 1, character=units)
 
-    def range(self, spot: Spot) -> types.Range:
+    def range(self, place: BufferRange) -> types.Range:
         start, end = (
-            self.position(spot.line, spot.text, c) for c in (spot.span.start, spot.span.end)
+            self.position(place.line, place.text, c) for c in (place.span.start, place.span.end)
         )
         return types.Range(start=start, end=end)
 
-    def location(self, spot: Spot) -> types.Location:
-        return types.Location(uri=self.uri(spot.path), range=self.range(spot))
+    def location(self, place: BufferRange) -> types.Location:
+        return types.Location(uri=self.uri(place.path), range=self.range(place))
 
 
 def line_start(line: int) -> types.Range:
@@ -70,7 +70,7 @@ def lines_in(span: types.Range) -> range:
     return range(span.start.line + 1, span.end.line + 2)
 
 
-def _spelled(uri: str) -> Path | None:
+def _path_as_spelled(uri: str) -> Path | None:
     try:
         parts = urlsplit(uri)
     except ValueError:

@@ -15,10 +15,7 @@ from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.present.file_view import TRY_PARALLEL
 from valgrind_lsp.present.heap_nodes import SET_SNAPSHOT
-from valgrind_lsp.session import reports
-from valgrind_lsp.session.hot_lines import HotLines
 from valgrind_lsp.session.run_commands import RunCommand
-from valgrind_lsp.session.trials import start_trial
 from valgrind_lsp.tools import MEMORY, tool_named
 from valgrind_lsp.tools.tool import Tool
 from valgrind_lsp.workspace.config import Words, words
@@ -79,7 +76,7 @@ def run_command(tool: Tool, uri: str, prefix: str = "") -> types.Command:
 
 def register(server: Server, configuration: Configuration) -> None:
     session = server.session
-    hot_lines = HotLines(session.results, session.marks)
+    hot_lines = session.hot_lines
 
     def command(name: str, shape: type[A]) -> Callable[[Callable[[A], Awaitable[None]]], None]:
         def add(handler: Callable[[A], Awaitable[None]]) -> None:
@@ -92,7 +89,7 @@ def register(server: Server, configuration: Configuration) -> None:
 
             @server.lsp.command(name)
             def start(_: LanguageServer, *arguments: object) -> None:
-                session.jobs.in_background(perform(arguments[0] if arguments else None))
+                session.scheduler.in_background(perform(arguments[0] if arguments else None))
 
         return add
 
@@ -102,31 +99,31 @@ def register(server: Server, configuration: Configuration) -> None:
         return path
 
     @command(RUN, Run)
-    async def run(what: Run) -> None:
-        tool = tool_named(what.tool) if what.tool else MEMORY
+    async def run(argument: Run) -> None:
+        tool = tool_named(argument.tool) if argument.tool else MEMORY
         try:
-            args = None if what.args is None else tuple(words(what.args))
+            args = None if argument.args is None else tuple(words(argument.args))
         except ValueError as error:
             raise Problem(f"The arguments cannot be split into words: {error}.") from None
         await configuration.pull()
-        file = file_at(what.uri) if what.uri else None
-        order = RunCommand(
+        file = file_at(argument.uri) if argument.uri else None
+        request = RunCommand(
             tool,
             file,
-            what.target,
+            argument.target,
             args,
-            in_terminal=what.terminal,
-            offers_to_keep=what.keep,
-            tests=what.tests,
-            test_case=what.test,
-            under_gdb=what.gdb,
-            tool_flags=tool.narrowing(what.function, by_callers=what.separate_callers),
+            in_terminal=argument.terminal,
+            offers_to_keep=argument.keep,
+            tests=argument.tests,
+            test_case=argument.test,
+            under_gdb=argument.gdb,
+            tool_flags=tool.narrowing(argument.function, by_callers=argument.separate_callers),
         )
-        await server.orders.run(order)
+        session.commands.run(request)
 
     @command("valgrind-lsp.rerun", Nothing)
     async def rerun(_: Nothing) -> None:
-        await server.orders.rerun()
+        session.commands.rerun()
 
     @command("valgrind-lsp.toggleHints", Nothing)
     async def toggle_hints(_: Nothing) -> None:
@@ -141,22 +138,22 @@ def register(server: Server, configuration: Configuration) -> None:
         session.clear()
 
     @command("valgrind-lsp.open", Open)
-    async def open_report(what: Open) -> None:
-        reports.open_report(server.session, file_at(what.uri))
+    async def open_report(argument: Open) -> None:
+        session.reports.open(file_at(argument.uri))
 
     @command(SUPPRESS, Suppress)
-    async def suppress(what: Suppress) -> None:
-        session.suppress(file_at(what.uri), what.id, what.line + 1)
+    async def suppress(argument: Suppress) -> None:
+        session.suppressions.add(file_at(argument.uri), argument.id, argument.line + 1)
 
     @command("valgrind-lsp.forget", Nothing)
     async def forget(_: Nothing) -> None:
-        session.forget()
+        session.forget_answers()
 
     @command(SET_EVENT, SetEvent)
-    async def set_event(what: SetEvent) -> None:
-        hot_lines.newest()  # Says so if there is no profile.
+    async def set_event(argument: SetEvent) -> None:
+        hot_lines.newest()  # Raises if there is no profile.
         events = hot_lines.events()
-        event = what.event or await server.ask("Show which cost?", events)
+        event = argument.event or await server.ask("Show which cost?", events)
         if event and event not in events:
             raise Problem(f"The profile has no event {event}. It has {', '.join(events)}.")
         if event:
@@ -164,18 +161,19 @@ def register(server: Server, configuration: Configuration) -> None:
 
     @command(TRY_PARALLEL, AtLine)
     async def try_parallel(loop: AtLine) -> None:
-        start_trial(session, Location(file_at(loop.uri), loop.line + 1))
+        session.trials.start(Location(file_at(loop.uri), loop.line + 1))
 
     @command(SET_SNAPSHOT, SetSnapshot)
-    async def set_snapshot(what: SetSnapshot) -> None:
-        session.show_snapshot(what.index)
+    async def set_snapshot(argument: SetSnapshot) -> None:
+        session.results.select_snapshot(argument.index)
+        server.redraw(costs=True)
 
     @command(NEXT_HOT_LINE, Nothing)
     async def next_hot_line(_: Nothing) -> None:
-        spot = hot_lines.next(session.settings.event)
+        place = hot_lines.next(session.settings.event)
         if not server.client.can_show_documents:
-            raise Problem(f"This editor cannot jump. The next line is {spot.path}:{spot.line}.")
-        place = server.addresses.location(spot)
+            raise Problem(f"This editor cannot jump. The next line is {place.path}:{place.line}.")
+        location = server.addresses.location(place)
         await server.lsp.window_show_document_async(
-            types.ShowDocumentParams(uri=place.uri, selection=place.range, take_focus=True)
+            types.ShowDocumentParams(uri=location.uri, selection=location.range, take_focus=True)
         )

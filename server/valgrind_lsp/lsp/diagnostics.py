@@ -41,7 +41,7 @@ class Diagnostics:
         """True if anything was sent. Files in `also` are, even if nothing in them changed."""
         by_path: dict[Path, list[Mark | Problem]] = defaultdict(list)
         for mark in marks:
-            by_path[mark.spot.path].append(mark)
+            by_path[mark.place.path].append(mark)
         for problem in problems:
             if problem.location:
                 by_path[problem.location.path].append(problem)
@@ -64,14 +64,14 @@ class Diagnostics:
                 source="valgrind-lsp",
             )
         return types.Diagnostic(
-            range=self._addresses.range(item.spot),
+            range=self._addresses.range(item.place),
             message=encodable(item.message if self._shows_related else _with_story(item)),
             severity=_SEVERITIES[item.severity],
             source=item.tool,
             code=item.finding.kind,
             related_information=[
-                types.DiagnosticRelatedInformation(self._addresses.location(spot), each.message)
-                for each, spot in item.related
+                types.DiagnosticRelatedInformation(self._addresses.location(place), each.message)
+                for each, place in item.related
             ],
         )
 
@@ -79,8 +79,8 @@ class Diagnostics:
 def _with_story(mark: Mark) -> str:
     """The other stacks, without the chain of callers, which the hover gives."""
     story = [
-        f"{each.message} ({label(spot.path, mark.result.root)}:{spot.line})"
-        for each, spot in mark.related
+        f"{each.message} ({label(place.path, mark.result.root)}:{place.line})"
+        for each, place in mark.related
         if each.stack
     ]
     return "; ".join([mark.message, *story[:MAX_STORY]])

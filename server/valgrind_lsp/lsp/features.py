@@ -13,11 +13,14 @@ from valgrind_lsp.lsp import (
     plug_ins,
     synchronisation,
 )
+from valgrind_lsp.lsp.log import EditorLog
 from valgrind_lsp.lsp.server import Server
+from valgrind_lsp.run.log import log_to
 
 
 def register_all(lsp: LanguageServer, params: types.InitializeParams) -> None:
     server = Server(lsp)
+    log_to(EditorLog(server))
     configuration = lifecycle.Configuration(server, params.initialization_options)
     for feature in (lifecycle, synchronisation, commands):
         feature.register(server, configuration)

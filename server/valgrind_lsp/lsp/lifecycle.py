@@ -10,13 +10,12 @@ from valgrind_lsp.lsp.server import ANSWER_SECONDS, Server
 from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.run.tidying import tidy_cache
 from valgrind_lsp.session.settings import read_settings
-from valgrind_lsp.session.watcher import Watcher
 
 SECTION = "valgrind"
 
 
 class Configuration:
-    """Settings reach us in three ways, and a command can change some for a while."""
+    """The settings, from four layers: initial, pushed, pulled, and overridden by a command."""
 
     def __init__(self, server: Server, initial: object) -> None:
         self._server = server
@@ -60,8 +59,8 @@ def register(server: Server, configuration: Configuration) -> None:
     session, addresses = server.session, server.addresses
 
     def add_folder(uri: str) -> None:
-        if (folder := addresses.note_folder(uri)) and folder not in session.folders.paths:
-            session.folders.paths.append(folder)
+        if (folder := addresses.note_folder(uri)) and folder not in session.workspaces.folders:
+            session.workspaces.folders.append(folder)
 
     workspace = server.lsp.workspace
     for uri in [each.uri for each in workspace.folders.values()] or [workspace.root_uri]:
@@ -69,8 +68,8 @@ def register(server: Server, configuration: Configuration) -> None:
 
     @server.lsp.feature(types.INITIALIZED)
     async def initialized(_: types.InitializedParams) -> None:
-        session.jobs.in_background(Watcher(session).run())
-        session.jobs.in_background(asyncio.to_thread(tidy_cache, thoroughly=True))
+        session.scheduler.in_background(session.watcher.run())
+        session.scheduler.in_background(asyncio.to_thread(tidy_cache, thoroughly=True))
         await configuration.pull()
         if server.client.is_plug_in:
             session.check_installation()
@@ -83,15 +82,17 @@ def register(server: Server, configuration: Configuration) -> None:
         await configuration.pull()
 
     @server.lsp.feature(types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS)
-    def folders_changed(params: types.DidChangeWorkspaceFoldersParams) -> None:
-        removed = {addresses.path(folder.uri) for folder in params.event.removed}
-        session.folders.paths = [path for path in session.folders.paths if path not in removed]
-        session.results.drop(lambda key, _: key.root in removed)
+    async def folders_changed(params: types.DidChangeWorkspaceFoldersParams) -> None:
+        removed = {path for each in params.event.removed if (path := addresses.path(each.uri))}
+        session.workspaces.folders = [
+            path for path in session.workspaces.folders if path not in removed
+        ]
         for folder in params.event.added:
             add_folder(folder.uri)
-        session.look_again.set()
-        server.redraw(costs=bool(removed))
+        session.files_changed.set()
+        if removed:
+            await session.discard(removed)
 
     @server.lsp.feature(types.SHUTDOWN)
     async def shutdown(_: None) -> None:
-        await session.jobs.close()
+        await session.scheduler.close()

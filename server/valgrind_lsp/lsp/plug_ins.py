@@ -7,9 +7,8 @@ from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.words import encodable
 from valgrind_lsp.present.counters import MEANINGS
 from valgrind_lsp.present.tree import Node
-from valgrind_lsp.session.browser import Browser, Row
-from valgrind_lsp.session.hot_lines import HotLines
-from valgrind_lsp.session.page import write_page
+from valgrind_lsp.session.html_report import write_report
+from valgrind_lsp.session.result_tree import Row
 from valgrind_lsp.targets.lookup import all_targets
 from valgrind_lsp.tools import TOOLS
 from valgrind_lsp.workspace.workspace import label
@@ -21,7 +20,7 @@ _HEAT_LEVELS = (0.03, 0.1, 0.25)  # The shares at which a line gets one level ho
 
 def register(server: Server) -> None:
     session, addresses = server.session, server.addresses
-    browser, hot_lines = Browser(session), HotLines(session.results, session.marks)
+    hot_lines = session.hot_lines
 
     def as_json(row: Row) -> Json:
         node = row.node
@@ -33,12 +32,12 @@ def register(server: Server) -> None:
             "icon": node.icon,
             "state": "leaf" if not node.children else "open" if node.expanded else "closed",
             **({"command": {"command": c[0], "arguments": [c[1]]}} if (c := node.command) else {}),
-            **({"location": addresses.location(row.spot)} if row.spot else {}),
+            **({"location": addresses.location(row.place)} if row.place else {}),
         }
 
     @server.lsp.feature("valgrind/tree")
     def tree(params: Any) -> list[Json]:
-        return [as_json(row) for row in browser.children(getattr(params, "parent", None))]
+        return [as_json(row) for row in session.tree.children(getattr(params, "parent", None))]
 
     @server.lsp.feature("valgrind/story")
     def story(params: Any) -> list[Json]:
@@ -46,7 +45,7 @@ def register(server: Server) -> None:
         marks = (
             session.marks.on_lines(path, range(params.line + 1, params.line + 2)) if path else []
         )
-        return [as_json(row) for mark in marks for row in browser.story(mark)]
+        return [as_json(row) for mark in marks for row in session.tree.story(mark)]
 
     @server.lsp.feature("valgrind/hotLines")
     def hottest(_: Any) -> list[Json]:
@@ -55,9 +54,9 @@ def register(server: Server) -> None:
         except Problem:
             return []
         rows = []
-        for spot, figures in hot_lines.all(session.settings.event):
-            place = f"{label(spot.path, root)}:{spot.line}"
-            rows.append(Row("", Node(f"{figures}  {spot.text.strip()}", place, icon="hot"), spot))
+        for place, figures in hot_lines.all(session.settings.event):
+            where = f"{label(place.path, root)}:{place.line}"
+            rows.append(Row("", Node(f"{figures}  {place.text.strip()}", where, icon="hot"), place))
         return [as_json(row) for row in rows]
 
     @server.lsp.feature("valgrind/heat")
@@ -73,16 +72,17 @@ def register(server: Server) -> None:
 
     @server.lsp.feature("valgrind/report")
     async def report(_: Any) -> Json:
-        return {"path": str(await write_page(session))}
+        event, folders = session.settings.event, session.workspaces.folders
+        return {"path": str(await write_report(session.results, session.marks, event, folders))}
 
     @server.lsp.feature("valgrind/choices")
     async def choices(params: Any) -> Json:
         uri = getattr(params, "uri", None)
         try:
-            workspace = server.session.workspace_for(addresses.path(uri) if uri else None)
+            workspace = server.session.workspaces.for_command(addresses.path(uri) if uri else None)
             targets, _ = await all_targets(workspace)
         except Problem:
-            targets = []  # Running says what is wrong.
+            targets = []  # The user is told what is wrong when they run something.
         return {
             "tools": [{"name": tool.name, "detail": tool.action} for tool in TOOLS.values()],
             "targets": [{"name": encodable(t.name), "detail": t.origin} for t in targets],

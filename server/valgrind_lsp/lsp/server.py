@@ -18,7 +18,6 @@ from valgrind_lsp.lsp.diagnostics import Diagnostics
 from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.model.words import encodable
-from valgrind_lsp.session.run_commands import RunCommands
 from valgrind_lsp.session.session import Session
 from valgrind_lsp.session.status import Status
 
@@ -48,7 +47,6 @@ class Server:
         self.client = Client.of(lsp.client_capabilities)
         self.addresses = Addresses(lsp.workspace.position_codec)
         self.session = Session(self)
-        self.orders = RunCommands(self.session)
         self.diagnostics = Diagnostics(
             self.addresses,
             lsp.text_document_publish_diagnostics,
@@ -99,7 +97,8 @@ class Server:
         )
 
     def tell(self, message: str, severity: Severity) -> None:
-        if severity is not Severity.HINT or not self.client.is_plug_in:  # Theirs is the status bar.
+        # Our plug-ins show good news in their status bar instead.
+        if severity is not Severity.HINT or not self.client.is_plug_in:
             shown = types.ShowMessageParams(_MESSAGE_TYPES[severity], _without_links(message))
             self.lsp.window_show_message(shown)
 
@@ -142,7 +141,7 @@ class Server:
     def redraw(self, *, costs: bool = False, checked: Sequence[Path] = ()) -> None:
         session = self.session
         marks = session.marks.all()
-        changed = self.diagnostics.publish(marks, session.reporter.problems.values(), checked)
+        changed = self.diagnostics.publish(marks, session.workspaces.problems.values(), checked)
         if self.client.is_plug_in and (changed or costs):
             self.lsp.protocol.notify("valgrind/changed", {"costs": costs})
         if self.client.is_plug_in and (status := session.status(marks)) != self._status:

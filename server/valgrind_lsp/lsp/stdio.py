@@ -4,12 +4,26 @@ import asyncio
 import gc
 import os
 import signal
+import sys
+from typing import Any
 
 from lsprotocol import types
+from pygls.exceptions import FeatureNotificationError, FeatureRequestError, JsonRpcException
 from pygls.lsp.server import LanguageServer
 
 from valgrind_lsp import __version__
 from valgrind_lsp.lsp.handshake import Handshake
+from valgrind_lsp.model.problem import IN_THE_LOG, as_problem
+
+
+class _LanguageServer(LanguageServer):
+    def report_server_error(self, error: Exception, source: Any) -> None:
+        """Log the traceback of a handler that failed. pygls shows the error in one line."""
+        cause = sys.exception()  # `error` may be only a wrapper of it.
+        is_ours = source in (FeatureRequestError, FeatureNotificationError)
+        if is_ours and isinstance(cause, Exception) and not isinstance(cause, JsonRpcException):
+            error = as_problem(cause, IN_THE_LOG)
+        super().report_server_error(error, source)
 
 
 def serve_on_stdio() -> None:
@@ -17,12 +31,12 @@ def serve_on_stdio() -> None:
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    # Dying is enough: each run's supervisor sees its socket close, and ends the run.
+    # We need no clean-up: each run's supervisor sees its socket close, and ends the run.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
     # pygls misplaces incremental edits in a file that holds a form feed.
     whole_texts = types.TextDocumentSyncKind.Full
-    lsp = LanguageServer("valgrind-lsp", __version__, whole_texts, protocol_cls=Handshake)
+    lsp = _LanguageServer("valgrind-lsp", __version__, whole_texts, protocol_cls=Handshake)
 
     @lsp.feature(types.INITIALIZE)
     def initialize(params: types.InitializeParams) -> None:
@@ -36,4 +50,4 @@ def _load(lsp: LanguageServer, params: types.InitializeParams) -> None:
     from valgrind_lsp.lsp.features import register_all
 
     register_all(lsp, params)
-    gc.freeze()  # Searching all this code for garbage would hold up a hover.
+    gc.freeze()  # Or a garbage collection over all this code could hold up a hover.

@@ -6,12 +6,11 @@ from lsprotocol import types
 
 from valgrind_lsp.lsp.lifecycle import Configuration
 from valgrind_lsp.lsp.server import Server
-from valgrind_lsp.session.saves import Saves
+from valgrind_lsp.workspace.config import CONFIG_NAME
 
 
 def register(server: Server, configuration: Configuration) -> None:
     session, addresses = server.session, server.addresses
-    saves = Saves(session, server.orders)
     saving_automatically: set[str] = set()
 
     @server.lsp.feature(types.TEXT_DOCUMENT_DID_OPEN)
@@ -32,7 +31,7 @@ def register(server: Server, configuration: Configuration) -> None:
     def closed(params: types.DidCloseTextDocumentParams) -> None:
         if path := addresses.path(params.text_document.uri):
             session.documents.closed(path)
-            session.look_again.set()
+            session.files_changed.set()
             server.redraw()
 
     @server.lsp.feature(types.TEXT_DOCUMENT_WILL_SAVE)
@@ -48,8 +47,10 @@ def register(server: Server, configuration: Configuration) -> None:
         saving_automatically.discard(uri)
         if path := addresses.note_file(uri):
             session.documents.being_saved.add(path)
-            session.jobs.in_background(check(path, automatic=automatic))
+            if path.name == CONFIG_NAME:
+                session.files_changed.set()
+            session.scheduler.in_background(check(path, automatic=automatic))
 
     async def check(path: Path, *, automatic: bool) -> None:
-        await configuration.pull()  # Consent must be current, and not every client announces it.
-        await saves.saved(path, automatic=automatic)
+        await configuration.pull()  # `runOnSave` may have changed, and not every client says so.
+        await session.saves.saved(path, automatic=automatic)

@@ -1,8 +1,14 @@
 """The one exception that users are meant to meet."""
 
+import logging
 import traceback
 
 from valgrind_lsp.model.stack import Location
+
+WITH_VERBOSE = "--verbose shows the traceback."
+IN_THE_LOG = "The log has the traceback."
+
+_log = logging.getLogger(__name__)
 
 
 class Problem(Exception):
@@ -24,7 +30,7 @@ class Routine(Problem):
 
 
 class BuildFailed(Routine):
-    """Usual while the user types."""
+    """The program does not compile, as is usual while the user types."""
 
 
 class Question(Problem):
@@ -42,11 +48,13 @@ class Cancelled(Exception):
     """The user, or a newer save, no longer wants this work."""
 
 
-def as_problem(error: Exception) -> Problem:
-    """So that nobody meets a traceback."""
+def as_problem(error: Exception, where_to_look: str = WITH_VERBOSE) -> Problem:
+    """Any exception as one line for the user. The traceback goes to the log."""
     if isinstance(error, Problem):
         return error
+    _log.error("Unexpected %s", type(error).__name__, exc_info=error)
     if isinstance(error, OSError):
         return Problem(f"{error.strerror or error}: {error.filename or 'a file of this run'}.")
     where = traceback.extract_tb(error.__traceback__)[-1]
-    return Problem(f"valgrind-lsp has a bug: {error!r}, in {where.name} at line {where.lineno}.")
+    bug = f"{error!r}, in {where.name} at line {where.lineno}"
+    return Problem(f"valgrind-lsp has a bug: {bug}. {where_to_look}")

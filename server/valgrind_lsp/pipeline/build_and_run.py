@@ -1,6 +1,7 @@
 """Build a target, and run one tool on it."""
 
 import asyncio
+import logging
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -22,6 +23,8 @@ from valgrind_lsp.targets.projects.project import Discovery
 from valgrind_lsp.targets.target import Built, Target, Unrelated, Variant
 from valgrind_lsp.tools.tool import Program, Tool
 
+_log = logging.getLogger(__name__)
+
 
 def variant_for(tool: Tool, options: RunOptions) -> Variant:
     is_profile = tool.counts_instructions
@@ -33,6 +36,7 @@ async def build_for(
 ) -> Built:
     if not target.settings.launcher and not tool.runs_natively:
         find_valgrind(options.valgrind_path)  # No use building without it.
+    _log.info("Target for %s: %s (%s)", tool.name, target.name, target.origin)
     return await target.build(runner, variant_for(tool, options), needing)
 
 

@@ -121,6 +121,22 @@ def debug_sources(path: Path) -> frozenset[Path]:
         return frozenset()
 
 
+def own_libraries(program: Path, library_path: list[Path]) -> set[Path]:
+    """The shared libraries that it links, directly or not, from its rpath or `library_path`."""
+    binaries, folders = [program], list(library_path)
+    for binary in binaries:
+        with _elf(binary) as elf:
+            dynamic: list[Any] = list(elf.iter_sections("SHT_DYNAMIC"))
+            tags = [tag for section in dynamic for tag in section.iter_tags()]
+        rpath = ":".join(getattr(tag, kind, "") for tag in tags for kind in ("rpath", "runpath"))
+        rpath = rpath.replace("${ORIGIN}", "$ORIGIN").replace("$ORIGIN", str(binary.parent))
+        folders += [Path(folder) for folder in rpath.split(":") if folder]
+        needed = [tag.needed for tag in tags if hasattr(tag, "needed")]
+        found = {(folder / name).resolve() for name in needed for folder in folders}
+        binaries += [p for p in found - set(binaries) if p.is_file() and not is_system_program(p)]
+    return set(binaries[1:])
+
+
 def is_unoptimised(path: Path) -> bool:
     """GCC records its flags; any optimiser leaves lists of where variables move."""
     try:

@@ -5,8 +5,11 @@ Invariant: a child gets none of our standard streams unless asked, and cannot ou
 
 import asyncio
 import errno
+import logging
 import os
+import shlex
 import tempfile
+import time
 import tty
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
@@ -25,6 +28,7 @@ KEPT_OUTPUT_BYTES = 64 * 1024  # Of the start of the output, and as much of its 
 _BACKGROUND_NICENESS = 10
 _WATCH_SECONDS = 0.25
 _OUT_OF_SPACE = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT))
+_log = logging.getLogger(__name__)
 
 
 class Stop(Enum):
@@ -77,7 +81,7 @@ class Runner:
         self._spare: asyncio.Task[Supervisor] | None = None
 
     @asynccontextmanager
-    async def hurrying(self) -> AsyncIterator[None]:
+    async def prestarting_supervisors(self) -> AsyncIterator[None]:
         """Have each command's supervisor start while the command before it runs."""
         self._spare = asyncio.create_task(Supervisor.start())
         try:
@@ -88,9 +92,9 @@ class Runner:
                 await (await spare).end()
 
     def aside(self) -> "Runner":
-        """For our own helpers. It tells nothing, and is stopped by what stops this from now on.
+        """A silent runner for our own worker processes, which stops when this one does.
 
-        An earlier stop does not count, as what a cancelled run found has yet to be read.
+        If this one has stopped already, it still runs: a cancelled run's report has yet to be read.
         """
         other = Runner(lambda _: None)
         if not self.is_stopping:
@@ -114,6 +118,8 @@ class Runner:
         if not command.cwd.is_dir():
             raise Problem(f"The folder {command.cwd} does not exist. Create it, or correct `cwd`.")
         self.tell(CommandStarted(tuple(command.words), command.cwd))
+        _log.info("Starting in %s: %s", command.cwd, shlex.join(command.words))
+        start = time.monotonic()
         with self._confined(command) as (command, rules), _Output(command, self.tell) as output:
             try:
                 supervisor = await self._start(command, output.writer, rules)
@@ -125,6 +131,8 @@ class Runner:
                 stopped = await self._wait(supervisor.process, command, watcher)
             finally:
                 exit_code = await supervisor.end()
+            seconds = time.monotonic() - start
+            _log.info("%s exited with %d after %.2f s", command.words[0], exit_code, seconds)
             return Outcome(exit_code, output.finish(), stopped, is_disk_full())
 
     async def run_to_end(self, command: Command) -> Outcome:

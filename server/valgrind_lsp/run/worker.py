@@ -4,6 +4,7 @@ A thread would hold the interpreter lock, so large work goes to a process of its
 """
 
 import asyncio
+import logging
 import pickle
 import sys
 from collections.abc import Callable
@@ -17,6 +18,8 @@ from valgrind_lsp.run.process import Command, Runner
 T = TypeVar("T")
 
 LARGE_BYTES = 2 * 1024 * 1024  # Below this, starting a process costs more than the work.
+
+_log = logging.getLogger(__name__)
 
 
 async def offload(work: Callable[[], T], input_bytes: int, runner: Runner | None = None) -> T:
@@ -33,6 +36,7 @@ async def offload(work: Callable[[], T], input_bytes: int, runner: Runner | None
         command = Command([sys.executable, "-P", "-m", __name__, str(exchange)], folder)
         outcome = await (runner.aside() if runner else Runner(lambda _: None)).run_to_end(command)
         if outcome.exit_code:
+            _log.error("The worker exited with %d:\n%s", outcome.exit_code, outcome.output)
             cause = outcome.output.strip().rpartition("\n")[2] or "it was killed"
             raise Problem(f"The process that reads large files failed: {cause}.")
         answer: T | Problem = pickle.loads(exchange.read_bytes())

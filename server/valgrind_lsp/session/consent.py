@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
@@ -13,23 +14,23 @@ from valgrind_lsp.session.settings import Settings
 from valgrind_lsp.workspace import answers
 
 YES, NO = "Yes, run on save", "No, never here"
-_VISIBLE_SECONDS = 15  # VS Code then hides a question without answering it.
+_VISIBLE_SECONDS = 15  # After this long, VS Code hides a question without answering it.
 
 
 class Consent:
-    def __init__(self, editor: Editor) -> None:
-        self._editor = editor
+    def __init__(self, editor: Editor, settings: Callable[[], Settings]) -> None:
+        self._editor, self._settings = editor, settings
         self._questions: dict[Path, asyncio.Task[bool | None]] = {}
         self._asked_at = 0.0
-        self._unsaved: dict[Path, bool] = {}  # Answers that the state folder would not take.
+        self._unsaved: dict[Path, bool] = {}  # Answers that could not be written to disk.
 
-    def known(self, folder: Path, settings: Settings) -> bool | None:
-        if settings.run_on_save != "ask":
-            return settings.run_on_save == "always"
+    def known(self, folder: Path) -> bool | None:
+        if (setting := self._settings().run_on_save) != "ask":
+            return setting == "always"
         return self._unsaved.get(folder, answers.recall(folder).run_on_save)
 
-    async def given(self, folder: Path, settings: Settings, *, automatic: bool) -> bool:
-        if (known := self.known(folder, settings)) is not None:
+    async def given(self, folder: Path, *, automatic: bool) -> bool:
+        if (known := self.known(folder)) is not None:
             return known
         question = self._questions.get(folder)
         # A dismissed question comes back at the next save, but not at every pause in typing.
@@ -37,7 +38,9 @@ class Consent:
         if question is None or (not automatic and (question.done() or is_unseen)):
             self._asked_at = time.monotonic()
             question = self._questions[folder] = asyncio.create_task(self._ask(folder))
-        return not question.done() and bool(await asyncio.shield(question))
+        if question.done():
+            return False
+        return await asyncio.shield(question) is True
 
     def forget(self) -> None:
         self._questions.clear()

@@ -11,7 +11,7 @@ class Documents:
     def __init__(self) -> None:
         self._buffers: dict[Path, str] = {}
         self._on_disk: dict[Path, str] = {}
-        self.being_saved: set[Path] = set()  # Until the save, having planned its run, rereads it.
+        self.being_saved: set[Path] = set()  # Saved, but their check is not yet in the queue.
         self.writes = 0  # Grows whenever a text on disk is found to have changed.
 
     def edited(self, path: Path, text: str) -> None:
@@ -24,7 +24,7 @@ class Documents:
         return path in self._buffers
 
     def reread(self, path: Path) -> None:
-        """The file on disk may have changed. One that is gone has no line left."""
+        """The file on disk may have changed. A deleted file counts as empty."""
         text = Workspace(path.parent).read_source(path) or ""
         if text != self._on_disk.get(path):
             self._on_disk[path] = text

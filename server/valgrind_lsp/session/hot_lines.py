@@ -6,7 +6,7 @@ from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.words import percent
 from valgrind_lsp.present.counters import chosen_event
-from valgrind_lsp.session.marks import Marks, Spot
+from valgrind_lsp.session.marks import BufferRange, Marks
 from valgrind_lsp.session.results import Results
 
 if TYPE_CHECKING:
@@ -22,14 +22,14 @@ class HotLines:
         self._steps = 0
 
     def events(self) -> tuple[str, ...]:
-        for _, entry in self._results.finished():
-            if entry.result.profile:
+        for stored in self._results.newest_first():
+            if stored.result.profile:
                 from valgrind_lsp.analysis.costs import events_of  # Imports NumPy.
 
-                return events_of(entry.result.profile)
+                return events_of(stored.result.profile)
         return ()
 
-    def all(self, wanted_event: str) -> list[tuple[Spot, str]]:
+    def all(self, wanted_event: str) -> list[tuple[BufferRange, str]]:
         """Each with its cost in words, the hottest first."""
         from valgrind_lsp.analysis.costs import hottest_lines, total_of  # Imports NumPy.
 
@@ -38,13 +38,13 @@ class HotLines:
         total = total_of(profile, event)
         return [
             (
-                self._marks.spot(result, hot.location),
+                self._marks.locate(result, hot.location),
                 f"{percent(hot.cost, total)} · {hot.cost:,} {event}",
             )
             for hot in hottest_lines(profile, event, MAX_HOT_LINES)
         ]
 
-    def next(self, event: str) -> Spot:
+    def next(self, event: str) -> BufferRange:
         if not (lines := self.all(event)):
             raise Problem(f"None of your lines has any {event}. Choose another event.")
         walk = id(self.newest()[1]), event
@@ -53,7 +53,7 @@ class HotLines:
         return lines[self._steps % len(lines)][0]
 
     def newest(self) -> tuple[Result, "Profile"]:
-        for _, entry in self._results.finished():
-            if entry.result.profile:
-                return entry.result, entry.result.profile
+        for stored in self._results.newest_first():
+            if stored.result.profile:
+                return stored.result, stored.result.profile
         raise Problem("There is no profile yet. Run Profile first.")

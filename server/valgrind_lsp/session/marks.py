@@ -17,7 +17,7 @@ from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.stack import Frame, Location
 from valgrind_lsp.model.words import counted
 from valgrind_lsp.session.documents import Documents
-from valgrind_lsp.session.results import Entry, Results
+from valgrind_lsp.session.results import Results, StoredResult
 from valgrind_lsp.source.line_map import line_map
 from valgrind_lsp.source.text import line_at, trimmed
 
@@ -31,23 +31,27 @@ _RANKS = {severity: severity.rank for severity in Severity}
 
 
 @dataclass(frozen=True, slots=True)
-class Spot:
+class BufferRange:
+    """Where a location of a result is in the text that the user sees now."""
+
     path: Path
     line: int
     span: Span
     text: str  # Of the line, to convert columns.
-    changed: bool = False
+    changed: bool = False  # The line has been edited since the build.
 
 
 @dataclass(frozen=True, slots=True)
 class Mark:
+    """A finding as the editor shows it: one squiggle."""
+
     finding: Finding
     tool: str
-    spot: Spot
+    place: BufferRange
     stale: bool
-    related: tuple[tuple[Related, Spot], ...]
+    related: tuple[tuple[Related, BufferRange], ...]
     result: Result = field(compare=False)
-    stands_for: int = 1  # How many findings.
+    stands_for: int = 1  # How many findings; over 1 for the note that counts those not shown.
 
     @property
     def severity(self) -> Severity:
@@ -56,80 +60,82 @@ class Mark:
 
     @property
     def message(self) -> str:
-        return "Stale: " * self.stale + self.finding.message
+        return f"Stale: {self.finding.message}" if self.stale else self.finding.message
 
 
 @dataclass(slots=True)
-class _Memo:
-    """What is worked out once for a result, and again only when what it rests on changes."""
+class _Cache:
+    """The marks and views of one result, so that a keystroke does not recompute them all."""
 
     result: Result
     worst: Sequence[Finding]
-    files: list[Path]  # Those that exist, of all that the worst findings name.
-    writes: int = -1
-    rewritten: Sequence[Path] = ()  # Its sources that were different on disk at that many writes.
-    basis: object = None
+    files: list[Path]  # The files that those findings name, if they exist here.
+    writes: int = -1  # `Documents.writes` when `rewritten` was computed.
+    rewritten: Sequence[Path] = ()  # Sources that have changed on disk since the build.
+    placed_on: object = None  # The texts and staleness for which `marks` holds.
     marks: Sequence[Mark] = ()
     views: dict[Path, "FileView"] = field(default_factory=dict)
 
 
 class Marks:
     def __init__(
-        self, results: Results, documents: Documents, awaits_run: Callable[[Path], bool]
+        self, results: Results, documents: Documents, will_check: Callable[[Path], bool]
     ) -> None:
-        self._results, self._documents, self._awaits_run = results, documents, awaits_run
-        self._memos: dict[int, _Memo] = {}  # By the identity of the result.
+        self._results, self._documents, self._will_check = results, documents, will_check
+        self._caches: dict[int, _Cache] = {}  # By the identity of the result.
         self._parts: list[Sequence[Mark]] = []
         self._all: list[Mark] = []
 
     def all(self) -> list[Mark]:
         """The same list as last time, if nothing changed."""
-        entries = self._results.shown()
-        self._memos = {id(entry.result): self._memo(entry.result) for entry in entries}
-        parts = [self._marks(entry) for entry in entries]
+        all_stored = self._results.shown()
+        self._caches = {id(stored.result): self._cache(stored.result) for stored in all_stored}
+        parts = [self._marks(stored) for stored in all_stored]
         if list(map(id, parts)) != list(map(id, self._parts)):
             self._parts, self._all = parts, _distinct(chain.from_iterable(parts))
         return self._all
 
     def on_lines(self, path: Path, lines: range) -> list[Mark]:
-        return [mark for mark in self.all() if mark.spot.line in lines and mark.spot.path == path]
+        return [mark for mark in self.all() if mark.place.line in lines and mark.place.path == path]
 
     def views(self, path: Path, event: str) -> list["FileView"]:
         """The newest profile that covers the file, and the newest heap profile."""
         found: dict[type, FileView] = {}
-        for _, entry in self._results.finished():
-            if (result := entry.result).has_costs:
+        for stored in self._results.newest_first():
+            if (result := stored.result).has_costs:
                 from valgrind_lsp.present.file_views import file_view_for  # Imports NumPy.
 
                 if (kind := file_view_for(result, path)) and kind not in found:
-                    found[kind] = self._view(kind, entry, path, event)
+                    found[kind] = self._view(kind, stored, path, event)
         return list(found.values())
 
-    def _view(self, kind: type["FileView"], entry: Entry, path: Path, event: str) -> "FileView":
-        result, views = entry.result, self._memo(entry.result).views
+    def _view(
+        self, kind: type["FileView"], stored: StoredResult, path: Path, event: str
+    ) -> "FileView":
+        result, views = stored.result, self._cache(stored.result).views
         text, stale = partial(self.text_of, path, result), self.is_stale(result)
         built = result.texts.get(path, text())
         view = views.get(path)
         if not view or (view.built_text, view.stale, view.wanted_event) != (built, stale, event):
             follow = partial(self._where_now, result)
-            views[path] = kind(path, built, result, entry.previous, stale, event, text, follow)
+            views[path] = kind(path, built, result, stored.previous, stale, event, text, follow)
         return views[path]
 
     def _where_now(self, result: Result, location: Location) -> Location:
-        return Location(location.path, self.spot(result, location).line)
+        return Location(location.path, self.locate(result, location).line)
 
     def is_stale(self, result: Result) -> bool:
-        """A save that is about to be run does not count, so that marks do not flicker."""
-        memo, documents = self._memo(result), self._documents
-        if memo.writes != documents.writes:
-            memo.writes = documents.writes
-            memo.rewritten = [
+        """A saved file whose check is queued does not count, so that marks do not flicker."""
+        cached, documents = self._cache(result), self._documents
+        if cached.writes != documents.writes:
+            cached.writes = documents.writes
+            cached.rewritten = [
                 path
                 for path, built in result.texts.items()
                 if (saved := documents.on_disk(path)) not in (None, built)
                 and not line_map(built, saved).is_identity
             ]
-        return result.outdated or not all(map(self._awaits_run, memo.rewritten))
+        return result.outdated or not all(map(self._will_check, cached.rewritten))
 
     def text_of(self, path: Path, result: Result) -> str:
         current = self._documents.current(path)
@@ -138,58 +144,65 @@ class Marks:
     def followed(self, result: Result, frame: Frame) -> Frame:
         return frame.at(self._where_now(result, frame.location)) if frame.location else frame
 
-    def spot(self, result: Result, location: Location, span: Span | None = None) -> Spot:
+    def locate(self, result: Result, location: Location, span: Span | None = None) -> BufferRange:
         path, text = location.path, self.text_of(location.path, result)
         built = result.texts.get(path)
         if built is None:
             now = line_at(text, location.line)
-            return Spot(path, location.line, trimmed(now), now)
+            return BufferRange(path, location.line, trimmed(now), now)
         moved = line_map(built, text)[location.line]
         now = line_at(text, moved.line)
         shift = len(now) - len(line_at(built, location.line))
         changed = moved.changed or shift != now.startswith(_BYTE_ORDER_MARK)
         if changed or span is None:
-            return Spot(path, moved.line, trimmed(now), now, changed)
-        return Spot(path, moved.line, Span(span.start + shift, span.end + shift), now)
+            return BufferRange(path, moved.line, trimmed(now), now, changed)
+        return BufferRange(path, moved.line, Span(span.start + shift, span.end + shift), now)
 
-    def _memo(self, result: Result) -> _Memo:
-        if id(result) not in self._memos:
+    def _cache(self, result: Result) -> _Cache:
+        if id(result) not in self._caches:
             worst: Sequence[Finding] = result.findings
             if len(worst) > MAX_MARKS:
                 worst = heapq.nsmallest(MAX_MARKS, worst, key=_mildness)
             places = [f.location for f in worst] + [r.location for f in worst for r in f.related]
-            files = [path for path in {at.path for at in places if at} if is_here(path, result)]
-            self._memos[id(result)] = _Memo(result, worst, files)
-        return self._memos[id(result)]
+            files = [path for path in {at.path for at in places if at} if exists_here(path, result)]
+            self._caches[id(result)] = _Cache(result, worst, files)
+        return self._caches[id(result)]
 
-    def _marks(self, entry: Entry) -> Sequence[Mark]:
-        result = entry.result
-        memo, stale = self._memo(result), self.is_stale(result)
-        anchor = result.entry or Location(entry.anchor, 1)
-        basis = stale, anchor, [self.text_of(path, result) for path in (anchor.path, *memo.files)]
-        if basis != memo.basis:
-            memo.basis, memo.marks = basis, list(self._placed(memo, anchor, stale=stale))
-        return memo.marks
+    def _marks(self, stored: StoredResult) -> Sequence[Mark]:
+        result = stored.result
+        cached, stale = self._cache(result), self.is_stale(result)
+        anchor = result.entry or Location(stored.anchor, 1)
+        placed_on = (
+            stale,
+            anchor,
+            [self.text_of(path, result) for path in (anchor.path, *cached.files)],
+        )
+        if placed_on != cached.placed_on:
+            cached.placed_on, cached.marks = (
+                placed_on,
+                list(self._placed(cached, anchor, stale=stale)),
+            )
+        return cached.marks
 
-    def _placed(self, memo: _Memo, anchor: Location, *, stale: bool) -> Iterator[Mark]:
-        result, files = memo.result, set(memo.files)
-        spot_of = cache(partial(self.spot, result))  # Findings share their callers and blocks.
-        for finding in memo.worst:
+    def _placed(self, cached: _Cache, anchor: Location, *, stale: bool) -> Iterator[Mark]:
+        result, files = cached.result, set(cached.files)
+        locate = cache(partial(self.locate, result))  # Findings share their callers and blocks.
+        for finding in cached.worst:
             is_placed = finding.path in files
-            spot = spot_of(finding.location, finding.span) if is_placed else spot_of(anchor)
+            place = locate(finding.location, finding.span) if is_placed else locate(anchor)
             related = tuple(
-                (each, spot_of(each.location, each.span))
+                (each, locate(each.location, each.span))
                 for each in finding.related
                 if each.location and each.location.path in files
             )
-            yield Mark(finding, result.tool, spot, stale or spot.changed, related, result)
-        if rest := len(result.findings) - len(memo.worst):
+            yield Mark(finding, result.tool, place, stale or place.changed, related, result)
+        if rest := len(result.findings) - len(cached.worst):
             yield Mark(
-                _the_rest(result, rest), result.tool, spot_of(anchor), stale, (), result, rest
+                _more_findings(result, rest), result.tool, locate(anchor), stale, (), result, rest
             )
 
 
-def is_here(path: Path, result: Result) -> bool:
+def exists_here(path: Path, result: Result) -> bool:
     return path in result.texts or (path.is_absolute() and os.path.isfile(path))  # noqa: PTH113
 
 
@@ -199,7 +212,7 @@ def _mildness(finding: Finding) -> tuple[int, bool, int]:
     return _RANKS[finding.severity], size is not None, -(finding.count if size is None else size)
 
 
-def _the_rest(result: Result, count: int) -> Finding:
+def _more_findings(result: Result, count: int) -> Finding:
     message = (
         f"{counted(count, 'more finding')} not shown: these are the worst {MAX_MARKS:,} of "
         f"{len(result.findings):,}. The command line lists them all"
@@ -212,7 +225,7 @@ def _distinct(marks: Iterable[Mark]) -> list[Mark]:
     """Two programs that share a source, or two runs of one, may report the same fault."""
     distinct: dict[object, Mark] = {}
     for mark in marks:
-        finding, spot = mark.finding, mark.spot
-        where = (spot.path, spot.line) if finding.path == spot.path else finding.id
+        finding, place = mark.finding, mark.place
+        where = (place.path, place.line) if finding.path == place.path else finding.id
         distinct.setdefault((mark.tool, finding.kind, where), mark)
     return list(distinct.values())

@@ -1,123 +1,83 @@
-"""One job at a time. The newest save wins over earlier saves, and never over the user's runs."""
+"""One job at a time. A save replaces earlier saves, but never a command of the user's."""
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from valgrind_lsp.model.events import Event, Listener
-from valgrind_lsp.run.confinement import Confinement
-from valgrind_lsp.run.process import Runner
-from valgrind_lsp.targets.target import Identity
+from valgrind_lsp.session.job import Job, SaveJob
 
-
-@dataclass(eq=False)
-class Job:
-    work: Callable[["Job"], Awaitable[str]]  # Gives its outcome, in a line.
-    saves: dict[Path, None] = field(default_factory=dict)  # Empty for a job that the user started.
-    automatic: bool = False  # Only automatic saves asked for it, so it must not interrupt.
-    # Saves whose run this job cut short, each with the target that was running.
-    displaced: dict[Path, Identity] = field(default_factory=dict)
-    is_second_try: bool = False
-    folders: tuple[Path, ...] = ()  # The editor's, which a save must leave as they are.
-    checked: set[Identity] = field(default_factory=set)
-    _listeners: list[Listener] = field(default_factory=list)
-    program: Identity | None = None  # The target that it has started to run.
-    cancelled: bool = False
-    runner: Runner = field(init=False)
-
-    def __post_init__(self) -> None:
-        listeners = self._listeners  # Not `self`, or only the garbage collector would free a job.
-
-        def tell(event: Event) -> None:
-            for listener in listeners:
-                listener(event)
-
-        self.runner = Runner(tell, Confinement(self.folders) if self.saves else None)
-
-    def cancel(self) -> None:
-        self.cancelled = True
-        self.runner.cancel()
-
-    @contextmanager
-    def listening(self, listener: Listener) -> Iterator[None]:
-        self._listeners.append(listener)
-        try:
-            yield
-        finally:
-            self._listeners.remove(listener)
+DEBOUNCE_SECONDS = 1.0  # An automatic save waits this long, in case the user is still typing.
 
 
 class Queue:
-    def __init__(self, perform: Callable[[Job], Awaitable[None]], quiet_seconds: float) -> None:
-        self._perform, self._quiet_seconds = perform, quiet_seconds
+    def __init__(self, perform: Callable[[Job], Awaitable[None]]) -> None:
+        self._perform = perform
         self._waiting: deque[Job] = deque()
-        self._resting: tuple[Job, asyncio.TimerHandle] | None = None  # Until typing pauses.
+        self._debounced: SaveJob | None = None
+        self._running: Job | None = None
+        self._one_at_a_time = asyncio.Lock()
         self._worker: asyncio.Task[None] | None = None
-        self.running: Job | None = None
 
     def add(self, job: Job) -> None:
-        self._waiting.append(job)
-        if self._worker is None or self._worker.done():
-            self._worker = asyncio.create_task(self._work())
-
-    def add_save(self, job: Job) -> None:
-        """Earlier saves that are not yet checked become part of this job."""
-        earlier = [each for each in self._waiting if each.saves]
-        self._waiting = deque(each for each in self._waiting if not each.saves)
-        earlier += self._wake()
-        running = self.running
-        if running and running.saves and not running.cancelled:
-            if running.program is None:
-                earlier.append(running)
-            elif not running.is_second_try:  # It may be hung, so it must not hold up this save.
-                job.displaced |= dict.fromkeys(running.saves, running.program)
-            running.cancelled = True
-            running.runner.supersede()
-        for each in earlier:
-            job.saves |= each.saves
-            job.displaced |= each.displaced
-        if job.automatic:
-            job.automatic = all(each.automatic for each in earlier)
-            timer = asyncio.get_running_loop().call_later(self._quiet_seconds, self._end_rest)
-            self._resting = job, timer
+        if not isinstance(job, SaveJob) or job.is_retry:
+            self._append(job)
+            return
+        waits = job.automatic
+        self._replace_earlier_saves(job)
+        if waits:
+            self._debounced = job
+            asyncio.get_running_loop().call_later(DEBOUNCE_SECONDS, self._end_debounce, job)
         else:
-            self.add(job)
+            self._append(job)
 
-    def awaits_run(self, path: Path) -> bool:
-        jobs = [*self._waiting, self.running, self._resting[0] if self._resting else None]
+    def will_check(self, path: Path) -> bool:
         return any(
-            job and not job.cancelled and (path in job.saves or path in job.displaced)
-            for job in jobs
+            path in job.files or path in job.interrupted
+            for job in (*self._waiting, self._running, self._debounced)
+            if isinstance(job, SaveJob) and not job.cancelled
         )
 
     def cancel_all(self) -> None:
         self._waiting.clear()
-        self._wake()
-        if self.running:
-            self.running.cancel()
+        self._debounced = None
+        if self._running:
+            self._running.cancel()
 
-    async def until_idle(self) -> None:
-        if self._worker:
-            await asyncio.shield(self._worker)
+    async def cancel_and_wait(self, unwanted: Callable[[Job], bool]) -> None:
+        self._waiting = deque(job for job in self._waiting if not unwanted(job))
+        if self._running and unwanted(self._running):
+            self._running.cancel()
+            async with self._one_at_a_time:
+                pass
 
-    def _wake(self) -> list[Job]:
-        resting, self._resting = self._resting, None
-        if resting is None:
-            return []
-        resting[1].cancel()
-        return [resting[0]]
+    def _replace_earlier_saves(self, job: SaveJob) -> None:
+        for earlier in (*self._waiting, self._debounced):
+            if isinstance(earlier, SaveJob):
+                job.absorb(earlier)
+        self._waiting = deque(each for each in self._waiting if not isinstance(each, SaveJob))
+        self._debounced = None
+        running = self._running
+        if isinstance(running, SaveJob) and running.files and not running.cancelled:
+            if running.running_target is None:
+                job.absorb(running)
+            elif not running.is_retry:  # Its program may hang, so it is retried after this save.
+                job.interrupted |= dict.fromkeys(running.files, running.running_target)
+            running.supersede()
 
-    def _end_rest(self) -> None:
-        for job in self._wake():
-            self.add(job)
+    def _end_debounce(self, job: SaveJob) -> None:
+        if job is self._debounced:
+            self._debounced = None
+            self._append(job)
+
+    def _append(self, job: Job) -> None:
+        self._waiting.append(job)
+        if self._worker is None or self._worker.done():
+            self._worker = asyncio.create_task(self._work())
 
     async def _work(self) -> None:
         while self._waiting:
-            self.running = self._waiting.popleft()
-            try:
-                await self._perform(self.running)
-            finally:
-                self.running = None
+            self._running = self._waiting.popleft()
+            async with self._one_at_a_time:
+                await self._perform(self._running)
+            self._running = None

@@ -3,67 +3,78 @@
 import asyncio
 import os
 import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from valgrind_lsp.model.events import Step
-from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.pipeline import load_reports
 from valgrind_lsp.present.summary import summary
 from valgrind_lsp.run.worker import offload
-from valgrind_lsp.session.queue import Job
-from valgrind_lsp.session.results import Entry, Key
-from valgrind_lsp.session.runs import show
-from valgrind_lsp.session.session import Session
-from valgrind_lsp.workspace.config import CONFIG_NAME
+from valgrind_lsp.session.documents import Documents
+from valgrind_lsp.session.editor import Editor
+from valgrind_lsp.session.job import CommandJob, Job
+from valgrind_lsp.session.results import ResultKey, Results, StoredResult
+from valgrind_lsp.session.runs import Runs
+from valgrind_lsp.session.scheduler import Scheduler
+from valgrind_lsp.session.workspaces import Workspaces
 from valgrind_lsp.workspace.files import modified, walk
 from valgrind_lsp.workspace.workspace import Workspace
 
 _REPORTS = "reports of the configuration"
 
 
-def open_report(session: Session, report: Path) -> None:
-    async def work(job: Job) -> str:
-        job.runner.tell(Step(f"Reading {report.name}"))
-        is_outside = session.folders.paths and not session.folders.holding(report)
-        workspace = session.workspace_for(None if is_outside else report)
-        read = partial(load_reports.show, workspace, [report])
-        result = await offload(read, load_reports.size_of([report]), job.runner)
-        key = Key(workspace.root, str(report), "")
-        return summary(await show(session, key, Entry(result, report), job))
+@dataclass
+class Reports:
+    editor: Editor
+    workspaces: Workspaces
+    documents: Documents
+    results: Results
+    scheduler: Scheduler
+    runs: Runs
+    # For each workspace, the configured reports that should be on show, with their mtimes.
+    _wanted: dict[Path, dict[Path, int]] = field(default_factory=dict)
 
-    session.jobs.queue.add(Job(work))
+    def open(self, report: Path) -> None:
+        is_outside = bool(self.workspaces.folders) and not self.workspaces.folder_of(report)
+        workspace = self.workspaces.for_command(None if is_outside else report)
 
+        async def work(job: Job) -> str:
+            job.runner.tell(Step(f"Reading {report.name}"))
+            read = partial(load_reports.show, workspace, [report])
+            result = await offload(read, load_reports.size_of([report]), job.runner)
+            key = ResultKey(workspace.root, str(report), "")
+            return summary(await self.runs.show(key, StoredResult(result, report), job))
 
-class ConfiguredReports:
-    def __init__(self, session: Session) -> None:
-        self._session = session
-        self._seen: dict[Path, dict[Path, int]] = {}  # By workspace, with their mtimes.
+        self.scheduler.queue.add(CommandJob(work, workspace.root))
 
-    async def look(self, root: Path) -> set[Path]:
-        """Loads those that changed, and gives the folders in which more may appear."""
-        try:
-            workspace = self._session.workspace_of(root / CONFIG_NAME)
-        except Problem as problem:
-            self._session.reporter.problems[root / CONFIG_NAME] = problem
-            return set()
+    async def reload(self, workspace: Workspace) -> set[Path]:
+        """Load the configured reports if any changed. Return the folders where more may appear."""
+        root = workspace.root
+        before = self._wanted.setdefault(root, {})
         folders, reports = await asyncio.to_thread(_find_reports, workspace)
-        if reports != self._seen.get(root, {}):
-            self._seen[root] = reports
-            self._session.jobs.in_background(self._load(workspace, sorted(reports)))
+        if root in self._wanted and reports != before:
+            self._wanted[root] = reports
+            self.scheduler.in_background(self._load(workspace, reports))
         return folders
 
-    async def _load(self, workspace: Workspace, paths: list[Path]) -> None:
-        session, root = self._session, workspace.root
-        results = await offload(
-            partial(load_reports.show_finished, workspace, paths), load_reports.size_of(paths)
-        )
-        session.results.drop(lambda key, _: (key.root, key.subject) == (root, _REPORTS))
+    def forget(self, is_gone: Callable[[Path], bool]) -> None:
+        self._wanted = {root: each for root, each in self._wanted.items() if not is_gone(root)}
+
+    async def _load(self, workspace: Workspace, reports: dict[Path, int]) -> None:
+        root, paths = workspace.root, sorted(reports)
+        read = partial(load_reports.show_finished, workspace, paths)
+        results = await offload(read, load_reports.size_of(paths))
+        if self._wanted.get(root) is not reports:
+            return  # A newer load has started, or the folder was removed.
+        self.results.drop(lambda key, _: (key.root, key.subject) == (root, _REPORTS))
         for result in results:
-            session.documents.refresh(result.texts)
-            await session.results.finish(Key(root, _REPORTS, result.tool), Entry(result, paths[0]))
-            session.editor.log(f"From the reports: {summary(result)}")
-        session.editor.redraw(costs=True)
+            self.documents.refresh(result.texts)
+            key = ResultKey(root, _REPORTS, result.tool)
+            await self.results.finish(key, StoredResult(result, paths[0]))
+            self.editor.log(f"From the reports: {summary(result)}")
+        self.editor.redraw(costs=True)
 
 
 def _find_reports(workspace: Workspace) -> tuple[set[Path], dict[Path, int]]:

@@ -7,14 +7,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from valgrind_lsp.analysis.comparing import compared
+from valgrind_lsp.analysis.heaps import at_snapshot
+from valgrind_lsp.model.finding import Finding
+from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.model.report import Suppression
 from valgrind_lsp.model.result import Result, Status
 from valgrind_lsp.pipeline.options import RunOptions
+
+Rules = frozenset[Suppression]
 
 _MANY_FINDINGS = 1000  # Too many to compare while the editor waits.
 
 
 @dataclass(frozen=True, slots=True)
-class Key:
+class ResultKey:
     root: Path
     subject: str  # A target's name, or a report's path.
     tool: str
@@ -22,75 +28,98 @@ class Key:
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class StoredResult:
     result: Result
     anchor: Path  # The file that shows findings which have no line of their own.
     options: RunOptions | None = None  # None for a report.
-    inputs: str | None = None  # The fingerprint of a run on save.
+    fingerprint: str | None = None  # Set if an automatic save may reuse it: see `unchanged.py`.
+    rules: Rules = frozenset()  # The suppressions that Valgrind was given.
+    hidden: tuple[tuple[Finding, Rules], ...] = ()  # Findings suppressed since, and by what.
     previous: Result | None = None
+
+    def outdated(self) -> "StoredResult":
+        if self.result.outdated:
+            return self
+        return replace(self, result=replace(self.result, outdated=True))
 
 
 class Results:
     def __init__(self) -> None:
-        self._finished: dict[Key, Entry] = {}  # Oldest first.
-        self._interim: dict[Key, Entry] = {}
+        self._finished: dict[ResultKey, StoredResult] = {}  # Oldest first.
+        self._interim: dict[ResultKey, StoredResult] = {}
 
-    def get(self, key: Key) -> Entry | None:
+    def get(self, key: ResultKey) -> StoredResult | None:
         return self._finished.get(key)
 
-    def verdict_on(self, key: Key, inputs: str | None) -> Result | None:
-        """The last run's result, if that had these inputs and reached a verdict."""
-        entry = None if self.get(replace(key, cut_short=True)) else self.get(key)
-        return entry.result if entry and inputs and entry.inputs == inputs else None
+    def last_whole_run(self, key: ResultKey) -> StoredResult | None:
+        """None if a later run was cut short."""
+        return None if self.get(replace(key, cut_short=True)) else self.get(key)
 
-    async def finish(self, key: Key, entry: Entry) -> Result:
-        result, before, beside = entry.result, self.get(key), replace(key, cut_short=True)
+    async def finish(self, key: ResultKey, stored: StoredResult) -> Result:
+        result, before, beside = stored.result, self.get(key), replace(key, cut_short=True)
         if result.status is Status.FAILED:
             return result
-        if result.problem or result.outdated:
-            entry = replace(entry, inputs=None)
         # A run of one test or function, or with other arguments, says nothing about the last.
-        if before and _scope(before) == _scope(entry):
+        if before and _scope(before) == _scope(stored):
             previous = replace(before.result, errors=())
             if len(result.findings) + len(previous.findings) > _MANY_FINDINGS:
                 result = await asyncio.to_thread(compared, result, previous)
             else:
                 result = compared(result, previous)
-            entry = replace(entry, result=result, previous=previous)
+            stored = replace(stored, result=result, previous=previous)
         self._interim.pop(key, None)
         self._finished.pop(beside, None)
-        if before and entry.options and not _stands_in(result, before.result):
+        if before and stored.options and not _replaces(result, before.result):
             key = beside
         self._finished.pop(key, None)
-        self._finished[key] = entry
+        self._finished[key] = stored
         return result
 
-    def stream(self, key: Key, entry: Entry) -> None:
-        self._interim[key] = entry
+    def stream(self, key: ResultKey, stored: StoredResult) -> None:
+        self._interim[key] = stored
 
     def end_streams(self) -> None:
         self._interim.clear()
 
-    def drop(self, unwanted: Callable[[Key, Entry], bool]) -> None:
+    def drop(self, unwanted: Callable[[ResultKey, StoredResult], bool]) -> None:
         self._finished = {k: e for k, e in self._finished.items() if not unwanted(k, e)}
 
-    def revise(self, change: Callable[[Result], Result]) -> bool:
-        """True if any result is another now."""
-        before = dict(self._finished)
-        self._finished = {key: replace(e, result=change(e.result)) for key, e in before.items()}
-        return any(self._finished[key].result is not e.result for key, e in before.items())
+    def revise(self, change: Callable[[StoredResult], StoredResult]) -> bool:
+        """True if it changed any."""
+        before = self._finished
+        self._finished = {key: change(stored) for key, stored in before.items()}
+        return any(self._finished[key] is not stored for key, stored in before.items())
 
-    def finished(self) -> Iterator[tuple[Key, Entry]]:
-        """Newest first."""
-        return reversed(self._finished.items())
+    def select_snapshot(self, index: int | None) -> None:
+        """Of the newest massif run; with no index, its peak."""
+        for stored in self.newest_first():
+            if (heap := stored.result.heap) and heap.is_sampled:
+                break
+        else:
+            raise Problem("There are no snapshots yet. Profile the heap first.")
+        snapshots = heap.snapshots
+        if index is not None and (index >= len(snapshots) or snapshots[index].holders is None):
+            raise Problem(f"There is no snapshot {index} with call paths.")
+        moved = replace(stored, result=replace(stored.result, heap=at_snapshot(heap, index)))
+        self.revise(lambda each: moved if each is stored else each)
 
-    def shown(self) -> list[Entry]:
+    def newest_first(self) -> Iterator[StoredResult]:
+        return reversed(self._finished.values())
+
+    def roots(self) -> set[Path]:
+        return {key.root for key in self._finished}
+
+    @property
+    def has_costs(self) -> bool:
+        return any(stored.result.has_costs for stored in self._finished.values())
+
+    def shown(self) -> list[StoredResult]:
         """The last run's findings stay beside the new ones until the new run ends."""
-        return [*self._interim.values(), *reversed(self._finished.values())]
+        return [*self._interim.values(), *self.newest_first()]
 
 
-def _stands_in(result: Result, before: Result) -> bool:
-    """A program that never ends by itself has only runs that were cut short, so those do."""
+def _replaces(result: Result, before: Result) -> bool:
+    """A check that was cut short replaces only another such, as of a program that never ends."""
     if result.has_costs or not _is_cut_short(result):
         return True
     return bool(result.findings) and _is_cut_short(before)
@@ -101,7 +130,9 @@ def _is_cut_short(result: Result) -> bool:
     return result.status in stopped or result.exit_code == -signal.SIGTERM
 
 
-def _scope(entry: Entry) -> object:
-    result = entry.result
-    several_tests = result.tests and result.tests.ran > 1
-    return entry.options and entry.options.tool_flags, () if several_tests else result.command[1:]
+def _scope(stored: StoredResult) -> object:
+    result = stored.result
+    flags = stored.options.tool_flags if stored.options else None
+    if result.tests and result.tests.ran > 1:
+        return flags, ()
+    return flags, result.command[1:]

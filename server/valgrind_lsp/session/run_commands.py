@@ -15,16 +15,17 @@ from valgrind_lsp.model.words import counted
 from valgrind_lsp.pipeline.build_and_run import build_for
 from valgrind_lsp.pipeline.options import RunOptions
 from valgrind_lsp.present.summary import summary
-from valgrind_lsp.session.queue import Job
-from valgrind_lsp.session.reporter import warning_about
-from valgrind_lsp.session.runs import find_targets, run_and_show
-from valgrind_lsp.session.saved_arguments import keep, with_kept
-from valgrind_lsp.session.session import Session
+from valgrind_lsp.session.editor import Editor
+from valgrind_lsp.session.job import CommandJob, Job, SaveJob
+from valgrind_lsp.session.notifier import Notifier, warning_about
+from valgrind_lsp.session.runs import Runs
+from valgrind_lsp.session.saved_arguments import save_arguments, with_saved_arguments
+from valgrind_lsp.session.scheduler import Scheduler
 from valgrind_lsp.session.terminal import attached_terminal
+from valgrind_lsp.session.workspaces import Workspaces
 from valgrind_lsp.source.languages import is_code
 from valgrind_lsp.targets.choosing import Candidates, TargetQuery, no_program_contains
 from valgrind_lsp.targets.target import Target, Unrelated
-from valgrind_lsp.tools import TOOLS
 from valgrind_lsp.tools.tool import Tool
 from valgrind_lsp.workspace.config import words
 
@@ -47,108 +48,113 @@ class RunCommand:
     tool_flags: tuple[str, ...] = ()
 
 
+@dataclass
 class RunCommands:
-    def __init__(self, session: Session) -> None:
-        self._session, self._editor = session, session.editor
-        self._again: Callable[[], Awaitable[None]] | None = None
+    editor: Editor
+    workspaces: Workspaces
+    scheduler: Scheduler
+    runs: Runs
+    notifier: Notifier
+    _last_command: RunCommand | None = None
+    _last_save: RunCommand | None = None
 
-    async def run(self, order: RunCommand) -> None:
-        workspace = self._session.workspace_for(order.file, order.target)
-        file = order.file if order.file and not order.target and is_code(order.file) else None
-        query = TargetQuery(
-            workspace, workspace.root, file, order.target, order.tests, order.test_case
+    def run(self, command: RunCommand) -> None:
+        workspace = self.workspaces.for_command(command.file, command.target)
+        file = (
+            command.file if command.file and not command.target and is_code(command.file) else None
         )
-        needs_one = order.in_terminal or order.under_gdb or order.args is not None
-        tool = order.tool if needs_one else None
-        self._again = partial(self.run, replace(order, offers_to_keep=False))
-        optimised = order.tool.counts_instructions
-        find = partial(find_targets, self._session, query, just_one_for=tool, optimised=optimised)
-        self._start(find, order)
+        query = TargetQuery(
+            workspace, workspace.root, file, command.target, command.tests, command.test_case
+        )
+        needs_one = command.in_terminal or command.under_gdb or command.args is not None
+        tool = command.tool if needs_one else None
+        self._last_command = replace(command, offers_to_keep=False)
+        optimised = command.tool.counts_instructions
+        find = partial(self.runs.find_targets, query, just_one_for=tool, optimised=optimised)
+        self._start(find, command, workspace.root)
 
-    async def rerun(self) -> None:
-        """The user's last run, or else the last save's."""
-        saved = [(k, e) for k, e in self._session.results.finished() if e.options]
-        if self._again:
-            await self._again()
-        elif saved:
-            await self.run(RunCommand(TOOLS[saved[0][0].tool], saved[0][1].anchor))
-        else:
-            raise Problem("Nothing has run yet, so there is nothing to run again.")
+    def rerun(self) -> None:
+        if (command := self._last_command or self._last_save) is None:
+            raise Problem("No check or profile has run yet, so there is nothing to run again.")
+        self.run(command)
 
-    def offer_help(self, target: Target, tool: Tool, result: Result) -> None:
-        """After a manual save."""
+    def after_save(self, target: Target, tool: Tool, result: Result, job: SaveJob) -> None:
+        """If a manual save could not check the program properly, offer a run that can."""
+        self._last_save = RunCommand(tool, job.files[0])
         warning = warning_about(result)
-        if not warning or not self._session.reporter.is_news(target.name, warning):
+        if job.automatic or not warning or not self.notifier.is_new_warning(target.name, warning):
             return
         timed_out = result.status is Status.TIMED_OUT
-        may_want_input = timed_out or result.lacked_input or bool(result.exit_code)
-        choices = [_IN_TERMINAL] * (may_want_input and self._editor.has_terminal)
-        choices += [_NO_LIMIT] * timed_out
+        choices, question = [], warning
+        if self.editor.has_terminal and (timed_out or result.lacked_input or result.exit_code):
+            choices.append(_IN_TERMINAL)
+        if timed_out:
+            choices.append(_NO_LIMIT)
+            question += f" Saves will now skip {tool.name}."
 
         async def same_target(job: Job) -> Candidates:
             return Candidates([target])
 
         async def offer() -> None:
-            question = warning + f" Saves will now skip {tool.name}." * timed_out
-            if choice := await self._editor.ask(question, choices):
+            if choice := await self.editor.ask(question, choices):
                 typed = choice == _IN_TERMINAL
-                order = RunCommand(tool, in_terminal=typed, offers_to_keep=typed)
-                self._start(same_target, order)
+                command = RunCommand(tool, in_terminal=typed, offers_to_keep=typed)
+                self._start(same_target, command, target.workspace.root)
 
         if choices:
-            self._session.jobs.in_background(offer())
+            self.scheduler.in_background(offer())
         else:
-            self._editor.tell(warning, Severity.WARNING)
+            self.editor.tell(warning, Severity.WARNING)
 
-    def _start(self, find: Finder, order: RunCommand) -> None:
-        if (order.in_terminal or order.under_gdb) and not self._editor.has_terminal:
+    def _start(self, find: Finder, command: RunCommand, root: Path) -> None:
+        if (command.in_terminal or command.under_gdb) and not self.editor.has_terminal:
             raise Problem("This editor cannot open a terminal for us. Use `valgrind-lsp run`.")
-        options = replace(self._session.options(), args=order.args, tool_flags=order.tool_flags)
+        options = replace(self.runs.options(), args=command.args, tool_flags=command.tool_flags)
 
         async def work(job: Job) -> str:
             candidates = await find(job)
             target = candidates.targets[0]
-            if order.under_gdb:
-                return self._hand_to_gdb(with_kept(target)[0], order)
-            run = partial(self._run_each, candidates, order.tool, job)
-            if order.in_terminal:
-                async with attached_terminal(self._editor, target.name, job) as terminal:
-                    args = await terminal.read_arguments() if order.args is None else order.args
+            if command.under_gdb:
+                return self._hand_to_gdb(with_saved_arguments(target)[0], command)
+            run = partial(self._run_each, candidates, command.tool, job)
+            if command.in_terminal:
+                async with attached_terminal(self.editor, target.name, job) as terminal:
+                    args = await terminal.read_arguments() if command.args is None else command.args
                     outcome = await run(
                         replace(options, args=args, stdin=terminal.stdin, typed=True, terminal=True)
                     )
                     terminal.say(outcome)
                 typed = terminal.typed
             else:
-                args, typed, outcome = order.args, b"", await run(options)
-            if order.offers_to_keep:
-                self._session.jobs.in_background(self._offer_to_keep(target, args, typed))
+                args, typed, outcome = command.args, b"", await run(options)
+            if command.offers_to_keep:
+                self.scheduler.in_background(self._offer_to_keep(target, args, typed))
             return outcome
 
-        self._session.jobs.queue.add(Job(work))
+        self.scheduler.queue.add(CommandJob(work, root))
 
     async def _run_each(self, found: Candidates, tool: Tool, job: Job, options: RunOptions) -> str:
         results = []
         for target in found.targets:
             with suppress(Unrelated):
                 built = await build_for(target, tool, options, job.runner, found.needing)
-                results.append(await run_and_show(self._session, target, built, tool, options, job))
+                results.append(await self.runs.run_and_show(target, built, tool, options, job))
         if not results and found.needing:
             raise no_program_contains(found.targets[0].workspace, found.needing)
         return "; ".join(map(summary, results))
 
-    def _hand_to_gdb(self, target: Target, order: RunCommand) -> str:
+    def _hand_to_gdb(self, target: Target, command: RunCommand) -> str:
         """gdb needs a terminal of its own, so the command line does the whole run there."""
         root, settings = target.workspace.root, target.settings
         options = {
-            "--tool": order.tool.name,
-            "--valgrind": self._session.settings.valgrind_path,
-            "--stdin": settings.stdin and str(root / settings.stdin),
+            "--tool": command.tool.name,
+            "--valgrind": self.runs.options().valgrind_path,
+            "--stdin": root / settings.stdin if settings.stdin else None,
         }
         given = [f"{name}={value}" for name, value in options.items() if value]
-        args = words(settings.args) if order.args is None else order.args
+        args = words(settings.args) if command.args is None else command.args
         ours = [sys.executable, "-P", "-m", "valgrind_lsp", "run", "--gdb", *given]
-        self._editor.open_terminal(f"gdb {target.name}", [*ours, target.name, "--", *args], root)
+        self.editor.open_terminal(f"gdb {target.name}", [*ours, target.name, "--", *args], root)
         return f"gdb is on {target.name} in the terminal"
 
     async def _offer_to_keep(
@@ -157,5 +163,5 @@ class RunCommands:
         things = [f"the arguments {shlex.join(args)}"] if args else []
         things += [f"the {counted(len(typed.splitlines()), 'line')} you typed"] if typed else []
         question = f"Use {' and '.join(things)} when {target.name} runs on save?"
-        if things and await self._editor.ask(question, [_KEEP, "Not now"]) == _KEEP:
-            keep(target, args, typed)
+        if things and await self.editor.ask(question, [_KEEP, "Not now"]) == _KEEP:
+            save_arguments(target, args, typed)

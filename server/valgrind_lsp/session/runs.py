@@ -1,18 +1,25 @@
-"""What a save and a command share: find the targets, run one tool, and keep its result."""
+"""What a save and a command share: find the targets, run one tool, and show its result."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from valgrind_lsp.model.events import Event, Interim
-from valgrind_lsp.model.problem import Cancelled, Question
+from valgrind_lsp.model.problem import Cancelled, Question, Routine
 from valgrind_lsp.model.result import Result, Status
 from valgrind_lsp.model.words import listed
 from valgrind_lsp.pipeline.build_and_run import build_one_of, run_tool
 from valgrind_lsp.pipeline.options import RunOptions
-from valgrind_lsp.session.queue import Job
-from valgrind_lsp.session.results import Entry, Key
-from valgrind_lsp.session.saved_arguments import with_kept
-from valgrind_lsp.session.session import Session
+from valgrind_lsp.session.documents import Documents
+from valgrind_lsp.session.editor import Editor
+from valgrind_lsp.session.job import Job, SaveJob
+from valgrind_lsp.session.notifier import Notifier
+from valgrind_lsp.session.questions import Questions
+from valgrind_lsp.session.results import ResultKey, Results, StoredResult
+from valgrind_lsp.session.saved_arguments import with_saved_arguments
+from valgrind_lsp.session.settings import Settings
+from valgrind_lsp.session.suppressions import rules_in_force
+from valgrind_lsp.session.workspaces import Workspaces
 from valgrind_lsp.targets.choosing import Candidates, TargetQuery, candidates_for
 from valgrind_lsp.targets.projects.project import Discovery
 from valgrind_lsp.targets.target import Built, Target
@@ -21,74 +28,97 @@ from valgrind_lsp.workspace import answers
 from valgrind_lsp.workspace.config import CONFIG_NAME
 
 
-async def find_targets(
-    session: Session,
-    query: TargetQuery,
-    job: Job,
-    *,
-    just_one_for: Tool | None = None,
-    optimised: bool = False,
-) -> Candidates:
-    discovery = Discovery(
-        job.runner, answers.recall(query.workspace.root).choices, optimised=optimised
-    )
-    try:
-        found = await candidates_for(query, discovery)
-        if just_one_for and len(found.targets) > 1:
-            target, _ = await build_one_of(found, just_one_for, session.options(), discovery)
-            return replace(found, targets=[target])
-    except Question as question:
-        raise session.questions.put(query.workspace, question, job) from None
-    return found
+@dataclass
+class Runs:
+    editor: Editor
+    settings: Callable[[], Settings]
+    workspaces: Workspaces
+    documents: Documents
+    results: Results
+    notifier: Notifier
+    questions: Questions
+    # Runs that timed out on save, with the target as it was configured then. Saves skip them.
+    timed_out: dict[ResultKey, Target] = field(default_factory=dict)
+
+    def options(self) -> RunOptions:
+        return RunOptions(valgrind_path=self.settings().valgrind_path, streams=True)
+
+    async def find_targets(
+        self,
+        query: TargetQuery,
+        job: Job,
+        *,
+        just_one_for: Tool | None = None,
+        optimised: bool = False,
+    ) -> Candidates:
+        choices = answers.recall(query.workspace.root).choices
+        discovery = Discovery(job.runner, choices, optimised=optimised)
+        try:
+            found = await candidates_for(query, discovery)
+            if just_one_for and len(found.targets) > 1:
+                target, _ = await build_one_of(found, just_one_for, self.options(), discovery)
+                return replace(found, targets=[target])
+        except Question as question:
+            self.questions.ask_then_restart(query.workspace.root, question, job)
+            raise Routine(question.question) from None
+        return found
+
+    async def run_and_show(
+        self,
+        target: Target,
+        built: Built,
+        tool: Tool,
+        options: RunOptions,
+        job: Job,
+        fingerprint: str | None = None,
+    ) -> Result:
+        key, anchor = key_of(target, tool), anchor_of(target, built, job)
+        on_save = isinstance(job, SaveJob)
+
+        def stream(event: Event) -> None:
+            if isinstance(event, Interim):
+                self.results.stream(key, StoredResult(event.result, anchor))
+                self.editor.redraw()
+
+        self.documents.refresh(built.texts)
+        unsaved = [] if on_save else self.documents.unsaved(built.texts)
+        rules = rules_in_force(target.workspace)
+        adjusted, note = with_saved_arguments(target)
+        with job.listening(stream):
+            result = await run_tool(adjusted, built, tool, options, job.runner)
+        if result.status is Status.CANCELLED and (on_save or not result.has_content):
+            raise Cancelled
+        if note:
+            result = replace(result, notes=(*result.notes, note))
+        if unsaved:
+            names = listed(path.name for path in unsaved)
+            result = result.doubted(f"The unsaved changes in {names} were not checked. Save first.")
+        if result.status is not Status.FAILED:  # So Valgrind accepted the suppression files.
+            for file in target.workspace.suppression_files():
+                self.workspaces.problems.pop(file, None)
+        if on_save and result.status is Status.TIMED_OUT:
+            self.timed_out[key] = adjusted
+        else:
+            self.timed_out.pop(key, None)
+        if result.problem or result.outdated:
+            fingerprint = None  # Only a verdict is worth reusing.
+        return await self.show(key, StoredResult(result, anchor, options, fingerprint, rules), job)
+
+    async def show(self, key: ResultKey, stored: StoredResult, job: Job) -> Result:
+        self.documents.refresh(stored.result.texts)
+        result = await self.results.finish(key, stored)
+        self.notifier.result(result, job)
+        self.editor.redraw(
+            costs=result.has_costs, checked=[] if result.problem else [stored.anchor]
+        )
+        return result
 
 
-async def run_and_show(
-    session: Session,
-    target: Target,
-    built: Built,
-    tool: Tool,
-    options: RunOptions,
-    job: Job,
-    inputs: str | None = None,
-) -> Result:
-    """`inputs` is the fingerprint by which a later save may tell that it need not run."""
-    key, anchor = key_of(target, tool), anchor_of(target, built, job)
-    job.program = target.identity
-
-    def stream(event: Event) -> None:
-        if isinstance(event, Interim):
-            session.results.stream(key, Entry(event.result, anchor))
-            session.editor.redraw()
-
-    session.documents.refresh(built.texts)
-    unsaved = [] if job.saves else session.documents.unsaved(built.texts)
-    wanted, note = with_kept(target)
-    with job.listening(stream):
-        result = await run_tool(wanted, built, tool, options, job.runner)
-    if result.status is Status.CANCELLED and (job.saves or not result.has_content):
-        raise Cancelled
-    result = replace(result, notes=(*result.notes, note)) if note else result
-    if unsaved:
-        names = listed(path.name for path in unsaved)
-        result = result.doubted(f"The unsaved changes in {names} were not checked. Save first.")
-    if result.status is not Status.FAILED:
-        for file in target.workspace.suppression_files():
-            session.reporter.problems.pop(file, None)
-    session.timed_out.pop(key, None)
-    return await show(session, key, Entry(result, anchor, options, inputs), job)
-
-
-async def show(session: Session, key: Key, entry: Entry, job: Job) -> Result:
-    session.documents.refresh(entry.result.texts)
-    result = await session.results.finish(key, entry)
-    session.reporter.result(result, job)
-    session.editor.redraw(costs=result.has_costs, checked=[] if result.problem else [entry.anchor])
-    return result
-
-
-def key_of(target: Target, tool: Tool) -> Key:
-    return Key(target.workspace.root, target.name, tool.name)
+def key_of(target: Target, tool: Tool) -> ResultKey:
+    return ResultKey(target.workspace.root, target.name, tool.name)
 
 
 def anchor_of(target: Target, built: Built, job: Job) -> Path:
-    return next(iter(job.saves or built.texts), target.workspace.root / CONFIG_NAME)
+    if isinstance(job, SaveJob):
+        return job.files[0]
+    return next(iter(built.texts), target.workspace.root / CONFIG_NAME)

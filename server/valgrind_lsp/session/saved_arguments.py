@@ -8,27 +8,27 @@ from valgrind_lsp.targets.target import Target
 from valgrind_lsp.workspace import answers
 
 
-def keep(target: Target, args: tuple[str, ...] | None, typed: bytes) -> None:
+def save_arguments(target: Target, args: tuple[str, ...] | None, typed: bytes) -> None:
     root = target.workspace.root
     known = answers.recall(root)
     before = known.kept.get(target.name, answers.Kept())
-    kept = answers.Kept(
+    saved = answers.Kept(
         before.args if args is None else list(args),
         answers.remember_input(root, typed) if typed else before.input,
     )
-    answers.remember(root, msgspec.structs.replace(known, kept=known.kept | {target.name: kept}))
+    answers.remember(root, msgspec.structs.replace(known, kept=known.kept | {target.name: saved}))
 
 
-def with_kept(target: Target) -> tuple[Target, str | None]:
+def with_saved_arguments(target: Target) -> tuple[Target, str | None]:
     """The target as the user wants it run, and a note if that is not how it is configured."""
     root = target.workspace.root
-    kept = answers.recall(root).kept.get(target.name, answers.Kept())
+    saved = answers.recall(root).kept.get(target.name, answers.Kept())
     changes: dict[str, object] = {}
     things = []
-    if kept.args is not None:
-        changes["args"] = kept.args
-        things.append(f"arguments ({shlex.join(kept.args)})")
-    if kept.input and (file := answers.input_file(root, kept.input)).is_file():
+    if saved.args is not None:
+        changes["args"] = saved.args
+        things.append(f"arguments ({shlex.join(saved.args)})")
+    if saved.input and (file := answers.input_file(root, saved.input)).is_file():
         changes["stdin"] = str(file)
         things.append("input")
     note = f"Saves use the {' and '.join(things)} that you kept; Forget Answers drops them."

@@ -7,7 +7,7 @@ from typing import Literal
 from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.model.words import counted
 from valgrind_lsp.session.marks import Mark
-from valgrind_lsp.session.reporter import Outcome
+from valgrind_lsp.session.notifier import Outcome
 
 
 @dataclass(frozen=True, slots=True)

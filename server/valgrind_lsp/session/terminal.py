@@ -14,7 +14,7 @@ from valgrind_lsp.model.events import Event, Output, Step
 from valgrind_lsp.model.problem import Cancelled, Problem
 from valgrind_lsp.run import attach
 from valgrind_lsp.session.editor import Editor
-from valgrind_lsp.session.queue import Job
+from valgrind_lsp.session.job import Job
 from valgrind_lsp.session.transcript import without_escapes
 
 CONNECT_SECONDS = 60
@@ -36,7 +36,7 @@ class Terminal:
         termios.tcsetattr(self.stdin, termios.TCSANOW, modes)
         os.set_blocking(self._keyboard, False)
         self.typed = b""
-        self._line: asyncio.Future[bytes] | None = None  # Wanted by us, not by the program.
+        self._line: asyncio.Future[bytes] | None = None  # The next line, if it is the arguments.
         self._relay = asyncio.create_task(self._relay_input())
 
     async def read_arguments(self) -> tuple[str, ...] | None:
@@ -48,7 +48,7 @@ class Terminal:
         except ValueError as error:
             raise Problem(f"The arguments cannot be split into words: {error}.") from None
 
-    def hear(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         if isinstance(event, Output):
             self._send(event.data)
         elif isinstance(event, Step):
@@ -106,7 +106,7 @@ async def attached_terminal(editor: Editor, name: str, job: Job) -> AsyncIterato
             listener.close()
     terminal = arrival.result()
     try:
-        with job.listening(terminal.hear):
+        with job.listening(terminal.on_event):
             yield terminal
     except Problem as problem:
         terminal.say(str(problem))

@@ -33,11 +33,13 @@ class Transcript:
             if self._room <= 0:
                 self._line(f"[Output past {MAX_OUTPUT_BYTES >> 10} KB is not shown.]")
 
-    def close(self) -> None:
-        self._write("\n" * self._mid_line)
+    def end_line(self) -> None:
+        if self._mid_line:
+            self._write("\n")
 
     def _line(self, text: str) -> None:
-        self._write("\n" * self._mid_line + text + "\n")
+        self.end_line()
+        self._write(f"{text}\n")
 
     def _write(self, text: str) -> None:
         if text := without_escapes(text):

@@ -4,93 +4,132 @@ Only the folders of files that matter are watched, so the size of the tree costs
 """
 
 import asyncio
+import logging
 import os
 import time
-from dataclasses import replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from valgrind_lsp.model.finding import Severity
+from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result
-from valgrind_lsp.session.reports import ConfiguredReports
-from valgrind_lsp.session.session import Session
+from valgrind_lsp.session.documents import Documents
+from valgrind_lsp.session.editor import Editor
+from valgrind_lsp.session.notifier import Notifier
+from valgrind_lsp.session.reports import Reports
+from valgrind_lsp.session.results import Results, StoredResult
+from valgrind_lsp.session.scheduler import Scheduler
+from valgrind_lsp.session.suppressions import Suppressions, files_of
+from valgrind_lsp.session.workspaces import Workspaces
+from valgrind_lsp.workspace.config import CONFIG_NAME
 from valgrind_lsp.workspace.files import modified
 
-SETTLE_SECONDS = 0.5  # An editor's own save is then already known, and a writer has paused.
+SETTLE_SECONDS = 0.5  # Long enough for a writer to pause, and for the editor to report its save.
 MAX_FOLDERS = 2000
 
+_log = logging.getLogger(__name__)
 
+
+@dataclass
 class Watcher:
-    def __init__(self, session: Session) -> None:
-        self._session = session
-        self._folders: frozenset[Path] = frozenset()
-        self._task: asyncio.Task[None] | None = None
-        self._stop = asyncio.Event()
-        self._changed = session.look_again
-        self._seen: dict[Path, int] = {}
-        self._reports = ConfiguredReports(session)
+    editor: Editor
+    workspaces: Workspaces
+    documents: Documents
+    results: Results
+    scheduler: Scheduler
+    notifier: Notifier
+    reports: Reports
+    suppressions: Suppressions
+    files_changed: asyncio.Event
+    _folders: frozenset[Path] = frozenset()
+    _stop: asyncio.Event = field(default_factory=asyncio.Event)
+    _mtimes: dict[Path, int] = field(default_factory=dict)  # Of each source, when last read.
 
     async def run(self) -> None:
         try:
             while True:
-                if not self._session.jobs.step:  # What a job changes is judged when it ends.
-                    await self._look()
-                await self._changed.wait()
+                if not self.scheduler.step:  # A job changes files itself, and wakes us afterwards.
+                    with self.notifier.reporting_errors(once=True):
+                        await self._scan()
+                await self.files_changed.wait()
                 await asyncio.sleep(SETTLE_SECONDS)
-                self._changed.clear()
+                self.files_changed.clear()
         finally:
             self._stop.set()
 
-    async def _look(self) -> None:
-        session = self._session
-        results = [entry.result for _, entry in session.results.finished()]
+    async def _scan(self) -> None:
+        results = [stored.result for stored in self.results.newest_first()]
         sources = {path for result in results for path in result.texts}
-        roots = {*session.folders.paths, *(result.root for result in results)}
-        binaries = {path for result in results for path in result.binaries}
-        folders = roots | {path.parent for path in sources | binaries}
-        for root in roots:
-            folders |= await self._reports.look(root)
+        files = sources | {path for result in results for path in result.binaries}
+        folders = self._roots() | {path.parent for path in files}
+        for root in self._roots():
+            if root in self._roots():  # The editor may remove it while we scan another.
+                folders |= await self._scan_workspace(root)
         self._watch(frozenset(sorted(filter(os.path.isdir, folders))[:MAX_FOLDERS]))
 
-        now = await asyncio.to_thread(lambda: {path: modified(path) for path in sources | binaries})
-        if session.jobs.step:
-            return
-        # Marks would flicker if we read a saved file before its run is planned.
-        fresh = {p for p in sources if p in session.documents.being_saved or _is_recent(now[p])}
-        if fresh:
-            self._changed.set()
-        changed = [path for path in sources - fresh if self._seen.get(path) != now[path]]
-        self._seen = {path: now[path] for path in sources - fresh}
-        session.documents.forget_all_but(sources)
+        mtimes = await asyncio.to_thread(lambda: {path: modified(path) for path in files})
+        if not self.scheduler.step:
+            was_edited = self._reread_sources({path: mtimes[path] for path in sources})
+            was_rebuilt = self._age_results(mtimes)
+            self.editor.redraw(
+                costs=any(r.has_costs for r in results) and (was_edited or was_rebuilt)
+            )
+
+    def _roots(self) -> set[Path]:
+        return {*self.workspaces.folders, *self.results.roots()}
+
+    async def _scan_workspace(self, root: Path) -> set[Path]:
+        """Returns the folders of its suppression files and reports."""
+        try:
+            workspace = self.workspaces.at(root)
+        except Problem as problem:
+            self.workspaces.problems[root / CONFIG_NAME] = problem
+            return set()
+        self.suppressions.reread(workspace)
+        return {file.parent for file in files_of(workspace)} | await self.reports.reload(workspace)
+
+    def _reread_sources(self, mtimes: dict[Path, int]) -> bool:
+        # Marks would flicker to stale if we read a saved file before its check is queued.
+        saving = self.documents.being_saved
+        settled = {p: at for p, at in mtimes.items() if p not in saving and not _is_recent(at)}
+        if settled != mtimes:
+            self.files_changed.set()
+        changed = [path for path in settled if self._mtimes.get(path) != settled[path]]
+        self._mtimes = settled
+        self.documents.forget_all_but(mtimes.keys())
         for path in changed:
-            session.documents.reread(path)
-            if not now[path]:
+            self.documents.reread(path)
+            if not mtimes[path]:
                 message = f"{path} was deleted or renamed, so its results are out of date."
-                session.editor.log(message, Severity.WARNING)
+                self.editor.log(message, Severity.WARNING)
+        return bool(changed)
+
+    def _age_results(self, mtimes: dict[Path, int]) -> bool:
+        """Drop the results of deleted programs, and outdate those of rebuilt ones."""
 
         def is_deleted(result: Result) -> bool:
             """While the editor has the file open, the user can still save it again."""
             main = result.entry.path if result.entry else None
-            return main is not None and now.get(main) == 0 and not session.documents.is_open(main)
+            return main is not None and mtimes.get(main) == 0 and not self.documents.is_open(main)
 
-        def aged(result: Result) -> Result:
-            is_rebuilt = any(now.get(path, made) != made for path, made in result.binaries.items())
-            return replace(result, outdated=True) if is_rebuilt and not result.outdated else result
+        def aged(stored: StoredResult) -> StoredResult:
+            is_rebuilt = any(mtimes.get(p, at) != at for p, at in stored.result.binaries.items())
+            return stored.outdated() if is_rebuilt else stored
 
-        session.results.drop(lambda _, entry: is_deleted(entry.result))
-        outdated = session.results.revise(aged)
-        session.editor.redraw(costs=any(r.has_costs for r in results) and bool(changed or outdated))
+        self.results.drop(lambda _, stored: is_deleted(stored.result))
+        return self.results.revise(aged)
 
     def _watch(self, folders: frozenset[Path]) -> None:
         if folders != self._folders:
             self._stop.set()
             self._folders, self._stop = folders, asyncio.Event()
-            self._task = asyncio.create_task(self._listen(folders, self._stop))
+            self.scheduler.in_background(self._listen(folders, self._stop))
 
     async def _listen(self, folders: frozenset[Path], stop: asyncio.Event) -> None:
         from watchfiles import awatch
 
         try:
-            is_first = True  # One more look, for what changed before the watch began.
+            is_first = True  # One more scan, for what changed before the watch began.
             async for changes in awatch(
                 *folders,
                 watch_filter=None,
@@ -101,10 +140,10 @@ class Watcher:
                 yield_on_timeout=True,
             ):
                 if changes or is_first:
-                    self._changed.set()
+                    self.files_changed.set()
                 is_first = False
-        except Exception as error:  # The system may be out of watches.
-            self._session.editor.log(f"Changes made outside the editor go unnoticed: {error}")
+        except (OSError, RuntimeError):  # The system may be out of watches.
+            _log.warning("Changes made outside the editor go unnoticed", exc_info=True)
 
 
 def _is_recent(modified_ns: int) -> bool:

@@ -1,0 +1,76 @@
+"""Perform queued jobs and background tasks, and leave no failure unreported."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Coroutine
+from functools import partial
+
+from valgrind_lsp.model.events import CommandStarted, Event, Output, Step
+from valgrind_lsp.model.problem import IN_THE_LOG, Cancelled, as_problem
+from valgrind_lsp.run.tidying import cache_in_use, tidy_cache
+from valgrind_lsp.session.editor import Editor, Progress
+from valgrind_lsp.session.job import Job
+from valgrind_lsp.session.notifier import Notifier
+from valgrind_lsp.session.queue import Queue
+from valgrind_lsp.session.transcript import Transcript
+
+_CANCELLED = "Cancelled"
+_log = logging.getLogger(__name__)
+
+
+class Scheduler:
+    def __init__(self, editor: Editor, notifier: Notifier, after_job: Callable[[], None]) -> None:
+        self._editor, self._notifier, self._after_job = editor, notifier, after_job
+        self._background: set[asyncio.Task[None]] = set()
+        self.queue = Queue(self._perform)
+        self.step: str | None = None  # What the running job is doing; None if there is no job.
+
+    def in_background(self, work: Coroutine[object, object, None]) -> None:
+        """For work that may wait on the user, and so must hold up neither a request nor a job."""
+
+        async def guarded() -> None:
+            with self._notifier.reporting_errors():
+                await work
+
+        task = asyncio.create_task(guarded())
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)
+
+    async def close(self) -> None:
+        self.queue.cancel_all()
+        for task in self._background:
+            task.cancel()
+        await self.queue.cancel_and_wait(lambda _: True)
+
+    async def _perform(self, job: Job) -> None:
+        _log.info("Starting %s", job)
+        transcript = Transcript(self._editor)
+        with self._notifier.reporting_errors():
+            async with self._editor.show_progress("Valgrind", job.cancel) as progress:
+                self._notifier.reset()
+                self.step = "Starting"
+                with job.listening(partial(self._on_event, progress, transcript)):
+                    progress.outcome = await self._outcome_of(job)
+                _log.info("The job ended: %s", progress.outcome)
+                self.step = None
+                transcript.end_line()
+                self._after_job()
+        self.in_background(asyncio.to_thread(tidy_cache))
+
+    async def _outcome_of(self, job: Job) -> str:
+        try:
+            with cache_in_use():
+                async with job.runner.prestarting_supervisors():
+                    return _CANCELLED if job.cancelled else await job.run()
+        except Cancelled:
+            return _CANCELLED
+        except Exception as error:
+            return self._notifier.job_failed(as_problem(error, IN_THE_LOG), job)
+
+    def _on_event(self, progress: Progress, transcript: Transcript, event: Event) -> None:
+        if isinstance(event, Step):
+            self.step = event.message
+            progress.report(event.message)
+            self._editor.redraw()
+        elif isinstance(event, CommandStarted | Output):
+            transcript.take(event)
