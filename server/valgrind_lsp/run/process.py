@@ -118,7 +118,7 @@ class Runner:
         if not command.cwd.is_dir():
             raise Problem(f"The folder {command.cwd} does not exist. Create it, or correct `cwd`.")
         self.tell(CommandStarted(tuple(command.words), command.cwd))
-        _log.info("Starting in %s: %s", command.cwd, shlex.join(command.words))
+        _log.info("Starting in %s: %s", command.cwd, shlex.join(map(str, command.words)))
         start = time.monotonic()
         with self._confined(command) as (command, rules), _Output(command, self.tell) as output:
             try:
