@@ -20,9 +20,8 @@ with atheris.instrument_imports(include=["valgrind_lsp"]):
     from formats.made import own
     from formats.made.damage import damaged
     from formats.made.reports import REPORTS
-    from formats.showing import shown, workspace_in
+    from formats.showing import as_json, shown, workspace_in
     from valgrind_lsp.formats.openmp_trace import read_trace
-    from valgrind_lsp.formats.result_json import write_result
     from valgrind_lsp.formats.suppressions import read_entries
     from valgrind_lsp.model.problem import Problem
 
@@ -36,7 +35,7 @@ with atheris.instrument_imports(include=["valgrind_lsp"]):
 def result_json(random):
     if random.random() < 0.2:
         return own.openmp_result(random)
-    return write_result(shown(WORKSPACE, random.choice(list(REPORTS.values()))(random)))
+    return as_json(shown(WORKSPACE, random.choice(list(REPORTS.values()))(random)))
 
 
 def show(data):

@@ -43,7 +43,9 @@ def simulate(calls, levels):
 
 
 def inclusive_costs(text):
-    profile = read_cost_file(io.BytesIO(text.encode()), "out", lambda _: True).profile.normalised()
+    profile = read_cost_file(
+        io.BytesIO(text.encode()), "out", lambda _: True
+    ).measurement.normalised()
     parts = folded(profile, profile.trace, keeps_levels=False)
     costs = {
         f.name: int(row[0]) for f, row in zip(parts.profile.functions, parts.inclusive, strict=True)

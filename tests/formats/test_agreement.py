@@ -37,7 +37,10 @@ def test_callgrind(randoms):
     for random in randoms(80):
         data = costs.callgrind(random)
         file = read_cost_file(io.BytesIO(data), "out", lambda _: True)
-        assert (list(file.profile.events), tables_of(file.profile)) == plain_costs.read_costs(data)
+        assert (
+            list(file.measurement.events),
+            tables_of(file.measurement),
+        ) == plain_costs.read_costs(data)
         assert (file.tool, file.pid, file.complete) == ("callgrind", 77, True)
 
 
@@ -45,9 +48,9 @@ def test_cachegrind(randoms):
     for random in randoms(30):
         data = costs.cachegrind(random)
         file = read_cost_file(io.BytesIO(data), "out", lambda _: True)
-        assert tables_of(file.profile) == {"lines": plain_costs.read_costs(data)[1]["lines"]}
+        assert tables_of(file.measurement) == {"lines": plain_costs.read_costs(data)[1]["lines"]}
         assert (file.tool, file.command, file.complete) == ("cachegrind", ("./app", "1"), True)
-        assert file.profile.caches == {"D1": "32768,8,64"}
+        assert file.measurement.caches == {"D1": "32768,8,64"}
 
 
 def test_xml(randoms):
@@ -83,7 +86,10 @@ def test_massif(randoms):
     for random in randoms(80):
         data = heaps.massif(random)
         file = massif.read_massif(io.BytesIO(data), every_tree=True)
-        assert (snapshots_of(file.heap), file.complete) == (plain_heaps.read_massif(data), True)
+        assert (snapshots_of(file.measurement), file.complete) == (
+            plain_heaps.read_massif(data),
+            True,
+        )
 
 
 def test_a_sample_of_massifs_trees_has_the_largest(monkeypatch):
@@ -92,7 +98,7 @@ def test_a_sample_of_massifs_trees_has_the_largest(monkeypatch):
     for seed in range(80):
         data = heaps.massif(Random(seed))
         file = massif.read_massif(io.BytesIO(data), every_tree=False)
-        found, expected = snapshots_of(file.heap), plain_heaps.read_massif(data)
+        found, expected = snapshots_of(file.measurement), plain_heaps.read_massif(data)
         dropped = [(a, b) for a, b in zip(found, expected, strict=True) if a != b]
         assert all(a == [*b[:4], None] for a, b in dropped)
         assert len(dropped) == file.trees_left_out
@@ -105,6 +111,6 @@ def test_a_sample_of_massifs_trees_has_the_largest(monkeypatch):
 def test_dhat():
     for seed in range(80):
         data = heaps.dhat(Random(seed))
-        heap, expected = read_dhat(data).heap, plain_heaps.read_dhat(data)
+        heap, expected = read_dhat(data).measurement, plain_heaps.read_dhat(data)
         assert [(stack_of(s.holders[0].stack), *astuple(s.usage)) for s in heap.sites] == expected
         assert heap.peak == sum(point[3] for point in expected)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from valgrind_lsp.formats.reading import Evidence
+from valgrind_lsp.formats.reading import Parsed
 
 CORPUS = Path(os.environ.get("VALGRIND_LSP_CORPUS", "/absent"))
 
@@ -27,7 +27,7 @@ def test_xml(project, expected):
     if not expected["well_formed"]:
         assert ran.code == 2
         return
-    (report,) = Evidence.of([path]).reports
+    (report,) = Parsed.of([path]).reports
     assert (ran.json["tool"], len(report.errors)) == (expected["tool"], expected["errors"])
     kinds = Counter(error.kind for error in report.errors if error.kind != "Unknown")
     assert kinds == expected["kinds"]

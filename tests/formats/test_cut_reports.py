@@ -10,11 +10,10 @@ from formats.made.reports import REPORTS
 from formats.plain.costs import read_costs
 from formats.plain.errors import read_xml
 from formats.plain.heaps import read_massif
-from formats.showing import shown, workspace_in
+from formats.showing import as_json, shown, workspace_in
 from formats.values import errors_of, snapshots_of, tables_of
 from valgrind_lsp.formats.openmp_trace import read_trace
-from valgrind_lsp.formats.reading import Evidence
-from valgrind_lsp.formats.result_json import write_result
+from valgrind_lsp.formats.reading import Parsed
 from valgrind_lsp.formats.suppressions import read_entries
 from valgrind_lsp.model.problem import Problem
 
@@ -34,7 +33,7 @@ def cuts(tmp_path):
         for size in range(len(data)):
             path.write_bytes(data[:size])
             try:
-                yield data[:size], Evidence.of([path])
+                yield data[:size], Parsed.of([path])
             except Problem as problem:
                 assert problem.message.startswith(f"Cannot read {path}: ")
 
@@ -48,9 +47,9 @@ def test_a_cost_file_keeps_the_costs_of_its_whole_lines(cuts, name, words):
     found = list(cuts(data := sample(name, *words)))
     assert len(found) == len(data) - data.index(b"\n", data.index(b"events:")) - 1
     for cut, evidence in found:
-        (file,) = evidence.cost_files
+        (file,) = evidence.profiles
         _, expected = read_costs(cut[: cut.rindex(b"\n")])
-        assert tables_of(file.profile)["lines"] == expected["lines"]
+        assert tables_of(file.measurement)["lines"] == expected["lines"]
         assert file.complete == ((b"totals:" if name == "callgrind" else b"summary:") in cut)
 
 
@@ -81,18 +80,18 @@ def test_massif_keeps_its_finished_snapshots(cuts):
     assert len(found) >= len(data) - data.index(b"snapshot=1")
     for cut, evidence in found:
         snapshots, finished = (
-            snapshots_of(evidence.heap_files[0].heap),
+            snapshots_of(evidence.profiles[0].measurement),
             cut.count(b"\nsnapshot=") - 1,
         )
         assert snapshots[:finished] == expected[:finished]
         assert [each[:4] for each in snapshots] == [each[:4] for each in expected[: len(snapshots)]]
-        if evidence.heap_files[0].complete:  # Only a cut between two snapshots cannot be seen.
+        if evidence.profiles[0].complete:  # Only a cut between two snapshots cannot be seen.
             assert data[len(cut) :].lstrip()[:1] in (b"#", b"")
             assert len(snapshots) == cut.count(b"\nsnapshot=")
 
 
 def test_json_is_refused_unless_it_is_whole(cuts, tmp_path):
-    result = write_result(shown(workspace_in(tmp_path), sample("text_log")))
+    result = as_json(shown(workspace_in(tmp_path), sample("text_log")))
     assert [*cuts(sample("dhat")), *cuts(result.rstrip())] == []
 
 

@@ -11,8 +11,7 @@ from formats.made.damage import damaged
 from formats.made.reports import REPORTS
 from formats.showing import shown, workspace_in
 from valgrind_lsp.formats.openmp_trace import read_trace
-from valgrind_lsp.formats.reading import Evidence
-from valgrind_lsp.formats.result_json import write_result
+from valgrind_lsp.formats.reading import Parsed
 from valgrind_lsp.formats.suppressions import read_entries
 from valgrind_lsp.model.problem import Problem
 
@@ -101,7 +100,7 @@ def workspace(tmp_path):
 def test_it_is_refused_with_the_cause(project, name):
     text, cause = REFUSED[name]
     with pytest.raises(Problem) as caught:
-        Evidence.of([project.write("report", text.encode())])
+        Parsed.of([project.write("report", text.encode())])
     assert cause in caught.value.message
 
 
@@ -137,7 +136,7 @@ def variants(make):
 @pytest.mark.parametrize("name", REPORTS)
 def test_random_damage_to_a_report_or_its_result(workspace, name):
     def as_json(random):
-        return write_result(shown(workspace, REPORTS[name](random)))
+        return as_json(shown(workspace, REPORTS[name](random)))
 
     for make in (REPORTS[name], as_json):
         results = [shown(workspace, data) for data in variants(make)]

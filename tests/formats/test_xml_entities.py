@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import pytest
 
-from valgrind_lsp.formats.reading import Evidence
+from valgrind_lsp.formats.reading import Parsed
 from valgrind_lsp.model.problem import Problem
 
 MARK = "expanded"
@@ -42,7 +42,7 @@ def test_an_entity_is_neither_expanded_nor_fetched(tmp_path, doctype, use):
         f"{USES[use].replace('DOCTYPE', declared)}</valgrindoutput>"
     )
     with suppress(Problem):
-        assert MARK not in repr(Evidence.of([report]).reports)
+        assert MARK not in repr(Parsed.of([report]).reports)
     assert [path.stat().st_atime for path in outside] == [0, 0]
 
 
@@ -52,5 +52,5 @@ def test_the_escapes_that_valgrind_writes_are_read(tmp_path):
         f"<valgrindoutput><error><what>{name}</what>"
         f"<stack><frame><fn>{name}</fn></frame></stack></error></valgrindoutput>"
     )
-    (error,) = Evidence.of([report]).reports[0].errors
+    (error,) = Parsed.of([report]).reports[0].errors
     assert error.text == error.stack[0].function == "V<int>::f(V&)"

@@ -6,9 +6,12 @@ from pathlib import Path
 import lxml.html
 
 from support.project import LEAK
+from valgrind_lsp.model.findings import Findings
+from valgrind_lsp.model.notes import Quoted
+from valgrind_lsp.present.notes import FrontEnd
 from valgrind_lsp.model.finding import Finding, Related, Severity, Span
 from valgrind_lsp.model.heap import Heap, Holder, Site, Snapshot, Usage
-from valgrind_lsp.model.result import Result, Status
+from valgrind_lsp.model.result import Result, Run, Status, Verdict
 from valgrind_lsp.model.stack import Frame, Location
 from valgrind_lsp.present.report import write_html
 from valgrind_lsp.present.report.cost_sheets import MAX_ROWS
@@ -18,9 +21,9 @@ ROOT = Path("/project")
 HOSTILE = "</script><img src=x onerror=alert(1)>"
 
 
-def page_of(**held):
-    result = Result(**{"tool": "tool", "root": ROOT, "status": Status.COMPLETED, **held})
-    return lxml.html.fromstring(write_html([result]))
+def page_of(measurement=None, verdict=None, findings=(), **run):
+    result = Result(Run("tool", ROOT, **run), verdict or Verdict(), Findings(findings), measurement)
+    return lxml.html.fromstring(write_html([result], "Ir", FrontEnd.COMMAND_LINE))
 
 
 def texts(page, name):
@@ -47,7 +50,7 @@ def test_findings_have_excerpts_and_need_no_plotly(project):
 
 
 def test_a_failed_run_says_why():
-    page = page_of(status=Status.FAILED, problem="Install `valgrind`.")
+    page = page_of(verdict=Verdict(Status.FAILED, Quoted("Install `valgrind`.")))
     assert texts(page, "error") == ["tool: nothing ran Install valgrind."]
 
 
@@ -56,7 +59,7 @@ def test_every_part_of_a_finding_stays_text():
     stack = (Frame(HOSTILE, HOSTILE, at.path, 1), Frame(None, HOSTILE))
     related = (Related(f"`{HOSTILE}`", at, stack),)
     finding = Finding("1", HOSTILE, Severity.ERROR, HOSTILE, at, Span(1, 12), stack, related)
-    page = page_of(findings=(finding,), texts={at.path: HOSTILE}, target=HOSTILE, notes=(HOSTILE,))
+    page = page_of(findings=(finding,), texts={at.path: HOSTILE}, target=HOSTILE, verdict=Verdict(notes=(Quoted(HOSTILE),)))
     assert not page.xpath("//img")
     assert len(page.xpath("//script")) == 1
     assert texts(page, "code") == [HOSTILE, HOSTILE]
@@ -65,7 +68,7 @@ def test_every_part_of_a_finding_stays_text():
 def test_the_layers_add_up_and_callers_merge():
     holders = (holder(60, 1, 7), holder(20, 1, 8), holder(15, 2), Holder(5, ()))
     snapshots = (Snapshot(0, 50, 4, 0), Snapshot(9, 100, 8, 30, holders))
-    page = page_of(heap=Heap("i", 100, (), snapshots))
+    page = page_of(Heap("i", 100, (), snapshots))
     plot = data_of(page)
     assert {layer["name"]: layer["bytes"] for layer in plot["layers"]} == {
         "a.c:1": [40, 80],
@@ -87,7 +90,7 @@ def test_the_layers_add_up_and_callers_merge():
 
 def test_dhat_gives_each_line_its_usage_and_no_plot():
     site = Site(Location(ROOT / "a.c", 1), 8, usage=Usage(4, 32, 8, 400, 5, 6))
-    page = page_of(heap=Heap("i", 8, (site,)))
+    page = page_of(Heap("i", 8, (site,)))
     assert page.xpath("//td/@data-value") == ["8", "32", "4", "100", "5", "6"]
     assert not page.find_class("plot")
 

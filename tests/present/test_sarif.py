@@ -4,7 +4,7 @@ import json
 
 from support.project import LEAK
 from valgrind_lsp.model.finding import Finding, Severity
-from valgrind_lsp.model.result import Result, Status
+from valgrind_lsp.model.result import Result, Run
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.present.kinds import EXPLANATIONS
 from valgrind_lsp.present.sarif import write_sarif
@@ -16,7 +16,7 @@ def uris(run):
 
 
 def run_of(project, findings):
-    result = Result("memcheck", project.root, Status.COMPLETED, findings=tuple(findings))
+    result = Result(Run("memcheck", project.root)).with_findings(findings)
     return json.loads(write_sarif(result))["runs"][0]
 
 

@@ -1,6 +1,7 @@
 import resource
 import sys
 
+from valgrind_lsp.model.notes import HugeOpenFilesLimit
 from valgrind_lsp.run import supervisor
 from valgrind_lsp.run.process import KEPT_OUTPUT_BYTES, Command, Runner
 from valgrind_lsp.run.symptoms import obstacle_in_log
@@ -18,7 +19,7 @@ async def test_the_limit_on_open_files_is_clamped(tmp_path):
 
 def test_a_launchers_huge_limit_on_open_files_is_recognised():
     said = "--7:0:libcfile Valgrind: FATAL: Private file creation failed."
-    assert "ulimit -n" in obstacle_in_log("", said).message
+    assert obstacle_in_log("", said) == HugeOpenFilesLimit()
 
 
 async def test_only_the_ends_of_endless_output_are_kept(tmp_path):

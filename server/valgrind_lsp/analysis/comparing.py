@@ -25,17 +25,14 @@ def compared(result: Result, earlier: Result) -> Result:
                 known = unmatched.pop(alike.pop(0))
                 del new[index]
                 # A leak that gained a caller sits on the same line, but is another leak.
-                grown |= (
-                    {index}
-                    if Counter(finding.paths) - Counter(known.paths or finding.paths)
-                    else set()
-                )
+                if known.paths and Counter(finding.paths) - Counter(known.paths):
+                    grown.add(index)
     findings = (
         replace(f, is_new=index in new or index in grown) for index, f in enumerate(result.findings)
     )
     saw_everything = result.status is Status.COMPLETED
     fixed = tuple(unmatched.values()) if saw_everything else ()
-    return replace(result, findings=tuple(findings), fixed=fixed)
+    return replace(result, findings=replace(result.findings, items=tuple(findings), fixed=fixed))
 
 
 def _by_function(finding: Finding, root: Path) -> object:

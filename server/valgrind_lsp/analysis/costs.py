@@ -26,11 +26,10 @@ class HotLine:
 
 
 def localised(profile: Profile, ownership: Ownership) -> Profile:
-    profile = profile.with_paths(ownership.resolve_path)
+    profile = profile.moved(ownership.resolve_path)
     if not profile.trace and not profile.graph:
         profile = _with_inlined_code_reunited(profile)
-    paths = {*profile.files, *(function.path for function in profile.functions)}
-    return replace(profile, own_files=frozenset(p for p in paths if p and ownership.owns_path(p)))
+    return replace(profile, own_files=frozenset(filter(ownership.owns_path, profile.paths())))
 
 
 def with_definitions(profile: Profile, texts: Texts) -> Profile:
@@ -117,11 +116,6 @@ def in_worker_threads(profile: Profile, graph: Graph, path: Path, definition: De
                 if not profile.functions[key[FUNCTION]].name.startswith("GOMP_"):
                     cost += row[1:]
     return cost
-
-
-def own_cost(profile: Profile) -> Cost:
-    """The cost of the user's lines."""
-    return profile.cost(profile.lines.values[profile.in_own_lines(profile.lines)].sum(axis=0))
 
 
 def events_of(profile: Profile) -> tuple[str, ...]:

@@ -8,13 +8,12 @@ import numpy as np
 from valgrind_lsp.analysis.placing import Texts
 from valgrind_lsp.analysis.recursion import Folded
 from valgrind_lsp.analysis.trips import Code, Jump, single_pass, trips
-from valgrind_lsp.model.graph import Graph, Loop
+from valgrind_lsp.model.graph import HOT_SHARE, Graph, Loop
 from valgrind_lsp.model.profile import Profile
 from valgrind_lsp.model.table import ADDRESS, CALLEE, FILE, FUNCTION, LINE, TARGET, Column, Table
 from valgrind_lsp.source.loops import SourceLoop, loops_in
 from valgrind_lsp.source.syntax import syntax_of
 
-HOT_SHARE = 0.1  # Of `main`.
 ENOUGH_ITERATIONS = 4
 THREAD_COUNTS = (2, 4, 8, 16)
 

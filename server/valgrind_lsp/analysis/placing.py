@@ -1,20 +1,27 @@
 """Put faults on lines of the user's code, and merge those that share a line."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from valgrind_lsp.analysis.ownership import Ownership
-from valgrind_lsp.model.finding import Fault, Finding, Focus, Related, Shape, Span, sentence
+from valgrind_lsp.model.finding import (
+    MAX_RELATED,
+    Fault,
+    Finding,
+    Focus,
+    Related,
+    Shape,
+    Span,
+    sentence,
+)
+from valgrind_lsp.model.findings import worst_first
 from valgrind_lsp.model.names import base_name, short_name
 from valgrind_lsp.model.stack import Frame, Location, Stack
 from valgrind_lsp.source.underline import underline
 from valgrind_lsp.workspace.folders import digest
 
 MAX_CALLERS = 8
-MAX_RELATED = 24
 
 
 class Texts:
@@ -29,6 +36,10 @@ class Texts:
             self._texts[path] = self._workspace.read_source(path)
         return self._texts[path]
 
+    def read(self, paths: Iterable[Path]) -> None:
+        for path in paths:
+            self.get(path)
+
     def known(self) -> dict[Path, str]:
         return {path: text for path, text in self._texts.items() if text is not None}
 
@@ -40,37 +51,7 @@ def place(faults: Iterable[Fault], ownership: Ownership, texts: Texts) -> list[F
         where = ownership.location(fault.stack, fault.skip) or fault.stack[:4]
         groups.setdefault((fault.kind, where), []).append(fault)
     placer = _Placer(ownership, texts)
-    return sorted(map(placer.finding, groups.values()), key=_order)
-
-
-def merged(findings: Iterable[Finding]) -> list[Finding]:
-    """The findings of several runs, as if one run had made them."""
-    alike: dict[object, Finding] = {}
-    for finding in findings:
-        key: tuple[object, ...] = finding.kind, finding.location or finding.id
-        # Two tests that fail share their framework's `main`, but are two findings.
-        key += (finding.message,) if finding.kind == "NonZeroExit" else ()
-        if first := alike.get(key):
-            count = first.count + finding.count
-            size = None if first.bytes is None else first.bytes + (finding.bytes or 0)
-            ranks = tuple(sorted({*first.ranks, *finding.ranks}))
-            related = {(r.message, r.location): r for r in (*first.related, *finding.related)}
-            finding = replace(
-                first,
-                id=min(first.id, finding.id),
-                message=sentence(first.wording, count, size, ranks),
-                ranks=ranks,
-                related=tuple(related.values())[:MAX_RELATED],
-                paths=tuple(sorted((Counter(first.paths) | Counter(finding.paths)).elements())),
-                count=count,
-                bytes=size,
-            )
-        alike[key] = finding
-    return sorted(alike.values(), key=_order)
-
-
-def _order(finding: Finding) -> tuple[int, bool, Location | None, str]:
-    return finding.severity.rank, finding.location is None, finding.location, finding.kind
+    return sorted(map(placer.finding, groups.values()), key=worst_first)
 
 
 class _Placer:

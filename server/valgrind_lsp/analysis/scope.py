@@ -12,3 +12,4 @@ class Scope:
     texts: Texts
     foreign: bool  # From another machine, so nothing can be told to be noise.
     interrupted: bool  # The program did not get to its end.
+    is_own_run: bool = False  # We started it, so its programs are at hand and may be read.

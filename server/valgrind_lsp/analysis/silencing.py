@@ -16,12 +16,12 @@ _CAUSE, _LOST_WITH_IT = "Leak_DefinitelyLost", "Leak_IndirectlyLost"
 
 
 def can_silence(finding: Finding, result: Result) -> bool:
-    return any(_is_behind(error, finding, result) for error in result.errors)
+    return any(_is_behind(error, finding, result) for error in result.findings.errors)
 
 
 def suppressions_for(finding: Finding, result: Result) -> list[Suppression]:
-    behind = [error for error in result.errors if _is_behind(error, finding, result)]
-    others = [e for e in result.errors if e not in behind and e.kind != _LOST_WITH_IT]
+    behind = [error for error in result.findings.errors if _is_behind(error, finding, result)]
+    others = [e for e in result.findings.errors if e not in behind and e.kind != _LOST_WITH_IT]
     wanted = []
     for error in behind:
         last = _blamed(error.stack, error.kind, result)
@@ -59,7 +59,7 @@ def _location(stack: Stack, kind: str, result: Result) -> Location | None:
 
 def _for_indirect_losses(behind: list[Error], result: Result) -> Iterator[Suppression]:
     """Valgrind does not say which cause a loss belongs to; the nearest stack is the best guess."""
-    causes = [e for e in result.errors if e.kind == _CAUSE and "indirect)" in e.text]
+    causes = [e for e in result.findings.errors if e.kind == _CAUSE and "indirect)" in e.text]
 
     def nearness(cause: Error, loss: Error) -> int:
         theirs = {(frame.function, line) for frame in cause.stack for line in (frame.line, 0)}
@@ -67,7 +67,7 @@ def _for_indirect_losses(behind: list[Error], result: Result) -> Iterator[Suppre
             theirs & {(frame.function, line) for frame in loss.stack for line in (frame.line, 0)}
         )
 
-    for error in result.errors:
+    for error in result.findings.errors:
         if error.kind != _LOST_WITH_IT or not error.suppression:
             continue
         if max(causes, key=partial(nearness, loss=error)) in behind:

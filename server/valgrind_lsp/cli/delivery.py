@@ -14,10 +14,13 @@ from valgrind_lsp.analysis.comparing import compared
 from valgrind_lsp.cli.overwriting import refusal_after_run, refusal_before_run
 from valgrind_lsp.cli.terminal import complain, console
 from valgrind_lsp.cli.text_result import print_result
-from valgrind_lsp.formats.reading import Evidence
+from valgrind_lsp.formats.reading import Parsed
+from valgrind_lsp.model.notes import CostGrew, Quoted, RunCancelled
+from valgrind_lsp.model.parallelism import Parallelism
 from valgrind_lsp.model.problem import Cancelled, Problem, as_problem
-from valgrind_lsp.model.result import Result, Status
-from valgrind_lsp.model.words import encodable, listed, percent
+from valgrind_lsp.model.result import Result, Run, Status, Verdict
+from valgrind_lsp.model.words import encodable, listed
+from valgrind_lsp.present.notes import FrontEnd, remarks, worded
 from valgrind_lsp.run.replacing import write_whole
 from valgrind_lsp.workspace.workspace import find_root
 
@@ -41,38 +44,35 @@ class Delivery:
                 result = compared(result, self.baseline)
             else:
                 problem = f"The baseline is from {self.baseline.tool}, and this is {result.tool}."
-                result = replace(result, status=Status.FAILED, problem=problem, findings=())
+                result = Result(result.run, Verdict(Status.FAILED, Quoted(problem)))
         if self.lists_unused:
-            places = (f"{u.location.path}:{u.location.line}: `{u.name}`" for u in result.unused)
-            notes = (f"{place} matched nothing in this run." for place in places)
-            result = replace(result, notes=(*notes, *result.notes))
+            result = result.with_notes(result.findings.unused, first=True)
         if result.profile and self.event and self.event not in (*result.profile.events, "Allocs"):
             complain(f"No event {self.event}: there are {listed(result.profile.events, most=64)}.")
         regression = self._regression(result)
         if regression:
-            result = replace(result, notes=(regression, *result.notes))
-            complain(regression)
+            result = result.with_notes([regression], first=True)
+            complain(worded(regression, FrontEnd.COMMAND_LINE))
         if failure := self._try_to_write(result):
             complain(failure)
             if self.output and self.form != "otf2":  # A long run is not lost to a typing mistake.
                 replace(self, output=None)._write(result)
             return NO_VERDICT
-        if result.problem:
-            complain(result.problem)
+        if result.verdict.problem:
+            complain(worded(result.verdict.problem, FrontEnd.COMMAND_LINE))
         if result.has_faults or regression:
             return FAULTY
         return CLEAN if result.status is Status.COMPLETED else NO_VERDICT
 
-    def _regression(self, result: Result) -> str | None:
-        before = self.baseline and self.baseline.profile
+    def _regression(self, result: Result) -> CostGrew | None:
+        before = self.baseline.profile if self.baseline else None
         if self.max_increase is None or not before or not result.profile:
             return None
         event = before.events[0]
         then, now = before.totals[event], result.profile.totals.get(event, 0)
         if 100 * (now - then) <= self.max_increase * then:
             return None
-        growth = f"{percent(now - then, then)}, from {then:,} to {now:,}"
-        return f"{event} grew by {growth}; the limit is {self.max_increase:g}%."
+        return CostGrew(event, then, now, self.max_increase)
 
     def _try_to_write(self, result: Result) -> str | None:
         """Gives the reason if it cannot be done."""
@@ -88,7 +88,7 @@ class Delivery:
 
     def _write(self, result: Result) -> None:
         if self.form == "text" and self.output is None:
-            print_result(console(sys.stdout), result, self.event, self.baseline)
+            print_result(console(sys.stdout), result, self.event or "Ir", self.baseline)
         elif self.form in ("chrome-trace", "otf2"):
             self._export_timeline(result)
         elif self.output:
@@ -100,22 +100,22 @@ class Delivery:
     def _export_timeline(self, result: Result) -> None:
         from valgrind_lsp.present.trace_exports import chrome_trace, write_otf2
 
-        if result.parallelism is None:
-            if result.problem:
+        if not isinstance(threads := result.measurement, Parallelism):
+            if result.verdict.problem:
                 return
             raise Problem(f"`--format {self.form}` needs a timeline, which `--tool openmp` gives.")
         if self.form == "otf2":
-            write_otf2(result.parallelism, self.output or _OTF2_FOLDER)
+            write_otf2(threads, self.output or _OTF2_FOLDER)
         elif self.output:
-            write_whole(self.output, chrome_trace(result.parallelism))
+            write_whole(self.output, chrome_trace(threads))
         else:
-            sys.stdout.buffer.write(chrome_trace(result.parallelism))
+            sys.stdout.buffer.write(chrome_trace(threads))
 
     def _document(self, result: Result) -> bytes:
         if self.form == "json":
             from valgrind_lsp.formats.result_json import write_result
 
-            return write_result(result)
+            return write_result(result, remarks(result, FrontEnd.COMMAND_LINE))
         if self.form == "sarif":
             from valgrind_lsp.present.sarif import write_sarif
 
@@ -123,9 +123,11 @@ class Delivery:
         if self.form == "html":
             from valgrind_lsp.present.report import write_html
 
-            return encodable(write_html([result], self.event or "Ir")).encode()
+            return encodable(
+                write_html([result], self.event or "Ir", FrontEnd.COMMAND_LINE)
+            ).encode()
         text = io.StringIO()
-        print_result(console(text), result, self.event, self.baseline)
+        print_result(console(text), result, self.event or "Ir", self.baseline)
         return text.getvalue().encode()
 
 
@@ -148,16 +150,16 @@ def deliver(options: dict[str, Any], tool: str, work: Callable[[Result | None], 
             work(baseline)
         )
     except Cancelled:
-        status, problem = Status.CANCELLED, "The run was cancelled."
+        verdict = Verdict.prevented_by(RunCancelled())
     except BrokenPipeError:
         raise
     except Exception as error:
-        status, problem = Status.FAILED, str(as_problem(error))
-    return delivery.deliver(Result(tool, find_root(Path.cwd()), status, problem))
+        verdict = Verdict(Status.FAILED, Quoted(str(as_problem(error))))
+    return delivery.deliver(Result(Run(tool, find_root(Path.cwd())), verdict))
 
 
 def _read_baseline(path: Path) -> Result:
-    results = Evidence.of([path]).results
+    results = Parsed.of([path]).results
     if not results or results[0].status is Status.FAILED:
         raise Problem(f"{path} is no baseline. Make one with `--format json --output FILE`.")
     return results[0]

@@ -7,9 +7,9 @@ from pathlib import Path
 from rich.text import Text
 
 from valgrind_lsp.cli.delivery import CLEAN, NO_VERDICT
+from valgrind_lsp.cli.health import check_health
 from valgrind_lsp.cli.terminal import complain, console, plain, print_json
 from valgrind_lsp.model.words import listed
-from valgrind_lsp.pipeline.health import check_health
 from valgrind_lsp.workspace.workspace import find_root
 
 

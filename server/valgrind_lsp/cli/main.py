@@ -13,7 +13,7 @@ import click
 
 from valgrind_lsp import __version__
 from valgrind_lsp.model.problem import as_problem
-from valgrind_lsp.model.tool_names import DEFAULT_TOOL, TOOL_NAMES
+from valgrind_lsp.registry import DEFAULT_TOOL, TOOL_NAMES
 from valgrind_lsp.run.installation import anchored
 from valgrind_lsp.run.log import be_verbose, log_to
 
@@ -179,8 +179,8 @@ def show(**options: Any) -> None:
     from valgrind_lsp.cli.delivery import deliver
     from valgrind_lsp.cli.show import show_reports
 
-    reports, every_tree = options["reports"], options["form"] == "html"
-    status = deliver(options, "unknown", lambda _: show_reports(reports, every_tree=every_tree))
+    reports, in_full = options["reports"], options["form"] == "html"
+    status = deliver(options, "unknown", lambda _: show_reports(reports, in_full=in_full))
     gc.freeze()  # Or Python searches once more as it exits.
     sys.exit(status)
 

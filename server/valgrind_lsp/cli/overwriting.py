@@ -39,7 +39,7 @@ def refusal_before_run(options: Mapping[str, Any]) -> str | None:
 def refusal_after_run(output: Path, result: Result) -> str | None:
     """Only the run itself tells what a build system compiled, and what it gave to a test."""
     inputs = [(source, "a source file") for source in result.texts]
-    inputs += _arguments(result.command, [Path.cwd(), result.root])
+    inputs += _arguments(result.run.command, [Path.cwd(), result.root])
     if _is_file(output) and (role := _role_of(output, inputs)):
         return _refusal("--output", output, role)
     return None

@@ -22,8 +22,8 @@ from valgrind_lsp.targets.hosting import is_shared_library
 from valgrind_lsp.targets.prebuilt import ConfiguredProgram
 from valgrind_lsp.targets.projects import BUILD_SYSTEMS
 from valgrind_lsp.targets.projects.project import BUILD_TWIN, HOST, TWIN, Discovery
-from valgrind_lsp.tools import TOOLS
-from valgrind_lsp.tools.tool import Tool
+from valgrind_lsp.tools.common.catalogue import TOOLS
+from valgrind_lsp.tools.common.tool import Tool
 from valgrind_lsp.workspace.config import CONFIG_NAME, words
 from valgrind_lsp.workspace.workspace import Workspace, find_root, real_path
 
@@ -32,7 +32,7 @@ def run_target(flags: dict[str, Any], baseline: Result | None) -> Result:
     tool = TOOLS[flags["tool"]]
     # A gate has to measure the kind of build that its baseline measured. A baseline that does not
     # name its build measured the one that checks use.
-    was_optimised = baseline.build.optimised if baseline and baseline.build else None
+    was_optimised = build.optimised if baseline and (build := baseline.run.build) else None
     options = RunOptions(
         tool_flags=tool.narrowing(flags["function"], by_callers=flags["separate_callers"]),
         args=flags["args"],

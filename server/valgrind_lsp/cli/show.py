@@ -12,8 +12,8 @@ from valgrind_lsp.pipeline.load_reports import show
 from valgrind_lsp.workspace.workspace import Workspace, find_root
 
 
-def show_reports(reports: Sequence[Path], *, every_tree: bool) -> Result:
+def show_reports(reports: Sequence[Path], *, in_full: bool) -> Result:
     workspace = Workspace.at(find_root(Path.cwd()))
     step = plain(f"Reading {listed((report.name for report in reports), most=3)}", "dim")
     with console(sys.stderr).status(step) if sys.stderr.isatty() else nullcontext():
-        return show(workspace, [report.absolute() for report in reports], every_tree=every_tree)
+        return show(workspace, [report.absolute() for report in reports], in_full=in_full)

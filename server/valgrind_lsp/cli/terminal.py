@@ -1,6 +1,5 @@
 """Printing in which text from a program, a path or a report stays text."""
 
-import re
 import sys
 from typing import IO
 
@@ -9,17 +8,11 @@ from rich.console import Console
 from rich.text import Text
 
 from valgrind_lsp.model.words import encodable
-
-_CONTROLS = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+from valgrind_lsp.present.terminal_text import plain as plain
 
 
 def console(file: IO[str]) -> Console:
     return Console(file=file, highlight=False, markup=False, emoji=False, soft_wrap=True)
-
-
-def plain(text: str, style: str = "") -> Text:
-    """Each control character becomes one visible one, so that columns keep their places."""
-    return Text(_CONTROLS.sub("\N{REPLACEMENT CHARACTER}", text), style)
 
 
 def complain(message: str) -> None:

@@ -7,10 +7,12 @@ from rich.console import Console
 from rich.text import Text
 
 from valgrind_lsp.cli.terminal import plain
-from valgrind_lsp.cli.text_heap import print_heap
+from valgrind_lsp.cli.text_trees import print_trees
 from valgrind_lsp.model.finding import Finding, Severity, Span
 from valgrind_lsp.model.result import Result, Status
 from valgrind_lsp.model.stack import Location, Stack
+from valgrind_lsp.present.measurements import presenter_for, views_of
+from valgrind_lsp.present.notes import FrontEnd, worded
 from valgrind_lsp.present.stacks import function_of, place_of, without_start_up
 from valgrind_lsp.present.summary import summary
 from valgrind_lsp.source.text import line_at
@@ -29,24 +31,16 @@ _STYLES = {
 _NOTE = "bold cyan"
 
 
-def print_result(
-    console: Console, result: Result, event: str | None, baseline: Result | None
-) -> None:
+def print_result(console: Console, result: Result, event: str, baseline: Result | None) -> None:
     if result.status is Status.FAILED:
         return  # Standard error has the reason.
     print_findings(console, result)
-    if result.profile:
-        from valgrind_lsp.cli.text_profile import print_profile  # Imports NumPy.
-
-        print_profile(console, result, result.profile, event)
-    if result.profile or result.parallelism:
-        from valgrind_lsp.cli.text_trees import print_trees  # Imports NumPy.
-
-        print_trees(console, result, event, baseline)
-    if result.heap:
-        print_heap(console, result, result.heap)
+    if measurement := result.measurement:
+        for line in presenter_for(measurement).text(result, measurement, event):
+            console.print(line)
+        print_trees(console, views_of(result, event, baseline))
     for note in result.notes:
-        console.print(Text.assemble(("note: ", _NOTE), plain(note)))
+        console.print(Text.assemble(("note: ", _NOTE), plain(worded(note, FrontEnd.COMMAND_LINE))))
     is_clean = result.status is Status.COMPLETED and not result.has_faults
     console.print(plain(summary(result), "bold green" if is_clean else "bold"))
 
@@ -58,7 +52,7 @@ def print_findings(console: Console, result: Result) -> None:
     if (hidden := len(shown) - MAX_FINDINGS) > 0:
         console.print(f"{hidden:,} more findings are not shown; --format json has them all.\n")
     known = [finding for finding in result.findings if finding.is_new is False]
-    for word, findings in (("still there", known), ("fixed", result.fixed or ())):
+    for word, findings in (("still there", known), ("fixed", result.findings.fixed or ())):
         for finding in findings[:MAX_FINDINGS]:
             place = _place(finding.location, finding.span, result)
             console.print(
@@ -88,7 +82,8 @@ def _finding(finding: Finding, result: Result) -> list[Text]:
 
 def _place(location: Location | None, span: Span | None, result: Result) -> Text:
     if location is None:
-        return plain(f"{Path(result.command[0]).name if result.command else result.tool}: ", "bold")
+        command = result.run.command
+        return plain(f"{Path(command[0]).name if command else result.tool}: ", "bold")
     column = span.start + 1 if span else 1
     return plain(f"{label(location.path, Path.cwd())}:{location.line}:{column}: ", "bold")
 

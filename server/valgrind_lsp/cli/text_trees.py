@@ -7,34 +7,26 @@ from rich.console import Console
 from rich.text import Text
 
 from valgrind_lsp.cli.terminal import plain
-from valgrind_lsp.model.result import Result
-from valgrind_lsp.present.call_nodes import ESTIMATE
-from valgrind_lsp.present.tree import Node
-from valgrind_lsp.present.views import views_of
+from valgrind_lsp.present.measurements import View
+from valgrind_lsp.present.tree import ESTIMATE, Node
 
 MAX_SIBLINGS = 12
 MAX_LINES = 80
 LEAST_WEIGHT = 0.01
 
-_DEPTHS = {"calls": 30, "callers": 3, "loops": 1, "allocations": 1, "changes": 2, "regions": 2}
 _STYLES = {"hot": "bold red", "loop": "yellow", "library": "dim"}
 
 
-def print_trees(
-    console: Console, result: Result, event: str | None, earlier: Result | None
-) -> None:
+def print_trees(console: Console, views: Iterable[View]) -> None:
     has_estimate = False
-    for name, view in views_of(result, event or "Ir", earlier):
-        if name in _DEPTHS and view.children:
+    for view in views:
+        top = view.node
+        if view.printed_depth and top.children:
             console.print(
-                Text.assemble(plain(view.label, "bold"), "  ", plain(view.description, "dim"))
+                Text.assemble(plain(top.label, "bold"), "  ", plain(top.description, "dim"))
             )
             rows = _rows(
-                view.children(),
-                1,
-                _DEPTHS[name],
-                into_libraries=name == "callers"
-                or not (result.profile and result.profile.own_files),
+                top.children(), 1, view.printed_depth, into_libraries=view.prints_libraries
             )
             for row in islice(rows, MAX_LINES):
                 has_estimate |= "≈" in row.plain

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,6 +13,7 @@ from valgrind_lsp.formats.cost_body import Body
 from valgrind_lsp.formats.cost_lines import COST_LEADS, Kind, Kinds, Section, kinds_of
 from valgrind_lsp.formats.limits import MAX_LINE_BYTES, blocks_of
 from valgrind_lsp.formats.number_lines import NumberLines
+from valgrind_lsp.model.measurement import MeasuredFile
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.profile import Profile
 from valgrind_lsp.model.table import ADDRESS, FILE, FUNCTION, LINE
@@ -24,17 +25,9 @@ _HEADER = re.compile(r"(\w+)([=:])(.*)")
 _THROUGH_LAST_COST = re.compile(rb"(?s:.*\n)?[%s].*\n" % re.escape(COST_LEADS))
 
 
-@dataclass(frozen=True, slots=True)
-class CostFile:
-    tool: str
-    command: tuple[str, ...]
-    profile: Profile  # Not yet normalised.
-    complete: bool
-    pid: int | None
-    rank: int | None = None
-
-
-def read_cost_file(stream: BinaryIO, name: str, is_own: Callable[[Path | None], bool]) -> CostFile:
+def read_cost_file(
+    stream: BinaryIO, name: str, is_own: Callable[[Path | None], bool]
+) -> MeasuredFile[Profile]:
     """Addresses and jumps, which are most of a profile, are kept only for the user's functions."""
     reader, texts = _Reader(is_own), _texts(stream)
     with ThreadPoolExecutor(1) as helper:  # NumPy lets it cut the next block on another core.
@@ -119,7 +112,7 @@ class _Reader:
             self._is_closed = True
         return True
 
-    def finish(self, name: str) -> CostFile:
+    def finish(self, name: str) -> MeasuredFile[Profile]:
         if not self._events:
             raise Problem("it ends before its `events:` line")
         functions, trace = self._body.functions, self._body.trace()
@@ -136,10 +129,10 @@ class _Reader:
             trace=replace(trace, instructions=costs.where(is_own)) if from_callgrind else None,
         )
         pid = re.search(r"\d{1,10}", self._headers.get("pid", name))  # Cachegrind has no header.
-        return CostFile(
+        return MeasuredFile(
             tool="callgrind" if from_callgrind else "cachegrind",
             command=tuple(self._headers.get("cmd", "").split()),
-            profile=profile,
+            measurement=profile,
             # Other producers write no closing total, so their files cannot be seen to be cut.
             complete=self._is_closed
             or (from_callgrind and "pid" not in self._headers and self._has_costs),

@@ -6,7 +6,8 @@ import msgspec
 
 from valgrind_lsp.formats.json_text import decoded
 from valgrind_lsp.formats.text_frames import parse_frame
-from valgrind_lsp.model.heap import Heap, HeapFile, Holder, Site, Usage
+from valgrind_lsp.model.heap import Heap, Holder, Site, Usage
+from valgrind_lsp.model.measurement import MeasuredFile
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.stack import Stack
 
@@ -31,7 +32,7 @@ class _Dhat(msgspec.Struct):
     te: _Count = 0
 
 
-def read_dhat(data: bytes) -> HeapFile:
+def read_dhat(data: bytes) -> MeasuredFile[Heap]:
     try:
         document = decoded(data, _Dhat, errors="replace")
         frames = [parse_frame(text.partition(": ")[2]) for text in document.ftbl]
@@ -45,4 +46,4 @@ def read_dhat(data: bytes) -> HeapFile:
         for p, stack in zip(document.pps, stacks, strict=True)
     )
     heap = Heap("i", sum(point.gb for point in document.pps), sites, duration=document.te)
-    return HeapFile("dhat", tuple(document.cmd.split()), heap, complete=True)
+    return MeasuredFile("dhat", tuple(document.cmd.split()), heap, complete=True)

@@ -8,7 +8,9 @@ from typing import BinaryIO
 
 from valgrind_lsp.formats.limits import blocks_of, within
 from valgrind_lsp.formats.text_frames import parse_frame
-from valgrind_lsp.model.heap import Heap, HeapFile, Holder, Snapshot
+from valgrind_lsp.model.heap import Heap, Holder, Snapshot
+from valgrind_lsp.model.measurement import MeasuredFile
+from valgrind_lsp.model.notes import SnapshotsNotRead
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.stack import Frame
 
@@ -22,7 +24,7 @@ _TREE = re.compile(rb"heap_tree=(empty|detailed|peak)")
 _SIZES = ("time", "mem_heap_B", "mem_heap_extra_B", "mem_stacks_B")
 
 
-def read_massif(stream: BinaryIO, *, every_tree: bool) -> HeapFile:
+def read_massif(stream: BinaryIO, *, every_tree: bool) -> MeasuredFile[Heap]:
     """Trees are nearly all of the work, and a summary needs only the peak's and a sample."""
     records = _records(stream)
     header = _fields(next(records))
@@ -54,7 +56,8 @@ def read_massif(stream: BinaryIO, *, every_tree: bool) -> HeapFile:
     peak, duration = max(each.heap for each in snapshots), snapshots[-1].time
     heap = Heap(header.get("time_unit", "i"), peak, (), tuple(snapshots), duration=duration)
     command = tuple(header.get("cmd", "").split())
-    return HeapFile("massif", command, heap, is_complete, trees.count - len(kept))
+    notes = (SnapshotsNotRead(trees.count - len(kept)),) if trees.count > len(kept) else ()
+    return MeasuredFile("massif", command, heap, is_complete, notes=notes)
 
 
 class _Trees:

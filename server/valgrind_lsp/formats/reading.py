@@ -5,16 +5,14 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from io import BufferedReader
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from valgrind_lsp.formats.limits import HEAD_BYTES, MAX_JSON_BYTES, open_report, within
-from valgrind_lsp.model.heap import HeapFile
+from valgrind_lsp.formats.measurements import KINDS, OpenFile, reader_for
+from valgrind_lsp.model.measurement import MeasuredFile
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.report import Report
 from valgrind_lsp.model.result import Result
-
-if TYPE_CHECKING:
-    from valgrind_lsp.formats.cost_file import CostFile
 
 _UNKNOWN = (
     "it is not Valgrind's XML, its text log, a profile of one of its tools, or a JSON result of "
@@ -23,28 +21,23 @@ _UNKNOWN = (
 
 
 @dataclass(slots=True)
-class Evidence:
+class Parsed:
     """What some files hold."""
 
     reports: list[Report] = field(default_factory=list)
-    cost_files: list["CostFile"] = field(default_factory=list)
-    heap_files: list[HeapFile] = field(default_factory=list)
+    profiles: list[MeasuredFile[Any]] = field(default_factory=list)
     results: list[Result] = field(default_factory=list)
     is_own: Callable[[Path | None], bool] = lambda _: True  # Of a source, as a profile names it.
-    every_tree: bool = True  # Or only those of a heap profile that a summary needs.
+    in_full: bool = True  # False if a summary is all that will be shown.
 
     @classmethod
-    def of(cls, paths: Iterable[Path]) -> "Evidence":
+    def of(cls, paths: Iterable[Path]) -> "Parsed":
         return cls().with_files(paths)
 
-    def with_files(self, paths: Iterable[Path]) -> "Evidence":
+    def with_files(self, paths: Iterable[Path]) -> "Parsed":
         for path in paths:
             self.read(path)
         return self
-
-    @property
-    def profiles(self) -> "list[CostFile | HeapFile]":
-        return [*self.cost_files, *self.heap_files]
 
     @property
     def tools(self) -> set[str]:
@@ -55,10 +48,9 @@ class Evidence:
         files = [file.complete for file in self.profiles]
         return any(report.complete for report in self.reports) or (bool(files) and all(files))
 
-    def add(self, other: "Evidence") -> None:
+    def add(self, other: "Parsed") -> None:
         self.reports += other.reports
-        self.cost_files += other.cost_files
-        self.heap_files += other.heap_files
+        self.profiles += other.profiles
 
     def read(self, path: Path) -> None:
         try:
@@ -73,7 +65,7 @@ class Evidence:
 
     def _read(self, stream: BufferedReader, name: str, size: int) -> None:
         head = stream.peek(HEAD_BYTES).decode("utf-8-sig", "replace").lstrip()
-        named = re.search(r"rank[-_.]?(\d{1,9})", name)
+        named = re.search(r"(?<![a-zA-Z])rank[-_.]?(\d{1,9})", name)
         rank = int(named[1]) if named else None
         if not head:
             raise Problem("it is empty, so Valgrind was probably stopped before it wrote anything")
@@ -82,26 +74,20 @@ class Evidence:
 
             report = read_xml(stream)
             self.reports.append(report if rank is None else replace(report, rank=rank))
+        elif profile := _profile_in(OpenFile(stream, name, size, head, self.is_own, self.in_full)):
+            self.profiles.append(replace(profile, rank=rank))
         elif re.match(r'\{\s*"', head):
-            from valgrind_lsp.formats.dhat import read_dhat
             from valgrind_lsp.formats.result_json import read_result
 
             within(size, MAX_JSON_BYTES, "for JSON, it")
-            if b'"dhatFileVersion"' in (data := stream.read()):
-                self.heap_files.append(read_dhat(data))
-            else:
-                self.results.append(read_result(data))
-        elif re.search(r"^time_unit: ", head, re.MULTILINE):
-            from valgrind_lsp.formats.massif import read_massif
-
-            self.heap_files.append(read_massif(stream, every_tree=self.every_tree))
-        elif re.search(r"^events:", head, re.MULTILINE) and not head.startswith("=="):
-            from valgrind_lsp.formats.cost_file import read_cost_file
-
-            self.cost_files.append(replace(read_cost_file(stream, name, self.is_own), rank=rank))
+            self.results.append(read_result(stream.read()))
         else:
             from valgrind_lsp.formats.text_log import read_text_log
 
             if not (reports := read_text_log(stream)):
                 raise Problem(_UNKNOWN)
             self.reports += (replace(report, rank=rank) for report in reports)
+
+
+def _profile_in(file: OpenFile) -> MeasuredFile[Any] | None:
+    return next(filter(None, (reader_for(kind).read(file) for kind in KINDS)), None)

@@ -1,14 +1,13 @@
 """Write a result as JSON, and read it back."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 import msgspec
-from msgspec import UNSET
+from msgspec import UNSET, structs
 
 from valgrind_lsp.formats import result_schema as schema
-from valgrind_lsp.formats.heap_json import read_heap, write_heap
 from valgrind_lsp.formats.json_text import decoded
-from valgrind_lsp.formats.parallelism_json import read_parallelism, write_regions, write_timeline
+from valgrind_lsp.formats.measurements import KINDS, reader_for
 from valgrind_lsp.formats.places_json import (
     read_location,
     read_path,
@@ -17,78 +16,83 @@ from valgrind_lsp.formats.places_json import (
     write_stack,
 )
 from valgrind_lsp.model.finding import Finding, Related, Span
+from valgrind_lsp.model.findings import Findings
+from valgrind_lsp.model.notes import Quoted, UnusedSuppression
 from valgrind_lsp.model.problem import Problem
-from valgrind_lsp.model.result import Build, Result, Status, Tests, Unused
+from valgrind_lsp.model.result import Build, Result, Run, Status, Tests, Verdict
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.model.words import encodable
 
-if TYPE_CHECKING:
-    from valgrind_lsp.model.profile import Profile
 
-
-def write_result(result: Result) -> bytes:
-    document = schema.Result(
+def write_result(result: Result, remarks: Sequence[str]) -> bytes:
+    """`remarks` are its problem, if it has one, and then its notes, in words."""
+    run, findings = result.run, result.findings
+    outline = schema.Outline(
         schema=1,
-        tool=result.tool,
-        valgrind_version=result.valgrind_version,
-        root=encodable(result.root),
-        target=result.target and encodable(result.target),
-        build=schema.Build(encodable(b.name), b.optimised) if (b := result.build) else UNSET,
-        command=[encodable(word) for word in result.command],
-        exit_code=result.exit_code,
+        tool=run.tool,
+        valgrind_version=run.valgrind_version,
+        root=encodable(run.root),
+        target=encodable(run.target) if run.target else None,
+        build=schema.Build(encodable(run.build.name), run.build.optimised) if run.build else UNSET,
+        command=[encodable(word) for word in run.command],
+        exit_code=run.exit_code,
         status=result.status,
-        notes=[encodable(note) for note in result.remarks],
-        findings=[_write_finding(finding) for finding in result.findings],
-        fixed=UNSET if result.fixed is None else list(map(_write_finding, result.fixed)),
-        suppressed=result.suppressed,
+        notes=[encodable(remark) for remark in remarks],
+        findings=[_write_finding(finding) for finding in findings],
+        fixed=UNSET if findings.fixed is None else list(map(_write_finding, findings.fixed)),
+        suppressed=findings.suppressed,
         unused_suppressions=[
             schema.Unused(encodable(each.name), **write_location(each.location))
-            for each in result.unused
+            for each in findings.unused
         ],
-        tests=schema.Tests(t.ran, t.total, list(t.failed)) if (t := result.tests) else UNSET,
-        regions=write_regions(result.parallelism) if result.parallelism else UNSET,
-        timeline=write_timeline(result.parallelism) if result.parallelism else UNSET,
-        heap=write_heap(result.heap) if result.heap else UNSET,
-        profile=_write_profile(result.profile) if result.profile else UNSET,
+        tests=schema.Tests(t.ran, t.total, list(t.failed)) if (t := run.tests) else UNSET,
     )
+    document = {key: value for key, value in structs.asdict(outline).items() if value is not UNSET}
+    if result.measurement:
+        document |= reader_for(result.measurement.kind).to_json(result.measurement)
     return msgspec.json.format(msgspec.json.encode(document), indent=2) + b"\n"
 
 
 def read_result(data: bytes) -> Result:
     try:
-        return _read_result(decoded(data, schema.Result))
+        outline, sections = decoded(data, schema.Outline), decoded(data, dict[str, msgspec.Raw])
+        measured = (reader_for(kind).from_json(data) for kind in KINDS if kind in sections)
+        parts = _read_run(outline), _read_verdict(outline), _read_findings(outline)
+        return Result(*parts, next(measured, None))
     except (msgspec.DecodeError, ValueError, LookupError) as error:
         raise Problem(f"it is not a valid JSON result: {error}") from None
 
 
-def _read_result(document: schema.Result) -> Result:
-    profile = None if document.profile is UNSET else _read_profile(document.profile)
-    timeline = document.timeline
-    run = None if timeline is UNSET else read_parallelism(document.regions or [], timeline)
-    heap = None if document.heap is UNSET else read_heap(document.heap)
-    has_problem = document.notes and document.status not in (Status.COMPLETED, Status.CRASHED)
-    return Result(
-        tool=document.tool,
-        root=read_path(document.root),
-        status=document.status,
-        problem=document.notes[0] if has_problem else None,
-        notes=tuple(document.notes[1:] if has_problem else document.notes),
-        findings=tuple(map(_read_finding, document.findings)),
-        profile=profile,
-        heap=heap,
-        parallelism=run,
-        valgrind_version=document.valgrind_version,
-        command=tuple(document.command),
-        exit_code=document.exit_code,
-        target=document.target,
-        build=None if (b := document.build) is UNSET else Build(b.name, b.optimised),
-        fixed=None if document.fixed is UNSET else tuple(map(_read_finding, document.fixed)),
-        suppressed=document.suppressed,
+def _read_run(outline: schema.Outline) -> Run:
+    build, tests = outline.build, outline.tests
+    return Run(
+        tool=outline.tool,
+        root=read_path(outline.root),
+        target=outline.target,
+        build=None if build is UNSET else Build(build.name, build.optimised),
+        valgrind_version=outline.valgrind_version,
+        command=tuple(outline.command),
+        exit_code=outline.exit_code,
+        tests=None if tests is UNSET else Tests(tests.ran, tests.total, tuple(tests.failed)),
+    )
+
+
+def _read_verdict(outline: schema.Outline) -> Verdict:
+    notes = tuple(map(Quoted, outline.notes))
+    if notes and outline.status not in (Status.COMPLETED, Status.CRASHED):
+        return Verdict(outline.status, notes[0], notes[1:])
+    return Verdict(outline.status, None, notes)
+
+
+def _read_findings(outline: schema.Outline) -> Findings:
+    return Findings(
+        items=tuple(map(_read_finding, outline.findings)),
+        fixed=None if outline.fixed is UNSET else tuple(map(_read_finding, outline.fixed)),
+        suppressed=outline.suppressed,
         unused=tuple(
-            Unused(u.name, Location(read_path(u.path), u.line))
-            for u in document.unused_suppressions
+            UnusedSuppression(each.name, Location(read_path(each.path), each.line))
+            for each in outline.unused_suppressions
         ),
-        tests=None if (t := document.tests) is UNSET else Tests(t.ran, t.total, tuple(t.failed)),
     )
 
 
@@ -133,15 +137,3 @@ def _read_finding(finding: schema.Finding) -> Finding:
         paths=tuple(finding.call_paths or ()),
         is_new=None if finding.state is UNSET else finding.state == "new",
     )
-
-
-def _write_profile(profile: "Profile") -> schema.Profile:
-    from valgrind_lsp.formats.profile_json import write_profile  # Imports NumPy.
-
-    return write_profile(profile)
-
-
-def _read_profile(document: schema.Profile) -> "Profile":
-    from valgrind_lsp.formats.profile_json import read_profile  # Imports NumPy.
-
-    return read_profile(document)

@@ -307,8 +307,8 @@ class Unused(Struct):
     line: Ordinal
 
 
-class Result(Struct, kw_only=True):
-    """The outcome of one Valgrind tool on one program."""
+class Outline(Struct, kw_only=True):
+    """What every result has, whatever it measured."""
 
     schema: Literal[1]
     tool: str
@@ -327,6 +327,11 @@ class Result(Struct, kw_only=True):
     suppressed: Annotated[int, Meta(description="Errors that suppressions hid.")] = 0
     unused_suppressions: list[Unused] = []
     tests: Tests | UnsetType = UNSET
+
+
+class Result(Outline, kw_only=True):
+    """The outcome of one Valgrind tool on one program."""
+
     profile: Profile | UnsetType = UNSET
     heap: Heap | UnsetType = UNSET
     regions: list[Region] | UnsetType = UNSET

@@ -17,7 +17,7 @@ from valgrind_lsp.present.schedule_fix import schedule_fixes
 from valgrind_lsp.session.marks import BufferRange, Mark
 from valgrind_lsp.source.languages import is_code
 from valgrind_lsp.source.text import line_at
-from valgrind_lsp.tools import MEMORY, PROFILE, THREADS
+from valgrind_lsp.tools.common.catalogue import MEMORY, PROFILE, THREADS
 
 Action = types.CodeAction | types.Command
 

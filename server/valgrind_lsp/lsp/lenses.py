@@ -10,7 +10,7 @@ from valgrind_lsp.lsp.commands import NEXT_HOT_LINE, RUN, run_command
 from valgrind_lsp.lsp.server import Server
 from valgrind_lsp.source.syntax import may_define_main, syntax_of
 from valgrind_lsp.source.test_cases import test_cases
-from valgrind_lsp.tools import MEMORY, PROFILE, THREADS
+from valgrind_lsp.tools.common.catalogue import MEMORY, PROFILE, THREADS
 
 
 def register(server: Server) -> None:

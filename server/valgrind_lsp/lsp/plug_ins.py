@@ -10,7 +10,7 @@ from valgrind_lsp.present.tree import Node
 from valgrind_lsp.session.html_report import write_report
 from valgrind_lsp.session.result_tree import Row
 from valgrind_lsp.targets.lookup import all_targets
-from valgrind_lsp.tools import TOOLS
+from valgrind_lsp.tools.common.catalogue import TOOLS
 from valgrind_lsp.workspace.workspace import label
 
 Json = dict[str, Any]

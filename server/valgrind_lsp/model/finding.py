@@ -8,9 +8,10 @@ from pathlib import Path
 from msgspec import Struct
 
 from valgrind_lsp.model.report import Detail
-from valgrind_lsp.model.stack import Location, Stack
+from valgrind_lsp.model.stack import Location, Stack, moved_stack
 from valgrind_lsp.model.words import counted, ranks_in_words
 
+MAX_RELATED = 24
 AMOUNT = "{amount}"  # In a leak's message, stands for its size until repeats have been added up.
 
 
@@ -116,15 +117,12 @@ class Finding:
     def moved(self, move: Callable[[Location], Location]) -> "Finding":
         """With every place in its story passed through `move`."""
 
-        def moved_stack(stack: Stack) -> Stack:
-            places = ((frame, frame.location and move(frame.location)) for frame in stack)
-            return tuple(f.at(at) if at else f for f, at in places)
+        def moved(at: Location | None) -> Location | None:
+            return move(at) if at else None
 
         related = tuple(
-            replace(
-                each, location=each.location and move(each.location), stack=moved_stack(each.stack)
-            )
+            replace(each, location=moved(each.location), stack=moved_stack(each.stack, move))
             for each in self.related
         )
-        location = self.location and move(self.location)
-        return replace(self, location=location, stack=moved_stack(self.stack), related=related)
+        stack = moved_stack(self.stack, move)
+        return replace(self, location=moved(self.location), stack=stack, related=related)

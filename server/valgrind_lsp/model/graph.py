@@ -1,13 +1,17 @@
 """Who calls whom, at what cost. Files and functions are numbered as in the profile."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
 from valgrind_lsp.model.table import CALLEE, FUNCTION, Column, Cost, Table
 
+T = TypeVar("T")
+
+HOT_SHARE = 0.1  # A loop is hot from this share of `main`.
 ALLOCATIONS = "Allocs"  # The name by which their count is chosen as an event.
 
 
@@ -69,6 +73,58 @@ class Graph:
     allocations: tuple[Allocation, ...] = ()
     loops: tuple[Loop, ...] = ()
 
+    def renumbered(self, files: Column, functions: Column, count: int) -> "Graph":
+        """For a larger profile, which has `count` functions."""
+        calls = self.calls.keys.copy()
+        calls[:, CALLEE] = functions[calls[:, CALLEE]]
+        file, function = files.tolist(), functions.tolist()
+        return Graph(
+            inclusive=Table(functions[:, None], self.inclusive).spread(0, count),
+            calls=Table(calls, self.calls.values).renumbered(files, functions),
+            charged=self.charged.renumbered(files, functions),
+            levels={function[old]: levels for old, levels in self.levels.items()},
+            cycles=tuple(
+                replace(c, members=tuple(function[m] for m in c.members)) for c in self.cycles
+            ),
+            allocations=tuple(replace(each, file=file[each.file]) for each in self.allocations),
+            loops=tuple(
+                replace(e, file=file[e.file], function=function[e.function]) for e in self.loops
+            ),
+        )
+
+    def __add__(self, other: "Graph") -> "Graph":
+        """Of two runs, numbered alike. No call of one is inside the other, so sums are exact."""
+        levels = dict(self.levels)
+        for function, theirs in other.levels.items():
+            levels[function] = _summed(
+                (*levels.get(function, ()), *theirs),
+                key=lambda level: level.depth,
+                add=lambda a, b: Level(a.depth, a.calls + b.calls, _cost_sum(a.self, b.self)),
+            )
+        return Graph(
+            inclusive=self.inclusive + other.inclusive,
+            calls=Table.joined([self.calls, other.calls]).summed(),
+            charged=Table.joined([self.charged, other.charged]).summed(),
+            levels=levels,
+            cycles=_summed(
+                self.cycles + other.cycles,
+                key=lambda cycle: frozenset(cycle.members),
+                add=lambda a, b: replace(a, inclusive=_cost_sum(a.inclusive, b.inclusive)),
+            ),
+            allocations=_summed(
+                self.allocations + other.allocations,
+                key=lambda each: (each.file, each.line),
+                add=lambda a, b: replace(
+                    a, calls=a.calls + b.calls, estimate=a.estimate or b.estimate
+                ),
+            ),
+            loops=_summed(
+                self.loops + other.loops,
+                key=lambda loop: (loop.file, loop.line, loop.function, loop.depth),
+                add=_loop_sum,
+            ),
+        )
+
     @cached_property
     def call_counts(self) -> list[int]:
         counts: list[int] = self.calls.spread(CALLEE, len(self.inclusive))[:, 0].tolist()
@@ -92,3 +148,30 @@ class Graph:
     def _orders(self) -> dict[int, tuple[Column, Column]]:
         orders = {c: np.argsort(self.calls.keys[:, c], kind="stable") for c in (FUNCTION, CALLEE)}
         return {c: (order, self.calls.keys[order, c]) for c, order in orders.items()}
+
+
+def _summed(
+    items: Iterable[T], key: Callable[[T], object], add: Callable[[T, T], T]
+) -> tuple[T, ...]:
+    sums: dict[object, T] = {}
+    for item in items:
+        sums[key(item)] = add(sums[key(item)], item) if key(item) in sums else item
+    return tuple(sums.values())
+
+
+def _cost_sum(one: Cost, other: Cost) -> Cost:
+    return {event: count + other[event] for event, count in one.items()}
+
+
+def _loop_sum(one: Loop, other: Loop) -> Loop:
+    def added(these: int | None, those: int | None) -> int | None:
+        return None if these is None or those is None else these + those
+
+    return replace(
+        one,
+        entries=added(one.entries, other.entries),
+        iterations=added(one.iterations, other.iterations),
+        estimate=one.estimate or other.estimate,
+        self=_cost_sum(one.self, other.self),
+        inclusive=_cost_sum(one.inclusive, other.inclusive),
+    )

@@ -1,10 +1,15 @@
 """Heap use: massif's samples over time, and DHAT's exact account of each allocation site."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
 
 from msgspec import Struct
 
-from valgrind_lsp.model.stack import Location, Stack
+from valgrind_lsp.model.measurement import Measurement, Move
+from valgrind_lsp.model.notes import LargestTest, LinesNotAtPeak, NoCallPaths, Note, PeakIsSampled
+from valgrind_lsp.model.stack import Location, Stack, moved_stack
 
 
 class Holder(Struct, frozen=True):
@@ -50,26 +55,59 @@ class Site:
 
 
 @dataclass(frozen=True, slots=True)
-class Heap:
+class Heap(Measurement):
+    kind = "heap"
+
     time_unit: str  # `i` for instructions, `ms`, or `B` for bytes allocated and freed.
     peak: int
     sites: tuple[Site, ...]  # At the peak, the largest first.
     snapshots: tuple[Snapshot, ...] = ()  # Massif's; DHAT has none, and its peak is exact.
     shown: int | None = None  # The snapshot that `sites` comes from.
     duration: int = 0
+    target: str = ""  # Whose heap it is.
+    largest_of: int = 1  # How many tests' heaps it was chosen from.
 
     @property
     def is_sampled(self) -> bool:
         return bool(self.snapshots)
 
+    @classmethod
+    def merged(cls, parts: Sequence[Self]) -> Self:
+        """Heaps of separate runs never coexist, so the largest stands for them all."""
+        largest = max(parts, key=lambda heap: heap.peak)
+        return replace(largest, largest_of=sum(heap.largest_of for heap in parts))
 
-@dataclass(frozen=True, slots=True)
-class HeapFile:
-    tool: str
-    command: tuple[str, ...]
-    heap: Heap  # No holder has its location yet.
-    complete: bool
-    trees_left_out: int = 0
+    def moved(self, move: Move) -> Self:
+        def place(at: Location | None) -> Location | None:
+            return at.moved(move) if at else None
+
+        def held(holders: tuple[Holder, ...]) -> tuple[Holder, ...]:
+            return tuple(
+                Holder(h.bytes, moved_stack(h.stack, lambda at: at.moved(move)), place(h.location))
+                for h in holders
+            )
+
+        sites = (
+            replace(s, location=place(s.location), holders=held(s.holders)) for s in self.sites
+        )
+        snapshots = (
+            replace(s, holders=held(s.holders)) if s.holders else s for s in self.snapshots
+        )
+        return replace(self, sites=tuple(sites), snapshots=tuple(snapshots))
+
+    def paths(self) -> set[Path]:
+        return {site.location.path for site in self.sites if site.location}
+
+    def notes(self) -> Iterator[Note]:
+        if self.largest_of > 1:
+            yield LargestTest(self.target, self.largest_of)
+        if not self.is_sampled:
+            return
+        yield PeakIsSampled()
+        if self.shown is None:
+            yield NoCallPaths()
+        elif (held := self.snapshots[self.shown].heap) < self.peak:
+            yield LinesNotAtPeak(held)
 
 
 def sites_of(holders: tuple[Holder, ...]) -> tuple[Site, ...]:

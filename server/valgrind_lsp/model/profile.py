@@ -1,6 +1,6 @@
 """Costs as NumPy columns, indexed by file so that an editor's question touches few rows."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -8,11 +8,21 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from valgrind_lsp.model.graph import Graph
+from valgrind_lsp.model.graph import HOT_SHARE, Graph
+from valgrind_lsp.model.measurement import Measurement, Move
+from valgrind_lsp.model.notes import (
+    CallCycle,
+    CostByRank,
+    CostOutsideOwnLines,
+    LoopCountsEstimated,
+    Note,
+)
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.model.table import CALLEE, FILE, FUNCTION, LINE, Column, Cost, Mask, Table
 
 T = TypeVar("T")
+
+_NOTABLE_SHARE = 0.05
 
 
 class Function(NamedTuple):
@@ -55,7 +65,9 @@ class Trace:
 
 
 @dataclass(frozen=True, eq=False)
-class Profile:
+class Profile(Measurement):
+    kind = "profile"
+
     events: tuple[str, ...]
     files: tuple[Path | None, ...]
     functions: tuple[Function, ...]
@@ -78,15 +90,38 @@ class Profile:
             files=files,
             functions=functions,
             lines=self.lines.renumbered(file_ids, function_ids),
-            trace=self.trace and self.trace.renumbered(file_ids, function_ids),
+            trace=self.trace.renumbered(file_ids, function_ids) if self.trace else None,
         )
 
-    def with_paths(self, resolve: Callable[[Path], Path]) -> "Profile":
+    @classmethod
+    def merged(cls, parts: Sequence["Profile"]) -> "Profile":
+        """The sum of profiles that count the same events."""
+        return parts[0] if len(parts) == 1 else _sum_of(parts)
+
+    def paths(self) -> set[Path]:
+        return set(filter(None, (*self.files, *(function.path for function in self.functions))))
+
+    def notes(self) -> Iterator[Note]:
+        event, graph = self.events[0], self.graph
+        total = self.totals[event]
+        own = int(self.lines.values[self.in_own_lines(self.lines), 0].sum())
+        yield CostOutsideOwnLines(event, total - own, total, bool(graph and self.own_files))
+        for cycle in graph.cycles if graph else ():
+            if cycle.inclusive[event] >= _NOTABLE_SHARE * total:
+                names = tuple(self.functions[member].name for member in cycle.members)
+                yield CallCycle(names, cycle.may_be_artefact)
+        if graph and any(loop.estimate and loop.iterations is not None for loop in graph.loops):
+            yield LoopCountsEstimated()
+        if self.rank_totals:
+            yield CostByRank(event, tuple((r, cost[event]) for r, cost in self.rank_totals.items()))
+
+    def moved(self, move: Move) -> "Profile":
         moved = replace(
             self,
-            files=tuple(path and resolve(path) for path in self.files),
-            functions=tuple(f._replace(path=f.path and resolve(f.path)) for f in self.functions),
-            line_keys={Location(resolve(at.path), at.line): k for at, k in self.line_keys.items()},
+            files=tuple(move(path) if path else None for path in self.files),
+            functions=tuple(f._replace(path=move(f.path)) if f.path else f for f in self.functions),
+            line_keys={at.moved(move): key for at, key in self.line_keys.items()},
+            own_files=frozenset(map(move, self.own_files)),
         )
         return moved if self.graph else moved.normalised()
 
@@ -147,26 +182,47 @@ class Profile:
         return np.array([path in self.own_files for path in self.files], bool)
 
 
-def add_profiles(profiles: Sequence[Profile]) -> Profile:
-    """The sum of profiles that count the same events."""
+def _sum_of(profiles: Sequence[Profile]) -> Profile:
     first = profiles[0]
-    if len(profiles) == 1:
-        return first
-    lines, traces, files, functions = [], [], 0, 0
+    files, file_ids = distinct([path for each in profiles for path in each.files])
+    functions, function_ids = distinct([f for each in profiles for f in each.functions])
+    lines, traces, graphs = [], [], []
     for each in profiles:
-        ids = np.arange(len(each.files)) + files, np.arange(len(each.functions)) + functions
-        files, functions = files + len(each.files), functions + len(each.functions)
+        own_files, file_ids = np.split(file_ids, [len(each.files)])
+        own_functions, function_ids = np.split(function_ids, [len(each.functions)])
         order = [each.events.index(event) for event in first.events]
-        lines.append(Table(each.lines.keys, each.lines.values[:, order]).renumbered(*ids))
+        costs = Table(each.lines.keys, each.lines.values[:, order])
+        lines.append(costs.renumbered(own_files, own_functions))
         if each.trace and each.events == first.events:
-            traces.append(each.trace.renumbered(*ids))
-    return replace(
+            traces.append(each.trace.renumbered(own_files, own_functions))
+        if each.graph and each.events == first.events:
+            graphs.append(each.graph.renumbered(own_files, own_functions, len(functions)))
+    ranks = sorted({rank for each in profiles for rank in each.rank_totals})
+    costs_of = {
+        r: [each.rank_totals[r] for each in profiles if r in each.rank_totals] for r in ranks
+    }
+    lines_of = {r: [each.by_rank[r] for each in profiles if r in each.by_rank] for r in ranks}
+    total = replace(
         first,
-        files=tuple(path for each in profiles for path in each.files),
-        functions=tuple(function for each in profiles for function in each.functions),
-        lines=Table.joined(lines),
+        files=files,
+        functions=functions,
+        lines=Table.joined(lines).summed(),
         trace=Trace.joined(traces) if traces else None,
-    ).normalised()
+        own_files=frozenset[Path]().union(*(each.own_files for each in profiles)),
+        line_keys={at: key for each in profiles for at, key in each.line_keys.items()},
+        rank_totals={r: {e: sum(c[e] for c in costs_of[r]) for e in first.events} for r in ranks},
+        by_rank={rank: Profile.merged(parts) for rank, parts in lines_of.items() if parts},
+    )
+    return _with_graph(total, sum(graphs[1:], graphs[0])) if graphs else total.normalised()
+
+
+def _with_graph(profile: Profile, graph: Graph) -> Profile:
+    """A loop that was hot in one run may be nothing much in the sum."""
+    event = profile.events[0]
+    mains = [index for index, each in enumerate(profile.functions) if each.name == "main"]
+    least = HOT_SHARE * (int(graph.inclusive[mains, 0].sum()) or profile.totals[event])
+    loops = tuple(replace(loop, hot=loop.inclusive[event] >= least) for loop in graph.loops)
+    return replace(profile, graph=replace(graph, loops=loops))
 
 
 def distinct(items: Sequence[T]) -> tuple[tuple[T, ...], Column]:

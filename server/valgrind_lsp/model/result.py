@@ -1,29 +1,23 @@
-"""The outcome of one tool on one program."""
+"""The outcome of one tool on one program, in four parts.
 
-from collections.abc import Mapping
+Invariant: a part merges and moves all of its own fields, so no other code lists them.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 from valgrind_lsp.model.finding import Finding
-from valgrind_lsp.model.heap import Heap
-from valgrind_lsp.model.parallelism import Parallelism
-from valgrind_lsp.model.report import Error
+from valgrind_lsp.model.findings import Findings
+from valgrind_lsp.model.measurement import Measurement, Move
+from valgrind_lsp.model.notes import BlindSpot, Doubt, Note, Obstacle
 from valgrind_lsp.model.stack import Location
+from valgrind_lsp.model.status import Status as Status
 
 if TYPE_CHECKING:  # NumPy is slow to import, and a check does not need it.
+    from valgrind_lsp.model.heap import Heap
     from valgrind_lsp.model.profile import Profile
-
-
-class Status(StrEnum):
-    COMPLETED = "completed"
-    CRASHED = "crashed"
-    TIMED_OUT = "timed-out"
-    CANCELLED = "cancelled"
-    INCOMPLETE = "incomplete"  # The report was cut.
-    BLIND = "blind"  # Valgrind cannot see into this program.
-    FAILED = "failed"  # Nothing ran.
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,60 +36,157 @@ class Build:
 
 
 @dataclass(frozen=True, slots=True)
-class Unused:
-    """A suppression that matched nothing."""
+class Run:
+    """What ran, and the source that it was built from."""
 
-    name: str
-    location: Location
-
-
-@dataclass(frozen=True, slots=True)
-class Result:
     tool: str
     root: Path
-    status: Status
-    problem: str | None = None  # Why there is no verdict, and the remedy.
-    doubt: str | None = None  # Why the verdict may mean little; the notes say it too.
-    notes: tuple[str, ...] = ()
-    findings: tuple[Finding, ...] = ()
-    profile: "Profile | None" = None
-    heap: Heap | None = None
-    parallelism: Parallelism | None = None
+    target: str | None = None
+    build: Build | None = None
     valgrind_version: str | None = None
     command: tuple[str, ...] = ()
     started: tuple[str, ...] = ()  # Each program that Valgrind ran, as its process named it.
     exit_code: int | None = None  # Negative for a signal.
-    target: str | None = None
-    build: Build | None = None
-    entry: Location | None = None  # Where `main` is defined.
-    texts: Mapping[Path, str] = field(default_factory=dict)  # The source that lines refer to.
-    outdated: bool = False  # The program is older than its source.
-    lacked_input: bool = False
     output: str = ""  # The start and the end of what the program printed.
-    suppressed: int = 0
-    unused: tuple[Unused, ...] = ()
-    errors: tuple[Error, ...] = ()  # Those behind the findings that Valgrind can suppress.
-    fixed: tuple[Finding, ...] | None = None  # None if there is no earlier result to compare with.
     tests: Tests | None = None
+    texts: Mapping[Path, str] = field(default_factory=dict)  # The source that lines refer to.
+    entry: Location | None = None  # Where `main` is defined.
     binaries: Mapping[Path, int] = field(default_factory=dict)  # The user's own, with their mtimes.
+    outdated: bool = False  # The program is older than its source.
+
+    @classmethod
+    def merged(cls, runs: Sequence["Run"]) -> "Run":
+        """What cannot be added up, such as the command, is that of the first."""
+        return replace(
+            runs[0],
+            started=tuple(dict.fromkeys(name for run in runs for name in run.started)),
+            exit_code=next((run.exit_code for run in runs if run.exit_code), runs[0].exit_code),
+            texts={path: text for run in runs for path, text in run.texts.items()},
+            binaries={path: made for run in runs for path, made in run.binaries.items()},
+            outdated=any(run.outdated for run in runs),
+        )
+
+    def moved(self, move: Move) -> "Run":
+        texts = {move(path): text for path, text in self.texts.items()}
+        return replace(self, texts=texts, entry=self.entry.moved(move) if self.entry else None)
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """Whether the run can be trusted, and what to know about it."""
+
+    status: Status = Status.COMPLETED
+    problem: Note | None = None  # Why there is no verdict.
+    notes: tuple[Note, ...] = ()
+
+    @classmethod
+    def prevented_by(cls, obstacle: Obstacle, notes: Iterable[Note] = ()) -> "Verdict":
+        return cls(obstacle.status, obstacle, tuple(notes))
+
+    @classmethod
+    def merged(cls, verdicts: Sequence["Verdict"]) -> "Verdict":
+        worst = max(verdicts, key=lambda verdict: verdict.status.badness)
+        notes = tuple(dict.fromkeys(note for verdict in verdicts for note in verdict.notes))
+        return replace(worst, notes=notes)
+
+    @property
+    def doubts(self) -> list[Note]:
+        return [note for note in self.notes if isinstance(note, Doubt)]
+
+    def has(self, kind: type[Note]) -> bool:
+        return any(isinstance(note, kind) for note in self.notes)
+
+    def without(self, kind: type[Note]) -> "Verdict":
+        return replace(self, notes=tuple(n for n in self.notes if not isinstance(n, kind)))
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    run: Run
+    verdict: Verdict = field(default_factory=Verdict)
+    findings: Findings = field(default_factory=Findings)
+    measurement: Measurement | None = None
+
+    @classmethod
+    def merged(cls, results: Sequence["Result"]) -> "Result":
+        """Several runs of one tool, as if they had been one."""
+        parts = [result.measurement for result in results if result.measurement]
+        whole = type(parts[0]).merged(parts) if parts else None
+        verdict = Verdict.merged([result.verdict for result in results])
+        outdated = {note for part in parts for note in part.notes()}
+        notes = (
+            *(whole.notes() if whole else ()),
+            *(n for n in verdict.notes if n not in outdated),
+        )
+        return cls(
+            Run.merged([result.run for result in results]),
+            replace(verdict, notes=notes),
+            Findings.merged([result.findings for result in results]),
+            whole,
+        )
+
+    def moved(self, move: Move) -> "Result":
+        measurement = self.measurement.moved(move) if self.measurement else None
+        return Result(self.run.moved(move), self.verdict, self.findings.moved(move), measurement)
+
+    def paths(self) -> set[Path]:
+        """The files on whose lines it is shown."""
+        return {*self.findings.paths(), *(self.measurement.paths() if self.measurement else ())}
+
+    def with_run(self, **changes: Any) -> "Result":
+        return replace(self, run=replace(self.run, **changes))
+
+    def with_findings(self, findings: Iterable[Finding]) -> "Result":
+        return replace(self, findings=replace(self.findings, items=tuple(findings)))
+
+    def with_notes(self, notes: Iterable[Note], *, first: bool = False) -> "Result":
+        old = self.verdict.notes
+        notes = (*notes, *old) if first else (*old, *notes)
+        return replace(self, verdict=replace(self.verdict, notes=tuple(dict.fromkeys(notes))))
+
+    def prevented_by(self, obstacle: Obstacle) -> "Result":
+        return replace(self, verdict=Verdict.prevented_by(obstacle, self.verdict.notes))
+
+    @property
+    def notes(self) -> list[Note]:
+        """Those to show, the doubts first."""
+        is_clean = self.status is Status.COMPLETED and not self.findings
+        notes = (n for n in self.verdict.notes if is_clean or not isinstance(n, BlindSpot))
+        return sorted(notes, key=lambda note: not isinstance(note, Doubt))
 
     @property
     def has_faults(self) -> bool:
         return any(f.severity.fails_the_run and f.is_new is not False for f in self.findings)
 
-    def doubted(self, why: str) -> "Result":
-        doubt = f"{self.doubt} {why}" if self.doubt else why
-        return replace(self, doubt=doubt, notes=(*self.notes, why))
-
-    @property
-    def has_costs(self) -> bool:
-        return bool(self.profile or self.heap or self.parallelism)
-
     @property
     def has_content(self) -> bool:
-        return bool(self.findings) or self.has_costs
+        return bool(self.findings or self.measurement)
+
+    # Short ways to what nearly every reader needs.
 
     @property
-    def remarks(self) -> tuple[str, ...]:
-        """All that the user should know, the most pressing first."""
-        return (self.problem, *self.notes) if self.problem else self.notes
+    def tool(self) -> str:
+        return self.run.tool
+
+    @property
+    def root(self) -> Path:
+        return self.run.root
+
+    @property
+    def texts(self) -> Mapping[Path, str]:
+        return self.run.texts
+
+    @property
+    def status(self) -> Status:
+        return self.verdict.status
+
+    @property
+    def profile(self) -> "Profile | None":
+        return cast("Profile | None", self._measurement_if("profile"))
+
+    @property
+    def heap(self) -> "Heap | None":
+        return cast("Heap | None", self._measurement_if("heap"))
+
+    def _measurement_if(self, kind: str) -> Measurement | None:
+        return self.measurement if self.measurement and self.measurement.kind == kind else None

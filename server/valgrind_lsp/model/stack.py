@@ -1,6 +1,7 @@
 """Places in a program. Lines count from 1, as in Valgrind's reports."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec import Struct
@@ -11,6 +12,9 @@ _VALGRIND_SOURCE = re.compile(r"vg_(replace_\w+|preloaded)\.c|(hg|drd)_\w*interc
 class Location(Struct, frozen=True, order=True, cache_hash=True):
     path: Path
     line: int
+
+    def moved(self, move: Callable[[Path], Path]) -> "Location":
+        return Location(move(self.path), self.line)
 
 
 class Frame(Struct, frozen=True, cache_hash=True):
@@ -35,3 +39,7 @@ class Frame(Struct, frozen=True, cache_hash=True):
 
 
 Stack = tuple[Frame, ...]  # Innermost first.
+
+
+def moved_stack(stack: Stack, move: Callable[[Location], Location]) -> Stack:
+    return tuple(frame.at(move(frame.location)) if frame.location else frame for frame in stack)

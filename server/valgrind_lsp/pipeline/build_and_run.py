@@ -2,26 +2,27 @@
 
 import asyncio
 import logging
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from valgrind_lsp.model.notes import Note, UnoptimisedProfile, WhichBuild
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.pipeline.launch import Launch
 from valgrind_lsp.pipeline.options import RunOptions
 from valgrind_lsp.pipeline.suites import run_tests
 from valgrind_lsp.pipeline.tracing import run_traced
-from valgrind_lsp.pipeline.under_valgrind import run_checked
-from valgrind_lsp.pipeline.verdict import refused
+from valgrind_lsp.pipeline.under_valgrind import run_under_valgrind
+from valgrind_lsp.pipeline.verdict import refusal
 from valgrind_lsp.run.binary import inspect_binary
 from valgrind_lsp.run.installation import find_valgrind
 from valgrind_lsp.run.process import Runner
 from valgrind_lsp.run.stdin import open_input
-from valgrind_lsp.run.symptoms import obstacle_in_binary
 from valgrind_lsp.targets.choosing import Candidates, no_program_contains, one_of
 from valgrind_lsp.targets.projects.project import Discovery
 from valgrind_lsp.targets.target import Built, Target, Unrelated, Variant
-from valgrind_lsp.tools.tool import Program, Tool
+from valgrind_lsp.tools.common.tool import Program, Tool
 
 _log = logging.getLogger(__name__)
 
@@ -66,39 +67,31 @@ async def program_of(built: Built) -> Program:
 async def run_tool(
     target: Target, built: Built, tool: Tool, options: RunOptions, runner: Runner
 ) -> Result:
+    async def run_one(target: Target, built: Built, options: RunOptions) -> Result:
+        program = await program_of(built)
+        if refused := refusal(target, built, tool, program.binary):
+            return refused
+        source = options.stdin
+        if target.settings.stdin and not isinstance(source, Path) and not options.typed:
+            source = target.workspace.root / target.settings.stdin
+        with open_input(source) as stdin:
+            extras = await tool.prepare(program, options.valgrind_path or "valgrind", runner)
+            launch = Launch(target, built, program, tool, extras, options, stdin)
+            run = run_traced if tool.runs_natively else run_under_valgrind
+            return (await run(launch, runner)).with_notes(extras.notes)
+
     if built.tests:
-        return await run_tests(
-            target,
-            built,
-            tool.name,
-            options,
-            runner,
-            lambda t, b, r: run_tool(t, b, tool, r, runner),
-        )
-    program = await program_of(built)
-    if obstacle := obstacle_in_binary(
-        program.binary, needs_dynamic_linking=not tool.counts_instructions
-    ):
-        return _with_build(refused(target, built, tool, obstacle), built, tool)
-    source = options.stdin
-    if target.settings.stdin and not isinstance(source, Path) and not options.typed:
-        source = target.workspace.root / target.settings.stdin
-    with open_input(source) as stdin:
-        extras = await tool.prepare(program, options.valgrind_path or "valgrind", runner)
-        launch = Launch(target, built, program, tool, extras, options, runner, stdin)
-        result = await (run_traced(launch) if tool.runs_natively else run_checked(launch))
-    result = replace(result, notes=(*result.notes, *extras.notes))
-    result = _with_build(result, built, tool)
-    return result.doubted(extras.doubt) if extras.doubt else result
+        result = await run_tests(target, built, tool.name, options, runner, run_one)
+    else:
+        result = await run_one(target, built, options)
+    return result.with_run(build=built.build).with_notes(_closing_notes(built, tool))
 
 
-def _with_build(result: Result, built: Built, tool: Tool) -> Result:
-    if (build := built.build) is None:
-        return result
-    notes = [*result.notes, f"The build: {build.name}."]
-    if tool.counts_instructions and build.optimised is False:
-        notes.append(
-            "This profile is of an unoptimised build, so its costs are not those of the program "
-            "that you ship."
-        )
-    return replace(result, build=build, notes=tuple(notes))
+def _closing_notes(built: Built, tool: Tool) -> Iterator[Note]:
+    yield from built.notes
+    if built.build:
+        yield WhichBuild(built.build.name)
+        if tool.counts_instructions and built.build.optimised is False:
+            yield UnoptimisedProfile()
+    if tool.blind_spot:
+        yield tool.blind_spot

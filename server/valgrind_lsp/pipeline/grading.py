@@ -10,8 +10,11 @@ from msgspec import structs
 from valgrind_lsp.analysis.ending import find_entry, unexpected_exit
 from valgrind_lsp.analysis.ownership import Ownership
 from valgrind_lsp.analysis.placing import Texts, place
+from valgrind_lsp.model import notes
 from valgrind_lsp.model.finding import Finding
-from valgrind_lsp.model.result import Result, Status
+from valgrind_lsp.model.notes import Note
+from valgrind_lsp.model.parallelism import Parallelism
+from valgrind_lsp.model.result import Result, Run, Status, Verdict
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.run.process import KEPT_OUTPUT_BYTES
 from valgrind_lsp.targets.expectation import Grade
@@ -39,45 +42,46 @@ class Graded:
     def failed_cases(self) -> list[str]:
         if self.grade is not Grade.FAILED:
             return []
-        cases = dict.fromkeys("".join(names) for names in _FAILED_CASE.findall(self.result.output))
+        cases = dict.fromkeys(
+            "".join(names) for names in _FAILED_CASE.findall(self.result.run.output)
+        )
         return list(cases) or [self.test.name]
 
 
-def not_run(target: Target, test: TestRun, tool: str, why: str) -> Graded:
-    problem = f"The test {test.name} did not run: {why}"
-    return Graded(test, Result(tool, target.workspace.root, Status.FAILED, problem))
+def not_run(target: Target, test: TestRun, tool: str, cause: Note) -> Graded:
+    verdict = Verdict.prevented_by(notes.TestNotRun(test.name, cause))
+    return Graded(test, Result(Run(tool, target.workspace.root), verdict))
 
 
 def graded(target: Target, test: TestRun, result: Result, loaded: Sequence[Path]) -> Graded:
     """`loaded` has the shared libraries that a wrapper's processes used."""
     grade = _grade(target, test, result)
     result = _without_exit_complaints(result, grade)
-    used = _used(test, [*map(Path, result.started), *loaded])
-    if not used and not result.parallelism:
+    used = _used(test, [*map(Path, result.run.started), *loaded])
+    if not used and not isinstance(result.measurement, Parallelism):
         return Graded(test, _unchecked(test, result, grade), grade)
     if test.built.is_wrapper:
         own = (each for each in result.findings if _is_in_the_project(target, test, each))
-        result = replace(result, findings=tuple(own))
+        result = result.with_findings(own)
     if grade is Grade.FAILED and result.status is not Status.CRASHED:
-        entry = find_entry(used[0].texts) if test.built.is_wrapper and used else result.entry
+        entry = find_entry(used[0].texts) if test.built.is_wrapper and used else result.run.entry
         failure = _failure(target, test, result, entry)
-        result = replace(result, findings=(*result.findings, *failure))
-    if test.expectation.reads_output and _is_cut(result.output):
-        note = f"{test.name} printed so much that only the start and the end were matched."
-        result = replace(result, notes=(*result.notes, note))
+        result = result.with_findings([*result.findings, *failure])
+    if test.expectation.reads_output and _is_cut(result.run.output):
+        result = result.with_notes([notes.OutputPartlyMatched(test.name)])
     return Graded(test, result, grade, is_checked=True)
 
 
 def _grade(target: Target, test: TestRun, result: Result) -> Grade | None:
-    status, expectation = result.exit_code, test.expectation
+    status, expectation = result.run.exit_code, test.expectation
     if status is None:
         return None
     if status == target.settings.expect_exit and not expectation.should_fail:
         expectation = replace(expectation, status=status)
-    grade = expectation.grade(status, result.output)
-    if grade is Grade.FAILED and expectation.pass_patterns and _is_cut(result.output):
+    grade = expectation.grade(status, result.run.output)
+    if grade is Grade.FAILED and expectation.pass_patterns and _is_cut(result.run.output):
         # The text may have been in the part that was not kept.
-        return replace(expectation, pass_patterns=()).grade(status, result.output)
+        return replace(expectation, pass_patterns=()).grade(status, result.run.output)
     return grade
 
 
@@ -87,15 +91,12 @@ def _is_cut(output: str) -> bool:
 
 def _without_exit_complaints(result: Result, grade: Grade | None) -> Result:
     """How a test ends is its verdict, and no sign that it lacked arguments."""
-    kinds = ["NonZeroExit"]
+    kinds, verdict = ["NonZeroExit"], result.verdict.without(notes.NotExercised)
     if grade is Grade.PASSED and result.status is Status.CRASHED:
         kinds.append("FatalSignal")
-        result = replace(result, status=Status.COMPLETED)
-    return replace(
-        result,
-        findings=tuple(finding for finding in result.findings if finding.kind not in kinds),
-        notes=tuple(note for note in result.notes if "probably not exercised" not in note),
-    )
+        verdict = replace(verdict, status=Status.COMPLETED)
+    findings = (finding for finding in result.findings if finding.kind not in kinds)
+    return replace(result, verdict=verdict).with_findings(findings)
 
 
 def _used(test: TestRun, binaries: Sequence[Path]) -> list[Built]:
@@ -123,21 +124,21 @@ def _is_in_the_project(target: Target, test: TestRun, finding: Finding) -> bool:
 
 def _unchecked(test: TestRun, result: Result, grade: Grade | None) -> Result:
     """What Valgrind says of a shell, or of someone else's tool, is nothing for the user."""
-    bare = Result(result.tool, result.root, Status.COMPLETED, exit_code=result.exit_code)
+    run = Run(result.tool, result.root, exit_code=result.run.exit_code)
     if grade is None:
-        return replace(bare, status=result.status, problem=result.problem)
+        return Result(run, replace(result.verdict, notes=()))
     if grade is not Grade.FAILED:
-        return replace(bare, exit_code=0)
-    complaint = test.expectation.complaint(result.exit_code or 0, result.output)
-    problem = f"The test {test.name} {complaint}, and ran none of the project's code. Mend it."
-    return replace(bare, status=Status.FAILED, problem=problem, notes=result.notes)
+        return Result(replace(run, exit_code=0))
+    complaint = test.expectation.complaint(run.exit_code or 0, result.run.output)
+    failure = notes.ScriptTestFailed(test.name, complaint)
+    return Result(run, Verdict.prevented_by(failure, result.verdict.notes))
 
 
 def _failure(
     target: Target, test: TestRun, result: Result, entry: Location | None
 ) -> list[Finding]:
-    status = result.exit_code or 0
-    message = f"The test {test.name} {test.expectation.complaint(status, result.output)}"
+    status = result.run.exit_code or 0
+    message = f"The test {test.name} {test.expectation.complaint(status, result.run.output)}"
     fault = structs.replace(unexpected_exit(status, 0, entry), message=message)
     ownership = Ownership(target.workspace)
     return place([fault], ownership, Texts(ownership, result.texts))

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -16,19 +17,36 @@ from valgrind_lsp.run.scratch import MAX_WRITTEN_BYTES, Scratch
 from valgrind_lsp.run.stdin import Input
 from valgrind_lsp.run.valgrind import ReportFolder
 from valgrind_lsp.targets.target import Built, Target
-from valgrind_lsp.tools.tool import Preparation, Program, Tool
+from valgrind_lsp.tools.common.tool import Preparation, Program, Tool
 from valgrind_lsp.workspace.config import words
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    """How a launch ended."""
+
+    command: Command
+    outcome: Outcome
+    scratch: Scratch | None
+    lacked_input: bool
+
+    @property
+    def stopped(self) -> Stop | None:
+        if self.scratch and self.outcome.exit_code == -signal.SIGXFSZ:
+            return Stop.WROTE_TOO_MUCH
+        return self.outcome.stopped
 
 
 @dataclass(frozen=True)
 class Launch:
+    """All that is needed to run one built program under one tool."""
+
     target: Target
     built: Built
     program: Program
     tool: Tool
     extras: Preparation
     options: RunOptions
-    runner: Runner
     stdin: Input
 
     @property
@@ -48,11 +66,6 @@ class Launch:
             self.cannot_be_repeated and self.stdin.is_terminal
         )
 
-    @property
-    def lacked_input(self) -> bool:
-        # A launcher reads its input to pass it on, whether or not the program wants any.
-        return self.stdin.was_wanted_in_vain and not self.target.settings.launcher
-
     def valgrind_words(self, reports: ReportFolder, extra_flags: Sequence[str] = ()) -> list[str]:
         workspace, settings, options = self.target.workspace, self.target.settings, self.options
         suppressions = () if self.tool.profiles else files_for_valgrind(workspace, reports.path)
@@ -66,7 +79,7 @@ class Launch:
             *self.extras.flags,
             *extra_flags,
             *(f"--suppressions={file}" for file in suppressions),
-            *["--gen-suppressions=all"] * (options.streams and not self.tool.profiles),
+            *(["--gen-suppressions=all"] if options.streams and not self.tool.profiles else []),
             *options.tool_flags,
             *options.debugger_flags,
             *words(settings.valgrind_args),
@@ -74,16 +87,17 @@ class Launch:
 
     async def run(
         self,
+        runner: Runner,
         before_program: Sequence[str],
         *,
         env: Mapping[str, str | None] | None = None,
         watcher: Watcher | None = None,
         quiet: bool = False,
-    ) -> tuple[Command, Outcome, Scratch | None]:
+    ) -> Ending:
         target, options = self.target, self.options
         environment = {**self._environment(), **(env or {})}
         launcher = launcher_words(words(target.settings.launcher), environment)
-        async with isolated(target, self.built, self.args, self.runner.confinement) as isolation:
+        async with isolated(target, self.built, self.args, runner.confinement) as isolation:
             scratch = isolation.scratch
 
             async def watch() -> Stop | None:
@@ -102,7 +116,10 @@ class Launch:
                 quiet=quiet,
                 confinement=isolation.confinement,
             )
-            return command, await self.runner.run(command, watch), scratch
+            outcome = await runner.run(command, watch)
+        # A launcher reads its input to pass it on, whether or not the program wants any.
+        lacked_input = self.stdin.was_wanted_in_vain and not target.settings.launcher
+        return Ending(command, outcome, scratch, lacked_input)
 
     def _environment(self) -> dict[str, str | None]:
         ours = {**valgrind.DEFAULT_ENVIRONMENT, **self.tool.environment, **self.extras.defaults}

@@ -9,9 +9,10 @@ from valgrind_lsp.analysis.silencing import suppressions_for
 from valgrind_lsp.formats.suppressions import read_entries, read_text, write_entry
 from valgrind_lsp.model.finding import Finding
 from valgrind_lsp.model.names import short_name
+from valgrind_lsp.model.notes import UnusedSuppression
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.report import Report
-from valgrind_lsp.model.result import Result, Status, Unused
+from valgrind_lsp.model.result import Result, Status
 from valgrind_lsp.workspace.workspace import DEFAULT_SUPPRESSIONS, Workspace, real_path
 
 
@@ -37,9 +38,15 @@ def with_accounts(result: Result, reports: Sequence[Report], workspace: Workspac
         if result.tool in entry.suppression.kind.lower().partition(":")[0].split(",")
     ]
     saw_everything = result.status is Status.COMPLETED
-    unused = (Unused(e.name, e.location) for e in entries if saw_everything and not used[e.name])
+    unused = (
+        UnusedSuppression(e.name, e.location)
+        for e in entries
+        if saw_everything and not used[e.name]
+    )
     suppressed = sum(used[name] for name in {entry.name for entry in entries})
-    return replace(result, suppressed=suppressed, unused=tuple(unused))
+    return replace(
+        result, findings=replace(result.findings, suppressed=suppressed, unused=tuple(unused))
+    )
 
 
 def suppress(finding: Finding, result: Result, workspace: Workspace) -> Path:
@@ -57,12 +64,12 @@ def suppress(finding: Finding, result: Result, workspace: Workspace) -> Path:
     wanted = suppressions_for(finding, result)
     text = ""
     for suppression in (each for each in wanted if each not in [e.suppression for e in known]):
-        numbered = (_name(finding) + f" ({n})" * (n > 1) for n in range(1, len(taken) + 2))
+        numbered = [_name(finding), *(f"{_name(finding)} ({n + 2})" for n in range(len(taken)))]
         taken.add(name := next(each for each in numbered if each not in taken))
         text += write_entry(name, suppression)
     before = file.read_bytes() if file.exists() else b""
     with file.open("a", encoding="utf-8", newline="\r\n" if b"\r\n" in before else "\n") as stream:
-        stream.write("\n" * (before[-1:] not in (b"", b"\n")) + text)
+        stream.write(text if before[-1:] in (b"", b"\n") else f"\n{text}")
     return file
 
 

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from valgrind_lsp.analysis.outputs import first_change
 from valgrind_lsp.model.finding import Finding, Severity
+from valgrind_lsp.model.notes import Note, Quoted
 from valgrind_lsp.model.problem import BuildFailed, Cancelled, Problem
-from valgrind_lsp.model.result import Result, Status
+from valgrind_lsp.model.result import Result, Run, Status
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.pipeline.build_and_run import build_for, run_tool
 from valgrind_lsp.pipeline.options import RunOptions
@@ -24,7 +25,7 @@ from valgrind_lsp.source.text import line_at, split_lines, trimmed
 from valgrind_lsp.targets.flags import UserFlags
 from valgrind_lsp.targets.loose import LooseProgram
 from valgrind_lsp.targets.target import Built, Target
-from valgrind_lsp.tools import THREADS
+from valgrind_lsp.tools.common.catalogue import THREADS
 from valgrind_lsp.workspace.workspace import Workspace
 
 MAX_ROUNDS = 5  # Each finds the clauses that the one before it uncovered.
@@ -32,8 +33,15 @@ MAX_ROUNDS = 5  # Each finds the clauses that the one before it uncovered.
 _FOR_THIS_INPUT = "This verdict holds for the input of this run."
 
 
+class NoVerdict(Exception):
+    """The race check on the copy proved nothing."""
+
+    def __init__(self, cause: Note) -> None:
+        self.cause = cause
+
+
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class TrialOutcome:
     message: str
     directive: str | None  # The whole line to put above the loop, if it passed.
     result: Result  # With the accesses that make its iterations depend on each other.
@@ -41,7 +49,7 @@ class Verdict:
 
 async def try_in_parallel(
     target: Target, loop: Location, options: RunOptions, runner: Runner
-) -> Verdict:
+) -> TrialOutcome:
     if not isinstance(target, LooseProgram):
         raise Problem("A loop can be tried only in loose files, which we compile ourselves.")
     built = await build_for(target, THREADS, options, runner)
@@ -59,7 +67,7 @@ async def try_in_parallel(
             clauses += more
     except BuildFailed as failure:
         cause = failure.message.partition("rror: ")[2].partition(". Fix that")[0] or failure.message
-        return Verdict(f"OpenMP does not take this loop: {cause}.", None, trial.result(()))
+        return TrialOutcome(f"OpenMP does not take this loop: {cause}.", None, trial.result(()))
     if races:
         lines = " and ".join(
             str(n) for n in sorted({race.location.line for race in races if race.location})
@@ -67,15 +75,15 @@ async def try_in_parallel(
         message = (
             f"The iterations of this loop depend on each other, on line {lines}. {_FOR_THIS_INPUT}"
         )
-        return Verdict(message, None, trial.result(races))
+        return TrialOutcome(message, None, trial.result(races))
     directive = trial.directive(clauses)
     if changed := await trial.changed_output():
         message = f"With `{directive.strip()}`, the program no longer prints `{changed}`."
-        return Verdict(
+        return TrialOutcome(
             f"{message} No race was seen, but it is not the same program.", None, trial.result(())
         )
     message = f"With `{directive.strip()}`, no race was seen, and the output is the same."
-    return Verdict(f"{message} {_FOR_THIS_INPUT}", directive, trial.result(()))
+    return TrialOutcome(f"{message} {_FOR_THIS_INPUT}", directive, trial.result(()))
 
 
 class _Trial:
@@ -117,7 +125,7 @@ class _Trial:
 
     async def _serial_output(self) -> str:
         with run_folder() as top:
-            return (await self._run(self._copy(top, ""))).output
+            return (await self._run(self._copy(top, ""))).run.output
 
     async def _run(self, copy: LooseProgram) -> Result:
         built = await build_for(copy, THREADS, self._options, self._runner)
@@ -157,21 +165,15 @@ class _Trial:
             )
             for race in races
         )
-        root, name = self._target.workspace.root, self._target.name
-        return Result(
-            THREADS.name,
-            root,
-            Status.COMPLETED,
-            findings=tuple(hints),
-            target=name,
-            texts=self._built.texts,
-        )
+        target = self._target
+        run = Run(THREADS.name, target.workspace.root, target.name, texts=self._built.texts)
+        return Result(run).with_findings(hints)
 
     async def races(self, clauses: Sequence[str]) -> list[Finding]:
         """Those that the loop takes part in, on the lines of the original."""
         with run_folder() as top:
             result = await self._run(self._copy(top, self.directive(clauses)))
-        self._output = result.output
+        self._output = result.run.output
         back = partial(self._in_the_original, top)
         findings = (each.moved(back) for each in result.findings if each.kind == "Race")
         races = [
@@ -179,11 +181,10 @@ class _Trial:
             for race in findings
             if any(f.path == self._loop.path and f.line in self._lines for f in race.stack)
         ]
-        faulty = (
-            each.message for each in result.findings if each.kind in ("FatalSignal", "NonZeroExit")
-        )
-        if not races and (reason := result.problem or result.doubt or next(faulty, None)):
-            raise Problem(f"The trial gave no verdict. {reason}")
+        endings = (f.message for f in result.findings if f.kind in ("FatalSignal", "NonZeroExit"))
+        causes = [result.verdict.problem, *result.verdict.doubts, *map(Quoted, endings)]
+        if not races and (cause := next(filter(None, causes), None)):
+            raise NoVerdict(cause)
         return races
 
     def _copy(self, top: Path, directive: str) -> LooseProgram:

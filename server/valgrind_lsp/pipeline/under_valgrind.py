@@ -1,81 +1,87 @@
 """Run a program under Valgrind, with its findings streamed, and once more if that adds to them."""
 
 import asyncio
+import shutil
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from valgrind_lsp.analysis.ownership import Ownership
-from valgrind_lsp.formats.reading import Evidence
-from valgrind_lsp.model.events import Interim, Step
+from valgrind_lsp.formats.reading import Parsed
+from valgrind_lsp.model.events import Interim, Listener, Step
 from valgrind_lsp.model.problem import Cancelled, Problem
 from valgrind_lsp.model.result import Result
-from valgrind_lsp.pipeline.interpreting import OwnRun, interpret
-from valgrind_lsp.pipeline.keeping import keep_reports
+from valgrind_lsp.pipeline.interpretation import OwnRun, interpret
 from valgrind_lsp.pipeline.launch import Launch
-from valgrind_lsp.pipeline.verdict import Attempt, judged
+from valgrind_lsp.pipeline.verdict import judge
 from valgrind_lsp.run.folders import run_folder
+from valgrind_lsp.run.process import Runner
+from valgrind_lsp.run.replacing import draft_of
 from valgrind_lsp.run.valgrind import ReportFolder
 from valgrind_lsp.run.worker import offload
 
 MAX_STREAMED_BYTES = 512 * 1024  # A larger report is read once, at the end.
 
 
-async def run_checked(launch: Launch) -> Result:
-    tool, tell, name = launch.tool, launch.runner.tell, launch.target.name
-    tell(Step(f"{tool.activity} {name}", may_prompt=launch.may_prompt))
-    is_only_run = launch.cannot_be_repeated
-    result = await _attempt(launch, tool.detail_flags if is_only_run else (), is_first=True)
-    if is_only_run or result.problem or not tool.needs_detail(result):
+async def run_under_valgrind(launch: Launch, runner: Runner) -> Result:
+    tool, name = launch.tool, launch.target.name
+    runner.tell(Step(f"{tool.activity} {name}", may_prompt=launch.may_prompt))
+    if launch.cannot_be_repeated:
+        return await _run_once(launch, runner, tool.detail_flags)
+    result = await _run_once(launch, runner, ())
+    if result.verdict.problem or not tool.needs_detail(result):
         return result
-    tell(Interim(result))
-    tell(Step(f"Tracing where uninitialised values in {name} come from"))
+    runner.tell(Interim(result))
+    runner.tell(Step(f"Tracing where uninitialised values in {name} come from"))
     launch.stdin.rewind()
     with suppress(Cancelled):
-        return tool.with_detail(result, await _attempt(launch, tool.detail_flags, is_first=False))
+        detailed = await _run_once(launch, runner, tool.detail_flags, is_repeat=True)
+        return tool.with_detail(result, detailed)
     return result
 
 
-async def _attempt(launch: Launch, extra_flags: Sequence[str], *, is_first: bool) -> Result:
+async def _run_once(
+    launch: Launch, runner: Runner, extra_flags: Sequence[str], *, is_repeat: bool = False
+) -> Result:
     options = launch.options
     with run_folder() as folder:
         reports = ReportFolder(folder, bool(launch.target.settings.launcher))
-        watcher = _Stream(launch, reports).watch if is_first and options.streams else None
+        streams = options.streams and not is_repeat
+        watcher = _Stream(launch, reports, runner.tell).watch if streams else None
         words = launch.valgrind_words(reports, extra_flags)
-        command, outcome, scratch = await launch.run(words, watcher=watcher, quiet=not is_first)
-        if options.keep_reports and is_first:
-            keep_reports(reports, options.keep_reports)
-        attempt = Attempt(
-            target=launch.target,
-            built=launch.built,
-            program=launch.program,
-            tool=launch.tool,
-            command=command,
-            args=launch.args,
-            outcome=outcome,
-            reports=reports,
-            scratch=scratch,
-            lacked_input=launch.lacked_input,
-        )
-        return await offload(partial(judged, attempt), reports.size(), launch.runner)
+        ending = await launch.run(runner, words, watcher=watcher, quiet=is_repeat)
+        if options.keep_reports and not is_repeat:
+            _keep(reports, options.keep_reports)
+        return await offload(partial(judge, launch, ending, reports), reports.size(), runner)
+
+
+def _keep(reports: ReportFolder, destination: Path) -> None:
+    try:
+        destination.mkdir(parents=True, exist_ok=True)
+        for file in reports.written():
+            with draft_of(destination / file.name) as draft:
+                shutil.copyfile(file, draft)
+    except OSError as error:
+        raise Problem(f"Cannot keep the reports in {destination}: {error.strerror}.") from None
 
 
 class _Stream:
-    def __init__(self, launch: Launch, reports: ReportFolder) -> None:
-        self._launch, self._reports = launch, reports
+    """Tells the findings so far, whenever the reports have grown."""
+
+    def __init__(self, launch: Launch, reports: ReportFolder, tell: Listener) -> None:
+        self._launch, self._reports, self._tell = launch, reports, tell
         self._read_bytes = 0
 
     async def watch(self) -> None:
         if self._read_bytes < (size := self._reports.size()) < MAX_STREAMED_BYTES:
             self._read_bytes = size
             with suppress(Problem):  # Too little is written yet to tell what it is.
-                self._launch.runner.tell(Interim(await asyncio.to_thread(self._so_far)))
+                self._tell(Interim(await asyncio.to_thread(self._so_far)))
 
     def _so_far(self) -> Result:
         target, tool = self._launch.target, self._launch.tool
         run = OwnRun(self._launch.built.texts, interrupted=True, our_signals=("SIGTERM", "SIGXFSZ"))
-        evidence = Evidence(Evidence.of(self._reports.reports()).reports)
-        return replace(
-            interpret(Ownership(target.workspace), tool.name, evidence, run), target=target.name
-        )
+        parsed = Parsed(Parsed.of(self._reports.reports()).reports)
+        result = interpret(Ownership(target.workspace), tool.name, parsed, run)
+        return result.with_run(target=target.name)

@@ -6,264 +6,191 @@ Invariant: a run that could not check the program is never `completed`.
 import signal
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import reduce
+from dataclasses import replace
 
 from valgrind_lsp.analysis.ownership import Ownership
-from valgrind_lsp.formats.reading import Evidence
+from valgrind_lsp.formats.reading import Parsed
+from valgrind_lsp.model import notes
+from valgrind_lsp.model.notes import Note, Obstacle
 from valgrind_lsp.model.problem import Problem
-from valgrind_lsp.model.result import Result, Status
+from valgrind_lsp.model.result import Result, Run, Status, Verdict
 from valgrind_lsp.model.stack import Location
-from valgrind_lsp.model.words import listed
-from valgrind_lsp.pipeline.interpreting import OwnRun, interpret
+from valgrind_lsp.pipeline.interpretation import OwnRun, interpret, started_programs
+from valgrind_lsp.pipeline.launch import Ending, Launch
 from valgrind_lsp.pipeline.suppressing import with_accounts
 from valgrind_lsp.run.binary import Binary, inspect_binary
 from valgrind_lsp.run.confinement import is_enforced, mentions_refused_write
-from valgrind_lsp.run.folders import disk_full
-from valgrind_lsp.run.process import Command, Outcome, Stop
-from valgrind_lsp.run.scratch import MAX_WRITTEN_BYTES, Scratch
-from valgrind_lsp.run.symptoms import Obstacle, obstacle_in_binary, obstacle_in_log, warnings_in_log
+from valgrind_lsp.run.process import Stop
+from valgrind_lsp.run.scratch import MAX_WRITTEN_BYTES
+from valgrind_lsp.run.symptoms import (
+    bad_suppression_in,
+    obstacle_in_binary,
+    obstacle_in_log,
+    warnings_in_log,
+)
 from valgrind_lsp.run.valgrind import ReportFolder
 from valgrind_lsp.targets.target import Built, Target
-from valgrind_lsp.tools.tool import Program, Tool
+from valgrind_lsp.tools.common.tool import Tool
 from valgrind_lsp.workspace.files import modified, real_path
 from valgrind_lsp.workspace.folders import cache_folder
 
-_HOW_TO_FEED = (
-    "Give it `args` or `stdin` in valgrind-lsp.toml, or run `valgrind-lsp run {name} "
-    "--stdin FILE -- ARGUMENTS`."
-)
+
+def refusal(target: Target, built: Built, tool: Tool, binary: Binary) -> Result | None:
+    """The result for a program that the tool cannot see into."""
+    obstacle = obstacle_in_binary(binary, needs_dynamic_linking=not tool.counts_instructions)
+    if obstacle is None:
+        return None
+    command = (str(built.program),)
+    run = Run(tool.name, target.workspace.root, target.name, command=command, texts=built.texts)
+    return Result(run, Verdict.prevented_by(obstacle))
 
 
-@dataclass(frozen=True, slots=True)
-class Attempt:
-    """One launch of Valgrind that has ended."""
-
-    target: Target
-    built: Built
-    program: Program
-    tool: Tool
-    command: Command
-    args: tuple[str, ...]
-    outcome: Outcome
-    reports: ReportFolder
-    scratch: Scratch | None
-    lacked_input: bool
-
-    @property
-    def was_confined(self) -> bool:
-        return self.command.confinement is not None and is_enforced()
-
-    @property
-    def stopped(self) -> Stop | None:
-        if self.scratch and self.outcome.exit_code == -signal.SIGXFSZ:
-            return Stop.WROTE_TOO_MUCH
-        return self.outcome.stopped
-
-
-def refused(target: Target, built: Built, tool: Tool, obstacle: Obstacle) -> Result:
-    """The result for a program that there is no point in running."""
-    return Result(
-        tool=tool.name,
-        root=target.workspace.root,
-        status=obstacle.status,
-        problem=obstacle.message,
-        notes=built.notes,
-        command=(str(built.program),),
-        target=target.name,
-        texts=built.texts,
-    )
-
-
-def judged(attempt: Attempt) -> Result:
-    target, built, outcome = attempt.target, attempt.built, attempt.outcome
+def judge(launch: Launch, ending: Ending, reports: ReportFolder) -> Result:
+    target, built, tool, outcome = launch.target, launch.built, launch.tool, ending.outcome
     ownership = Ownership(target.workspace)
-    evidence = Evidence(is_own=ownership.owns_reported)
-    for file in attempt.reports.reports():
-        with suppress(Problem):  # A process killed as it started leaves a scrap of a file.
-            evidence.read(file)
-    log = attempt.reports.log()
-    binaries = _binaries(attempt, evidence)
+    parsed, unread = _read(reports, ownership)
+    binaries = _own_binaries(launch, ending, parsed)
     for binary in binaries:
-        if blind := obstacle_in_binary(
-            binary, needs_dynamic_linking=not attempt.tool.counts_instructions
-        ):
-            return refused(target, attempt.built, attempt.tool, blind)
-    obstacle = obstacle_in_log(log, "" if _has_finished(evidence) else outcome.output)
-    exited = not (obstacle or attempt.stopped) and outcome.exit_code >= 0
+        if refused := refusal(target, built, tool, binary):
+            return refused
+    log, stderr = reports.log(), "" if _has_finished(parsed) else outcome.output
+    _raise_for_bad_suppression(f"{log}\n{stderr}", target, reports)
+    obstacle = obstacle_in_log(log, stderr)
+    has_exited = not (obstacle or ending.stopped) and outcome.exit_code >= 0
     run = OwnRun(
-        attempt.built.texts,
-        interrupted=bool(obstacle or attempt.stopped),
-        our_signals=_our_signals(attempt, obstacle),
-        exit_code=outcome.exit_code if exited and _has_finished(evidence) else None,
+        built.texts,
+        interrupted=bool(obstacle or ending.stopped),
+        our_signals=list(_our_signals(ending, obstacle)),
+        exit_code=outcome.exit_code if has_exited and _has_finished(parsed) else None,
         expected_exit=target.settings.expect_exit or 0,
         has_debug_info=all(binary.has_debug_info for binary in binaries),
-        is_hosted=attempt.program.binary.is_host and not binaries,
+        is_hosted=launch.program.binary.is_host and not binaries,
     )
-    result = interpret(ownership, attempt.tool.name, evidence, run)
-    if obstacle and obstacle.location:
-        file = obstacle.location.path
-        if file.parent == attempt.reports.path:  # Our copy of it.
-            file = target.workspace.suppression_files()[int(file.stem)]
-        raise Problem(obstacle.message, Location(file, obstacle.location.line))
-    lacks_lines = bool(binaries) and not any(binary.has_debug_info for binary in binaries)
-    if ending := obstacle or _interruption(attempt) or _silence(attempt, evidence):
-        result = replace(result, status=ending.status, problem=ending.message)
-    elif lacks_lines and not (result.has_content or result.problem):
-        result = replace(result, status=Status.BLIND, problem=_no_debug_info(binaries))
-    result = replace(
-        result,
-        command=(str(attempt.built.program), *attempt.args),
-        started=_started(evidence),
-        exit_code=None if attempt.stopped or result.status is Status.FAILED else outcome.exit_code,
+    result = interpret(ownership, tool.name, parsed, run)
+    obstacle = obstacle or _interruption(launch, ending) or _silence(tool, ending, parsed, unread)
+    if obstacle:
+        result = result.prevented_by(obstacle)
+    if binaries and not any(binary.has_debug_info for binary in binaries):
+        names = tuple(binary.path.name for binary in binaries)
+        if result.has_content or result.verdict.problem:
+            result = result.with_notes([notes.FindingsLackLines(names)])
+        else:
+            result = result.prevented_by(notes.NoDebugInfo(names))
+    own = () if target.is_loose else (built.program, *built.libraries)
+    result = result.with_run(
+        command=(str(built.program), *launch.args),
+        exit_code=None if ending.stopped or result.status is Status.FAILED else outcome.exit_code,
         target=target.name,
-        outdated=_is_outdated(attempt.built),
-        lacked_input=attempt.lacked_input,
+        outdated=_is_outdated(built),
         output=outcome.output,
-        binaries={}
-        if target.is_loose
-        else {p: modified(p) for p in (built.program, *built.libraries)},
+        binaries={path: modified(path) for path in own},
     )
-    notes = (*warnings_in_log(log), *_notes(attempt, result))
-    result = with_accounts(
-        replace(result, notes=(), doubt=None), evidence.reports, target.workspace
-    )
-    if lacks_lines and result.status is not Status.BLIND:
-        result = result.doubted(_no_debug_info(binaries))
-    result = reduce(Result.doubted, list(_doubts(attempt, result, run)), result)
-    return replace(result, notes=(*result.notes, *notes))
+    if heap := result.heap:
+        result = replace(result, measurement=replace(heap, target=target.name))
+    result = with_accounts(result, parsed.reports, target.workspace)
+    caveats = [*_doubts(launch, ending, result, run), *warnings_in_log(log)]
+    return result.with_notes([*caveats, *tool.caveats(launch.program)], first=True)
 
 
-def _binaries(attempt: Attempt, evidence: Evidence) -> list[Binary]:
+def _read(reports: ReportFolder, ownership: Ownership) -> tuple[Parsed, Obstacle | None]:
+    """What the other reports hold is still shown if one cannot be read."""
+    parsed, unread = Parsed(is_own=ownership.owns_reported), None
+    for file in reports.reports():
+        try:
+            parsed.read(file)
+        except Problem as problem:
+            unread = notes.ReportUnreadable(problem.message.replace(f"{reports.path}/", ""))
+    return parsed, unread
+
+
+def _raise_for_bad_suppression(log: str, target: Target, reports: ReportFolder) -> None:
+    if (problem := bad_suppression_in(log)) and (at := problem.location):
+        is_our_copy = at.path.parent == reports.path
+        file = target.workspace.suppression_files()[int(at.path.stem)] if is_our_copy else at.path
+        raise Problem(problem.message, Location(file, at.line))
+
+
+def _own_binaries(launch: Launch, ending: Ending, parsed: Parsed) -> list[Binary]:
     """The user's executables that ran, which a wrapper script hides until now."""
-    if not attempt.program.binary.is_host:
-        return [attempt.program.binary]
+    if not launch.program.binary.is_host:
+        return [launch.program.binary]
     binaries = []
-    for name in _started(evidence):
-        with suppress(Problem):
-            binaries.append(inspect_binary(attempt.command.cwd / name))
-    if attempt.built.is_wrapper:  # A test's script may also use tools from anywhere.
-        binaries = [each for each in binaries if real_path(each.path) in attempt.built.libraries]
+    for name in started_programs(parsed):
+        with suppress(Problem):  # It was named from another folder, or has been deleted.
+            binaries.append(inspect_binary(ending.command.cwd / name))
+    if launch.built.is_wrapper:  # A test's script may also use tools from anywhere.
+        binaries = [each for each in binaries if real_path(each.path) in launch.built.libraries]
     return [binary for binary in binaries if not binary.is_host]
 
 
-def _started(evidence: Evidence) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(report.command[0] for report in evidence.reports if report.command))
+def _has_finished(parsed: Parsed) -> bool:
+    return any(report.complete for report in parsed.reports) or bool(parsed.profiles)
 
 
-def _has_finished(evidence: Evidence) -> bool:
-    return any(report.complete for report in evidence.reports) or bool(evidence.profiles)
+def _our_signals(ending: Ending, obstacle: Obstacle | None) -> Iterator[str]:
+    """Those that we or Valgrind sent, which are no crash of the program's."""
+    if ending.stopped or ending.outcome.exit_code != -signal.SIGTERM:
+        yield "SIGTERM"
+    if ending.scratch:
+        yield "SIGXFSZ"
+    if obstacle:
+        yield "SIGILL"
 
 
-def _our_signals(attempt: Attempt, obstacle: Obstacle | None) -> list[str]:
-    return [
-        *(["SIGTERM"] if attempt.stopped or attempt.outcome.exit_code != -signal.SIGTERM else []),
-        *(["SIGXFSZ"] if attempt.scratch else []),
-        *(["SIGILL"] if obstacle else []),
-    ]
-
-
-def _interruption(attempt: Attempt) -> Obstacle | None:
-    partial = attempt.tool.when_interrupted
-    match attempt.stopped:
+def _interruption(launch: Launch, ending: Ending) -> Obstacle | None:
+    name, missed_leaks = launch.target.name, launch.tool.finds_leaks
+    match ending.stopped:
         case Stop.TIMED_OUT:
-            return Obstacle(
-                Status.TIMED_OUT,
-                f"{attempt.target.name} was stopped after {attempt.command.timeout:g} seconds, so "
-                f"{partial}. If it was not stuck, give it a longer `timeout` or a smaller input.",
-            )
+            return notes.TimedOut(name, ending.command.timeout or 0, missed_leaks)
         case Stop.CANCELLED:
-            return Obstacle(Status.CANCELLED, f"The run was cancelled, so {partial}.")
+            return notes.RunCancelled(missed_leaks)
         case Stop.WROTE_TOO_MUCH:
-            return Obstacle(
-                Status.INCOMPLETE,
-                f"{attempt.target.name} was stopped for writing more than "
-                f"{MAX_WRITTEN_BYTES >> 20} MB, the limit for a run on save, so {partial}. "
-                "A run that you start has no such limit.",
-            )
+            return notes.WroteTooMuch(name, MAX_WRITTEN_BYTES >> 20, missed_leaks)
     return None
 
 
-def _silence(attempt: Attempt, evidence: Evidence) -> Obstacle | None:
+def _silence(
+    tool: Tool, ending: Ending, parsed: Parsed, unread: Obstacle | None
+) -> Obstacle | None:
     """Valgrind ended by itself and reported nothing, or less than it should."""
-    last_words = " ".join(attempt.outcome.output.strip().split("\n")[-3:])[-400:].rstrip(".")
-    if attempt.outcome.disk_was_full:  # Valgrind drops what it cannot write, and says nothing.
-        return Obstacle(Status.INCOMPLETE, disk_full(cache_folder()).message)
-    if attempt.outcome.exit_code == -signal.SIGKILL and not _has_finished(evidence):
-        return Obstacle(
-            Status.INCOMPLETE,
-            f"Valgrind was killed, so {attempt.tool.when_interrupted}. If you did not kill it, "
-            "the system may have run out of memory: try a smaller input.",
-        )
-    if not evidence.reports and not evidence.profiles:
-        cause = last_words or f"it ended with status {attempt.outcome.exit_code}"
-        return Obstacle(
-            Status.FAILED,
-            f"Valgrind did not start: {cause}. Check the program, `valgrind_args` and `launcher`.",
-        )
-    if attempt.tool.profiles and not evidence.profiles:
-        return Obstacle(Status.INCOMPLETE, "Valgrind was killed before it wrote a profile.")
-    if attempt.outcome.exit_code == 127 and "error while loading shared libraries" in last_words:
-        return Obstacle(
-            Status.FAILED, f"The program did not start: {last_words}. Set LD_LIBRARY_PATH in `env`."
-        )
+    outcome = ending.outcome
+    last_words = " ".join(outcome.output.strip().split("\n")[-3:])[-400:].rstrip(".")
+    if outcome.disk_was_full:  # Valgrind drops what it cannot write, and says nothing.
+        return notes.DiskFull(cache_folder())
+    if outcome.exit_code == -signal.SIGKILL and not _has_finished(parsed):
+        return notes.ValgrindKilled(tool.finds_leaks)
+    if unread:
+        return unread
+    if not parsed.reports and not parsed.profiles:
+        return notes.ValgrindDidNotStart(last_words, outcome.exit_code)
+    if outcome.exit_code == 127 and "error while loading shared libraries" in last_words:
+        return notes.LibraryNotLoaded(last_words)
+    if tool.profiles and not parsed.profiles:
+        return notes.ValgrindKilled()
     return None
 
 
-def _doubts(attempt: Attempt, result: Result, run: OwnRun) -> Iterator[str]:
-    how_to_feed = _HOW_TO_FEED.format(name=attempt.target.name)
+def _doubts(launch: Launch, ending: Ending, result: Result, run: OwnRun) -> Iterator[Note]:
+    name, has_crashed = launch.target.name, result.status is Status.CRASHED
     gave_up = run.exit_code not in (None, run.expected_exit)
-    if attempt.lacked_input:
-        yield (
-            "The program read standard input and was given none, so it was probably not "
-            f"exercised. {how_to_feed}"
-        )
-    elif gave_up and result.status is not Status.CRASHED:
-        yield (
-            f"The program exited with status {run.exit_code}, so it was probably not exercised. "
-            f"{how_to_feed} If that status is right, set `expect_exit`."
-        )
-    scratch, went_wrong = attempt.scratch, gave_up or result.status is Status.CRASHED
-    if missing := scratch and (scratch.missed or (scratch.left_out if went_wrong else ())):
-        yield (
-            "A run on save uses a copy of the folder's small files, which left out "
-            f"{listed(map(str, missing), most=4)}. A run that you start uses the real folder."
-        )
-    if _may_have_been_refused_a_write(attempt, went_wrong=went_wrong):
-        yield (
-            "A run on save cannot change your files, and a refused write may be why "
-            f"{attempt.target.name} {'failed' if went_wrong else 'printed an error'}. To allow "
-            'one, name its path in `writable = ["out/**"]`, in a target or under [defaults] in '
-            "valgrind-lsp.toml. A run that you start may write anywhere."
-        )
-    if result.outdated:
-        yield f"{attempt.target.name} is older than its source. Rebuild it, or set `build`."
-
-
-def _may_have_been_refused_a_write(attempt: Attempt, *, went_wrong: bool) -> bool:
-    if not attempt.was_confined:
-        return False
-    can_write = attempt.program.binary.may_write_files
-    return mentions_refused_write(attempt.outcome.output) or (went_wrong and can_write)
-
-
-def _notes(attempt: Attempt, result: Result) -> Iterator[str]:
-    yield from attempt.tool.caveats(attempt.program)
-    yield from result.notes
-    yield from attempt.built.notes
-    if attempt.tool.blind_spot and not result.findings and result.status is Status.COMPLETED:
-        yield attempt.tool.blind_spot
-
-
-def _no_debug_info(binaries: list[Binary]) -> str:
-    return (
-        f"{listed(binary.path.name for binary in binaries)} has no debug information, so nothing "
-        "can be put on its lines. Build it with `-g`, and do not strip it."
+    went_wrong = gave_up or has_crashed
+    if ending.lacked_input:
+        yield notes.LackedInput(name)
+    elif gave_up and not has_crashed:
+        yield notes.ExitedEarly(name, run.exit_code or 0)
+    if scratch := ending.scratch:
+        missing = scratch.missed or (scratch.left_out if went_wrong else ())
+        if missing:
+            yield notes.FilesNotCopied(tuple(map(str, missing)))
+    may_be_refused = mentions_refused_write(ending.outcome.output) or (
+        went_wrong and launch.program.binary.may_write_files
     )
+    if may_be_refused and ending.command.confinement and is_enforced():
+        yield notes.WriteMayBeRefused(name, failed=went_wrong)
+    if result.run.outdated:
+        yield notes.OlderThanSource(name)
 
 
 def _is_outdated(built: Built) -> bool:
-    with suppress(OSError):
-        made = (built.libraries or (built.program,))[0].stat().st_mtime  # Not a library's host.
-        return not built.is_fresh and any(path.stat().st_mtime > made for path in built.texts)
-    return False
+    made = modified((built.libraries or (built.program,))[0])  # Not that of a library's host.
+    return not built.is_fresh and any(modified(path) > made for path in built.texts)

@@ -12,10 +12,9 @@ from valgrind_lsp.model.words import counted, percent
 from valgrind_lsp.present import markdown
 from valgrind_lsp.present.call_tree import Branch, CallTrees, loop_label, trips_in_words
 from valgrind_lsp.present.counters import change
-from valgrind_lsp.present.tree import Node
+from valgrind_lsp.present.tree import ESTIMATE, Node
 from valgrind_lsp.workspace.workspace import label
 
-ESTIMATE = "≈ marks an estimate: a cost or count that is shared among call paths by proportion."
 MAX_ALLOCATIONS = 50
 
 _OPEN_SHARE = 0.1

@@ -12,9 +12,9 @@ from valgrind_lsp.model.table import CALLEE, LINE, Cost, Table
 from valgrind_lsp.model.words import counted, percent
 from valgrind_lsp.present import counters, markdown
 from valgrind_lsp.present.call_hover import CallHover
-from valgrind_lsp.present.call_nodes import ESTIMATE
 from valgrind_lsp.present.call_tree import trips_in_words
 from valgrind_lsp.present.file_view import TRY_PARALLEL, FileView, Label
+from valgrind_lsp.present.tree import ESTIMATE
 from valgrind_lsp.source.syntax import Definition
 
 MAX_HINT_LENGTH = 43  # Where VS Code cuts one.
@@ -88,7 +88,7 @@ class FileCosts(FileView):
                 parts += self._calls_in_words(graph, functions)
             parts += [f"{percent(m.of(cost), m.of(profile.totals))} of {m.name}" for m in misses]
             yield Label(definition.first_line, " · ".join(parts))
-            if graph and functions and self.result.target:
+            if graph and functions and self.result.run.target:
                 yield from self._reruns(graph, definition, functions)
         for loop in graph.loops if graph else ():
             if loop.hot and loop.file == profile.file_id(self.path):

@@ -19,8 +19,8 @@ from valgrind_lsp.present.region_nodes import (
 class FileRegions(FileView):
     @cached_property
     def _run(self) -> Parallelism:
-        assert self.result.parallelism
-        return self.result.parallelism
+        assert isinstance(self.result.measurement, Parallelism)
+        return self.result.measurement
 
     def _hints(self, threshold_percent: float) -> Iterator[Label]:
         return iter(())  # A directive's figures are too many for the end of its line.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.stack import Location
-from valgrind_lsp.present.summary import STALE
+from valgrind_lsp.present.notes import STALE
 from valgrind_lsp.source.line_map import line_map
 from valgrind_lsp.source.syntax import Definition, syntax_of
 

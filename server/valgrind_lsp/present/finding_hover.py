@@ -8,8 +8,8 @@ from valgrind_lsp.model.stack import Frame, Stack
 from valgrind_lsp.model.words import capitalised, counted
 from valgrind_lsp.present import markdown
 from valgrind_lsp.present.kinds import explanation_of
+from valgrind_lsp.present.notes import STALE
 from valgrind_lsp.present.stacks import function_of, place_of, without_start_up
-from valgrind_lsp.present.summary import STALE
 
 MAX_FRAMES = 12
 MAX_STACKS = 4

@@ -14,6 +14,7 @@ from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.stack import Frame, Location, Stack
 from valgrind_lsp.model.words import encodable
 from valgrind_lsp.present.kinds import Explanation, explanation_of
+from valgrind_lsp.present.notes import FrontEnd, remarks
 from valgrind_lsp.workspace.config import CONFIG_NAME
 
 Json = dict[str, Any]
@@ -29,9 +30,9 @@ _LANDMARKS = (CONFIG_NAME, "CMakeLists.txt", "meson.build", "Cargo.toml", "Makef
 
 def write_sarif(result: Result) -> bytes:
     repository = _repository_of(result.root)
-    findings, remarks = result.findings, result.remarks
+    findings, told = result.findings.items, remarks(result, FrontEnd.COMMAND_LINE)
     if len(findings) > MAX_RESULTS:
-        remarks += (f"Only the worst {MAX_RESULTS:,} of {len(findings):,} findings are listed.",)
+        told.append(f"Only the worst {MAX_RESULTS:,} of {len(findings):,} findings are listed.")
         findings = tuple(sorted(findings, key=lambda each: each.severity.rank)[:MAX_RESULTS])
     kinds = list(dict.fromkeys(finding.kind for finding in findings))
     fallback = _fallback(result, repository)
@@ -41,11 +42,12 @@ def write_sarif(result: Result) -> bytes:
         seen[finding.id] += 1  # Two faults of one kind in one function share their id.
         rule = kinds.index(finding.kind)
         results.append(_result(finding, repository, fallback, rule, seen[finding.id]))
+    problem = told[0] if result.verdict.problem else None
     invocation = {
-        "executionSuccessful": result.problem is None,
+        "executionSuccessful": problem is None,
         "toolExecutionNotifications": [
-            {"level": "error" if note == result.problem else "note", "message": _message(note)}
-            for note in dict.fromkeys(remarks)
+            {"level": "error" if note == problem else "note", "message": _message(note)}
+            for note in dict.fromkeys(told)
         ],
     }
     driver = {"name": "valgrind-lsp", "version": __version__, "rules": list(map(_rule, kinds))}
@@ -74,10 +76,10 @@ def _repository_of(root: Path) -> Path:
 
 def _fallback(result: Result, repository: Path) -> Location:
     """GitHub shows only a result that has a place in the repository."""
-    if result.entry and result.entry.path.is_relative_to(repository):
-        return result.entry
+    if result.run.entry and result.run.entry.path.is_relative_to(repository):
+        return result.run.entry
     landmarks = [result.root / name for name in _LANDMARKS]
-    files = (*result.texts, *filter(os.path.isfile, landmarks), *result.binaries, landmarks[0])
+    files = (*result.texts, *filter(os.path.isfile, landmarks), *result.run.binaries, landmarks[0])
     return Location(next(file for file in files if file.is_relative_to(repository)), 1)
 
 

@@ -3,11 +3,10 @@
 from collections import Counter
 
 from valgrind_lsp.model.finding import Severity
+from valgrind_lsp.model.notes import LackedInput
 from valgrind_lsp.model.result import Result, Status, Tests
 from valgrind_lsp.model.words import counted, listed
-from valgrind_lsp.present.heap_nodes import peak_in_words
-
-STALE = "Stale: the source has changed since this run."
+from valgrind_lsp.present.measurements import presenter_for
 
 _NOUNS = {
     Severity.ERROR: "error",
@@ -28,25 +27,23 @@ _ENDINGS = {
 def summary(result: Result) -> str:
     counts = Counter(finding.severity for finding in result.findings)
     parts = [listed(counted(counts[level], _NOUNS[level]) for level in Severity if counts[level])]
-    if result.profile:
-        event = result.profile.events[0]
-        parts.append(f"{result.profile.totals[event]:,} {event}")
-    if result.heap:
-        parts.append(peak_in_words(result.heap))
-    if result.parallelism:
-        parts.append(counted(len(result.parallelism.regions), "parallel region"))
+    if result.measurement:
+        parts.append(presenter_for(result.measurement).headline(result.measurement))
     parts.append(_ENDINGS.get(result.status, ""))
     outcome = ", ".join(filter(None, parts)) or "no findings"
-    asides = [f"{result.suppressed:,} suppressed"] if result.suppressed else []
-    if result.fixed is not None:
-        changes = {"new": sum(bool(f.is_new) for f in result.findings), "fixed": len(result.fixed)}
+    asides = [f"{result.findings.suppressed:,} suppressed"] if result.findings.suppressed else []
+    if result.findings.fixed is not None:
+        changes = {
+            "new": sum(bool(f.is_new) for f in result.findings),
+            "fixed": len(result.findings.fixed),
+        }
         asides += [f"{count:,} {word}" for word, count in changes.items() if count]
     outcome = ", ".join([outcome, *asides])
-    if result.lacked_input:
+    if result.verdict.has(LackedInput):
         outcome += ", but it was given no input"
-    if result.tests:
-        outcome += f" ({tests_in_words(result.tests)})"
-    subject = result.target or (result.command[0] if result.command else None)
+    if result.run.tests:
+        outcome += f" ({tests_in_words(result.run.tests)})"
+    subject = result.run.target or (result.run.command[0] if result.run.command else None)
     return f"{result.tool}{f' on {subject}' if subject else ''}: {outcome}"
 
 

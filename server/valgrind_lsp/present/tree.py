@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from valgrind_lsp.model.finding import Span
 from valgrind_lsp.model.stack import Location
 
+ESTIMATE = "≈ marks an estimate: a cost or count that is shared among call paths by proportion."
+
 
 @dataclass(frozen=True, slots=True)
 class Node:

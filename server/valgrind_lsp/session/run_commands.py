@@ -26,7 +26,9 @@ from valgrind_lsp.session.workspaces import Workspaces
 from valgrind_lsp.source.languages import is_code
 from valgrind_lsp.targets.choosing import Candidates, TargetQuery, no_program_contains
 from valgrind_lsp.targets.target import Target, Unrelated
-from valgrind_lsp.tools.tool import Tool
+from valgrind_lsp.tools.common.tool import Tool
+from valgrind_lsp.tools.common.catalogue import TOOLS
+from valgrind_lsp.tools.common.tool import Tool
 from valgrind_lsp.workspace.config import words
 
 Finder = Callable[[Job], Awaitable[Candidates]]

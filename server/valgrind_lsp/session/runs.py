@@ -23,7 +23,7 @@ from valgrind_lsp.session.workspaces import Workspaces
 from valgrind_lsp.targets.choosing import Candidates, TargetQuery, candidates_for
 from valgrind_lsp.targets.projects.project import Discovery
 from valgrind_lsp.targets.target import Built, Target
-from valgrind_lsp.tools.tool import Tool
+from valgrind_lsp.tools.common.tool import Tool
 from valgrind_lsp.workspace import answers
 from valgrind_lsp.workspace.config import CONFIG_NAME
 

@@ -25,8 +25,8 @@ from valgrind_lsp.targets.choosing import NoProgram, TargetQuery
 from valgrind_lsp.targets.lookup import may_run
 from valgrind_lsp.targets.prebuilt import ConfiguredProgram
 from valgrind_lsp.targets.target import Built, Target, Unrelated
-from valgrind_lsp.tools import MEMORY, TOOLS
-from valgrind_lsp.tools.tool import Tool
+from valgrind_lsp.tools.common.catalogue import MEMORY, TOOLS
+from valgrind_lsp.tools.common.tool import Tool
 from valgrind_lsp.workspace.config import CONFIG_NAME
 
 SAVE_TIMEOUT_SECONDS = 30

@@ -17,7 +17,7 @@ from valgrind_lsp.session.saved_arguments import with_saved_arguments
 from valgrind_lsp.session.scheduler import Scheduler
 from valgrind_lsp.session.workspaces import Workspaces
 from valgrind_lsp.targets.choosing import TargetQuery
-from valgrind_lsp.tools import THREADS
+from valgrind_lsp.tools.common.catalogue import THREADS
 
 _ADD = "Add the directive"
 

@@ -8,6 +8,7 @@ from typing import Self
 
 import msgspec
 
+from valgrind_lsp.model.notes import Note
 from valgrind_lsp.model.result import Build
 from valgrind_lsp.run.process import Runner
 from valgrind_lsp.targets.expectation import Expectation
@@ -30,7 +31,7 @@ class Variant:
 class Built:
     program: Path
     texts: Mapping[Path, str] = field(default_factory=dict)  # The user's source, as it was built.
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     is_fresh: bool = True  # False if nothing built it, so that it may be older than its source.
     libraries: tuple[Path, ...] = ()  # The user's shared libraries that it loads.
     # What it needs, under the target's own. None removes a variable.

@@ -2,27 +2,22 @@
 
 from typing import ClassVar
 
-from valgrind_lsp.run.caches import cache_flags
 from valgrind_lsp.run.valgrind import ReportFolder
-from valgrind_lsp.tools.tool import Tool
+from valgrind_lsp.tools.common.cost_profiler import CostProfiler
 from valgrind_lsp.workspace.config import Options
 
 SEPARATED_CALLERS = 3
 
 
-class Callgrind(Tool):
+class Callgrind(CostProfiler):
     name = "callgrind"
     action = "Profile"
-    activity = "Profiling"
-    profiles = counts_instructions = True
     # Lazy binding puts the dynamic linker under the first call of each library function.
     environment: ClassVar[dict[str, str]] = {"LD_BIND_NOW": "1"}
 
     def flags(self, folder: ReportFolder, options: Options) -> list[str]:
         return [
-            f"--callgrind-out-file={folder.pattern(self.name, 'out')}",
-            f"--log-file={folder.pattern(self.name, 'log')}",
-            *cache_flags(options.caches),
+            *super().flags(folder, options),
             "--dump-instr=yes",
             "--collect-jumps=yes",
             # Inclusive costs are exact only if the first level is kept apart from the rest.
@@ -31,4 +26,9 @@ class Callgrind(Tool):
 
     def narrowing(self, function: str | None, *, by_callers: bool) -> tuple[str, ...]:
         flags = [f"--toggle-collect={function}"] if function else []
-        return (*flags, *[f"--separate-callers={SEPARATED_CALLERS}"] * by_callers)
+        if by_callers:
+            flags.append(f"--separate-callers={SEPARATED_CALLERS}")
+        return tuple(flags)
+
+
+TOOL = Callgrind()

@@ -8,9 +8,13 @@ from valgrind_lsp.model.finding import Fault, Focus, Severity, Shape
 from valgrind_lsp.model.report import Detail, Error, Report
 from valgrind_lsp.model.words import counted
 from valgrind_lsp.run.valgrind import ReportFolder
+from valgrind_lsp.tools.common.threads import (
+    ThreadChecker,
+    is_inside_runtime,
+    is_ordered_by_library,
+)
+from valgrind_lsp.tools.common.tool import in_valgrinds_words, xml_flags
 from valgrind_lsp.tools.openmp.races_stacks import in_source_terms
-from valgrind_lsp.tools.threads import ThreadChecker, is_inside_runtime, is_ordered_by_library
-from valgrind_lsp.tools.tool import in_valgrinds_words, xml_flags
 from valgrind_lsp.workspace.config import Options
 
 _CONFLICT = re.compile(r"Conflicting (load|store) by thread (\d+).* size (\d{1,20})")
@@ -76,3 +80,6 @@ def _variable(error: Error) -> str | None:
     """DRD gives a name only under `--read-var-info=yes`."""
     names = (re.search(r'inside \w+ var "(\w+)"', detail.text) for detail in error.details)
     return next((name[1] for name in names if name), None)
+
+
+TOOL = Drd()

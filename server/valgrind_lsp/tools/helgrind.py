@@ -13,6 +13,13 @@ from valgrind_lsp.model.stack import Stack
 from valgrind_lsp.model.words import capitalised, listed
 from valgrind_lsp.run.binary import OpenMpRuntime
 from valgrind_lsp.run.valgrind import ReportFolder
+from valgrind_lsp.tools.common.threads import (
+    ThreadChecker,
+    is_harmless_signal,
+    is_inside_runtime,
+    is_ordered_by_library,
+)
+from valgrind_lsp.tools.common.tool import Preparation, Program, in_valgrinds_words
 from valgrind_lsp.tools.memcheck.addresses import Region, address_of
 from valgrind_lsp.tools.openmp.races import (
     Touch,
@@ -23,13 +30,6 @@ from valgrind_lsp.tools.openmp.races import (
     written_place,
 )
 from valgrind_lsp.tools.openmp.races_stacks import in_source_terms, region_of
-from valgrind_lsp.tools.threads import (
-    ThreadChecker,
-    is_harmless_signal,
-    is_inside_runtime,
-    is_ordered_by_library,
-)
-from valgrind_lsp.tools.tool import Preparation, Program, in_valgrinds_words
 from valgrind_lsp.workspace.config import Options
 
 if TYPE_CHECKING:  # Reading a report needs no processes, and asyncio is slow to import.
@@ -264,3 +264,6 @@ def _source_name(symbol: str) -> str:
             break
         name, rest = (name if rest.startswith("B") else rest[length.end() : end]), rest[end:]
     return name
+
+
+TOOL = Helgrind()

@@ -1,12 +1,17 @@
 """The shape of `valgrind-lsp.toml`."""
 
 import shlex
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import msgspec
 from msgspec import Meta
 
-from valgrind_lsp.model.tool_names import ToolName
+from valgrind_lsp.registry import TOOL_NAMES
+
+if TYPE_CHECKING:
+    ToolName = str
+else:
+    ToolName = Literal[TOOL_NAMES]
 
 CONFIG_NAME = "valgrind-lsp.toml"
 

@@ -12,8 +12,8 @@ import msgspec
 
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.stack import Location
-from valgrind_lsp.model.tool_names import TOOL_NAMES
 from valgrind_lsp.model.words import listed
+from valgrind_lsp.registry import TOOL_NAMES
 from valgrind_lsp.workspace.config import Config, Options, TargetSettings, words
 from valgrind_lsp.workspace.memo import until_changed
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from support.programs import require
+from valgrind_lsp.model.notes import NoOptimisedTwin
 from valgrind_lsp.run.binary import is_unoptimised
 from valgrind_lsp.run.confinement import is_enforced
 from valgrind_lsp.run.process import Runner
@@ -138,7 +139,7 @@ async def test_an_optimised_twin_never_replaces_the_users_program(project):
     project.tool("cmake", "-B", "build", "-DCMAKE_BUILD_TYPE=Debug")
     built = await built_for(project, found_optimised=True, optimised=True)
     assert is_unoptimised(project.root / "bin/app")
-    assert "would replace yours" in built.notes[-1]
+    assert built.notes[-1] == NoOptimisedTwin()
 
 
 @both_systems

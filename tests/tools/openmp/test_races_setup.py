@@ -6,13 +6,14 @@ from pathlib import Path
 import pytest
 
 from support.programs import require
+from valgrind_lsp.present.notes import FrontEnd, worded
 from valgrind_lsp.model.names import base_name, short_name
 from valgrind_lsp.model.problem import BuildFailed
 from valgrind_lsp.run.binary import Binary, OpenMpRuntime, inspect_binary
+from valgrind_lsp.tools.common.tool import Program
 from valgrind_lsp.tools.drd import Drd
 from valgrind_lsp.tools.helgrind import Helgrind
 from valgrind_lsp.tools.openmp import libraries, races_setup
-from valgrind_lsp.tools.tool import Program
 
 REGION = "int main(void) {\n#pragma omp parallel\n{ volatile int own = 0; }\n}\n"
 GNU = Binary(Path("app"), openmp_runtime=OpenMpRuntime.GNU)
@@ -20,6 +21,10 @@ GNU = Binary(Path("app"), openmp_runtime=OpenMpRuntime.GNU)
 
 def prepared(binary):
     return asyncio.run(Helgrind().prepare(Program(binary, {}), "valgrind", None))
+
+
+def doubt_about(binary):
+    return worded(prepared(binary).notes[0], FrontEnd.EDITOR)
 
 
 def test_the_library_compiles_without_warnings(project):
@@ -31,7 +36,7 @@ def test_a_save_checks_an_openmp_program_even_with_atomic_directives():
     program = Program(GNU, {Path("a.c"): "#pragma omp atomic\n(*count)++;"})
     assert Helgrind().runs_on_save(program)
     assert not Helgrind().caveats(program)
-    assert "OpenMP" in Drd().caveats(program)[0]
+    assert Drd().caveats(program)[0].means == "OpenMP"
 
 
 def test_a_static_libgomp_is_doubted_and_spared_on_save(project):
@@ -40,7 +45,7 @@ def test_a_static_libgomp_is_doubted_and_spared_on_save(project):
     project.tool("cc", "-fopenmp", "-c", "main.c")
     project.tool("cc", "main.o", archive, "-pthread", "-o", "app")
     binary = inspect_binary(project.root / "app")
-    assert "linked statically" in prepared(binary).doubt
+    assert "linked statically" in doubt_about(binary)
     assert not Helgrind().runs_on_save(Program(binary, {}))
 
 
@@ -49,7 +54,7 @@ def test_llvms_runtime_is_doubted(project):
     project.write("main.c", REGION)
     project.tool("clang", "-fopenmp", "-fPIC", "-c", "main.c")
     project.tool("cc", "-shared", "main.o", "-o", "app")
-    assert "libomp" in prepared(inspect_binary(project.root / "app")).doubt
+    assert "libomp" in doubt_about(inspect_binary(project.root / "app"))
 
 
 @pytest.mark.parametrize(
@@ -64,7 +69,7 @@ def test_a_library_that_cannot_be_built_is_a_doubt(monkeypatch, error, words):
         raise BuildFailed(error)
 
     monkeypatch.setattr(races_setup, "compiled", failing)
-    assert words in prepared(GNU).doubt
+    assert words in doubt_about(GNU)
 
 
 @pytest.mark.parametrize(

@@ -11,10 +11,9 @@ from markupsafe import Markup, escape
 
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.words import capitalised, counted, encodable, percent
+from valgrind_lsp.present.measurements import Section, presenter_for
+from valgrind_lsp.present.notes import FrontEnd, remarks
 from valgrind_lsp.present.report.findings import findings_section
-from valgrind_lsp.present.report.heap import heap_section
-from valgrind_lsp.present.report.profile import profile_section
-from valgrind_lsp.present.report.timeline import timeline_section
 from valgrind_lsp.present.summary import summary
 
 _SCRIPTS = (
@@ -28,22 +27,28 @@ _SCRIPTS = (
 )
 
 
-def write_html(results: Sequence[Result], event: str = "Ir") -> str:
-    findings = [findings_section(each) for each in results if each.findings]
-    profiles = [profile_section(each, each.profile, event) for each in results if each.profile]
-    heaps = [heap_section(each, each.heap) for each in results if each.heap]
-    timelines = [timeline_section(each, each.parallelism) for each in results if each.parallelism]
+def write_html(results: Sequence[Result], event: str, front_end: FrontEnd) -> str:
+    sections = [
+        Section("Findings", "findings.html", findings_section(each), each)
+        for each in results
+        if each.findings
+    ]
+    sections += [
+        presenter_for(each.measurement).section(each, each.measurement, event)
+        for each in results
+        if each.measurement
+    ]
+    by_title: dict[str, list[Section]] = {}
+    for section in sections:
+        by_title.setdefault(section.title, []).append(section)
     scripts = ["\n".join(map(_static, _SCRIPTS))]
-    if timelines or any(each.flame for each in profiles) or any(each.plot for each in heaps):
+    if any(section.has_plot for section in sections):
         scripts.insert(0, _plotly())
     page = _environment().get_template("page.html")
     return encodable(
         page.render(
-            results=results,
-            findings=findings,
-            profiles=profiles,
-            heaps=heaps,
-            timelines=timelines,
+            results=[(each, remarks(each, front_end)) for each in results],
+            by_title=by_title,
             style=_static("report.css"),
             scripts=scripts,
             policy=_policy(scripts),

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from valgrind_lsp.model.events import Step
+from valgrind_lsp.model.notes import NoOptimisedTwin, OptionsSwitchedOn, PresetFailed, TwinBuilt
 from valgrind_lsp.model.problem import BuildFailed
 from valgrind_lsp.model.result import Build
 from valgrind_lsp.model.words import listed
@@ -21,7 +22,7 @@ from valgrind_lsp.targets.projects.project import (
     Project,
     Test,
 )
-from valgrind_lsp.targets.projects.twins import Twin
+from valgrind_lsp.targets.projects.twins import Twin, TwinNote
 from valgrind_lsp.workspace.config import TargetSettings
 from valgrind_lsp.workspace.files import modified, real_path
 
@@ -129,11 +130,7 @@ class CMake(Project):
         usual = await self.prepared(replace(discovery, optimised=False), files) if caches else None
         if usual is None:
             return twin
-        note = (
-            "This project puts its programs outside the build folder, where an optimised twin "
-            "would replace yours, so none was built."
-        )
-        return replace(usual, notes=(*usual.notes, note))
+        return replace(usual, notes=(*usual.notes, NoOptimisedTwin()))
 
     async def _twin(
         self, model: Cache | None, discovery: Discovery, files: Set[Path]
@@ -154,14 +151,14 @@ class CMake(Project):
         if off and not _has_program(found, files):
             twin.reopen()
             await self._configure(folder, [str(folder), *(f"-D{n}=ON" for n in off)], discovery)
-            notes.append(f"No program held this code, so the twin has {listed(off)} switched on.")
+            notes.append(OptionsSwitchedOn(tuple(off)))
             twin.finish(notes)
             found = self._read(folder, optimised=discovery.optimised)
-        return replace(found, notes=(self.twin_note(folder), *notes)) if found else None
+        return replace(found, notes=(TwinBuilt(folder), *notes)) if found else None
 
     async def _configure_by_preset(
         self, twin: Twin, presets: list[cmake_presets.Preset], discovery: Discovery
-    ) -> list[str]:
+    ) -> list[TwinNote]:
         """With the best preset that works, or with none. Gives notes on those passed over."""
         if chosen := discovery.settings.preset:
             await cmake_presets.require_usable(chosen, self.root, discovery)
@@ -173,10 +170,7 @@ class CMake(Project):
                 await self._configure_afresh(twin, ["--preset", name], discovery)
                 return notes
             except BuildFailed:
-                notes.append(
-                    f"The preset {name} was passed over, as CMake could not configure with it. "
-                    f"`cmake --preset {name}` shows why."
-                )
+                notes.append(PresetFailed(name))
         await self._configure_afresh(twin, [], discovery)
         return notes
 

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from valgrind_lsp.model.notes import PresetsUnreadable, PresetsUnusable
 from valgrind_lsp.model.problem import BuildFailed, Problem
 from valgrind_lsp.model.words import listed
 from valgrind_lsp.run.installation import require
 from valgrind_lsp.targets.projects.project import Discovery
+from valgrind_lsp.targets.projects.twins import TwinNote
 from valgrind_lsp.workspace.config import CONFIG_NAME
 from valgrind_lsp.workspace.workspace import Workspace, real_path
 
@@ -44,22 +46,19 @@ def of(workspace: Workspace, root: Path) -> list[Preset]:
 
 async def best_first(
     presets: list[Preset], root: Path, discovery: Discovery
-) -> tuple[list[str], list[str]]:
+) -> tuple[list[str], list[TwinNote]]:
     """The names of those that CMake can use here, and notes on any better one that it cannot."""
     try:
         usable = await _usable(root, discovery)
     except BuildFailed:
-        return [], [
-            "The presets were passed over, as CMake cannot read them. "
-            "`cmake --list-presets` shows why."
-        ]
+        return [], [PresetsUnreadable()]
     wanted = _FOR_PROFILES if discovery.optimised else _FOR_CHECKS
     names = list(dict.fromkeys([*(each.name for each in presets), *usable]))
     names.sort(key=lambda name: not wanted.search(name))
     best = next((index for index, name in enumerate(names) if name in usable), len(names))
-    notes = []
+    notes: list[TwinNote] = []
     if passed_over := names[:best]:
-        notes.append(f"Presets passed over, as CMake cannot use them here: {listed(passed_over)}.")
+        notes.append(PresetsUnusable(tuple(passed_over)))
     return [name for name in names if name in usable], notes
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from valgrind_lsp.model.events import Step
+from valgrind_lsp.model.notes import TwinBuilt
 from valgrind_lsp.model.problem import BuildFailed, Problem
 from valgrind_lsp.model.result import Build
 from valgrind_lsp.model.words import listed
@@ -99,7 +100,7 @@ class Meson(Project):
             if suits and self.may_build_in(folder, discovery):
                 return await self._current(folder, discovery)
         twin = await self._twin(folders[0] if folders else None, discovery)
-        return replace(await self._current(twin, discovery), notes=(self.twin_note(twin),))
+        return replace(await self._current(twin, discovery), notes=(TwinBuilt(twin),))
 
     async def _twin(self, model: Path | None, discovery: Discovery) -> Path:
         choice = discovery.settings.build_folder

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar, TypeVar
 
+from valgrind_lsp.model.notes import Note
 from valgrind_lsp.model.problem import Problem, Question
 from valgrind_lsp.model.result import Build
 from valgrind_lsp.run.confinement import Confinement
@@ -125,7 +126,7 @@ class BuildFolder(ABC):
     folder: Path
     origin: str
     artifacts: tuple[Artifact, ...]
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     description: Build | None = None  # What every result from it says about its build.
 
     # A static library's member that nothing calls is left out, and only the binary can tell.
@@ -239,9 +240,6 @@ class Project(ABC):
     def place_of(self, folder: Path) -> str:
         is_twin = folder.parent == self.twin.parent
         return "a twin in the cache" if is_twin else self.workspace.label(folder)
-
-    def twin_note(self, twin: Path | None = None) -> str:
-        return f"Built a twin with debug information, in {twin or self.twin}."
 
 
 def reachable(start: T, next_to: Callable[[T], Iterable[T]]) -> list[T]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from valgrind_lsp.model.events import Step
+from valgrind_lsp.model.notes import BuiltInPlace
 from valgrind_lsp.model.problem import BuildFailed
 from valgrind_lsp.model.result import Build
 from valgrind_lsp.run.binary import is_python, is_unoptimised
@@ -124,7 +125,7 @@ class Setuptools(Project):
             if "No module named" not in failure.message or not in_place.holding(files):
                 raise
             cause = failure.message.partition("No module named")[2].partition(". ")[0]
-            note = f"Your own build was used, as {python} lacks{cause} to build it again."
+            note = BuiltInPlace(python, cause.strip())
             return replace(in_place, notes=(note,))
         sources = await sources_of(self.workspace, list(modules.values()))
         artifacts = (Artifact(n, f, sources[f], is_library=True) for n, f in modules.items())

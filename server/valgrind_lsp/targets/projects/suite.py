@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from valgrind_lsp.model import notes
 from valgrind_lsp.model.problem import Problem, Routine
 from valgrind_lsp.model.words import listed
 from valgrind_lsp.source.test_cases import TestCase
@@ -32,7 +33,9 @@ class Suite:
         if not self._tests:
             raise Problem(f"No tests were found in the project ({self._home.origin}).")
         if not chosen:
-            raise Problem(" ".join(["No test can be checked.", *self._left_out([])]))
+            raise Problem(
+                "No test can be checked: each is disabled, lacks its program or only runs a build."
+            )
         built = await self._prepared(chosen)
         return replace(built, notes=(*built.notes, *self._left_out(built.tests)))
 
@@ -55,7 +58,7 @@ class Suite:
         if self._discovery.is_for_save:
             raise Routine(f"{fact}, so a save runs none. Run it yourself to check it.")
         built = await self._prepared(own)
-        return replace(built, notes=(*built.notes, f"{fact}, and ran only because you asked."))
+        return replace(built, notes=(*built.notes, notes.DisabledButAskedFor(self._wanted[0].name)))
 
     async def of_case(self, case: TestCase) -> Built:
         """It takes the folder, the environment and the fixtures of the program's first test."""
@@ -149,17 +152,17 @@ class Suite:
             may_use=tuple(used) if is_wrapper else (),
         )
 
-    def _left_out(self, runs: Sequence[TestRun]) -> Iterator[str]:
+    def _left_out(self, runs: Sequence[TestRun]) -> Iterator[notes.Note]:
         ran = {run.name for run in runs}
         rest = [test for test in self._enabled if test.name not in ran]
         reasons = {
-            "they are disabled": [test for test in self._tests if test.is_disabled],
-            "their programs were not found": [test for test in rest if not test.command],
-            "they only run a build": [test for test in rest if test.only_builds],
+            notes.TestsDisabled: [test for test in self._tests if test.is_disabled],
+            notes.TestsWithoutProgram: [test for test in rest if not test.command],
+            notes.TestsOnlyBuild: [test for test in rest if test.only_builds],
         }
-        for reason, tests in reasons.items():
+        for kind, tests in reasons.items():
             if tests:
-                yield f"Tests left out, as {reason}: {listed(test.name for test in tests)}."
+                yield kind(tuple(test.name for test in tests))
         named = {each.path for test in self._tests for each in self._programs.named_by(test)}
         if unnamed := [each.name for each in self._wanted if each.path not in named]:
-            yield f"Not run by themselves, as no test names them: {listed(unnamed)}."
+            yield notes.ProgramsInNoTest(tuple(unnamed))

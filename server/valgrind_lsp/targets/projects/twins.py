@@ -10,13 +10,21 @@ from pathlib import Path
 
 import msgspec
 
+from valgrind_lsp.model.notes import (
+    OptionsSwitchedOn,
+    PresetFailed,
+    PresetsUnreadable,
+    PresetsUnusable,
+)
 from valgrind_lsp.run.folders import remove
 from valgrind_lsp.workspace.folders import digest
+
+TwinNote = OptionsSwitchedOn | PresetFailed | PresetsUnreadable | PresetsUnusable
 
 
 class _Record(msgspec.Struct):
     recipe: str
-    notes: list[str]
+    notes: list[TwinNote]
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +32,7 @@ class Twin:
     folder: Path
     recipe: object  # What it is configured from. With another, it has to be configured afresh.
 
-    def notes(self) -> list[str] | None:
+    def notes(self) -> list[TwinNote] | None:
         """What the user should know of how it was configured. None if it has yet to be."""
         try:
             record = msgspec.json.decode(self._record.read_bytes(), type=_Record)
@@ -40,7 +48,7 @@ class Twin:
         """Before a change of its options, which may fail."""
         self._record.unlink()
 
-    def finish(self, notes: Sequence[str] = ()) -> None:
+    def finish(self, notes: Sequence[TwinNote] = ()) -> None:
         self._record.write_bytes(msgspec.json.encode(_Record(digest(self.recipe), list(notes))))
 
     @property

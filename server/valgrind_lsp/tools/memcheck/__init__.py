@@ -5,12 +5,13 @@ from dataclasses import replace
 
 from valgrind_lsp.analysis.scope import Scope
 from valgrind_lsp.model.finding import Fault, Finding
+from valgrind_lsp.model.notes import StackAndGlobalsUnchecked
 from valgrind_lsp.model.report import Report
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.run.valgrind import ReportFolder
+from valgrind_lsp.tools.common.tool import Program, Tool, xml_flags
 from valgrind_lsp.tools.memcheck.errors import ORIGIN, UNINITIALISED, explain
 from valgrind_lsp.tools.memcheck.leaks import leak_faults
-from valgrind_lsp.tools.tool import Program, Tool, xml_flags
 from valgrind_lsp.workspace.config import Options
 
 
@@ -18,11 +19,8 @@ class Memcheck(Tool):
     name = "memcheck"
     action = "Check memory"
     activity = "Checking memory of"
-    blind_spot = (
-        "Memcheck sees only the code that this run reached, and does not see overruns of arrays "
-        "that are global or on the stack."
-    )
-    when_interrupted = "only part of the run was seen, and leaks were not fully checked"
+    blind_spot = StackAndGlobalsUnchecked()
+    finds_leaks = True
     detail_flags = ("--track-origins=yes",)
 
     def flags(self, folder: ReportFolder, options: Options) -> list[str]:
@@ -47,9 +45,12 @@ class Memcheck(Tool):
             return replace(finding, related=twin.related) if twin else finding
 
         findings = (with_origin(f) if _lacks_origin(f) else f for f in result.findings)
-        return replace(result, findings=tuple(findings), texts={**detailed.texts, **result.texts})
+        return result.with_findings(findings).with_run(texts={**detailed.texts, **result.texts})
 
 
 def _lacks_origin(finding: Finding) -> bool:
     has_origin = any(related.message.startswith(ORIGIN) for related in finding.related)
     return UNINITIALISED in finding.message and not has_origin
+
+
+TOOL = Memcheck()

@@ -8,8 +8,8 @@ from valgrind_lsp.model.finding import Fault, Focus, Severity, Shape
 from valgrind_lsp.model.names import short_name
 from valgrind_lsp.model.report import Detail, Error
 from valgrind_lsp.model.words import counted
+from valgrind_lsp.tools.common.tool import in_valgrinds_words
 from valgrind_lsp.tools.memcheck.addresses import Region, address_of
-from valgrind_lsp.tools.tool import in_valgrinds_words
 
 UNINITIALISED = "uninitialised"  # Every message about such a value has this word.
 ORIGIN = "the uninitialised value comes from"

@@ -7,10 +7,9 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from valgrind_lsp.analysis.ownership import is_library_frame
-from valgrind_lsp.analysis.placing import MAX_RELATED
 from valgrind_lsp.analysis.scope import Scope
 from valgrind_lsp.analysis.wrappers import frames_to_skip
-from valgrind_lsp.model.finding import AMOUNT, Fault, Focus, Severity, Shape
+from valgrind_lsp.model.finding import AMOUNT, MAX_RELATED, Fault, Focus, Severity, Shape
 from valgrind_lsp.model.report import Detail, Error, Report
 from valgrind_lsp.model.stack import Frame
 

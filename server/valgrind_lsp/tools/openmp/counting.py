@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from valgrind_lsp.formats.openmp_trace import Place
-from valgrind_lsp.formats.reading import Evidence
+from valgrind_lsp.formats.reading import Parsed
 from valgrind_lsp.run.valgrind import ReportFolder
 from valgrind_lsp.tools.callgrind import Callgrind
+from valgrind_lsp.tools.common.tool import Tool
 from valgrind_lsp.workspace.config import Options
 
 
@@ -15,12 +16,7 @@ class ThreadCounter(Callgrind):
     activity = "Counting the instructions of each thread of"
 
     def flags(self, folder: ReportFolder, options: Options) -> list[str]:
-        return [
-            f"--callgrind-out-file={folder.pattern(self.name, 'out')}",
-            f"--log-file={folder.pattern(self.name, 'log')}",
-            "--separate-threads=yes",
-            "--dump-instr=yes",
-        ]
+        return [*Tool.flags(self, folder, options), "--separate-threads=yes", "--dump-instr=yes"]
 
 
 def instructions_by_thread(files: Sequence[Path]) -> dict[Place, list[int]]:
@@ -29,7 +25,7 @@ def instructions_by_thread(files: Sequence[Path]) -> dict[Place, list[int]]:
 
     counts: dict[Place, dict[int, int]] = defaultdict(lambda: defaultdict(int))
     for file in files:
-        profile = Evidence.of([file]).cost_files[0].profile
+        profile = Parsed.of([file]).profiles[0].measurement
         if (trace := profile.trace) is None:
             continue
         for index, function in enumerate(profile.functions):

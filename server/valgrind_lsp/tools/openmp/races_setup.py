@@ -4,27 +4,24 @@ import re
 import shutil
 from pathlib import Path
 
+from valgrind_lsp.model import notes
+from valgrind_lsp.model.notes import Note
 from valgrind_lsp.model.problem import Problem
-from valgrind_lsp.model.words import listed
 from valgrind_lsp.run.binary import OpenMpRuntime
 from valgrind_lsp.run.process import Runner
 from valgrind_lsp.source.directives import directives_in, has_directives
+from valgrind_lsp.tools.common.tool import Preparation, Program
 from valgrind_lsp.tools.openmp.libraries import compiled, preloading
-from valgrind_lsp.tools.tool import Preparation, Program
 
 THREADS = 4  # Valgrind runs one at a time, so the number of cores does not matter.
 
 _FLAGS = (f"--suppressions={Path(__file__).with_name('races.supp')}",)
 _DEFAULTS = {"OMP_NUM_THREADS": str(THREADS)}
-_UNCHECKED = {
-    "simd": "between `simd` lanes",
-    "teams": "between `teams`",
-    "target": "on a `target` device",
-}
+_UNCHECKED = ("simd", "teams", "target")
 _UNCHECKED_WORD = re.compile(rf"(?i)omp\b.*\b({'|'.join(_UNCHECKED)})\b")
 _OBSTACLES = {
-    OpenMpRuntime.STATIC_GNU: "libgomp is linked statically. Link it as a shared library.",
-    OpenMpRuntime.LLVM: "this program uses LLVM's libomp. Build it with GCC and its libgomp.",
+    OpenMpRuntime.STATIC_GNU: notes.StaticLibgomp(),
+    OpenMpRuntime.LLVM: notes.LlvmOpenMp(),
 }
 
 
@@ -44,7 +41,7 @@ async def prepare_for_openmp(program: Program, valgrind: str, runner: Runner) ->
     return Preparation(_FLAGS, _DEFAULTS, preloading(library), _unchecked_constructs(program))
 
 
-def _unchecked_constructs(program: Program) -> tuple[str, ...]:
+def _unchecked_constructs(program: Program) -> tuple[Note, ...]:
     used = {
         word
         for path, text in program.texts.items()
@@ -52,8 +49,8 @@ def _unchecked_constructs(program: Program) -> tuple[str, ...]:
         for directive in directives_in(path, text)
         for word in directive.words
     }
-    parts = [part for word, part in _UNCHECKED.items() if word in used]
-    return (f"Helgrind cannot see races {listed(parts)}.",) if parts else ()
+    unchecked = tuple(word for word in _UNCHECKED if word in used)
+    return (notes.ConstructsUnchecked(unchecked),) if unchecked else ()
 
 
 def _header_flags(valgrind: str) -> list[str]:
@@ -64,15 +61,11 @@ def _header_flags(valgrind: str) -> list[str]:
     return [f"-I{folder}" for folder in folders if (folder / "valgrind/helgrind.h").is_file()][:1]
 
 
-def _why_unbuilt(problem: Problem) -> str:
+def _why_unbuilt(problem: Problem) -> Note:
     if re.search(r"valgrind/\w+\.h\W+(No such file|file not found)", str(problem)):
-        return (
-            "Valgrind's headers were not found. Install them: the package is `valgrind-devel` "
-            "where they do not come with Valgrind."
-        )
-    return f"the library that describes it could not be built: {problem}"
+        return notes.NoValgrindHeaders()
+    return notes.Quoted(f"the library that describes it could not be built: {problem}")
 
 
-def _unreliable(why: str) -> Preparation:
-    doubt = f"Race reports are unreliable, as helgrind cannot see OpenMP's synchronisation: {why}"
-    return Preparation(_FLAGS, _DEFAULTS, doubt=doubt)
+def _unreliable(cause: Note) -> Preparation:
+    return Preparation(_FLAGS, _DEFAULTS, notes=(notes.OpenMpUnseen(cause),))

@@ -1,11 +1,28 @@
-"""The `regions` and `timeline` sections of a JSON result."""
+"""OpenMP's threads over time: the JSON's `regions` and `timeline`."""
+
+from msgspec import Struct
 
 from valgrind_lsp.formats import result_schema as schema
+from valgrind_lsp.formats.json_text import decoded
+from valgrind_lsp.formats.measurements import OpenFile
 from valgrind_lsp.formats.places_json import read_location, write_location
 from valgrind_lsp.model.parallelism import Construct, Lane, Parallelism, Region, Stretch
 
 
-def write_regions(parallelism: Parallelism) -> list[schema.Region]:
+class _Sections(Struct):
+    timeline: schema.Timeline
+    regions: list[schema.Region] = []
+
+
+def read(file: OpenFile) -> None:
+    """A trace names addresses in the program, so only the run that made it can read it."""
+
+
+def to_json(parallelism: Parallelism) -> dict[str, object]:
+    return {"regions": _write_regions(parallelism), "timeline": _write_timeline(parallelism)}
+
+
+def _write_regions(parallelism: Parallelism) -> list[schema.Region]:
     return [
         schema.Region(
             **write_location(region.location),
@@ -30,7 +47,7 @@ def write_regions(parallelism: Parallelism) -> list[schema.Region]:
     ]
 
 
-def write_timeline(parallelism: Parallelism) -> schema.Timeline:
+def _write_timeline(parallelism: Parallelism) -> schema.Timeline:
     used = (each.location for lane in parallelism.lanes for each in lane.stretches)
     places = {location: index for index, location in enumerate(dict.fromkeys(used))}
     lanes = [
@@ -47,7 +64,9 @@ def write_timeline(parallelism: Parallelism) -> schema.Timeline:
     )
 
 
-def read_parallelism(regions: list[schema.Region], timeline: schema.Timeline) -> Parallelism:
+def from_json(result: bytes) -> Parallelism:
+    sections = decoded(result, _Sections)
+    regions, timeline = sections.regions, sections.timeline
     places = [read_location(place) for place in timeline.places]
     return Parallelism(
         duration=timeline.duration,

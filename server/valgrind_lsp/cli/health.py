@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.present.notes import FrontEnd, worded
 from valgrind_lsp.run import confinement, valgrind
 from valgrind_lsp.run.folders import cache_subfolder
 from valgrind_lsp.run.installation import find_valgrind, require
@@ -94,5 +95,9 @@ async def _output(words: Sequence[str]) -> str:
     if outcome.exit_code:
         obstacle = obstacle_in_log("", outcome.output)
         cause = outcome.output.strip().partition("\n")[0]
-        raise Problem(obstacle.message if obstacle else f"{words[0]} does not work: {cause}")
+        raise Problem(
+            worded(obstacle, FrontEnd.COMMAND_LINE)
+            if obstacle
+            else f"{words[0]} does not work: {cause}"
+        )
     return outcome.output

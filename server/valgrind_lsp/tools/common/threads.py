@@ -4,11 +4,12 @@ import re
 from typing import ClassVar
 
 from valgrind_lsp.analysis.scope import Scope
+from valgrind_lsp.model.notes import Note, OtherSchedulesUnchecked, SynchronisationUnseen
 from valgrind_lsp.model.report import Error
 from valgrind_lsp.model.stack import Stack
 from valgrind_lsp.source.includes import without_comments
 from valgrind_lsp.source.statics import initialises_local_static
-from valgrind_lsp.tools.tool import Program, Tool
+from valgrind_lsp.tools.common.tool import Program, Tool
 
 # These synchronise through atomic instructions and futexes, which neither tool understands.
 _ATOMICS = re.compile(
@@ -29,16 +30,12 @@ _ONE_THREAD_DOES = re.compile(r"std::_Sp_counted_base<|pthread_once|__cxa_guard_
 
 class ThreadChecker(Tool):
     activity = "Checking threads of"
-    blind_spot = "No races were seen in this run; other inputs or timings may still have some."
+    blind_spot = OtherSchedulesUnchecked()
     understands_openmp: ClassVar[bool] = False
 
-    def caveats(self, program: Program) -> list[str]:
-        if reason := self.unseen_synchronisation(program):
-            return [
-                f"This program relies on {reason}, whose synchronisation {self.name} cannot see, "
-                "so the races that it reports may be false."
-            ]
-        return []
+    def caveats(self, program: Program) -> list[Note]:
+        means = self.unseen_synchronisation(program)
+        return [SynchronisationUnseen(self.name, means)] if means else []
 
     def unseen_synchronisation(self, program: Program) -> str | None:
         if program.binary.is_rust:

@@ -2,31 +2,30 @@
 
 from collections.abc import Iterable, Iterator
 
-from rich.console import Console
 from rich.text import Text
 
-from valgrind_lsp.cli.terminal import plain
 from valgrind_lsp.model.profile import Profile
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.words import percent
 from valgrind_lsp.present import counters
 from valgrind_lsp.present.cost_table import CostRow, cost_table
+from valgrind_lsp.present.terminal_text import plain
 from valgrind_lsp.source.text import line_at
 
 MAX_SOURCE_WIDTH = 60
 
 
-def print_profile(console: Console, result: Result, profile: Profile, wanted: str | None) -> None:
-    event = counters.chosen_event(wanted or "Ir", profile.events)
+def profile_lines(result: Result, profile: Profile, wanted: str) -> Iterator[Text]:
+    event = counters.chosen_event(wanted, profile.events)
     measures = counters.measures(event, profile.events)
     widths = [max(len(f"{m.of(profile.totals):,}"), len(m.name)) for m in measures]
 
-    def print_row(cells: Iterable[str], share: str, label: Text, style: str = "") -> None:
+    def row_of(cells: Iterable[str], share: str, label: Text, style: str = "") -> Text:
         first, *rest = (cell.rjust(width) for cell, width in zip(cells, widths, strict=True))
         figures = plain("  ".join([first, share.rjust(6), *rest, ""]))
-        console.print(Text.assemble(figures, label, style=style))
+        return Text.assemble(figures, label, style=style)
 
-    print_row((each.name for each in measures), "Share", Text("File, function, line"), "bold")
+    yield row_of((each.name for each in measures), "Share", Text("File, function, line"), "bold")
     total = CostRow("whole program", profile.totals, is_own=True)
     for depth, row in _flattened([total, *cost_table(profile, event, result.root)]):
         label = plain("  " * depth + row.label, "" if depth else "bold")
@@ -35,16 +34,16 @@ def print_profile(console: Console, result: Result, profile: Profile, wanted: st
             label += plain(f": {' '.join(source.split())[:MAX_SOURCE_WIDTH]}", "cyan")
         share = percent(row.cost[event], profile.totals[event])
         cells = (f"{each.of(row.cost):,}" for each in measures)
-        print_row(cells, share, label, "" if row.is_own else "dim")
-    console.print()
+        yield row_of(cells, share, label, "" if row.is_own else "dim")
+    yield Text()
     for each in measures:
         if each.meaning != each.name:
-            console.print(plain(f"{each.name}: {each.meaning}.", "dim"))
+            yield (plain(f"{each.name}: {each.meaning}.", "dim"))
     if profile.graph and profile.own_files:
-        console.print(plain("Your rows include the library calls that they make.", "dim"))
+        yield (plain("Your rows include the library calls that they make.", "dim"))
     if profile.caches:
-        console.print(plain(f"Caches: {counters.caches_in_words(profile.caches)}.", "dim"))
-    console.print()
+        yield (plain(f"Caches: {counters.caches_in_words(profile.caches)}.", "dim"))
+    yield Text()
 
 
 def _flattened(rows: Iterable[CostRow], depth: int = 0) -> Iterator[tuple[int, CostRow]]:

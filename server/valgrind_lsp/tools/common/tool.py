@@ -1,13 +1,15 @@
 """What the pipeline needs to know of a Valgrind tool."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
+from valgrind_lsp import registry
 from valgrind_lsp.analysis.scope import Scope
 from valgrind_lsp.model.finding import Fault, Severity
+from valgrind_lsp.model.measurement import MeasuredFile, Measurement
+from valgrind_lsp.model.notes import BlindSpot, Note
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.report import Error, Report
 from valgrind_lsp.model.result import Result
@@ -32,16 +34,25 @@ class Preparation:
     flags: tuple[str, ...] = ()
     defaults: Mapping[str, str] = field(default_factory=dict)  # Variables; the user's own win.
     searches: Mapping[str, str] = field(default_factory=dict)  # Put before the user's own lists.
-    notes: tuple[str, ...] = ()
-    doubt: str | None = None  # Why the findings cannot be trusted.
+    notes: tuple[Note, ...] = ()
 
 
-class Tool(ABC):
+@dataclass(frozen=True, slots=True)
+class Measured:
+    """What a profiler's files come to."""
+
+    measurement: Measurement
+    command: tuple[str, ...]
+    notes: tuple[Note, ...] = ()
+    advice: tuple[Fault, ...] = ()
+
+
+class Tool:
     name: ClassVar[str]
     action: ClassVar[str]  # As a menu would offer it.
     activity: ClassVar[str]  # As progress would report it.
-    blind_spot: ClassVar[str | None] = None  # What a clean result does not promise.
-    when_interrupted: ClassVar[str] = "only part of the run was seen"
+    blind_spot: ClassVar[BlindSpot | None] = None
+    finds_leaks: ClassVar[bool] = False  # Only a run that gets to its end has them all.
     profiles: ClassVar[bool] = False  # It measures, and does not look for faults.
     # Such a tool wants an optimised build, and needs no hold on the allocator.
     counts_instructions: ClassVar[bool] = False
@@ -50,20 +61,31 @@ class Tool(ABC):
     # Flags that add to the findings but cost much time, so are used only when they would help.
     detail_flags: ClassVar[tuple[str, ...]] = ()
 
-    @abstractmethod
-    def flags(self, folder: ReportFolder, options: Options) -> list[str]: ...
+    def flags(self, folder: ReportFolder, options: Options) -> list[str]:
+        """By default, those by which every profiler of Valgrind's is told where to write."""
+        return [
+            f"--{self.name}-out-file={folder.pattern(self.name, 'out')}",
+            f"--log-file={folder.pattern(self.name, 'log')}",
+        ]
 
     async def prepare(self, program: Program, valgrind: str, runner: "Runner") -> Preparation:
         return Preparation()
 
     def faults(self, reports: Sequence[Report], scope: Scope) -> Iterable[Fault]:
-        return ()
+        errors = (error for report in reports for error in report.errors)
+        return () if self.profiles else map(in_valgrinds_words, errors)
+
+    def measure(self, files: Sequence[MeasuredFile[Any]], scope: Scope) -> Measured:
+        """From the files of one run's processes to one measurement, with the workspace's paths."""
+        parts = [file.measurement for file in files]
+        whole = type(parts[0]).merged(parts).moved(scope.ownership.resolve_path)
+        return Measured(whole, files[0].command)
 
     def runs_on_save(self, program: Program) -> bool:
         """Whether a save runs it when the configuration does not say."""
         return False
 
-    def caveats(self, program: Program) -> list[str]:
+    def caveats(self, program: Program) -> list[Note]:
         """Why the tool may misjudge this program."""
         return []
 
@@ -79,6 +101,11 @@ class Tool(ABC):
     def with_detail(self, result: Result, detailed: Result) -> Result:
         """Add what a second run with `detail_flags` found to the first one's result."""
         return result
+
+
+def load_tool(name: str) -> Tool:
+    tool: Tool = registry.load("tools", name).TOOL
+    return tool
 
 
 def xml_flags(tool: str, folder: ReportFolder) -> list[str]:

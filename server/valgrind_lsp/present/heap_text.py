@@ -1,16 +1,16 @@
 """The heap over time, drawn with characters, and the lines that hold its peak."""
 
 from bisect import bisect_left
+from collections.abc import Iterator
 from itertools import pairwise
 
-from rich.console import Console
 from rich.text import Text
 
-from valgrind_lsp.cli.terminal import plain
 from valgrind_lsp.model.heap import Heap
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.words import capitalised
 from valgrind_lsp.present.heap_nodes import moment_of, peak_in_words, site_nodes, time_in_words
+from valgrind_lsp.present.terminal_text import plain
 from valgrind_lsp.source.text import line_at
 
 WIDTH, HEIGHT = 64, 10
@@ -19,19 +19,19 @@ MAX_SITES = 20
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
 
 
-def print_heap(console: Console, result: Result, heap: Heap) -> None:
+def heap_lines(result: Result, heap: Heap) -> Iterator[Text]:
     if heap.is_sampled:
-        _print_chart(console, heap)
-    console.print(plain(f"{capitalised(peak_in_words(heap))}. Held {moment_of(heap)}:", "bold"))
+        yield from _chart(heap)
+    yield (plain(f"{capitalised(peak_in_words(heap))}. Held {moment_of(heap)}:", "bold"))
     for node in site_nodes(heap, result.root)[:MAX_SITES]:
-        console.print(Text.assemble("  ", plain(node.label, "bold"), "  ", plain(node.description)))
+        yield (Text.assemble("  ", plain(node.label, "bold"), "  ", plain(node.description)))
         if node.location and node.location.path in result.texts:
             source = line_at(result.texts[node.location.path], node.location.line)
-            console.print(plain(f"      {' '.join(source.split())[:100]}", "cyan"))
-    console.print()
+            yield (plain(f"      {' '.join(source.split())[:100]}", "cyan"))
+    yield Text()
 
 
-def _print_chart(console: Console, heap: Heap) -> None:
+def _chart(heap: Heap) -> Iterator[Text]:
     times = [each.time for each in heap.snapshots]
     sizes = [each.heap + each.stack for each in heap.snapshots]
     edges = [bisect_left(times, (heap.duration + 1) * n / WIDTH) for n in range(WIDTH + 1)]
@@ -43,10 +43,9 @@ def _print_chart(console: Console, heap: Heap) -> None:
     for row in reversed(range(HEIGHT)):
         eighths = (-(-size * HEIGHT * 8 // top) - 8 * row for size in columns)
         cells = "".join(_EIGHTHS[min(max(level, 0), 8)] for level in eighths)
-        console.print(
-            Text.assemble((f"{labels.get(row, ''):>{margin}} │", "dim"), (cells, "green"))
-        )
-    console.print(Text(f"{'':>{margin}} └{'─' * WIDTH}", "dim"))
+        yield (Text.assemble((f"{labels.get(row, ''):>{margin}} │", "dim"), (cells, "green")))
+    yield (Text(f"{'':>{margin}} └{'─' * WIDTH}", "dim"))
     what = "heap and stack" if any(each.stack for each in heap.snapshots) else "heap"
     end = time_in_words(heap, heap.duration)
-    console.print(plain(f"{'':>{margin}}  {what}{end:>{WIDTH - len(what)}}", "dim"), end="\n\n")
+    yield (plain(f"{'':>{margin}}  {what}{end:>{WIDTH - len(what)}}", "dim"))
+    yield Text()

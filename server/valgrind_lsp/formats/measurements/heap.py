@@ -1,17 +1,37 @@
-"""The `heap` section of a JSON result."""
+"""Heap profiles: the files of massif and DHAT, and the JSON's `heap`."""
 
+import re
 from dataclasses import asdict
 
-from msgspec import UNSET, structs
+from msgspec import UNSET, Struct, structs
 
 from valgrind_lsp.formats import result_schema as schema
+from valgrind_lsp.formats.dhat import read_dhat
+from valgrind_lsp.formats.json_text import decoded
+from valgrind_lsp.formats.limits import MAX_JSON_BYTES, within
+from valgrind_lsp.formats.massif import read_massif
+from valgrind_lsp.formats.measurements import OpenFile
 from valgrind_lsp.formats.places_json import read_location, read_stack, write_location, write_stack
 from valgrind_lsp.model.heap import Heap, Holder, Site, Snapshot, Usage, sites_of
+from valgrind_lsp.model.measurement import MeasuredFile
 
 MAX_PATHS = 8  # Of one site.
 
 
-def write_heap(heap: Heap) -> schema.Heap:
+class _Sections(Struct):
+    heap: schema.Heap
+
+
+def read(file: OpenFile) -> MeasuredFile[Heap] | None:
+    if file.head.startswith("{") and '"dhatFileVersion"' in file.head:
+        within(file.size, MAX_JSON_BYTES, "for JSON, it")
+        return read_dhat(file.stream.read())
+    if re.search(r"^time_unit: ", file.head, re.MULTILINE):
+        return read_massif(file.stream, every_tree=file.in_full)
+    return None
+
+
+def to_json(heap: Heap) -> dict[str, object]:
     snapshots = [
         schema.Snapshot(
             each.time,
@@ -23,10 +43,12 @@ def write_heap(heap: Heap) -> schema.Heap:
         for each in heap.snapshots
     ]
     sites = [_write_site(site, MAX_PATHS) for site in heap.sites]
-    return schema.Heap(heap.time_unit, heap.peak, snapshots, sites, heap.shown, heap.duration)
+    section = schema.Heap(heap.time_unit, heap.peak, snapshots, sites, heap.shown, heap.duration)
+    return {"heap": section}
 
 
-def read_heap(document: schema.Heap) -> Heap:
+def from_json(result: bytes) -> Heap:
+    document = decoded(result, _Sections).heap
     snapshots = tuple(
         Snapshot(
             each.time,

@@ -1,0 +1,47 @@
+"""A heap profile in each front end."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from rich.text import Text
+
+from valgrind_lsp.model.heap import Heap
+from valgrind_lsp.model.result import Result
+from valgrind_lsp.present.file_heap import FileHeap
+from valgrind_lsp.present.heap_nodes import moment_of, peak_in_words, site_nodes, snapshot_nodes
+from valgrind_lsp.present.heap_text import heap_lines
+from valgrind_lsp.present.measurements import Presenter, Section, View
+from valgrind_lsp.present.tree import Node
+
+
+class HeapPresenter(Presenter[Heap]):
+    def headline(self, heap: Heap) -> str:
+        return peak_in_words(heap)
+
+    def views(
+        self, result: Result, heap: Heap, event: str, earlier: Result | None
+    ) -> Iterator[View]:
+        sites = partial(site_nodes, heap, result.root)
+        what = f"{peak_in_words(heap)}; lines {moment_of(heap)}"
+        yield View("heap", Node("Heap", what, children=sites, expanded=True))
+        if heap.is_sampled:
+            bars = partial(snapshot_nodes, heap)
+            yield View(
+                "snapshots", Node("Heap over time", "choose one to move the hints", children=bars)
+            )
+
+    def file_view(self, result: Result, heap: Heap, path: Path) -> type[FileHeap] | None:
+        return FileHeap if path in result.texts else None
+
+    def text(self, result: Result, heap: Heap, event: str) -> Iterator[Text]:
+        return heap_lines(result, heap)
+
+    def section(self, result: Result, heap: Heap, event: str) -> Section:
+        from valgrind_lsp.present.report.heap import heap_section
+
+        content = heap_section(result, heap)
+        return Section("Heap", "heap.html", content, result, has_plot=bool(content.plot))
+
+
+PRESENTER = HeapPresenter()
