@@ -21,7 +21,10 @@ def checkout(project):
 @pytest.mark.parametrize("tool", ["memcheck", "callgrind", "massif", "dhat", "openmp"])
 def test_a_result_is_shown_whole_and_moves_to_this_checkout(checkout, tool):
     stored = checkout.read(f"{tool}.json").replace('"/project', f'"{checkout.root}')
-    assert checkout.show(f"{tool}.json").json == json.loads(stored)
+    shown, expected = checkout.show(f"{tool}.json").json, json.loads(stored)
+    for document in (shown, expected):  # The order of a profile's calls means nothing.
+        document.get("profile", {}).get("calls", []).sort(key=str)
+    assert shown == expected
 
 
 def test_its_configuration_and_baselines_still_serve(checkout):

@@ -72,7 +72,7 @@ def test_sarif_is_valid_with_relative_paths_stacks_and_fingerprints(project):
     results = document["runs"][0]["results"]
     place = results[0]["locations"][0]["physicalLocation"]
     assert place["artifactLocation"]["uri"] == "a%20b/%C3%A9.c"
-    assert place["region"] == {"startLine": 3, "startColumn": 27, "endColumn": 37}
+    assert place["region"] == {"startLine": 3, "endLine": 3, "startColumn": 27, "endColumn": 37}
     assert all(result["stacks"][0]["frames"] for result in results)
     assert len({result["partialFingerprints"]["valgrindLsp/v1"] for result in results}) == 3
 

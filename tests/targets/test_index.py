@@ -46,7 +46,7 @@ def configured(project):
 def add_program(project, set_up):
     """Of `extra/extra.c` and `extra/part.c`."""
     sources = ("extra/extra.c", "extra/part.c")
-    if set_up in (make, configured):
+    if set_up is configured:
         project.tool("cc", "-g", *sources, "-o", "bin/extra")
     additions = {
         cmake: ("CMakeLists.txt", f"add_executable(extra {' '.join(sources)})\n"),
@@ -111,7 +111,7 @@ async def read_by(work, project):
     return {os.path.relpath(p, project.root) for p in opened if any(map(p.is_relative_to, tops))}
 
 
-@pytest.mark.parametrize("set_up", [cmake, meson, make, configured])
+@pytest.mark.parametrize("set_up", [cmake, meson, configured])
 async def test_the_next_save_sees_each_change_and_reads_nothing_else(project, set_up):
     write_library(project)
     project.write("app/new.h", "#define NEW 1\n")

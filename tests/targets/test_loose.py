@@ -18,7 +18,7 @@ def test_a_main_is_linked_with_the_siblings_that_it_needs(project, named):
     project.write("unfinished.c", "void later(void) { this does not compile")
     ran = project.run(named)
     assert ran.marks == [("list.c", 3, "Leak_DefinitelyLost")]
-    assert "Built main.c and list.c unoptimised" in ran.notes
+    assert "main.c and list.c, unoptimised" in ran.notes
     assert project.files() == sorted([*LIST, "other.c", "unfinished.c"])
 
 
@@ -122,4 +122,4 @@ def test_siblings_are_found_in_objects_for_link_time_optimisation(project):
     for name, text in LIST.items():
         project.write(name, text)
     project.write("valgrind-lsp.toml", "defaults.cflags = '-flto'")
-    assert "Built main.c and list.c" in project.run("main.c").notes
+    assert "The build: main.c and list.c" in project.run("main.c").notes

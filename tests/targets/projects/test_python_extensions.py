@@ -42,7 +42,8 @@ async def test_a_save_checks_the_edit_and_not_the_build_in_place(editor, extensi
 
 def test_the_build_in_place_serves_if_the_build_needs_a_missing_module(extension):
     extension.tool(sys.executable, "setup.py", "build_ext", "--inplace")
-    extension.write("setup.py", "import only_pip_installs_this\n" + extension.read("setup.py"))
+    needy = "import sys\nsys.tracebacklimit = 0\nimport only_pip_installs_this\n"
+    extension.write("setup.py", needy + extension.read("setup.py"))
     extension.write("src/fast.c", extension.read("src/fast.c") + "// Edited.\n")
     ran = extension.run("src/fast.c", "--", *SHOUT)
     assert ran.marks == [("fast.c", 10, "Leak_DefinitelyLost")], ran.brief
