@@ -92,6 +92,7 @@ async def editor_on_a_small_disk(project, tmp_path):
 
 async def test_a_full_disk(project, tmp_path):
     fills = f'free(lost); system("cat /dev/zero >{tmp_path}/cache/junk");'
+    project.write("valgrind-lsp.toml", f'defaults.writable = ["{tmp_path}/cache/junk"]')
     async with editor_on_a_small_disk(project, tmp_path) as (editor, disk):
         await editor.check("main.c", LEAK)
         during = await editor.check("main.c", LEAK.replace("lost = NULL;", fills))
@@ -159,7 +160,8 @@ async def test_two_editors_on_one_workspace(editor, project):
 
 @pytest.mark.parametrize("config", ["", 'targets.app = { build = "make app", program = "app" }'])
 async def test_two_editors_take_turns_to_build(editor, project, config):
-    held = "\t@touch $@; echo linking; while test -e hold; do sleep 0.05; done; rm $@\n"
+    held = "\t@touch $@; echo linking; while test -e ROOT/hold; do sleep 0.05; done; rm $@\n"
+    held = held.replace("ROOT", str(project.root))
     project.write("Makefile", f"app: main.c\n{held}\tcc -g main.c -o $@\n".encode())
     project.write("valgrind-lsp.toml", config)
     project.write("main.c", LEAK)

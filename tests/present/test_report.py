@@ -6,13 +6,13 @@ from pathlib import Path
 import lxml.html
 
 from support.project import LEAK
-from valgrind_lsp.model.findings import Findings
-from valgrind_lsp.model.notes import Quoted
-from valgrind_lsp.present.notes import FrontEnd
 from valgrind_lsp.model.finding import Finding, Related, Severity, Span
+from valgrind_lsp.model.findings import Findings
 from valgrind_lsp.model.heap import Heap, Holder, Site, Snapshot, Usage
+from valgrind_lsp.model.notes import Quoted
 from valgrind_lsp.model.result import Result, Run, Status, Verdict
 from valgrind_lsp.model.stack import Frame, Location
+from valgrind_lsp.present.notes import FrontEnd
 from valgrind_lsp.present.report import write_html
 from valgrind_lsp.present.report.cost_sheets import MAX_ROWS
 from valgrind_lsp.present.report.flame import MAX_NODES
@@ -59,7 +59,12 @@ def test_every_part_of_a_finding_stays_text():
     stack = (Frame(HOSTILE, HOSTILE, at.path, 1), Frame(None, HOSTILE))
     related = (Related(f"`{HOSTILE}`", at, stack),)
     finding = Finding("1", HOSTILE, Severity.ERROR, HOSTILE, at, Span(1, 12), stack, related)
-    page = page_of(findings=(finding,), texts={at.path: HOSTILE}, target=HOSTILE, verdict=Verdict(notes=(Quoted(HOSTILE),)))
+    page = page_of(
+        findings=(finding,),
+        texts={at.path: HOSTILE},
+        target=HOSTILE,
+        verdict=Verdict(notes=(Quoted(HOSTILE),)),
+    )
     assert not page.xpath("//img")
     assert len(page.xpath("//script")) == 1
     assert texts(page, "code") == [HOSTILE, HOSTILE]

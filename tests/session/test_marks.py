@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from valgrind_lsp.model.finding import Finding, Related, Severity, Span
-from valgrind_lsp.model.result import Result, Status
+from valgrind_lsp.model.result import Result, Run
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.session.documents import Documents
 from valgrind_lsp.session.marks import Marks
@@ -48,7 +48,7 @@ def test_marks_follow_any_sequence_of_edits(edits):
         for line in LINES
     )
     texts = dict.fromkeys((MAIN, OTHER), text_of(first))
-    result = Result("memcheck", ROOT, Status.COMPLETED, findings=findings, texts=texts)
+    result = Result(Run("memcheck", ROOT, texts=texts)).with_findings(findings)
     results, documents = Results(), Documents()
     asyncio.run(results.finish(ResultKey(ROOT, "app", "memcheck"), StoredResult(result, MAIN)))
     marks = Marks(results, documents, lambda _: False)

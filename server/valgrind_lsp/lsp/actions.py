@@ -1,7 +1,6 @@
 """Code actions: quick fixes, and the run commands for clients that show no lenses."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from lsprotocol import types
 
@@ -63,7 +62,7 @@ def register(server: Server) -> None:
 
     def suppressing(mark: Mark, uri: str) -> Iterator[Action]:
         # Without the other findings, of which there may be 100,000 to look through.
-        if can_silence(mark.finding, replace(mark.result, findings=(mark.finding,))):
+        if can_silence(mark.finding, mark.result.with_findings([mark.finding])):
             which = [{"uri": uri, "line": mark.place.line - 1, "id": mark.finding.id}]
             title = f"Suppress this {mark.finding.kind}"
             yield as_action(types.Command(title=title, command=SUPPRESS, arguments=which), FIX_KIND)

@@ -18,8 +18,6 @@ from valgrind_lsp.present.heap_nodes import SET_SNAPSHOT
 from valgrind_lsp.session.run_commands import RunCommand
 from valgrind_lsp.tools.common.catalogue import MEMORY, tool_named
 from valgrind_lsp.tools.common.tool import Tool
-from valgrind_lsp.tools.common.catalogue import MEMORY, tool_named
-from valgrind_lsp.tools.common.tool import Tool
 from valgrind_lsp.workspace.config import Words, words
 
 RUN = "valgrind-lsp.run"

@@ -42,8 +42,8 @@ def register(server: Server) -> None:
 def cost_commands(server: Server, path: Path, uri: str) -> Iterator[tuple[int, types.Command]]:
     for view in server.session.views(path):
         again = {"uri": uri, "tool": view.result.tool}
-        if not view.result.tests:
-            again["target"] = view.result.target or ""
+        if not view.result.run.tests:
+            again["target"] = view.result.run.target or ""
         for lens in view.lenses():
             name, argument = (
                 (lens.command, {**again, **lens.run}) if lens.run else (NEXT_HOT_LINE, {})

@@ -2,12 +2,12 @@
 
 import asyncio
 import os
-from dataclasses import replace
 from pathlib import Path
 
+from valgrind_lsp.model.notes import SourceChanged
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.words import encodable
-from valgrind_lsp.present.summary import STALE
+from valgrind_lsp.present.notes import FrontEnd
 from valgrind_lsp.run.folders import cache_subfolder
 from valgrind_lsp.session.marks import Marks
 from valgrind_lsp.session.results import Results
@@ -19,10 +19,9 @@ async def write_report(results: Results, marks: Marks, event: str, folders: list
     newest: dict[object, Result] = {}
     for stored in results.newest_first():
         result = stored.result
-        measurement = result.profile or result.heap or result.parallelism
-        kind = type(measurement) if measurement else id(stored)
+        kind = result.measurement.kind if result.measurement else id(stored)
         if marks.is_stale(result):
-            result = replace(result, notes=(STALE, *result.notes))
+            result = result.with_notes([SourceChanged()], first=True)
         newest.setdefault(kind, result)
     path = cache_subfolder("pages") / f"{digest(*folders)}.html"
     await asyncio.to_thread(_write, path, list(newest.values()), event)
@@ -33,5 +32,5 @@ def _write(path: Path, results: list[Result], event: str) -> None:
     from valgrind_lsp.present.report import write_html  # Imports Jinja2.
 
     draft = path.with_suffix(f".{os.getpid()}.{id(results)}")
-    draft.write_text(encodable(write_html(results, event)), encoding="utf-8")
+    draft.write_text(encodable(write_html(results, event, FrontEnd.EDITOR)), encoding="utf-8")
     draft.replace(path)

@@ -16,6 +16,7 @@ from valgrind_lsp.model.finding import Finding, Related, Severity, Span
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.stack import Frame, Location
 from valgrind_lsp.model.words import counted
+from valgrind_lsp.present.measurements import file_view_for
 from valgrind_lsp.session.documents import Documents
 from valgrind_lsp.session.results import Results, StoredResult
 from valgrind_lsp.source.line_map import line_map
@@ -102,11 +103,8 @@ class Marks:
         """The newest profile that covers the file, and the newest heap profile."""
         found: dict[type, FileView] = {}
         for stored in self._results.newest_first():
-            if (result := stored.result).has_costs:
-                from valgrind_lsp.present.file_views import file_view_for  # Imports NumPy.
-
-                if (kind := file_view_for(result, path)) and kind not in found:
-                    found[kind] = self._view(kind, stored, path, event)
+            if (kind := file_view_for(stored.result, path)) and kind not in found:
+                found[kind] = self._view(kind, stored, path, event)
         return list(found.values())
 
     def _view(
@@ -135,7 +133,7 @@ class Marks:
                 if (saved := documents.on_disk(path)) not in (None, built)
                 and not line_map(built, saved).is_identity
             ]
-        return result.outdated or not all(map(self._will_check, cached.rewritten))
+        return result.run.outdated or not all(map(self._will_check, cached.rewritten))
 
     def text_of(self, path: Path, result: Result) -> str:
         current = self._documents.current(path)
@@ -160,7 +158,7 @@ class Marks:
 
     def _cache(self, result: Result) -> _Cache:
         if id(result) not in self._caches:
-            worst: Sequence[Finding] = result.findings
+            worst: Sequence[Finding] = result.findings.items
             if len(worst) > MAX_MARKS:
                 worst = heapq.nsmallest(MAX_MARKS, worst, key=_mildness)
             places = [f.location for f in worst] + [r.location for f in worst for r in f.related]
@@ -171,7 +169,7 @@ class Marks:
     def _marks(self, stored: StoredResult) -> Sequence[Mark]:
         result = stored.result
         cached, stale = self._cache(result), self.is_stale(result)
-        anchor = result.entry or Location(stored.anchor, 1)
+        anchor = result.run.entry or Location(stored.anchor, 1)
         placed_on = (
             stale,
             anchor,
@@ -217,7 +215,7 @@ def _more_findings(result: Result, count: int) -> Finding:
         f"{counted(count, 'more finding')} not shown: these are the worst {MAX_MARKS:,} of "
         f"{len(result.findings):,}. The command line lists them all"
     )
-    name = f"{result.root} {result.target}"
+    name = f"{result.root} {result.run.target}"
     return Finding(name, "MoreFindings", Severity.INFORMATION, message, None, None, ())
 
 

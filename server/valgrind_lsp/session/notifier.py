@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.model.problem import IN_THE_LOG, Problem, Question, Routine, as_problem
 from valgrind_lsp.model.result import Result, Status
+from valgrind_lsp.present.notes import FrontEnd, remarks, worded
 from valgrind_lsp.present.summary import summary, tests_in_words
 from valgrind_lsp.session.editor import Editor
 from valgrind_lsp.session.job import CommandJob, Job, SaveJob
@@ -72,21 +73,22 @@ class Notifier:
         self._record([line], has_verdict=True)
 
     def result(self, result: Result, job: Job) -> None:
-        self._record([summary(result), *result.remarks], has_verdict=not result.problem)
-        if result.has_costs:
+        told = remarks(result, FrontEnd.EDITOR)
+        self._record([summary(result), *told], has_verdict=not result.verdict.problem)
+        if result.measurement:
             self.outcome = replace(self.outcome, has_measured=True)
         else:
-            scope = f", {tests_in_words(result.tests, most=2)}" if result.tests else ""
+            scope = f", {tests_in_words(result.run.tests, most=2)}" if result.run.tests else ""
             self.outcome = replace(self.outcome, has_checked=True, scope=scope)
         warning = warning_about(result)
         if not warning:
-            others = (warned for warned in self._warned if warned[0] != result.target)
+            others = (warned for warned in self._warned if warned[0] != result.run.target)
             self._warned = deque(others, MAX_REMEMBERED_WARNINGS)
         if isinstance(job, CommandJob) and result.status is not Status.CANCELLED:
             if warning:
                 self._editor.tell(warning, Severity.WARNING)
             elif not result.findings:
-                self._editor.tell(" ".join([f"{summary(result)}.", *result.notes]), Severity.HINT)
+                self._editor.tell(" ".join([f"{summary(result)}.", *told]), Severity.HINT)
 
     def is_new_warning(self, target: str | None, message: str) -> bool:
         """Saves show a warning once, and again only after a run of that target had none."""
@@ -104,4 +106,9 @@ class Notifier:
 
 def warning_about(result: Result) -> str | None:
     """What the user must know about a result, and cannot see from its marks."""
-    return result.problem or result.doubt
+    verdict = result.verdict
+    if verdict.problem:
+        return worded(verdict.problem, FrontEnd.EDITOR)
+    if result.run.tests:  # A failing test is marked where it fails, and needs no pop-up.
+        return None
+    return " ".join(worded(doubt, FrontEnd.EDITOR) for doubt in verdict.doubts) or None

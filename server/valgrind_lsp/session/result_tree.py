@@ -7,6 +7,9 @@ from functools import partial
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.present import markdown
 from valgrind_lsp.present.finding_tree import story_nodes
+from valgrind_lsp.present.measurements import views_of
+from valgrind_lsp.present.notes import FrontEnd, remarks
+from valgrind_lsp.present.summary import summary
 from valgrind_lsp.present.tree import Node
 from valgrind_lsp.session.marks import BufferRange, Mark, Marks, exists_here
 from valgrind_lsp.session.notifier import Notifier
@@ -53,20 +56,26 @@ class ResultTree:
     def _views(self) -> Iterator[tuple[str, Node, Result | None]]:
         all_stored = list(self.results.newest_first())
         marks = self.marks.all()
-        if marks or any(not stored.result.has_costs for stored in all_stored):
+        if marks or any(not stored.result.measurement for stored in all_stored):
             about = "\n\n".join(map(markdown.prose, self.notifier.outcome.lines))
             count = f"{sum(mark.stands_for for mark in marks):,}" if marks else "none"
             rows = list if marks else None
             yield FINDINGS, Node("Findings", count, about, children=rows, expanded=True), None
         shown = {FINDINGS}
-        for result, previous in ((e.result, e.previous) for e in all_stored if e.result.has_costs):
-            from valgrind_lsp.present.views import views_of  # Imports NumPy.
-
+        for stored in (each for each in all_stored if each.result.measurement):
+            result = stored.result
             stale = "Stale: " if self.marks.is_stale(result) else ""
-            for name, node in views_of(result, self.settings().event, previous):
-                if name not in shown:  # The newest result of each sort.
-                    shown.add(name)
-                    yield name, replace(node, description=stale + node.description), result
+            lines = [summary(result), *remarks(result, FrontEnd.EDITOR)]
+            about = "\n\n".join(map(markdown.prose, lines))
+            for view in views_of(result, self.settings().event, stored.previous):
+                if view.name not in shown:  # Only the newest result of each kind is shown.
+                    shown.add(view.name)
+                    description = stale + view.node.description
+                    yield (
+                        view.name,
+                        replace(view.node, description=description, tooltip=about),
+                        result,
+                    )
 
     def _under_findings(self, parent: str, indexes: list[int]) -> list[Row]:
         marks = self.marks.all()

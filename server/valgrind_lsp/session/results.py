@@ -38,9 +38,9 @@ class StoredResult:
     previous: Result | None = None
 
     def outdated(self) -> "StoredResult":
-        if self.result.outdated:
+        if self.result.run.outdated:
             return self
-        return replace(self, result=replace(self.result, outdated=True))
+        return replace(self, result=self.result.with_run(outdated=True))
 
 
 class Results:
@@ -61,7 +61,7 @@ class Results:
             return result
         # A run of one test or function, or with other arguments, says nothing about the last.
         if before and _scope(before) == _scope(stored):
-            previous = replace(before.result, errors=())
+            previous = replace(before.result, findings=replace(before.result.findings, errors=()))
             if len(result.findings) + len(previous.findings) > _MANY_FINDINGS:
                 result = await asyncio.to_thread(compared, result, previous)
             else:
@@ -100,7 +100,7 @@ class Results:
         snapshots = heap.snapshots
         if index is not None and (index >= len(snapshots) or snapshots[index].holders is None):
             raise Problem(f"There is no snapshot {index} with call paths.")
-        moved = replace(stored, result=replace(stored.result, heap=at_snapshot(heap, index)))
+        moved = replace(stored, result=replace(stored.result, measurement=at_snapshot(heap, index)))
         self.revise(lambda each: moved if each is stored else each)
 
     def newest_first(self) -> Iterator[StoredResult]:
@@ -111,7 +111,7 @@ class Results:
 
     @property
     def has_costs(self) -> bool:
-        return any(stored.result.has_costs for stored in self._finished.values())
+        return any(stored.result.measurement for stored in self._finished.values())
 
     def shown(self) -> list[StoredResult]:
         """The last run's findings stay beside the new ones until the new run ends."""
@@ -120,19 +120,19 @@ class Results:
 
 def _replaces(result: Result, before: Result) -> bool:
     """A check that was cut short replaces only another such, as of a program that never ends."""
-    if result.has_costs or not _is_cut_short(result):
+    if result.measurement or not _is_cut_short(result):
         return True
     return bool(result.findings) and _is_cut_short(before)
 
 
 def _is_cut_short(result: Result) -> bool:
     stopped = (Status.INCOMPLETE, Status.TIMED_OUT, Status.CANCELLED)
-    return result.status in stopped or result.exit_code == -signal.SIGTERM
+    return result.status in stopped or result.run.exit_code == -signal.SIGTERM
 
 
 def _scope(stored: StoredResult) -> object:
     result = stored.result
     flags = stored.options.tool_flags if stored.options else None
-    if result.tests and result.tests.ran > 1:
+    if result.run.tests and result.run.tests.ran > 1:
         return flags, ()
-    return flags, result.command[1:]
+    return flags, result.run.command[1:]

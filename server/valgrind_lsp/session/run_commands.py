@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from valgrind_lsp.model.finding import Severity
+from valgrind_lsp.model.notes import LackedInput
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result, Status
 from valgrind_lsp.model.words import counted
@@ -26,8 +27,6 @@ from valgrind_lsp.session.workspaces import Workspaces
 from valgrind_lsp.source.languages import is_code
 from valgrind_lsp.targets.choosing import Candidates, TargetQuery, no_program_contains
 from valgrind_lsp.targets.target import Target, Unrelated
-from valgrind_lsp.tools.common.tool import Tool
-from valgrind_lsp.tools.common.catalogue import TOOLS
 from valgrind_lsp.tools.common.tool import Tool
 from valgrind_lsp.workspace.config import words
 
@@ -88,7 +87,9 @@ class RunCommands:
             return
         timed_out = result.status is Status.TIMED_OUT
         choices, question = [], warning
-        if self.editor.has_terminal and (timed_out or result.lacked_input or result.exit_code):
+        if self.editor.has_terminal and (
+            timed_out or result.verdict.has(LackedInput) or result.run.exit_code
+        ):
             choices.append(_IN_TERMINAL)
         if timed_out:
             choices.append(_NO_LIMIT)

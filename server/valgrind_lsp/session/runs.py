@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from valgrind_lsp.model.events import Event, Interim
+from valgrind_lsp.model.notes import UnsavedChanges
 from valgrind_lsp.model.problem import Cancelled, Question, Routine
 from valgrind_lsp.model.result import Result, Status
-from valgrind_lsp.model.words import listed
 from valgrind_lsp.pipeline.build_and_run import build_one_of, run_tool
 from valgrind_lsp.pipeline.options import RunOptions
 from valgrind_lsp.session.documents import Documents
@@ -89,10 +89,9 @@ class Runs:
         if result.status is Status.CANCELLED and (on_save or not result.has_content):
             raise Cancelled
         if note:
-            result = replace(result, notes=(*result.notes, note))
+            result = result.with_notes([note])
         if unsaved:
-            names = listed(path.name for path in unsaved)
-            result = result.doubted(f"The unsaved changes in {names} were not checked. Save first.")
+            result = result.with_notes([UnsavedChanges(tuple(path.name for path in unsaved))])
         if result.status is not Status.FAILED:  # So Valgrind accepted the suppression files.
             for file in target.workspace.suppression_files():
                 self.workspaces.problems.pop(file, None)
@@ -100,7 +99,7 @@ class Runs:
             self.timed_out[key] = adjusted
         else:
             self.timed_out.pop(key, None)
-        if result.problem or result.outdated:
+        if result.verdict.problem or result.run.outdated:
             fingerprint = None  # Only a verdict is worth reusing.
         return await self.show(key, StoredResult(result, anchor, options, fingerprint, rules), job)
 
@@ -109,7 +108,8 @@ class Runs:
         result = await self.results.finish(key, stored)
         self.notifier.result(result, job)
         self.editor.redraw(
-            costs=result.has_costs, checked=[] if result.problem else [stored.anchor]
+            costs=result.measurement is not None,
+            checked=[] if result.verdict.problem else [stored.anchor],
         )
         return result
 

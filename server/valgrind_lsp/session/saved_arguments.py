@@ -1,9 +1,8 @@
 """Arguments and typed input that the user keeps for later runs. They live with their answers."""
 
-import shlex
-
 import msgspec
 
+from valgrind_lsp.model.notes import SavedInputUsed
 from valgrind_lsp.targets.target import Target
 from valgrind_lsp.workspace import answers
 
@@ -19,17 +18,14 @@ def save_arguments(target: Target, args: tuple[str, ...] | None, typed: bytes) -
     answers.remember(root, msgspec.structs.replace(known, kept=known.kept | {target.name: saved}))
 
 
-def with_saved_arguments(target: Target) -> tuple[Target, str | None]:
+def with_saved_arguments(target: Target) -> tuple[Target, SavedInputUsed | None]:
     """The target as the user wants it run, and a note if that is not how it is configured."""
     root = target.workspace.root
     saved = answers.recall(root).kept.get(target.name, answers.Kept())
     changes: dict[str, object] = {}
-    things = []
     if saved.args is not None:
         changes["args"] = saved.args
-        things.append(f"arguments ({shlex.join(saved.args)})")
     if saved.input and (file := answers.input_file(root, saved.input)).is_file():
         changes["stdin"] = str(file)
-        things.append("input")
-    note = f"Saves use the {' and '.join(things)} that you kept; Forget Answers drops them."
-    return target.with_settings(**changes), note if things else None
+    note = SavedInputUsed(None if saved.args is None else tuple(saved.args), "stdin" in changes)
+    return target.with_settings(**changes), note if changes else None

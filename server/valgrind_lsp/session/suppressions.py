@@ -40,7 +40,7 @@ class Suppressions:
             hidden = [(f, rules) for f in result.findings if (f.kind, f.location, f.id) == wanted]
             return replace(
                 stored,
-                result=replace(result, findings=shown),
+                result=result.with_findings(shown),
                 hidden=(*stored.hidden, *hidden),
                 fingerprint=None,  # This is no longer all that the run found.
             )
@@ -57,10 +57,10 @@ class Suppressions:
             if stored.result.root != workspace.root:
                 return stored
             if back := [finding for finding, rules in stored.hidden if not rules <= in_force]:
-                result = replace(stored.result, findings=(*stored.result.findings, *back))
+                result = stored.result.with_findings([*stored.result.findings, *back])
                 hidden = tuple(each for each in stored.hidden if each[1] <= in_force)
                 stored = replace(stored, result=result, hidden=hidden)
-            if stored.result.suppressed and not stored.rules <= in_force:
+            if stored.result.findings.suppressed and not stored.rules <= in_force:
                 return stored.outdated()
             return stored
 

@@ -6,7 +6,8 @@ from functools import partial
 from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.stack import Location
-from valgrind_lsp.pipeline.trial import Verdict, try_in_parallel
+from valgrind_lsp.pipeline.trial import NoVerdict, TrialOutcome, try_in_parallel
+from valgrind_lsp.present.notes import FrontEnd, worded
 from valgrind_lsp.session.documents import Documents
 from valgrind_lsp.session.editor import Editor
 from valgrind_lsp.session.job import CommandJob, Job
@@ -43,21 +44,27 @@ class Trials:
         workspace, options = self.workspaces.of(loop.path), self.runs.options()
         query = TargetQuery(workspace, workspace.root, loop.path)
         (target,) = (await self.runs.find_targets(query, job, just_one_for=THREADS)).targets
-        verdict = await try_in_parallel(with_saved_arguments(target)[0], loop, options, job.runner)
+        try:
+            outcome = await try_in_parallel(
+                with_saved_arguments(target)[0], loop, options, job.runner
+            )
+        except NoVerdict as nothing:
+            cause = worded(nothing.cause, FrontEnd.EDITOR)
+            raise Problem(f"The trial gave no verdict. {cause}") from None
         key = ResultKey(workspace.root, target.name, "trial")
         self.results.drop(lambda each, _: each == key)
-        if verdict.result.findings:  # With `on_save`, the next save removes them.
-            stored = StoredResult(verdict.result, loop.path, replace(options, on_save=True))
+        if outcome.result.findings:  # With `on_save`, the next save removes them.
+            stored = StoredResult(outcome.result, loop.path, replace(options, on_save=True))
             await self.results.finish(key, stored)
-        self.editor.log(verdict.message)
-        self.scheduler.in_background(self._offer_directive(verdict, loop))
-        return verdict.message
+        self.editor.log(outcome.message)
+        self.scheduler.in_background(self._offer_directive(outcome, loop))
+        return outcome.message
 
-    async def _offer_directive(self, verdict: Verdict, loop: Location) -> None:
-        if verdict.directive is None:
-            self.editor.tell(verdict.message, Severity.INFORMATION)
-        elif await self.editor.ask(verdict.message, [_ADD, "Not now"]) == _ADD:
-            place = self.marks.locate(verdict.result, loop)
+    async def _offer_directive(self, outcome: TrialOutcome, loop: Location) -> None:
+        if outcome.directive is None:
+            self.editor.tell(outcome.message, Severity.INFORMATION)
+        elif await self.editor.ask(outcome.message, [_ADD, "Not now"]) == _ADD:
+            place = self.marks.locate(outcome.result, loop)
             if place.changed:
                 raise Problem("The loop has changed since it was tried. Try it again.")
-            await self.editor.insert_line(Location(loop.path, place.line), verdict.directive)
+            await self.editor.insert_line(Location(loop.path, place.line), outcome.directive)

@@ -83,11 +83,9 @@ def reused(
         return item if old == new else replace(item, span=_found_again(item.span, old, new))
 
     findings = (replace(moved(f), related=tuple(map(moved, f.related))) for f in result.findings)
-    return replace(
-        result,
-        findings=tuple(findings) if edited else result.findings,
+    return result.with_findings(findings if edited else result.findings).with_run(
         texts={**result.texts, **built.texts},
-        binaries={path: modified(path) for path in result.binaries},
+        binaries={path: modified(path) for path in result.run.binaries},
         outdated=False,
     )
 

@@ -60,7 +60,7 @@ class Watcher:
     async def _scan(self) -> None:
         results = [stored.result for stored in self.results.newest_first()]
         sources = {path for result in results for path in result.texts}
-        files = sources | {path for result in results for path in result.binaries}
+        files = sources | {path for result in results for path in result.run.binaries}
         folders = self._roots() | {path.parent for path in files}
         for root in self._roots():
             if root in self._roots():  # The editor may remove it while we scan another.
@@ -72,7 +72,7 @@ class Watcher:
             was_edited = self._reread_sources({path: mtimes[path] for path in sources})
             was_rebuilt = self._age_results(mtimes)
             self.editor.redraw(
-                costs=any(r.has_costs for r in results) and (was_edited or was_rebuilt)
+                costs=any(r.measurement for r in results) and (was_edited or was_rebuilt)
             )
 
     def _roots(self) -> set[Path]:
@@ -109,11 +109,13 @@ class Watcher:
 
         def is_deleted(result: Result) -> bool:
             """While the editor has the file open, the user can still save it again."""
-            main = result.entry.path if result.entry else None
+            main = result.run.entry.path if result.run.entry else None
             return main is not None and mtimes.get(main) == 0 and not self.documents.is_open(main)
 
         def aged(stored: StoredResult) -> StoredResult:
-            is_rebuilt = any(mtimes.get(p, at) != at for p, at in stored.result.binaries.items())
+            is_rebuilt = any(
+                mtimes.get(p, at) != at for p, at in stored.result.run.binaries.items()
+            )
             return stored.outdated() if is_rebuilt else stored
 
         self.results.drop(lambda _, stored: is_deleted(stored.result))

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from support.programs import require
-from valgrind_lsp.present.notes import FrontEnd, worded
 from valgrind_lsp.model.names import base_name, short_name
 from valgrind_lsp.model.problem import BuildFailed
+from valgrind_lsp.present.notes import FrontEnd, worded
 from valgrind_lsp.run.binary import Binary, OpenMpRuntime, inspect_binary
 from valgrind_lsp.tools.common.tool import Program
 from valgrind_lsp.tools.drd import Drd
