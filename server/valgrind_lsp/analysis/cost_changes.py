@@ -60,7 +60,7 @@ def _by_function(profile: Profile, root: Path, event: str) -> _Costs:
     costs: _Costs = {}
     column = profile.function_costs[:, profile.events.index(event)].tolist()
     for function, cost in zip(profile.functions, column, strict=True):
-        key = function.name, function.path and label(function.path, root)
+        key = function.name, label(function.path, root) if function.path else None
         location = (
             Location(function.path, function.line) if function.path and function.line else None
         )

@@ -39,9 +39,8 @@ class Ownership:
 
     def resolved(self, report: Report) -> Report:
         """The report with real paths, so that one file has one name."""
-        signal = report.signal and replace(
-            report.signal, stack=self.resolved_stack(report.signal.stack)
-        )
+        if signal := report.signal:
+            signal = replace(signal, stack=self.resolved_stack(signal.stack))
         return replace(report, errors=tuple(map(self._error, report.errors)), signal=signal)
 
     def _owns(self, frame: Frame) -> bool:
@@ -79,11 +78,11 @@ class Ownership:
         path = self.workspace.resolve(reported)
         if self.workspace.can_read(path) or _is_system_source(path):
             return path
-        return (self._from_elsewhere and self.suffixes.find(path)) or path
+        return (self.suffixes.find(path) or path) if self._from_elsewhere else path
 
     def _error(self, error: Error) -> Error:
         resolved = self.resolved_stack
-        details = error.details and tuple(Detail(d.text, resolved(d.stack)) for d in error.details)
+        details = tuple(Detail(d.text, resolved(d.stack)) for d in error.details)
         return structs.replace(error, stack=resolved(error.stack), details=details)
 
     def resolved_stack(self, stack: Stack) -> Stack:

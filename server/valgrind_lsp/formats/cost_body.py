@@ -106,7 +106,7 @@ class Body:
         homes = file.on(starts)
         numbers = functions.numbers(symbol.values[1:], binary.on(starts), homes)
         if self._held.get("function", -1) < 0:  # No `fn=` has come yet.
-            is_unnamed = len(section.costs) and not (starts[:1] < section.costs[0]).any()
+            is_unnamed = len(section.costs) > 0 and not (starts[:1] < section.costs[0]).any()
             self._held["function"] = functions.nameless() if is_unnamed else -1
         return _Context(
             binary,

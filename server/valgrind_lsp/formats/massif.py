@@ -89,7 +89,7 @@ def _records(stream: BinaryIO) -> Iterator[bytes]:
     record = bytearray()
     for block in blocks_of(stream):
         first, *others = (b"\n" + block).split(b"\nsnapshot=")
-        record += first[1:] + b"\n" * bool(others)
+        record += first[1:] + (b"\n" if others else b"")
         within(len(record), MAX_SNAPSHOT_BYTES, "a snapshot")
         if others:
             yield bytes(record)

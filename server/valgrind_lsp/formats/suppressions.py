@@ -71,7 +71,8 @@ def _entry(body: list[tuple[int, str]], path: Path, start: int, end: int) -> Ent
         raise _malformed("a tool and a kind, such as `Memcheck:Leak`, follow the name", path, where)
     suppression = parse_suppression([line for _, line in body[1:]])
     may_have_extra = suppression.kind.endswith((":Leak", ":Param", ":FishyValue"))
-    for number, line in body[2 + (may_have_extra and bool(suppression.extras)) :]:
+    first_frame = 3 if may_have_extra and suppression.extras else 2
+    for number, line in body[first_frame:]:
         if not _FRAME.fullmatch(line):
             raise _malformed("a frame starts with `fun:`, `obj:` or `src:`", path, number)
     if not suppression.frames:

@@ -27,7 +27,7 @@ def _place_start(text: str) -> int:
         return absolute.start()
     depth = 0
     for index in range(len(text) - 1, 0, -1):
-        depth += (text[index] == ")") - (text[index] == "(")
+        depth += {")": 1, "(": -1}.get(text[index], 0)
         if depth == 0:
             return index - 1 if text[index - 1] == " " else -1
     return -1

@@ -46,7 +46,7 @@ def encodable(text: object) -> str:
 def ranks_in_words(ranks: Sequence[int]) -> str:
     is_range = len(ranks) > 2 and ranks[-1] - ranks[0] == len(ranks) - 1
     numbers = f"{ranks[0]} to {ranks[-1]}" if is_range else listed(map(str, ranks))
-    return f"rank{'s' * (len(ranks) > 1)} {numbers}"
+    return f"ranks {numbers}" if len(ranks) > 1 else f"rank {numbers}"
 
 
 def duration(nanoseconds: int) -> str:

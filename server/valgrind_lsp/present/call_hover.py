@@ -68,7 +68,7 @@ class CallHover:
         )
         rows = [
             [
-                f"{each.depth}{' and deeper' * (each is levels[-1])}",
+                f"{each.depth} and deeper" if each is levels[-1] else str(each.depth),
                 f"{each.calls:,}",
                 f"{each.self[self._event]:,}",
             ]
@@ -102,9 +102,11 @@ class CallHover:
     def _link(self, index: int, site: Location | None) -> str:
         function = self._profile.functions[index]
         name = markdown.code(short_name(function.name))
-        place = site or (function.path and function.line and Location(function.path, function.line))
-        is_known = place and place.path in self._profile.own_files
-        return markdown.link(name, self._follow(place)) if place and is_known else name
+        if site is None and function.path and function.line:
+            site = Location(function.path, function.line)
+        if site and site.path in self._profile.own_files:
+            return markdown.link(name, self._follow(site))
+        return name
 
     def _share(self, cost: int) -> str:
         return percent(cost, self._profile.totals[self._event])

@@ -57,8 +57,8 @@ def allocation_nodes(profile: Profile, graph: Graph, root: Path) -> list[Node]:
     return [
         Node(
             f"{label(at.path, root)}:{at.line}",
-            "≈" * each.estimate + counted(each.calls, "allocation"),
-            ESTIMATE * each.estimate,
+            ("≈" if each.estimate else "") + counted(each.calls, "allocation"),
+            ESTIMATE if each.estimate else "",
             "line",
             at,
         )
@@ -116,23 +116,23 @@ def _nodes(
 
 
 def _figures(branch: Branch, total: int, event: str) -> str:
-    about = "≈" * branch.is_estimate
+    about = "≈" if branch.is_estimate else ""
     parts = [f"{about}{percent(branch.cost, total)}", f"{about}{branch.cost:,} {event}"]
     if branch.closes_a_circle:
         parts = ["counted above"]
     elif 0 < branch.own != branch.cost:
         parts.append(f"self {percent(branch.own, total)}")
     if branch.calls:
-        parts.append(about * (not branch.closes_a_circle) + counted(branch.calls, "call"))
+        parts.append(("" if branch.closes_a_circle else about) + counted(branch.calls, "call"))
     if branch.loop:
-        parts += [trips_in_words(branch.loop), *["hot"] * branch.loop.hot]
+        parts.append(trips_in_words(branch.loop) + (" · hot" if branch.loop.hot else ""))
     return " · ".join(parts)
 
 
 def _tooltip(branch: Branch, profile: Profile) -> str:
     meaning = "The first figures include everything that it calls; *self* does not."
     name = markdown.code(profile.functions[branch.function].name)
-    return "\n\n".join([name, meaning, *[ESTIMATE] * branch.is_estimate])
+    return "\n\n".join([name, meaning, ESTIMATE] if branch.is_estimate else [name, meaning])
 
 
 def _icon(branch: Branch) -> str:

@@ -153,7 +153,7 @@ class CallTrees:
         location = (
             Location(function.path, function.line) if function.path and function.line else None
         )
-        label = short_name(function.name) + " (recursive)" * (index in self._graph.levels)
+        label = short_name(function.name) + (" (recursive)" if index in self._graph.levels else "")
         if index in above:  # Its cost is in the rows above already; its calls are counted whole.
             calls = (
                 sum(

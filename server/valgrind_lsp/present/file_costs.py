@@ -36,13 +36,13 @@ class FileCosts(FileView):
         return costs.counts_by_line(self._profile, self.path, ALLOCATIONS)
 
     def _hints(self, threshold_percent: float) -> Iterator[Label]:
-        profile, earlier = self._profile, self.previous and self.previous.profile
+        profile, earlier = self._profile, self.previous.profile if self.previous else None
         event = counters.chosen_event(self.wanted_event, costs.events_of(profile))
         total, heat = (
             costs.total_of(profile, event),
             costs.counts_by_line(profile, self.path, event),
         )
-        comparable = earlier and event in costs.events_of(earlier)
+        comparable = earlier is not None and event in costs.events_of(earlier)
         before = self._with_calls(earlier, event) if earlier and comparable else None
         for line, count in self._with_calls(profile, event).items():
             if count <= 0 or 100 * count < threshold_percent * total:
@@ -54,11 +54,12 @@ class FileCosts(FileView):
             calls = (
                 0 if event == ALLOCATIONS else int(self._calls_on(profile, line).values[:, 0].sum())
             )
-            about = "≈" * (event == ALLOCATIONS and self._is_estimate(line))
+            about = "≈" if event == ALLOCATIONS and self._is_estimate(line) else ""
             parts = [f"{about}{count:,} {event}", percent(count, total)]
-            parts += filter(
-                None, [counted(calls, "call") * bool(calls), "stale" if self.stale else trend]
-            )
+            if calls:
+                parts.append(counted(calls, "call"))
+            if remark := "stale" if self.stale else trend:
+                parts.append(remark)
             if len(" · ".join(parts)) > MAX_HINT_LENGTH:
                 del parts[1]
             yield Label(line, " · ".join(parts), heat.get(line, 0) / max(total, 1))
@@ -112,17 +113,14 @@ class FileCosts(FileView):
                         yield from hover.of_function(function)
             yield from hover.calls("This line calls", self._calls_on(profile, line), CALLEE)
             if count := self._allocations.get(line):
-                about = self._is_estimate(line)
-                yield f"{'≈' * about}{counted(count, 'allocation')}. {ESTIMATE * about}"
+                text = f"{counted(count, 'allocation')}. "
+                yield f"≈{text}{ESTIMATE}" if self._is_estimate(line) else text
         if cost := profile.line_cost(self.path, line):
             yield from self._counters(line, cost)
 
     def _counters(self, line: int, cost: Cost) -> Iterator[str]:
-        profile, earlier, was = (
-            self._profile,
-            self.previous and self.previous.profile,
-            self._line_before(line),
-        )
+        profile, was = self._profile, self._line_before(line)
+        earlier = self.previous.profile if self.previous else None
         before = earlier.line_cost(self.path, was) if earlier and was is not None else None
         charged = profile.line_cost(self.path, line, profile.charged) or cost
         columns = {
@@ -131,7 +129,9 @@ class FileCosts(FileView):
             "Change": []
             if before is None
             else [_difference(n, before.get(e, 0)) for e, n in cost.items()],
-            "With libraries": [f"{count:,}" for count in charged.values()] * (charged != cost),
+            "With libraries": [f"{count:,}" for count in charged.values()]
+            if charged != cost
+            else [],
             "Of total": [percent(count, profile.totals[event]) for event, count in charged.items()],
             "Miss rate": [counters.miss_rate(event, charged) for event in cost],
             "Meaning": [counters.MEANINGS.get(event, "") for event in cost],
@@ -179,7 +179,7 @@ class FileCosts(FileView):
         words = [counted(sum(graph.call_counts[each] for each in functions), "call")]
         if any(each in graph.cycle_of for each in functions):
             return [*words, "in a cycle"]
-        return words + ["recursive"] * any(each in graph.levels for each in functions)
+        return [*words, "recursive"] if any(each in graph.levels for each in functions) else words
 
     def _reruns(
         self, graph: Graph, definition: Definition, functions: list[int]

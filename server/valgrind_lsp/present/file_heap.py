@@ -58,17 +58,16 @@ class FileHeap(FileView):
             )
             if held := max(own, through):
                 text = f"Heap {moment_of(heap)}: {held:,} B ({percent(held, held_then(heap))})"
-                yield Label(
-                    definition.first_line, text + f" · {own:,} B by its own lines" * (own != held)
-                )
+                if own != held:
+                    text += f" · {own:,} B by its own lines"
+                yield Label(definition.first_line, text)
 
     def _hover(self, line: int) -> Iterator[str]:
         heap = self._heap
         if (site := self._sites(heap).get(line)) is None:
             return
-        sampled = ", the largest that massif sampled" * (
-            heap.is_sampled and held_then(heap) == heap.peak
-        )
+        is_sampled_peak = heap.is_sampled and held_then(heap) == heap.peak
+        sampled = ", the largest that massif sampled" if is_sampled_peak else ""
         yield (
             f"**Heap** ({markdown.escaped(self.result.tool)}): this line holds {site.bytes:,} "
             f"bytes {moment_of(heap)}, of {held_then(heap):,}{sampled}."
@@ -86,7 +85,7 @@ class FileHeap(FileView):
                 ["", "Count"], "lr", ([name, f"{n:,}"] for name, n in rows.items())
             )
         for holder in (holder for holder in site.holders[:MAX_PATHS] if holder.stack):
-            yield f"**{holder.bytes:,} bytes{' in all' * bool(site.usage)} through**"
+            yield f"**{holder.bytes:,} bytes{' in all' if site.usage else ''} through**"
             yield frames_in_markdown(holder.stack, self.result.root, self._followed)
 
     def _followed(self, frame: Frame) -> Frame:

@@ -44,12 +44,14 @@ class FileView(ABC):
         return self._moved(self._built_hints(threshold_percent), "")
 
     def lenses(self) -> Iterator[Label]:
-        return self._moved(self._built_lenses, "Stale: " * self.stale)
+        return self._moved(self._built_lenses, "Stale: " if self.stale else "")
 
     def hover(self, line: int) -> str | None:
         built = line_map(self.current_text(), self.built_text)[line]
         parts = [] if built.changed else list(self._hover(built.line))
-        return "\n\n".join([*[f"*{STALE}*"] * self.stale, *parts]) if parts else None
+        if not parts:
+            return None
+        return "\n\n".join([f"*{STALE}*", *parts] if self.stale else parts)
 
     @abstractmethod
     def _hints(self, threshold_percent: float) -> Iterator[Label]: ...
@@ -84,7 +86,7 @@ class FileView(ABC):
         moves = line_map(self.built_text, self.current_text())
         for each in labels:
             if not moves[each.line].changed:
-                text = prefix * (not each.run) + each.text
+                text = each.text if each.run else prefix + each.text
                 line = moves[each.line].line
                 run = {"line": line - 1} if "line" in each.run else each.run
                 yield Label(line, text, each.share, run, each.command)

@@ -55,7 +55,7 @@ def _adding(
     clause: str, variable: str, directive: Directive, path: Path, text: str
 ) -> Iterator[Fix]:
     title = f"Add {clause} to `omp {directive.name}`"
-    name = rf"(?{'i' * is_fortran(path)}:\b{variable}\b)"
+    name = rf"(?i:\b{variable}\b)" if is_fortran(path) else rf"\b{variable}\b"
     number = directive.last_line
     written = line_at(text, number)
     comment = r"!(?!\$).*" if is_fortran(path) else r"/[/*].*"
@@ -68,7 +68,8 @@ def _adding(
             return
         others = [each.strip() for each in shared[1].split(",") if not re.search(name, each)]
         start = shared.start()
-        kept = f" shared({', '.join(others)})" * bool(others) + written[shared.end() : end]
+        still_shared = f" shared({', '.join(others)})" if others else ""
+        kept = still_shared + written[shared.end() : end]
     gap = " "
     if is_fortran(path) and start + len(kept + clause) >= (72 if is_fixed_form(path) else 132):
         gap = "\n!$omp& " if is_fixed_form(path) else " &\n!$omp& "

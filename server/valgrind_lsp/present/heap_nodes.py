@@ -66,8 +66,13 @@ def snapshot_nodes(heap: Heap) -> list[Node]:
     nodes = []
     for index, each in enumerate(heap.snapshots):
         filled = round(_BAR_WIDTH * (each.heap + each.extra + each.stack) / top)
-        marks = ["peak"] * (0 < each.heap == heap.peak) + ["shown"] * (index == heap.shown)
-        parts = [f"{each.heap:,} B", *[f"stack {each.stack:,} B"] * bool(each.stack), *marks]
+        parts = [f"{each.heap:,} B"]
+        if each.stack:
+            parts.append(f"stack {each.stack:,} B")
+        if 0 < each.heap == heap.peak:
+            parts.append("peak")
+        if index == heap.shown:
+            parts.append("shown")
         biggest = max(
             (h for h in each.holders or () if h.location), key=lambda h: h.bytes, default=None
         )

@@ -20,7 +20,9 @@ def region_in_words(region: Region, run: Parallelism) -> str:
         f"imbalance {region.imbalance:.2f} by {region.basis}",
         f"waits {duration(sum(region.at_barriers))} at barriers",
     ]
-    return " · ".join(parts) + f", {duration(sum(region.at_locks))} at locks" * any(region.at_locks)
+    if any(region.at_locks):
+        parts[-1] += f", {duration(sum(region.at_locks))} at locks"
+    return " · ".join(parts)
 
 
 def construct_in_words(construct: Construct, region: Region) -> str:

@@ -17,7 +17,8 @@ def without_start_up(stack: Stack) -> Stack:
         if frame.function == "start_thread" and index and stack[index - 1].is_valgrind:
             return stack[: index - 1] or stack  # Valgrind's wrapper, which may have no name.
         if frame.function in _OUTERMOST:
-            return stack[: index + frame.function.startswith(("main", "MAIN"))] or stack
+            end = index + 1 if frame.function.startswith(("main", "MAIN")) else index
+            return stack[:end] or stack
     return stack
 
 

@@ -52,7 +52,8 @@ class Tree:
             poll = select.poll()
             for descriptor in watched:
                 poll.register(descriptor, select.POLLIN)
-            ready = [descriptor for descriptor, _ in poll.poll(remaining and remaining * 1000)]
+            milliseconds = None if remaining is None else remaining * 1000
+            ready = [descriptor for descriptor, _ in poll.poll(milliseconds)]
             signals = os.read(self._wakeup, 4096) if self._wakeup in ready else b""
             if lifeline is not None and (lifeline in ready or signal.SIGTERM in signals):
                 return False

@@ -63,7 +63,7 @@ class ReportFolder:
 
     @property
     def _rank(self) -> str:
-        return f".rank%q{{{RANK_VARIABLE}}}" * self.by_rank
+        return f".rank%q{{{RANK_VARIABLE}}}" if self.by_rank else ""
 
     @property
     def _escaped(self) -> str:

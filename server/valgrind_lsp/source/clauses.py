@@ -213,16 +213,19 @@ def _operators(expression: str) -> set[str]:
 def _outside_brackets(code: str) -> str:
     kept, depth = "", 0
     for character in code:
-        depth -= character in ")]"
-        kept += character * (depth <= 0)
-        depth += character in "(["
+        if character in ")]":
+            depth -= 1
+        if depth <= 0:
+            kept += character
+        if character in "([":
+            depth += 1
     return kept
 
 
 def _closing(code: str, opening: int) -> int:
     depth = 0
     for index in range(opening, len(code)):
-        depth += (code[index] == "(") - (code[index] == ")")
+        depth += {"(": 1, ")": -1}.get(code[index], 0)
         if depth == 0:
             return index
     return len(code)

@@ -125,7 +125,7 @@ def _in_c(path: Path, text: str) -> Iterator[Directive]:
     for directive in found:
         for index in range(directive.line - 1, directive.last_line):
             opens_comment = bare[index].rfind("/*") > bare[index].rfind("*/")
-            bare[index] = "/*" * opens_comment
+            bare[index] = "/*" if opens_comment else ""
     syntax = syntax_of(path, "\n".join(bare)) if found else None
     for directive in found:
         start = _next_code(lines, directive.last_line)

@@ -77,7 +77,7 @@ def _loop(node: Node, outer: SourceLoop | None) -> SourceLoop:
     shares_a_line = "\n" not in heading[len(heading.rstrip()) :]
     return SourceLoop(
         line=first,
-        last_line=end_row + bool(end_column),
+        last_line=end_row + 1 if end_column else end_row,
         heading=range(0) if is_endless else heading_lines,
         outer=outer,
         lasting_counter=counter

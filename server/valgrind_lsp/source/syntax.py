@@ -84,7 +84,7 @@ class Syntax:
                 yield Definition(
                     name=text_of(name),
                     first_line=node.start_point[0] + 1,
-                    last_line=end_row + bool(end_column),
+                    last_line=end_row + 1 if end_column else end_row,
                     name_line=name.start_point[0] + 1,
                     name_span=self.span(name),
                     conditional=any(kind.startswith("preproc_") for kind in within),

@@ -38,7 +38,8 @@ def _cpp(text: str) -> Iterator[TestCase]:
         args = (f"--gtest_filter={pattern}", "--gtest_also_run_disabled_tests")
         yield TestCase(f"{match[2]}.{match[3]}", text.count("\n", 0, match.start()) + 1, args)
     for match in _CATCH.finditer(text):
-        name = "Scenario: " * (match[1] == "SCENARIO") + re.sub(r"\\(.)", r"\1", match[2])
+        prefix = "Scenario: " if match[1] == "SCENARIO" else ""
+        name = prefix + re.sub(r"\\(.)", r"\1", match[2])
         literal = re.sub(r'([\\,\[\]"]|^[~-])', r"\\\1", name)
         yield TestCase(name, text.count("\n", 0, match.start()) + 1, (literal,))
 

@@ -48,7 +48,7 @@ def callee(node: Node) -> str | None:
         return text_of(name) if name else None
     if node.type in _CALLS:
         is_array = any(child.type in ("[", "new_declarator") for child in node.children)
-        return f"operator {node.type.removesuffix('_expression')}{'[]' * is_array}"
+        return f"operator {node.type.removesuffix('_expression')}{'[]' if is_array else ''}"
     return None
 
 

@@ -77,7 +77,7 @@ async def _candidates(query: TargetQuery, discovery: Discovery) -> Candidates:
 
 def one_of(names: list[str], subject: str = "") -> Question:
     programs = listed((name for name in names if name != ALL_TESTS), "or", 40)
-    tests = " Or run the tests with `--tests`." * (ALL_TESTS in names)
+    tests = " Or run the tests with `--tests`." if ALL_TESTS in names else ""
     fact = f"Several programs contain {subject}." if subject else "There are several programs."
     return Question(f"{fact} Name one: {programs}.{tests}", PROGRAM, f"{fact} Run which?", names)
 

@@ -147,11 +147,11 @@ def _race(error: Error, names: dict[int, str], scope: Scope) -> Iterator[Fault]:
             message += f", while thread {other.thread} {other.verb} it{other.holding}"
             pointer = f"thread {other.thread} {other.verb} it here{other.holding}"
             related.insert(0, Detail(pointer, other.stack))
-        message += ", while another thread uses it" * (len(accesses) == 1)
+        if len(accesses) == 1:
+            message += ", while another thread uses it"
         shape = Shape.WRITE if this.action == "write" else Shape.READ
-        focus = Focus(
-            shape, variable and base_name(re.split(r"[.\[(%]|->", variable.lstrip("*"))[0])
-        )
+        name = base_name(re.split(r"[.\[(%]|->", variable.lstrip("*"))[0]) if variable else None
+        focus = Focus(shape, name)
         yield Fault(
             "Race", Severity.WARNING, message, this.stack, tuple(related), focus, error.count
         )

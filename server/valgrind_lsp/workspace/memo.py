@@ -45,7 +45,7 @@ class Memo(Generic[T]):
         stamp, known = stamp_of(path), self._known.get(path)
         if known and known[0] == stamp:
             return known[1]
-        is_settled = stamp and stamp.is_settled  # Asked first, since reading takes time.
+        is_settled = stamp is not None and stamp.is_settled  # Before the read, which takes time.
         value = self._read(path)
         if stamp and is_settled:
             if not known and len(self._known) >= self._most:

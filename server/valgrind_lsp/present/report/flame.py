@@ -65,7 +65,7 @@ def flame_bars(twigs: Sequence[Twig], total: int, event: str) -> list[Bar]:
         # In a recursion, shares by proportion can add up to more than the caller has.
         scale = min(1, room / max(_sum(drawn), 1))
         for twig in drawn:
-            width, about = twig.amount * scale, "≈" * twig.is_estimate
+            width, about = twig.amount * scale, "≈" if twig.is_estimate else ""
             bar = Bar(
                 number=twig.number,
                 parent=parent,
@@ -99,7 +99,7 @@ def _twig(result: Result, profile: Profile, branch: Branch, total: int) -> Twig:
         notes.append(f"self {percent(branch.own, total)}")
     if branch.calls:
         is_shared = branch.is_estimate and not branch.closes_a_circle
-        notes.append("≈" * is_shared + counted(branch.calls, "call"))
+        notes.append(("≈" if is_shared else "") + counted(branch.calls, "call"))
     if branch.loop:
         notes.append(trips_in_words(branch.loop))
     place = place_at(branch.location, result)

@@ -54,7 +54,8 @@ def timeline_section(result: Result, run: Parallelism) -> TimelineSection:
 
 
 def _name(lane: Lane) -> str:
-    return f"{f'rank {lane.rank}, ' * (lane.rank is not None)}thread {lane.thread}"
+    thread = f"thread {lane.thread}"
+    return thread if lane.rank is None else f"rank {lane.rank}, {thread}"
 
 
 def _sheet(result: Result, run: Parallelism) -> Sheet:

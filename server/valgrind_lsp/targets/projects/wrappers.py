@@ -137,8 +137,9 @@ class Wrappers:
                 path = bytes(Path(cwd, name))
                 version = version_of(path)
                 # The build may have gone on to change it, as with a module or a generated header.
-                is_newer = version and file.stat().st_mtime_ns < version[0] <= time.time_ns()
-                inputs[path] = None if is_newer else version
+                if version and file.stat().st_mtime_ns < version[0] <= time.time_ns():
+                    version = None
+                inputs[path] = version
             record = _Compiled(inputs, wrapper_script.optimises(words))
             for output in (Path(os.path.normpath(Path(cwd, name))) for name in outputs):
                 if output.is_relative_to(self.mirror.top) and output.is_file():

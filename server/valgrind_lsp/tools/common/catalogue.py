@@ -7,7 +7,7 @@ from valgrind_lsp.tools.common.tool import Tool, load_tool
 
 # A plug-in asks for a role, so that which tool does the job is decided here alone.
 _ROLES = {"memory": "memcheck", "threads": "helgrind", "profile": "callgrind", "heap": "massif"}
-MEMORY, THREADS, PROFILE, HEAP = map(load_tool, _ROLES.values())
+MEMORY, THREADS, PROFILE = (load_tool(_ROLES[role]) for role in ("memory", "threads", "profile"))
 
 # In the order of a menu and of a save: checks before profilers, and the usual ones first.
 _ALL = map(load_tool, dict.fromkeys([*_ROLES.values(), *TOOL_NAMES]))

@@ -72,8 +72,10 @@ def is_ordered_by_library(write: Stack, scope: Scope) -> bool:
     for frame in write:
         if _ONE_THREAD_DOES.search(frame.function or ""):
             return True
-        text = frame.path and scope.ownership.owns(frame) and scope.texts.get(frame.path)
-        if frame.location and text and initialises_local_static(frame.location, text):
+        if not (frame.location and scope.ownership.owns(frame)):
+            continue
+        text = scope.texts.get(frame.location.path)
+        if text and initialises_local_static(frame.location, text):
             return True
     return False
 

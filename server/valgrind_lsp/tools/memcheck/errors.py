@@ -118,7 +118,7 @@ def _client_check(error: Error) -> str:
 
 def _overlap(error: Error) -> str | None:
     call = re.search(r"overlap in (\w+)", error.text)
-    return call and f"Copies with `{call[1]}` between buffers that overlap"
+    return f"Copies with `{call[1]}` between buffers that overlap" if call else None
 
 
 def _fishy(error: Error) -> str | None:
@@ -131,7 +131,9 @@ def _fishy(error: Error) -> str | None:
 
 def _alignment(error: Error) -> str | None:
     match = re.match(r"Invalid alignment value: (\d+)(?: \((.*)\))?", error.text)
-    return match and f"Asks for an alignment of {match[1]}, which {match[2] or 'is not valid'}"
+    if not match:
+        return None
+    return f"Asks for an alignment of {match[1]}, which {match[2] or 'is not valid'}"
 
 
 def _says(sentence: str | None) -> Callable[[Error], str | None]:

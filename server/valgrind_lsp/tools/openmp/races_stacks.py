@@ -60,8 +60,9 @@ def _readable(stack: Stack, texts: Texts) -> Stack:
             frame = replace(frame, line=entered[1].line)
             outer = (d for d in directives_around(frame, texts) if d != entered[1])
             directive = next((d for d in outer if _OUTLINING.intersection(d.words)), None)
-        starts = parent and directive and "parallel" in directive.words
-        entered = (frame, directive) if directive and starts else None
+        entered = None
+        if parent and directive and "parallel" in directive.words:
+            entered = frame, directive
         if parent:
             frame = replace(
                 frame, function=region_name(parent, directive.name if directive else None)

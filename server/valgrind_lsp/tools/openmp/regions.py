@@ -113,9 +113,9 @@ def _lanes(trace: ProcessTrace, places: Places, shift: int) -> Iterator[Lane]:
                 yield start, end, "lock" if site.kind in _AT_LOCKS else "barrier", located[site]
         if any(site.kind is Kind.REGION and not site.depth for site, _, _ in thread):
             ends, starts = [0, *(end for _, end in outermost)], [start for start, _ in outermost]
-            for start, end in zip(
-                ends, starts + [trace.duration] * (not trace.is_cut), strict=False
-            ):
+            if not trace.is_cut:
+                starts.append(trace.duration)
+            for start, end in zip(ends, starts, strict=False):
                 if start < end:
                     yield start, end, "serial", None
 

@@ -297,8 +297,8 @@ def _is_independent(step: Step) -> bool:
     """A Fortran source may need the modules of others, whether or not the Makefile says so."""
     action = step.action
     is_fortran = Language.FORTRAN in map(source_language, action.inputs)
-    is_own_target = step.goal.names and Path(step.goal.names[0]).name == action.output.name
-    return action.kind is Kind.OBJECT and bool(is_own_target) and not is_fortran
+    is_own_target = bool(step.goal.names) and Path(step.goal.names[0]).name == action.output.name
+    return action.kind is Kind.OBJECT and is_own_target and not is_fortran
 
 
 def _inputs_first(steps: Sequence[Step]) -> list[Step]:
