@@ -14,7 +14,7 @@ from valgrind_lsp.model.result import Result, Run, Status, Verdict
 from valgrind_lsp.model.stack import Frame, Location
 from valgrind_lsp.present.notes import FrontEnd
 from valgrind_lsp.present.report import write_html
-from valgrind_lsp.present.report.cost_sheets import MAX_ROWS
+from valgrind_lsp.present.report.cost_tables import MAX_ROWS
 from valgrind_lsp.present.report.flame import MAX_NODES
 
 ROOT = Path("/project")
@@ -84,7 +84,7 @@ def test_the_layers_add_up_and_callers_merge():
     }
     assert (plot["totals"], plot["peak"]) == ([54, 138], 1)
     assert "layers are estimated" in page.text_content()
-    assert texts(page, "twig") == [
+    assert texts(page, "tree-row") == [
         "80 80.0% f1 a.c:1",
         "60 60.0% f7 a.c:7",
         "20 20.0% f8 a.c:8",
@@ -113,7 +113,7 @@ def test_a_profile_with_countless_call_paths_is_pruned_and_says_so(project):
                 lines += [f"cfn=f{level + 1}_{callee}", "calls=1 1", f"1 {cost}"]
     project.write("callgrind.out", "\n".join([*lines, "totals: 600001\n"]))
     page = lxml.html.fromstring(project.cli("show", "--format", "html", "callgrind.out").out)
-    assert width < len(page.find_class("twig")) <= MAX_NODES
+    assert width < len(page.find_class("tree-row")) <= MAX_NODES
     assert MAX_ROWS <= len(page.find_class("sheet")[0].xpath(".//tbody/tr")) < levels * width
     tree, table = texts(page, "pruned")
     assert "call paths are left out" in tree

@@ -118,7 +118,7 @@ void test('everyday use', (context) =>
       await code.goTo('#include');
       await code.palette('Valgrind: Profile Heap');
       await report.locator('.legendtext', { hasText: 'grows.c:4' }).waitFor();
-      await report.locator('.sheet').getByRole('link', { name: 'grows.c:4' }).click();
+      await report.locator('.sortable').getByRole('link', { name: 'grows.c:4' }).click();
       await page.locator('.statusbar-item', { hasText: 'Ln 4' }).waitFor();
 
       await hint('5,000').waitFor();

@@ -42,7 +42,7 @@ void test('a point, its row and its tree are chosen together', async () => {
   const rows = page.locator('.snapshots tbody tr');
   const traces = page.locator('.scatterlayer .trace:has(.point)');
   const [points, ring] = [traces.first().locator('.point'), traces.last().locator('.point')];
-  const tree = page.locator('.moment:visible');
+  const tree = page.locator('.snapshot-tree:visible');
 
   assert.match(await selected.innerText(), /peak/);
   for (const line of [41, 42, 43]) {
@@ -89,19 +89,19 @@ void test('a profile is browsed by mouse and keyboard, and shows any name as tex
   );
   await page.goto(reports.page('show', 'callgrind.out'));
   const bar = (name: string) => page.locator('.slice', { hasText: name });
-  const names = page.locator('.sheet:visible tbody tr:visible .name');
+  const names = page.locator('.sortable:visible tbody tr:visible .name');
 
   await page.mouse.move(...(await centre(bar(HOSTILE))));
   await page.locator('.hovertext', { hasText: HOSTILE }).waitFor();
   await page.mouse.click(...(await centre(bar('work'))));
   await bar('main').waitFor({ state: 'detached' });
-  assert.match(await page.locator('.twig.chosen').innerText(), /900 90.0%\s+work/);
+  assert.match(await page.locator('.tree-row.chosen').innerText(), /900 90.0%\s+work/);
   assert.match(await page.locator('.callers').innerText(), /main\s+2\s+900/);
   assert.equal(await page.locator('.callees .name').innerText(), HOSTILE);
 
   await page.getByRole('button', { name: 'Zoom out' }).press('Enter');
   await bar('main').waitFor();
-  await page.locator('.twig button', { hasText: HOSTILE }).press('Enter');
+  await page.locator('.tree-row button', { hasText: HOSTILE }).press('Enter');
   await bar('work').waitFor({ state: 'detached' });
   assert.equal(await page.locator('.neighbours h4').innerText(), HOSTILE);
 
@@ -113,7 +113,7 @@ void test('a profile is browsed by mouse and keyboard, and shows any name as tex
   await page.getByRole('radio', { name: 'Functions' }).press('ArrowRight');
   assert.deepEqual(await names.allInnerTexts(), ['void work(void) {}']);
 
-  await page.locator('.sheet:visible').getByRole('link', { name: 'main.c:4' }).press('Enter');
+  await page.locator('.sortable:visible').getByRole('link', { name: 'main.c:4' }).press('Enter');
   assert.match(await page.locator('.source tr:focus').innerText(), /300 30.0%\s+4\s+void work/);
   assert.equal(await page.locator('img').count(), 0);
 });
@@ -131,7 +131,7 @@ void test("a file's name stays text in the plot", async () => {
   );
   await page.goto(reports.page('show', 'massif.out'));
   assert.ok((await page.locator('.legendtext').allTextContents()).includes(`${HOSTILE_FILE}:1`));
-  assert.equal(await page.locator('.moment .place').innerText(), `${HOSTILE_FILE}:1`);
+  assert.equal(await page.locator('.snapshot-tree .place').innerText(), `${HOSTILE_FILE}:1`);
   assert.equal(await page.locator('img').count(), 0);
 });
 

@@ -118,12 +118,12 @@ def _nodes(
 def _figures(branch: Branch, total: int, event: str) -> str:
     about = "≈" if branch.is_estimate else ""
     parts = [f"{about}{percent(branch.cost, total)}", f"{about}{branch.cost:,} {event}"]
-    if branch.closes_a_circle:
+    if branch.closes_a_cycle:
         parts = ["counted above"]
     elif 0 < branch.own != branch.cost:
         parts.append(f"self {percent(branch.own, total)}")
     if branch.calls:
-        parts.append(("" if branch.closes_a_circle else about) + counted(branch.calls, "call"))
+        parts.append(("" if branch.closes_a_cycle else about) + counted(branch.calls, "call"))
     if branch.loop:
         parts.append(trips_in_words(branch.loop) + (" · hot" if branch.loop.hot else ""))
     return " · ".join(parts)

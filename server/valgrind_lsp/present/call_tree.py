@@ -34,7 +34,7 @@ class Branch:
     above: tuple[int, ...] = ()  # The functions on the way here.
 
     @property
-    def closes_a_circle(self) -> bool:
+    def closes_a_cycle(self) -> bool:
         return self.kind == "function" and self.function in self.above
 
 
@@ -58,20 +58,20 @@ class CallTrees:
         return _heaviest(self._function(root, self._inclusive(root), None, ()) for root in roots)
 
     def has_below(self, branch: Branch) -> bool:
-        if branch.closes_a_circle or branch.own < branch.cost:
-            return not branch.closes_a_circle
+        if branch.closes_a_cycle or branch.own < branch.cost:
+            return not branch.closes_a_cycle
         may = branch.is_own or len(self._graph.calls_from(branch.function).keys)
         return bool(may and self.below(branch))
 
     def has_callers(self, branch: Branch) -> bool:
         calls = self._graph.calls_to(branch.function)
         costs = calls.values[calls.keys[:, FUNCTION] != branch.function, 1 + self._column]
-        return not branch.closes_a_circle and branch.cost * int(costs.max(initial=0)) >= max(
+        return not branch.closes_a_cycle and branch.cost * int(costs.max(initial=0)) >= max(
             int(costs.sum()), 1
         )
 
     def below(self, branch: Branch) -> list[Branch]:
-        if branch.closes_a_circle:
+        if branch.closes_a_cycle:
             return []
         whole = (
             branch.loop.inclusive[self._event] if branch.loop else self._inclusive(branch.function)
@@ -113,7 +113,7 @@ class CallTrees:
         calls = self._graph.calls_to(branch.function)
         calls = calls.where(calls.keys[:, FUNCTION] != branch.function).by(FUNCTION)
         whole = int(calls.values[:, 1 + self._column].sum())
-        if branch.closes_a_circle or not whole:
+        if branch.closes_a_cycle or not whole:
             return []
         above, is_estimate = (
             (*branch.above, branch.function),
@@ -219,5 +219,5 @@ def _within(calls: Table, loop: Loop) -> Column:
 
 
 def _heaviest(branches: Iterable[Branch]) -> list[Branch]:
-    kept = (branch for branch in branches if branch.cost > 0 or branch.closes_a_circle)
+    kept = (branch for branch in branches if branch.cost > 0 or branch.closes_a_cycle)
     return sorted(kept, key=lambda branch: -branch.cost)[:MAX_BRANCHES]

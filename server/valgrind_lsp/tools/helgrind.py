@@ -22,7 +22,7 @@ from valgrind_lsp.tools.common.threads import (
 from valgrind_lsp.tools.common.tool import Preparation, Program, in_valgrinds_words
 from valgrind_lsp.tools.memcheck.addresses import Region, address_of
 from valgrind_lsp.tools.openmp.races import (
-    Touch,
+    MemoryAccess,
     is_fortran_io,
     is_misremembered,
     is_ordered_by_atomics,
@@ -115,15 +115,15 @@ def _race(error: Error, names: dict[int, str], scope: Scope) -> Iterator[Fault]:
     if any(is_ordered_by_library(stack, scope) for stack in writes):
         return
     variable = _variable(error)
-    touches = [Touch(access.stack, access.action == "write") for access in accesses]
-    if not scope.foreign and is_runtimes_own(touches, address.stack):
+    racing = [MemoryAccess(access.stack, access.action == "write") for access in accesses]
+    if not scope.foreign and is_runtimes_own(racing, address.stack):
         return
-    if is_ordered_by_atomics(touches, variable, scope.texts):
+    if is_ordered_by_atomics(racing, variable, scope.texts):
         return
     if len(accesses) == 2 and is_misremembered(accesses[1].stack, accesses[0].stack, scope.texts):
-        del accesses[1], touches[1]
+        del accesses[1], racing[1]
     regions = [region_of(access.stack, scope.texts) for access in accesses]
-    place = written_place(touches, scope.texts) if any(regions) else None
+    place = written_place(racing, scope.texts) if any(regions) else None
     variable = variable or place
     subject = f" on `{variable}`" if variable else ""
     story: list[Detail] = []

@@ -8,7 +8,7 @@ from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.stack import Frame, Location, Stack
 from valgrind_lsp.present.kinds import Explanation, explanation_of
 from valgrind_lsp.present.report.listings import Listing, excerpt
-from valgrind_lsp.present.report.parts import Place, Twig, place_at
+from valgrind_lsp.present.report.parts import Place, TreeRow, place_at
 from valgrind_lsp.present.stacks import function_of, place_of, without_start_up
 from valgrind_lsp.workspace.workspace import label
 
@@ -16,19 +16,19 @@ MAX_FINDINGS = 500
 
 
 @dataclass(frozen=True, slots=True)
-class Scene:
-    """One part of a finding's story: the fault, the allocation, the other thread."""
+class StackView:
+    """One stack of a finding, such as the fault's, the allocation's or the other thread's."""
 
     message: str
     place: Place
     excerpt: Listing | None
-    frames: Sequence[Twig]
+    frames: Sequence[TreeRow]
 
 
 @dataclass(frozen=True, slots=True)
-class Story:
+class FindingView:
     finding: Finding
-    scenes: Sequence[Scene]
+    stacks: Sequence[StackView]
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +36,7 @@ class Kind:
     title: str
     severity: Severity
     explanation: Explanation | None
-    files: dict[str, list[Story]] = field(default_factory=dict)
+    files: dict[str, list[FindingView]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,28 +54,28 @@ def findings_section(result: Result) -> FindingsSection:
         title = explanation.title if explanation else finding.kind
         kind = kinds.setdefault(title, Kind(title, finding.severity, explanation))
         file = label(finding.path, result.root) if finding.path else "Outside your code"
-        kind.files.setdefault(file, []).append(_story(finding, result))
+        kind.files.setdefault(file, []).append(_finding_view(finding, result))
     return FindingsSection(result, list(kinds.values()), len(worst))
 
 
-def frame_twig(frame: Frame, result: Result, amount: int = 0) -> Twig:
+def frame_row(frame: Frame, result: Result, amount: int = 0) -> TreeRow:
     place = place_at(frame.location, result)
     if not place.path:
         place = Place(place_of(frame, result.root))
-    return Twig(function_of(frame), place, amount, frame.function or "", is_own=bool(place.path))
+    return TreeRow(function_of(frame), place, amount, frame.function or "", is_own=bool(place.path))
 
 
-def _story(finding: Finding, result: Result) -> Story:
-    def scene(message: str, at: Location | None, span: Span | None, stack: Stack) -> Scene:
-        frames = [frame_twig(frame, result) for frame in without_start_up(stack)]
-        return Scene(message, place_at(at, result), excerpt(result, at, span), frames)
+def _finding_view(finding: Finding, result: Result) -> FindingView:
+    def stack_view(message: str, at: Location | None, span: Span | None, stack: Stack) -> StackView:
+        frames = [frame_row(frame, result) for frame in without_start_up(stack)]
+        return StackView(message, place_at(at, result), excerpt(result, at, span), frames)
 
-    first = scene(finding.message, finding.location, finding.span, finding.stack)
+    first = stack_view(finding.message, finding.location, finding.span, finding.stack)
     # Callers are related too, for editors that show no stack.
     callers = {frame.location for frame in finding.stack} - {None}
     others = [
-        scene(each.message, each.location, each.span, each.stack)
+        stack_view(each.message, each.location, each.span, each.stack)
         for each in finding.related
         if each.stack or each.location not in callers
     ]
-    return Story(finding, [first, *others])
+    return FindingView(finding, [first, *others])

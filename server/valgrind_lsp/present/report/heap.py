@@ -9,10 +9,10 @@ from valgrind_lsp.model.heap import Heap, Holder, Site, Snapshot
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.words import capitalised
 from valgrind_lsp.present.heap_nodes import held_then, moment_of
-from valgrind_lsp.present.report.findings import frame_twig
+from valgrind_lsp.present.report.findings import frame_row
 from valgrind_lsp.present.report.heap_plot import TIME_UNITS, HeapPlot, heap_plot
 from valgrind_lsp.present.report.listings import Listing, annotated, code_at
-from valgrind_lsp.present.report.parts import Entry, Head, Place, Sheet, Twig, place_at
+from valgrind_lsp.present.report.parts import Entry, Head, Place, SortableTable, TreeRow, place_at
 from valgrind_lsp.present.stacks import without_start_up
 
 MAX_SITES = 300
@@ -22,9 +22,9 @@ _DEEPEST = 16
 
 
 @dataclass(frozen=True, slots=True)
-class Moment:
+class SnapshotView:
     snapshot: Snapshot
-    tree: Sequence[Twig] | None
+    tree: Sequence[TreeRow] | None
     left_out: int = 0  # Bytes, in call paths too small for the page.
 
 
@@ -35,8 +35,8 @@ class HeapSection:
     unit: str
     peak: int  # Which snapshot.
     plot: HeapPlot | None
-    moments: Sequence[Moment]
-    sites: Sheet
+    snapshots: Sequence[SnapshotView]
+    sites: SortableTable
     listings: Sequence[Listing]
 
 
@@ -53,50 +53,50 @@ def heap_section(result: Result, heap: Heap) -> HeapSection:
         unit,
         peak or 0,
         heap_plot(result, heap) if heap.snapshots else None,
-        [_moment(result, snapshot, budget) for snapshot in heap.snapshots],
-        _sheet(result, heap, unit),
+        [_snapshot_view(result, snapshot, budget) for snapshot in heap.snapshots],
+        _table(result, heap, unit),
         _listings(result, heap.sites[:MAX_SITES]),
     )
 
 
-def _moment(result: Result, snapshot: Snapshot, budget: int) -> Moment:
+def _snapshot_view(result: Result, snapshot: Snapshot, budget: int) -> SnapshotView:
     if snapshot.holders is None:
-        return Moment(snapshot, None)
-    root, left_out = Twig("", Place(), 0), 0
+        return SnapshotView(snapshot, None)
+    root, left_out = TreeRow("", Place(), 0), 0
     for holder in sorted(snapshot.holders, key=lambda holder: -holder.bytes):
         if budget <= 0:
             left_out += holder.bytes
         elif holder.bytes:
-            budget -= _graft(root, _path(result, holder))
-    return Moment(snapshot, root.children, left_out)
+            budget -= _add_path(root, _path(result, holder))
+    return SnapshotView(snapshot, root.children, left_out)
 
 
-def _path(result: Result, holder: Holder) -> list[Twig]:
+def _path(result: Result, holder: Holder) -> list[TreeRow]:
     """From the line that is charged, outward."""
     stack = without_start_up(holder.stack)
     at = holder.location
     start = next((i for i, frame in enumerate(stack) if at and frame.location == at), 0)
-    frames = [frame_twig(each, result, holder.bytes) for each in stack[start:][:_DEEPEST]]
-    return frames or [Twig("below massif's threshold", Place(), holder.bytes, is_own=False)]
+    frames = [frame_row(each, result, holder.bytes) for each in stack[start:][:_DEEPEST]]
+    return frames or [TreeRow("below massif's threshold", Place(), holder.bytes, is_own=False)]
 
 
-def _graft(parent: Twig, path: Sequence[Twig]) -> int:
+def _add_path(parent: TreeRow, path: Sequence[TreeRow]) -> int:
     """Gives the number of rows added."""
     added = 0
-    for twig in path:
+    for row in path:
         siblings = parent.children
-        same = next((s for s in siblings if (s.name, s.place) == (twig.name, twig.place)), None)
+        same = next((s for s in siblings if (s.name, s.place) == (row.name, row.place)), None)
         if same:
-            same.amount += twig.amount
+            same.amount += row.amount
         else:
-            siblings.append(twig)
+            siblings.append(row)
             added += 1
         siblings.sort(key=lambda sibling: -sibling.amount)
-        parent = same or twig
+        parent = same or row
     return added
 
 
-def _sheet(result: Result, heap: Heap, unit: str) -> Sheet:
+def _table(result: Result, heap: Heap, unit: str) -> SortableTable:
     sites, moment = heap.sites, capitalised(moment_of(heap))
     heads = [Head(moment, "bytes held, and their share of the heap", held_then(heap))]
     if any(site.usage for site in sites):
@@ -116,7 +116,9 @@ def _sheet(result: Result, heap: Heap, unit: str) -> Sheet:
         code = code_at(result, site.location) if site.location else "not from a line of yours"
         return Entry(code, place_at(site.location, result), figures)
 
-    return Sheet("Sites", "Line", heads, [entry(each) for each in sites[:MAX_SITES]], len(sites))
+    return SortableTable(
+        "Sites", "Line", heads, [entry(each) for each in sites[:MAX_SITES]], len(sites)
+    )
 
 
 def _listings(result: Result, sites: Sequence[Site]) -> list[Listing]:

@@ -8,7 +8,7 @@ from valgrind_lsp.model.graph import Graph
 from valgrind_lsp.model.profile import Profile
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.table import CALLEE, FUNCTION, Table
-from valgrind_lsp.present.report.cost_sheets import name_of
+from valgrind_lsp.present.report.cost_tables import name_of
 from valgrind_lsp.present.report.parts import place_in
 
 MAX_NEIGHBOURS = 15

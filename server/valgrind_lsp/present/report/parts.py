@@ -33,7 +33,7 @@ class Entry:
 
 
 @dataclass(frozen=True, slots=True)
-class Sheet:
+class SortableTable:
     """A table that can be sorted. It starts in the order of its first figure."""
 
     title: str
@@ -44,7 +44,7 @@ class Sheet:
 
 
 @dataclass(slots=True)
-class Twig:
+class TreeRow:
     """A row of a tree."""
 
     name: str
@@ -56,10 +56,10 @@ class Twig:
     is_estimate: bool = False
     is_loop: bool = False
     is_hot: bool = False
-    is_repeat: bool = False  # It closes a circle, so its amount is in the rows above.
+    is_repeat: bool = False  # It closes a cycle, so its amount is in the rows above.
     function: int | None = None
     number: int = 0
-    children: list["Twig"] = field(default_factory=list)
+    children: list["TreeRow"] = field(default_factory=list)
 
 
 def is_users(path: Path, result: Result) -> bool:

@@ -8,11 +8,11 @@ from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.table import FILE, LINE
 from valgrind_lsp.present.call_tree import CallTrees
 from valgrind_lsp.present.counters import caches_in_words, chosen_event
-from valgrind_lsp.present.report.cost_sheets import CostSheets, heaviest
+from valgrind_lsp.present.report.cost_tables import CostTables, heaviest
 from valgrind_lsp.present.report.flame import Bar, flame_bars, pruned_tree
 from valgrind_lsp.present.report.listings import Listing, annotated
 from valgrind_lsp.present.report.neighbours import Neighbours, neighbours
-from valgrind_lsp.present.report.parts import Head, Sheet, Twig
+from valgrind_lsp.present.report.parts import Head, SortableTable, TreeRow
 
 MAX_FILES = 25
 _LINES_A_FILE = 100
@@ -25,10 +25,10 @@ class ProfileSection:
     total: int
     caches: str
     heads: Sequence[Head]
-    sheets: Sequence[Sheet]
+    tables: Sequence[SortableTable]
     listings: Sequence[Listing]
     files_left_out: int
-    tree: Sequence[Twig]
+    tree: Sequence[TreeRow]
     is_pruned: bool
     flame: Sequence[Bar]
     neighbours: Neighbours | None
@@ -36,9 +36,9 @@ class ProfileSection:
 
 def profile_section(result: Result, profile: Profile, wanted_event: str) -> ProfileSection:
     event = chosen_event(wanted_event, profile.events)
-    total, costs = profile.totals[event], CostSheets(result, profile, event)
+    total, costs = profile.totals[event], CostTables(result, profile, event)
     functions = costs.functions()
-    tree: list[Twig] = []
+    tree: list[TreeRow] = []
     is_pruned, cards = False, None
     if graph := profile.graph:
         tree, is_pruned = pruned_tree(result, profile, CallTrees(profile, graph, event), total)
@@ -64,7 +64,7 @@ def profile_section(result: Result, profile: Profile, wanted_event: str) -> Prof
 
 
 def _listings(
-    result: Result, profile: Profile, event: str, costs: CostSheets
+    result: Result, profile: Profile, event: str, costs: CostTables
 ) -> tuple[list[Listing], int]:
     """Those of the costliest files, and how many more there are."""
     table = profile.graph.charged if profile.graph else profile.lines

@@ -8,7 +8,7 @@ from typing import get_args
 from valgrind_lsp.model.parallelism import Activity, Lane, Parallelism, Region
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.present.report.listings import Listing, annotated, code_at
-from valgrind_lsp.present.report.parts import Entry, Head, Sheet, place_at
+from valgrind_lsp.present.report.parts import Entry, Head, SortableTable, place_at
 
 MAX_STRETCHES = 12_000  # In all of the rows together.
 
@@ -19,7 +19,7 @@ class TimelineSection:
     plot: dict[str, object]
     height: int
     is_pruned: bool
-    regions: Sheet
+    regions: SortableTable
     listings: Sequence[Listing]
 
 
@@ -49,7 +49,7 @@ def timeline_section(result: Result, run: Parallelism) -> TimelineSection:
     is_pruned = any(len(lane.stretches) > most for lane in run.lanes)
     height = min(110 + 28 * len(run.lanes), 1200)
     return TimelineSection(
-        result, plot, height, is_pruned, _sheet(result, run), _listings(result, run)
+        result, plot, height, is_pruned, _table(result, run), _listings(result, run)
     )
 
 
@@ -58,7 +58,7 @@ def _name(lane: Lane) -> str:
     return thread if lane.rank is None else f"rank {lane.rank}, {thread}"
 
 
-def _sheet(result: Result, run: Parallelism) -> Sheet:
+def _table(result: Result, run: Parallelism) -> SortableTable:
     heads = [
         Head("Time", "microseconds, and their share of the run", run.duration // 1000),
         Head("Entries", "times that it started"),
@@ -82,7 +82,9 @@ def _sheet(result: Result, run: Parallelism) -> Sheet:
             code, place_at(region.location, result), figures, f"Imbalance by {region.basis}"
         )
 
-    return Sheet("Regions", "Directive", heads, list(map(entry, run.regions)), len(run.regions))
+    return SortableTable(
+        "Regions", "Directive", heads, list(map(entry, run.regions)), len(run.regions)
+    )
 
 
 def _listings(result: Result, run: Parallelism) -> list[Listing]:

@@ -22,26 +22,26 @@ _ACQUIRES = re.compile(r"(?i)\b(seq_cst|acq_rel|acquire)\b")
 
 
 @dataclass(frozen=True, slots=True)
-class Touch:
+class MemoryAccess:
     """One of a race's accesses."""
 
     stack: Stack
     writes: bool
 
 
-def is_runtimes_own(touches: Sequence[Touch], allocation: Stack) -> bool:
+def is_runtimes_own(accesses: Sequence[MemoryAccess], allocation: Stack) -> bool:
     """Suppressions see only the later access, and never the block.
 
     libgomp clears the buffers of `scan` and of task reductions, and hands them to the user's code
     under its own locks. They are its only aligned blocks, but for those that the user asks for.
     """
-    makers = [_maker(touch.stack) for touch in touches]
+    makers = [_maker(access.stack) for access in accesses]
     if is_runtime(makers[0]) or any(_LOADER.search(maker.function or "") for maker in makers):
         return True
-    for maker, touch in zip(makers, touches, strict=True):
+    for maker, access in zip(makers, accesses, strict=True):
         # It tells the threads where those buffers are after the fork, in the caller's frame.
         if is_runtime(maker) and "GOMP_parallel_reductions" in (
-            f.function for f in touch.stack[:3]
+            f.function for f in access.stack[:3]
         ):
             return True
     names = [frame.function or "" for frame in allocation[:5]]
@@ -78,16 +78,18 @@ def is_fortran_io(stack: Stack) -> bool:
     return "libgfortran" in (caller.object or str(caller.path))
 
 
-def written_place(touches: Sequence[Touch], texts: Texts) -> str | None:
+def written_place(accesses: Sequence[MemoryAccess], texts: Texts) -> str | None:
     """What the source calls the memory, for a local or a block, which Valgrind cannot name."""
-    sites = (_site(touch, texts) for touch in touches if touch.writes)
+    sites = (_site(access, texts) for access in accesses if access.writes)
     places = (assigned_place(site.path, site.text, site.line) for site in sites if site)
     return next(filter(None, places), None)
 
 
-def is_ordered_by_atomics(touches: Sequence[Touch], variable: str | None, texts: Texts) -> bool:
+def is_ordered_by_atomics(
+    accesses: Sequence[MemoryAccess], variable: str | None, texts: Texts
+) -> bool:
     """`atomic` compiles to plain instructions, so only the source shows it."""
-    sites = [site for touch in touches if (site := _site(touch, texts))]
+    sites = [site for access in accesses if (site := _site(access, texts))]
     if len(sites) != 2:
         return False
     first, second = sites
@@ -137,10 +139,10 @@ class _Site:
         return next((d for d in found if d.name == "atomic" and d.holds(self.line)), None)
 
 
-def _site(touch: Touch, texts: Texts) -> _Site | None:
-    location = touch.stack[0].location
+def _site(access: MemoryAccess, texts: Texts) -> _Site | None:
+    location = access.stack[0].location
     text = texts.get(location.path) if location else None
-    return _Site(location.path, text, location.line, touch.writes) if location and text else None
+    return _Site(location.path, text, location.line, access.writes) if location and text else None
 
 
 def _kind(atomic: Directive) -> str:

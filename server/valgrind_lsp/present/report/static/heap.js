@@ -48,7 +48,7 @@ function heapFigure({ times, totals, layers, peak, unit }, selected) {
 function showHeap(section, data) {
   const plot = section.querySelector('.plot');
   const body = section.querySelector('.snapshots tbody');
-  const [rows, trees] = [[...body.rows], section.querySelectorAll('.moment')];
+  const [rows, trees] = [[...body.rows], section.querySelectorAll('.snapshot-tree')];
   let selected = data.peak;
   const redraw = drawPlot(plot, () => heapFigure(data, selected));
 

@@ -122,26 +122,26 @@ function showFlame(section, data, onChoice) {
 
 function showProfile(section, data) {
   const panel = section.querySelector('.neighbours');
-  const mark = (twig) => {
-    section.querySelector('.twig.chosen')?.classList.remove('chosen');
-    twig?.classList.add('chosen');
+  const mark = (treeRow) => {
+    section.querySelector('.tree-row.chosen')?.classList.remove('chosen');
+    treeRow?.classList.add('chosen');
   };
   const zoomTo =
     data.bars.length &&
     showFlame(section, data, (bar) => {
-      const twig = section.querySelector(`.twig[data-number="${bar.number}"]`);
-      mark(twig);
-      unfold(twig);
-      scrollWithin(twig);
+      const treeRow = section.querySelector(`.tree-row[data-number="${bar.number}"]`);
+      mark(treeRow);
+      unfold(treeRow);
+      scrollWithin(treeRow);
       showNeighbours(panel, data, bar.function);
     });
 
   section.addEventListener('click', ({ target }) => {
     if (!target.dataset.function) return;
-    const twig = target.closest('.twig');
-    mark(twig);
+    const treeRow = target.closest('.tree-row');
+    mark(treeRow);
     showNeighbours(panel, data, target.dataset.function);
-    if (twig) zoomTo(Number(twig.dataset.number));
+    if (treeRow) zoomTo(Number(treeRow.dataset.number));
     else panel.firstChild.focus();
   });
   const first = section.querySelector('[data-function]');

@@ -1,5 +1,5 @@
 // Sorting, searching and switching among tables.
-for (const head of document.querySelectorAll('.sheet th')) {
+for (const head of document.querySelectorAll('.sortable th')) {
   head.addEventListener('click', () => {
     const isFigure = head.classList.contains('figure');
     const descends = head.ariaSort ? head.ariaSort === 'ascending' : isFigure;
@@ -16,18 +16,18 @@ for (const head of document.querySelectorAll('.sheet th')) {
   });
 }
 
-for (const group of document.querySelectorAll('.sheets')) {
+for (const group of document.querySelectorAll('.sortables')) {
   const filter = () => {
     const chosen = group.querySelector('[type=radio]:checked')?.value;
     const words = group.querySelector('[type=search]').value.toLowerCase().split(/\s+/);
-    for (const sheet of group.querySelectorAll('.sheet')) {
-      sheet.hidden = Boolean(chosen) && sheet.dataset.title !== chosen;
-      const rows = [...sheet.querySelector('tbody').rows];
+    for (const table of group.querySelectorAll('.sortable')) {
+      table.hidden = Boolean(chosen) && table.dataset.title !== chosen;
+      const rows = [...table.querySelector('tbody').rows];
       for (const row of rows) {
         const text = `${row.cells[0].textContent} ${row.cells[0].title}`.toLowerCase();
         row.hidden = !words.every((word) => text.includes(word));
       }
-      sheet.querySelector('.nothing').hidden = rows.some((row) => !row.hidden);
+      table.querySelector('.nothing').hidden = rows.some((row) => !row.hidden);
     }
   };
   group.addEventListener('input', filter);

@@ -10,7 +10,7 @@ from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.table import FILE, LINE, Column
 from valgrind_lsp.present.counters import Measure, measures
 from valgrind_lsp.present.report.listings import code_at
-from valgrind_lsp.present.report.parts import Entry, Head, Place, Sheet, place_in
+from valgrind_lsp.present.report.parts import Entry, Head, Place, SortableTable, place_in
 
 MAX_ROWS = 400
 
@@ -25,7 +25,7 @@ def heaviest(costs: Column, most: int) -> list[int]:
     return [index for index in order.tolist() if costs[index] > 0]
 
 
-class CostSheets:
+class CostTables:
     def __init__(self, result: Result, profile: Profile, event: str) -> None:
         self._result, self._profile = result, profile
         self._column = profile.events.index(event)
@@ -44,7 +44,7 @@ class CostSheets:
         cost = self._profile.cost(row)
         return [measure.of(cost) for measure in self._measures]
 
-    def functions(self) -> Sheet:
+    def functions(self) -> SortableTable:
         profile, graph, costs = self._profile, self._profile.graph, self._profile.function_costs
         own, *misses = self.heads
         heads = [Head(f"Self {own.name}", f"{own.meaning} in its own code", own.whole)]
@@ -71,9 +71,11 @@ class CostSheets:
             return Entry(name, place, figures, function.name, index if graph else None)
 
         count = max(int(np.count_nonzero(costs[:, self._column])), len(chosen))
-        return Sheet("Functions", "Function", [*heads, *misses], list(map(entry, chosen)), count)
+        return SortableTable(
+            "Functions", "Function", [*heads, *misses], list(map(entry, chosen)), count
+        )
 
-    def lines(self) -> Sheet:
+    def lines(self) -> SortableTable:
         profile = self._profile
         rows = profile.lines.where(profile.lines.keys[:, LINE] > 0).by(FILE, LINE)
 
@@ -86,9 +88,11 @@ class CostSheets:
 
         costs = rows.values[:, self._column]
         entries = list(map(entry, heaviest(costs, MAX_ROWS)))
-        return Sheet("Lines", "Line", self._self_heads, entries, int(np.count_nonzero(costs)))
+        return SortableTable(
+            "Lines", "Line", self._self_heads, entries, int(np.count_nonzero(costs))
+        )
 
-    def files(self) -> Sheet:
+    def files(self) -> SortableTable:
         profile = self._profile
         sums = profile.lines.spread(FILE, len(profile.files))
 
@@ -99,7 +103,9 @@ class CostSheets:
 
         costs = sums[:, self._column]
         entries = list(map(entry, heaviest(costs, MAX_ROWS)))
-        return Sheet("Files", "File", self._self_heads, entries, int(np.count_nonzero(costs)))
+        return SortableTable(
+            "Files", "File", self._self_heads, entries, int(np.count_nonzero(costs))
+        )
 
     @property
     def _self_heads(self) -> list[Head]:
