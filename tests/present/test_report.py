@@ -114,7 +114,7 @@ def test_a_profile_with_countless_call_paths_is_pruned_and_says_so(project):
     project.write("callgrind.out", "\n".join([*lines, "totals: 600001\n"]))
     page = lxml.html.fromstring(project.cli("show", "--format", "html", "callgrind.out").out)
     assert width < len(page.find_class("tree-row")) <= MAX_NODES
-    assert MAX_ROWS <= len(page.find_class("sheet")[0].xpath(".//tbody/tr")) < levels * width
+    assert MAX_ROWS <= len(page.find_class("sortable")[0].xpath(".//tbody/tr")) < levels * width
     tree, table = texts(page, "pruned")
     assert "call paths are left out" in tree
     assert "of 601 functions" in table

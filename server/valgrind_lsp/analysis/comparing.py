@@ -13,7 +13,7 @@ Key = Callable[[Finding, Path], object]
 
 
 def compared(result: Result, earlier: Result) -> Result:
-    """Each earlier finding excuses one of today's, so a second fault of its kind is new."""
+    """Mark the new findings. Each earlier finding matches at most one current finding."""
     unmatched, new = dict(enumerate(earlier.findings)), dict(enumerate(result.findings))
     grown: set[int] = set()
     for key in _KEYS:

@@ -35,7 +35,7 @@ _ABORTS = {
 
 
 def with_crash(faults: list[Fault], report: Report, ownership: Ownership) -> list[Fault]:
-    """A crash is told by the invalid access on its line if there is one, else by itself."""
+    """Add the crash to the invalid access on the same line, or else as a fault of its own."""
     if (signal := report.signal) is None:
         return faults
     if _is_stack_overflow(signal):
@@ -54,7 +54,7 @@ def with_crash(faults: list[Fault], report: Report, ownership: Ownership) -> lis
 def _is_stack_overflow(signal: FatalSignal) -> bool:
     if signal.name != "SIGSEGV" or signal.address is None:
         return False
-    # Other threads run into a guard page, which only the depth of the stack gives away.
+    # Other threads overflow into a guard page, so only a deep stack shows an overflow.
     in_recursion = len(signal.stack) >= _DEEP_STACK > 4 * len(set(signal.stack))
     return signal.address in _BELOW_MAIN_STACK or (in_recursion and signal.hit_protected_page)
 

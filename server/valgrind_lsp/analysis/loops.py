@@ -83,7 +83,7 @@ def main_of(profile: Profile) -> int | None:
 
 
 def ranked(profile: Profile, graph: Graph) -> list[Candidate]:
-    """The outermost loop costs most, so it comes first unless something speaks against it."""
+    """Hot loops by cost, with those that have few iterations or no counter ranked lower."""
     event = profile.events[0]
     candidates = []
     for loop in (loop for loop in graph.loops if loop.hot):

@@ -1,4 +1,4 @@
-"""Tell the MPI library's own business from a fault in what the user passed to it."""
+"""Separate the MPI library's internal errors from faults in the user's buffers."""
 
 import re
 from itertools import chain, takewhile

@@ -12,7 +12,7 @@ from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.profile import Profile
 from valgrind_lsp.model.stack import Location
 
-MAX_RANKS = 16  # Whose lines are kept apart; every rank's total is.
+MAX_RANKS = 16  # Line costs are kept for this many ranks, and totals for all.
 
 _FORK = frozenset(("fork", "_Fork", "__fork", "__libc_fork"))
 

@@ -10,6 +10,6 @@ from valgrind_lsp.analysis.placing import Texts
 class Scope:
     ownership: Ownership
     texts: Texts
-    foreign: bool  # From another machine, so nothing can be told to be noise.
+    foreign: bool  # The report has no frame in the workspace, so no finding is hidden as noise.
     interrupted: bool  # The program did not get to its end.
     is_own_run: bool = False  # We started it, so its programs are at hand and may be read.

@@ -76,7 +76,7 @@ def _for_indirect_losses(behind: list[Error], result: Result) -> Iterator[Suppre
 
 
 def _shortened(error: Error, last: int | None) -> Suppression:
-    """What lies between the top and the function that the user calls differs between systems."""
+    """Replace a library's internal frames with `...`, since they differ between systems."""
     assert error.suppression
     frames = [
         _portable(frame) for frame in error.suppression.frames[: 4 if last is None else last + 1]

@@ -37,7 +37,7 @@ _Circuits = dict[tuple[SourceLoop, int], list[Jump]]  # Backward jumps, by loop 
 
 
 def trips(code: Code, loops: Sequence[SourceLoop]) -> dict[SourceLoop, Trips]:
-    """For the loops that repeated at least once."""
+    """Entries and iterations of each loop that repeated at least once."""
     circuits = _circuits(code, loops)
     copies = defaultdict(list)
     for (loop, _), back in circuits.items():

@@ -26,7 +26,7 @@ Key = list[Column]  # A table's key columns, with a row for each of some cost li
 
 
 class _Context(NamedTuple):
-    """What the lines of names leave in force."""
+    """The current object, file and function, as `ob=`, `fl=` and `fn=` lines set them."""
 
     binary: Setting
     file: Setting
@@ -129,7 +129,7 @@ class Body:
         steps, is_step = section.text.field(section.costs, self._columns.index(name))
         steps = np.concatenate([[self._held.get(name, 0)], steps])
         absolute = np.flatnonzero(~is_step) + 1
-        # Taking away what each run of steps came to lets one running sum serve them all.
+        # One cumulative sum resolves all relative positions, if each absolute one resets it.
         steps[absolute] -= np.add.reduceat(steps, np.concatenate([[0], absolute]))[:-1]
         positions: Column = steps.cumsum()
         self._held[name] = int(positions[-1])

@@ -52,7 +52,7 @@ def count_in(digits: str) -> int:
 
 
 def line_in(digits: str) -> int | None:
-    """A line that no file can have is as good as unknown."""
+    """Treat an impossible line number as unknown."""
     return line if 0 < (line := int(digits)) <= MAX_LINE_NUMBER else None
 
 
@@ -69,7 +69,7 @@ class _Unpacked(io.RawIOBase):
             while count < len(view) and (more := self._stream.readinto1(view[count:])):
                 count += more
         except EOFError:
-            pass  # A cut archive gives what it holds.
+            pass  # Use as much of a truncated archive as could be read.
         except (zlib.error, gzip.BadGzipFile) as error:
             raise Problem(f"it is a damaged gzip file: {error}") from None
         return count

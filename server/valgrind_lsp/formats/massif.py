@@ -16,7 +16,7 @@ from valgrind_lsp.model.stack import Frame
 
 MAX_TREE_DEPTH = 1000
 MAX_SNAPSHOT_BYTES = 64 * 1024**2
-SAMPLE_BYTES = 1024**2  # Of trees, where not all are wanted.
+SAMPLE_BYTES = 1024**2  # How much of the trees to parse for a summary.
 
 _NODE = re.compile(r"( *)n(\d{1,9}): (\d{1,19}) ?(?:0x[0-9A-Fa-f]+: (.*))?")
 _FIELD = re.compile(r"(?m)^(\w+)(?:=|: )(.*\S)")
@@ -61,7 +61,7 @@ def read_massif(stream: BinaryIO, *, every_tree: bool) -> MeasuredFile[Heap]:
 
 
 class _Trees:
-    """Keeps the largest and the last, which may be cut, and of the others every 1, 2, 4..."""
+    """A sample of trees: the largest, the last, and every Nth, where N doubles as it fills."""
 
     def __init__(self, keeps_all: bool) -> None:
         self._keeps_all = keeps_all

@@ -75,7 +75,7 @@ class NumberLines:
         return self._values.take(self._firsts.take(lines) + column)
 
     def field(self, lines: Column, column: Column | int) -> tuple[Column, Mask]:
-        """Its number, and whether that is a step: `+3`, `-3`, or `*` for none."""
+        """A field's number, and whether it is relative: `+3`, `-3`, or `*` for unchanged."""
         self.refuse(lines, self.widths.take(lines) <= column)
         fields = self._firsts.take(lines) + column
         values = self._values.take(fields)
@@ -130,7 +130,7 @@ class NumberLines:
 
 @cache
 def _short_numbers() -> Column:
-    """By the classes of a field's first four bytes: nine fields in ten are that short."""
+    """A table from the classes of four bytes to their number. Most fields are that short."""
     table = np.full((16,) * 4, NOT_A_NUMBER, np.int64)
     table[:10] = table[_PLUS : _MINUS + 1] = _LONG
     numbers = {

@@ -43,7 +43,7 @@ class Site:
 @dataclass(slots=True)
 class ProcessTrace:
     rank: int | None
-    began: int = 0  # By the calendar; all other times count from here.
+    began: int = 0  # Wall-clock time; all other times count from here.
     duration: int = 0
     sites: list[Site] = field(default_factory=list)
     threads: list[list[tuple[Site, int, int]]] = field(default_factory=list)

@@ -156,7 +156,7 @@ def read_profile(document: schema.Profile) -> Profile:
 
 
 def _kept_costs(document: schema.Profile) -> Iterator[Cost]:
-    """Those that do not become a row of a table."""
+    """The costs that are kept as they are, rather than turned into table rows."""
     yield from (level.self for function in document.functions for level in function.levels or ())
     yield from (cycle.inclusive for cycle in document.cycles or ())
     yield from (cost for loop in document.loops or () for cost in (loop.self, loop.inclusive))

@@ -1,4 +1,4 @@
-"""Know a report by its content, and read it. A reader is imported only when it is needed."""
+"""Recognise a report by its content, and read it. A reader is imported only when it is needed."""
 
 import re
 from collections.abc import Callable, Iterable

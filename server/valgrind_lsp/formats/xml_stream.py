@@ -34,7 +34,7 @@ class Stacks:
         self._frame_in = cache(_frame_in)
 
     def taken_from(self, xml: bytes) -> bytes:
-        """Each whole stack is left with just a number, for which `of` gives it back."""
+        """Replace each complete stack in the XML with a number, which `of` turns back into it."""
         first, *others = xml.split(b"<stack>")
         return b"<stack>".join([first, *map(self._taken_from_start, others)])
 

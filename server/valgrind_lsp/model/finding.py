@@ -115,7 +115,7 @@ class Finding:
         return self.location.path if self.location else None
 
     def moved(self, move: Callable[[Location], Location]) -> "Finding":
-        """With every place in its story passed through `move`."""
+        """A copy with every location, including related ones, passed through `move`."""
 
         def moved(at: Location | None) -> Location | None:
             return move(at) if at else None

@@ -48,7 +48,7 @@ class Loop:
     depth: int  # How many loops of its function are around it.
     entries: int | None
     iterations: int | None
-    estimate: bool  # The compiler may have reshaped it, so its counts are the machine's.
+    estimate: bool  # The compiler may have reshaped it, so counts may not match the source.
     self: Cost
     inclusive: Cost
     hot: bool
@@ -93,7 +93,7 @@ class Graph:
         )
 
     def __add__(self, other: "Graph") -> "Graph":
-        """Of two runs, numbered alike. No call of one is inside the other, so sums are exact."""
+        """The exact sum of two runs' graphs, which must number files and functions alike."""
         levels = dict(self.levels)
         for function, theirs in other.levels.items():
             levels[function] = _summed(

@@ -217,7 +217,7 @@ def _sum_of(profiles: Sequence[Profile]) -> Profile:
 
 
 def _with_graph(profile: Profile, graph: Graph) -> Profile:
-    """A loop that was hot in one run may be nothing much in the sum."""
+    """Attach a merged graph, and decide again which loops are hot in the total."""
     event = profile.events[0]
     mains = [index for index, each in enumerate(profile.functions) if each.name == "main"]
     least = HOT_SHARE * (int(graph.inclusive[mains, 0].sum()) or profile.totals[event])

@@ -109,7 +109,7 @@ class CallTrees:
         return _heaviest(branches)
 
     def callers(self, branch: Branch) -> list[Branch]:
-        """A function's cost is shared among its callers as their calls' costs are."""
+        """Divide a function's cost among its callers, in proportion to the cost of their calls."""
         calls = self._graph.calls_to(branch.function)
         calls = calls.where(calls.keys[:, FUNCTION] != branch.function).by(FUNCTION)
         whole = int(calls.values[:, 1 + self._column].sum())

@@ -26,10 +26,7 @@ class Label:
 
 @dataclass(frozen=True, eq=False)
 class FileView(ABC):
-    """A subclass speaks of lines as they were built, and this moves them to where they are.
-
-    So an edit changes nothing that a subclass has worked out.
-    """
+    """Subclasses use the line numbers of the build; this class maps them to the edited text."""
 
     path: Path
     built_text: str
@@ -76,7 +73,7 @@ class FileView(ABC):
         return syntax.definitions if syntax else ()
 
     def _line_before(self, line: int) -> int | None:
-        """In the previous run; 0 for a line that is new. An edited line keeps its history."""
+        """The line's number in the previous run, even if edited since. 0 for a new line."""
         if self.previous is None or (before := self.previous.texts.get(self.path)) is None:
             return None
         was = line_map(self.built_text, before)[line].line

@@ -1,4 +1,4 @@
-"""A finding's whole story, in Markdown."""
+"""A finding's message, stacks and explanation, in Markdown."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -14,7 +14,7 @@ from valgrind_lsp.present.stacks import function_of, place_of, without_start_up
 MAX_FRAMES = 12
 MAX_STACKS = 4
 
-Follow = Callable[[Frame], Frame]  # To where a frame's line is now.
+Follow = Callable[[Frame], Frame]  # Moves a frame to its line in the edited text.
 
 
 def finding_hover(finding: Finding, tool: str, root: Path, follow: Follow, *, stale: bool) -> str:

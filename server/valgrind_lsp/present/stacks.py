@@ -11,7 +11,7 @@ _OUTERMOST = ("main", "MAIN__", "mythread_wrapper", "vgDrd_thread_wrapper", "(be
 
 
 def without_start_up(stack: Stack) -> Stack:
-    """Every stack ends in the same frames of the C library."""
+    """Drop the C library's start-up frames, in which every stack ends."""
     stack = tuple(f for f in stack if _PRELOADED not in (f.object or "")) or stack
     for index, frame in enumerate(stack):
         if frame.function == "start_thread" and index and stack[index - 1].is_valgrind:

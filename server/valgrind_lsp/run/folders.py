@@ -1,6 +1,6 @@
 """The cache folder, and in it a private folder for each run.
 
-Invariant: a run's folder is locked while the run lives, so an unlocked one was left by the dead.
+Invariant: a run's folder is locked while the run lives, so an unlocked one is abandoned.
 """
 
 import errno
@@ -49,7 +49,7 @@ def run_folder() -> Iterator[Path]:
 
 @contextmanager
 def locked(folder: Path, how: int) -> Iterator[bool]:
-    """False if the folder is gone, or, with `LOCK_NB`, if it is someone else's."""
+    """Lock a folder. False if it is gone or, with `LOCK_NB`, if another process has the lock."""
     try:
         descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     except (FileNotFoundError, NotADirectoryError):

@@ -1,4 +1,4 @@
-"""What the binaries of a profile can say about themselves. Nothing here executes them."""
+"""Read inlining and optimisation from a profile's binaries, without executing them."""
 
 import os
 import re

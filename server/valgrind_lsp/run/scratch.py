@@ -1,4 +1,4 @@
-"""A disposable copy of a folder, for a program that was saved rather than started on purpose.
+"""A disposable copy of the working folder, in which a program runs on save.
 
 Small files are copied, so the program can change them. Where the kernel refuses writes to the
 user's files, all others are linked, so the program can still read them.
@@ -49,7 +49,7 @@ class Scratch:
                 copy.symlink_to(path)
 
     def hand_back(self, writable: Writable) -> None:
-        """Copy out the new files that the user allowed, which had no real path to lead to."""
+        """Copy new files that match `writable` from the scratch copy to the real folder."""
         for relative, entry in _entries(self.top, hidden=True) if writable.patterns else ():
             if entry.is_file(follow_symlinks=False) and writable.allows(real := "/" / relative):
                 real.parent.mkdir(parents=True, exist_ok=True)

@@ -67,7 +67,7 @@ class Tree:
                 pass
 
     def _reap(self) -> bool:
-        """Collect the dead; true while any process is left."""
+        """Reap the children that have exited. True while any process is left."""
         try:
             while (child := os.waitpid(-1, os.WNOHANG))[0]:
                 if child[0] == self._leader:

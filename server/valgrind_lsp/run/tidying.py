@@ -1,7 +1,7 @@
 """Remove what killed runs left, and keep the cache within its limit.
 
 Invariant: whoever builds or runs holds a shared lock on the cache, and nothing is evicted without
-the exclusive one. So the last to finish is the one who trims.
+the exclusive one. So the last job to finish trims the cache.
 """
 
 import fcntl
@@ -25,7 +25,7 @@ _MEASURE_SECONDS = 60  # Between walks of the whole cache.
 
 @dataclass(frozen=True, slots=True, order=True)
 class _Item:
-    """An object, a program, a twin build folder or the like, which goes whole or not at all."""
+    """An object, a program, a twin build folder or the like, which is evicted as a unit."""
 
     used: float
     size: int
@@ -75,7 +75,7 @@ def _surplus() -> list[_Item]:
 
 
 def _evict(items: list[_Item]) -> bool:
-    """They only move to an abandoned run's folder, since others wait while we hold the lock."""
+    """Move items aside for later deletion, which is too slow to do while holding the lock."""
     if not items:
         return True
     with locked(cache_folder(), fcntl.LOCK_EX | fcntl.LOCK_NB) as is_idle:

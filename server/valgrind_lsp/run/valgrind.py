@@ -42,7 +42,7 @@ class ReportFolder:
         return f"{self._escaped}/valgrind{self._rank}.txt"
 
     def written(self) -> list[Path]:
-        """By Valgrind, which leaves a file empty if it has nothing to say there."""
+        """The files that Valgrind wrote to. It leaves those that it does not need empty."""
         return sorted(p for p in self.path.iterdir() if p.suffix != ".supp" and p.stat().st_size)
 
     def reports(self) -> list[Path]:
@@ -82,7 +82,7 @@ def common_flags(binary: Binary) -> list[str]:
         f"--max-stackframe={_MAX_STACK_BYTES}",  # Or a large local array looks like a new stack.
         "--fair-sched=try",
     ]
-    if not binary.is_host:  # A wrapper's way to the real program leads through the system's.
+    if not binary.is_host:  # A script may start the program through `env` or a shell.
         flags.append("--trace-children-skip=" + ",".join(f"{f}/*" for f in SYSTEM_FOLDERS))
     stack = resource.getrlimit(resource.RLIMIT_STACK)[0]
     if not 0 <= stack <= 16 * 1024**2:  # Valgrind follows `ulimit -s` only up to 16 MB.

@@ -29,7 +29,7 @@ class Writable:
 
     @contextmanager
     def paths(self) -> Iterator[list[Path]]:
-        """The kernel can allow only what exists, so a missing path is made for the while."""
+        """The kernel can allow only what exists, so a missing path is created temporarily."""
         named = (pattern.removesuffix("/**") for pattern in self.patterns)
         missing = [Path(n) for n in named if not _WILDCARD.search(n) and not os.path.lexists(n)]
         folders = {folder for path in missing for folder in path.parents if not folder.exists()}

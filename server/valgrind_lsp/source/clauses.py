@@ -167,7 +167,7 @@ def _guarded_extreme(test: _Step, then: _Step, name: str) -> str | None:
 
 
 def _extreme(test: str, chosen: str, name: str) -> str | None:
-    """What it means that `chosen` is taken when `test` holds."""
+    """Whether taking `chosen` when `test` holds computes a `max` or a `min`."""
     test = re.sub(r"\s", "", re.sub(r"\.g[te]\.", ">", re.sub(r"\.l[te]\.", "<", test)))
     chosen = re.sub(r"\s", "", chosen)
     test = re.sub(r"([<>])=", r"\1", test)

@@ -57,7 +57,7 @@ class Directive:
 
 
 def directives_in(path: Path, text: str) -> list[Directive]:
-    """Each before those inside it. Fortran's `end` directives only set an `end_line`."""
+    """The directives, outer ones first. Fortran's `end` directives only set an `end_line`."""
     return list(_directives(path, text))
 
 

@@ -1,4 +1,4 @@
-"""The loops that a source file spells."""
+"""Find the loops in a source file."""
 
 import re
 from dataclasses import dataclass
@@ -44,7 +44,7 @@ class SourceLoop:
 
 
 def loops_in(syntax: Syntax) -> list[SourceLoop]:
-    """Each before those inside it."""
+    """The file's loops, each outer loop before those inside it."""
     found = []
     pending: list[tuple[Node, SourceLoop | None]] = [(syntax.root, None)]
     while pending:

@@ -1,4 +1,4 @@
-"""What the user means by a name, a file or nothing at all. No program is ever chosen on a guess."""
+"""Resolve a name, a file or no argument to targets. If several fit, ask rather than guess."""
 
 import asyncio
 import os
@@ -28,7 +28,7 @@ ALL_TESTS = "All tests that contain this file"
 
 @dataclass(frozen=True, slots=True)
 class TargetQuery:
-    """What the user said."""
+    """The name, file or test case that the user asked to run."""
 
     workspace: Workspace
     cwd: Path
@@ -108,7 +108,7 @@ class _Chooser:
         is_path = name.startswith(("./", "../", "/"))
         exists = (query.cwd / name).is_file() or shutil.which(name)
         for project in [] if is_path else await self._projects():
-            # Something that is already here is no reason to set a project up.
+            # An existing file can be run without configuring any project.
             home = await (project.known() if exists else self._prepared(project, frozenset()))
             for artifact in home.artifacts if home else ():
                 if home and artifact.name == name:
@@ -185,7 +185,7 @@ class _Chooser:
         tests = [each for each in programs if each.is_test]
         if not programs:
             return self._target(project, home, holders[:1])
-        if case:  # A Rust library is part of every test, but its own tests only of one.
+        if case:  # Every test links a Rust library, but only one holds its unit tests.
             smallest = min(tests or programs, key=lambda each: len(each.sources))
             return replace(self._target(project, home, [smallest]), case=case)
         usual = _usual(programs)

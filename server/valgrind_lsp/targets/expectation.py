@@ -17,10 +17,10 @@ class Expectation:
 
     status: int = 0
     should_fail: bool = False
-    may_crash: bool = False  # Whether a crash will do as the failure that `should_fail` wants.
+    may_crash: bool = False  # Whether a crash satisfies `should_fail`.
     skip_status: int | None = None
-    error_status: int | None = None  # This one fails even a test that should fail.
-    pass_patterns: tuple[str, ...] = ()  # One has to match, and then any status will do.
+    error_status: int | None = None  # An exit status that fails even under `should_fail`.
+    pass_patterns: tuple[str, ...] = ()  # If given, these decide instead of the exit status.
     fail_patterns: tuple[str, ...] = ()
     skip_patterns: tuple[str, ...] = ()
 

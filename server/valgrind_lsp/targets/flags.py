@@ -89,7 +89,7 @@ class UserFlags:
 
     def for_compiling(self, language: Language) -> list[str]:
         def applies(word: str) -> bool:
-            if word.startswith("-std="):  # One list serves a folder's C and its C++.
+            if word.startswith("-std="):  # The same flags are given for C and for C++.
                 named = Language.FORTRAN if re.match(r"-std=(f\d|legacy)", word) else Language.C
                 return language is (Language.CPP if "++" in word else named)
             return not _LINKER_INPUT.match(word)

@@ -14,7 +14,7 @@ def needed_objects(main: Object, siblings: Sequence[Object], saved: Path | None)
     while True:
         defined = frozenset[str]().union(*(each.strong | each.weak for each in chosen))
         missing = frozenset[str]().union(*(each.undefined for each in chosen)) - defined
-        # Symbols with one definer go first: what they bring in may settle the others.
+        # Resolve symbols with one definition first; their objects may define the rest.
         choices = [
             (symbol, definers)
             for symbol in sorted(missing)

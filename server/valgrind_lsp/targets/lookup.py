@@ -46,7 +46,7 @@ def executable_target(workspace: Workspace, program: Path, cwd: Path) -> Target:
 
 
 async def all_targets(workspace: Workspace) -> tuple[list[Target], list[Project]]:
-    """And the projects whose targets only running their build system can tell."""
+    """The known targets, and the projects whose build system must run to list theirs."""
     targets, unknown = configured_targets(workspace), []
     named = {target.name for target in targets if isinstance(target, NamedProgram)}
     projects = [each[0] for each in await asyncio.to_thread(projects_in, workspace)]

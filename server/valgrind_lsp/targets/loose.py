@@ -108,7 +108,7 @@ class _Build:
         return [source for source in siblings if source not in self._texts[program.main]]
 
     def _is_likely_part(self, path: Path) -> bool:
-        """For when the build fails, so that the linker cannot tell."""
+        """Guess whether the file is in this program, when a failed build cannot tell."""
         program = self._program
         is_only_main = len(mains_in(program.workspace, program.main.parent)) == 1
         return is_only_main or self._main_refers_to(path)

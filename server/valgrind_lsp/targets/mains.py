@@ -51,7 +51,7 @@ def mains_in(workspace: Workspace, folder: Path) -> list[Path]:
 
 
 def mains_that_may_use(workspace: Workspace, path: Path) -> list[Path]:
-    """A generous guess from the text alone. Building settles it."""
+    """The `main` files whose text suggests that they use the file. Only a build is certain."""
     if source_language(path) is Language.RUST:
         return []
     if source_language(path):

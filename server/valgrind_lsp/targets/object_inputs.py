@@ -1,7 +1,7 @@
 """All that an object depends on, so that a cached one is never stale.
 
-The compiler names the files that it read and the folders that it searches. Content decides whether
-one has changed; a stamp only spares us reading it again.
+The compiler names the files that it read and the folders that it searches. Each is compared by
+content, and is read again only if its stamp (times, size and inode) has changed.
 """
 
 import hashlib
@@ -31,12 +31,12 @@ _ABSENT, _UNKNOWN = "absent", "unknown"
 
 class _Seen(msgspec.Struct, frozen=True, array_like=True):
     name: bytes
-    stamp: Stamp | None  # None if only the content can tell.
+    stamp: Stamp | None  # None if the content must be compared every time.
     content: str
 
 
 class Inputs(msgspec.Struct, frozen=True):
-    """As they were when the compiler ran."""
+    """The files and include folders of one compilation, as they were when it ran."""
 
     files: list[_Seen]  # The source first.
     folders: list[_Seen]  # A new header in one of these could be found first.
@@ -60,7 +60,7 @@ class Inputs(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True, slots=True)
 class _Contents:
-    """A folder's content is those of its names that an `#include` could mean."""
+    """Digests of inputs. For a folder, only the names that an `#include` could match count."""
 
     included: Set[str]
 

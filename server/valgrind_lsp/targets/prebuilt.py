@@ -48,7 +48,7 @@ class ConfiguredProgram(Target):
             before[needing] = text
         if command:
             runner.tell(Step(f"Building {self.name}"))
-            # A killed linker leaves a file that `make` would trust.
+            # A killed linker leaves a partial file, which `make` would think up to date.
             root, env = self.workspace.root, self.settings.env
             building = Command(command, root, env, must_finish=True, is_trusted=True)
             async with turn_to_build(self.workspace, runner):
@@ -86,7 +86,7 @@ class ConfiguredProgram(Target):
 
 @dataclass(frozen=True)
 class Executable(ConfiguredProgram):
-    """A program or script named on the spot, which runs where the user stands."""
+    """A program or script given by its path. It runs in the user's current folder."""
 
     started_in: Path
 
@@ -102,7 +102,7 @@ class Executable(ConfiguredProgram):
 async def that_may_contain(
     workspace: Workspace, targets: Sequence[ConfiguredProgram], path: Path
 ) -> Iterator[Target]:
-    """Those that are quick to tell come first. Draw on it in a thread."""
+    """Targets that may contain the file, quickest to check first. Iterate in a thread."""
     without_globs = [each for each in targets if each.settings.sources is None and is_code(path)]
     programs = {each.name: each.program for each in without_globs}
     sources = await sources_of(workspace, list(programs.values()))
@@ -119,7 +119,7 @@ async def that_may_contain(
             elif named:
                 undecided.append((target, named))
             elif settings.build and not (workspace.root / (settings.program or "")).exists():
-                yield target  # Building will tell.
+                yield target  # The build shows whether it contains the file.
         includes = Includes(workspace)
         for target, named in undecided:
             if path in includes.reached_from(named, _include_folders(named)):
@@ -129,5 +129,5 @@ async def that_may_contain(
 
 
 def _include_folders(sources: Collection[Path]) -> list[str]:
-    """The true ones are unknown, so a header is looked for wherever the program has a file."""
+    """The include path is unknown, so use every folder that has a file of the program."""
     return sorted(set(map(folder_of, sources)))

@@ -34,9 +34,9 @@ class Built:
     notes: tuple[Note, ...] = ()
     is_fresh: bool = True  # False if nothing built it, so that it may be older than its source.
     libraries: tuple[Path, ...] = ()  # The user's shared libraries that it loads.
-    # What it needs, under the target's own. None removes a variable.
+    # Variables that it needs; the target's `env` overrides them. None removes a variable.
     env: Mapping[str, str | None] = field(default_factory=dict)
-    args: tuple[str, ...] = ()  # What goes before the target's own.
+    args: tuple[str, ...] = ()  # These go before the target's `args`.
     tests: tuple["TestRun", ...] = ()  # If there are any, they run instead.
     test_total: int = 0
     build: Build | None = None
@@ -85,7 +85,7 @@ class Target(ABC):
 
     @property
     def is_loose(self) -> bool:
-        """Whether we compile it ourselves, and so do not trust it with the real folder on save."""
+        """Whether we compile it ourselves, from loose files."""
         return False
 
     def with_settings(self, **changes: object) -> Self:

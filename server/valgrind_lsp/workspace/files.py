@@ -48,7 +48,7 @@ def modified(path: Path) -> int:
 
 
 def walk(top: Path, hidden: Collection[str] = ()) -> Iterator[tuple[Path, list[str], list[str]]]:
-    """As `os.walk`, in order, but not where none of a project's own files are.
+    """Like `os.walk`, but sorted, and skipping folders that hold none of a project's files.
 
     Of the hidden folders, only those named are entered.
     """

@@ -34,7 +34,7 @@ class Entry:
 
 @dataclass(frozen=True, slots=True)
 class SortableTable:
-    """A table that can be sorted. It starts in the order of its first figure."""
+    """Initially sorted by its first numeric column."""
 
     title: str
     subject: str
@@ -45,8 +45,6 @@ class SortableTable:
 
 @dataclass(slots=True)
 class TreeRow:
-    """A row of a tree."""
-
     name: str
     place: Place
     amount: int

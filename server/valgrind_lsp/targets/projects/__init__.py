@@ -23,7 +23,7 @@ def projects_around(workspace: Workspace, path: Path) -> list[Project]:
         roots = [folder for folder in folders if system.is_root(folder)]
         if roots and (path.is_dir() or system.compiles(path)):
             found.append(system(workspace, roots[0]))
-    if len(found) > 1:  # Asking means a search, which one project alone is spared.
+    if len(found) > 1:  # Sorting searches for build folders, so skip it for one project.
         chosen = workspace.config.defaults
         found.sort(key=lambda project: (not project.is_chosen_by(chosen), not project.is_set_up()))
     return found

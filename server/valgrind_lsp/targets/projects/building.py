@@ -24,7 +24,7 @@ class Builder:
         needing: Path | None = None,
         touched: Set[Path] = frozenset(),
     ) -> dict[Artifact, Built]:
-        """With `touched`, it leaves out those that turn out to hold none of these files."""
+        """Build the artifacts. With `touched`, drop those that contain none of those files."""
         if not artifacts:
             return {}
         home = self.home
@@ -62,7 +62,7 @@ class Builder:
 
 
 def combined(programs: Sequence[Built]) -> Built:
-    """The first, with the source and the binaries of them all."""
+    """The first program, with the sources and binaries of all the others added."""
     first = programs[0]
     texts = {path: text for each in programs for path, text in each.texts.items()}
     binaries = {path for each in programs for path in (each.program, *each.libraries)}

@@ -35,7 +35,7 @@ _ADDS_PROGRAMS = re.compile(r"(?i)(?!.*(disable|skip|no_|without|install)).*(tes
 @dataclass(frozen=True)
 class CMakeFolder(BuildFolder):
     config: str = ""
-    configured: int = 0  # When.
+    configured: int = 0  # When CMake last ran there.
 
     async def build(self, artifacts: Sequence[Artifact], discovery: Discovery) -> list[Artifact]:
         names = [artifact.name for artifact in artifacts]
@@ -159,7 +159,7 @@ class CMake(Project):
     async def _configure_by_preset(
         self, twin: Twin, presets: list[cmake_presets.Preset], discovery: Discovery
     ) -> list[TwinNote]:
-        """With the best preset that works, or with none. Gives notes on those passed over."""
+        """Configure with the best preset that works, or none. Returns notes on skipped presets."""
         if chosen := discovery.settings.preset:
             await cmake_presets.require_usable(chosen, self.root, discovery)
             await self._configure_afresh(twin, ["--preset", chosen], discovery)

@@ -39,7 +39,7 @@ class Reply:
 
 
 def ask(folder: Path) -> None:
-    """CMake replies whenever it next runs there."""
+    """Write the query file. CMake answers it the next time that it runs in the folder."""
     queries = folder / _API / "query" / _CLIENT
     queries.mkdir(parents=True, exist_ok=True)
     for query in _QUERIES:
@@ -52,7 +52,7 @@ def reply_in(folder: Path, *, optimised: bool) -> Reply | None:
         reply = _READERS[optimised](folder / _API / "reply")
     except (OSError, ValueError, LookupError, TypeError):
         return None
-    # A file from the future, as a skewed clock makes, is never caught up with.
+    # Ignore modification times in the future, or CMake would be rerun forever.
     is_behind = any(reply.written < modified(file) <= time.time_ns() for file in reply.inputs)
     return None if is_behind else reply
 

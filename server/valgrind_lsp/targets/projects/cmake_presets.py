@@ -25,11 +25,11 @@ _LISTED = re.compile(r'^  "(.*?)"(?: +- .*)?$', re.MULTILINE)
 class Preset:
     name: str
     folder: Path | None
-    definition: str  # With those of its ancestors, so that an edit makes it another preset.
+    definition: str  # Its JSON and its ancestors', so that an edit to any of them shows.
 
 
 def of(workspace: Workspace, root: Path) -> list[Preset]:
-    """Those that are not hidden. This executes nothing."""
+    """The project's presets, except hidden ones. This executes nothing."""
     presets: dict[str, dict[str, Any]] = {}
     files = [root / name for name in _FILES]
     try:

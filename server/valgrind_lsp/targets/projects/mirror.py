@@ -52,7 +52,7 @@ class Mirror:
         return "/" / path.relative_to(self.top) if path.is_relative_to(self.top) else path
 
     def owns(self, copy: Path) -> bool:
-        """Below a link, a name in the mirror leads to the user's own file. Never delete that."""
+        """Whether the path may be deleted. Below a symlink it is the user's own file."""
         return real_path(copy.parent).is_relative_to(real_path(self.top))
 
     def has_own_copy_of(self, path: Path) -> bool:
@@ -60,7 +60,7 @@ class Mirror:
         return copy.exists() and copy.is_relative_to(real_path(self.top))
 
     def borrow(self, copy: Path) -> bool:
-        """Link to something of the user's that was left out, if the kernel keeps it read-only."""
+        """Symlink a path that was not copied, if the kernel keeps the original read-only."""
         if copy.exists() or not self.original_of(copy).exists() or not is_enforced():
             return False
         outermost = next(each for each in (*reversed(copy.parents), copy) if not each.exists())
@@ -71,7 +71,7 @@ class Mirror:
         return True
 
     def update(self, leaves_out: Callable[[Path], bool] = lambda _: False) -> list[Path]:
-        """Follow the original, and list the copies. What a build has done in the mirror stays."""
+        """Copy the workspace's changes, and list the copies. Build outputs are kept."""
         self.copy_of(self.original).mkdir(parents=True, exist_ok=True)
         known, stamps, copies = self._stamps(), _Stamps(), []
         last_built = modified(self._index)

@@ -81,7 +81,7 @@ class NamedProgram(Target):
         return replace(self._target(project, home, artifact, discovery), touched=touched)
 
     def _project(self) -> Project:
-        """If the settings fit none, the likeliest one gets to say what is wrong with them."""
+        """The project that the settings select, or else the likeliest, which reports the error."""
         projects = [project for found in projects_in(self.workspace) for project in found]
         able = [project for project in projects if _understands(project, self.settings)]
         if not able:
@@ -95,7 +95,7 @@ class NamedProgram(Target):
     async def _located(
         self, project: Project, discovery: Discovery
     ) -> tuple[BuildFolder, Artifact]:
-        # To configure such a target is to ask for its build, in a twin if need be.
+        # Configuring this target counts as consent to build it, even in a twin.
         discovery = replace(discovery, answers={**discovery.answers, TWIN: [BUILD_TWIN]})
         home = await prepare(project, self.settings, discovery, frozenset())
         wanted = self.settings.program or self.name

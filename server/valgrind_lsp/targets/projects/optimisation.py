@@ -14,6 +14,6 @@ def optimises(flags: Iterable[str]) -> bool:
 
 
 def all_optimise(commands: Iterable[Iterable[str]]) -> bool | None:
-    """None if they differ, or if there are none."""
+    """Whether the commands optimise. None if only some do, or if there are no commands."""
     answers = set(map(optimises, commands))
     return answers.pop() if len(answers) == 1 else None

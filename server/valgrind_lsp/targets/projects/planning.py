@@ -12,7 +12,7 @@ from valgrind_lsp.targets.projects.project import Artifact, Test, reachable
 from valgrind_lsp.workspace.files import RealPaths, real_path
 from valgrind_lsp.workspace.workspace import Workspace
 
-# Of one GoogleTest program; more run together, as Valgrind is slow to start.
+# Beyond this many, a GoogleTest program's cases share one process, as Valgrind starts slowly.
 MAX_SEPARATE_CASES = 8
 
 _FILTER = "--gtest_filter="
@@ -30,7 +30,7 @@ class Programs:
         return self._by_path.get(self._paths.of(program_of(test))) if test.command else None
 
     def named_by(self, test: Test) -> list[Artifact]:
-        """Those in its command and variables. For a wrapper, also those that its scripts name."""
+        """The programs that a test's command or variables mention, or that its scripts do."""
         values = [*test.command, *filter(None, test.env.values())]
         paths = [test.cwd / part for value in values for part in _parts(value)]
         named = [self.started_by(test), *(self._by_path.get(self._paths.of(p)) for p in paths)]
@@ -89,12 +89,12 @@ def batched(plan: Sequence[Test]) -> Iterator[tuple[Test, int]]:
 
 
 def _parts(value: str) -> set[str]:
-    """As in `-DPROGRAM=/my build/app` and in `sh -c "./app input"`."""
+    """Possible paths inside an argument, as in `-DPROGRAM=/my build/app` or `./app input`."""
     return {value, *re.split(r"[=;:,\"']", value), *re.split(r"[=;:,\"'\s]", value)} - {""}
 
 
 def _in_order(tests: Sequence[Test]) -> list[Test]:
-    """Each after all that it waits for, and otherwise as given."""
+    """Sort tests so that each follows those that it depends on; otherwise keep the order."""
 
     def waits_for(test: Test, other: Test) -> bool:
         return bool(

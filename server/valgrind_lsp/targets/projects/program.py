@@ -69,7 +69,7 @@ class ProjectProgram(Target):
     async def _in_the_right_build(
         self, discovery: Discovery
     ) -> tuple[BuildFolder, Sequence[Artifact]]:
-        """It may have been found for a check, and now be wanted for a profile, or the reverse."""
+        """The same program in the build that this run needs: debug or optimised."""
         if discovery.optimised == self.optimised:
             return self.home, self.artifacts
         sources = frozenset[Path]().union(*(each.sources for each in self.artifacts))
@@ -99,7 +99,7 @@ class HostedLibrary(ProjectProgram):
 async def prepare(
     project: Project, settings: TargetSettings, discovery: Discovery, files: Set[Path]
 ) -> BuildFolder | None:
-    """`Project.prepared`, in the environment that the settings give, and in its turn."""
+    """`Project.prepared`, in the environment that the settings give, under the build lock."""
     workspace = project.workspace
     env = await environment(workspace, settings, discovery.runner)
     discovery = discovery.with_settings(workspace, msgspec.structs.replace(settings, env=env))
@@ -142,7 +142,7 @@ def _host(library: Artifact, settings: TargetSettings, discovery: Discovery) -> 
 
 
 def _counterpart(artifact: Artifact, home: BuildFolder) -> Artifact | None:
-    """Meson allows one name in several folders, so the sources settle a tie."""
+    """The same artifact in another build. If two share its name, their sources decide."""
     kind = artifact.name, artifact.is_library
     namesakes = [each for each in home.artifacts if (each.name, each.is_library) == kind]
     return max(namesakes, key=lambda each: len(each.sources & artifact.sources), default=None)

@@ -63,7 +63,7 @@ class Test:
 
 @dataclass(frozen=True, slots=True)
 class Discovery:
-    """The means to execute a project's code, which whoever holds this has consent for."""
+    """Runs a project's build system. Create one only once the user has consented."""
 
     runner: Runner
     answers: Mapping[str, Sequence[str]] = field(default_factory=dict)  # By topic.
@@ -107,7 +107,7 @@ class Discovery:
     def _command(
         self, words: Sequence[str], cwd: Path, writes: Iterable[Path]
     ) -> Iterator[Command]:
-        # A killed linker leaves a file that `make` would trust.
+        # A killed linker leaves a partial file, which `make` would think up to date.
         command = Command(words, cwd, self.settings.env, must_finish=True)
         if (confinement := self.confinement or self.runner.confinement) is None:
             yield command
@@ -141,7 +141,7 @@ class BuildFolder(ABC):
 
     @abstractmethod
     async def build(self, artifacts: Sequence[Artifact], discovery: Discovery) -> list[Artifact]:
-        """Gives them back, each with its true path."""
+        """Build the artifacts, and return them with the paths that they were written to."""
 
     async def tests(self, built: Sequence[Artifact], discovery: Discovery) -> list[Test]:
         """All of the project's tests. By default, each test program is one."""
@@ -159,7 +159,7 @@ class BuildFolder(ABC):
         return
 
     def described(self, artifact: Artifact) -> Build | None:
-        """Asked once the artifact is built."""
+        """The build's name, and whether it is optimised. Call it after building."""
         return self.description
 
     def cwd(self, test: Artifact) -> Path:
@@ -194,7 +194,7 @@ class Project(ABC):
 
     @abstractmethod
     async def prepared(self, discovery: Discovery, files: Set[Path]) -> BuildFolder | None:
-        """With debug information, and for one of `files` if it can be. None if it has no use."""
+        """A build folder with debug information, preferably for `files`. None if none suits."""
 
     def is_chosen_by(self, settings: TargetSettings) -> bool:
         """Whether their `build_folder`, `preset` or `features` can mean this project."""
@@ -243,7 +243,7 @@ class Project(ABC):
 
 
 def reachable(start: T, next_to: Callable[[T], Iterable[T]]) -> list[T]:
-    """`start` first."""
+    """`start`, and then everything that can be reached from it."""
     found, seen = [start], {start}
     for each in found:
         found += [other for other in dict.fromkeys(next_to(each)) if other not in seen]

@@ -1,4 +1,4 @@
-"""Python extensions that setuptools builds. They are built in a mirror, and Python is led there."""
+"""Python extensions that setuptools builds. Python imports them from a build in a mirror."""
 
 import asyncio
 import json
@@ -60,7 +60,7 @@ class _Twin:
         asked = await discovery.read([self.python, "-I", "-c", _ASK_FOR_COMPILERS], home, "it", [])
         compilers = [word for word in asked.split() if COMPILER.fullmatch(word)]
         env = self.wrappers.environment(discovery.settings.env, compilers)
-        if not discovery.optimised:  # Python's own flags optimise, which deletes faults.
+        if not discovery.optimised:  # Python's flags optimise, which can hide faults.
             env["CFLAGS"] = f"{env.get('CFLAGS', '')} -O0"
         script = ["setup.py"] if (folder / "setup.py").exists() else ["-c", _SET_UP]
         options = ["--force", f"--build-lib={self.modules}", f"--build-temp={home / 'objects'}"]

@@ -30,7 +30,7 @@ class _Record(msgspec.Struct):
 @dataclass(frozen=True, slots=True)
 class Twin:
     folder: Path
-    recipe: object  # What it is configured from. With another, it has to be configured afresh.
+    recipe: object  # The options to configure with. If they change, it is configured afresh.
 
     def notes(self) -> list[TwinNote] | None:
         """What the user should know of how it was configured. None if it has yet to be."""
@@ -45,7 +45,7 @@ class Twin:
         self.folder.mkdir()
 
     def reopen(self) -> None:
-        """Before a change of its options, which may fail."""
+        """Mark the twin as unconfigured, before a change of options that may fail."""
         self._record.unlink()
 
     def finish(self, notes: Sequence[TwinNote] = ()) -> None:

@@ -136,7 +136,7 @@ class Wrappers:
             for name in prerequisites_in(rules):
                 path = bytes(Path(cwd, name))
                 version = version_of(path)
-                # The build may have gone on to change it, as with a module or a generated header.
+                # The build may have changed it since, as with a generated header.
                 if version and file.stat().st_mtime_ns < version[0] <= time.time_ns():
                     version = None
                 inputs[path] = version

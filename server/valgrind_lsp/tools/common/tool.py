@@ -39,7 +39,7 @@ class Preparation:
 
 @dataclass(frozen=True, slots=True)
 class Measured:
-    """What a profiler's files come to."""
+    """The outcome of reading a profiler's output files."""
 
     measurement: Measurement
     command: tuple[str, ...]
@@ -54,7 +54,7 @@ class Tool:
     blind_spot: ClassVar[BlindSpot | None] = None
     finds_leaks: ClassVar[bool] = False  # Only a run that gets to its end has them all.
     profiles: ClassVar[bool] = False  # It measures, and does not look for faults.
-    # Such a tool wants an optimised build, and needs no hold on the allocator.
+    # Such a tool wants an optimised build, and does not need to replace `malloc`.
     counts_instructions: ClassVar[bool] = False
     runs_natively: ClassVar[bool] = False  # With a library of ours, and not under Valgrind.
     environment: ClassVar[dict[str, str]] = {}  # The user's own values win.

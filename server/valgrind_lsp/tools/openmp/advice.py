@@ -55,7 +55,7 @@ def _about(region: Region) -> Iterator[Fault]:
         yield _hint("UnbalancedLoop", message, region.location)
     whole = sum(region.work) + sum(
         region.at_locks
-    )  # An early finisher's idling is beside the point.
+    )  # Ignore the idle time of a thread that finished early.
     for construct in region.constructs:
         waited = sum(construct.waited)
         if construct.kind in ("critical", "lock") and waited >= max(

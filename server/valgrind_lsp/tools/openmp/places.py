@@ -58,7 +58,7 @@ class Places:
         return Location(line.path, nearest.line) if nearest else line
 
     def _barriers_in_order(self, sites: Sequence[Site]) -> dict[Place | None, Location]:
-        """A barrier's call has an earlier statement's line, so its turn tells which it is."""
+        """Match barriers to directives by order, as GCC gives their calls an earlier line."""
         found: dict[Place | None, Location] = {}
         barriers = [site for site in sites if site.kind is Kind.BARRIER]
         for region in {site.region for site in barriers}:

@@ -30,7 +30,7 @@ class MemoryAccess:
 
 
 def is_runtimes_own(accesses: Sequence[MemoryAccess], allocation: Stack) -> bool:
-    """Suppressions see only the later access, and never the block.
+    """Whether the race is on one of libgomp's buffers, which a suppression cannot express.
 
     libgomp clears the buffers of `scan` and of task reductions, and hands them to the user's code
     under its own locks. They are its only aligned blocks, but for those that the user asks for.
@@ -51,7 +51,7 @@ def is_runtimes_own(accesses: Sequence[MemoryAccess], allocation: Stack) -> bool
 
 
 def is_misremembered(earlier: Stack, later: Stack, texts: Texts) -> bool:
-    """For the earlier access, helgrind may give any that it recalls at that address.
+    """Whether helgrind gave the wrong earlier access: it may give any at that address.
 
     The race is real all the same, but not with the runtime, nor with serial code before a region.
     """
@@ -68,7 +68,7 @@ def _is_parallel(stack: Stack) -> bool:
 
 
 def _maker(stack: Stack) -> Frame:
-    """Who made the access, or called `memcpy` or `malloc`."""
+    """The frame that made the access, or that called `memcpy` or `malloc`."""
     return next((frame for frame in stack if not frame.is_valgrind), Frame())
 
 

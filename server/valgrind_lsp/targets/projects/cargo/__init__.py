@@ -58,14 +58,14 @@ class Cargo(Project):
         return replace(folder, description=description, optimised=discovery.optimised)
 
     async def _metadata(self, discovery: Discovery, files: Set[Path]) -> Metadata:
-        """Of the outermost workspace, unless the file is in one of its own, as `fuzz/` often is."""
+        """The outermost Cargo workspace's metadata, or a nested one's (`fuzz/`) for its files."""
         outer = await self._metadata_in(self.root, discovery)
         used = {each.folder for each in outer.packages}
         used |= {d.folder for each in outer.packages for d in each.dependencies if d.folder}
         for file in sorted(files):
             home = next(filter(self.is_root, file.parents), self.root)
             if home not in used and self.root in home.parents:
-                with suppress(BuildFailed):  # A test's fixture need not be a sound package.
+                with suppress(BuildFailed):  # A test fixture's manifest may be invalid.
                     return await self._metadata_in(home, discovery)
         return outer
 
@@ -80,7 +80,7 @@ class Cargo(Project):
     async def _ask_the_compiler(
         self, site: Site, programs: Sequence[Program], discovery: Discovery, files: Set[Path]
     ) -> None:
-        """A macro can declare a module, and then only a build shows whose it is."""
+        """Build to find the file's crate, since a macro can declare a module."""
         folder = self._folder(site, programs)
         for program in programs:
             if not program.missing_features and any(

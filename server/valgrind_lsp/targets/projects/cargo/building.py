@@ -45,7 +45,7 @@ class CargoFolder(BuildFolder):
     site: Site
     by_name: Mapping[str, Program]
     sources: Sources
-    optimised: bool | None = None  # None leaves it to whoever builds.
+    optimised: bool | None = None  # None if the caller of `build` decides.
     environments: dict[str, dict[str, str]] = field(default_factory=dict)  # Filled by `build`.
 
     may_omit_sources = False
@@ -102,7 +102,7 @@ class CargoFolder(BuildFolder):
             "--quiet",
             *self._flags(program, discovery),
         ]
-        # Cargo repeats its warnings, and as data they are not shown twice.
+        # Ask for JSON, so that the warnings which Cargo repeats are not shown twice.
         args.append("--message-format=json")
         output = await site.ask(args, program.package.folder, program.name, discovery)
         recorded = output.partition('{"reason":"build-finished"')[2].partition("\n")[2]

@@ -68,7 +68,7 @@ class Package(msgspec.Struct, frozen=True):
         return self.folder / Path(self.manifest_path).name
 
     def own_spelling(self, feature: str) -> str | None:
-        """None if it is not this package's, as in a workspace it need not be."""
+        """The feature as this package names it. None if it belongs to another package."""
         name = feature.removeprefix(f"{self.name}/")
         owner, is_foreign, _ = name.partition("/")
         if is_foreign:

@@ -1,4 +1,4 @@
-"""Which of Cargo's profiles to build, and how to have lines in it whatever the manifest says."""
+"""Choose the Cargo profile to build, and force debug information on in it."""
 
 import json
 import os
@@ -21,7 +21,7 @@ _WITH_LINES = ("debug=2", 'strip="none"')
 
 
 def profile_flags(packages: Iterable[str], *, optimised: bool) -> list[str]:
-    """A check changes only `packages`, so what the user has built of the others is used again."""
+    """A check overrides settings for `packages` only, so built dependencies are reused."""
     profile = OPTIMISED if optimised else "dev"
     tables = [f"profile.{profile}.package.{json.dumps(name)}" for name in sorted(packages)]
     settings = [f"{table}.{setting}" for table in tables for setting in _WITH_LINES]
@@ -42,7 +42,7 @@ def describe(root: Path, place: str, features: Sequence[str], discovery: Discove
 
 
 def _opt_levels(root: Path, profile: str, env: dict[str, str]) -> Iterator[str]:
-    """In Cargo's order of precedence. It does not say until it has built."""
+    """The `opt-level` settings by precedence. Cargo reports the level only after a build."""
     if level := env.get(f"CARGO_PROFILE_{profile.upper()}_OPT_LEVEL"):
         yield level
     folders = [*(folder / ".cargo" for folder in (root, *root.parents)), users_cargo_home(env)]

@@ -26,9 +26,9 @@ class Program:
     crate: Crate
     has_harness: bool  # `cargo test` builds and runs it, and not `cargo run`.
     sources: frozenset[Path] = frozenset()
-    packages: frozenset[str] = frozenset()  # Those of the user's that it is made of.
-    features: tuple[str, ...] = ()  # Those of the user's choice that are this package's.
-    missing_features: tuple[str, ...] = ()  # Without them, Cargo passes it over.
+    packages: frozenset[str] = frozenset()  # The user's packages that it is built from.
+    features: tuple[str, ...] = ()  # The configured features that this package defines.
+    missing_features: tuple[str, ...] = ()  # Required but off, so Cargo skips it.
 
     @property
     def selection(self) -> list[str]:
@@ -95,7 +95,7 @@ def _programs_in(workspace: Workspace, package: Package, sources: Sources) -> It
             yield Program(crate.name, package, crate, has_harness=False)
         if crate.role == "test" or (crate.role == "bench" and crate.test):
             yield Program(crate.name, package, crate, has_harness=True)
-        # Cargo would run an empty harness too, but then no crate would have just one program.
+        # Leave out empty test harnesses, or every crate would offer two programs.
         elif crate.test and _has_tests(workspace, sources.of(crate.root)):
             stem = f"{package.name}-lib" if crate.role == "lib" else crate.name
             yield Program(f"{stem}-tests", package, crate, has_harness=True)

@@ -79,7 +79,7 @@ class Site:
 
 
 def first_site(root: Path, discovery: Discovery) -> Site:
-    """For asking what there is to build, which writes nothing in the tree."""
+    """Where to run `cargo metadata`, which writes nothing in the user's tree."""
     site = Site(root, root / "target")
     if not discovery.is_for_save:
         return site
@@ -148,7 +148,7 @@ async def _in_mirror(
 
 
 def _link_what_lies_outside(mirror: Mirror, packages: Iterable[Path]) -> None:
-    """Cargo reads these, and the mirror links them by itself only if the kernel guards them."""
+    """Link the files outside the workspace that Cargo reads, even without Landlock."""
     above = mirror.original.parents
     needed = [folder / name for folder in above for name in _FOUND_ABOVE]
     for package in packages:
@@ -170,7 +170,7 @@ def _our_cargo_home(discovery: Discovery) -> Path:
 
 
 def _copy_downloads(theirs: Path, ours: Path) -> None:
-    """So that what the user has fetched needs no network."""
+    """Copy the user's downloaded crates, so that the build needs no network for them."""
 
     def copy_if_newer(source: str, copy: str) -> None:
         if modified(Path(source)) > modified(Path(copy)):

@@ -26,7 +26,7 @@ _Lists = dict[tuple[bytes, bool], list[bytes]]  # By a crate's root file, and wh
 
 
 class Sources:
-    """It reads each file once, so it is for one search only."""
+    """Finds crates' files. It caches what it reads, so make a new one for each search."""
 
     def __init__(self, workspace: Workspace, twin: Path) -> None:
         self._workspace, self._file = workspace, twin / "sources.msgpack"

@@ -37,7 +37,7 @@ from valgrind_lsp.targets.projects.project import (
 )
 from valgrind_lsp.targets.projects.wrappers import Wrappers
 
-# If no more programs than this may take a file from an archive, they are built to find out.
+# Up to this many programs are built to see which of them link a file from a static library.
 MAX_BUILT_TO_TELL = 4
 
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
@@ -52,7 +52,7 @@ class MakeFolder(BuildFolder):
     async def build(self, artifacts: Sequence[Artifact], discovery: Discovery) -> list[Artifact]:
         plan = await self.twin.updated_plan(discovery)
         outputs = [self.outputs[artifact.name] for artifact in artifacts]
-        # Our own plan may be an old one, or have steps that stand for what the user built.
+        # The saved plan may be out of date, or have placeholder steps for the user's builds.
         unplanned = {each: self.plan.steps[each] for each in outputs if each not in plan.steps}
         current = replace(self, plan=replace(plan, steps=plan.steps | unplanned))
         await self.twin.build(current.plan, outputs, discovery)

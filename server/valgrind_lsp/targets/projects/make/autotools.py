@@ -53,7 +53,7 @@ class Autotools:
             words = [require("autoreconf", "autoconf"), "--install"]
             await wrappers.run(discovery, words, root, env)
         folder.mkdir(parents=True, exist_ok=True)
-        # Named by a relative path, it takes no harm from spaces in the folders above it.
+        # A relative path keeps spaces in the parent folders away from `configure`.
         script = "../" * len(folder.relative_to(root).parts) + "configure"
         await wrappers.run(discovery, ["sh", f"./{script}", *options], folder, env)
         stamp.write_text(wanted)

@@ -20,7 +20,7 @@ from valgrind_lsp.targets.projects.make.recipes import ShellCommand, actions_of,
 from valgrind_lsp.targets.projects.project import Discovery
 from valgrind_lsp.targets.projects.wrappers import COMPILER, Wrappers
 
-MAX_DEPTH = 8  # Of Makefiles that start `make` by that name, and not as `$(MAKE)`.
+MAX_DEPTH = 8  # How deep to follow recipes that run `make` literally, not as `$(MAKE)`.
 
 _TEST_GOALS = ("check", "test", "tests")
 # One folder's library is another's prerequisite, though a dry run never makes it.
@@ -105,7 +105,7 @@ class _Make:
         ]
 
     def generated_code(self) -> list[str]:
-        """Only what this goal leads to. A maintainer's rule may need tools that the user lacks."""
+        """The generated code that this goal needs. Other rules may need tools that are missing."""
         return [
             name
             for name, (_, recipe) in self.rules.items()
@@ -113,7 +113,7 @@ class _Make:
         ]
 
     def commands(self) -> Iterator[tuple[str, ShellCommand]]:
-        """Each with the target whose recipe it is in."""
+        """The printed commands, each with the target whose recipe contains it."""
         _, *parts = _TRACE.split(self.recipes)
         for target, recipe in zip(parts[::2], parts[1::2], strict=True):
             for line in recipe.replace("\\\n", " ").splitlines():
@@ -175,7 +175,7 @@ class _Planner:
             try:
                 await self._wrappers.run(self._discovery, words, invocation.cwd, env)
             except BuildFailed as failure:
-                # Much can fail in a dry run, but a Makefile that cannot be read has to be mended.
+                # Much can fail in a dry run, but only an unreadable Makefile is an error.
                 if not self.makes and re.search(r":\d+: \*\*\* .*Stop", failure.message):
                     raise
             usual = {**os.environ, **self._wrappers.environment(settings.env)}

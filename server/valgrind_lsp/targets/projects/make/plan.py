@@ -70,7 +70,7 @@ class Plan:
     generated: dict[Path, Goal] = field(default_factory=dict)  # Code that a rule writes.
 
     def parts_of(self, output: Path, *, through_archives: bool = True) -> list[Path]:
-        """Every file that goes into it, itself first."""
+        """The output, and then every file that it is built from."""
 
         def inputs(path: Path) -> Iterable[Path]:
             step = self.steps.get(path)
@@ -81,7 +81,7 @@ class Plan:
         return reachable(output, inputs)
 
     def steps_for(self, outputs: Iterable[Path]) -> list[Step]:
-        """In order. A shared library brings the links by which the loader finds it."""
+        """The steps that build these outputs, in order, including shared libraries' symlinks."""
         needed = {part for output in outputs for part in self.parts_of(output)}
         for step in self.steps.values():
             action = step.action

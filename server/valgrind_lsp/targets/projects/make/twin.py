@@ -37,7 +37,7 @@ from valgrind_lsp.workspace.folders import digest
 
 _BY_PRODUCT = re.compile(rf".*\.(d|lo|la|gch|s?mod|gcda|gcno)|{re.escape(LIBTOOL_FOLDER)}")
 _EDITORS_OWN = re.compile(r"\..*\.sw.|.*~|\.?#.*")  # These change at every save.
-# What a build says when its target was asked for alone, but needs what a wider goal does first.
+# Errors which show that `make PROGRAM` needs something that a goal such as `all` does first.
 _LACKS_A_PREREQUISITE = re.compile(
     r"(?i)no such file|no rule to make|undefined reference|cannot (find|open)|can't create"
     r"|file not found|unable to open"
@@ -128,7 +128,7 @@ class Twin:
         for goal in dict.fromkeys(s.wider_goal for s in steps if s.action.output in outputs):
             try:
                 await self.make(plan, goal, discovery)
-            except BuildFailed as failure:  # It may go on to fail in what we do not need.
+            except BuildFailed as failure:  # It may fail later, in a part that we do not need.
                 # An old library must not stand in for one that no longer compiles.
                 if not _LACKS_A_PREREQUISITE.search(failure.message):
                     may_borrow = False
@@ -140,7 +140,7 @@ class Twin:
             await self._make_steps(plan, steps, discovery)
 
     def _borrow_missing_inputs(self, plan: Plan, steps: Sequence[Step]) -> bool:
-        """What no goal makes, the user built some other way, such as a dependency with CMake."""
+        """Link in the inputs that no rule makes, such as a dependency built with CMake."""
         wanted = set()
         for step in steps:
             included = (word[2:] for word in step.action.words if word.startswith("-I"))
@@ -165,7 +165,7 @@ class Twin:
         for goal in _joined_goals(goal for path, goal in existing.items() if path in read):
             await self.make(plan, goal, discovery)
         for goal in _joined_goals(goal for path, goal in existing.items() if path not in read):
-            with suppress(BuildFailed):  # It may be another program's.
+            with suppress(BuildFailed):  # Only another program may need this file.
                 await self.make(plan, goal, discovery, ["--keep-going"])
         return True
 
@@ -194,7 +194,7 @@ class Twin:
         return assignments
 
     def _unrecorded(self, steps: Sequence[Step]) -> set[Path]:
-        """What is compiled from headers that no wrapper has listed. Libtool lists its own."""
+        """The objects whose headers no wrapper recorded. Libtool tracks its own."""
         compiled = (s.action for s in steps if any(map(source_language, s.action.inputs)))
         outputs = {action.output for action in compiled if action.output.suffix != ".lo"}
         return outputs - self.wrappers.optimisation().keys()
@@ -256,7 +256,7 @@ class Twin:
         return digest(__version__, times, env, configured, self._readable_by_make(files))
 
     def _readable_by_make(self, files: Sequence[Path]) -> list[tuple[Path, int]]:
-        """A flag may come from any file, by `-include` or `$(shell)`. Of code, names will do."""
+        """What may change the plan: the names of code files, and the content of other files."""
         originals = (self.mirror.original_of(file) for file in sorted(files))
         return [
             (file, 0 if is_code(file) or file.is_dir() else modified(file))
