@@ -32,7 +32,7 @@ def test_a_second_leak_in_the_same_function_is_new(elsewhere):
         LEAK.replace("int main(void) {", "int main(void) {\n!malloc(5) ? exit(0) : (void)0;"),
     )
     assert ran.code == 1
-    assert {f["bytes"]: f["state"] for f in ran.findings} == {5: "new", 40: "unchanged"}
+    assert sorted((f["bytes"], f["state"]) for f in ran.findings) == [(5, "new"), (40, "unchanged")]
 
 
 def test_a_mended_leak_is_fixed(elsewhere):

@@ -2,7 +2,7 @@ import resource
 import sys
 
 from valgrind_lsp.model.notes import HugeOpenFilesLimit
-from valgrind_lsp.run import supervisor
+from valgrind_lsp.run import supervision
 from valgrind_lsp.run.process import KEPT_OUTPUT_BYTES, Command, Runner
 from valgrind_lsp.run.symptoms import obstacle_in_log
 
@@ -11,10 +11,19 @@ async def python(code, folder):
     return await Runner(lambda _: None).run(Command([sys.executable, "-c", code], folder))
 
 
-async def test_the_limit_on_open_files_is_clamped(tmp_path):
-    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+async def test_the_limit_on_open_files_is_clamped(tmp_path, monkeypatch):
+    # This machine's limit may be below the real clamp, so the supervisor gets a lower clamp.
+    clamp = resource.getrlimit(resource.RLIMIT_NOFILE)[1] // 2
+    script = tmp_path / "clamped.py"
+    script.write_text(
+        f"import sys; sys.path.append({str(supervision._SCRIPT.parents[2])!r})\n"
+        "from valgrind_lsp.run import supervisor\n"
+        f"supervisor.MAX_OPEN_FILES = {clamp}\n"
+        "sys.exit(supervisor.main())\n"
+    )
+    monkeypatch.setattr(supervision, "_SCRIPT", script)
     outcome = await python("from resource import *; print(getrlimit(RLIMIT_NOFILE)[1])", tmp_path)
-    assert int(outcome.output) == min(hard, supervisor.MAX_OPEN_FILES)
+    assert int(outcome.output) == clamp
 
 
 def test_a_launchers_huge_limit_on_open_files_is_recognised():

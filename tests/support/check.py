@@ -25,18 +25,23 @@ class Check:
             for number, line in enumerate(lines, 1)
             for mark in line.split("//!")[1:]
         ]
-        findings = {(f["line"], f["severity"], f["kind"]): f for f in ran.findings}
+        found = [(f["line"], f["severity"], f["kind"]) for f in ran.findings]
         expected = [mark[:3] for mark in marks if mark[1] != "related"]
-        assert sorted(findings, key=str) == sorted(expected, key=str), ran.brief
+        assert sorted(found, key=str) == sorted(expected, key=str), ran.brief
         related = [(r["line"], r["message"]) for f in ran.findings for r in f["related"]]
         for number, severity, what, underlined, words in marks:
             if severity == "related":
                 assert any(n == number and what in message for n, message in related), related
                 continue
-            finding = findings[number, severity, what]
-            marked = lines[number - 1][finding["column"] - 1 : finding["end_column"] - 1]
-            assert marked == (underlined or marked)
-            assert (words or "") in finding["message"]
+            candidates = [
+                (lines[number - 1][f["column"] - 1 : f["end_column"] - 1], f["message"])
+                for key, f in zip(found, ran.findings, strict=True)
+                if key == (number, severity, what)
+            ]
+            assert any(
+                underlined in (None, marked) and (words or "") in message
+                for marked, message in candidates
+            ), candidates
         fails = any(severity in ("error", "warning") for _, severity, _ in expected)
         assert ran.code == int(fails), ran.err
         if not flags and ran.json["status"] != "blind":

@@ -119,7 +119,7 @@ def test_each_construct_is_counted_on_its_directive_and_waste_gets_advice(projec
     # However long the run, each thread keeps only so many spans.
     timeline = ran.json["timeline"]
     assert timeline["is_cut"]
-    assert all(len(lane["stretches"]) < 20000 for lane in timeline["lanes"])
+    assert 0 < max(len(lane["stretches"]) for lane in timeline["lanes"]) < 20000
     assert ran.code == 0
 
 
