@@ -16,6 +16,7 @@ from valgrind_lsp.formats.cost_file import read_cost_file
 from valgrind_lsp.formats.dhat import read_dhat
 from valgrind_lsp.formats.text_log import read_text_log
 from valgrind_lsp.formats.valgrind_xml import read_xml
+from valgrind_lsp.model.notes import SnapshotsNotRead
 
 
 @pytest.fixture(params=["one block", "small blocks"])
@@ -101,7 +102,7 @@ def test_a_sample_of_massifs_trees_has_the_largest(monkeypatch):
         found, expected = snapshots_of(file.measurement), plain_heaps.read_massif(data)
         dropped = [(a, b) for a, b in zip(found, expected, strict=True) if a != b]
         assert all(a == [*b[:4], None] for a, b in dropped)
-        assert len(dropped) == file.trees_left_out
+        assert file.notes == ((SnapshotsNotRead(len(dropped)),) if dropped else ())
         if detailed := [each for each in expected if each[4] is not None]:
             assert max(detailed, key=lambda each: each[1]) in found
         left_out += len(dropped)

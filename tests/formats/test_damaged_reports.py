@@ -9,7 +9,7 @@ import pytest
 from formats.made import own
 from formats.made.damage import damaged
 from formats.made.reports import REPORTS
-from formats.showing import shown, workspace_in
+from formats.showing import as_json, shown, workspace_in
 from valgrind_lsp.formats.openmp_trace import read_trace
 from valgrind_lsp.formats.reading import Parsed
 from valgrind_lsp.formats.suppressions import read_entries
@@ -135,10 +135,10 @@ def variants(make):
 
 @pytest.mark.parametrize("name", REPORTS)
 def test_random_damage_to_a_report_or_its_result(workspace, name):
-    def as_json(random):
+    def its_result(random):
         return as_json(shown(workspace, REPORTS[name](random)))
 
-    for make in (REPORTS[name], as_json):
+    for make in (REPORTS[name], its_result):
         results = [shown(workspace, data) for data in variants(make)]
         assert any(results)
 

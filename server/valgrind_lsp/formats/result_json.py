@@ -19,6 +19,7 @@ from valgrind_lsp.model.finding import Finding, Related, Span
 from valgrind_lsp.model.findings import Findings
 from valgrind_lsp.model.notes import Quoted, UnusedSuppression
 from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.model.reach import Reach
 from valgrind_lsp.model.result import Build, Result, Run, Status, Tests, Verdict
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.model.words import encodable
@@ -46,6 +47,7 @@ def write_result(result: Result, remarks: Sequence[str]) -> bytes:
             for each in findings.unused
         ],
         tests=schema.Tests(t.ran, t.total, list(t.failed)) if (t := run.tests) else UNSET,
+        reach=_write_reach(run.reach) if run.reach else UNSET,
     )
     document = {key: value for key, value in structs.asdict(outline).items() if value is not UNSET}
     if result.measurement:
@@ -74,6 +76,27 @@ def _read_run(outline: schema.Outline) -> Run:
         command=tuple(outline.command),
         exit_code=outline.exit_code,
         tests=None if tests is UNSET else Tests(tests.ran, tests.total, tuple(tests.failed)),
+        reach=None if outline.reach is UNSET else _read_reach(outline.reach),
+    )
+
+
+def _write_reach(reach: Reach) -> schema.Reach:
+    return schema.Reach(
+        [
+            schema.FileReach(
+                encodable(path),
+                sorted(reach.reached.get(path, ())),
+                sorted(reach.unreached.get(path, ())),
+            )
+            for path in reach.paths()
+        ]
+    )
+
+
+def _read_reach(reach: schema.Reach) -> Reach:
+    return Reach(
+        {read_path(file.path): frozenset(file.reached) for file in reach.files},
+        {read_path(file.path): frozenset(file.unreached) for file in reach.files},
     )
 
 

@@ -292,6 +292,20 @@ class Tests(Struct):
     failed: list[str] = []
 
 
+class FileReach(Struct):
+    """A line that is in neither list has no code in the programs that ran, or is in doubt."""
+
+    path: FilePath
+    reached: list[Ordinal]
+    unreached: list[Ordinal]
+
+
+class Reach(Struct):
+    """Which lines of the user's own files ran. Absent where that is not known."""
+
+    files: list[FileReach]
+
+
 class Build(Struct):
     """Which build of the program ran."""
 
@@ -327,6 +341,7 @@ class Outline(Struct, kw_only=True):
     suppressed: Annotated[int, Meta(description="Errors that suppressions hid.")] = 0
     unused_suppressions: list[Unused] = []
     tests: Tests | UnsetType = UNSET
+    reach: Reach | UnsetType = UNSET
 
 
 class Result(Outline, kw_only=True):

@@ -12,6 +12,7 @@ from valgrind_lsp.model.finding import Finding
 from valgrind_lsp.model.findings import Findings
 from valgrind_lsp.model.measurement import Measurement, Move
 from valgrind_lsp.model.notes import BlindSpot, Doubt, Note, Obstacle
+from valgrind_lsp.model.reach import Reach
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.model.status import Status as Status
 
@@ -53,10 +54,12 @@ class Run:
     entry: Location | None = None  # Where `main` is defined.
     binaries: Mapping[Path, int] = field(default_factory=dict)  # The user's own, with their mtimes.
     outdated: bool = False  # The program is older than its source.
+    reach: Reach | None = None  # None if it is not known.
 
     @classmethod
     def merged(cls, runs: Sequence["Run"]) -> "Run":
         """What cannot be added up, such as the command, is that of the first."""
+        reaches = [run.reach for run in runs if run.reach]
         return replace(
             runs[0],
             started=tuple(dict.fromkeys(name for run in runs for name in run.started)),
@@ -64,11 +67,16 @@ class Run:
             texts={path: text for run in runs for path, text in run.texts.items()},
             binaries={path: made for run in runs for path, made in run.binaries.items()},
             outdated=any(run.outdated for run in runs),
+            reach=Reach.merged(reaches) if reaches else None,
         )
 
     def moved(self, move: Move) -> "Run":
-        texts = {move(path): text for path, text in self.texts.items()}
-        return replace(self, texts=texts, entry=self.entry.moved(move) if self.entry else None)
+        return replace(
+            self,
+            texts={move(path): text for path, text in self.texts.items()},
+            entry=self.entry.moved(move) if self.entry else None,
+            reach=self.reach.moved(move) if self.reach else None,
+        )
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,8 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.model.problem import Cancelled, Problem
+from valgrind_lsp.run.line_table import units_of
 
 if TYPE_CHECKING:
     from elftools.elf.elffile import ELFFile
@@ -80,7 +81,7 @@ def inspect_binary(path: Path) -> Binary:
     with path.open("rb") as stream:
         if stream.read(2) == b"#!":
             return Binary(path, is_script=True)
-    with _elf(path) as elf:
+    with open_elf(path) as elf:
         imports = _section(elf, ".dynstr")
         symbols = imports + _section(elf, ".strtab")
         return Binary(
@@ -115,8 +116,8 @@ def _openmp_runtime(imports: bytes, symbols: bytes) -> OpenMpRuntime | None:
 def debug_sources(path: Path) -> frozenset[Path]:
     """The sources and headers that a program's line tables name. Empty for anything else."""
     try:
-        with _elf(path) as elf:
-            return frozenset(_line_table_files(elf) if elf.has_section(".debug_line") else ())
+        with open_elf(path) as elf:
+            return frozenset(file for unit in units_of(elf) for file in unit.files)
     except Problem:
         return frozenset()
 
@@ -125,7 +126,7 @@ def own_libraries(program: Path, library_path: list[Path]) -> set[Path]:
     """The shared libraries that it links, directly or not, from its rpath or `library_path`."""
     binaries, folders = [program], list(library_path)
     for binary in binaries:
-        with _elf(binary) as elf:
+        with open_elf(binary) as elf:
             dynamic: list[Any] = list(elf.iter_sections("SHT_DYNAMIC"))
             tags = [tag for section in dynamic for tag in section.iter_tags()]
         rpath = ":".join(getattr(tag, kind, "") for tag in tags for kind in ("rpath", "runpath"))
@@ -140,7 +141,7 @@ def own_libraries(program: Path, library_path: list[Path]) -> set[Path]:
 def is_unoptimised(path: Path) -> bool:
     """GCC records its flags; any optimiser leaves lists of where variables move."""
     try:
-        with _elf(path) as elf:
+        with open_elf(path) as elf:
             flags = re.search(rb"GNU [^\0]* -O([1-9sgz]|fast)?[ \0]", _section(elf, ".debug_str"))
             has_lists = any(map(elf.has_section, (".debug_loc", ".debug_loclists")))
             return elf.has_section(".debug_line") and not flags and not has_lists
@@ -151,7 +152,7 @@ def is_unoptimised(path: Path) -> bool:
 def linkage(path: Path) -> tuple[bool, list[str]] | None:
     """Whether it can be executed, and the libraries that it needs. None if it is not linked ELF."""
     try:
-        with _elf(path) as elf:
+        with open_elf(path) as elf:
             if elf.header["e_type"] not in ("ET_EXEC", "ET_DYN"):
                 return None
             dynamic: list[Any] = list(elf.iter_sections("SHT_DYNAMIC"))
@@ -161,32 +162,20 @@ def linkage(path: Path) -> tuple[bool, list[str]] | None:
         return None
 
 
-def _line_table_files(elf: "ELFFile") -> Iterator[Path]:
-    dwarf = elf.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
-    for unit in dwarf.iter_CUs():
-        if (table := dwarf.line_program_for_CU(unit)) is None:
-            continue
-        built_in = unit.get_top_DIE().attributes.get("DW_AT_comp_dir")
-        base = os.fsdecode(built_in.value) if built_in else ""
-        folders = [os.fsdecode(folder) for folder in table.header["include_directory"]]
-        if table.header["version"] < 5:  # Folder 0 was implicit.
-            folders.insert(0, "")
-        for file in table.header["file_entry"]:
-            yield Path(base, folders[file.dir_index], os.fsdecode(file.name))
-
-
 def _section(elf: "ELFFile", name: str) -> bytes:
     section = elf.get_section_by_name(name)
     return bytes(section.data()) if section else b""
 
 
 @contextmanager
-def _elf(path: Path) -> Iterator["ELFFile"]:
+def open_elf(path: Path) -> Iterator["ELFFile"]:
     from elftools.elf.elffile import ELFFile
 
     try:
         with path.open("rb") as stream:
             yield ELFFile(stream)
+    except Cancelled:
+        raise
     except Exception as error:  # A damaged file makes pyelftools raise almost anything.
         raise Problem(
             f"{path} is neither a Linux program nor a script that starts with `#!`: {error}."

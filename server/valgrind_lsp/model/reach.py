@@ -1,0 +1,59 @@
+"""Which of the user's lines a run executed."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from valgrind_lsp.model.measurement import Move
+from valgrind_lsp.model.stack import Location
+
+Lines = Mapping[Path, frozenset[int]]
+
+
+@dataclass(frozen=True, slots=True)
+class Reach:
+    """A line that is in neither set has no code in the programs that ran, or is in doubt."""
+
+    reached: Lines
+    unreached: Lines
+    by_test: Mapping[str, Lines] = field(default_factory=dict)  # What each test reached.
+
+    @classmethod
+    def merged(cls, parts: Sequence["Reach"]) -> "Reach":
+        reached = _united(part.reached for part in parts)
+        unreached = _united(part.unreached for part in parts)
+        return cls(
+            reached,
+            {path: lines.difference(reached.get(path, ())) for path, lines in unreached.items()},
+            {test: lines for part in parts for test, lines in part.by_test.items()},
+        )
+
+    def moved(self, move: Move) -> "Reach":
+        def moved(lines: Lines) -> Lines:
+            return _united({move(path): numbers} for path, numbers in lines.items())
+
+        by_test = {test: moved(lines) for test, lines in self.by_test.items()}
+        return Reach(moved(self.reached), moved(self.unreached), by_test)
+
+    def of_test(self, name: str) -> "Reach":
+        return replace(self, by_test={name: self.reached})
+
+    def paths(self) -> list[Path]:
+        return sorted({*self.reached, *self.unreached})
+
+    def tests_at(self, at: Location) -> list[str]:
+        return [test for test, lines in self.by_test.items() if at.line in lines.get(at.path, ())]
+
+    @property
+    def counts(self) -> tuple[int, int]:
+        """How many lines were reached, and how many have code."""
+        reached = sum(map(len, self.reached.values()))
+        return reached, reached + sum(map(len, self.unreached.values()))
+
+
+def _united(parts: Iterable[Lines]) -> dict[Path, frozenset[int]]:
+    united: dict[Path, frozenset[int]] = {}
+    for part in parts:
+        for path, lines in part.items():
+            united[path] = lines.union(united.get(path, ()))
+    return united
