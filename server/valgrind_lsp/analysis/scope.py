@@ -13,3 +13,4 @@ class Scope:
     foreign: bool  # The report has no frame in the workspace, so no finding is hidden as noise.
     interrupted: bool  # The program did not get to its end.
     is_own_run: bool = False  # We started it, so its programs are at hand and may be read.
+    switches_stacks: bool = False  # So Valgrind took any large frame for another stack.

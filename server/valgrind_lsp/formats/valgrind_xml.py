@@ -16,8 +16,9 @@ from valgrind_lsp.model.report import Detail, Error, FatalSignal, Leak, Report, 
 
 _SECTIONS = (
     *("protocoltool", "tool", "preamble", "pid", "ppid", "args", "logfilequalifier"),
-    *("error", "fatal_signal", "pair", "valgrindoutput"),
+    *("error", "fatal_signal", "clientmsg", "pair", "valgrindoutput"),
 )
+_NEW_FAILED = "new/new[] failed and should throw an exception"
 _DRD_SEGMENTS = {
     "other_segment_start": "Other segment start",
     "other_segment_end": "Other segment end",
@@ -75,6 +76,8 @@ class _Reader:
                     section.findtext("event", "").startswith("Bad permissions"),
                 )
                 self.report = replace(report, signal=signal)
+            case "clientmsg" if _NEW_FAILED in section.findtext("text", ""):
+                self.report = replace(report, new_failed=True)
             case "pair":
                 fields = _fields(section)
                 counts = self._counts if "unique" in fields else report.suppressed

@@ -54,6 +54,12 @@ class UnknownInstruction(Blind, frozen=True):
     code: str
 
 
+class NewFailed(Blind, frozen=True): ...
+
+
+class TooManyThreads(Blind, frozen=True): ...
+
+
 class UnreadableDebugInfo(Blind, frozen=True): ...
 
 
@@ -117,6 +123,20 @@ class WroteTooMuch(Incomplete, frozen=True):
     missed_leaks: bool
 
 
+class ChildUnchecked(Incomplete, frozen=True):
+    program: str
+
+
+class ChildKilled(ChildUnchecked, frozen=True): ...
+
+
+class DaemonStopped(ChildUnchecked, frozen=True): ...
+
+
+class ChildGaveUp(ChildUnchecked, frozen=True):
+    exit_code: int
+
+
 class TimedOut(Obstacle, frozen=True):
     status = Status.TIMED_OUT
     program: str
@@ -178,6 +198,14 @@ class AmbiguousFiles(Doubt, frozen=True):
     files: Names
 
 
+class ChildMayBeKilled(Doubt, frozen=True):
+    program: str
+
+
+class ProgramsNotFollowed(Doubt, frozen=True):
+    programs: Names
+
+
 class OpenMpUnseen(Doubt, frozen=True):
     cause: Note
 
@@ -223,6 +251,48 @@ class UnknownSystemCall(Note, frozen=True):
 class OthersFindingsHidden(Note, frozen=True):
     leaked_bytes: int
     errors: int
+
+
+class KeptByLibraries(Note, frozen=True):
+    libraries: Names
+    bytes: int
+
+
+class ChildFailed(Note, frozen=True):
+    program: str
+    exit_code: int
+
+
+# The lines reached
+
+
+class ReachUnknown(Note, frozen=True):
+    """Why the result does not say which lines ran."""
+
+
+class NoLineSeen(ReachUnknown, frozen=True): ...
+
+
+class LogIsTheUsers(ReachUnknown, frozen=True): ...
+
+
+class OptimisedRunsOnce(ReachUnknown, frozen=True): ...
+
+
+class RankStartedAProgram(ReachUnknown, frozen=True): ...
+
+
+class UnknownProcessor(ReachUnknown, frozen=True):
+    name: str
+
+
+class ReachIsApproximate(Note, frozen=True): ...
+
+
+class Unconfirmed(Doubt, frozen=True):
+    """Uses of an undefined value that appeared only while the lines were being recorded."""
+
+    places: tuple[Location | None, ...]
 
 
 # Measurements

@@ -57,3 +57,4 @@ class Report:
     signal: FatalSignal | None = None
     suppressed: dict[str, int] = field(default_factory=dict)  # By the suppression's name.
     complete: bool = False
+    new_failed: bool = False  # Valgrind cannot throw `std::bad_alloc`, so it ended the program.

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from valgrind_lsp.model.notes import Note, UnoptimisedProfile, WhichBuild
+from valgrind_lsp.model.notes import Note, ReachIsApproximate, UnoptimisedProfile, WhichBuild
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.pipeline.launch import Launch
 from valgrind_lsp.pipeline.options import RunOptions
@@ -84,6 +84,8 @@ async def run_tool(
         result = await run_tests(target, built, tool.name, options, runner, run_one)
     else:
         result = await run_one(target, built, options)
+    if result.run.reach and built.build and built.build.optimised:
+        result = result.with_notes([ReachIsApproximate()])
     return result.with_run(build=built.build).with_notes(_closing_notes(built, tool))
 
 

@@ -36,6 +36,7 @@ class OwnRun:
     expected_exit: int = 0
     has_debug_info: bool = True
     is_hosted: bool = False  # By an interpreter, whose own errors are not the user's either.
+    switches_stacks: bool = False
 
 
 def interpret(
@@ -47,12 +48,15 @@ def interpret(
     programs = [report for report in reports if foreign or not _is_wrapper(report)] or reports
     first = _first_processes(reports)
     interrupted = any(report.signal for report in programs) or bool(run and run.interrupted)
-    scope = Scope(ownership, texts, foreign, interrupted, is_own_run=run is not None)
+    scope = Scope(
+        ownership, texts, foreign, interrupted, run is not None, bool(run and run.switches_stacks)
+    )
     tool = load_tool(tool_name) if tool_name in TOOL_NAMES else Tool()
     faults = _faults(tool, programs, scope)
-    notes: list[Note] = []
+    notes = list(tool.notes(programs, scope))
     if run and run.has_debug_info and (run.is_hosted or any(map(ownership.owns_path, run.texts))):
-        faults, notes = _with_others_folded(faults, ownership, leaks_only=not run.is_hosted)
+        faults, folded = _with_others_folded(faults, ownership, leaks_only=not run.is_hosted)
+        notes += folded
     crashed = [report for report in programs if _has_crashed(report, first, run or OwnRun())]
     for report in crashed:
         faults = with_crash(faults, report, ownership)

@@ -91,13 +91,18 @@ class _Suite:
         if not test.is_chosen:
             options = replace(options, args=None, stdin=None, debugger_flags=())
         if not test.built.is_wrapper:
-            return graded(target, test, await self._run_one(target, test.built, options), [])
+            return graded(target, test, await self._run_as(target, test.built, options), [])
         # Valgrind names the programs that a wrapper starts, but not the libraries that it loads.
         with run_folder() as folder:
             log = LoaderLog(folder)
             built = replace(test.built, env={**test.built.env, **log.environment})
-            result = await self._run_one(target, built, options)
+            result = await self._run_as(target, built, options)
             return graded(target, test, result, log.libraries())
+
+    async def _run_as(self, test: Target, built: Built, options: RunOptions) -> Result:
+        result = await self._run_one(test, built, options)
+        reach = result.run.reach
+        return result.with_run(reach=reach.of_test(test.name)) if reach else result
 
     def _seconds_left(self) -> float | None:
         """On save, the limit is for all the tests together."""
@@ -118,6 +123,8 @@ def _together(target: Target, built: Built, done: Sequence[Graded]) -> Result:
         verdict = replace(verdict, status=Status.INCOMPLETE)
     elif verdict.status is Status.COMPLETED and not checked:
         verdict = Verdict.prevented_by(notes.NoTestRanOwnCode(), verdict.notes)
+    if result.run.reach:  # A test that runs none of the code has seen no line.
+        verdict = verdict.without(notes.NoLineSeen)
     failed = tuple(name for each in done for name in each.failed_cases)
     tests = Tests(sum(each.test.count for each in checked), built.test_total, failed)
     result = replace(result, verdict=verdict).with_run(target=target.name, tests=tests)

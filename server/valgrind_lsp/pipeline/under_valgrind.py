@@ -4,16 +4,19 @@ import asyncio
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from valgrind_lsp.analysis.ownership import Ownership
 from valgrind_lsp.formats.reading import Parsed
 from valgrind_lsp.model.events import Interim, Listener, Step
+from valgrind_lsp.model.notes import TooManyThreads
 from valgrind_lsp.model.problem import Cancelled, Problem
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.pipeline.interpretation import OwnRun, interpret
 from valgrind_lsp.pipeline.launch import Launch
+from valgrind_lsp.pipeline.observing import run_observed
 from valgrind_lsp.pipeline.verdict import judge
 from valgrind_lsp.run.folders import run_folder
 from valgrind_lsp.run.process import Runner
@@ -22,6 +25,7 @@ from valgrind_lsp.run.valgrind import ReportFolder
 from valgrind_lsp.run.worker import offload
 
 MAX_STREAMED_BYTES = 512 * 1024  # A larger report is read once, at the end.
+MAX_THREADS = 5000  # Valgrind's own limit is 500.
 
 
 async def run_under_valgrind(launch: Launch, runner: Runner) -> Result:
@@ -30,6 +34,13 @@ async def run_under_valgrind(launch: Launch, runner: Runner) -> Result:
     if launch.cannot_be_repeated:
         return await _run_once(launch, runner, tool.detail_flags)
     result = await _run_once(launch, runner, ())
+    if isinstance(result.verdict.problem, TooManyThreads):
+        # Room for more threads slows every run, so it is asked for only when it was lacking.
+        flags = (*launch.extras.flags, f"--max-threads={MAX_THREADS}")
+        launch = replace(launch, extras=replace(launch.extras, flags=flags))
+        runner.tell(Step(f"{tool.activity} {name} again, with room for more threads"))
+        launch.stdin.rewind()
+        result = await _run_once(launch, runner, ())
     if result.verdict.problem or not tool.needs_detail(result):
         return result
     runner.tell(Interim(result))
@@ -49,11 +60,13 @@ async def _run_once(
         reports = ReportFolder(folder, bool(launch.target.settings.launcher))
         streams = options.streams and not is_repeat
         watcher = _Stream(launch, reports, runner.tell).watch if streams else None
-        words = launch.valgrind_words(reports, extra_flags)
-        ending = await launch.run(runner, words, watcher=watcher, quiet=is_repeat)
+        ending, observed = await run_observed(
+            launch, runner, reports, extra_flags, watcher, is_repeat=is_repeat
+        )
         if options.keep_reports and not is_repeat:
             _keep(reports, options.keep_reports)
-        return await offload(partial(judge, launch, ending, reports), reports.size(), runner)
+        judging = partial(judge, launch, ending, reports, observed)
+        return await offload(judging, reports.size(), runner)
 
 
 def _keep(reports: ReportFolder, destination: Path) -> None:

@@ -9,14 +9,17 @@ from contextlib import suppress
 from dataclasses import replace
 
 from valgrind_lsp.analysis.ownership import Ownership
+from valgrind_lsp.analysis.placing import Texts
 from valgrind_lsp.formats.reading import Parsed
 from valgrind_lsp.model import notes
 from valgrind_lsp.model.notes import Note, Obstacle
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result, Run, Status, Verdict
 from valgrind_lsp.model.stack import Location
+from valgrind_lsp.pipeline.children import about_children
 from valgrind_lsp.pipeline.interpretation import OwnRun, interpret, started_programs
 from valgrind_lsp.pipeline.launch import Ending, Launch
+from valgrind_lsp.pipeline.observing import Observed
 from valgrind_lsp.pipeline.suppressing import with_accounts
 from valgrind_lsp.run.binary import Binary, inspect_binary
 from valgrind_lsp.run.confinement import is_enforced, mentions_refused_write
@@ -45,7 +48,7 @@ def refusal(target: Target, built: Built, tool: Tool, binary: Binary) -> Result 
     return Result(run, Verdict.prevented_by(obstacle))
 
 
-def judge(launch: Launch, ending: Ending, reports: ReportFolder) -> Result:
+def judge(launch: Launch, ending: Ending, reports: ReportFolder, observed: Observed) -> Result:
     target, built, tool, outcome = launch.target, launch.built, launch.tool, ending.outcome
     ownership = Ownership(target.workspace)
     parsed, unread = _read(reports, ownership)
@@ -55,7 +58,7 @@ def judge(launch: Launch, ending: Ending, reports: ReportFolder) -> Result:
             return refused
     log, stderr = reports.log(), "" if _has_finished(parsed) else outcome.output
     _raise_for_bad_suppression(f"{log}\n{stderr}", target, reports)
-    obstacle = obstacle_in_log(log, stderr)
+    obstacle = _valgrinds_limit(launch, ending, parsed, obstacle_in_log(log, stderr))
     has_exited = not (obstacle or ending.stopped) and outcome.exit_code >= 0
     run = OwnRun(
         built.texts,
@@ -65,17 +68,21 @@ def judge(launch: Launch, ending: Ending, reports: ReportFolder) -> Result:
         expected_exit=target.settings.expect_exit or 0,
         has_debug_info=all(binary.has_debug_info for binary in binaries),
         is_hosted=launch.program.binary.is_host and not binaries,
+        switches_stacks=launch.program.binary.switches_stacks,
     )
     result = interpret(ownership, tool.name, parsed, run)
     obstacle = obstacle or _interruption(launch, ending) or _silence(tool, ending, parsed, unread)
     if obstacle:
         result = result.prevented_by(obstacle)
+    elif not tool.profiles:
+        result = _with_children(result, launch, ending, parsed, observed)
     if binaries and not any(binary.has_debug_info for binary in binaries):
         names = tuple(binary.path.name for binary in binaries)
         if result.has_content or result.verdict.problem:
             result = result.with_notes([notes.FindingsLackLines(names)])
         else:
             result = result.prevented_by(notes.NoDebugInfo(names))
+    result = _with_reach(result, observed, parsed, ownership)
     own = () if target.is_loose else (built.program, *built.libraries)
     result = result.with_run(
         command=(str(built.program), *launch.args),
@@ -101,6 +108,42 @@ def _read(reports: ReportFolder, ownership: Ownership) -> tuple[Parsed, Obstacle
         except Problem as problem:
             unread = notes.ReportUnreadable(problem.message.replace(f"{reports.path}/", ""))
     return parsed, unread
+
+
+def _valgrinds_limit(
+    launch: Launch, ending: Ending, parsed: Parsed, in_log: Obstacle | None
+) -> Obstacle | None:
+    if any(report.new_failed for report in parsed.reports):
+        return notes.NewFailed()
+    if isinstance(in_log, notes.UnknownInstruction):
+        # A program may try an instruction and catch SIGILL, to learn what the processor has.
+        has_died = any(r.signal and r.signal.name == "SIGILL" for r in parsed.reports)
+        expected = launch.target.settings.expect_exit or 0
+        if ending.outcome.exit_code == expected and not has_died:
+            return None
+    return in_log
+
+
+def _with_children(
+    result: Result, launch: Launch, ending: Ending, parsed: Parsed, observed: Observed
+) -> Result:
+    follows_all = launch.program.binary.is_host
+    for note in about_children(parsed.reports, observed.calls, ending, follows_all=follows_all):
+        if isinstance(note, Obstacle) and result.status is Status.COMPLETED:
+            result = result.prevented_by(note)
+        elif note != result.verdict.problem:
+            result = result.with_notes([note])
+    return result
+
+
+def _with_reach(result: Result, observed: Observed, parsed: Parsed, ownership: Ownership) -> Result:
+    stacks = (ownership.resolved_stack(r.signal.stack) for r in parsed.reports if r.signal)
+    result = observed.with_reach(result, {at for s in stacks if (at := ownership.location(s))})
+    if not result.run.reach:
+        return result
+    texts = Texts(ownership, result.texts)
+    texts.read(result.run.reach.paths())
+    return result.with_run(texts=texts.known())
 
 
 def _raise_for_bad_suppression(log: str, target: Target, reports: ReportFolder) -> None:

@@ -14,6 +14,7 @@ _OLD_DWARF = (
     "This Valgrind is older than the compiler's DWARF forms: build with `-gdwarf-4` and without "
     "`-gsplit-dwarf`, or install a newer Valgrind."
 )
+_NO_REACH = "Which lines ran is not known"
 _UNCHECKED_CONSTRUCTS = {
     "simd": "between `simd` lanes",
     "teams": "between `teams`",
@@ -37,6 +38,24 @@ _SENTENCES: dict[type[n.Note], str] = {
     n.ReportCut: (
         "Valgrind's report stops early, so it may hold only some of the findings. Valgrind was "
         "probably killed, or the program replaced itself with another; run it again."
+    ),
+    n.NewFailed: (
+        "A `new` asked for more memory than Valgrind can give. Valgrind cannot throw "
+        "`std::bad_alloc`, so it ended the program there. Ask for less, or use `std::nothrow`."
+    ),
+    n.TooManyThreads: (
+        "The program has more threads at once than Valgrind had room for; this is no fault in "
+        'your code. Raise the limit with `valgrind_args = ["--max-threads=20000"]`.'
+    ),
+    n.NoLineSeen: f"{_NO_REACH}: no code that ran has debug information about your files.",
+    n.LogIsTheUsers: f"{_NO_REACH}, as `valgrind_args` changes the log that would list them.",
+    n.OptimisedRunsOnce: (
+        f"{_NO_REACH}. In optimised code, recording them may need a second run, and this input "
+        "cannot be given twice. Give it as a file."
+    ),
+    n.RankStartedAProgram: f"{_NO_REACH}: under a launcher, a second process can empty the list.",
+    n.ReachIsApproximate: (
+        "The lines reached are approximate, as an optimiser moves and merges the code of lines."
     ),
     n.OutOfMemory: "Valgrind ran out of memory. Try a smaller input.",
     n.CrashedBeforeTrace: "The program crashed, so it wrote no trace. Check its memory first.",
@@ -139,7 +158,13 @@ def _in_the_editor(note: n.Note) -> str | None:
 def _stated(note: n.Note) -> str:
     if type(note) in _SENTENCES:
         return _SENTENCES[type(note)]
-    for words in (_about_the_run, _about_the_program, _about_numbers, _about_the_project):
+    for words in (
+        _about_the_run,
+        _about_children,
+        _about_the_program,
+        _about_numbers,
+        _about_the_project,
+    ):
         if (sentence := words(note)) is not None:
             return sentence
     raise TypeError(f"{type(note).__name__} has no words")
@@ -215,6 +240,39 @@ def _about_the_run(note: n.Note) -> str | None:
     return None
 
 
+def _about_children(note: n.Note) -> str | None:
+    match note:
+        case n.ChildKilled(program):
+            return (
+                f"A child process of {program} was killed before it could report, so its leaks "
+                "were not checked. Let it exit, or end it with SIGTERM and not SIGKILL."
+            )
+        case n.ChildMayBeKilled(program):
+            return (
+                f"A child process of {program} did not finish its report. Either it became one of "
+                "the system's programs, or it was killed and its leaks were not checked."
+            )
+        case n.DaemonStopped(program):
+            return (
+                f"A child process of {program} outlived the program and was stopped, so only part "
+                "of its run was seen. Wait for it, or run it in the foreground."
+            )
+        case n.ChildGaveUp(program, exit_code):
+            return (
+                f"A child process of {program} exited with status {exit_code}, and its parent "
+                "never asked for that status. So it probably gave up before its work was checked."
+            )
+        case n.ChildFailed(program, exit_code):
+            return f"A child process of {program} exited with status {exit_code}."
+        case n.ProgramsNotFollowed(programs):
+            return (
+                f"A shell command names {listed(programs)}, which did not run under Valgrind. "
+                "What one of the system's programs starts, such as `env` or `timeout`, is not "
+                "checked."
+            )
+    return None
+
+
 def _about_the_program(note: n.Note) -> str | None:
     match note:
         case n.SanitizerBuild(program, sanitizer):
@@ -262,6 +320,19 @@ def _about_the_program(note: n.Note) -> str | None:
             return (
                 f"Valgrind does not know system call {number} and made it fail, so the program "
                 "may have behaved differently. A newer Valgrind may know it."
+            )
+        case n.UnknownProcessor(name):
+            return f"{_NO_REACH}: that works on x86-64 and AArch64, and not on {name}."
+        case n.Unconfirmed(places):
+            where = listed(f"{at.path.name}:{at.line}" if at else "a library" for at in places)
+            return (
+                "Left out, as a second and more exact run did not see it: a condition on an "
+                f"undefined value in optimised code, in {where}. If the program varies from run "
+                "to run, it may be real."
+            )
+        case n.KeptByLibraries(libraries, size):
+            return (
+                f"Not shown: {counted(size, 'byte')} that {listed(libraries)} still held at exit."
             )
         case n.OthersFindingsHidden(leaked_bytes, errors):
             things = [f"{counted(leaked_bytes, 'byte')} of leaks"] if leaked_bytes else []

@@ -25,6 +25,8 @@ _SANITIZERS = {
     "__lsan_init": "leak",
 }
 _STARTS_THREADS = re.compile(rb"pthread_create\0|thrd_create\0|_M_start_thread")
+_STARTS_PROCESSES = re.compile(rb"(fork|posix_spawnp?|system|popen|daemon|forkpty|clone)\0")
+_SWITCHES_STACKS = re.compile(rb"(make|swap)context\0|jump_fcontext|\0(co_switch|aco_resume)\0")
 _LLVM_OPENMP = re.compile(rb"__kmpc_|\0libi?omp5?\.so")
 _READS_INPUT = re.compile(rb"(stdin|scanf|getchar\w*|gets|read|w?cin|cinE)\0|_gfortran_st_read")
 _WRITES_FILES = re.compile(
@@ -48,6 +50,8 @@ class Binary:
     has_debug_info: bool = False
     sanitizer: str | None = None
     starts_threads: bool = False
+    starts_processes: bool = False
+    switches_stacks: bool = False  # As coroutines do.
     openmp_runtime: OpenMpRuntime | None = None
     may_read_input: bool = True
     may_write_files: bool = True
@@ -93,6 +97,8 @@ def inspect_binary(path: Path) -> Binary:
                 None,
             ),
             starts_threads=bool(_STARTS_THREADS.search(imports)),
+            starts_processes=bool(_STARTS_PROCESSES.search(imports)),
+            switches_stacks=bool(_SWITCHES_STACKS.search(symbols)),
             openmp_runtime=_openmp_runtime(imports, symbols),
             is_rust=b"rustc version" in _section(elf, ".comment") or b"rust_panic" in symbols,
             may_read_input=bool(_READS_INPUT.search(imports)),

@@ -64,6 +64,7 @@ class Outcome:
     output: str  # Standard output and error, less the middle if there was much.
     stopped: Stop | None
     disk_was_full: bool  # As it ended, before anything of its own was removed.
+    had_stragglers: bool  # Processes outlived it, and we stopped them.
 
 
 class Runner:
@@ -129,11 +130,12 @@ class Runner:
                 os.close(output.writer)
             try:
                 stopped = await self._wait(supervisor.process, command, watcher)
+                had_stragglers = supervisor.has_stopped_stragglers()
             finally:
                 exit_code = await supervisor.end()
             seconds = time.monotonic() - start
             _log.info("%s exited with %d after %.2f s", command.words[0], exit_code, seconds)
-            return Outcome(exit_code, output.finish(), stopped, is_disk_full())
+            return Outcome(exit_code, output.finish(), stopped, is_disk_full(), had_stragglers)
 
     async def run_to_end(self, command: Command) -> Outcome:
         """For a command whose partial work is of no use."""

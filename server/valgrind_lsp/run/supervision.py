@@ -47,6 +47,13 @@ class Supervisor:
         socket.send_fds(self._lifeline, [b"!"], streams)
         self._lifeline.sendall(marshal.dumps(order))
 
+    def has_stopped_stragglers(self) -> bool:
+        """Whether processes outlived the command, and had to be stopped. Ask before `end`."""
+        try:
+            return bool(self._lifeline.recv(1, socket.MSG_DONTWAIT))
+        except OSError:
+            return False
+
     async def end(self) -> int:
         """Stop whatever still runs. Gives the command's exit code."""
         self._lifeline.close()

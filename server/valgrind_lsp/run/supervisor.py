@@ -139,6 +139,13 @@ def _become(
         os._exit(127)
 
 
+def _say_that_some_are_left() -> None:
+    try:
+        os.write(_LIFELINE, b"!")
+    except OSError:  # The server has gone.
+        pass
+
+
 def main() -> int:
     if not (streams := _receive_streams()):
         return 0
@@ -154,8 +161,9 @@ def main() -> int:
         _become(streams, *order)
 
     tree = Tree(leader, wakeup)
-    if tree.wait(None, lifeline=_LIFELINE):
-        tree.wait(LINGER_SECONDS, lifeline=_LIFELINE)
+    has_exited = tree.wait(None, lifeline=_LIFELINE)
+    if has_exited and tree.wait(LINGER_SECONDS, lifeline=_LIFELINE) and not tree.empty:
+        _say_that_some_are_left()
     if not tree.empty:
         tree.send(signal.SIGTERM)
         tree.wait(GRACE_SECONDS)

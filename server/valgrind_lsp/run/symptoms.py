@@ -23,8 +23,6 @@ def obstacle_in_binary(binary: Binary, *, needs_dynamic_linking: bool) -> Obstac
 def obstacle_in_log(log: str, stderr: str) -> Obstacle | None:
     """`stderr` counts only where Valgrind wrote no report: otherwise it is the program's."""
     text = f"{log}\n{stderr}"
-    if instruction := re.search(r"unhandled instruction(?: bytes:)? ?(.*)", text):
-        return notes.UnknownInstruction(instruction[1][:29].strip())
     if re.search(r"Possibly corrupted debuginfo file|debuginfo reader: Giving up", text):
         return notes.UnreadableDebugInfo()
     if "a function redirection" in text:
@@ -35,6 +33,10 @@ def obstacle_in_log(log: str, stderr: str) -> Obstacle | None:
         return notes.DiskFull()
     if "Valgrind's memory management: out of memory" in text:
         return notes.OutOfMemory()
+    if "Max number of threads is too low" in text:
+        return notes.TooManyThreads()
+    if instruction := re.search(r"unhandled instruction(?: bytes:)? ?(.*)", text):
+        return notes.UnknownInstruction(instruction[1][:29].strip())
     return None
 
 

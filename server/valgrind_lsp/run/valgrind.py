@@ -9,9 +9,13 @@ from valgrind_lsp.run.binary import SYSTEM_FOLDERS, Binary
 from valgrind_lsp.run.launching import RANK_VARIABLE
 
 MAX_CALLERS = 64
+RAW_LOG = ".raw"  # `collector.py` makes the log from it.
 
 _MAX_STACK_BYTES = 256 * 1024**2
 _KEPT_LOG_BYTES = 128 * 1024
+_NOT_KEPT = (".supp", RAW_LOG)
+# All but /bin/sh, through which `system` and `popen` start the user's own programs.
+_SYSTEM_PROGRAMS = ("/bin/?", "/bin/???*", *(f"{f}/*" for f in SYSTEM_FOLDERS if f != "/bin"))
 
 ENVIRONMENT: dict[str, str | None] = {
     # On Arch, the C library's symbols come only this way. A launcher may not pass it on unasked.
@@ -39,17 +43,17 @@ class ReportFolder:
     @property
     def shared_log(self) -> str:
         """For a tool that writes XML: with %p in the log's name, a forked child gets no XML."""
-        return f"{self._escaped}/valgrind{self._rank}.txt"
+        return f"{self._escaped}/valgrind{self._rank}{RAW_LOG}"
 
     def written(self) -> list[Path]:
         """The files that Valgrind wrote to. It leaves those that it does not need empty."""
-        return sorted(p for p in self.path.iterdir() if p.suffix != ".supp" and p.stat().st_size)
+        return sorted(p for p in self.path.iterdir() if p.suffix not in _NOT_KEPT and _size(p))
 
     def reports(self) -> list[Path]:
         return [path for path in self.written() if path.suffix != ".txt"]
 
     def size(self) -> int:
-        return sum(path.stat().st_size for path in self.reports())
+        return sum(map(_size, self.reports()))
 
     def log(self) -> str:
         """The start and the end of each text file."""
@@ -70,6 +74,13 @@ class ReportFolder:
         return str(self.path).replace("%", "%%")
 
 
+def _size(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except FileNotFoundError:  # The collector has just moved it.
+        return 0
+
+
 def common_flags(binary: Binary) -> list[str]:
     flags = [
         "--command-line-only=yes",  # A stray `.valgrindrc` can hide errors.
@@ -79,11 +90,13 @@ def common_flags(binary: Binary) -> list[str]:
         "--fullpath-after=",
         "--error-limit=no",
         "--keep-debuginfo=yes",  # For leaks from a library that was unloaded.
-        f"--max-stackframe={_MAX_STACK_BYTES}",  # Or a large local array looks like a new stack.
         "--fair-sched=try",
     ]
+    # Without this flag a large local array looks like a new stack; with it, the reverse.
+    if not binary.switches_stacks:
+        flags.append(f"--max-stackframe={_MAX_STACK_BYTES}")
     if not binary.is_host:  # A script may start the program through `env` or a shell.
-        flags.append("--trace-children-skip=" + ",".join(f"{f}/*" for f in SYSTEM_FOLDERS))
+        flags.append("--trace-children-skip=" + ",".join(_SYSTEM_PROGRAMS))
     stack = resource.getrlimit(resource.RLIMIT_STACK)[0]
     if not 0 <= stack <= 16 * 1024**2:  # Valgrind follows `ulimit -s` only up to 16 MB.
         flags.append(f"--main-stacksize={min(stack % 2**63, _MAX_STACK_BYTES)}")

@@ -9,6 +9,7 @@ from pathlib import Path
 from valgrind_lsp.analysis.comparing import compared
 from valgrind_lsp.analysis.heaps import at_snapshot
 from valgrind_lsp.model.finding import Finding
+from valgrind_lsp.model.notes import ChildUnchecked
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.report import Suppression
 from valgrind_lsp.model.result import Result, Status
@@ -126,6 +127,8 @@ def _replaces(result: Result, before: Result) -> bool:
 
 
 def _is_cut_short(result: Result) -> bool:
+    if isinstance(result.verdict.problem, ChildUnchecked):
+        return False  # The program itself ran to its end, and will do the same next time.
     stopped = (Status.INCOMPLETE, Status.TIMED_OUT, Status.CANCELLED)
     return result.status in stopped or result.run.exit_code == -signal.SIGTERM
 

@@ -53,6 +53,7 @@ class Tool:
     activity: ClassVar[str]  # As progress would report it.
     blind_spot: ClassVar[BlindSpot | None] = None
     finds_leaks: ClassVar[bool] = False  # Only a run that gets to its end has them all.
+    records_reach: ClassVar[bool] = False
     profiles: ClassVar[bool] = False  # It measures, and does not look for faults.
     # Such a tool wants an optimised build, and does not need to replace `malloc`.
     counts_instructions: ClassVar[bool] = False
@@ -74,6 +75,10 @@ class Tool:
     def faults(self, reports: Sequence[Report], scope: Scope) -> Iterable[Fault]:
         errors = (error for report in reports for error in report.errors)
         return () if self.profiles else map(in_valgrinds_words, errors)
+
+    def notes(self, reports: Sequence[Report], scope: Scope) -> Iterable[Note]:
+        """About what `faults` left out."""
+        return ()
 
     def measure(self, files: Sequence[MeasuredFile[Any]], scope: Scope) -> Measured:
         """From the files of one run's processes to one measurement, with the workspace's paths."""

@@ -1,17 +1,20 @@
 """Memcheck: invalid accesses, uninitialised values and leaks."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from valgrind_lsp.analysis.scope import Scope
 from valgrind_lsp.model.finding import Fault, Finding
-from valgrind_lsp.model.notes import StackAndGlobalsUnchecked
-from valgrind_lsp.model.report import Report
+from valgrind_lsp.model.notes import Note, StackAndGlobalsUnchecked, Unconfirmed
+from valgrind_lsp.model.report import Error, Report
 from valgrind_lsp.model.result import Result
+from valgrind_lsp.run.binary import is_unoptimised
 from valgrind_lsp.run.valgrind import ReportFolder
 from valgrind_lsp.tools.common.tool import Program, Tool, xml_flags
 from valgrind_lsp.tools.memcheck.errors import ORIGIN, UNINITIALISED, explain
-from valgrind_lsp.tools.memcheck.leaks import leak_faults
+from valgrind_lsp.tools.memcheck.leaks import kept_by_libraries, leak_faults
 from valgrind_lsp.workspace.config import Options
 
 
@@ -21,6 +24,7 @@ class Memcheck(Tool):
     activity = "Checking memory of"
     blind_spot = StackAndGlobalsUnchecked()
     finds_leaks = True
+    records_reach = True
     detail_flags = ("--track-origins=yes",)
 
     def flags(self, folder: ReportFolder, options: Options) -> list[str]:
@@ -28,8 +32,12 @@ class Memcheck(Tool):
 
     def faults(self, reports: Sequence[Report], scope: Scope) -> Iterable[Fault]:
         for report in reports:
-            yield from (explain(error) for error in report.errors if error.leak is None)
+            errors = (error for error in report.errors if error.leak is None)
+            yield from (explain(e) for e in errors if not (scope.switches_stacks and _in_frame(e)))
         yield from leak_faults(reports, scope)
+
+    def notes(self, reports: Sequence[Report], scope: Scope) -> Iterable[Note]:
+        return kept_by_libraries(reports, scope)
 
     def runs_on_save(self, program: Program) -> bool:
         return True
@@ -44,8 +52,35 @@ class Memcheck(Tool):
             twin = twins.get((finding.kind, finding.location))
             return replace(finding, related=twin.related) if twin else finding
 
-        findings = (with_origin(f) if _lacks_origin(f) else f for f in result.findings)
-        return result.with_findings(findings).with_run(texts={**detailed.texts, **result.texts})
+        def is_artefact(finding: Finding) -> bool:
+            return _may_be_artefact(finding) and (finding.kind, finding.location) not in twins
+
+        ended_alike = (detailed.status, detailed.run.exit_code) == (
+            result.status,
+            result.run.exit_code,
+        )
+        artefacts = list(filter(is_artefact, result.findings)) if ended_alike else []
+        kept = (finding for finding in result.findings if finding not in artefacts)
+        result = result.with_findings(with_origin(f) if _lacks_origin(f) else f for f in kept)
+        if artefacts:
+            result = result.with_notes([Unconfirmed(tuple(f.location for f in artefacts))])
+        return result.with_run(texts={**detailed.texts, **result.texts})
+
+
+def _in_frame(error: Error) -> bool:
+    """An access above the stack pointer is valid. Valgrind took its large frame for a new stack."""
+    texts = [detail.text for detail in error.details]
+    is_on_stack = any(re.search(r"is on thread \S+'s stack", text) for text in texts)
+    is_outside = any("below stack pointer" in text or "guard" in text for text in texts)
+    is_access = error.kind in ("InvalidRead", "InvalidWrite") or "unaddressable" in error.text
+    return is_access and is_on_stack and not is_outside
+
+
+def _may_be_artefact(finding: Finding) -> bool:
+    """While it lists blocks, Valgrind cannot recognise an `a && b` that an optimiser reordered."""
+    if finding.kind != "UninitCondition" or not finding.stack or finding.stack[0].is_valgrind:
+        return False
+    return not is_unoptimised(Path(finding.stack[0].object or ""))
 
 
 def _lacks_origin(finding: Finding) -> bool:

@@ -1,6 +1,7 @@
 """Leaks: which are the user's, and how to say them."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
@@ -10,11 +11,18 @@ from valgrind_lsp.analysis.ownership import is_library_frame
 from valgrind_lsp.analysis.scope import Scope
 from valgrind_lsp.analysis.wrappers import frames_to_skip
 from valgrind_lsp.model.finding import AMOUNT, MAX_RELATED, Fault, Focus, Severity, Shape
+from valgrind_lsp.model.notes import KeptByLibraries, Note
 from valgrind_lsp.model.report import Detail, Error, Report
 from valgrind_lsp.model.stack import Frame
+from valgrind_lsp.tools.memcheck.kept_blocks import (
+    POSSIBLE,
+    REACHABLE,
+    is_of_a_lost_thread,
+    keeping_library,
+    thread_creator,
+)
 
 DEFINITE, INDIRECT = "Leak_DefinitelyLost", "Leak_IndirectlyLost"
-POSSIBLE, REACHABLE = "Leak_PossiblyLost", "Leak_StillReachable"
 
 _WORDINGS = {
     DEFINITE: (Severity.ERROR, f"Leaks {AMOUNT}"),
@@ -22,6 +30,10 @@ _WORDINGS = {
     POSSIBLE: (Severity.WARNING, f"Never frees {AMOUNT}; at exit nothing points to the start"),
     REACHABLE: (Severity.INFORMATION, f"Never frees {AMOUNT}, still in reach at exit"),
 }
+_LOST_THREADS = (
+    f"Starts threads that are never joined or detached, which loses {AMOUNT}; "
+    "call `pthread_join` or `pthread_detach` on each"
+)
 _OTHER_WORDING = Severity.WARNING, f"Leaks {AMOUNT}"
 # What a runtime allocates for its own use, and keeps until exit by design.
 _RUNTIME_OBJECT = re.compile(r"/(libgomp|libomp|libiomp5|ld-linux[^/]*|ld-[\d.]+|libnss_\w+)\.so")
@@ -44,6 +56,15 @@ def leak_faults(reports: Sequence[Report], scope: Scope) -> Iterator[Fault]:
         yield fault
 
 
+def kept_by_libraries(reports: Sequence[Report], scope: Scope) -> Iterator[Note]:
+    kept: Counter[str] = Counter()
+    for leak in _without_inherited(reports):
+        if leak.leak and (library := keeping_library(leak, scope)) and _matters(leak, scope):
+            kept[library] += leak.leak.bytes
+    if kept:
+        yield KeptByLibraries(tuple(sorted(kept)), kept.total())
+
+
 def _leak_faults(reports: Sequence[Report], scope: Scope) -> Iterator[Fault]:
     leaks = _without_inherited(reports)
     causes = {scope.ownership.location(leak.stack) for leak in leaks if _is_cause(leak)}
@@ -56,9 +77,14 @@ def _leak_faults(reports: Sequence[Report], scope: Scope) -> Iterator[Fault]:
     call = Focus(Shape.CALL)
     for leak in leaks:
         # A cause's size includes its indirect losses.
-        if leak.leak is None or (leak.kind == INDIRECT and causes) or not _matters(leak, scope):
+        if leak.leak is None or (leak.kind == INDIRECT and causes):
             continue
-        severity, message = _WORDINGS.get(leak.kind, _OTHER_WORDING)
+        if is_of_a_lost_thread(leak, scope):
+            severity, message = Severity.WARNING, _LOST_THREADS
+        elif _matters(leak, scope) and not keeping_library(leak, scope):
+            severity, message = _WORDINGS.get(leak.kind, _OTHER_WORDING)
+        else:
+            continue
         related: tuple[Detail, ...] = ()
         if not leak.stack:
             message += "; give Valgrind `--leak-check=full` to see where"
@@ -101,7 +127,8 @@ def _without_inherited(reports: Sequence[Report]) -> list[Error]:
         found: dict[tuple[object, ...], list[Error]] = {}
         for error in report.errors:
             # A forked worker exits without freeing what its parent goes on to free.
-            if error.leak and (error.kind != REACHABLE or family == id(report)):
+            is_the_parents = error.kind == REACHABLE or thread_creator(error) is not None
+            if error.leak and (family == id(report) or not is_the_parents):
                 found.setdefault((family, error.kind, error.stack), []).append(error)
         for key, errors in found.items():
             largest[key] = max(largest.get(key, []), errors, key=_total_bytes)

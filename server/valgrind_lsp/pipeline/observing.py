@@ -1,0 +1,104 @@
+"""Follow a check's log, for what its reports leave out: the lines reached, and how children end."""
+
+import asyncio
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from valgrind_lsp.analysis.ownership import Ownership
+from valgrind_lsp.model import notes
+from valgrind_lsp.model.result import Result
+from valgrind_lsp.model.stack import Location
+from valgrind_lsp.pipeline.launch import Ending, Launch
+from valgrind_lsp.run import reach, system_calls
+from valgrind_lsp.run.binary import is_unoptimised
+from valgrind_lsp.run.code_map import UnknownMachine
+from valgrind_lsp.run.collector import Collector
+from valgrind_lsp.run.process import Runner, Watcher
+from valgrind_lsp.run.reach import ReachRecorder, Recording
+from valgrind_lsp.run.system_calls import SystemCalls
+from valgrind_lsp.run.valgrind import ReportFolder
+from valgrind_lsp.workspace.config import words
+
+# With one of these among the user's flags, the list of blocks is not ours to read.
+_CONFLICTING_FLAGS = ("--log-", "--vex-guest-chase", "--trace-flags", "--trace-notbelow")
+
+
+@dataclass(frozen=True, slots=True)
+class Observed:
+    calls: SystemCalls = field(default_factory=SystemCalls)
+    lines: Recording | notes.ReachUnknown | None = None  # None if they were not asked for.
+
+    def with_reach(self, result: Result, crashes: Collection[Location]) -> Result:
+        if isinstance(self.lines, Recording):
+            if found := self.lines.reach(crashes):
+                return result.with_run(reach=found)
+            return result if result.verdict.problem else result.with_notes([notes.NoLineSeen()])
+        return result.with_notes([self.lines]) if self.lines else result
+
+
+async def run_observed(
+    launch: Launch,
+    runner: Runner,
+    reports: ReportFolder,
+    extra_flags: Sequence[str],
+    watcher: Watcher | None,
+    *,
+    is_repeat: bool,
+) -> tuple[Ending, Observed]:
+    async def run(flags: Sequence[str]) -> Ending:
+        command = launch.valgrind_words(reports, [*extra_flags, *flags])
+        return await launch.run(runner, command, watcher=watcher, quiet=is_repeat)
+
+    if launch.tool.profiles:
+        return await run(()), Observed()
+    wants_lines = launch.tool.records_reach and not is_repeat
+    unknown = _why_not_recorded(launch) if wants_lines else None
+    recorder = _recorder_for(launch) if wants_lines and not unknown else None
+    collector = Collector(reports, recorder.take if recorder else None)
+    flags = [*reach.FLAGS] if recorder else []
+    if launch.program.binary.starts_processes and not (reports.by_rank or _owns_the_log(launch)):
+        flags.append(system_calls.FLAG)
+    try:
+        with collector.collecting():
+            ending = await run(flags)
+        lines = await _finished(recorder, collector) if recorder else unknown
+        return ending, Observed(collector.calls, lines)
+    finally:
+        if recorder:
+            recorder.close()
+
+
+def _why_not_recorded(launch: Launch) -> notes.ReachUnknown | None:
+    if _owns_the_log(launch):
+        return notes.LogIsTheUsers()
+    # Recording can make optimised code seem to use an undefined value. Only a second run tells.
+    build = launch.built.build
+    if launch.cannot_be_repeated and not (build and build.optimised is False):
+        return None if is_unoptimised(launch.built.program) else notes.OptimisedRunsOnce()
+    return None
+
+
+def _owns_the_log(launch: Launch) -> bool:
+    flags = words(launch.target.settings.valgrind_args)
+    return any(flag.startswith(_CONFLICTING_FLAGS) for flag in flags)
+
+
+def _recorder_for(launch: Launch) -> ReachRecorder:
+    ownership = Ownership(launch.target.workspace)
+
+    def own_path(named: Path) -> Path | None:
+        path = ownership.resolve_path(named)
+        return path if ownership.owns_path(path) and path.is_file() else None
+
+    is_host = launch.program.binary.is_host
+    return ReachRecorder(own_path, () if is_host else [launch.built.program])
+
+
+async def _finished(recorder: ReachRecorder, log: Collector) -> Recording | notes.ReachUnknown:
+    if not log.is_log_whole:
+        return notes.RankStartedAProgram()
+    try:
+        return await asyncio.to_thread(recorder.finish)
+    except UnknownMachine as error:
+        return notes.UnknownProcessor(str(error))
