@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-BENCHMARKS = ("reports", "scaling", "editing", "finding_targets", "tracing", "soak")
+BENCHMARKS = ("reports", "scaling", "editing", "finding_targets", "reach", "tracing", "soak")
 
 
 def main(names: list[str]) -> None:

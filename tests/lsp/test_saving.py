@@ -91,7 +91,7 @@ async def test_the_configuration_chooses_the_tools_and_the_target(editor, projec
     await editor.start()
     outcome = await editor.check("src/main.c", LEAK)
     assert outcome == "memcheck on app: 1 error; drd on app: no findings"
-    assert editor.log.count("cc -g src/main.c") == 1
+    assert editor.log.count("&& cc -g src/main.c") == 1
 
 
 async def test_a_failed_build_keeps_the_marks_as_stale_and_raises_no_pop_up(editor):
@@ -247,19 +247,16 @@ async def test_a_run_that_another_programs_save_cut_short_gets_a_second_turn(edi
     assert await editor.outcome(2) == "memcheck on slow.c: 1 error"
 
 
-async def test_data_that_the_program_names_is_copied_or_said_to_be_missing(editor, project):
+async def test_data_that_the_program_names_can_be_read_whatever_its_size(editor, project):
     project.write("data/in.txt", "x")
     program = """
         #include <stdio.h>
         int main(void) {
             FILE *big = fopen("big.bin", "r");
-            if (big) fclose(big);
-            return fclose(fopen("../data/in.txt", "r"));
+            return fclose(big) + fclose(fopen("../data/in.txt", "r"));
         }
     """
+    project.write("src/big.bin", bytes(40 * 2**20))
     await editor.start()
     assert "no findings" in await editor.check("src/main.c", program)
     assert editor.pop_ups == []
-    project.write("src/big.bin", bytes(40 * 2**20))
-    await editor.check("src/main.c")
-    assert "left out big.bin" in editor.pop_ups[0]
