@@ -2,6 +2,8 @@ import os
 import signal
 from pathlib import Path
 
+import pytest
+
 from support.project import is_alive
 
 FLOOD = 100_000
@@ -61,3 +63,19 @@ async def test_the_worst_of_a_flood_are_shown_with_a_count_of_the_rest(editor):
     assert (await editor.ask("tree"))[0].description == "1,201"
     assert (await editor.ask("tree", parent="findings"))[-1].label == rest.message
     assert "201 more findings" in await editor.hover("main.c", 2)
+
+
+@pytest.mark.valgrind
+async def test_a_librarys_flood_does_not_crowd_out_the_users_own(editor, project):
+    leaks = "".join(f"    lost = malloc({size});\n" for size in range(100, 1200))
+    start = "#include <stdlib.h>\nchar *volatile lost;\n"
+    project.write("lib/flood.c", f"{start}__attribute__((constructor)) void f(void) {{\n{leaks}}}")
+    project.write("main.c", "#include <stdlib.h>\nint main(void) {\n    return !malloc(1);\n}\n")
+    project.write("valgrind-lsp.toml", 'third_party = ["lib/**"]')
+    project.tool("cc", "-g", "-fno-builtin", "main.c", "lib/flood.c", "-o", "app")
+    project.tool("valgrind", "--xml=yes", "--xml-file=app.xml", "./app")
+    await editor.start()
+    await editor.run("app.xml", "open")
+    await editor.until(lambda: editor.diagnostics("app.xml"))
+    assert editor.messages("main.c") == ["Leaks 1 byte in 1 block"]
+    assert len(editor.diagnostics("lib/flood.c")) == 999

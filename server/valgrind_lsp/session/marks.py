@@ -13,14 +13,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from valgrind_lsp.model.finding import Finding, Related, Severity, Span
+from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.stack import Frame, Location
 from valgrind_lsp.model.words import counted
 from valgrind_lsp.present.measurements import file_view_for
 from valgrind_lsp.session.documents import Documents
 from valgrind_lsp.session.results import Results, StoredResult
-from valgrind_lsp.source.line_map import line_map
+from valgrind_lsp.source.line_map import UNDECODED, line_map
 from valgrind_lsp.source.text import line_at, trimmed
+from valgrind_lsp.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
     from valgrind_lsp.present.file_view import FileView
@@ -151,8 +153,10 @@ class Marks:
         moved = line_map(built, text)[location.line]
         now = line_at(text, moved.line)
         shift = len(now) - len(line_at(built, location.line))
-        changed = moved.changed or shift != now.startswith(_BYTE_ORDER_MARK)
-        if changed or span is None:
+        is_resized = shift != now.startswith(_BYTE_ORDER_MARK)
+        # The editor may count the characters of another encoding differently.
+        changed = moved.changed or (is_resized and UNDECODED not in built)
+        if changed or is_resized or span is None:
             return BufferRange(path, moved.line, trimmed(now), now, changed)
         return BufferRange(path, moved.line, Span(span.start + shift, span.end + shift), now)
 
@@ -160,7 +164,7 @@ class Marks:
         if id(result) not in self._caches:
             worst: Sequence[Finding] = result.findings.items
             if len(worst) > MAX_MARKS:
-                worst = heapq.nsmallest(MAX_MARKS, worst, key=_mildness)
+                worst = _most_pressing(result)
             places = [f.location for f in worst] + [r.location for f in worst for r in f.related]
             files = [path for path in {at.path for at in places if at} if exists_here(path, result)]
             self._caches[id(result)] = _Cache(result, worst, files)
@@ -202,6 +206,18 @@ class Marks:
 
 def exists_here(path: Path, result: Result) -> bool:
     return path in result.texts or (path.is_absolute() and os.path.isfile(path))  # noqa: PTH113
+
+
+def _most_pressing(result: Result) -> list[Finding]:
+    """The user's own come first, so that a library's flood cannot hide them."""
+    try:
+        workspace = Workspace.at(result.root)
+    except Problem:  # The configuration has been broken since the run.
+        workspace = Workspace(result.root)
+    own = set(filter(workspace.owns, {f.path for f in result.findings if f.path}))
+    return heapq.nsmallest(
+        MAX_MARKS, result.findings, key=lambda f: (f.path not in own, _mildness(f))
+    )
 
 
 def _mildness(finding: Finding) -> tuple[int, bool, int]:

@@ -1,11 +1,17 @@
 """Follow lines from one version of a text to another."""
 
+import re
 from dataclasses import dataclass
 from functools import lru_cache
 
 from rapidfuzz.distance import Indel
 
 from valgrind_lsp.source.text import split_lines
+
+UNDECODED = "\ufffd"  # Stands for bytes that are not UTF-8.
+
+# In Shift JIS, GBK and Big5, the second byte of a character may look like an ASCII one.
+_FOREIGN = re.compile(r"[^\0-\x7f\ufeff][0-9@-~]*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,7 +22,8 @@ class MovedLine:
 
 class LineMap:
     def __init__(self, before: str, after: str) -> None:
-        old, new = _comparable(before), _comparable(after)
+        is_garbled = UNDECODED in before or UNDECODED in after
+        old, new = _comparable(before, is_garbled), _comparable(after, is_garbled)
         self._last = len(new)
         self._moved: list[MovedLine] = []
         resume = 0  # Where the new text goes on after the last matching block.
@@ -39,6 +46,8 @@ def line_map(before: str, after: str) -> LineMap:
     return LineMap(before, after)
 
 
-def _comparable(text: str) -> list[bytes]:
+def _comparable(text: str, is_garbled: bool) -> list[bytes]:
+    if is_garbled:
+        text = _FOREIGN.sub("", text)
     # An editor may decode a Latin-1 comment better than we did, or keep a byte-order mark.
     return [line.encode("ascii", "ignore") for line in split_lines(text)]
