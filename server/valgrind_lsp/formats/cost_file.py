@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from valgrind_lsp.formats.command_header import with_command_on_one_line
 from valgrind_lsp.formats.cost_body import Body
 from valgrind_lsp.formats.cost_lines import COST_LEADS, Kind, Kinds, Section, kinds_of
 from valgrind_lsp.formats.limits import MAX_LINE_BYTES, blocks_of
@@ -22,6 +23,7 @@ MAX_EVENTS = 64
 
 _CACHE = re.compile(r"(\w+) cache: +(\d{1,19}) B, (\d{1,19}) B, (?:(\d{1,19})-way|direct)")
 _HEADER = re.compile(r"(\w+)([=:])(.*)")
+_AFTER_COMMAND = rb"events: Ir\b.*\n(?:fl=|summary:)"
 _THROUGH_LAST_COST = re.compile(rb"(?s:.*\n)?[%s].*\n" % re.escape(COST_LEADS))
 
 
@@ -40,7 +42,8 @@ def read_cost_file(
 
 def _texts(stream: BinaryIO) -> Iterator[tuple[NumberLines, Kinds] | None]:
     first_line = 1
-    for block in _whole_calls(blocks_of(stream)):
+    blocks = with_command_on_one_line(blocks_of(stream), _AFTER_COMMAND)
+    for block in _whole_calls(blocks):
         text = NumberLines(block, first_line)
         yield text, kinds_of(text)
         first_line += len(text)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import BinaryIO
 
+from valgrind_lsp.formats.command_header import with_command_on_one_line
 from valgrind_lsp.formats.limits import blocks_of, within
 from valgrind_lsp.formats.text_frames import parse_frame
 from valgrind_lsp.model.heap import Heap, Holder, Snapshot
@@ -21,6 +22,7 @@ SAMPLE_BYTES = 1024**2  # How much of the trees to parse for a summary.
 _NODE = re.compile(r"( *)n(\d{1,9}): (\d{1,19}) ?(?:0x[0-9A-Fa-f]+: (.*))?")
 _FIELD = re.compile(r"(?m)^(\w+)(?:=|: )(.*\S)")
 _TREE = re.compile(rb"heap_tree=(empty|detailed|peak)")
+_AFTER_COMMAND = rb"time_unit: .*\n#-"
 _SIZES = ("time", "mem_heap_B", "mem_heap_extra_B", "mem_stacks_B")
 
 
@@ -87,7 +89,7 @@ class _Trees:
 def _records(stream: BinaryIO) -> Iterator[bytes]:
     """The header, and then each snapshot."""
     record = bytearray()
-    for block in blocks_of(stream):
+    for block in with_command_on_one_line(blocks_of(stream), _AFTER_COMMAND):
         first, *others = (b"\n" + block).split(b"\nsnapshot=")
         record += first[1:] + (b"\n" if others else b"")
         within(len(record), MAX_SNAPSHOT_BYTES, "a snapshot")

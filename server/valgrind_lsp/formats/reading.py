@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from io import BufferedReader
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 
 from valgrind_lsp.formats.limits import HEAD_BYTES, MAX_JSON_BYTES, open_report, within
 from valgrind_lsp.formats.measurements import KINDS, OpenFile, reader_for
+from valgrind_lsp.model.encodings import encoding_complaint
 from valgrind_lsp.model.measurement import MeasuredFile
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.report import Report
@@ -56,17 +58,23 @@ class Parsed:
         try:
             if path.exists() and not path.is_file():
                 raise Problem("it is not a regular file")
-            with open_report(path) as (stream, size):
-                self._read(stream, path.name, size)
+            try:
+                with open_report(path) as (stream, size):
+                    self._read(stream, path.name, size)
+            except Problem:
+                if not (reports := _log_after_output(path)):
+                    raise
+                self.reports += reports
         except OSError as error:
             raise Problem(f"Cannot read {path}: {error.strerror}.") from None
         except Problem as problem:
             raise Problem(f"Cannot read {path}: {problem.message}.") from None
 
     def _read(self, stream: BufferedReader, name: str, size: int) -> None:
+        if complaint := encoding_complaint(stream.peek()):
+            raise Problem(f"it is {complaint}")
         head = stream.peek(HEAD_BYTES).decode("utf-8-sig", "replace").lstrip()
-        named = re.search(r"(?<![a-zA-Z])rank[-_.]?(\d{1,9})", name)
-        rank = int(named[1]) if named else None
+        rank = _rank_in(name)
         if not head:
             raise Problem("it is empty, so Valgrind was probably stopped before it wrote anything")
         if head.startswith("<") and "<valgrindoutput" in head:
@@ -87,6 +95,22 @@ class Parsed:
             if not (reports := read_text_log(stream)):
                 raise Problem(_UNKNOWN)
             self.reports += (replace(report, rank=rank) for report in reports)
+
+
+def _log_after_output(path: Path) -> list[Report]:
+    """What the program printed first may have made a log look like another format."""
+    from valgrind_lsp.formats.text_log import read_text_log
+
+    with suppress(Problem), open_report(path) as (stream, _):
+        reports = read_text_log(stream)
+        if any(report.tool or report.complete for report in reports):
+            return [replace(report, rank=_rank_in(path.name)) for report in reports]
+    return []
+
+
+def _rank_in(name: str) -> int | None:
+    named = re.search(r"(?<![a-zA-Z])rank[-_.]?(\d{1,9})", name)
+    return int(named[1]) if named else None
 
 
 def _profile_in(file: OpenFile) -> MeasuredFile[Any] | None:

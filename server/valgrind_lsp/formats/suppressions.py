@@ -5,13 +5,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from valgrind_lsp.model.encodings import encoding_complaint
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.report import Suppression
 from valgrind_lsp.model.stack import Location
 
 MAX_BYTES = 16 * 1024**2
 
-_KIND = re.compile(r"(Memcheck|Helgrind|drd|core|Addrcheck|exp-\w+)(,[\w-]+)*:\w[\w-]*")
+_KIND = re.compile(r"([\w,-]+):\w[\w-]*")
+_TOOLS = re.compile(
+    r"Memcheck|Helgrind|drd|core|CoreError|Cachegrind|Callgrind|Massif|DHAT|Addrcheck|exp-\w+"
+)
 _FRAME = re.compile(r"(fun|obj|src):.*|\.\.\.")
 
 
@@ -26,6 +30,9 @@ def read_text(path: Path) -> str:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise Problem(f"Larger than the limit of {MAX_BYTES >> 20} MB.", Location(path, 1))
+        with path.open("rb") as stream:
+            if complaint := encoding_complaint(stream.peek()):
+                raise Problem(f"This file is {complaint}.", Location(path, 1))
         return path.read_text(encoding="utf-8-sig", errors="surrogateescape")
     except OSError as error:
         raise Problem(f"Cannot read the suppression file {path}: {error.strerror}.") from None
@@ -66,7 +73,7 @@ def write_entry(name: str, suppression: Suppression) -> str:
 
 
 def _entry(body: list[tuple[int, str]], path: Path, start: int, end: int) -> Entry:
-    if len(body) < 2 or not _KIND.fullmatch(body[1][1]):
+    if len(body) < 2 or not _is_kind(body[1][1]):
         where = body[1][0] if len(body) > 1 else end
         raise _malformed("a tool and a kind, such as `Memcheck:Leak`, follow the name", path, where)
     suppression = parse_suppression([line for _, line in body[1:]])
@@ -78,6 +85,12 @@ def _entry(body: list[tuple[int, str]], path: Path, start: int, end: int) -> Ent
     if not suppression.frames:
         raise _malformed("an entry needs a frame, such as `fun:malloc`", path, end)
     return Entry(body[0][1], Location(path, start), suppression)
+
+
+def _is_kind(line: str) -> bool:
+    """One known tool is enough, as Valgrind passes over the other names in a list."""
+    kind = _KIND.fullmatch(line)
+    return kind is not None and any(map(_TOOLS.fullmatch, kind[1].split(",")))
 
 
 def _malformed(rule: str, path: Path, line: int) -> Problem:

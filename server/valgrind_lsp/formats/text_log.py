@@ -11,7 +11,7 @@ from valgrind_lsp.formats.limits import blocks_of, lines_of
 from valgrind_lsp.formats.suppressions import parse_suppression
 from valgrind_lsp.formats.text_frames import parse_frame
 from valgrind_lsp.formats.text_kinds import kind_of, tool_of
-from valgrind_lsp.model.report import Detail, Error, FatalSignal, Leak, Report
+from valgrind_lsp.model.report import Detail, Error, FatalSignal, Leak, Report, Summary
 from valgrind_lsp.model.stack import Frame
 from valgrind_lsp.model.words import number
 
@@ -20,12 +20,15 @@ _PREFIX = re.compile(r"==(?:[\d:.]+ )?(\d{1,10})== ?")
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 _USED = re.compile(r"used_suppression: +(\d{1,20}) (.*?) \S*:\d+(?: suppressed: .*)?$")
-_FRAME = re.compile(r"\s+(?:at|by) 0x[0-9A-Fa-f]+: (.*)")
+# A paste may have lost its indentation.
+_FRAME = re.compile(r"\s*(?:at|by) 0x[0-9A-Fa-f]+: (.*)")
 _BANNER = re.compile(r"(Memcheck|Helgrind|drd|Cachegrind|Callgrind|Massif|DHAT), an? ")
 _SIGNAL = re.compile(r"Process terminating with default action of signal \d+ \((\w+)\)")
 _FAULT_ADDRESS = re.compile(r"at address (0x[0-9A-Fa-f]+)")
 _LEAK = re.compile(r"(\d[\d,]{0,30}) (?:\(.*\) )?bytes in (\d[\d,]{0,30}) ")
 _LEAK_TOTAL = re.compile(r"(definitely|possibly) lost: (\d[\d,]{0,30}) bytes in (\d[\d,]{0,30}) ")
+_IN_USE = re.compile(r"in use at exit: (\d[\d,]{0,30}) bytes")
+_ERROR_TOTAL = re.compile(r"ERROR SUMMARY: (\d[\d,]{0,30}) errors? from (\d[\d,]{0,30}) ")
 _RECAP = re.compile(r"(\d{1,20}) errors in context \d+ of")
 # Helgrind leaves blank lines inside an error; everywhere else a blank line ends one.
 _CONTINUES = re.compile(
@@ -61,6 +64,9 @@ def _lacks_a_prefix(block: bytes) -> bool:
 class _Process:
     def __init__(self, pid: int) -> None:
         self._report = Report(pid=pid)
+        self._summary = Summary()
+        self._bytes_in_use = 0
+        self._inherited_descriptors = 0  # Valgrind counts these, but they are not the program's.
         self._errors: list[Error] = []
         self._counts: dict[tuple[object, ...], int] = {}
         self._kind: str | None = None  # Of the error being read.
@@ -110,7 +116,8 @@ class _Process:
         errors = (
             structs.replace(e, count=self._counts.get(_identity(e), e.count)) for e in self._errors
         )
-        report = replace(self._report, errors=tuple(errors))
+        totals = self._summary.unlisted_leaks(self._errors)
+        report = replace(self._report, errors=(*errors, *totals), summary=self._summary)
         if report.tool is None and report.errors:
             # Under -q, as CTest runs it, there is no banner or summary: a blank line ends the log.
             is_whole = report.complete or (self._after_blank and not self.is_cut)
@@ -143,19 +150,23 @@ class _Process:
             self._report = replace(report, parent_pid=int(parent[1]))
         elif recap := _RECAP.match(text):
             self._recap_count = int(recap[1])
-        elif total := _LEAK_TOTAL.match(text):
-            self._take_leak_total(
-                f"Leak_{total[1].title()}Lost", Leak(*map(number, total.groups()[1:]))
-            )
         elif _USED.search(text):
             self.take_unprefixed(text)
         elif re.match(r"ERROR SUMMARY: .*\)|I +refs:", text):
             self._report = replace(report, complete=True)
+        self._take_total(text)
 
-    def _take_leak_total(self, kind: str, leak: Leak) -> None:
-        """Without `--leak-check=full`, the summary is all that a log says of its leaks."""
-        if leak.blocks and not any(error.leak and error.stack for error in self._errors):
-            self._errors.append(Error(kind, "", (), leak=leak))
+    def _take_total(self, text: str) -> None:
+        summary = self._summary
+        if lost := _LEAK_TOTAL.match(text):
+            summary.lost[f"Leak_{lost[1].title()}Lost"] = Leak(number(lost[2]), number(lost[3]))
+        elif total := _ERROR_TOTAL.match(text):
+            errors, contexts = (number(n) - self._inherited_descriptors for n in total.groups())
+            self._summary = replace(summary, errors=errors, contexts=contexts)
+        elif in_use := _IN_USE.match(text):
+            self._bytes_in_use = number(in_use[1])
+        elif text.startswith("For a detailed leak analysis"):
+            self._summary = replace(summary, unchecked_bytes=self._bytes_in_use)
 
     def _end_error(self) -> None:
         kind, parts = self._kind, self._parts
@@ -183,6 +194,14 @@ class _Process:
         elif stack:
             self._errors.append(error)
             self._is_last_suppressible = True
+        elif kind == "FdNotClosed" and _counts_descriptors(self._report.valgrind_version):
+            self._inherited_descriptors += 1
+
+
+def _counts_descriptors(version: str | None) -> bool:
+    """An open descriptor has been an error since Valgrind 3.23."""
+    release = re.match(r"3\.(\d{1,9})", version or "")
+    return release is None or int(release[1]) >= 23
 
 
 def _starts(line: str) -> str | None:

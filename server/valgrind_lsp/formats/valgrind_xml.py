@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import takewhile
 from sys import intern
 from typing import BinaryIO
 
@@ -12,13 +13,15 @@ from valgrind_lsp.formats.limits import count_in
 from valgrind_lsp.formats.suppressions import parse_suppression
 from valgrind_lsp.formats.xml_stream import Element, Stacks, sections
 from valgrind_lsp.model.problem import Problem
-from valgrind_lsp.model.report import Detail, Error, FatalSignal, Leak, Report, Suppression
+from valgrind_lsp.model.report import Detail, Error, FatalSignal, Leak, Report, Summary, Suppression
 
 _SECTIONS = (
     *("protocoltool", "tool", "preamble", "pid", "ppid", "args", "logfilequalifier"),
     *("error", "fatal_signal", "clientmsg", "pair", "valgrindoutput"),
+    *("status", "leak_summary", "error_summary"),
 )
 _NEW_FAILED = "new/new[] failed and should throw an exception"
+_LOST = {"Leak_DefinitelyLost": "definitely_lost", "Leak_PossiblyLost": "possibly_lost"}
 _DRD_SEGMENTS = {
     "other_segment_start": "Other segment start",
     "other_segment_end": "Other segment end",
@@ -46,9 +49,13 @@ class _Reader:
         self.report = Report()
         self._errors: list[tuple[str, Error]] = []
         self._counts: dict[str, int] = {}
+        self._summary = Summary()
+        self._tracks_descriptors = self._descriptors_are_next = False
 
     def take(self, section: Element) -> None:
         report = self.report
+        if self._descriptors_are_next:
+            self._take_descriptors(section.getroottree().getroot())
         match section.tag:
             case "error":
                 self._errors.append(self._error(section))
@@ -67,6 +74,17 @@ class _Reader:
             case "args":
                 command = tuple(word.text or "" for word in section.iterfind("argv/*"))
                 self.report = replace(report, command=command)
+                flags = (word.text or "" for word in section.iterfind("vargv/arg"))
+                self._tracks_descriptors = any("track-fds=" in flag for flag in flags)
+            case "status" if section.findtext("state") == "FINISHED":
+                self._descriptors_are_next = self._tracks_descriptors
+            case "leak_summary":
+                for kind, tag in _LOST.items():
+                    size, blocks = (_total(section, f"{tag}/{n}") for n in ("bytes", "blocks"))
+                    self._summary.lost[kind] = Leak(size, blocks)
+            case "error_summary":
+                errors, contexts = _total(section, "errors"), _total(section, "error_contexts")
+                self._summary = replace(self._summary, errors=errors, contexts=contexts)
             case "fatal_signal":
                 address = section.findtext("siaddr")
                 signal = FatalSignal(
@@ -92,7 +110,22 @@ class _Reader:
         errors = (
             structs.replace(e, count=counts[u]) if u in counts else e for u, e in self._errors
         )
-        return replace(self.report, errors=tuple(errors))
+        summary = self._summary
+        read = {unique for unique, error in self._errors if not error.leak}
+        if counts.keys() - read:
+            # Every version lists its errors by number, though not its leaks.
+            contexts = len(read | counts.keys())
+            total = sum(counts.values()) + len(read - counts.keys())
+            summary = replace(summary, errors=total, contexts=contexts, counts_leaks=False)
+        totals = summary.unlisted_leaks(error for _, error in self._errors)
+        return replace(self.report, errors=(*errors, *totals), summary=summary)
+
+    def _take_descriptors(self, root: Element) -> None:
+        """An older Valgrind gives only a bare stack for each descriptor that was left open."""
+        self._descriptors_are_next = False
+        for index, stack in enumerate(takewhile(lambda child: child.tag == "stack", root)):
+            error = Error("FdNotClosed", "Open file descriptor", self._stack(stack))
+            self._errors.append((f"descriptor {index}", error))
 
     def _error(self, element: Element) -> tuple[str, Error]:
         """With the number by which its count comes later."""
@@ -132,6 +165,11 @@ class _Reader:
 def _suppression(raw: str) -> Suppression | None:
     lines = [line.strip() for line in raw.strip().split("\n")][2:-1]  # Less its braces and name.
     return parse_suppression(lines) if lines else None
+
+
+def _total(summary: Element, path: str) -> int:
+    """A search that the program asks for may add the change, as in `5 (+5)`."""
+    return count_in(summary.findtext(path, "0").partition("(")[0])
 
 
 def _fields(element: Element) -> dict[object, str]:

@@ -7,6 +7,7 @@ Invariant: no entity is expanded, and nothing is fetched.
 """
 
 import codecs
+import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
@@ -14,7 +15,7 @@ from typing import BinaryIO
 
 from lxml import etree
 
-from valgrind_lsp.formats.limits import BLOCK_BYTES, line_in, within
+from valgrind_lsp.formats.limits import BLOCK_BYTES, HEAD_BYTES, line_in, within
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.stack import Frame, Stack
 
@@ -25,6 +26,10 @@ MAX_DEPTH = 256  # libxml2 enforces it.
 
 # Valgrind copies control bytes from arguments and paths, which XML forbids.
 _CONTROLS = bytes(byte for byte in range(32) if byte not in b"\t\n\r")
+# It also copies the names of threads, open files and sockets without escaping them.
+_UNESCAPED = re.compile(
+    rb"<(threadname|path|what(?=>Open |>File descriptor ))>((?:(?!<\1>).){0,5000}?)</\1>", re.DOTALL
+)
 
 
 class Stacks:
@@ -65,11 +70,13 @@ def sections(stream: BinaryIO, tags: Sequence[str], stacks: Stacks) -> Iterator[
     )
     decoder = codecs.getincrementaldecoder("utf-8-sig")("replace")
     is_first, is_checked, unfinished_bytes = True, False, 0
-    while chunk := stream.read(BLOCK_BYTES):
+    # A chunk ends with its line, so that no name is split.
+    while chunk := stream.read(BLOCK_BYTES) + stream.readline(HEAD_BYTES):
         unfinished_bytes = within(
             unfinished_bytes + len(chunk), MAX_ELEMENT_BYTES, "an XML element"
         )
-        text = decoder.decode(stacks.taken_from(chunk).translate(None, _CONTROLS))
+        xml = _UNESCAPED.sub(_escaped, stacks.taken_from(chunk))
+        text = decoder.decode(xml.translate(None, _CONTROLS))
         try:
             parser.feed((text.lstrip() if is_first else text).encode())
         except etree.XMLSyntaxError as error:
@@ -89,6 +96,12 @@ def sections(stream: BinaryIO, tags: Sequence[str], stacks: Stacks) -> Iterator[
                     if parent is not None:
                         del parent[: parent.index(element) + 1]
         is_first = False
+
+
+def _escaped(element: re.Match[bytes]) -> bytes:
+    text = re.sub(rb"&(?!amp;|lt;|gt;)", b"&amp;", element[2])
+    text = text.replace(b"<", b"&lt;").replace(b">", b"&gt;")
+    return b"<%b>%b</%b>" % (element[1], text, element[1])
 
 
 def _frame_in(unclosed: bytes) -> Frame:

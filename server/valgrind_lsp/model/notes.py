@@ -106,6 +106,21 @@ class ReportUnreadable(Incomplete, frozen=True):
     cause: str
 
 
+class ErrorsNotRead(Incomplete, frozen=True):
+    errors: int
+    contexts: int
+    contexts_read: int
+
+
+class LeaksNotRead(Incomplete, frozen=True):
+    lost_bytes: int
+    bytes_read: int
+
+
+class LeaksNotSought(Incomplete, frozen=True):
+    bytes_in_use: int
+
+
 class DiskFull(Incomplete, frozen=True):
     folder: Path | None = None
 

@@ -1,5 +1,6 @@
 """What Valgrind said about one process, in its own words and before any judgement."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from msgspec import Struct
@@ -46,6 +47,26 @@ class FatalSignal:
 
 
 @dataclass(frozen=True, slots=True)
+class Summary:
+    """Valgrind's own totals, without what was suppressed. They are 0 where it gives none."""
+
+    errors: int = 0
+    contexts: int = 0  # Distinct errors, each of which it prints once.
+    counts_leaks: bool = True  # Whether leak records are among those.
+    lost: dict[str, Leak] = field(default_factory=dict)  # Definitely and possibly, by kind.
+    unchecked_bytes: int = 0  # In use at exit, if there was no search for leaks.
+
+    def unlisted_leaks(self, errors: Iterable[Error]) -> list[Error]:
+        """The total of each kind that has no records, which is all that is known of it."""
+        listed = {error.kind for error in errors}
+        return [
+            Error(kind, "", (), leak=total)
+            for kind, total in self.lost.items()
+            if total.blocks and kind not in listed
+        ]
+
+
+@dataclass(frozen=True, slots=True)
 class Report:
     tool: str | None = None
     valgrind_version: str | None = None
@@ -56,5 +77,6 @@ class Report:
     errors: tuple[Error, ...] = ()
     signal: FatalSignal | None = None
     suppressed: dict[str, int] = field(default_factory=dict)  # By the suppression's name.
+    summary: Summary = field(default_factory=Summary)
     complete: bool = False
     new_failed: bool = False  # Valgrind cannot throw `std::bad_alloc`, so it ended the program.

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec import structs
 
+from valgrind_lsp.analysis.cross_check import shortfall
 from valgrind_lsp.analysis.ending import find_entry, unexpected_exit, with_crash
 from valgrind_lsp.analysis.mpi import without_mpi_noise
 from valgrind_lsp.analysis.ownership import Ownership, is_library_frame, is_system_binary
@@ -84,6 +85,8 @@ def interpret(
         verdict = replace(verdict, status=Status.CRASHED)
     elif not _is_complete(first, parsed):
         verdict = Verdict.prevented_by(ReportCut(), notes)
+    elif unread := shortfall(reports):
+        verdict = Verdict.prevented_by(unread, notes)
     what_ran = Run(
         tool_name,
         ownership.workspace.root,
@@ -123,7 +126,8 @@ def _with_others_folded(
     others: list[Fault] = []
     for fault in faults:
         stacks = (fault.stack, *(detail.stack for detail in fault.related))
-        is_own = any(map(ownership.owns, chain.from_iterable(stacks)))
+        is_total = fault.kind == "Leak_DefinitelyLost" and not fault.stack  # It may be anyone's.
+        is_own = is_total or any(map(ownership.owns, chain.from_iterable(stacks)))
         (own if is_own or (leaks_only and fault.bytes is None) else others).append(fault)
     leaked = sum(fault.bytes or 0 for fault in others)
     errors = sum(fault.bytes is None for fault in others)

@@ -87,7 +87,7 @@ EXPLANATIONS = {
             "File descriptor misuse",
             "FdBadClose FdBadUse FdNotClosed",
             "A descriptor is closed twice, used while not open, or never closed. Valgrind "
-            "reports these under `--track-fds=yes`.",
+            "reports these under `--track-fds=yes`; 3.19 reports only the last.",
             "Close each descriptor once, on every path.",
         ),
     ),

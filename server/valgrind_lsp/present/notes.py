@@ -190,6 +190,23 @@ def _about_the_run(note: n.Note) -> str | None:
             return f"The program did not start: {last_words}. Set LD_LIBRARY_PATH in `env`."
         case n.ReportUnreadable(cause):
             return f"{cause} So this result may lack findings."
+        case n.ErrorsNotRead(errors, contexts, contexts_read):
+            return (
+                f"Valgrind counted {counted(errors, 'error')} in {counted(contexts, 'place')}, but "
+                f"{contexts_read:,} of those places could be read. Show the whole report, with "
+                "that of the parent if the process was forked. If leaks count as errors, give "
+                "Valgrind `--show-leak-kinds=all`."
+            )
+        case n.LeaksNotRead(lost_bytes, bytes_read):
+            return (
+                f"Valgrind counted {counted(lost_bytes, 'lost byte')}, but the records that could "
+                f"be read hold {bytes_read:,}. Show the whole report."
+            )
+        case n.LeaksNotSought(bytes_in_use):
+            return (
+                f"Valgrind did not look for leaks, and the program ended with "
+                f"{counted(bytes_in_use, 'byte')} in use. Give Valgrind `--leak-check=full`."
+            )
         case n.DiskFull(folder):
             which = f" that holds {folder}" if folder else ""
             return f"The disk{which} is full. Free some space, and run again."

@@ -8,8 +8,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from valgrind_lsp.model.encodings import encoding_complaint
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Build
+from valgrind_lsp.model.stack import Location
 from valgrind_lsp.model.words import listed
 from valgrind_lsp.run.installation import install_advice
 from valgrind_lsp.source.includes import included_names, without_comments
@@ -72,6 +74,8 @@ class UserFlags:
         flags: list[str] = []
         for parent in (folder, *folder.parents):
             if (text := workspace.read_source(parent / FLAGS_FILE)) is not None:
+                if complaint := encoding_complaint((parent / FLAGS_FILE).read_bytes()):
+                    raise Problem(f"This file is {complaint}.", Location(parent / FLAGS_FILE, 1))
                 flags += _anchored(_flags_by_line(text), parent)
                 break
         flags += _anchored(words(settings.cflags), workspace.root)

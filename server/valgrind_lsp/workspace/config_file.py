@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from valgrind_lsp.model.encodings import encoding_complaint
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.model.words import listed
@@ -36,6 +37,8 @@ def load_config(path: Path) -> Config:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise Problem(f"Larger than the limit of {MAX_BYTES // 1024} KB.", Location(path, 1))
+        if complaint := encoding_complaint(path.read_bytes()):
+            raise Problem(f"This file is {complaint}.", Location(path, 1))
         text = path.read_text(encoding="utf-8-sig")
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:

@@ -26,7 +26,10 @@ def read(file: OpenFile) -> MeasuredFile[Heap] | None:
     if file.head.startswith("{") and '"dhatFileVersion"' in file.head:
         within(file.size, MAX_JSON_BYTES, "for JSON, it")
         return read_dhat(file.stream.read())
-    if re.search(r"^time_unit: ", file.head, re.MULTILINE):
+    # Another tool's file may have such a line among the program's arguments.
+    if re.search(
+        r"^time_unit: .*\s*(?:^#|^snapshot=\d+\s+(?:#|time=)|\Z)", file.head, re.MULTILINE
+    ):
         return read_massif(file.stream, every_tree=file.in_full)
     return None
 

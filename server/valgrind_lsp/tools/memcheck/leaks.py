@@ -87,7 +87,7 @@ def _leak_faults(reports: Sequence[Report], scope: Scope) -> Iterator[Fault]:
             continue
         related: tuple[Detail, ...] = ()
         if not leak.stack:
-            message += "; give Valgrind `--leak-check=full` to see where"
+            message += "; give Valgrind `--leak-check=full --show-leak-kinds=all` to see where"
         if _is_cause(leak):
             message += ", counting the bytes of blocks that are lost with it"
             related = victims[:MAX_RELATED]
