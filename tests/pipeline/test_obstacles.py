@@ -134,5 +134,5 @@ def test_a_clean_result_says_what_ran_and_what_the_tool_cannot_see(project):
     ran = project.cli("run", "main.c")
     assert ran.code == 0
     assert "does not see overruns" in ran.out
-    assert ran.out.endswith("memcheck on main.c: no findings\n")
+    assert ran.out.splitlines()[-1].startswith("memcheck on main.c: no findings.")
     assert "given none" not in ran.out

@@ -83,7 +83,7 @@ export function registerCommands(server: Server, memory: vscode.Memento): vscode
     showOutput: () => server.output.show(),
     restart: () => server.stop().then(() => server.connect()),
   };
-  for (const name of ['rerun', 'cancel', 'clear', 'toggleHints', 'forget']) {
+  for (const name of ['rerun', 'cancel', 'clear', 'toggleHints', 'toggleReach', 'forget']) {
     commands[name] = () => server.execute(name);
   }
   return Object.entries(commands).map(([name, perform]) =>

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from valgrind_lsp.model.changes import NOT_REACHED
 from valgrind_lsp.model.finding import Finding
 from valgrind_lsp.model.result import Result, Status
 from valgrind_lsp.workspace.workspace import label
@@ -14,7 +15,7 @@ Key = Callable[[Finding, Path], object]
 
 def compared(result: Result, earlier: Result) -> Result:
     """Mark the new findings. Each earlier finding matches at most one current finding."""
-    unmatched, new = dict(enumerate(earlier.findings)), dict(enumerate(result.findings))
+    unmatched, new = _comparable(earlier), _comparable(result)
     grown: set[int] = set()
     for key in _KEYS:
         waiting: dict[object, list[int]] = defaultdict(list)
@@ -28,11 +29,17 @@ def compared(result: Result, earlier: Result) -> Result:
                 if known.paths and Counter(finding.paths) - Counter(known.paths):
                     grown.add(index)
     findings = (
-        replace(f, is_new=index in new or index in grown) for index, f in enumerate(result.findings)
+        f if f.kind == NOT_REACHED else replace(f, is_new=index in new or index in grown)
+        for index, f in enumerate(result.findings)
     )
     saw_everything = result.status is Status.COMPLETED
     fixed = tuple(unmatched.values()) if saw_everything else ()
     return replace(result, findings=replace(result.findings, items=tuple(findings), fixed=fixed))
+
+
+def _comparable(result: Result) -> dict[int, Finding]:
+    """A line that did not run is no fault, so it is neither new nor fixed."""
+    return {index: f for index, f in enumerate(result.findings) if f.kind != NOT_REACHED}
 
 
 def _by_function(finding: Finding, root: Path) -> object:

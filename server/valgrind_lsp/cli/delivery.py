@@ -21,11 +21,16 @@ from valgrind_lsp.model.problem import Cancelled, Problem, as_problem
 from valgrind_lsp.model.result import Result, Run, Status, Verdict
 from valgrind_lsp.model.words import encodable, listed
 from valgrind_lsp.present.notes import FrontEnd, remarks, worded
+from valgrind_lsp.present.reach import write_lcov
 from valgrind_lsp.run.replacing import write_whole
 from valgrind_lsp.workspace.workspace import find_root
 
 CLEAN, FAULTY, NO_VERDICT = 0, 1, 2
 
+_NO_REACH = (
+    "`--format lcov` needs the lines that a run reached, and this result does not have them. "
+    "They come from `valgrind-lsp run` with memcheck, or from the JSON that it wrote."
+)
 _OTF2_FOLDER = Path("trace.otf2")
 
 
@@ -91,6 +96,9 @@ class Delivery:
             print_result(console(sys.stdout), result, self.event or "Ir", self.baseline)
         elif self.form in ("chrome-trace", "otf2"):
             self._export_timeline(result)
+        elif self.form == "lcov" and result.run.reach is None:
+            if not result.verdict.problem:
+                raise Problem(_NO_REACH)
         elif self.output:
             write_whole(self.output, self._document(result))
         else:
@@ -120,6 +128,8 @@ class Delivery:
             from valgrind_lsp.present.sarif import write_sarif
 
             return write_sarif(result)
+        if self.form == "lcov" and result.run.reach:
+            return write_lcov(result.run.reach)
         if self.form == "html":
             from valgrind_lsp.present.report import write_html
 

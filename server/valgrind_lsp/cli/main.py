@@ -73,7 +73,7 @@ def _output_options(command: F) -> F:
         click.option(
             "--format",
             "form",
-            type=click.Choice(["text", "json", "sarif", "html", "chrome-trace", "otf2"]),
+            type=click.Choice(["text", "json", "sarif", "html", "lcov", "chrome-trace", "otf2"]),
             default="text",
         ),
         click.option(
@@ -140,6 +140,9 @@ def serve() -> None:
 @click.argument("target", required=False)
 @click.option("--tool", type=click.Choice(TOOL_NAMES), default=DEFAULT_TOOL, show_default=True)
 @click.option("--tests", is_flag=True, help="Run the project's tests, or those that hold TARGET.")
+@click.option(
+    "--since", metavar="REV", help="Mark lines changed since this commit that did not run."
+)
 @click.option("--stdin", type=_PATH, metavar="FILE", help="The program's input. Default: ours.")
 @click.option(
     "--timeout",

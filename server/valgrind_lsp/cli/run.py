@@ -11,6 +11,7 @@ from typing import Any
 
 from valgrind_lsp.cli.debugger import under_gdb
 from valgrind_lsp.cli.progress import Progress
+from valgrind_lsp.cli.since import with_missed_changes
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.pipeline.build_and_run import build_one_of, run_tool, variant_for
 from valgrind_lsp.pipeline.options import RunOptions
@@ -25,6 +26,7 @@ from valgrind_lsp.targets.projects.project import BUILD_TWIN, HOST, TWIN, Discov
 from valgrind_lsp.tools.common.catalogue import TOOLS
 from valgrind_lsp.tools.common.tool import Tool
 from valgrind_lsp.workspace.config import CONFIG_NAME, words
+from valgrind_lsp.workspace.git import commit_named
 from valgrind_lsp.workspace.workspace import Workspace, find_root, real_path
 
 
@@ -45,8 +47,11 @@ def run_target(flags: dict[str, Any], baseline: Result | None) -> Result:
         terminal=sys.stderr.isatty(),
     )
     query = query_for(flags["target"], flags["tests"])
+    since = flags["since"]
+    commit = None if since is None else commit_named(query.workspace.root, since)
     with cache_in_use_then_tidied(), Progress() as progress:
-        return asyncio.run(_run(query, tool, options, Runner(progress), debugs=flags["gdb"]))
+        result = asyncio.run(_run(query, tool, options, Runner(progress), debugs=flags["gdb"]))
+    return with_missed_changes(result, query.workspace, commit) if commit else result
 
 
 def query_for(name: str | None, tests: bool) -> TargetQuery:

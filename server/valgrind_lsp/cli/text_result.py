@@ -14,7 +14,7 @@ from valgrind_lsp.model.stack import Location, Stack
 from valgrind_lsp.present.measurements import presenter_for, views_of
 from valgrind_lsp.present.notes import FrontEnd, worded
 from valgrind_lsp.present.stacks import function_of, place_of, without_start_up
-from valgrind_lsp.present.summary import summary
+from valgrind_lsp.present.summary import summary_with_reach
 from valgrind_lsp.source.text import line_at
 from valgrind_lsp.workspace.workspace import label
 
@@ -42,7 +42,8 @@ def print_result(console: Console, result: Result, event: str, baseline: Result 
     for note in result.notes:
         console.print(Text.assemble(("note: ", _NOTE), plain(worded(note, FrontEnd.COMMAND_LINE))))
     is_clean = result.status is Status.COMPLETED and not result.has_faults
-    console.print(plain(summary(result), "bold green" if is_clean else "bold"))
+    style = "bold green" if is_clean and not result.run.missed else "bold"
+    console.print(plain(summary_with_reach(result), style))
 
 
 def print_findings(console: Console, result: Result) -> None:

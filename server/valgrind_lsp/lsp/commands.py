@@ -129,6 +129,11 @@ def register(server: Server, configuration: Configuration) -> None:
     async def toggle_hints(_: Nothing) -> None:
         configuration.override("showHints", not session.settings.show_hints)
 
+    @command("valgrind-lsp.toggleReach", Nothing)
+    async def toggle_reach(_: Nothing) -> None:
+        session.reached_lines.toggle_dimming()
+        server.redraw()
+
     @command("valgrind-lsp.cancel", Nothing)
     async def cancel(_: Nothing) -> None:
         session.cancel()

@@ -7,11 +7,15 @@ from pathlib import Path
 from lsprotocol import types
 
 from valgrind_lsp.lsp.addresses import Addresses
+from valgrind_lsp.model.changes import NOT_REACHED
 from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.words import encodable
 from valgrind_lsp.session.marks import Mark
+from valgrind_lsp.session.reached_lines import Dimmed
 from valgrind_lsp.workspace.workspace import label
+
+Item = Mark | Dimmed | Problem
 
 MAX_STORY = 4
 
@@ -32,14 +36,17 @@ class Diagnostics:
         shows_related: bool,
     ) -> None:
         self._addresses, self._send = addresses, send
-        self._published: dict[str, list[Mark | Problem]] = {}
+        self._published: dict[str, list[Item]] = {}
         self._shows_related = shows_related
 
     def publish(
-        self, marks: Iterable[Mark], problems: Iterable[Problem], also: Collection[Path] = ()
+        self,
+        marks: Iterable[Mark | Dimmed],
+        problems: Iterable[Problem],
+        also: Collection[Path] = (),
     ) -> bool:
         """True if anything was sent. Files in `also` are, even if nothing in them changed."""
-        by_path: dict[Path, list[Mark | Problem]] = defaultdict(list)
+        by_path: dict[Path, list[Item]] = defaultdict(list)
         for mark in marks:
             by_path[mark.place.path].append(mark)
         for problem in problems:
@@ -54,7 +61,17 @@ class Diagnostics:
             self._send(types.PublishDiagnosticsParams(uri=uri, diagnostics=diagnostics))
         return bool(changed or forced)
 
-    def diagnostic(self, item: Mark | Problem) -> types.Diagnostic:
+    def diagnostic(self, item: Item) -> types.Diagnostic:
+        if isinstance(item, Dimmed):
+            first, last = self._addresses.range(item.place), self._addresses.range(item.last)
+            return types.Diagnostic(
+                range=types.Range(first.start, last.end),
+                message="Stale: Did not run" if item.stale else "Did not run",
+                severity=types.DiagnosticSeverity.Hint,
+                source=item.tool,
+                code=NOT_REACHED,
+                tags=[types.DiagnosticTag.Unnecessary],
+            )
         if isinstance(item, Problem):
             line = item.location.line if item.location else 1
             return types.Diagnostic(

@@ -31,6 +31,8 @@ def register(server: Server) -> None:
             for mark in marks.on_lines(path, range(line, line + 1))[:MAX_FINDINGS]
         ]
         parts += filter(None, (view.hover(line) for view in server.session.views(path)))
+        if tests := server.session.reached_lines.hover(path, line):
+            parts.append(tests)
         if not parts:
             return None
         text = encodable("\n\n---\n\n".join(parts))

@@ -18,6 +18,8 @@ from valgrind_lsp.lsp.diagnostics import Diagnostics
 from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.model.words import encodable
+from valgrind_lsp.session.marks import Mark
+from valgrind_lsp.session.reached_lines import Dimmed
 from valgrind_lsp.session.session import Session
 from valgrind_lsp.session.status import Status
 
@@ -140,11 +142,12 @@ class Server:
 
     def redraw(self, *, costs: bool = False, checked: Sequence[Path] = ()) -> None:
         session = self.session
-        marks = session.marks.all()
-        changed = self.diagnostics.publish(marks, session.workspaces.problems.values(), checked)
+        marks, missed = session.marks.all(), list(session.reached_lines.marks())
+        shown: list[Mark | Dimmed] = [*marks, *missed, *session.reached_lines.dimmed()]
+        changed = self.diagnostics.publish(shown, session.workspaces.problems.values(), checked)
         if self.client.is_plug_in and (changed or costs):
             self.lsp.protocol.notify("valgrind/changed", {"costs": costs})
-        if self.client.is_plug_in and (status := session.status(marks)) != self._status:
+        if self.client.is_plug_in and (status := session.status(marks, missed)) != self._status:
             self._status = status
             self.lsp.protocol.notify("valgrind/status", asdict(status))
         if costs and self.client.can_refresh_hints:

@@ -16,8 +16,7 @@ def register(server: Server, configuration: Configuration) -> None:
     @server.lsp.feature(types.TEXT_DOCUMENT_DID_OPEN)
     def opened(params: types.DidOpenTextDocumentParams) -> None:
         if path := addresses.note_file(params.text_document.uri):
-            session.documents.edited(path, params.text_document.text)
-            session.documents.reread(path)
+            session.documents.opened(path, params.text_document.text)
             server.redraw()
 
     @server.lsp.feature(types.TEXT_DOCUMENT_DID_CHANGE)

@@ -38,6 +38,13 @@ class Reach:
     def of_test(self, name: str) -> "Reach":
         return replace(self, by_test={name: self.reached})
 
+    def within(self, path: Path) -> "Reach":
+        def within(lines: Lines) -> Lines:
+            return {path: lines[path]} if path in lines else {}
+
+        by_test = {test: within(lines) for test, lines in self.by_test.items()}
+        return Reach(within(self.reached), within(self.unreached), by_test)
+
     def paths(self) -> list[Path]:
         return sorted({*self.reached, *self.unreached})
 

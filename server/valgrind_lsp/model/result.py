@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+from valgrind_lsp.model.changes import NOT_REACHED, Stretch
 from valgrind_lsp.model.finding import Finding
 from valgrind_lsp.model.findings import Findings
 from valgrind_lsp.model.measurement import Measurement, Move
@@ -55,6 +56,7 @@ class Run:
     binaries: Mapping[Path, int] = field(default_factory=dict)  # The user's own, with their mtimes.
     outdated: bool = False  # The program is older than its source.
     reach: Reach | None = None  # None if it is not known.
+    missed: tuple[Stretch, ...] = ()  # Changes that did not run. A front end adds them last.
 
     @classmethod
     def merged(cls, runs: Sequence["Run"]) -> "Run":
@@ -139,7 +141,8 @@ class Result:
 
     def paths(self) -> set[Path]:
         """The files on whose lines it is shown."""
-        return {*self.findings.paths(), *(self.measurement.paths() if self.measurement else ())}
+        parts = (self.findings, self.measurement, self.run.reach)
+        return {path for part in parts if part for path in part.paths()}
 
     def with_run(self, **changes: Any) -> "Result":
         return replace(self, run=replace(self.run, **changes))
@@ -158,7 +161,8 @@ class Result:
     @property
     def notes(self) -> list[Note]:
         """Those to show, the doubts first."""
-        is_clean = self.status is Status.COMPLETED and not self.findings
+        has_findings = any(finding.kind != NOT_REACHED for finding in self.findings)
+        is_clean = self.status is Status.COMPLETED and not has_findings
         notes = (n for n in self.verdict.notes if is_clean or not isinstance(n, BlindSpot))
         return sorted(notes, key=lambda note: not isinstance(note, Doubt))
 

@@ -214,6 +214,13 @@ EXPLANATIONS = {
             "Give it `args` or `stdin` in `valgrind-lsp.toml`. If the status is right, set "
             "`expect_exit`.",
         ),
+        _about(
+            "Changed, but not reached",
+            "NotReached",
+            "You changed these lines and the run did not execute them, so a fault in them would "
+            "not have been found.",
+            "Add a test or a call that reaches them, or give the program input that does.",
+        ),
     ),
 }
 

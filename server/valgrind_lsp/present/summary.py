@@ -2,11 +2,13 @@
 
 from collections import Counter
 
+from valgrind_lsp.model.changes import NOT_REACHED
 from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.model.notes import LackedInput
 from valgrind_lsp.model.result import Result, Status, Tests
 from valgrind_lsp.model.words import counted, listed
 from valgrind_lsp.present.measurements import presenter_for
+from valgrind_lsp.present.reach import reach_in_words
 
 _NOUNS = {
     Severity.ERROR: "error",
@@ -25,7 +27,7 @@ _ENDINGS = {
 
 
 def summary(result: Result) -> str:
-    counts = Counter(finding.severity for finding in result.findings)
+    counts = Counter(f.severity for f in result.findings if f.kind != NOT_REACHED)
     parts = [listed(counted(counts[level], _NOUNS[level]) for level in Severity if counts[level])]
     if result.measurement:
         parts.append(presenter_for(result.measurement).headline(result.measurement))
@@ -45,6 +47,16 @@ def summary(result: Result) -> str:
         outcome += f" ({tests_in_words(result.run.tests)})"
     subject = result.run.target or (result.run.command[0] if result.run.command else None)
     return f"{result.tool}{f' on {subject}' if subject else ''}: {outcome}"
+
+
+def summary_with_reach(result: Result) -> str:
+    reach = reach_in_words(result)
+    return f"{summary(result)}. {reach}" if reach else summary(result)
+
+
+def progress_summary(result: Result) -> str:
+    """A progress bar has little room, so it gives the reach only if changes did not run."""
+    return summary_with_reach(result).removesuffix(".") if result.run.missed else summary(result)
 
 
 def tests_in_words(tests: Tests, most: int = 8) -> str:

@@ -11,14 +11,21 @@ class Documents:
     def __init__(self) -> None:
         self._buffers: dict[Path, str] = {}
         self._on_disk: dict[Path, str] = {}
+        self.when_opened: dict[Path, str] = {}  # The first text of each open file.
         self.being_saved: set[Path] = set()  # Saved, but their check is not yet in the queue.
         self.writes = 0  # Grows whenever a text on disk is found to have changed.
+
+    def opened(self, path: Path, text: str) -> None:
+        self.edited(path, text)
+        self.reread(path)
+        self.when_opened.setdefault(path, text)
 
     def edited(self, path: Path, text: str) -> None:
         self._buffers[path] = text
 
     def closed(self, path: Path) -> None:
         self._buffers.pop(path, None)
+        self.when_opened.pop(path, None)
 
     def is_open(self, path: Path) -> bool:
         return path in self._buffers

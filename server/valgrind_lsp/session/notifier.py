@@ -9,6 +9,7 @@ from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.model.problem import IN_THE_LOG, Problem, Question, Routine, as_problem
 from valgrind_lsp.model.result import Result, Status
 from valgrind_lsp.present.notes import FrontEnd, remarks, worded
+from valgrind_lsp.present.reach import reach_in_words
 from valgrind_lsp.present.summary import summary, tests_in_words
 from valgrind_lsp.session.editor import Editor
 from valgrind_lsp.session.job import CommandJob, Job, SaveJob
@@ -74,6 +75,8 @@ class Notifier:
 
     def result(self, result: Result, job: Job) -> None:
         told = remarks(result, FrontEnd.EDITOR)
+        if reach := reach_in_words(result):
+            told.insert(1 if result.verdict.problem else 0, reach)
         self._record([summary(result), *told], has_verdict=not result.verdict.problem)
         if result.measurement:
             self.outcome = replace(self.outcome, has_measured=True)

@@ -15,7 +15,7 @@ from valgrind_lsp.model.result import Result, Status
 from valgrind_lsp.model.words import counted
 from valgrind_lsp.pipeline.build_and_run import build_for
 from valgrind_lsp.pipeline.options import RunOptions
-from valgrind_lsp.present.summary import summary
+from valgrind_lsp.present.summary import progress_summary
 from valgrind_lsp.session.editor import Editor
 from valgrind_lsp.session.job import CommandJob, Job, SaveJob
 from valgrind_lsp.session.notifier import Notifier, warning_about
@@ -144,7 +144,7 @@ class RunCommands:
                 results.append(await self.runs.run_and_show(target, built, tool, options, job))
         if not results and found.needing:
             raise no_program_contains(found.targets[0].workspace, found.needing)
-        return "; ".join(map(summary, results))
+        return "; ".join(map(progress_summary, results))
 
     def _hand_to_gdb(self, target: Target, command: RunCommand) -> str:
         """gdb needs a terminal of its own, so the command line does the whole run there."""

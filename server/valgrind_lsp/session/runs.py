@@ -15,6 +15,7 @@ from valgrind_lsp.session.editor import Editor
 from valgrind_lsp.session.job import Job, SaveJob
 from valgrind_lsp.session.notifier import Notifier
 from valgrind_lsp.session.questions import Questions
+from valgrind_lsp.session.reached_lines import ReachedLines
 from valgrind_lsp.session.results import ResultKey, Results, StoredResult
 from valgrind_lsp.session.saved_arguments import with_saved_arguments
 from valgrind_lsp.session.settings import Settings
@@ -37,6 +38,7 @@ class Runs:
     results: Results
     notifier: Notifier
     questions: Questions
+    reached_lines: ReachedLines
     # Runs that timed out on save, with the target as it was configured then. Saves skip them.
     timed_out: dict[ResultKey, Target] = field(default_factory=dict)
 
@@ -105,6 +107,10 @@ class Runs:
 
     async def show(self, key: ResultKey, stored: StoredResult, job: Job) -> Result:
         self.documents.refresh(stored.result.texts)
+        if stored.options:  # A report may be about another version of the source.
+            workspace = self.workspaces.at(key.root)
+            result = await self.reached_lines.with_missed_changes(stored.result, workspace)
+            stored = replace(stored, result=result)
         result = await self.results.finish(key, stored)
         self.notifier.result(result, job)
         self.editor.redraw(

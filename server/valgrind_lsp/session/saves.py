@@ -10,7 +10,7 @@ from valgrind_lsp.model.problem import Problem, Routine
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.pipeline.build_and_run import build_for, program_of
 from valgrind_lsp.pipeline.options import RunOptions
-from valgrind_lsp.present.summary import summary
+from valgrind_lsp.present.summary import progress_summary
 from valgrind_lsp.session.consent import Consent
 from valgrind_lsp.session.job import SaveJob
 from valgrind_lsp.session.notifier import Notifier
@@ -153,7 +153,7 @@ class Saves:
             job.running_target = target.identity
             result = await self.runs.run_and_show(target, built, tool, options, job, fingerprint)
         self.commands.after_save(target, tool, result, job)
-        return summary(result)
+        return progress_summary(result)
 
     async def _reuse(
         self, tool: Tool, target: Target, built: Built, fingerprint: str | None, job: SaveJob

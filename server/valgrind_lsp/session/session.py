@@ -14,6 +14,7 @@ from valgrind_lsp.session.hot_lines import HotLines
 from valgrind_lsp.session.marks import Mark, Marks
 from valgrind_lsp.session.notifier import Notifier
 from valgrind_lsp.session.questions import Questions
+from valgrind_lsp.session.reached_lines import ReachedLines
 from valgrind_lsp.session.reports import Reports
 from valgrind_lsp.session.result_tree import ResultTree
 from valgrind_lsp.session.results import Results
@@ -49,16 +50,17 @@ class Session:
         self.scheduler = scheduler = Scheduler(editor, notifier, self._after_job)
         self._consent = consent = Consent(editor, settings)
         self._questions = questions = Questions(editor, scheduler)
-        self._runs = runs = Runs(
-            editor, settings, workspaces, documents, results, notifier, questions
-        )
 
         # What the editor shows.
         self.marks = marks = Marks(results, documents, scheduler.queue.will_check)
+        self.reached_lines = reached = ReachedLines(results, documents, marks)
         self.hot_lines = HotLines(results, marks)
         self.tree = ResultTree(settings, results, marks, notifier)
 
         # What brings new results: a command, a save, or a change on disk.
+        self._runs = runs = Runs(
+            editor, settings, workspaces, documents, results, notifier, questions, reached
+        )
         self.commands = commands = RunCommands(editor, workspaces, scheduler, runs, notifier)
         self.trials = Trials(editor, workspaces, documents, results, marks, scheduler, runs)
         self.suppressions = Suppressions(editor, workspaces, results, marks)
@@ -78,10 +80,11 @@ class Session:
             self.files_changed,
         )
 
-    def status(self, marks: list[Mark]) -> Status:
+    def status(self, marks: list[Mark], missed: list[Mark]) -> Status:
         newest = next(self.results.newest_first(), None)
         is_stale = newest is not None and self.marks.is_stale(newest.result)
-        return status_of(self.scheduler.step, self._notifier.outcome, marks, is_stale=is_stale)
+        outcome = self._notifier.outcome
+        return status_of(self.scheduler.step, outcome, marks, missed, is_stale=is_stale)
 
     def views(self, path: Path | None) -> list[FileView]:
         return self.marks.views(path, self.settings.event) if path else []

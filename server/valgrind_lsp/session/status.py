@@ -18,7 +18,12 @@ class Status:
 
 
 def status_of(
-    step: str | None, outcome: Outcome, marks: Sequence[Mark], *, is_stale: bool
+    step: str | None,
+    outcome: Outcome,
+    marks: Sequence[Mark],
+    missed: Sequence[Mark],
+    *,
+    is_stale: bool,
 ) -> Status:
     if step:
         return Status("running", "running", (step,))
@@ -28,6 +33,8 @@ def status_of(
         return Status("stale", "stale", ("The source has changed since this run.", *outcome.lines))
     if findings := sum(mark.stands_for for mark in marks if mark.severity is not Severity.HINT):
         return Status("findings", counted(findings, "finding") + outcome.scope, outcome.lines)
+    if outcome.has_checked and missed:
+        return Status("clean", f"no findings, changes not run{outcome.scope}", outcome.lines)
     if outcome.has_checked:
         return Status("clean", f"clean{outcome.scope}", outcome.lines)
     if outcome.has_measured:

@@ -20,6 +20,8 @@ MAX_PARSED_CHARACTERS = 2 * 1024 * 1024
 _NAMES = ("identifier", "field_identifier", "operator_name", "destructor_name", "operator_cast")
 _FORTRAN_DEFINITIONS = ("program", "subroutine", "function")
 _DEFINITIONS = ("function_definition", "function_item", *_FORTRAN_DEFINITIONS)
+_COMMENT_OPENING = re.compile(rb"/(?=[/*])|!|^[Cc*]", re.MULTILINE)  # The last is old Fortran's.
+_NOT_ASCII = bytes(range(128, 256))
 _SCOPES = {"namespace_definition", "field_declaration_list", "mod_item", "impl_item", "module"}
 
 
@@ -69,6 +71,33 @@ class Syntax:
     def definitions(self) -> tuple[Definition, ...]:
         return tuple(sorted(self._definitions(), key=lambda found: found.first_line))
 
+    def function_at(self, line: int) -> Definition | None:
+        """The innermost."""
+        return self._functions.get(line)
+
+    @cached_property
+    def _functions(self) -> dict[int, Definition]:
+        return {n: d for d in self.definitions for n in range(d.first_line, d.last_line + 1)}
+
+    @cached_property
+    def code(self) -> dict[int, bytes]:
+        """Each line that is neither blank nor a comment, without its comments and indentation."""
+        text = bytearray(b"\n".join(self._lines))
+        for opening in _COMMENT_OPENING.finditer(bytes(text)):
+            node = self.root.named_descendant_for_byte_range(*opening.span())
+            if node and node.type.endswith("comment") and node.start_byte == opening.start():
+                comment = slice(node.start_byte, node.end_byte)
+                text[comment] = re.sub(rb"[^\n]", b" ", text[comment])
+        lines = (b" ".join(line.split()) for line in bytes(text).split(b"\n"))
+        return {number: line for number, line in enumerate(lines, 1) if line}
+
+    @cached_property
+    def statements(self) -> dict[int, bytes]:
+        """`code` without lone braces, which a diff would pair with those of another block."""
+        # An editor may decode a Latin-1 string better than we did, or keep a byte-order mark.
+        lines = {n: line.translate(None, _NOT_ASCII) for n, line in self.code.items()}
+        return {number: line for number, line in lines.items() if line.strip(b"{}; ")}
+
     @property
     def main(self) -> Definition | None:
         mains = [d for d in self.definitions if d.is_entry]
@@ -80,11 +109,10 @@ class Syntax:
             node, within, modules = pending.pop()
             if node.type in _DEFINITIONS and (name := _declared_name(node)):
                 is_main = text_of(name) == "main" and not within & _SCOPES
-                end_row, end_column = node.end_point
                 yield Definition(
                     name=text_of(name),
                     first_line=node.start_point[0] + 1,
-                    last_line=end_row + 1 if end_column else end_row,
+                    last_line=lines_of(node).stop - 1,
                     name_line=name.start_point[0] + 1,
                     name_span=self.span(name),
                     conditional=any(kind.startswith("preproc_") for kind in within),
@@ -111,6 +139,11 @@ def may_define_main(path: Path, text: str) -> bool:
     language = source_language(path)
     pattern = r"(?im)^\s*program\s" if language is Language.FORTRAN else r"\bmain\s*\("
     return language is not None and re.search(pattern, text) is not None
+
+
+def lines_of(node: Node) -> range:
+    end_row, end_column = node.end_point
+    return range(node.start_point[0] + 1, end_row + 2 if end_column else end_row + 1)
 
 
 def text_of(node: Node) -> str:

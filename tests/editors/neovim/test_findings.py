@@ -1,6 +1,7 @@
 import pytest
 
 from support.project import LEAK, example
+from support.reach import BEFORE
 
 pytestmark = pytest.mark.editor
 
@@ -80,3 +81,18 @@ def test_a_report_opens_with_no_source_file_open(nvim, project):
     nvim.see("E Leaks 40 bytes in 1 block +main.c:3")
     nvim.press("j", "Enter")
     nvim.see("malloc.*Leaks 40 bytes")
+
+
+def test_an_edit_that_nothing_calls_is_marked_until_it_is_called(nvim, project):
+    project.write("main.c", BEFORE)
+    nvim.open(project, "main.c")
+    nvim.command("%s/return size;/return *(char *)malloc(0);/ | write")
+    nvim.see_status("no findings, changes not run")
+    nvim.see("malloc.*did not run")
+    nvim.command("Valgrind reach")
+    nvim.see(r"parse_header\(int size\).*Did not run")
+
+    nvim.command("%s/int status/parse_header(0); &/ | write")
+    nvim.see_status("2 findings")
+    nvim.see_no("[Dd]id not run")
+    assert "*(char *)malloc(0)" in nvim.underlined()

@@ -82,6 +82,7 @@ return {
   clear = sends("clear"),
   forget = sends("forget"),
   hints = sends("toggleHints"),
+  reach = sends("toggleReach"),
   findings = { run = quickfix.findings },
   stack = { run = quickfix.stack },
   hot = { run = quickfix.hot },

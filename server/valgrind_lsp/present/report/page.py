@@ -13,7 +13,9 @@ from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.words import capitalised, counted, encodable, percent
 from valgrind_lsp.present.measurements import Section, presenter_for
 from valgrind_lsp.present.notes import FrontEnd, remarks
+from valgrind_lsp.present.reach import reach_in_words
 from valgrind_lsp.present.report.findings import findings_section
+from valgrind_lsp.present.report.reach import reach_section
 from valgrind_lsp.present.summary import summary
 
 _SCRIPTS = (
@@ -37,6 +39,11 @@ def write_html(results: Sequence[Result], event: str, front_end: FrontEnd) -> st
         presenter_for(each.measurement).section(each, each.measurement, event)
         for each in results
         if each.measurement
+    ]
+    sections += [
+        Section("Reach", "reach.html", files, each)
+        for each in results
+        if each.run.reach and (files := reach_section(each, each.run.reach))
     ]
     by_title: dict[str, list[Section]] = {}
     for section in sections:
@@ -70,6 +77,7 @@ def _environment() -> Environment:
         grouped="{:,}".format,
         percent=percent,
         prose=_prose,
+        reach_in_words=reach_in_words,
         summary=summary,
     )
     return environment
