@@ -108,6 +108,17 @@ def test_rust_and_fortran():
     assert stretches("a.f90", fortran) == [("inner", 6)]
 
 
+def test_a_comment_in_fixed_form_fortran_is_no_change():
+    table = """
+        .n       SUBROUTINE S
+        +  C     Nothing.
+        +  *     Nor this.
+        +n       CALL X
+        .n       END
+    """
+    assert stretches("a.f", table) == [("S", 4)]
+
+
 @pytest.mark.parametrize(
     ("reached", "words"), [(0, "0%"), (1, "under 1%"), (849, "84%"), (999, "99%"), (1000, "100%")]
 )

@@ -20,7 +20,8 @@ MAX_PARSED_CHARACTERS = 2 * 1024 * 1024
 _NAMES = ("identifier", "field_identifier", "operator_name", "destructor_name", "operator_cast")
 _FORTRAN_DEFINITIONS = ("program", "subroutine", "function")
 _DEFINITIONS = ("function_definition", "function_item", *_FORTRAN_DEFINITIONS)
-_COMMENT_OPENING = re.compile(rb"/(?=[/*])|!|^[Cc*]", re.MULTILINE)  # The last is old Fortran's.
+_COMMENT_OPENING = re.compile(rb"/(?=[/*])|!")
+_FIXED_FORM_COMMENT = re.compile(r"^[Cc*]", re.MULTILINE)
 _NOT_ASCII = bytes(range(128, 256))
 _SCOPES = {"namespace_definition", "field_declaration_list", "mod_item", "impl_item", "module"}
 
@@ -131,6 +132,8 @@ class Syntax:
 def syntax_of(path: Path, text: str) -> Syntax | None:
     if not is_code(path) or len(text) > MAX_PARSED_CHARACTERS:
         return None
+    if path.suffix.lower() in (".f", ".for"):  # The grammar knows only free form's comments.
+        text = _FIXED_FORM_COMMENT.sub("!", text)
     return _parsed(text, source_language(path) or Language.CPP)
 
 
