@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from rapidfuzz.distance import Indel
-
 from valgrind_lsp.model.changes import Change
+from valgrind_lsp.source.diff import matching_blocks
 from valgrind_lsp.source.languages import is_code
 from valgrind_lsp.source.line_map import line_map
 from valgrind_lsp.source.syntax import Syntax, syntax_of
@@ -32,7 +31,7 @@ def changed_lines(change: Change) -> set[int]:
         return set()
     old_code, new_code = old.statements, new.statements
     old_lines, new_lines = list(old_code), list(new_code)
-    blocks = Indel.opcodes(list(old_code.values()), list(new_code.values())).as_matching_blocks()
+    blocks = matching_blocks(list(old_code.values()), list(new_code.values()))
     changed: set[int] = set()
     old_at = new_at = 0  # Where each text goes on after the last matching block.
     for old_start, new_start, size in blocks:

@@ -1,16 +1,17 @@
 """Lines, as both compilers and LSP count them."""
 
-import re
 from functools import lru_cache
 
 from valgrind_lsp.model.finding import Span
 
-_LINE_END = re.compile(r"\r\n|\r|\n")  # str.splitlines would also split at a form feed.
+
+def with_newlines(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 @lru_cache(maxsize=64)
 def split_lines(text: str) -> tuple[str, ...]:
-    return tuple(_LINE_END.split(text))
+    return tuple(with_newlines(text).split("\n"))  # str.splitlines would split at a form feed too.
 
 
 def line_at(text: str, line: int) -> str:
