@@ -8,11 +8,17 @@ import sys
 from typing import Any
 
 from lsprotocol import types
-from pygls.exceptions import FeatureNotificationError, FeatureRequestError, JsonRpcException
+from pygls.exceptions import (
+    FeatureNotificationError,
+    FeatureRequestError,
+    JsonRpcException,
+    JsonRpcRequestCancelled,
+)
 from pygls.lsp.server import LanguageServer
 
 from valgrind_lsp import __version__
 from valgrind_lsp.lsp.handshake import Handshake
+from valgrind_lsp.lsp.inbox import Inbox
 from valgrind_lsp.model.problem import IN_THE_LOG, as_problem
 
 
@@ -26,9 +32,24 @@ class _LanguageServer(LanguageServer):
         super().report_server_error(error, source)
 
 
+class _Protocol(Handshake):
+    inbox: Inbox
+
+    def _handle_request(self, msg_id: int | str, method_name: str, params: Any) -> None:
+        if self.inbox.is_cancelled(msg_id):
+            self._send_response(msg_id, error=JsonRpcRequestCancelled().to_response_error())
+        else:
+            super()._handle_request(msg_id, method_name, params)
+
+    def _handle_cancel_notification(self, msg_id: int | str) -> None:
+        self.inbox.forget(msg_id)
+        if msg_id in self._request_futures:  # Or pygls would warn of a request that it answered.
+            super()._handle_cancel_notification(msg_id)
+
+
 def serve_on_stdio() -> None:
     # The protocol moves to private descriptors, so that nothing else can read or write it.
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    requests, replies = Inbox(os.dup(0)), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     # We need no clean-up: each run's supervisor sees its socket close, and ends the run.
@@ -36,7 +57,9 @@ def serve_on_stdio() -> None:
 
     # pygls misplaces incremental edits in a file that holds a form feed.
     whole_texts = types.TextDocumentSyncKind.Full
-    lsp = _LanguageServer("valgrind-lsp", __version__, whole_texts, protocol_cls=Handshake)
+    lsp = _LanguageServer("valgrind-lsp", __version__, whole_texts, protocol_cls=_Protocol)
+    assert isinstance(lsp.protocol, _Protocol)
+    lsp.protocol.inbox = requests
 
     @lsp.feature(types.INITIALIZE)
     def initialize(params: types.InitializeParams) -> None:
