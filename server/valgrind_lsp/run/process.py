@@ -76,6 +76,8 @@ class Runner:
     def __init__(self, listener: Listener, confinement: Confinement | None = None) -> None:
         self.tell = listener
         self.confinement = confinement
+        # Work that makes the next job quicker. An editor does it once this job has ended.
+        self.afterwards: list[Callable[[Runner], Awaitable[None]]] = []
         self._niceness = _BACKGROUND_NICENESS if confinement else 0
         self._superseded = asyncio.Event()
         self._cancelled = asyncio.Event()

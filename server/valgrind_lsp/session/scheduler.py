@@ -3,10 +3,12 @@
 import asyncio
 import logging
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from functools import partial
 
 from valgrind_lsp.model.events import CommandStarted, Event, Output, Step
-from valgrind_lsp.model.problem import IN_THE_LOG, Cancelled, as_problem
+from valgrind_lsp.model.problem import IN_THE_LOG, Cancelled, Problem, as_problem
+from valgrind_lsp.run.process import Runner
 from valgrind_lsp.run.tidying import cache_in_use, tidy_cache
 from valgrind_lsp.session.editor import Editor, Progress
 from valgrind_lsp.session.job import Job
@@ -55,7 +57,15 @@ class Scheduler:
                 self.step = None
                 transcript.end_line()
                 self._after_job()
-        self.in_background(asyncio.to_thread(tidy_cache))
+        self.in_background(self._follow_up(job.runner))
+
+    async def _follow_up(self, ended: Runner) -> None:
+        # A newer save does not stop this work, or frequent saves would never let it finish.
+        runner = Runner(lambda _: None, ended.confinement)
+        for work in ended.afterwards:
+            with cache_in_use(), suppress(Problem):
+                await work(runner)
+        await asyncio.to_thread(tidy_cache)
 
     async def _outcome_of(self, job: Job) -> str:
         try:

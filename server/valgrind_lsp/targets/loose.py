@@ -69,7 +69,9 @@ class _Build:
         program = self._program
         siblings = await asyncio.to_thread(self._read_sources)
         self._runner.tell(Step(f"Building {program.name}"))
-        main, *others = await asyncio.gather(*map(self._compile, [program.main, *siblings]))
+        main, *others = await asyncio.gather(
+            *(self._compile(source, needing) for source in (program.main, *siblings))
+        )
         if isinstance(main, BuildFailed):
             raise main if needing is None or self._is_likely_part(needing) else Unrelated
         if "main" not in main.strong:
@@ -117,7 +119,7 @@ class _Build:
         """Whether `main` includes the file, or a header of the same name."""
         return path.stem in {included.stem for included in self._texts[self._program.main]}
 
-    async def _compile(self, source: Path) -> Object | BuildFailed:
+    async def _compile(self, source: Path, needing: Path | None) -> Object | BuildFailed:
         program = self._program
         async with self._cores:
             try:
@@ -125,7 +127,12 @@ class _Build:
                 file_macro = file_macro_flags(compiler, program.workspace.root, program.folder)
                 command = [*compiler.words, *file_macro, *flags]
                 return await compile_object(
-                    program.workspace, self._runner, source, command, program.name
+                    program.workspace,
+                    self._runner,
+                    source,
+                    command,
+                    program.name,
+                    is_being_edited=source == needing,
                 )
             except BuildFailed as failure:
                 return failure

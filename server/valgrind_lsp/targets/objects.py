@@ -4,17 +4,22 @@ import asyncio
 import os
 import subprocess
 import time
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import msgspec
 
+from valgrind_lsp.model.problem import BuildFailed
 from valgrind_lsp.run.folders import cache_subfolder, run_folder
 from valgrind_lsp.run.installation import require
 from valgrind_lsp.run.process import Command, Runner
 from valgrind_lsp.targets.build_errors import build_failed
 from valgrind_lsp.targets.make_rules import prerequisites
 from valgrind_lsp.targets.object_inputs import Inputs, ask_search_path, command_digest
+from valgrind_lsp.targets.precompiled import PrecompiledHeader
 from valgrind_lsp.workspace.files import RealPaths
 from valgrind_lsp.workspace.workspace import Workspace
 
@@ -40,7 +45,13 @@ class Object:
 
 
 async def compile_object(
-    workspace: Workspace, runner: Runner, source: Path, command: list[str], label: str
+    workspace: Workspace,
+    runner: Runner,
+    source: Path,
+    command: list[str],
+    label: str,
+    *,
+    is_being_edited: bool,
 ) -> Object:
     """`command` is the compiler and its flags."""
     cached = cache_subfolder("objects") / f"{source.stem[:40]}-{command_digest(source, command)}.o"
@@ -50,41 +61,70 @@ async def compile_object(
             search_path = [Path(os.fsdecode(name)) for name in record.search_path]
         else:
             search_path = await ask_search_path(runner, source, command)
-        record = await _compile(runner, source, command, search_path, cached, label)
-    inputs = await asyncio.to_thread(_in_workspace, workspace, record.inputs)
+        compilation = _Compilation(runner, source, command, search_path, cached, label)
+        record = await compilation.run(workspace, may_precompile=is_being_edited)
+    inputs = await asyncio.to_thread(_in_workspace, workspace, record.inputs.names)
     return Object(source, cached, inputs, record.strong, record.weak, record.undefined)
 
 
-async def _compile(
-    runner: Runner,
-    source: Path,
-    command: list[str],
-    search_path: list[Path],
-    cached: Path,
-    label: str,
-) -> _Record:
-    with run_folder() as folder:
-        draft, rule = folder / "object.o", folder / "object.d"
-        started = time.time_ns()
-        listing = ["-MD", "-MT", "o", "-MF", str(rule)]
-        words = [*command, *listing, "-c", str(source), "-o", str(draft)]
-        outcome = await runner.run_to_end(Command(words, source.parent))
-        if outcome.exit_code or not draft.exists() or not rule.exists():
-            raise build_failed(label, outcome.output)
-        files = list(dict.fromkeys([source, *(source.parent / n for n in prerequisites(rule))]))
-        inputs, symbols = await asyncio.gather(
-            asyncio.to_thread(Inputs.of, files, search_path, started),
-            asyncio.to_thread(_symbols, draft, command),
-        )
-        record = _Record(inputs, list(map(bytes, search_path)), *symbols)
-        cached.with_suffix(".stamp").unlink(missing_ok=True)
-        draft.replace(cached)
-        cached.with_suffix(".stamp").write_bytes(msgspec.msgpack.encode(record))
-    return record
+@dataclass(frozen=True, slots=True)
+class _Compilation:
+    runner: Runner
+    source: Path
+    command: list[str]
+    search_path: list[Path]
+    cached: Path
+    label: str
+    started: int = field(default_factory=time.time_ns)  # Before any input is read.
+
+    async def run(self, workspace: Workspace, *, may_precompile: bool) -> _Record:
+        header = await asyncio.to_thread(PrecompiledHeader.of, workspace, self.source, self.command)
+        if header is None:
+            return await self._compile()
+        held = await asyncio.to_thread(header.current_inputs)
+        if held is not None:
+            # The user's own `vector`, say, may not bear being included twice.
+            if await asyncio.to_thread(_in_workspace, workspace, held):
+                return await self._compile()
+            # Errors are reported from a plain compilation, which names the source's own includes.
+            with suppress(BuildFailed):
+                return await self._compile(header, held)
+        record = await self._compile()
+        if held is not None:  # It failed only with the header.
+            header.discard()
+        if may_precompile:
+            self.runner.afterwards.append(partial(header.build, self.search_path))
+        return record
+
+    async def _compile(
+        self, header: PrecompiledHeader | None = None, held: Sequence[str] = ()
+    ) -> _Record:
+        source, cached = self.source, self.cached
+        with run_folder() as folder:
+            draft, rule = folder / "object.o", folder / "object.d"
+            early = ["-include", str(header.path)] if header else []
+            listing = ["-MD", "-MT", "o", "-MF", str(rule)]
+            words = [*self.command, *early, *listing, "-c", str(source), "-o", str(draft)]
+            outcome = await self.runner.run_to_end(Command(words, source.parent))
+            if outcome.exit_code or not draft.exists() or not rule.exists():
+                raise build_failed(self.label, outcome.output)
+            # The compiler does not list what a precompiled header holds.
+            names = dict.fromkeys([str(source), *held, *prerequisites(rule)])
+            read = (n for n in names if not (header and n.startswith(str(header.path))))
+            files = list(dict.fromkeys(source.parent / name for name in read))
+            inputs, symbols = await asyncio.gather(
+                asyncio.to_thread(Inputs.of, files, self.search_path, self.started),
+                asyncio.to_thread(_symbols, draft, self.command),
+            )
+            record = _Record(inputs, list(map(bytes, self.search_path)), *symbols)
+            cached.with_suffix(".stamp").unlink(missing_ok=True)
+            draft.replace(cached)
+            cached.with_suffix(".stamp").write_bytes(msgspec.msgpack.encode(record))
+        return record
 
 
-def _in_workspace(workspace: Workspace, inputs: Inputs) -> frozenset[Path]:
-    return frozenset(filter(workspace.holds, map(RealPaths().of, inputs.names)))
+def _in_workspace(workspace: Workspace, names: Sequence[str]) -> frozenset[Path]:
+    return frozenset(filter(workspace.holds, map(RealPaths().of, names)))
 
 
 def _record_of(cached: Path) -> _Record | None:
