@@ -31,7 +31,7 @@ def rows(folder: Path) -> Iterator[Row]:
             partial(subprocess.run, command, cwd=folder, input=b"", capture_output=True)
         )
 
-    for name in ("stream.c", "matmul.c"):
+    for name in ("leak.c", "queens.c"):
         (folder / name).write_text((EXAMPLES / name).read_text())
         subprocess.run(["cc", "-g", name, "-o", "app", "-lm"], cwd=folder, check=True)
         pairs = [(seconds("with"), seconds("without")) for _ in range(PAIRS)]
