@@ -6,7 +6,16 @@ import sys
 import tempfile
 from pathlib import Path
 
-BENCHMARKS = ("reports", "scaling", "editing", "finding_targets", "reach", "tracing", "soak")
+BENCHMARKS = (
+    "suite",
+    "reports",
+    "scaling",
+    "editing",
+    "finding_targets",
+    "reach",
+    "tracing",
+    "soak",
+)
 
 
 def main(names: list[str]) -> None:

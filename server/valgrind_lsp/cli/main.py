@@ -4,6 +4,7 @@ import gc
 import io
 import logging
 import os
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -66,6 +67,15 @@ class _WithProgramArguments(click.Command):
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
         return [*super().collect_usage_pieces(ctx), "[-- ARG...]"]
+
+
+def _shard(_context: object, _option: object, value: str | None) -> tuple[int, int] | None:
+    if value is None:
+        return None
+    parts = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", value)
+    if not parts or not 1 <= int(parts[1]) <= int(parts[2]):
+        raise click.BadParameter("give K/N, with K from 1 to N, such as 2/3.")
+    return int(parts[1]), int(parts[2])
 
 
 def _output_options(command: F) -> F:
@@ -141,7 +151,16 @@ def serve() -> None:
 @click.option("--tool", type=click.Choice(TOOL_NAMES), default=DEFAULT_TOOL, show_default=True)
 @click.option("--tests", is_flag=True, help="Run the project's tests, or those that hold TARGET.")
 @click.option(
-    "--since", metavar="REV", help="Mark lines changed since this commit that did not run."
+    "--since",
+    metavar="REV",
+    help="Mark lines changed since this commit that did not run. With --tests, run only the "
+    "tests that the changes affect.",
+)
+@click.option(
+    "--jobs", type=click.IntRange(1), metavar="N", help="Tests at once. Default: the cores."
+)
+@click.option(
+    "--shard", metavar="K/N", callback=_shard, help="Run the Kth of N parts of the tests."
 )
 @click.option("--stdin", type=_PATH, metavar="FILE", help="The program's input. Default: ours.")
 @click.option(
@@ -166,6 +185,8 @@ def run(**options: Any) -> None:
 
     TARGET is a target's name, a source file, an executable or a script.
     """
+    if options["shard"] and not options["tests"]:
+        raise click.UsageError("--shard splits the project's tests, so it needs --tests.")
     from valgrind_lsp.cli.delivery import deliver
     from valgrind_lsp.cli.run import run_target
 

@@ -35,6 +35,9 @@ def run_target(flags: dict[str, Any], baseline: Result | None) -> Result:
     # A gate has to measure the kind of build that its baseline measured. A baseline that does not
     # name its build measured the one that checks use.
     was_optimised = build.optimised if baseline and (build := baseline.run.build) else None
+    query = query_for(flags["target"], flags["tests"])
+    since = flags["since"]
+    commit = None if since is None else commit_named(query.workspace.root, since)
     options = RunOptions(
         tool_flags=tool.narrowing(flags["function"], by_callers=flags["separate_callers"]),
         args=flags["args"],
@@ -45,10 +48,10 @@ def run_target(flags: dict[str, Any], baseline: Result | None) -> Result:
         keep_reports=flags["keep_reports"],
         valgrind_path=flags["valgrind"],
         terminal=sys.stderr.isatty(),
+        jobs=flags["jobs"],
+        shard=flags["shard"],
+        since=commit if query.tests else None,
     )
-    query = query_for(flags["target"], flags["tests"])
-    since = flags["since"]
-    commit = None if since is None else commit_named(query.workspace.root, since)
     with cache_in_use_then_tidied(), Progress() as progress:
         result = asyncio.run(_run(query, tool, options, Runner(progress), debugs=flags["gdb"]))
     return with_missed_changes(result, query.workspace, commit) if commit else result

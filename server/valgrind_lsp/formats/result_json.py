@@ -46,7 +46,7 @@ def write_result(result: Result, remarks: Sequence[str]) -> bytes:
             schema.Unused(encodable(each.name), **write_location(each.location))
             for each in findings.unused
         ],
-        tests=schema.Tests(t.ran, t.total, list(t.failed)) if (t := run.tests) else UNSET,
+        tests=_write_tests(run.tests) if run.tests else UNSET,
         reach=_write_reach(run.reach) if run.reach else UNSET,
     )
     document = {key: value for key, value in structs.asdict(outline).items() if value is not UNSET}
@@ -75,9 +75,25 @@ def _read_run(outline: schema.Outline) -> Run:
         valgrind_version=outline.valgrind_version,
         command=tuple(outline.command),
         exit_code=outline.exit_code,
-        tests=None if tests is UNSET else Tests(tests.ran, tests.total, tuple(tests.failed)),
+        tests=None if tests is UNSET else _read_tests(tests),
         reach=None if outline.reach is UNSET else _read_reach(outline.reach),
     )
+
+
+def _write_tests(tests: Tests) -> schema.Tests:
+    failed, names = list(map(encodable, tests.failed)), list(map(encodable, tests.names))
+    return schema.Tests(
+        tests.ran,
+        tests.total,
+        failed,
+        names or (UNSET if tests.ran else []),
+        tests.unaffected or UNSET,
+    )
+
+
+def _read_tests(tests: schema.Tests) -> Tests:
+    names = tuple(tests.names or ())
+    return Tests(tests.ran, tests.total, tuple(tests.failed), names, tests.unaffected or 0)
 
 
 def _write_reach(reach: Reach) -> schema.Reach:

@@ -290,6 +290,11 @@ class Tests(Struct):
     ran: int
     total: int
     failed: list[str] = []
+    names: Annotated[list[str], Meta(description="Those that ran.")] | UnsetType = UNSET
+    unaffected: (
+        Annotated[int, Meta(description="How many did not run, as no change reaches them.")]
+        | UnsetType
+    ) = UNSET
 
 
 class FileReach(Struct):

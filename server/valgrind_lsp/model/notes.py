@@ -401,6 +401,14 @@ class TestsWithoutProgram(AboutTests, frozen=True): ...
 class TestsOnlyBuild(AboutTests, frozen=True): ...
 
 
+class TestsSetAside(Doubt, frozen=True):
+    tests: Names
+
+
+class TestsUnaffected(Note, frozen=True):
+    count: int
+
+
 class ProgramsInNoTest(Note, frozen=True):
     programs: Names
 

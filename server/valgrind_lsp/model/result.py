@@ -27,6 +27,8 @@ class Tests:
     ran: int
     total: int  # In the project.
     failed: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()  # Of those that ran.
+    unaffected: int = 0  # These did not run again, and their last results are part of this one.
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,8 @@ from valgrind_lsp.model.notes import Note, ReachIsApproximate, UnoptimisedProfil
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.pipeline.launch import Launch
 from valgrind_lsp.pipeline.options import RunOptions
-from valgrind_lsp.pipeline.suites import run_tests
+from valgrind_lsp.pipeline.selection import Selection
+from valgrind_lsp.pipeline.suites import SuiteRun, runs_as_tests
 from valgrind_lsp.pipeline.tracing import run_traced
 from valgrind_lsp.pipeline.under_valgrind import run_under_valgrind
 from valgrind_lsp.pipeline.verdict import refusal
@@ -65,8 +66,15 @@ async def program_of(built: Built) -> Program:
 
 
 async def run_tool(
-    target: Target, built: Built, tool: Tool, options: RunOptions, runner: Runner
+    target: Target,
+    built: Built,
+    tool: Tool,
+    options: RunOptions,
+    runner: Runner,
+    selection: Selection | None = None,
 ) -> Result:
+    """With no `selection`, all the tests run, and are remembered for a later one."""
+
     async def run_one(target: Target, built: Built, options: RunOptions) -> Result:
         program = await program_of(built)
         if refused := refusal(target, built, tool, program.binary):
@@ -80,8 +88,10 @@ async def run_tool(
             run = run_traced if tool.runs_natively else run_under_valgrind
             return (await run(launch, runner)).with_notes(extras.notes)
 
-    if built.tests:
-        result = await run_tests(target, built, tool.name, options, runner, run_one)
+    if runs_as_tests(target, built, options):
+        if selection is None and not tool.profiles:
+            selection = await asyncio.to_thread(Selection.of, target, options)
+        result = await SuiteRun(target, built, tool, options, runner, selection).run(run_one)
     else:
         result = await run_one(target, built, options)
     if result.run.reach and built.build and built.build.optimised:

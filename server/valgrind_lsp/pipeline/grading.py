@@ -34,6 +34,17 @@ class Graded:
     grade: Grade | None = None  # None if it did not run to its end.
     is_checked: bool = False  # Whether it ran any of the project's code.
 
+    @classmethod
+    def merged(cls, test: TestRun, parts: Sequence["Graded"]) -> "Graded":
+        """Of a test that ran in parts."""
+        if len(parts) == 1:
+            return parts[0]
+        grades = {part.grade for part in parts}
+        worst = next(each for each in (None, Grade.FAILED, Grade.PASSED, *grades) if each in grades)
+        output = "".join(part.result.run.output for part in parts)
+        result = Result.merged([part.result for part in parts]).with_run(output=output)
+        return cls(test, result, worst, any(part.is_checked for part in parts))
+
     @property
     def has_succeeded(self) -> bool:
         return self.grade in (Grade.PASSED, Grade.SKIPPED)

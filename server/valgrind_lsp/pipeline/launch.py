@@ -113,7 +113,8 @@ class Launch:
                 timeout=options.timeout,
                 max_file_bytes=MAX_WRITTEN_BYTES if scratch else 0,
                 terminal=options.terminal,
-                quiet=quiet,
+                quiet=quiet or options.quiet,
+                is_background=options.is_background,
                 confinement=isolation.confinement,
             )
             outcome = await runner.run(command, watch)

@@ -21,3 +21,9 @@ class RunOptions:
     on_save: bool = False
     terminal: bool = False  # The program's output is shown on a terminal.
     streams: bool = False  # For an editor: findings while it runs, and the means to suppress them.
+    quiet: bool = False  # The program's output is kept, but not shown as it comes.
+    is_background: bool = False  # It runs at low priority.
+    # For a project's tests:
+    jobs: int | None = None
+    shard: tuple[int, int] | None = None  # The Kth of N parts, from 1.
+    since: str | None = None  # A commit. Only the tests that the changes since then affect run.

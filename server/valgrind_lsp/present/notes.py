@@ -139,6 +139,8 @@ def _on_the_command_line(note: n.Note) -> str | None:
             return "For loose files, that is `--opt-level 0`."
         case n.SnapshotsNotRead():
             return "`--format html` has them."
+        case n.TestsUnaffected():
+            return "Without `--since`, all the tests run."
     return None
 
 
@@ -152,6 +154,8 @@ def _in_the_editor(note: n.Note) -> str | None:
             return "The lens above each of them can separate its callers, which tells."
         case n.LoopCountsEstimated():
             return 'For loose files, that is `cflags = ["-O0"]` in valgrind-lsp.toml.'
+        case n.TestsUnaffected():
+            return "Save again, with no edit, to run all the tests that hold the file."
     return None
 
 
@@ -404,6 +408,16 @@ def _about_the_project(note: n.Note) -> str | None:
         case n.AboutTests(tests):
             most = 50 if isinstance(note, n.TestsFailed) else 8
             return f"{_ABOUT_TESTS[type(note)]}: {listed(tests, most=most)}."
+        case n.TestsSetAside(tests):
+            return (
+                f"Set aside, as too slow for a save: {listed(tests, most=8)}. The other tests are "
+                "still checked. Run the tests yourself, or set a longer `timeout`."
+            )
+        case n.TestsUnaffected(count):
+            return (
+                f"{counted(count, 'test')} did not run again, as no change to the code reaches "
+                "them. Changes to data files are not seen."
+            )
         case n.TestNotRun(test, cause):
             return f"The test {test} did not run: {_stated(cause)}"
         case n.FixtureFailed(fixture):

@@ -61,4 +61,5 @@ def progress_summary(result: Result) -> str:
 
 def tests_in_words(tests: Tests, most: int = 8) -> str:
     failed = f"; {listed(tests.failed, most=most)} failed" if tests.failed else ""
-    return f"{tests.ran:,} of {counted(tests.total, 'test')}{failed}"
+    unaffected = f"; {tests.unaffected:,} unaffected" if tests.unaffected else ""
+    return f"{tests.ran:,} of {counted(tests.total, 'test')}{unaffected}{failed}"

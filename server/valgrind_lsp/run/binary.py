@@ -119,6 +119,12 @@ def _openmp_runtime(imports: bytes, symbols: bytes) -> OpenMpRuntime | None:
     return OpenMpRuntime.GNU if b"GOMP_" in imports else None
 
 
+def symbol_names(path: Path) -> bytes:
+    """Each ends with a zero byte."""
+    with open_elf(path) as elf:
+        return _section(elf, ".strtab")
+
+
 def debug_sources(path: Path) -> frozenset[Path]:
     """The sources and headers that a program's line tables name. Empty for anything else."""
     try:

@@ -53,6 +53,7 @@ class Command:
     max_file_bytes: int = 0
     terminal: bool = False  # Make it print as it would to a terminal, a line at a time.
     quiet: bool = False  # Tell the listener nothing of its output.
+    is_background: bool = False  # It runs at low priority, as all the commands of a save do.
     must_finish: bool = False  # A newer save lets it run on; only the user can stop it.
     confinement: Confinement | None = None  # Default: the runner's.
     is_trusted: bool = False  # The user configured it, so it may write anywhere, even on save.
@@ -78,7 +79,6 @@ class Runner:
         self.confinement = confinement
         # Work that makes the next job quicker. An editor does it once this job has ended.
         self.afterwards: list[Callable[[Runner], Awaitable[None]]] = []
-        self._niceness = _BACKGROUND_NICENESS if confinement else 0
         self._superseded = asyncio.Event()
         self._cancelled = asyncio.Event()
         self._spare: asyncio.Task[Supervisor] | None = None
@@ -103,6 +103,14 @@ class Runner:
         if not self.is_stopping:
             other._superseded = self._superseded
         return other
+
+    @contextmanager
+    def telling(self, listener: Listener) -> Iterator[None]:
+        usual, self.tell = self.tell, listener
+        try:
+            yield
+        finally:
+            self.tell = usual
 
     def cancel(self) -> None:
         self._cancelled.set()
@@ -184,7 +192,8 @@ class Runner:
         with Path(os.devnull).open("rb") as nothing:
             stdin = nothing.fileno() if command.stdin is None else command.stdin
             streams = stdin, output if command.stdout is None else command.stdout, output
-            limits = self._niceness, command.max_file_bytes
+            is_background = command.is_background or self.confinement is not None
+            limits = _BACKGROUND_NICENESS if is_background else 0, command.max_file_bytes
             supervisor.order(command.words, command.cwd, env, streams, limits, rules)
         return supervisor
 

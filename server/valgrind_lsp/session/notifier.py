@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from valgrind_lsp.model.finding import Severity
+from valgrind_lsp.model.notes import TestsSetAside
 from valgrind_lsp.model.problem import IN_THE_LOG, Problem, Question, Routine, as_problem
 from valgrind_lsp.model.result import Result, Status
 from valgrind_lsp.present.notes import FrontEnd, remarks, worded
@@ -113,5 +114,6 @@ def warning_about(result: Result) -> str | None:
     if verdict.problem:
         return worded(verdict.problem, FrontEnd.EDITOR)
     if result.run.tests:  # A failing test is marked where it fails, and needs no pop-up.
-        return None
+        aside = (note for note in verdict.notes if isinstance(note, TestsSetAside))
+        return next((worded(note, FrontEnd.EDITOR) for note in aside), None)
     return " ".join(worded(doubt, FrontEnd.EDITOR) for doubt in verdict.doubts) or None

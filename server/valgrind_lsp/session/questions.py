@@ -13,6 +13,7 @@ from valgrind_lsp.workspace import answers
 
 MAX_CHOICES = 40
 MAX_REMEMBERED = 50  # Answers on one topic.
+TOLD, CHOOSE = "tests on save", "Run a program instead"
 
 
 @dataclass
@@ -30,6 +31,19 @@ class Questions:
         if not (isinstance(job, SaveJob) and job.automatic and key in self._asked):
             self._asked.add(key)
             self.scheduler.in_background(self._ask(root, question, job.restarted()))
+
+    def offer_another_choice(self, root: Path, question: Question, job: Job) -> None:
+        """Say, once for a workspace, that saves run the tests."""
+        known = answers.recall(root)
+        if TOLD not in known.choices:
+            answers.remember(
+                root, msgspec.structs.replace(known, choices=known.choices | {TOLD: []})
+            )
+            self.scheduler.in_background(self._offer(root, question, job.restarted()))
+
+    async def _offer(self, root: Path, question: Question, then: Job) -> None:
+        if await self.editor.ask("Each save runs the tests that your edit reaches.", [CHOOSE]):
+            await self._ask(root, question, then)
 
     async def _ask(self, root: Path, question: Question, then: Job) -> None:
         if question.is_open and self.editor.has_terminal:

@@ -136,6 +136,6 @@ def _is_cut_short(result: Result) -> bool:
 def _scope(stored: StoredResult) -> object:
     result = stored.result
     flags = stored.options.tool_flags if stored.options else None
-    if result.run.tests and result.run.tests.ran > 1:
+    if (tests := result.run.tests) and tests.ran + tests.unaffected > 1:
         return flags, ()
     return flags, result.run.command[1:]

@@ -10,6 +10,7 @@ from valgrind_lsp.model.problem import Cancelled, Question, Routine
 from valgrind_lsp.model.result import Result, Status
 from valgrind_lsp.pipeline.build_and_run import build_one_of, run_tool
 from valgrind_lsp.pipeline.options import RunOptions
+from valgrind_lsp.pipeline.selection import Selection
 from valgrind_lsp.session.documents import Documents
 from valgrind_lsp.session.editor import Editor
 from valgrind_lsp.session.job import Job, SaveJob
@@ -22,6 +23,7 @@ from valgrind_lsp.session.settings import Settings
 from valgrind_lsp.session.suppressions import rules_in_force
 from valgrind_lsp.session.workspaces import Workspaces
 from valgrind_lsp.targets.choosing import Candidates, TargetQuery, candidates_for
+from valgrind_lsp.targets.projects.program import ProjectProgram
 from valgrind_lsp.targets.projects.project import Discovery
 from valgrind_lsp.targets.target import Built, Target
 from valgrind_lsp.tools.common.tool import Tool
@@ -63,6 +65,8 @@ class Runs:
         except Question as question:
             self.questions.ask_then_restart(query.workspace.root, question, job)
             raise Routine(question.question) from None
+        if isinstance(first := found.targets[0], ProjectProgram) and first.unasked:
+            self.questions.offer_another_choice(query.workspace.root, first.unasked, job)
         return found
 
     async def run_and_show(
@@ -73,6 +77,8 @@ class Runs:
         options: RunOptions,
         job: Job,
         fingerprint: str | None = None,
+        *,
+        selection: Selection | None = None,
     ) -> Result:
         key, anchor = key_of(target, tool), anchor_of(target, built, job)
         on_save = isinstance(job, SaveJob)
@@ -87,7 +93,7 @@ class Runs:
         rules = rules_in_force(target.workspace)
         adjusted, note = with_saved_arguments(target)
         with job.listening(stream):
-            result = await run_tool(adjusted, built, tool, options, job.runner)
+            result = await run_tool(adjusted, built, tool, options, job.runner, selection)
         if result.status is Status.CANCELLED and (on_save or not result.has_content):
             raise Cancelled
         if note:
@@ -97,7 +103,7 @@ class Runs:
         if result.status is not Status.FAILED:  # So Valgrind accepted the suppression files.
             for file in target.workspace.suppression_files():
                 self.workspaces.problems.pop(file, None)
-        if on_save and result.status is Status.TIMED_OUT:
+        if on_save and result.status is Status.TIMED_OUT and selection is None:
             self.timed_out[key] = adjusted
         else:
             self.timed_out.pop(key, None)

@@ -10,6 +10,7 @@ from valgrind_lsp.model.problem import Problem, Routine
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.pipeline.build_and_run import build_for, program_of
 from valgrind_lsp.pipeline.options import RunOptions
+from valgrind_lsp.pipeline.selection import Selection
 from valgrind_lsp.present.summary import progress_summary
 from valgrind_lsp.session.consent import Consent
 from valgrind_lsp.session.job import SaveJob
@@ -107,18 +108,50 @@ class Saves:
     async def _check_target(self, target: Target, saved: Path | None, job: SaveJob) -> list[str]:
         timeout = target.settings.timeout or SAVE_TIMEOUT_SECONDS
         options = replace(self.runs.options(), on_save=True, timeout=timeout)
-        built = await build_for(target, MEMORY, options, job.runner, saved)
-        tools = await self._tools_for(target, built)
-        return [await self._check_with(tool, target, built, options, job) for tool in tools]
+        selection = await asyncio.to_thread(Selection.of, with_saved_arguments(target)[0], options)
+        needed = target
+        if selection:
+            # Of two files saved together, the second one's edit is known before its turn comes.
+            is_alone = not job.automatic and len(job.files) == 1
+            needed = await asyncio.to_thread(selection.for_save, saved, may_be_unedited=is_alone)
+        built = await build_for(needed, MEMORY, options, job.runner, saved)
+        outcomes = []
+        for tool in await self._tools_for(target, built, selection):
+            if selection and not tool.profiles:
+                outcomes.append(await self._check_affected(tool, selection, built, job))
+                continue
+            if needed is not target:  # A profile is of all the tests.
+                needed, built = target, await build_for(target, MEMORY, options, job.runner, saved)
+            outcomes.append(await self._check_with(tool, target, built, options, job))
+        return outcomes
 
-    async def _tools_for(self, target: Target, built: Built) -> list[Tool]:
+    async def _check_affected(
+        self, tool: Tool, selection: Selection, built: Built, job: SaveJob
+    ) -> str:
+        target, options = selection.target, selection.options
+        job.running_target = target.identity
+        result = await self.runs.run_and_show(
+            target, built, tool, options, job, selection=selection
+        )
+        self.commands.after_save(target, tool, result, job)
+        return progress_summary(result)
+
+    async def _tools_for(
+        self, target: Target, built: Built, selection: Selection | None
+    ) -> list[Tool]:
         configured = target.workspace.config.on_save
-        program = await program_of(built)
+        each_once = {
+            test.built.program: test.built for test in built.tests if not test.built.is_wrapper
+        }
+        programs = [await program_of(each) for each in each_once.values() or [built]]
 
         def is_wanted(tool: Tool) -> bool:
             if tool.profiles and self.results.get(key_of(target, tool)):
                 return True  # Refresh the profile that the user asked for.
-            return tool.runs_on_save(program) if configured is None else tool.name in configured
+            if configured is not None:
+                return tool.name in configured
+            was_wanted = selection is not None and tool.name in selection.tools_of_unbuilt()
+            return was_wanted or any(map(tool.runs_on_save, programs))
 
         tools = await asyncio.to_thread(list, filter(is_wanted, TOOLS.values()))
         # If a program no longer has threads, say, the races from an earlier save must go.

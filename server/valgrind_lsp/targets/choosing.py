@@ -191,11 +191,16 @@ class _Chooser:
         usual = _usual(programs)
         names = [ALL_TESTS] if tests and len(usual) > 1 else []
         names += [each.name for each in sorted(usual, key=lambda each: (each.is_test, each.name))]
-        choice = ALL_TESTS if self._query.tests else self._choose(names, file.name)
+        # A save takes the tests, unless the user has chosen a program for a run of their own.
+        has_chosen = not set(names).isdisjoint(self._discovery.answers.get(PROGRAM, ()))
+        is_default = ALL_TESTS in names and self._discovery.is_for_save and not has_chosen
+        choice = ALL_TESTS if self._query.tests or is_default else self._choose(names, file.name)
         if choice == ALL_TESTS:
             # A program that is no test may still be started by a test's script.
             name = f"the tests of {self._workspace.label(file)}"
-            return replace(self._target(project, home, tests or programs, name), is_suite=True)
+            suite = self._target(project, home, tests or programs, name)
+            unasked = one_of(names, file.name) if is_default else None
+            return replace(suite, is_suite=True, unasked=unasked)
         return self._target(project, home, [each for each in programs if each.name == choice][:1])
 
     def _target(

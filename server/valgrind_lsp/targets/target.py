@@ -45,13 +45,25 @@ class Built:
 
 
 @dataclass(frozen=True, slots=True)
+class Rules:
+    """When a test may run, and beside which others."""
+
+    after: frozenset[str] = frozenset()  # Tests that go first, if they run at all.
+    fixtures: frozenset[str] = frozenset()  # Tests that set up or clean up for it.
+    locks: frozenset[str] = frozenset()
+    processors: int = 1
+    is_serial: bool = False
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class TestRun:
     """A test, as the project's own test runner would start it."""
 
     name: str
     built: Built
     cwd: Path
-    count: int = 1  # How many of the project's tests it stands for.
+    cases: tuple[str, ...] = ()  # The project's tests that it stands for; most often just itself.
+    rules: Rules = Rules()
     expectation: Expectation = field(default_factory=Expectation)
     is_chosen: bool = True  # False for a fixture that runs only for the sake of other tests.
     set_up_by: tuple[str, ...] = ()  # It does not run if one of these tests has failed.

@@ -72,6 +72,10 @@ def _test(entry: dict[str, Any], folder: Path, inherited: Mapping[str, str]) -> 
         fixtures=names("FIXTURES_REQUIRED"),
         sets_up=names("FIXTURES_SETUP"),
         cleans_up=names("FIXTURES_CLEANUP"),
+        # We do not share out CTest's resources, so the tests that need any take turns.
+        locks=names("RESOURCE_LOCK") | ({"RESOURCE_GROUPS"} & properties.keys()),
+        processors=int(properties.get("PROCESSORS", 1)),
+        is_serial=bool(properties.get("RUN_SERIAL")),
     )
 
 

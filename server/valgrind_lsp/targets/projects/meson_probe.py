@@ -44,6 +44,7 @@ def described(test: Any, setup: Any) -> "dict[str, Any]":
         "should_fail": getattr(test, "expected_fail", getattr(test, "should_fail", False)),
         "status": getattr(test, "expected_exitcode", None) or 0,
         "protocol": str(test.protocol),
+        "is_parallel": test.is_parallel,
         "depends": test.depends,
         "is_excluded": is_excluded(test, setup),
     }

@@ -32,6 +32,7 @@ async def tests_in(
             env=entry["env"],
             expectation=_expectation(entry),
             is_disabled=entry["is_excluded"],
+            is_serial=not entry["is_parallel"],
             inputs=tuple(Path(file) for key in entry["depends"] for file in outputs.get(key, ())),
         )
         for entry in json.loads(listing)

@@ -2,13 +2,14 @@
 
 import re
 import shutil
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
 from valgrind_lsp.targets.projects.project import Artifact, Test, reachable
+from valgrind_lsp.targets.target import Rules
 from valgrind_lsp.workspace.files import RealPaths, real_path
 from valgrind_lsp.workspace.workspace import Workspace
 
@@ -16,6 +17,8 @@ from valgrind_lsp.workspace.workspace import Workspace
 MAX_SEPARATE_CASES = 8
 
 _FILTER = "--gtest_filter="
+
+Batch = tuple[Test, tuple[str, ...]]  # A command to run, and the tests that it stands for.
 
 
 class Programs:
@@ -78,14 +81,45 @@ def set_up_by(test: Test, plan: Sequence[Test]) -> tuple[str, ...]:
     return tuple(other.name for other in plan if other.sets_up & test.fixtures)
 
 
-def batched(plan: Sequence[Test]) -> Iterator[tuple[Test, int]]:
-    """Each command to run, and how many tests it stands for."""
+def rules_for(test: Test, plan: Sequence[Test]) -> Rules:
+    is_bound = test.after or test.fixtures or test.cleans_up
+    after = (other.name for other in plan if _waits_for(test, other)) if is_bound else ()
+    fixtures = with_fixtures([test], plan) if test.fixtures else ()
+    return Rules(
+        frozenset(after) - {test.name},
+        frozenset(each.name for each in fixtures) - {test.name},
+        test.locks,
+        max(test.processors, 1),
+        test.is_serial,
+    )
+
+
+def batched(plan: Sequence[Test]) -> Iterator[Batch]:
+    awaited = {name for test in plan for name in test.after}
     for shared, group in groupby(plan, _without_filter):
         alike = list(group)
-        if shared and len(alike) > MAX_SEPARATE_CASES:
-            yield _joined(alike), len(alike)
+        names = tuple(test.name for test in alike)
+        if shared and len(alike) > MAX_SEPARATE_CASES and awaited.isdisjoint(names):
+            yield _joined(alike), names
         else:
-            yield from ((test, 1) for test in alike)
+            yield from ((test, (test.name,)) for test in alike)
+
+
+def with_distinct_names(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """Two folders, or two of Meson's suites, may each have a test of one name."""
+    seen: Counter[str] = Counter()
+    for test, cases in batches:
+        seen[test.name] += 1
+        name = test.name if seen[test.name] == 1 else f"{test.name} ({seen[test.name]})"
+        yield replace(test, name=name), cases if len(cases) > 1 else (name,)
+
+
+def _waits_for(test: Test, other: Test) -> bool:
+    return bool(
+        other.name in test.after
+        or other.sets_up & (test.fixtures | test.cleans_up)
+        or other.fixtures & test.cleans_up
+    )
 
 
 def _parts(value: str) -> set[str]:
@@ -95,14 +129,6 @@ def _parts(value: str) -> set[str]:
 
 def _in_order(tests: Sequence[Test]) -> list[Test]:
     """Sort tests so that each follows those that it depends on; otherwise keep the order."""
-
-    def waits_for(test: Test, other: Test) -> bool:
-        return bool(
-            other.name in test.after
-            or other.sets_up & (test.fixtures | test.cleans_up)
-            or other.fixtures & test.cleans_up
-        )
-
     ordered: list[Test] = []
     seen: set[int] = set()
     pending = [(index, False) for index in reversed(range(len(tests)))]
@@ -115,7 +141,7 @@ def _in_order(tests: Sequence[Test]) -> list[Test]:
             seen.add(index)
             pending.append((index, True))
             if test.after or test.fixtures or test.cleans_up:
-                earlier = [at for at, other in enumerate(tests) if waits_for(test, other)]
+                earlier = [at for at, other in enumerate(tests) if _waits_for(test, other)]
                 pending += [(at, False) for at in reversed(earlier)]
     return ordered
 

@@ -36,6 +36,7 @@ class ProjectProgram(Target):
     case: TestCase | None = None
     is_suite: bool = False  # The user asked for tests, and not for a program.
     is_whole_suite: bool = False
+    unasked: Question | None = field(default=None, compare=False)  # We chose for the user.
     project: Project = field(kw_only=True)
     optimised: bool = field(default=False, kw_only=True)  # The kind of build that `home` is for.
     ignores_tests: bool = field(default=False, kw_only=True)  # The user says how it runs.

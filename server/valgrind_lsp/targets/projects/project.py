@@ -59,6 +59,9 @@ class Test:
     fixtures: frozenset[str] = frozenset()  # Those that it needs.
     sets_up: frozenset[str] = frozenset()
     cleans_up: frozenset[str] = frozenset()
+    locks: frozenset[str] = frozenset()  # Two tests that share one never run at once.
+    processors: int = 1
+    is_serial: bool = False
 
 
 @dataclass(frozen=True, slots=True)

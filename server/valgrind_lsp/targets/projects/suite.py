@@ -100,14 +100,14 @@ class Suite:
         if any(not test.command for test in plan):
             await self._list_with_everything_built()
             plan = planning.with_fixtures(chosen, self._tests)
-        batches = list(planning.batched(plan))
+        batches = list(planning.with_distinct_names(planning.batched(plan)))
         await self._build_for([test for test, _ in batches])
         if not self._built:
             raise Problem("The project builds no program, so its tests have nothing to check.")
         fixtures = {test.name for test in plan} - {test.name for test in chosen}
         runs = [
-            replace(self._run(test, plan), count=count, is_chosen=test.name not in fixtures)
-            for test, count in batches
+            replace(self._run(test, plan), cases=cases, is_chosen=test.name not in fixtures)
+            for test, cases in batches
         ]
         total = max(len(self._enabled), len(plan))
         return replace(combined(list(self._built.values())), tests=tuple(runs), test_total=total)
@@ -146,6 +146,7 @@ class Suite:
             test.name,
             built,
             test.cwd,
+            rules=planning.rules_for(test, plan),
             expectation=test.expectation,
             set_up_by=planning.set_up_by(test, plan),
             required_files=test.required_files,

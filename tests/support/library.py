@@ -1,0 +1,42 @@
+"""A CMake library under git, whose test number N calls only its function number N."""
+
+from support.project import source
+
+SOUND, OVERRUN = "bytes[SIZE - 1] = 0;", "bytes[SIZE] = 0;"
+
+
+def function(number, body=SOUND):
+    return f"int f{number}(void) {{\n    char *bytes = malloc(SIZE);\n    {body}\n    free(bytes);\n    return 0;\n}}\n"
+
+
+def library(*bodies):
+    head = '#include <stdlib.h>\n#include "size.h"\n'
+    return head + "".join(function(number, body) for number, body in enumerate(bodies))
+
+
+def make_library(project, count=3, more=""):
+    """It has one function more than it has tests."""
+    project.write("size.h", "#define SIZE 4\n")
+    project.write("lib.c", library(*[SOUND] * (count + 1)))
+    lists = "cmake_minimum_required(VERSION 3.16)\nproject(p C)\nenable_testing()\n"
+    lists += "add_library(lib lib.c)\n"
+    for n in range(count):
+        project.write(f"t{n}.c", f"int f{n}(void);\nint main(void) {{\n    return f{n}();\n}}\n")
+        lists += (
+            f"add_executable(t{n} t{n}.c)\ntarget_link_libraries(t{n} lib)\nadd_test(t{n} t{n})\n"
+        )
+    project.write("CMakeLists.txt", lists + source(more))
+    project.write(".gitignore", "build\n")
+    project.tool("cmake", "-B", "build", "-G", "Ninja", "-DCMAKE_BUILD_TYPE=Debug")
+    project.tool("git", "init", "-q")
+    commit(project)
+
+
+def commit(project):
+    project.tool("git", "add", "-A")
+    project.tool("git", "-c", "user.name=t", "-c", "user.email=t@t", "commit", "-qm", "work")
+
+
+def edit(project, name, old, new):
+    assert old in project.read(name)
+    project.write(name, project.read(name).replace(old, new, 1))
