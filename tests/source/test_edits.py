@@ -15,6 +15,8 @@ RUST = 'const N: u8 = 1;\nconst fn c() -> u8 { 3 }\nfn f() -> &str {\n    "a\n\n
         ("a.c", C, "return 2;", "return 2; // Two.\n\n    /* More\n words. */", []),
         ("a.c", C, "\n", "\r\n", []),
         ("a.c", C, "2", "3", [2]),
+        ("a.h", "#define N 4\n", "4", "4 // Four.", []),
+        ("a.h", '#define U "a//b"\n', "b", "c", None),
         ("a.c", C, "a b", "a  b", [5]),
         ("a.c", C, "a b", "a b // c", [5]),
         ("a.c", C, "1", "2", None),

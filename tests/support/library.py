@@ -34,7 +34,9 @@ def make_library(project, count=3, more=""):
 
 def commit(project):
     project.tool("git", "add", "-A")
-    project.tool("git", "-c", "user.name=t", "-c", "user.email=t@t", "commit", "-qm", "work")
+    project.tool(
+        "git", "-c", "user.name=t", "-c", "user.email=t@t", "commit", "--allow-empty", "-qm", "work"
+    )
 
 
 def edit(project, name, old, new):

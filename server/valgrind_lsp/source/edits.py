@@ -78,10 +78,7 @@ def _without_comments(syntax: Syntax, text: str) -> bytes:
     source = "\n".join(split_lines(text)).encode(errors="replace")
     code = bytearray(source)
     for opening in _COMMENT_OPENING.finditer(source):
-        node = syntax.root.named_descendant_for_byte_range(*opening.span())
-        is_comment = node and node.type.endswith("comment") and node.start_byte == opening.start()
-        if node and is_comment and not _DIRECTIVE.match(source, opening.start()):
-            comment = slice(node.start_byte, node.end_byte)
+        if comment := _comment_at(syntax, source, opening.start()):
             code[comment] = re.sub(rb"[^\n]", b"\0", source[comment])
     for spacing in _SPACING.finditer(source):
         node = syntax.root.named_descendant_for_byte_range(*spacing.span())
@@ -89,6 +86,17 @@ def _without_comments(syntax: Syntax, text: str) -> bytes:
         if (node and "string" in node.type) or source.endswith(b"\\", 0, spacing.start()):
             code[spacing.start() : spacing.end()] = spacing[0].translate(_KEPT)
     return bytes(code)
+
+
+def _comment_at(syntax: Syntax, source: bytes, start: int) -> slice | None:
+    node = syntax.root.named_descendant_for_byte_range(start, start + 1)
+    if node is None or _DIRECTIVE.match(source, start):
+        return None
+    if node.type == "preproc_arg":  # The grammar leaves a macro's last comment in its text.
+        is_comment = source.startswith(b"//", start) and b'"' not in source[node.start_byte : start]
+    else:
+        is_comment = node.type.endswith("comment") and node.start_byte == start
+    return slice(start, node.end_byte) if is_comment else None
 
 
 def _compact(code: bytes) -> bytes:
