@@ -160,13 +160,13 @@ async def test_two_editors_on_one_workspace(editor, project):
 
 @pytest.mark.parametrize("config", ["", 'targets.app = { build = "make app", program = "app" }'])
 async def test_two_editors_take_turns_to_build(editor, project, config):
-    held = "\t@touch $@; echo linking; while test -e ROOT/../hold; do sleep 0.05; done; rm $@\n"
+    held = "\t@touch $@; echo linking; while test -e ROOT/hold~; do sleep 0.05; done; rm $@\n"
     held = held.replace("ROOT", str(project.root))
     project.write("Makefile", f"app: main.c\n{held}\tcc -g main.c -o $@\n".encode())
     project.write("valgrind-lsp.toml", config)
     project.write("main.c", LEAK)
     project.tool("make")
-    hold = project.write("../hold", "")
+    hold = project.write("hold~", "")  # A backup's name, for which Make is not asked again.
     await editor.start()
     async with another_editor(project) as other:
         editor.save("main.c", LEAK.replace("40", "41"))
