@@ -16,7 +16,6 @@ from valgrind_lsp.cli.terminal import complain, console
 from valgrind_lsp.cli.text_result import print_result
 from valgrind_lsp.formats.reading import Parsed
 from valgrind_lsp.model.notes import CostGrew, Quoted, RunCancelled
-from valgrind_lsp.model.parallelism import Parallelism
 from valgrind_lsp.model.problem import Cancelled, Problem, as_problem
 from valgrind_lsp.model.result import Result, Run, Status, Verdict
 from valgrind_lsp.model.words import encodable, listed
@@ -106,6 +105,7 @@ class Delivery:
             sys.stdout.buffer.flush()
 
     def _export_timeline(self, result: Result) -> None:
+        from valgrind_lsp.model.parallelism import Parallelism
         from valgrind_lsp.present.trace_exports import chrome_trace, write_otf2
 
         if not isinstance(threads := result.measurement, Parallelism):

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -37,7 +36,7 @@ def write_whole(path: Path, data: bytes) -> None:
 @contextmanager
 def draft_of(path: Path) -> Iterator[Path]:
     """A new file to fill, which then takes the name. A link of that name is not followed."""
-    draft = path.with_name(f".valgrind-lsp-{secrets.token_hex(8)}")
+    draft = path.with_name(f".valgrind-lsp-{os.urandom(8).hex()}")
     draft.touch(exist_ok=False)
     try:
         if path.is_file():

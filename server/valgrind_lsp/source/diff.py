@@ -1,17 +1,16 @@
 """The lines that two texts have in common, in time and memory that stay near linear."""
 
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress, count, takewhile
+from operator import eq
 from typing import NamedTuple
-
-from rapidfuzz.distance import Indel, Postfix, Prefix
 
 MAX_EXACT_PAIRS = 10_000**2  # An exact diff keeps one bit for each pair of lines.
 
 Lines = Sequence[str | bytes]
 
-_SAMPLES = 12
-_VOTES = 3
+_SAMPLES = 16
 
 
 class Block(NamedTuple):
@@ -27,10 +26,12 @@ def matching_blocks(old: Lines, new: Lines) -> list[Block]:
 
 
 def _blocks(old: Lines, new: Lines, old_at: int, new_at: int) -> Iterator[Block]:
-    start = Prefix.similarity(old, new)
+    from rapidfuzz.distance import Indel  # Slow to load, and `show` compares nothing.
+
+    start = _equal_at_start(old, new)
     yield Block(old_at, new_at, start)
     old, new, old_at, new_at = old[start:], new[start:], old_at + start, new_at + start
-    end = Postfix.similarity(old, new)
+    end = _equal_at_start(reversed(old), reversed(new))
     old, new = old[: len(old) - end], new[: len(new) - end]
     if len(old) * len(new) <= MAX_EXACT_PAIRS:
         for old_start, new_start, size in Indel.opcodes(old, new).as_matching_blocks():
@@ -42,11 +43,16 @@ def _blocks(old: Lines, new: Lines, old_at: int, new_at: int) -> Iterator[Block]
     yield Block(old_at + len(old), new_at + len(new), end)
 
 
+def _equal_at_start(old: Iterable[object], new: Iterable[object]) -> int:
+    return sum(takewhile(bool, map(eq, old, new)))
+
+
 def _cut(old: Lines, new: Lines) -> tuple[int, int]:
     """Where to divide both: at a line that the new text has just once, or else in the middle."""
     third = len(old) // 3
-    samples = range(third + 1, 2 * third, third // _SAMPLES + 1)
-    unique = ((at, new.index(old[at])) for at in samples if new.count(old[at]) == 1)
-    # The median shift outvotes a line that was moved far away.
-    cuts = sorted(islice(unique, _VOTES), key=lambda cut: cut[1] - cut[0])
+    samples = {old[at]: at for at in range(third + 1, 2 * third, third // _SAMPLES + 1)}
+    found = list(compress(count(), map(samples.__contains__, new)))
+    times = Counter(new[at] for at in found)
+    cuts = [(samples[new[at]], at) for at in found if times[new[at]] == 1]
+    cuts.sort(key=lambda cut: cut[1] - cut[0])  # The median outvotes a line that moved far away.
     return cuts[len(cuts) // 2] if cuts else (len(old) // 2, len(new) // 2)

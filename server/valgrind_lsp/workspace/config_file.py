@@ -1,6 +1,5 @@
 """Read `valgrind-lsp.toml`, and say on which line it is wrong."""
 
-import difflib
 import re
 import tomllib
 from collections.abc import Iterator
@@ -115,7 +114,9 @@ def _suggestion(name: str, shape: type[msgspec.Struct]) -> str:
             return f"It belongs under {table}."
     if name in Config.__struct_fields__:
         return "It belongs at the top, before the first table."
-    if nearest := difflib.get_close_matches(name, known, n=1, cutoff=0.5):
+    from difflib import get_close_matches
+
+    if nearest := get_close_matches(name, known, n=1, cutoff=0.5):
         return f"Did you mean `{nearest[0]}`?"
     return f"The keys here are {listed(known, most=len(known))}."
 

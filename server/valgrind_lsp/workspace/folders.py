@@ -4,16 +4,18 @@ import hashlib
 import os
 from pathlib import Path
 
-import platformdirs
-
 _APPLICATION = "valgrind-lsp"
 
 
 def cache_folder() -> Path:
+    import platformdirs  # Slow to load, and `show` needs only `digest`.
+
     return platformdirs.user_cache_path(_APPLICATION)
 
 
 def state_folder() -> Path:
+    import platformdirs
+
     return platformdirs.user_state_path(_APPLICATION)
 
 

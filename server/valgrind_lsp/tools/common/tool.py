@@ -13,17 +13,17 @@ from valgrind_lsp.model.notes import BlindSpot, Note
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.report import Error, Report
 from valgrind_lsp.model.result import Result
-from valgrind_lsp.run.binary import Binary
-from valgrind_lsp.run.valgrind import ReportFolder
 from valgrind_lsp.workspace.config import Options
 
 if TYPE_CHECKING:  # Reading a report needs no processes, and asyncio is slow to import.
+    from valgrind_lsp.run.binary import Binary
     from valgrind_lsp.run.process import Runner
+    from valgrind_lsp.run.valgrind import ReportFolder
 
 
 @dataclass(frozen=True, slots=True)
 class Program:
-    binary: Binary
+    binary: "Binary"
     texts: Mapping[Path, str]
 
 
@@ -62,7 +62,7 @@ class Tool:
     # Flags that add to the findings but cost much time, so are used only when they would help.
     detail_flags: ClassVar[tuple[str, ...]] = ()
 
-    def flags(self, folder: ReportFolder, options: Options) -> list[str]:
+    def flags(self, folder: "ReportFolder", options: Options) -> list[str]:
         """By default, those by which every profiler of Valgrind's is told where to write."""
         return [
             f"--{self.name}-out-file={folder.pattern(self.name, 'out')}",
@@ -113,7 +113,7 @@ def load_tool(name: str) -> Tool:
     return tool
 
 
-def xml_flags(tool: str, folder: ReportFolder) -> list[str]:
+def xml_flags(tool: str, folder: "ReportFolder") -> list[str]:
     xml = folder.pattern(tool, "xml")
     return ["--xml=yes", f"--xml-file={xml}", f"--log-file={folder.shared_log}"]
 
