@@ -19,20 +19,37 @@ REQUESTS = 1500
 HOT_FILE, HOT_LINES = "Python/ceval.c", 8000
 
 _EMPTY_SERVER = "from pygls.lsp.server import LanguageServer as S; S('empty', '1').start_io()"
+_C = "#include <stdlib.h>\nint main(void) { return !malloc(SIZE); }\n"
+_CPP = """#include <algorithm>
+#include <iostream>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+int main() {
+    std::vector<int> cells(3);
+    std::map<int, std::string> names{{1, "one"}};
+    std::cerr << names[1].substr(3);
+    return !new char[SIZE];
+}
+"""
 
 
 def rows(folder: Path) -> Iterator[Row]:
     yield _start(folder)
-    yield from _saves(folder)
+    yield from _saves(folder / "c" / "main.c", _C, "gcc", 1.1)
+    yield from _saves(folder / "cpp" / "main.cpp", _CPP, "g++", 0.8)
     yield from _requests(folder)
 
 
-def _paired(work: str, ours: Callable[[], float], theirs: Callable[[], float]) -> Row:
+def _paired(
+    work: str, ours: Callable[[], float], theirs: Callable[[], float], target: float
+) -> Row:
     pairs = [(ours(), theirs()) for _ in range(PAIRS + 1)][1:]  # The first fills caches.
     low, middle, high = statistics.quantiles(a / b for a, b in pairs)
     first, second = map(statistics.median, zip(*pairs, strict=True))
     figures = f"{first:.2f} s, against {second:.2f} s; quartiles {low:.2f} to {high:.2f}"
-    return Row(work, figures, middle, "× the time", 1.1)
+    return Row(work, figures, middle, "× the time", target)
 
 
 def _start(folder: Path) -> Row:
@@ -45,11 +62,13 @@ def _start(folder: Path) -> Row:
         "Start to `initialize` answered, beside an empty pygls server",
         lambda: until_initialized(*PRODUCT),
         lambda: until_initialized(sys.executable, "-c", _EMPTY_SERVER),
+        1.1,
     )
 
 
-def _saves(folder: Path) -> Iterator[Row]:
-    source, sizes = folder / "main.c", itertools.count(100)
+def _saves(source: Path, program: str, compiler: str, target: float) -> Iterator[Row]:
+    folder, sizes = source.parent, itertools.count(100)
+    folder.mkdir()
     source.touch()
     with Client(PRODUCT, folder) as client:
         document = client.open(source)
@@ -57,9 +76,7 @@ def _saves(folder: Path) -> Iterator[Row]:
         def save(size: int | None) -> float:
             """With no size, an automatic save of the same text."""
             if size:
-                source.write_text(
-                    f"#include <stdlib.h>\nint main(void) {{ return !malloc({size}); }}\n"
-                )
+                source.write_text(program.replace("SIZE", str(size)))
                 change = {"textDocument": document["textDocument"] | {"version": size}}
                 text = [{"text": source.read_text()}]
                 client.notify("textDocument/didChange", change | {"contentChanges": text})
@@ -80,18 +97,20 @@ def _saves(folder: Path) -> Iterator[Row]:
             flags = [word for word in shlex.split(logged) if word.startswith("--")]
             flags = [re.sub(r"(-file=).*/", rf"\1{folder}/../", flag) for flag in flags]
             time.sleep(1)  # For the server to go quiet.
-            commands = (["gcc", "-g", source, "-o", "../main"], ["valgrind", *flags, "../main"])
+            commands = ([compiler, "-g", source, "-o", "../main"], ["valgrind", *flags, "../main"])
             return sum(
                 seconds_of(lambda c=c: subprocess.run(c, cwd=folder, check=True)) for c in commands
             )
 
-        work = "Save to diagnostics, beside gcc and then Valgrind with the same flags"
-        yield _paired(work, lambda: save(next(sizes)), in_terminal)
+        work = f"Save to diagnostics, beside {compiler} and then Valgrind with the same flags"
+        yield _paired(work, lambda: save(next(sizes)), in_terminal, target)
         logged = len(client.log)
         for _ in range(PAIRS):
             save(None)
         runs = sum("--tool=" in line for line in client.log[logged:])
-        yield Row("Automatic saves that change nothing", f"{PAIRS} saves", runs, "runs", 0)
+        yield Row(
+            f"Automatic saves that do not change {source.name}", f"{PAIRS} saves", runs, "runs", 0
+        )
 
 
 def _requests(folder: Path) -> Iterator[Row]:

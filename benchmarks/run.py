@@ -11,6 +11,7 @@ BENCHMARKS = (
     "reports",
     "scaling",
     "editing",
+    "large_projects",
     "finding_targets",
     "reach",
     "tracing",

@@ -20,6 +20,7 @@ MAX_COPIED_FILE_BYTES = 4 * 1024**2
 MAX_COPIED_BYTES = 32 * 1024**2
 MAX_COPIED_ENTRIES = 2000
 MAX_LINKED_ENTRIES = 10_000  # Of one folder.
+MAX_LINKS = 2000  # After this many, whole folders are linked.
 MAX_WRITTEN_BYTES = 128 * 1024**2
 MAX_WRITTEN_ENTRIES = 10_000
 
@@ -33,8 +34,19 @@ class Scratch:
 
     def with_the_rest_linked(self) -> "Scratch":
         """Only for a run whose writes the kernel confines."""
-        for folder in [Path(name) for name, _, _ in os.walk(self.top)]:
-            link_what_is_missing("/" / folder.relative_to(self.top), folder)
+        folders = [Path(name) for name, _, _ in os.walk(self.top)]
+        links = 0
+        for folder in sorted(folders, key=lambda each: len(each.parts)):
+            original = "/" / folder.relative_to(self.top)
+            # In a huge tree, one link stands for each distant folder of which nothing was copied.
+            is_spare = links > MAX_LINKS and _is_empty(folder) and not _is_empty(original)
+            if is_spare and folder != self.folder:
+                folder.rmdir()
+                folder.symlink_to(original)
+            else:
+                made = link_what_is_missing(original, folder)
+                if folder.is_relative_to(self.folder):
+                    links += made
         return replace(self, left_out=(), missed=())
 
     def lead_to(self, real_paths: Iterable[Path]) -> None:
@@ -129,9 +141,21 @@ def _entries(
                 yield parent / entry.name, entry
 
 
-def link_what_is_missing(original: Path, copy: Path) -> None:
-    """Make the rest of a folder readable through its copy. The kernel must be refusing writes."""
+def link_what_is_missing(original: Path, copy: Path) -> int:
+    """Make the rest of a folder readable through its copy, and count the new links.
+
+    The kernel must be refusing writes.
+    """
+    missing: set[str] = set()
     with suppress(OSError):
         names = {path.name for path in islice(original.iterdir(), MAX_LINKED_ENTRIES)}
-        for name in names - {path.name for path in copy.iterdir()}:
+        missing = names - {path.name for path in copy.iterdir()}
+        for name in missing:
             (copy / name).symlink_to(original / name)
+    return len(missing)
+
+
+def _is_empty(folder: Path) -> bool:
+    with suppress(OSError):
+        return not any(folder.iterdir())
+    return True

@@ -21,6 +21,10 @@ _SOURCES = {
 _HEADERS = frozenset(
     (".h", ".hh", ".hpp", ".hxx", ".h++", ".H", ".inl", ".ipp", ".tpp", ".tcc", ".inc")
 )
+C_FAMILY_SUFFIXES = (
+    *_HEADERS,
+    *(suffix for suffix, language in _SOURCES.items() if language in (Language.C, Language.CPP)),
+)
 
 
 def source_language(path: Path) -> Language | None:

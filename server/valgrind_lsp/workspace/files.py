@@ -71,6 +71,13 @@ def walk(top: Path, hidden: Collection[str] = ()) -> Iterator[tuple[Path, list[s
         pending += [child(folder, name) for name in reversed(subfolders)]
 
 
+def links_in(folder: Path) -> frozenset[str]:
+    try:
+        return _listing(folder).links
+    except OSError:
+        return frozenset()
+
+
 def folders_with(name: str, top: Path, depth: int) -> Iterator[Path]:
     """The outermost folders under `top`, itself included, that hold `name`."""
     first = name.partition("/")[0]

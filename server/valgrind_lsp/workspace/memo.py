@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
+P = TypeVar("P", bound=Path | str)
 T = TypeVar("T")
 
 _SECOND = 10**9
@@ -26,7 +27,7 @@ class Stamp(NamedTuple):
         return time.time_ns() - self.changed > (_TICK if self.changed % _SECOND else 2 * _SECOND)
 
 
-def stamp_of(path: Path) -> Stamp | None:
+def stamp_of(path: Path | str) -> Stamp | None:
     try:
         status = os.stat(path)  # noqa: PTH116
     except OSError:
@@ -34,14 +35,14 @@ def stamp_of(path: Path) -> Stamp | None:
     return Stamp(status.st_ctime_ns, status.st_size, status.st_ino)
 
 
-class Memo(Generic[T]):
+class Memo(Generic[P, T]):
     """Callers share the value, so they must not change it. An exception is not remembered."""
 
-    def __init__(self, read: Callable[[Path], T], most: int) -> None:
+    def __init__(self, read: Callable[[P], T], most: int) -> None:
         self._read, self._most = read, most
-        self._known: dict[Path, tuple[Stamp, T]] = {}
+        self._known: dict[P, tuple[Stamp, T]] = {}
 
-    def __call__(self, path: Path) -> T:
+    def __call__(self, path: P) -> T:
         stamp, known = stamp_of(path), self._known.get(path)
         if known and known[0] == stamp:
             return known[1]
@@ -53,11 +54,11 @@ class Memo(Generic[T]):
             self._known[path] = stamp, value
         return value
 
-    def is_current(self, path: Path) -> bool:
+    def is_current(self, path: P) -> bool:
         known = self._known.get(path)
         return known is not None and known[0] == stamp_of(path)
 
 
-def until_changed(most: int) -> Callable[[Callable[[Path], T]], Memo[T]]:
+def until_changed(most: int) -> Callable[[Callable[[P], T]], Memo[P, T]]:
     """For a function whose result depends only on what is at its path. Keeps `most` paths."""
     return lambda read: Memo(read, most)

@@ -16,7 +16,8 @@ class Suffixes:
     def find(self, reported: Path) -> Path | None:
         """The one file that shares the longest ending with `reported`."""
         by_length: dict[int, set[Path]] = defaultdict(set)
-        for path in self._by_name.get(reported.name, ()):
+        for folder in self._folders_by_name.get(reported.name, ()):
+            path = folder / reported.name
             pairs = zip(
                 reversed(path.relative_to(self._workspace.root).parts),
                 reversed(reported.parts),
@@ -31,9 +32,9 @@ class Suffixes:
         return best.pop() if len(best) == 1 else None
 
     @cached_property
-    def _by_name(self) -> dict[str, list[Path]]:
+    def _folders_by_name(self) -> dict[str, list[Path]]:
         by_name = defaultdict(list)
         for folder, _, names in walk(self._workspace.root):
             for name in names:
-                by_name[name].append(folder / name)
+                by_name[name].append(folder)
         return by_name
