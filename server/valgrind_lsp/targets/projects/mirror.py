@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
@@ -39,17 +40,18 @@ class Mirror:
     original: Path
     home: Path  # Holds the copy, and whatever else its owner keeps about it.
 
-    @property
+    @cached_property
     def top(self) -> Path:
         """Stands for `/`. The copy lies as deep as the original, so that `../common` works."""
         return self.home / "tree"
 
     def copy_of(self, path: Path) -> Path:
-        return self.top / path.relative_to("/")
+        return self.top / str(path).lstrip("/")  # Much quicker than `relative_to`.
 
     def original_of(self, path: Path) -> Path:
         """A path outside the mirror stays as it is."""
-        return "/" / path.relative_to(self.top) if path.is_relative_to(self.top) else path
+        name, top = str(path), str(self.top)
+        return Path(name.removeprefix(top) or "/") if f"{name}/".startswith(f"{top}/") else path
 
     def owns(self, copy: Path) -> bool:
         """Whether the path may be deleted. Below a symlink it is the user's own file."""

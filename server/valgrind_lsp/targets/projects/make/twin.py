@@ -257,7 +257,7 @@ class Twin:
 
     def _readable_by_make(self, files: Sequence[Path]) -> list[tuple[Path, int]]:
         """What may change the plan: the names of code files, and the content of other files."""
-        originals = (self.mirror.original_of(file) for file in sorted(files))
+        originals = (self.mirror.original_of(file) for file in sorted(files, key=str))
         return [
             (file, 0 if is_code(file) or file.is_dir() else modified(file))
             for file in originals
