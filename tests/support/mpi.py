@@ -7,7 +7,7 @@ MPIRUN = (
 )
 
 
-def configure_mpi(project, source, flags=""):
+def configure_mpi(project, source, flags="", launcher=MPIRUN):
     require("mpicc")
     project.write("job.c", source)
     project.write(
@@ -16,7 +16,7 @@ def configure_mpi(project, source, flags=""):
         [targets.job]
         build = "mpicc -g {flags} job.c -o job"
         program = "job"
-        launcher = "{MPIRUN}"
+        launcher = "{launcher}"
         env = {{ HWLOC_COMPONENTS = "-gl" }}
         """,
     )
