@@ -58,7 +58,9 @@ def cluster(folder):
         node.bind((address, 0))
         ports = {"controller_port": controller.getsockname()[1], "node_port": node.getsockname()[1]}
     configuration = folder / "slurm.conf"
-    configuration.write_text(_CONFIGURATION.format(address=address, folder=folder, user=getpass.getuser(), **ports))
+    configuration.write_text(
+        _CONFIGURATION.format(address=address, folder=folder, user=getpass.getuser(), **ports)
+    )
     env = {"SLURM_CONF": str(configuration)}
     subprocess.run(["mungekey", f"--keyfile={folder}/munge.key-file"], check=True)
     files = ("socket", "key-file", "pid-file", "seed-file")

@@ -32,7 +32,7 @@ def compared(result: Result, earlier: Result) -> Result:
         f if f.kind == NOT_REACHED else replace(f, is_new=index in new or index in grown)
         for index, f in enumerate(result.findings)
     )
-    saw_everything = result.status is Status.COMPLETED
+    saw_everything = result.status is Status.COMPLETED and not result.run.shard
     fixed = tuple(unmatched.values()) if saw_everything else ()
     return replace(result, findings=replace(result.findings, items=tuple(findings), fixed=fixed))
 

@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from valgrind_lsp.analysis.comparing import compared
+from valgrind_lsp.analysis.gate import gate_notes
 from valgrind_lsp.cli.overwriting import refusal_after_run, refusal_before_run
 from valgrind_lsp.cli.terminal import complain, console
-from valgrind_lsp.cli.text_result import print_result
+from valgrind_lsp.cli.text_result import print_result, print_verdict
 from valgrind_lsp.formats.reading import Parsed
-from valgrind_lsp.model.notes import CostGrew, Quoted, RunCancelled
+from valgrind_lsp.model.notes import CostGrew, Note, Quoted, RunCancelled
 from valgrind_lsp.model.problem import Cancelled, Problem, as_problem
-from valgrind_lsp.model.result import Result, Run, Status, Verdict
+from valgrind_lsp.model.result import Result, Run, Shard, Status, Verdict
 from valgrind_lsp.model.words import encodable, listed
 from valgrind_lsp.present.notes import FrontEnd, remarks, worded
 from valgrind_lsp.present.reach import write_lcov
@@ -53,30 +54,31 @@ class Delivery:
             result = result.with_notes(result.findings.unused, first=True)
         if result.profile and self.event and self.event not in (*result.profile.events, "Allocs"):
             complain(f"No event {self.event}: there are {listed(result.profile.events, most=64)}.")
-        regression = self._regression(result)
-        if regression:
-            result = result.with_notes([regression], first=True)
+        judgement = self._gate_notes(result)
+        result = result.with_notes(judgement, first=True)
+        failure = self._try_to_write(result)
+        if self.output and not failure:  # A log has to explain the exit status.
+            print_verdict(
+                console(sys.stderr), replace(result, verdict=result.verdict.without(CostGrew))
+            )
+        regressions = [note for note in judgement if isinstance(note, CostGrew)]
+        for regression in regressions:
             complain(worded(regression, FrontEnd.COMMAND_LINE))
-        if failure := self._try_to_write(result):
+        if failure:
             complain(failure)
             if self.output and self.form != "otf2":  # A long run is not lost to a typing mistake.
                 replace(self, output=None)._write(result)
             return NO_VERDICT
         if result.verdict.problem:
             complain(worded(result.verdict.problem, FrontEnd.COMMAND_LINE))
-        if result.has_faults or regression:
+        if result.has_faults or regressions:
             return FAULTY
         return CLEAN if result.status is Status.COMPLETED else NO_VERDICT
 
-    def _regression(self, result: Result) -> CostGrew | None:
-        before = self.baseline.profile if self.baseline else None
-        if self.max_increase is None or not before or not result.profile:
-            return None
-        event = before.events[0]
-        then, now = before.totals[event], result.profile.totals.get(event, 0)
-        if 100 * (now - then) <= self.max_increase * then:
-            return None
-        return CostGrew(event, then, now, self.max_increase)
+    def _gate_notes(self, result: Result) -> list[Note]:
+        if self.max_increase is None or self.baseline is None:
+            return []
+        return list(gate_notes(result, self.baseline, self.max_increase))
 
     def _try_to_write(self, result: Result) -> str | None:
         """Gives the reason if it cannot be done."""
@@ -120,9 +122,11 @@ class Delivery:
             sys.stdout.buffer.write(chrome_trace(threads))
 
     def _document(self, result: Result) -> bytes:
-        if self.form == "json":
+        if self.form in ("json", "baseline"):
             from valgrind_lsp.formats.result_json import write_result
 
+            if self.form == "baseline":
+                result = result.as_baseline()
             return write_result(result, remarks(result, FrontEnd.COMMAND_LINE))
         if self.form == "sarif":
             from valgrind_lsp.present.sarif import write_sarif
@@ -146,6 +150,7 @@ def deliver(options: dict[str, Any], tool: str, work: Callable[[Result | None], 
     delivery = Delivery(
         options["form"], options["output"], options["event"], None, options["unused"]
     )
+    shard = Shard(*options["shard"]) if options.get("shard") else None
     try:
         # These come first, so that a wrong path costs no run.
         if refusal := refusal_before_run(options):
@@ -154,10 +159,10 @@ def deliver(options: dict[str, Any], tool: str, work: Callable[[Result | None], 
         if delivery.form == "otf2" and (folder := delivery.output or _OTF2_FOLDER).exists():
             raise Problem(f"{folder} exists already, and an OTF2 archive needs a new folder.")
         baseline = _read_baseline(options["baseline"]) if options["baseline"] else None
-        if options["max_increase"] is not None and not (baseline and baseline.profile):
-            raise Problem("`--max-increase` needs a profile to compare with. Give a `--baseline`.")
+        if options["max_increase"] is not None:
+            _check_gate(baseline, shard)
         return replace(delivery, baseline=baseline, max_increase=options["max_increase"]).deliver(
-            work(baseline)
+            work(baseline).with_run(shard=shard)
         )
     except Cancelled:
         verdict = Verdict.prevented_by(RunCancelled())
@@ -165,7 +170,17 @@ def deliver(options: dict[str, Any], tool: str, work: Callable[[Result | None], 
         raise
     except Exception as error:
         verdict = Verdict(Status.FAILED, Quoted(str(as_problem(error))))
-    return delivery.deliver(Result(Run(tool, find_root(Path.cwd())), verdict))
+    return delivery.deliver(Result(Run(tool, find_root(Path.cwd()), shard=shard), verdict))
+
+
+def _check_gate(baseline: Result | None, shard: Shard | None) -> None:
+    if baseline is None or not baseline.totals:
+        raise Problem("`--max-increase` needs a profile to compare with. Give a `--baseline`.")
+    if shard and not baseline.test_costs:
+        raise Problem(
+            "The baseline has only the sum of all the tests, so it cannot judge a shard. Record "
+            "it again, or give it to `show` with all the shards."
+        )
 
 
 def _read_baseline(path: Path) -> Result:

@@ -83,7 +83,9 @@ def _output_options(command: F) -> F:
         click.option(
             "--format",
             "form",
-            type=click.Choice(["text", "json", "sarif", "html", "lcov", "chrome-trace", "otf2"]),
+            type=click.Choice(
+                ["text", "json", "sarif", "html", "lcov", "baseline", "chrome-trace", "otf2"]
+            ),
             default="text",
         ),
         click.option(
@@ -102,7 +104,7 @@ def _output_options(command: F) -> F:
             "--max-increase",
             type=click.FloatRange(0),
             metavar="PERCENT",
-            help="Exit with 1 if instructions grow by more, against the baseline.",
+            help="Exit with 1 if instructions grow by more, in any test, against the baseline.",
         ),
         click.option("--output", type=_PATH, metavar="FILE", help="Write the result here."),
         click.option(
@@ -197,7 +199,7 @@ def run(**options: Any) -> None:
 @click.argument("reports", nargs=-1, required=True, type=_PATH, metavar="REPORT...")
 @_output_options
 def show(**options: Any) -> None:
-    """Read Valgrind's reports, or a JSON result."""
+    """Read Valgrind's reports, a JSON result, or the JSON results of shards."""
     gc.disable()  # It would search a large report again and again, for cycles that are not there.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy starts threads for algebra that we never do.
     from valgrind_lsp.cli.delivery import deliver

@@ -39,6 +39,17 @@ def print_result(console: Console, result: Result, event: str, baseline: Result 
         for line in presenter_for(measurement).text(result, measurement, event):
             console.print(line)
         print_trees(console, views_of(result, event, baseline))
+    _print_closing(console, result)
+
+
+def print_verdict(console: Console, result: Result) -> None:
+    """All that explains the exit status, without a profile's tables."""
+    if result.status is not Status.FAILED:
+        print_findings(console, result)
+        _print_closing(console, result)
+
+
+def _print_closing(console: Console, result: Result) -> None:
     for note in result.notes:
         console.print(Text.assemble(("note: ", _NOTE), plain(worded(note, FrontEnd.COMMAND_LINE))))
     is_clean = result.status is Status.COMPLETED and not result.has_faults

@@ -15,12 +15,12 @@ from valgrind_lsp.formats.places_json import (
     write_location,
     write_stack,
 )
-from valgrind_lsp.model.finding import Finding, Related, Span
+from valgrind_lsp.model.finding import Finding, Related, Span, wording_of
 from valgrind_lsp.model.findings import Findings
 from valgrind_lsp.model.notes import Quoted, UnusedSuppression
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.reach import Reach
-from valgrind_lsp.model.result import Build, Result, Run, Status, Tests, Verdict
+from valgrind_lsp.model.result import Build, Result, Run, Shard, Status, Tests, Verdict
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.model.words import encodable
 
@@ -47,6 +47,8 @@ def write_result(result: Result, remarks: Sequence[str]) -> bytes:
             for each in findings.unused
         ],
         tests=_write_tests(run.tests) if run.tests else UNSET,
+        shard=schema.Shard(*run.shard) if run.shard else UNSET,
+        totals=dict(run.totals) or UNSET,
         reach=_write_reach(run.reach) if run.reach else UNSET,
     )
     document = {key: value for key, value in structs.asdict(outline).items() if value is not UNSET}
@@ -76,8 +78,16 @@ def _read_run(outline: schema.Outline) -> Run:
         command=tuple(outline.command),
         exit_code=outline.exit_code,
         tests=None if tests is UNSET else _read_tests(tests),
+        shard=None if outline.shard is UNSET else _read_shard(outline.shard),
+        totals=outline.totals or {},
         reach=None if outline.reach is UNSET else _read_reach(outline.reach),
     )
+
+
+def _read_shard(shard: schema.Shard) -> Shard:
+    if shard.part > shard.parts:
+        raise ValueError(f"there is no shard {shard.part}/{shard.parts}")
+    return Shard(shard.part, shard.parts)
 
 
 def _write_tests(tests: Tests) -> schema.Tests:
@@ -88,12 +98,13 @@ def _write_tests(tests: Tests) -> schema.Tests:
         failed,
         names or (UNSET if tests.ran else []),
         tests.unaffected or UNSET,
+        {encodable(name): dict(cost) for name, cost in tests.costs.items()} or UNSET,
     )
 
 
 def _read_tests(tests: schema.Tests) -> Tests:
-    names = tuple(tests.names or ())
-    return Tests(tests.ran, tests.total, tuple(tests.failed), names, tests.unaffected or 0)
+    names, costs = tuple(tests.names or ()), tests.costs or {}
+    return Tests(tests.ran, tests.total, tuple(tests.failed), names, tests.unaffected or 0, costs)
 
 
 def _write_reach(reach: Reach) -> schema.Reach:
@@ -159,6 +170,7 @@ def _write_finding(finding: Finding) -> schema.Finding:
 
 def _read_finding(finding: schema.Finding) -> Finding:
     start, end = finding.column, finding.end_column
+    size, ranks = None if finding.bytes is UNSET else finding.bytes, tuple(finding.ranks or ())
     return Finding(
         id=finding.id,
         kind=finding.kind,
@@ -171,8 +183,9 @@ def _read_finding(finding: schema.Finding) -> Finding:
             Related(r.message, read_location(r), read_stack(r.stack)) for r in finding.related
         ),
         count=finding.count,
-        bytes=None if finding.bytes is UNSET else finding.bytes,
-        ranks=tuple(finding.ranks or ()),
+        bytes=size,
+        ranks=ranks,
+        wording=wording_of(finding.message, finding.count, size, ranks),
         paths=tuple(finding.call_paths or ()),
         is_new=None if finding.state is UNSET else finding.state == "new",
     )

@@ -295,6 +295,17 @@ class Tests(Struct):
         Annotated[int, Meta(description="How many did not run, as no change reaches them.")]
         | UnsetType
     ) = UNSET
+    costs: (
+        Annotated[dict[str, Cost], Meta(description="A profile's totals, by completed test.")]
+        | UnsetType
+    ) = UNSET
+
+
+class Shard(Struct):
+    """The K and N of `--shard K/N`."""
+
+    part: Ordinal
+    parts: Ordinal
 
 
 class FileReach(Struct):
@@ -346,6 +357,11 @@ class Outline(Struct, kw_only=True):
     suppressed: Annotated[int, Meta(description="Errors that suppressions hid.")] = 0
     unused_suppressions: list[Unused] = []
     tests: Tests | UnsetType = UNSET
+    shard: Shard | UnsetType = UNSET
+    totals: (
+        Annotated[dict[str, Count], Meta(description="In a small baseline, in place of `profile`.")]
+        | UnsetType
+    ) = UNSET
     reach: Reach | UnsetType = UNSET
 
 

@@ -85,6 +85,14 @@ def sentence(wording: str, count: int, size: int | None, ranks: tuple[int, ...])
     return f"{wording} ({', '.join(asides)})" if asides else wording
 
 
+def wording_of(message: str, count: int, size: int | None, ranks: tuple[int, ...]) -> str:
+    """The reverse of `sentence`, so that stored findings can be added up."""
+    wording = message.removesuffix(sentence("", count, size, ranks))
+    if size is None:
+        return wording
+    return wording.replace(sentence(AMOUNT, count, size, ()), AMOUNT, 1)
+
+
 @dataclass(frozen=True, slots=True)
 class Related:
     message: str

@@ -77,4 +77,5 @@ def _added(first: Finding, other: Finding) -> Finding:
         paths=tuple(sorted((Counter(first.paths) | Counter(other.paths)).elements())),
         count=count,
         bytes=size,
+        is_new=first.is_new if other.is_new is False else other.is_new,
     )

@@ -99,6 +99,12 @@ class ScriptTestFailed(NothingRan, frozen=True):
 class NoTestRanOwnCode(NothingRan, frozen=True): ...
 
 
+class ShardsMissing(Incomplete, frozen=True):
+    missing: tuple[int, ...]  # The first few.
+    given: int
+    parts: int
+
+
 class ReportCut(Incomplete, frozen=True): ...
 
 
@@ -401,6 +407,12 @@ class TestsWithoutProgram(AboutTests, frozen=True): ...
 class TestsOnlyBuild(AboutTests, frozen=True): ...
 
 
+class TestsNotInBaseline(AboutTests, frozen=True): ...
+
+
+class TestsOnlyInBaseline(AboutTests, frozen=True): ...
+
+
 class TestsSetAside(Doubt, frozen=True):
     tests: Names
 
@@ -484,3 +496,7 @@ class CostGrew(Note, frozen=True):
     before: int
     after: int
     limit_percent: float
+    test: str | None = None  # None for the whole run.
+
+
+class JudgedOnTheSum(Note, frozen=True): ...

@@ -6,7 +6,7 @@ Invariant: a part merges and moves all of its own fields, so no other code lists
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from valgrind_lsp.model.changes import NOT_REACHED, Stretch
 from valgrind_lsp.model.finding import Finding
@@ -21,6 +21,8 @@ if TYPE_CHECKING:  # NumPy is slow to import, and a check does not need it.
     from valgrind_lsp.model.heap import Heap
     from valgrind_lsp.model.profile import Profile
 
+Totals = Mapping[str, int]  # By event. The first is the one that a gate judges.
+
 
 @dataclass(frozen=True, slots=True)
 class Tests:
@@ -29,6 +31,26 @@ class Tests:
     failed: tuple[str, ...] = ()
     names: tuple[str, ...] = ()  # Of those that ran.
     unaffected: int = 0  # These did not run again, and their last results are part of this one.
+    costs: Mapping[str, Totals] = field(default_factory=dict)  # Of each test that completed.
+
+    @classmethod
+    def merged(cls, shards: Sequence["Tests"]) -> "Tests":
+        """A fixture runs in every shard that needs it, and counts once."""
+        names = tuple(sorted({name for each in shards for name in each.names}))
+        failed = tuple(sorted({name for each in shards for name in each.failed}))
+        total = shards[0].total
+        unaffected = min(sum(each.unaffected for each in shards), total - len(names))
+        costs = {name: cost for each in shards for name, cost in each.costs.items()}
+        return cls(len(names), total, failed, names, unaffected, dict(sorted(costs.items())))
+
+    @property
+    def is_any_checked(self) -> bool:
+        return bool(self.ran or self.unaffected)
+
+
+class Shard(NamedTuple):
+    part: int  # From 1.
+    parts: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +75,8 @@ class Run:
     exit_code: int | None = None  # Negative for a signal.
     output: str = ""  # The start and the end of what the program printed.
     tests: Tests | None = None
+    shard: Shard | None = None
+    totals: Totals = field(default_factory=dict)  # All that a small baseline keeps of a profile.
     texts: Mapping[Path, str] = field(default_factory=dict)  # The source that lines refer to.
     entry: Location | None = None  # Where `main` is defined.
     binaries: Mapping[Path, int] = field(default_factory=dict)  # The user's own, with their mtimes.
@@ -64,12 +88,14 @@ class Run:
     def merged(cls, runs: Sequence["Run"]) -> "Run":
         """What cannot be added up, such as the command, is that of the first."""
         reaches = [run.reach for run in runs if run.reach]
+        events = runs[0].totals
         return replace(
             runs[0],
             started=tuple(dict.fromkeys(name for run in runs for name in run.started)),
             exit_code=next((run.exit_code for run in runs if run.exit_code), runs[0].exit_code),
             texts={path: text for run in runs for path, text in run.texts.items()},
             binaries={path: made for run in runs for path, made in run.binaries.items()},
+            totals={event: sum(run.totals.get(event, 0) for run in runs) for event in events},
             outdated=any(run.outdated for run in runs),
             reach=Reach.merged(reaches) if reaches else None,
         )
@@ -175,6 +201,26 @@ class Result:
     @property
     def has_content(self) -> bool:
         return bool(self.findings or self.measurement)
+
+    @property
+    def totals(self) -> Totals:
+        return self.profile.totals if self.profile else self.run.totals
+
+    @property
+    def test_costs(self) -> Mapping[str, Totals]:
+        return self.run.tests.costs if self.run.tests else {}
+
+    def as_baseline(self) -> "Result":
+        """Only what a later run is judged by."""
+        judged = list(self.totals)[:1]
+
+        def cut(totals: Totals) -> Totals:
+            return {event: totals.get(event, 0) for event in judged}
+
+        costs = {name: cut(cost) for name, cost in self.test_costs.items()}
+        tests = replace(self.run.tests, costs=costs) if self.run.tests else None
+        run = replace(self.run, totals=cut(self.totals), tests=tests, reach=None)
+        return Result(run, replace(self.verdict, notes=()), replace(self.findings, fixed=None))
 
     # Short ways to what nearly every reader needs.
 

@@ -2,7 +2,7 @@
 
 import glob
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -11,6 +11,7 @@ from pathlib import Path
 from valgrind_lsp.analysis.ownership import Ownership
 from valgrind_lsp.analysis.placing import Texts
 from valgrind_lsp.formats.reading import Parsed
+from valgrind_lsp.model.notes import Note
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.words import listed
@@ -22,14 +23,26 @@ from valgrind_lsp.workspace.workspace import Workspace, real_path
 _PACKING = 30  # How many times smaller gzip makes a report.
 
 
-def show(workspace: Workspace, paths: Sequence[Path], *, in_full: bool = True) -> Result:
+def show(
+    workspace: Workspace,
+    paths: Sequence[Path],
+    *,
+    in_full: bool = True,
+    worded: Callable[[Note], str] = str,
+) -> Result:
+    """A stored result has its notes in words, so `worded` is needed to recognise them."""
     files = dict.fromkeys(part for path in paths for part in _parts_of(path))
     ownership = Ownership(workspace, from_elsewhere=True)
     parsed = Parsed(is_own=ownership.owns_reported, in_full=in_full).with_files(files)
     if parsed.results:
-        if len(files) > 1:
-            raise Problem("A JSON result is already whole, so cannot be merged. Show it alone.")
-        return _in_this_workspace(parsed.results[0], ownership)
+        if len(files) > len(parsed.results):
+            raise Problem("A JSON result cannot be merged with Valgrind's reports. Show it alone.")
+        results = [_in_this_workspace(result, ownership) for result in parsed.results]
+        if len(results) == 1 and not results[0].run.shard:
+            return results[0]
+        from valgrind_lsp.pipeline.shards import merged_shards
+
+        return merged_shards(results, worded)
     tools = parsed.tools
     if len(tools) > 1:
         raise Problem(f"These reports come from {listed(sorted(tools))}. Show one tool at a time.")

@@ -28,7 +28,9 @@ def suite_result(
     names = tuple(case for test in checked if test.name in fresh for case in test.cases)
     unaffected = sum(len(test.cases) for test in checked) - len(names)
     failed = tuple(name for each in judged for name in each.failed_cases)
-    tests = Tests(len(names), total, failed, names, unaffected)
+    completed = (e for e in judged if e.is_checked and e.result.status is Status.COMPLETED)
+    costs = {each.test.name: each.result.totals for each in completed if each.result.totals}
+    tests = Tests(len(names), total, failed, names, unaffected, costs)
     result = result.with_run(target=run.target, tests=tests)
     if names_aside:
         result = result.with_notes([notes.TestsSetAside(names_aside)])

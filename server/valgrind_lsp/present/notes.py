@@ -35,6 +35,10 @@ _SENTENCES: dict[type[n.Note], str] = {
         "No test ran any of the project's code, so nothing was checked. Add a test that starts "
         "one of its programs, or name a program to run."
     ),
+    n.JudgedOnTheSum: (
+        "The baseline has no figures for each test, so only their sum was judged. Record it "
+        "again, with `--format baseline`."
+    ),
     n.ReportCut: (
         "Valgrind's report stops early, so it may hold only some of the findings. Valgrind was "
         "probably killed, or the program replaced itself with another; run it again."
@@ -105,6 +109,8 @@ _ABOUT_TESTS: dict[type[n.Note], str] = {
     n.TestsDisabled: "Tests left out, as they are disabled",
     n.TestsWithoutProgram: "Tests left out, as their programs were not found",
     n.TestsOnlyBuild: "Tests left out, as they only run a build",
+    n.TestsNotInBaseline: "New since the baseline, so their cost was not judged",
+    n.TestsOnlyInBaseline: "In the baseline, but removed or not measured in this run",
 }
 
 
@@ -397,9 +403,11 @@ def _about_numbers(note: n.Note) -> str | None:
         case n.TimesVary(has_instructions):
             steady = " Imbalance by instructions does not." if has_instructions else ""
             return f"Times come from a native run, and vary with the machine's load.{steady}"
-        case n.CostGrew(event, before, after, limit_percent):
-            growth = f"{percent(after - before, before)}, from {before:,} to {after:,}"
-            return f"{event} grew by {growth}; the limit is {limit_percent:g}%."
+        case n.CostGrew(event, before, after, limit_percent, test):
+            subject = f"{event} of the test {test}" if test else event
+            share = f" by {percent(after - before, before)}," if before else ""
+            growth = f"{share} from {before:,} to {after:,}"
+            return f"{subject} grew{growth}; the limit is {limit_percent:g}%."
     return None
 
 
@@ -417,6 +425,14 @@ def _about_the_project(note: n.Note) -> str | None:
             return (
                 f"{counted(count, 'test')} did not run again, as no change to the code reaches "
                 "them. Changes to data files are not seen."
+            )
+        case n.ShardsMissing(missing, given, parts):
+            names = [f"{part}/{parts}" for part in missing]
+            if more := parts - given - len(missing):
+                names.append(f"{more:,} more")
+            return (
+                "These shards do not cover the suite. Show them together with "
+                f"{listed(names, most=len(names))}."
             )
         case n.TestNotRun(test, cause):
             return f"The test {test} did not run: {_stated(cause)}"
