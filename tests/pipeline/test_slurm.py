@@ -101,6 +101,14 @@ def test_cancelling_ends_the_job_and_keeps_the_findings(project, slurm, monkeypa
     assert not is_alive(said[1])
 
 
+def test_a_profile_that_timed_out_keeps_its_costs(project, slurm):
+    project.write("main.c", HANG)
+    project.write("valgrind-lsp.toml", '[defaults]\nlauncher = "srun -n 1"\n')
+    ran = project.run("main.c", "--tool=cachegrind", "--timeout=10", env=slurm)
+    assert ran.json["status"] == "timed-out"
+    assert "main" in [each["name"] for each in ran.json["profile"]["functions"]]
+
+
 def test_a_job_that_slurm_refuses_has_no_verdict_and_says_why(project, slurm):
     project.write("main.c", HANG)
     project.write("valgrind-lsp.toml", '[defaults]\nlauncher = "srun --partition=absent"\n')

@@ -11,7 +11,7 @@ from valgrind_lsp.pipeline.options import RunOptions
 from valgrind_lsp.pipeline.suppressing import files_for_valgrind
 from valgrind_lsp.run import valgrind
 from valgrind_lsp.run.installation import find_valgrind
-from valgrind_lsp.run.launching import launcher_words
+from valgrind_lsp.run.launching import SRUN_ENVIRONMENT, is_srun, launcher_words
 from valgrind_lsp.run.process import Command, Outcome, Runner, Stop, Watcher
 from valgrind_lsp.run.scratch import MAX_WRITTEN_BYTES, Scratch
 from valgrind_lsp.run.stdin import Input
@@ -97,6 +97,8 @@ class Launch:
         target, options = self.target, self.options
         environment = {**self._environment(), **(env or {})}
         launcher = launcher_words(words(target.settings.launcher), environment)
+        if is_srun(launcher):
+            environment |= SRUN_ENVIRONMENT
         async with isolated(target, self.built, self.args, runner.confinement) as isolation:
             scratch = isolation.scratch
 
@@ -116,6 +118,7 @@ class Launch:
                 quiet=quiet or options.quiet,
                 is_background=options.is_background,
                 confinement=isolation.confinement,
+                stops_on_interrupt=is_srun(launcher),
             )
             outcome = await runner.run(command, watch)
         # A launcher reads its input to pass it on, whether or not the program wants any.

@@ -19,6 +19,7 @@ from valgrind_lsp.pipeline.selection import Selection
 from valgrind_lsp.pipeline.splitting import parts_of
 from valgrind_lsp.pipeline.suite_result import suite_result
 from valgrind_lsp.run.folders import run_folder
+from valgrind_lsp.run.launching import is_srun
 from valgrind_lsp.run.loader_log import LoaderLog
 from valgrind_lsp.run.process import Runner
 from valgrind_lsp.targets.projects.program import ProjectProgram
@@ -196,7 +197,7 @@ def _jobs(target: Target, tool: Tool, options: RunOptions) -> int:
         return 1
     launcher = words(target.settings.launcher)
     # Slurm finds room for each test. Another launcher may take every core for one.
-    is_crowded = launcher and Path(launcher[0]).name != "srun"
+    is_crowded = launcher and not is_srun(launcher)
     return options.jobs or (1 if is_crowded else cores())
 
 

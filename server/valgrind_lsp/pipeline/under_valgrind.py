@@ -94,7 +94,8 @@ class _Stream:
 
     def _so_far(self) -> Result:
         target, tool = self._launch.target, self._launch.tool
-        run = OwnRun(self._launch.built.texts, interrupted=True, our_signals=("SIGTERM", "SIGXFSZ"))
+        ours = ("SIGINT", "SIGTERM", "SIGXFSZ")
+        run = OwnRun(self._launch.built.texts, interrupted=True, our_signals=ours)
         parsed = Parsed(Parsed.of(self._reports.reports()).reports)
         result = interpret(Ownership(target.workspace), tool.name, parsed, run)
         return result.with_run(target=target.name)

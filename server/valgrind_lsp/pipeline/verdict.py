@@ -174,6 +174,8 @@ def _our_signals(ending: Ending, obstacle: Obstacle | None) -> Iterator[str]:
     """Those that we or Valgrind sent, which are no crash of the program's."""
     if ending.stopped or ending.outcome.exit_code != -signal.SIGTERM:
         yield "SIGTERM"
+    if ending.stopped and ending.command.stops_on_interrupt:
+        yield "SIGINT"
     if ending.scratch:
         yield "SIGXFSZ"
     if obstacle:

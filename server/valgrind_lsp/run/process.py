@@ -57,6 +57,7 @@ class Command:
     must_finish: bool = False  # A newer save lets it run on; only the user can stop it.
     confinement: Confinement | None = None  # Default: the runner's.
     is_trusted: bool = False  # The user configured it, so it may write anywhere, even on save.
+    stops_on_interrupt: bool = False  # To stop it, SIGINT is tried before SIGTERM.
 
 
 @dataclass(frozen=True, slots=True)
@@ -194,7 +195,15 @@ class Runner:
             streams = stdin, output if command.stdout is None else command.stdout, output
             is_background = command.is_background or self.confinement is not None
             limits = _BACKGROUND_NICENESS if is_background else 0, command.max_file_bytes
-            supervisor.order(command.words, command.cwd, env, streams, limits, rules)
+            supervisor.order(
+                command.words,
+                command.cwd,
+                env,
+                streams,
+                limits,
+                rules,
+                interrupts=command.stops_on_interrupt,
+            )
         return supervisor
 
     async def _wait(

@@ -40,12 +40,14 @@ class Supervisor:
         streams: Sequence[int],
         limits: tuple[int, int],
         rules: Rules | None,
+        *,
+        interrupts: bool,
     ) -> None:
         """`streams` are the three standard ones; `limits` are niceness and a file's size."""
         variables = {os.fsencode(name): os.fsencode(value) for name, value in env.items()}
         order = [*map(os.fsencode, words)], bytes(cwd), variables, *limits, rules
         socket.send_fds(self._lifeline, [b"!"], streams)
-        self._lifeline.sendall(marshal.dumps(order))
+        self._lifeline.sendall(marshal.dumps((order, interrupts)))
 
     def has_stopped_stragglers(self) -> bool:
         """Whether processes outlived the command, and had to be stopped. Ask before `end`."""

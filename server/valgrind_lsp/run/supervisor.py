@@ -150,7 +150,7 @@ def main() -> int:
     if not (streams := _receive_streams()):
         return 0
     with open(_LIFELINE, "rb", closefd=False) as lifeline:
-        order = marshal.load(lifeline)
+        order, interrupts = marshal.load(lifeline)
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)
     _lower_limit(resource.RLIMIT_CORE, 0)  # Or a crash leaves `vgcore.PID` in the user's folder.
     wakeup, wakeup_writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -164,6 +164,9 @@ def main() -> int:
     has_exited = tree.wait(None, lifeline=_LIFELINE)
     if has_exited and tree.wait(LINGER_SECONDS, lifeline=_LIFELINE) and not tree.empty:
         _say_that_some_are_left()
+    if interrupts and tree.status is None:
+        os.kill(leader, signal.SIGINT)
+        tree.wait(GRACE_SECONDS)
     if not tree.empty:
         tree.send(signal.SIGTERM)
         tree.wait(GRACE_SECONDS)
