@@ -5,15 +5,18 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from valgrind_lsp.model.notes import SanitizerFailed
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.present.notes import FrontEnd, worded
 from valgrind_lsp.run import confinement, valgrind
-from valgrind_lsp.run.folders import cache_subfolder
-from valgrind_lsp.run.installation import find_valgrind, require
-from valgrind_lsp.run.process import Command, Runner
+from valgrind_lsp.run.folders import cache_subfolder, run_folder
+from valgrind_lsp.run.installation import NO_SANITIZER_RUNTIME, find_valgrind, require
+from valgrind_lsp.run.process import Command, Outcome, Runner
 from valgrind_lsp.run.symptoms import obstacle_in_log
 from valgrind_lsp.source.languages import Language
-from valgrind_lsp.targets.flags import find_compiler
+from valgrind_lsp.targets.flags import find_compiler, sanitizer_flags
+from valgrind_lsp.tools.common.catalogue import TOOLS
+from valgrind_lsp.tools.common.tool import Tool
 from valgrind_lsp.workspace.config import CONFIG_NAME
 from valgrind_lsp.workspace.workspace import Workspace
 
@@ -37,6 +40,11 @@ async def check_health(root: Path, valgrind_path: str | None) -> list[Check]:
             for name in ("CMake", "Meson", "Make", "gdb")
         ),
         ("binutils", False, partial(_installed, "nm", "binutils")),
+        *(
+            (f"{tool.name} runtime", False, partial(_sanitizer, tool))
+            for tool in TOOLS.values()
+            if tool.sanitizers
+        ),
         ("Cache folder", True, _cache),
         ("Harmless saves", False, _protection),
         ("Configuration", True, partial(_configuration, root)),
@@ -64,6 +72,23 @@ async def _installed(program: str, package: str) -> str:
     return await _version([require(program, package)])
 
 
+async def _sanitizer(tool: Tool) -> str:
+    compiler = find_compiler(Language.C).words
+    with run_folder() as folder:
+        (source := folder / "empty.c").write_text("int main(void) { return 0; }\n")
+        program = str(folder / "empty")
+        try:
+            await _output(
+                [*compiler, *sanitizer_flags(tool.sanitizers), str(source), "-o", program]
+            )
+        except Problem:
+            raise Problem(NO_SANITIZER_RUNTIME) from None
+        if (outcome := await _run([program])).exit_code:
+            complaint = outcome.output.strip().partition("\n")[0] or "it crashed"
+            raise Problem(worded(SanitizerFailed(complaint), FrontEnd.COMMAND_LINE))
+    return f"works with {compiler[0]}"
+
+
 async def _cache() -> str:
     return str(cache_subfolder("runs").parent)
 
@@ -89,9 +114,13 @@ async def _version(program: Sequence[str]) -> str:
     return f"{first_line} ({program[0]})"
 
 
-async def _output(words: Sequence[str]) -> str:
+async def _run(words: Sequence[str]) -> Outcome:
     command = Command(words, Path("/"), valgrind.ENVIRONMENT, timeout=_PROBE_SECONDS)
-    outcome = await Runner(lambda _: None).run(command)
+    return await Runner(lambda _: None).run(command)
+
+
+async def _output(words: Sequence[str]) -> str:
+    outcome = await _run(words)
     if outcome.exit_code:
         obstacle = obstacle_in_log("", outcome.output)
         cause = outcome.output.strip().partition("\n")[0]

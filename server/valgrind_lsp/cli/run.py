@@ -12,6 +12,7 @@ from typing import Any
 from valgrind_lsp.cli.debugger import under_gdb
 from valgrind_lsp.cli.progress import Progress
 from valgrind_lsp.cli.since import with_missed_changes
+from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.pipeline.build_and_run import build_one_of, run_tool, variant_for
 from valgrind_lsp.pipeline.options import RunOptions
@@ -35,6 +36,8 @@ def run_target(flags: dict[str, Any], baseline: Result | None) -> Result:
     # A gate has to measure the kind of build that its baseline measured. A baseline that does not
     # name its build measured the one that checks use.
     was_optimised = build.optimised if baseline and (build := baseline.run.build) else None
+    if flags["gdb"] and tool.runs_natively:
+        raise Problem(f"gdb attaches through Valgrind, and {tool.name} runs without it.")
     query = query_for(flags["target"], flags["tests"])
     since = flags["since"]
     commit = None if since is None else commit_named(query.workspace.root, since)

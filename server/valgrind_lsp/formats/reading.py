@@ -17,8 +17,8 @@ from valgrind_lsp.model.report import Report
 from valgrind_lsp.model.result import Result
 
 _UNKNOWN = (
-    "it is not Valgrind's XML, its text log, a profile of one of its tools, or a JSON result of "
-    "valgrind-lsp"
+    "it is not Valgrind's XML, its text log, a profile of one of its tools, a sanitizer's "
+    "report, or a JSON result of valgrind-lsp"
 )
 
 
@@ -60,9 +60,9 @@ class Parsed:
                 raise Problem("it is not a regular file")
             try:
                 with open_report(path) as (stream, size):
-                    self._read(stream, path.name, size)
+                    self._read(stream, path, size)
             except Problem:
-                if not (reports := _log_after_output(path)):
+                if not (reports := _log_after_output(path) or _sanitizer_reports(path)):
                     raise
                 self.reports += reports
         except OSError as error:
@@ -70,11 +70,11 @@ class Parsed:
         except Problem as problem:
             raise Problem(f"Cannot read {path}: {problem.message}.") from None
 
-    def _read(self, stream: BufferedReader, name: str, size: int) -> None:
+    def _read(self, stream: BufferedReader, path: Path, size: int) -> None:
         if complaint := encoding_complaint(stream.peek()):
             raise Problem(f"it is {complaint}")
         head = stream.peek(HEAD_BYTES).decode("utf-8-sig", "replace").lstrip()
-        rank = _rank_in(name)
+        rank = _rank_in(path.name)
         if not head:
             raise Problem("it is empty, so Valgrind was probably stopped before it wrote anything")
         if head.startswith("<") and "<valgrindoutput" in head:
@@ -82,7 +82,9 @@ class Parsed:
 
             report = read_xml(stream)
             self.reports.append(report if rank is None else replace(report, rank=rank))
-        elif profile := _profile_in(OpenFile(stream, name, size, head, self.is_own, self.in_full)):
+        elif profile := _profile_in(
+            OpenFile(stream, path.name, size, head, self.is_own, self.in_full)
+        ):
             self.profiles.append(replace(profile, rank=rank))
         elif re.match(r'\{\s*"', head):
             from valgrind_lsp.formats.result_json import read_result
@@ -92,7 +94,11 @@ class Parsed:
         else:
             from valgrind_lsp.formats.text_log import read_text_log
 
-            if not (reports := read_text_log(stream)):
+            reports = read_text_log(stream)
+            # A sanitizer's lines start with `==PID==` too.
+            if not any(report.tool or report.errors or report.complete for report in reports):
+                reports = _sanitizer_reports(path) or reports
+            if not reports:
                 raise Problem(_UNKNOWN)
             self.reports += (replace(report, rank=rank) for report in reports)
 
@@ -105,6 +111,14 @@ def _log_after_output(path: Path) -> list[Report]:
         reports = read_text_log(stream)
         if any(report.tool or report.complete for report in reports):
             return [replace(report, rank=_rank_in(path.name)) for report in reports]
+    return []
+
+
+def _sanitizer_reports(path: Path) -> list[Report]:
+    from valgrind_lsp.formats.sanitizer_log import read_sanitizer_log
+
+    with suppress(Problem), open_report(path) as (stream, _):
+        return read_sanitizer_log(line.decode(errors="replace") for line in stream)
     return []
 
 

@@ -15,6 +15,7 @@ MAX_BYTES = 16 * 1024**2
 _KIND = re.compile(r"([\w,-]+):\w[\w-]*")
 _TOOLS = re.compile(
     r"Memcheck|Helgrind|drd|core|CoreError|Cachegrind|Callgrind|Massif|DHAT|Addrcheck|exp-\w+"
+    r"|Asan|Tsan"  # These two are ours, and Valgrind passes over them.
 )
 _FRAME = re.compile(r"(fun|obj|src):.*|\.\.\.")
 

@@ -46,6 +46,15 @@ class SanitizerBuild(Blind, frozen=True):
     sanitizer: str
 
 
+class NotSanitized(Blind, frozen=True):
+    program: str
+    sanitizers: str
+
+
+class SanitizerFailed(Blind, frozen=True):
+    complaint: str
+
+
 class StaticallyLinked(Blind, frozen=True):
     program: str
 
@@ -239,6 +248,9 @@ class BlindSpot(Note, frozen=True):
 
 
 class StackAndGlobalsUnchecked(BlindSpot, frozen=True): ...
+
+
+class UndefinedValuesUnchecked(BlindSpot, frozen=True): ...
 
 
 class OtherSchedulesUnchecked(BlindSpot, frozen=True): ...

@@ -2,22 +2,25 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from valgrind_lsp.model.notes import Note, ReachIsApproximate, UnoptimisedProfile, WhichBuild
+from valgrind_lsp.model.problem import BuildFailed, Problem
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.pipeline.launch import Launch
 from valgrind_lsp.pipeline.options import RunOptions
+from valgrind_lsp.pipeline.sanitizing import run_sanitized
 from valgrind_lsp.pipeline.selection import Selection
 from valgrind_lsp.pipeline.suites import SuiteRun, runs_as_tests
 from valgrind_lsp.pipeline.tracing import run_traced
 from valgrind_lsp.pipeline.under_valgrind import run_under_valgrind
 from valgrind_lsp.pipeline.verdict import refusal
 from valgrind_lsp.run.binary import inspect_binary
-from valgrind_lsp.run.installation import find_valgrind
+from valgrind_lsp.run.installation import NO_SANITIZER_RUNTIME, find_valgrind
 from valgrind_lsp.run.process import Runner
 from valgrind_lsp.run.stdin import open_input
 from valgrind_lsp.targets.choosing import Candidates, no_program_contains, one_of
@@ -25,12 +28,16 @@ from valgrind_lsp.targets.projects.project import Discovery
 from valgrind_lsp.targets.target import Built, Target, Unrelated, Variant
 from valgrind_lsp.tools.common.tool import Program, Tool
 
+_NO_RUNTIME = re.compile(r"(cannot find|No such file).*(asan|ubsan|tsan)|libclang_rt\.\w*san")
+
 _log = logging.getLogger(__name__)
 
 
 def variant_for(tool: Tool, options: RunOptions) -> Variant:
     is_profile = tool.counts_instructions
-    return Variant(is_profile, options.opt_level, optimised=is_profile and options.may_optimise)
+    return Variant(
+        is_profile, options.opt_level, is_profile and options.may_optimise, tool.sanitizers
+    )
 
 
 async def build_for(
@@ -39,7 +46,12 @@ async def build_for(
     if not target.settings.launcher and not tool.runs_natively:
         find_valgrind(options.valgrind_path)  # No use building without it.
     _log.info("Target for %s: %s (%s)", tool.name, target.name, target.origin)
-    return await target.build(runner, variant_for(tool, options), needing)
+    try:
+        return await target.build(runner, variant_for(tool, options), needing)
+    except BuildFailed as failure:
+        if tool.sanitizers and _NO_RUNTIME.search(failure.message):
+            raise Problem(f"{tool.name} cannot run. {NO_SANITIZER_RUNTIME}") from None
+        raise
 
 
 async def build_one_of(
@@ -60,9 +72,14 @@ async def build_one_of(
     return fitting[discovery.answer(one_of([name, *others])) if others else name]
 
 
-async def program_of(built: Built) -> Program:
+async def program_of(target: Target, built: Built) -> Program:
     binary = await asyncio.to_thread(inspect_binary, built.program)
-    return Program(replace(binary, is_wrapper=built.is_wrapper), built.texts)
+    return Program(
+        replace(binary, is_wrapper=built.is_wrapper),
+        built.texts,
+        target.is_loose,
+        target.can_be_sanitized,
+    )
 
 
 async def run_tool(
@@ -76,7 +93,7 @@ async def run_tool(
     """With no `selection`, all the tests run, and are remembered for a later one."""
 
     async def run_one(target: Target, built: Built, options: RunOptions) -> Result:
-        program = await program_of(built)
+        program = await program_of(target, built)
         if refused := refusal(target, built, tool, program.binary):
             return refused
         source = options.stdin
@@ -85,7 +102,8 @@ async def run_tool(
         with open_input(source) as stdin:
             extras = await tool.prepare(program, options.valgrind_path or "valgrind", runner)
             launch = Launch(target, built, program, tool, extras, options, stdin)
-            run = run_traced if tool.runs_natively else run_under_valgrind
+            natively = run_sanitized if tool.sanitizers else run_traced
+            run = natively if tool.runs_natively else run_under_valgrind
             return (await run(launch, runner)).with_notes(extras.notes)
 
     if runs_as_tests(target, built, options):

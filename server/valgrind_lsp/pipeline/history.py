@@ -45,7 +45,7 @@ class Record:
     graded: Graded
     seconds: float
     command: str  # A digest of how the test was started.
-    programs: frozenset[Path]
+    programs: frozenset[str]  # By name, which is the same in a sanitizer's twin.
     sources: frozenset[Path]
     is_exact: bool  # Its build is unoptimised, so each function that it used has lines that ran.
     can_suppress: bool  # It ran for an editor.

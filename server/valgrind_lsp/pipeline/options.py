@@ -21,6 +21,7 @@ class RunOptions:
     on_save: bool = False
     terminal: bool = False  # The program's output is shown on a terminal.
     streams: bool = False  # For an editor: findings while it runs, and the means to suppress them.
+    is_second_opinion: bool = False  # Memcheck has just run, so only what it cannot see is wanted.
     quiet: bool = False  # The program's output is kept, but not shown as it comes.
     is_background: bool = False  # It runs at low priority.
     # For a project's tests:

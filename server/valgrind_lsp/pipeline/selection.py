@@ -32,9 +32,7 @@ class Selection:
     history: History
     file: Path
     runs_all: bool = True
-    unbuilt: frozenset[Path] = (
-        frozenset()
-    )  # Programs left alone, as none of their tests has to run.
+    unbuilt: frozenset[str] = frozenset()  # Programs left alone, as none of their tests has to run.
     required: frozenset[Key] = frozenset()
 
     @classmethod
@@ -68,10 +66,12 @@ class Selection:
             p for key, each in history.records.items() if self._is_due(key) for p in each.programs
         }
         known = [each for each in target.artifacts if each.path in history.programs]
-        settled = [each.path for each in known if each.path not in due]
+        settled = [each.path.name for each in known if each.path.name not in due]
         # With no test to run, one build still tells whether the file compiles.
-        self.unbuilt = frozenset(settled if len(settled) < len(known) else settled[1:])
-        needed = tuple(each for each in target.artifacts if each.path not in self.unbuilt)
+        built_anyway = {each.path.name for each in target.artifacts if each not in known}
+        built_anyway.update(settled[:1] if len(settled) == len(known) else ())
+        self.unbuilt = frozenset(settled) - built_anyway
+        needed = tuple(each for each in target.artifacts if each.path.name not in self.unbuilt)
         # A program that turns out not to hold the file runs too, or it would be built at each save.
         self.target = replace(target, artifacts=needed, touched=frozenset())
         return self.target
@@ -140,7 +140,7 @@ class Selection:
             _lean(graded),
             seconds,
             _command_of(test, self.target),
-            programs,
+            frozenset(path.name for path in programs),
             frozenset(result.texts).union(test.built.texts, *listed),
             is_exact=test.built.build is not None and test.built.build.optimised is False,
             can_suppress=self.options.streams,

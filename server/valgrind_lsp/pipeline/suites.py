@@ -193,7 +193,7 @@ class SuiteRun:
 
 
 def _jobs(target: Target, tool: Tool, options: RunOptions) -> int:
-    if options.typed or options.debugger_flags or tool.runs_natively:  # The last measures time.
+    if options.typed or options.debugger_flags or (tool.runs_natively and tool.profiles):
         return 1
     launcher = words(target.settings.launcher)
     # Slurm finds room for each test. Another launcher may take every core for one.

@@ -64,12 +64,12 @@ async def _run_once(
             launch, runner, reports, extra_flags, watcher, is_repeat=is_repeat
         )
         if options.keep_reports and not is_repeat:
-            _keep(reports, options.keep_reports)
+            keep_reports(reports, options.keep_reports)
         judging = partial(judge, launch, ending, reports, observed)
         return await offload(judging, reports.size(), runner)
 
 
-def _keep(reports: ReportFolder, destination: Path) -> None:
+def keep_reports(reports: ReportFolder, destination: Path) -> None:
     try:
         destination.mkdir(parents=True, exist_ok=True)
         for file in reports.written():

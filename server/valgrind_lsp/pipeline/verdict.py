@@ -40,6 +40,8 @@ from valgrind_lsp.workspace.folders import cache_folder
 
 def refusal(target: Target, built: Built, tool: Tool, binary: Binary) -> Result | None:
     """The result for a program that the tool cannot see into."""
+    if tool.sanitizers:
+        return None
     obstacle = obstacle_in_binary(binary, needs_dynamic_linking=not tool.counts_instructions)
     if obstacle is None:
         return None
@@ -71,7 +73,7 @@ def judge(launch: Launch, ending: Ending, reports: ReportFolder, observed: Obser
         switches_stacks=launch.program.binary.switches_stacks,
     )
     result = interpret(ownership, tool.name, parsed, run)
-    obstacle = obstacle or _interruption(launch, ending) or _silence(tool, ending, parsed, unread)
+    obstacle = obstacle or interruption(launch, ending) or _silence(tool, ending, parsed, unread)
     if obstacle:
         result = result.prevented_by(obstacle)
     elif not tool.profiles:
@@ -83,8 +85,18 @@ def judge(launch: Launch, ending: Ending, reports: ReportFolder, observed: Obser
         else:
             result = result.prevented_by(notes.NoDebugInfo(names))
     result = _with_reach(result, observed, parsed, ownership)
+    result = with_what_ran(result, launch, ending)
+    if heap := result.heap:
+        result = replace(result, measurement=replace(heap, target=target.name))
+    result = with_accounts(result, parsed.reports, target.workspace)
+    caveats = [*doubts_about(launch, ending, result, run), *warnings_in_log(log)]
+    return result.with_notes([*caveats, *tool.caveats(launch.program)], first=True)
+
+
+def with_what_ran(result: Result, launch: Launch, ending: Ending) -> Result:
+    target, built, outcome = launch.target, launch.built, ending.outcome
     own = () if target.is_loose else (built.program, *built.libraries)
-    result = result.with_run(
+    return result.with_run(
         command=(str(built.program), *launch.args),
         exit_code=None if ending.stopped or result.status is Status.FAILED else outcome.exit_code,
         target=target.name,
@@ -92,11 +104,6 @@ def judge(launch: Launch, ending: Ending, reports: ReportFolder, observed: Obser
         output=outcome.output,
         binaries={path: modified(path) for path in own},
     )
-    if heap := result.heap:
-        result = replace(result, measurement=replace(heap, target=target.name))
-    result = with_accounts(result, parsed.reports, target.workspace)
-    caveats = [*_doubts(launch, ending, result, run), *warnings_in_log(log)]
-    return result.with_notes([*caveats, *tool.caveats(launch.program)], first=True)
 
 
 def _read(reports: ReportFolder, ownership: Ownership) -> tuple[Parsed, Obstacle | None]:
@@ -182,7 +189,7 @@ def _our_signals(ending: Ending, obstacle: Obstacle | None) -> Iterator[str]:
         yield "SIGILL"
 
 
-def _interruption(launch: Launch, ending: Ending) -> Obstacle | None:
+def interruption(launch: Launch, ending: Ending) -> Obstacle | None:
     name, missed_leaks = launch.target.name, launch.tool.finds_leaks
     match ending.stopped:
         case Stop.TIMED_OUT:
@@ -215,7 +222,7 @@ def _silence(
     return None
 
 
-def _doubts(launch: Launch, ending: Ending, result: Result, run: OwnRun) -> Iterator[Note]:
+def doubts_about(launch: Launch, ending: Ending, result: Result, run: OwnRun) -> Iterator[Note]:
     name, has_crashed = launch.target.name, result.status is Status.CRASHED
     gave_up = run.exit_code not in (None, run.expected_exit)
     went_wrong = gave_up or has_crashed

@@ -56,6 +56,15 @@ EXPLANATIONS = {
             "is sent too.",
         ),
         _about(
+            "Undefined behaviour",
+            "UndefinedBehavior",
+            "The language gives this no meaning: a signed overflow, a shift that is too far, a "
+            "division by zero, an index outside its array, or a null or misaligned pointer. An "
+            "optimiser may assume that it never happens.",
+            "Check the operands first, or use a wider or an unsigned type. Read misaligned data "
+            "with `memcpy`.",
+        ),
+        _about(
             "Invalid jump",
             "InvalidJump",
             "Execution goes to an address that holds no code.",

@@ -65,7 +65,11 @@ _SENTENCES: dict[type[n.Note], str] = {
     n.CrashedBeforeTrace: "The program crashed, so it wrote no trace. Check its memory first.",
     n.StackAndGlobalsUnchecked: (
         "Memcheck sees only the code that this run reached, and does not see overruns of arrays "
-        "that are global or on the stack."
+        "that are global or on the stack. The tool `asan` sees those."
+    ),
+    n.UndefinedValuesUnchecked: (
+        "AddressSanitizer sees only the code that this run reached, and does not see uses of "
+        "uninitialised values. Memcheck sees those."
     ),
     n.OtherSchedulesUnchecked: (
         "No races were seen in this run; other inputs or timings may still have some."
@@ -303,9 +307,22 @@ def _about_children(note: n.Note) -> str | None:
 def _about_the_program(note: n.Note) -> str | None:
     match note:
         case n.SanitizerBuild(program, sanitizer):
+            tool = {"address": "asan", "thread": "tsan"}.get(sanitizer)
+            instead = f", or run it as it is with the tool `{tool}`" if tool else ""
             return (
                 f"{program} was built with the {sanitizer} sanitizer, and Valgrind cannot see into "
-                f"such a program. Build it without `-fsanitize={sanitizer}`."
+                f"such a program. Build it without `-fsanitize={sanitizer}`{instead}."
+            )
+        case n.NotSanitized(program, sanitizers):
+            return (
+                f"{program} was not built with the sanitizer, and only loose files, CMake, Meson "
+                f"and Make can be built so for you. Build it with `-g -fsanitize={sanitizers}`."
+            )
+        case n.SanitizerFailed(complaint):
+            return (
+                f"The sanitizer could not check the program: {complaint}. If that is about memory "
+                "mappings, lift any `ulimit -v`, and use a newer compiler or "
+                "`sysctl vm.mmap_rnd_bits=28`."
             )
         case n.StaticallyLinked(program):
             return (

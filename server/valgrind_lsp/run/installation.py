@@ -31,6 +31,11 @@ _PACKAGES = {
     ("libc6-dbg", "alpine"): "musl-dbg",
 }
 
+NO_SANITIZER_RUNTIME = (
+    "The compiler lacks the sanitizer's runtime. For clang, install `libclang-rt-dev` or "
+    "`compiler-rt`; for GCC, `libasan`, `libubsan` and `libtsan`."
+)
+
 
 def install_advice(package: str) -> str:
     """`package` is Debian's name for it."""

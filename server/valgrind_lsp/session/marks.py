@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 MAX_MARKS = 1000  # For one result.
 
 _BYTE_ORDER_MARK = "\ufeff"
+_SAME_FAULT = {"ConflictingAccess": "Race"}
+_FATAL = ("InvalidRead", "InvalidWrite", "FatalSignal")
 _RANKS = {severity: severity.rank for severity in Severity}
 
 
@@ -236,10 +238,21 @@ def _more_findings(result: Result, count: int) -> Finding:
 
 
 def _distinct(marks: Iterable[Mark]) -> list[Mark]:
-    """Two programs that share a source, or two runs of one, may report the same fault."""
+    """Two programs that share a source, two runs of one, or two tools may see the same fault."""
     distinct: dict[object, Mark] = {}
     for mark in marks:
         finding, place = mark.finding, mark.place
         where = (place.path, place.line) if finding.path == place.path else finding.id
-        distinct.setdefault((mark.tool, finding.kind, where), mark)
-    return list(distinct.values())
+        distinct.setdefault((_SAME_FAULT.get(finding.kind, finding.kind), where), mark)
+    # Undefined behaviour on the line of a bad access or a crash is that same fault.
+    fatal = {
+        (m.place.path, m.place.line)
+        for m in distinct.values()
+        if m.finding.kind in _FATAL and not m.stale
+    }
+    return [
+        mark
+        for mark in distinct.values()
+        if mark.finding.kind != "UndefinedBehavior"
+        or (mark.place.path, mark.place.line) not in fatal
+    ]

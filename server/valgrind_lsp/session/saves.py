@@ -117,13 +117,48 @@ class Saves:
         built = await build_for(needed, MEMORY, options, job.runner, saved)
         outcomes = []
         for tool in await self._tools_for(target, built, selection):
-            if selection and not tool.profiles:
+            if tool.sanitizers and target.can_be_sanitized:
+                outcomes += await self._check_sanitized(tool, needed, selection, options, job)
+            elif selection and not tool.profiles:
                 outcomes.append(await self._check_affected(tool, selection, built, job))
-                continue
-            if needed is not target:  # A profile is of all the tests.
-                needed, built = target, await build_for(target, MEMORY, options, job.runner, saved)
-            outcomes.append(await self._check_with(tool, target, built, options, job))
+            else:
+                if needed is not target:  # A profile is of all the tests.
+                    needed = target
+                    built = await build_for(target, MEMORY, options, job.runner, saved)
+                outcomes.append(await self._check_with(tool, target, built, options, job))
         return outcomes
+
+    async def _check_sanitized(
+        self,
+        tool: Tool,
+        target: Target,
+        selection: Selection | None,
+        options: RunOptions,
+        job: SaveJob,
+    ) -> list[str]:
+        """One that the configuration does not ask for speaks up only if it has something to add."""
+        key, is_unasked = key_of(target, tool), target.workspace.config.on_save is None
+        options = replace(options, is_second_opinion=is_unasked and tool.finds_leaks)
+        try:
+            if is_unasked and key_of(target, MEMORY) in self.runs.timed_out:
+                raise Problem("The program does not end in time.")
+            built = await build_for(target, tool, options, job.runner)
+        except Problem as problem:
+            if not is_unasked:
+                raise
+            self.results.drop(lambda each, _: replace(each, cut_short=False) == key)
+            self.notifier.remark(f"{tool.name} did not run. {problem}")
+            self.runs.editor.redraw()
+            return []
+        if selection:
+            return [await self._check_affected(tool, selection, built, job)]
+        outcome = await self._check_with(tool, target, built, options, job)
+        stored = self.results.get(key)
+        return (
+            [outcome]
+            if not options.is_second_opinion or (stored and stored.result.findings)
+            else []
+        )
 
     async def _check_affected(
         self, tool: Tool, selection: Selection, built: Built, job: SaveJob
@@ -143,7 +178,7 @@ class Saves:
         each_once = {
             test.built.program: test.built for test in built.tests if not test.built.is_wrapper
         }
-        programs = [await program_of(each) for each in each_once.values() or [built]]
+        programs = [await program_of(target, each) for each in each_once.values() or [built]]
 
         def is_wanted(tool: Tool) -> bool:
             if tool.profiles and self.results.get(key_of(target, tool)):
@@ -185,7 +220,8 @@ class Saves:
         if result is None:
             job.running_target = target.identity
             result = await self.runs.run_and_show(target, built, tool, options, job, fingerprint)
-        self.commands.after_save(target, tool, result, job)
+        if not options.is_second_opinion:
+            self.commands.after_save(target, tool, result, job)
         return progress_summary(result)
 
     async def _reuse(

@@ -120,10 +120,19 @@ def compile_flags(
     else:
         flags += ["-O1", "-fno-inline-functions-called-once"]
     flags += user.for_compiling(language)
+    flags += sanitizer_flags(variant.sanitizers)
     if variant.opt_level:
         flags.append(f"-O{variant.opt_level}")
     last_level = max(index for index, flag in enumerate(flags) if flag.startswith("-O"))
     return [f for index, f in enumerate(flags) if index == last_level or not f.startswith("-O")]
+
+
+def sanitizer_flags(sanitizers: str | None) -> list[str]:
+    """For compiling and for linking."""
+    if sanitizers is None:
+        return []
+    recover = ["-fsanitize-recover=address"] if "address" in sanitizers else []
+    return [f"-fsanitize={sanitizers}", *recover, "-fno-omit-frame-pointer"]
 
 
 def file_macro_flags(compiler: Compiler, root: Path, cwd: Path) -> list[str]:

@@ -21,6 +21,7 @@ from valgrind_lsp.targets.flags import (
     feature_flags,
     file_macro_flags,
     find_compiler,
+    sanitizer_flags,
 )
 from valgrind_lsp.targets.linking import needed_objects
 from valgrind_lsp.targets.mains import linkable_in, mains_in
@@ -157,6 +158,7 @@ class _Build:
         has_cpp = Language.CPP in map(source_language, sources)
         linker = find_compiler(Language.CPP if has_cpp else Language.C)
         libraries = [*self._features(sources), *self._flags.for_linking()]
+        libraries += sanitizer_flags(self._variant.sanitizers)
         executable = cache_subfolder("programs", digest(program.main, program.name, self._variant))
         with run_folder() as folder:
             draft = folder / "program"

@@ -25,6 +25,7 @@ class Variant:
     for_profile: bool = False  # For loose files: the flags that suit a profile.
     opt_level: str | None = None  # For loose files: the user's own choice.
     optimised: bool = False  # For a project: an optimised build, and not its debug build.
+    sanitizers: str | None = None  # For `-fsanitize=`.
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +100,11 @@ class Target(ABC):
     def is_loose(self) -> bool:
         """Whether we compile it ourselves, from loose files."""
         return False
+
+    @property
+    def can_be_sanitized(self) -> bool:
+        """Whether we can build it with a sanitizer."""
+        return self.is_loose
 
     def with_settings(self, **changes: object) -> Self:
         return replace(self, settings=msgspec.structs.replace(self.settings, **changes))

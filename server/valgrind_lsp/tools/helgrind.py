@@ -63,7 +63,9 @@ class Helgrind(ThreadChecker):
     def runs_on_save(self, program: Program) -> bool:
         runtime = program.binary.openmp_runtime
         can_check = runtime is OpenMpRuntime.GNU if runtime else program.binary.starts_threads
-        return can_check and not self.unseen_synchronisation(program)
+        return (
+            can_check and not program.binary.sanitizer and not self.unseen_synchronisation(program)
+        )
 
     def faults(self, reports: Sequence[Report], scope: Scope) -> Iterable[Fault]:
         return [in_source_terms(fault, scope.texts) for fault in self._faults(reports, scope)]

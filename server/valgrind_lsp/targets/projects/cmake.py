@@ -13,6 +13,7 @@ from valgrind_lsp.model.problem import BuildFailed
 from valgrind_lsp.model.result import Build
 from valgrind_lsp.model.words import listed
 from valgrind_lsp.run.installation import require
+from valgrind_lsp.targets.flags import sanitizer_flags
 from valgrind_lsp.targets.projects import cmake_api, cmake_folders, cmake_presets, ctest
 from valgrind_lsp.targets.projects.cmake_folders import Cache
 from valgrind_lsp.targets.projects.project import (
@@ -61,6 +62,7 @@ class CMakeFolder(BuildFolder):
 
 class CMake(Project):
     system = "CMake"
+    can_sanitize = True
 
     @classmethod
     def is_root(cls, folder: Path) -> bool:
@@ -85,6 +87,8 @@ class CMake(Project):
 
     async def prepared(self, discovery: Discovery, files: Set[Path]) -> BuildFolder | None:
         caches = await asyncio.to_thread(self._allowed, discovery.settings)
+        if discovery.sanitizers:
+            return await self._twin(caches[0] if caches else None, discovery, files)
         # A folder that the user chose is profiled as it is.
         must_optimise = discovery.optimised and not _choice(discovery.settings)
         suitable = [cache for cache in caches if cache.config(optimised=must_optimise) is not None]
@@ -135,7 +139,11 @@ class CMake(Project):
     async def _twin(
         self, model: Cache | None, discovery: Discovery, files: Set[Path]
     ) -> BuildFolder | None:
-        folder = self.twin_for(optimised=discovery.optimised, choice=_choice(discovery.settings))
+        folder = self.twin_for(
+            optimised=discovery.optimised,
+            choice=_choice(discovery.settings),
+            sanitizers=discovery.sanitizers,
+        )
         presets = cmake_presets.of(self.workspace, self.root)
         twin = Twin(folder, model.options if model else presets)
         if (notes := twin.notes()) is None:
@@ -179,6 +187,9 @@ class CMake(Project):
         kind = "RelWithDebInfo" if discovery.optimised else "Debug"
         places = ["-S", str(self.root), "-B", str(twin.folder)]
         options = [*places, *like, f"-DCMAKE_BUILD_TYPE={kind}"]
+        if discovery.sanitizers:  # CMake links with these flags too.
+            flags = " ".join(["-g", *sanitizer_flags(discovery.sanitizers)])
+            options += [f"-DCMAKE_{each}_FLAGS_DEBUG={flags}" for each in ("C", "CXX", "Fortran")]
         await self._configure(twin.folder, options, discovery)
 
     async def _answered(

@@ -70,6 +70,7 @@ class MesonFolder(BuildFolder):
 
 class Meson(Project):
     system = "Meson"
+    can_sanitize = True
 
     @classmethod
     def is_root(cls, folder: Path) -> bool:
@@ -95,7 +96,7 @@ class Meson(Project):
             folders.sort(key=lambda folder: not _is_optimised(folder))
         # A folder that the user chose is profiled as it is.
         must_optimise = discovery.optimised and not discovery.settings.build_folder
-        for folder in folders:
+        for folder in [] if discovery.sanitizers else folders:
             suits = _has_debug_info(folder) and (_is_optimised(folder) or not must_optimise)
             if suits and self.may_build_in(folder, discovery):
                 return await self._current(folder, discovery)
@@ -108,7 +109,13 @@ class Meson(Project):
             self.agree_to_twin(discovery, "meson setup build-debug --buildtype=debug")
         kind = "debugoptimized" if discovery.optimised else "debug"
         options = [*(_chosen_options(model) if model else ()), f"--buildtype={kind}"]
-        twin = Twin(self.twin_for(optimised=discovery.optimised, choice=choice), options)
+        if sanitizers := discovery.sanitizers:
+            options = [
+                each for each in options if not each.startswith(("-Db_sanitize=", "-Db_lundef="))
+            ]
+            options += [f"-Db_sanitize={sanitizers}", "-Db_lundef=false"]
+        folder = self.twin_for(optimised=discovery.optimised, choice=choice, sanitizers=sanitizers)
+        twin = Twin(folder, options)
         if twin.notes() is None:
             discovery.runner.tell(Step(f"Configuring {self.root.name} with Meson"))
             twin.clear()

@@ -46,9 +46,17 @@ class ProjectProgram(Target):
         is_test = self.is_suite or self.artifacts[0].is_test
         return f"a test of {self.home.origin}" if is_test else self.home.origin
 
+    @property
+    def can_be_sanitized(self) -> bool:
+        is_ours = not any(each.is_prebuilt or each.is_library for each in self.artifacts)
+        return self.project.can_sanitize and is_ours
+
     async def build(self, runner: Runner, variant: Variant, needing: Path | None = None) -> Built:
+        sanitizers = variant.sanitizers if self.can_be_sanitized else None
         # The user has agreed to build this target, so its other kind of build needs no question.
-        discovery = Discovery(runner, {TWIN: [BUILD_TWIN]}, optimised=variant.optimised)
+        discovery = Discovery(
+            runner, {TWIN: [BUILD_TWIN]}, optimised=variant.optimised, sanitizers=sanitizers
+        )
         discovery = discovery.with_settings(self.workspace, self.settings)
         async with turn_to_build(self.workspace, runner):
             home, artifacts = await self._in_the_right_build(discovery)
@@ -70,8 +78,8 @@ class ProjectProgram(Target):
     async def _in_the_right_build(
         self, discovery: Discovery
     ) -> tuple[BuildFolder, Sequence[Artifact]]:
-        """The same program in the build that this run needs: debug or optimised."""
-        if discovery.optimised == self.optimised:
+        """The same program in the build that this run needs: debug, optimised or sanitized."""
+        if discovery.optimised == self.optimised and not discovery.sanitizers:
             return self.home, self.artifacts
         sources = frozenset[Path]().union(*(each.sources for each in self.artifacts))
         home = await self.project.prepared(discovery, self.touched or sources)

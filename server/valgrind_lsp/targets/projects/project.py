@@ -73,6 +73,7 @@ class Discovery:
     # The target's settings, in which `env` holds what `setup` gave too.
     settings: TargetSettings = field(default_factory=TargetSettings)
     optimised: bool = False  # A profile wants an optimised build; a check wants a debug build.
+    sanitizers: str | None = None  # For `-fsanitize=`. Such a build is always a twin.
     writable: Writable = field(default_factory=Writable)
     confinement: Confinement | None = None  # For a build that is confined even when not on save.
 
@@ -110,8 +111,11 @@ class Discovery:
     def _command(
         self, words: Sequence[str], cwd: Path, writes: Iterable[Path]
     ) -> Iterator[Command]:
+        # A generator that the build makes and runs must not fail for its own leaks.
+        lenient = {"ASAN_OPTIONS": "detect_leaks=0:halt_on_error=0"} if self.sanitizers else {}
+        env = {**lenient, **self.settings.env}
         # A killed linker leaves a partial file, which `make` would think up to date.
-        command = Command(words, cwd, self.settings.env, must_finish=True)
+        command = Command(words, cwd, env, must_finish=True)
         if (confinement := self.confinement or self.runner.confinement) is None:
             yield command
             return
@@ -178,6 +182,7 @@ class Project(ABC):
     root: Path
 
     system: ClassVar[str]
+    can_sanitize: ClassVar[bool] = False
 
     @classmethod
     @abstractmethod
@@ -208,13 +213,17 @@ class Project(ABC):
         """Our own build folder."""
         return cache_subfolder("twins") / f"{self.root.name[:40]}-{digest(self.root, self.system)}"
 
-    def twin_for(self, *, optimised: bool, choice: str | None = None) -> Path:
+    def twin_for(
+        self, *, optimised: bool, choice: str | None = None, sanitizers: str | None = None
+    ) -> Path:
         """Each kind of build has its own, as does each folder or preset that the user chooses."""
         name = self.twin.name
         if choice:
             name += f"-{digest(choice)}"
         if optimised:
             name += "-optimised"
+        if sanitizers:
+            name += f"-{sanitizers.partition(',')[0]}"
         return self.twin.with_name(name)
 
     def may_build_in(self, folder: Path, discovery: Discovery) -> bool:
@@ -222,7 +231,7 @@ class Project(ABC):
         return not (discovery.is_for_save and self.root.is_relative_to(folder))
 
     def agree_to_twin(self, discovery: Discovery, command: str, lacks: str | None = None) -> None:
-        if discovery.optimised:  # Asking for a profile is consent.
+        if discovery.optimised or discovery.sanitizers:  # Asking for such a tool is consent.
             return
         lacks = lacks or ("only an optimised build" if self.is_set_up() else "no build folder")
         state = f"This {self.system} project has {lacks}, and Valgrind needs one with `-g`."

@@ -45,6 +45,7 @@ def compile_for_valgrind(compiler: str, arguments: list[str], home: str) -> int:
         words.append("-gdwarf-4")  # Valgrind before 3.20 cannot read the DWARF 5 of clang.
     if os.environ["VALGRIND_LSP_OPTIMISE"] and not optimises(arguments):
         words.append("-O2")
+    words += os.environ["VALGRIND_LSP_FLAGS"].split()
     if status := _run(words):
         return status
     if sources:

@@ -22,6 +22,7 @@ import msgspec
 
 from valgrind_lsp.model.problem import BuildFailed
 from valgrind_lsp.run.confinement import Confinement
+from valgrind_lsp.targets.flags import sanitizer_flags
 from valgrind_lsp.targets.make_rules import prerequisites_in
 from valgrind_lsp.targets.projects import wrapper_script
 from valgrind_lsp.targets.projects.built_binaries import LIBTOOL_FOLDER
@@ -48,6 +49,7 @@ class _Compiled(msgspec.Struct, array_like=True):
 class Wrappers:
     mirror: Mirror
     optimises: bool  # Whether to add `-O2` where the build does not optimise.
+    sanitizers: str | None = None
 
     def environment(self, base: Mapping[str, str], compilers: Iterable[str] = ()) -> dict[str, str]:
         """`base`, and what makes a build use the wrappers, also for these other `compilers`."""
@@ -64,6 +66,7 @@ class Wrappers:
             "VALGRIND_LSP_WRAPPER": wrapper_script.__file__,
             "VALGRIND_LSP_TWIN": str(home),
             "VALGRIND_LSP_OPTIMISE": "yes" if self.optimises else "",
+            "VALGRIND_LSP_FLAGS": " ".join(sanitizer_flags(self.sanitizers)),
         }
 
     def dry_run_environment(self, base: Mapping[str, str], records: Path) -> dict[str, str]:

@@ -42,8 +42,12 @@ class ThreadChecker(Tool):
             return "Rust's atomics"
         if program.binary.uses_openmp and not self.understands_openmp:
             return "OpenMP"
-        code = (_DIRECTIVE.sub("", without_comments(text)) for text in program.texts.values())
-        return "atomics" if any(map(_ATOMICS.search, code)) else None
+        return "atomics" if uses_atomics(program) else None
+
+
+def uses_atomics(program: Program) -> bool:
+    code = (_DIRECTIVE.sub("", without_comments(text)) for text in program.texts.values())
+    return any(map(_ATOMICS.search, code))
 
 
 def is_inside_runtime(stack: Stack) -> bool:
@@ -82,4 +86,4 @@ def is_ordered_by_library(write: Stack, scope: Scope) -> bool:
 
 def is_harmless_signal(error: Error) -> bool:
     """Signalling a condition variable after unlocking its mutex is correct, and common."""
-    return "associated lock is not held by any thread" in error.text
+    return bool(re.search(r"associated lock is not held by (any|calling) thread", error.text))

@@ -25,6 +25,8 @@ if TYPE_CHECKING:  # Reading a report needs no processes, and asyncio is slow to
 class Program:
     binary: "Binary"
     texts: Mapping[Path, str]
+    is_loose: bool = False
+    can_be_sanitized: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +59,8 @@ class Tool:
     profiles: ClassVar[bool] = False  # It measures, and does not look for faults.
     # Such a tool wants an optimised build, and does not need to replace `malloc`.
     counts_instructions: ClassVar[bool] = False
-    runs_natively: ClassVar[bool] = False  # With a library of ours, and not under Valgrind.
+    runs_natively: ClassVar[bool] = False  # And not under Valgrind.
+    sanitizers: ClassVar[str | None] = None  # It needs a build with this `-fsanitize=`.
     environment: ClassVar[dict[str, str]] = {}  # The user's own values win.
     # Flags that add to the findings but cost much time, so are used only when they would help.
     detail_flags: ClassVar[tuple[str, ...]] = ()

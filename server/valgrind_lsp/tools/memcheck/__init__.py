@@ -40,7 +40,7 @@ class Memcheck(Tool):
         return kept_by_libraries(reports, scope)
 
     def runs_on_save(self, program: Program) -> bool:
-        return True
+        return program.binary.sanitizer not in ("address", "thread")  # Their own tools run.
 
     def needs_detail(self, result: Result) -> bool:
         return any(map(_lacks_origin, result.findings))

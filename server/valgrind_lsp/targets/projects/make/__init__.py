@@ -106,6 +106,7 @@ class MakeFolder(BuildFolder):
 
 class Make(Project):
     system = "Make"
+    can_sanitize = True
 
     @classmethod
     def is_root(cls, folder: Path) -> bool:
@@ -126,7 +127,7 @@ class Make(Project):
         return self._folder(twin, _with_default_goal_for(programs, plan, twin), built)
 
     async def prepared(self, discovery: Discovery, files: Set[Path]) -> BuildFolder | None:
-        twin = self._twin(optimised=discovery.optimised)
+        twin = self._twin(optimised=discovery.optimised, sanitizers=discovery.sanitizers)
         plan = await twin.updated_plan(discovery)
         built = await built_artifacts(self.workspace, self.root)
         folder = await asyncio.to_thread(self._folder, twin, plan, built)
@@ -140,9 +141,9 @@ class Make(Project):
             return self._folder(twin, _with_default_goal_for(made, plan, twin), built)
         return folder
 
-    def _twin(self, *, optimised: bool) -> Twin:
-        home = self.twin_for(optimised=optimised)
-        wrappers = Wrappers(Mirror(self.workspace.root, home), optimises=optimised)
+    def _twin(self, *, optimised: bool, sanitizers: str | None = None) -> Twin:
+        home = self.twin_for(optimised=optimised, sanitizers=sanitizers)
+        wrappers = Wrappers(Mirror(self.workspace.root, home), optimised, sanitizers)
         return Twin(self.root, wrappers, Autotools.at(self.root))
 
     def _folder(self, twin: Twin, plan: Plan, built: Sequence[Artifact]) -> MakeFolder:
