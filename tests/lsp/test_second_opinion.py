@@ -30,7 +30,7 @@ async def test_an_overrun_of_a_local_array_is_marked_suppressed_and_mended(edito
 
     await editor.check("main.c", OVERRUN)
     (action,) = [each for each in await editor.actions("main.c", 3) if "uppress" in each.title]
-    await editor.command("suppress", **action.command.arguments[0])
+    await editor.command("suppress", **action.arguments[0])
     await editor.check("main.c", "\n" + OVERRUN)
     assert [each for each in editor.squiggles("main.c") if each.code != "NotReached"] == []
 
@@ -38,7 +38,7 @@ async def test_an_overrun_of_a_local_array_is_marked_suppressed_and_mended(edito
 async def test_a_fault_that_both_tools_see_is_one_mark(editor):
     await editor.start()
     await editor.check(
-        "main.c", LEAK.replace("lost = NULL;", "lost[40] = 1;\nreturn 1 / (lost != lost);")
+        "main.c", LEAK.replace("lost = NULL;", "lost[40] = 1;\nint zero = 0; return 7 / zero;")
     )
     await editor.run("main.c", tool="asan")
     lines = [each.line for each in editor.squiggles("main.c") if each.code != "NotReached"]

@@ -65,7 +65,7 @@ def test_a_daemon_does_not_outlive_the_run(project):
         """,
     )
     ran = project.run("main.c")
-    assert ran.code == 0
+    assert (ran.code, ran.json["status"]) == (2, "incomplete")
     assert not is_alive(re.search(r"I am (\d+)", ran.err)[1])
 
 
