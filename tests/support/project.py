@@ -95,6 +95,10 @@ class Ran:
         return self.json["findings"]
 
     @property
+    def test_counts(self):
+        return {key: self.json["tests"][key] for key in ("ran", "total", "failed")}
+
+    @property
     def marks(self):
         return sorted((Path(f["path"] or "").name, f["line"], f["kind"]) for f in self.findings)
 

@@ -96,3 +96,11 @@ def test_an_edit_that_nothing_calls_is_marked_until_it_is_called(nvim, project):
     nvim.see_status("2 findings")
     nvim.see_no("[Dd]id not run")
     assert "*(char *)malloc(0)" in nvim.underlined()
+
+
+def test_an_overrun_of_a_local_array_is_marked(nvim, project):
+    project.write("main.c", "int main(void) {\n    int a[4]; a[4] = 1;\n}\n")
+    nvim.open(project, "main.c")
+    nvim.command("write")
+    nvim.see_status("1 finding")
+    assert "a[4]" in nvim.underlined()

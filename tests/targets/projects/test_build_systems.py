@@ -119,9 +119,7 @@ async def test_cargo_binaries_and_tests(editor, project):
         }
     """
     await editor.start()
-    editor.client.answers.append("store")
-    editor.save("src/lib.rs", library)
-    assert await editor.outcome(1) == "memcheck on store: 1 error"
+    assert (await editor.check("src/lib.rs", library)).endswith("1 error (1 of 1 test)")
     assert editor.squiggles("src/lib.rs") == [
         Squiggle(2, "Leak_DefinitelyLost", "Box::new([7u8; 24])")
     ]
@@ -145,4 +143,4 @@ def test_mesons_expected_failures_and_generated_inputs(project):
     )
     require("meson")
     ran = project.run("--tests")
-    assert (ran.code, ran.json["tests"]) == (0, {"ran": 2, "total": 2, "failed": []})
+    assert (ran.code, ran.test_counts) == (0, {"ran": 2, "total": 2, "failed": []})

@@ -96,7 +96,7 @@ def test_the_command_line_lists_the_candidates_or_runs_the_suite(project):
     assert (several.code, several.findings) == (2, [])
     assert "Name one: app or store_test" in several.err
     suite = project.run("--tests")
-    assert suite.json["tests"] == {"ran": 3, "total": 3, "failed": ["bad"]}
+    assert suite.test_counts == {"ran": 3, "total": 3, "failed": ["bad"]}
     assert suite.marks == [LEAK, ("test.c", 5, "NonZeroExit")]
 
 

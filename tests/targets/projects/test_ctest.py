@@ -76,7 +76,7 @@ def test_a_fixture_makes_the_input(project):
     configure(project, tests, read=reads)
     ran = project.run("--tests")
     assert (ran.code, ran.marks) == (1, [("read.c", 7, "Leak_DefinitelyLost")])
-    assert ran.json["tests"] == {"ran": 1, "total": 2, "failed": []}
+    assert ran.test_counts == {"ran": 1, "total": 2, "failed": []}
     assert "ran none of the project's code: setup" in ran.notes
 
 
@@ -97,7 +97,7 @@ FIXTURES = """
 
 def test_the_fixtures_of_the_chosen_tests_are_built_and_run_in_order(project):
     configure(project, FIXTURES.format(status=0), unit=SAYS, helper=SAYS)
-    assert project.run("unit.c").json["tests"] == {"ran": 5, "total": 6, "failed": []}
+    assert project.run("unit.c").test_counts == {"ran": 5, "total": 6, "failed": []}
     ours = taken_log(project)
     assert failed_in_ctest(project, "-R", "first|second") == []
     assert ours == taken_log(project) == ["base", "up", "first", "second", "down"]
@@ -173,7 +173,7 @@ def test_the_tests_that_fail_are_those_that_fail_in_ctest(project):
     configure(project, tests, says=SAYS)
     ran = project.run("--tests")
     failed = failed_in_ctest(project)
-    assert (ran.code, ran.json["tests"]) == (1, {"ran": 10, "total": 10, "failed": failed})
+    assert (ran.code, ran.test_counts) == (1, {"ran": 10, "total": 10, "failed": failed})
     assert sorted(finding["message"].split()[2] for finding in ran.findings) == sorted(failed)
     assert set(ran.marks) == {("says.c", 3, "NonZeroExit")}
 
@@ -280,5 +280,5 @@ def test_a_profile_leaves_out_a_fixture_that_is_not_the_projects(project):
 def test_many_cases_of_one_program_run_as_one_process(project):
     tests = "".join(f"add_test(NAME c{n} COMMAND says 0 --gtest_filter=S.c{n})\n" for n in range(9))
     configure(project, tests, says=SAYS)
-    assert project.run("--tests").json["tests"] == {"ran": 9, "total": 9, "failed": []}
+    assert project.run("--tests").test_counts == {"ran": 9, "total": 9, "failed": []}
     assert taken_log(project) == ["--gtest_filter=" + ":".join(f"S.c{n}" for n in range(9))]
