@@ -216,3 +216,41 @@ def test_a_deadlock_is_called_one(check):
         }
         """,
     )
+
+
+def test_signalling_while_another_thread_holds_the_mutex_is_correct(project):
+    project.write(
+        "main.c",
+        """
+        #include <pthread.h>
+        #include <semaphore.h>
+        static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+        static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+        static sem_t started;
+        static void *waiter(void *nothing) {
+            pthread_mutex_lock(&lock);
+            sem_post(&started);
+            pthread_cond_wait(&changed, &lock);
+            pthread_mutex_unlock(&lock);
+            return nothing;
+        }
+        static void *signaller(void *nothing) {
+            pthread_cond_signal(&changed);
+            return nothing;
+        }
+        int main(void) {
+            pthread_t first, second;
+            sem_init(&started, 0, 0);
+            pthread_create(&first, 0, waiter, 0);
+            sem_wait(&started);
+            pthread_mutex_lock(&lock);
+            pthread_create(&second, 0, signaller, 0);
+            pthread_join(second, 0);
+            pthread_mutex_unlock(&lock);
+            pthread_join(first, 0);
+        }
+        """,
+    )
+    ran = project.run("--tool", "helgrind", "main.c", "--keep-reports", "kept")
+    assert any("not held by calling" in log.read_text() for log in project.root.glob("kept/*.log"))
+    assert ran.findings == []

@@ -268,6 +268,13 @@ class ConstructsUnchecked(Note, frozen=True):
 class StaticLibgomp(Note, frozen=True): ...
 
 
+class NewerLibgomp(Note, frozen=True): ...
+
+
+class FoundOnSecondTry(Note, frozen=True):
+    settings: Names
+
+
 class LlvmOpenMp(Note, frozen=True): ...
 
 

@@ -75,7 +75,8 @@ _SENTENCES: dict[type[n.Note], str] = {
         "No races were seen in this run; other inputs or timings may still have some."
     ),
     n.StaticLibgomp: "libgomp is linked statically. Link it as a shared library.",
-    n.LlvmOpenMp: "this program uses LLVM's libomp. Build it with GCC and its libgomp.",
+    n.LlvmOpenMp: "this program uses LLVM's libomp. Use the tool `tsan`.",
+    n.NewerLibgomp: "this program uses parts of libgomp that are newer than those we know.",
     n.NoValgrindHeaders: (
         "Valgrind's headers were not found. Install them: the package is `valgrind-devel` where "
         "they do not come with Valgrind."
@@ -357,6 +358,8 @@ def _about_the_program(note: n.Note) -> str | None:
                 f"This program relies on {means}, whose synchronisation {tool} cannot see, so the "
                 "races that it reports may be false."
             )
+        case n.FoundOnSecondTry(settings):
+            return f"These races were seen only in a second run, with {listed(settings)}."
         case n.ConstructsUnchecked(directives):
             where = listed(_UNCHECKED_CONSTRUCTS[each] for each in directives)
             return f"Helgrind cannot see races {where}."

@@ -28,6 +28,7 @@ _STARTS_THREADS = re.compile(rb"pthread_create\0|thrd_create\0|_M_start_thread")
 _STARTS_PROCESSES = re.compile(rb"(fork|posix_spawnp?|system|popen|daemon|forkpty|clone)\0")
 _SWITCHES_STACKS = re.compile(rb"(make|swap)context\0|jump_fcontext|\0(co_switch|aco_resume)\0")
 _LLVM_OPENMP = re.compile(rb"__kmpc_|\0libi?omp5?\.so")
+_GOMP_VERSION = re.compile(rb"GOMP_(\d+(?:\.\d+)*)\0")
 _READS_INPUT = re.compile(rb"(stdin|scanf|getchar\w*|gets|read|w?cin|cinE)\0|_gfortran_st_read")
 _WRITES_FILES = re.compile(
     rb"open|creat(64)?\0|mk(dir|s|dtemp|fifo)|link|remove|rmdir|rename|truncate|tmpfile|bind\0"
@@ -53,6 +54,7 @@ class Binary:
     starts_processes: bool = False
     switches_stacks: bool = False  # As coroutines do.
     openmp_runtime: OpenMpRuntime | None = None
+    gomp_version: tuple[int, ...] = ()  # The newest of libgomp's interfaces that it uses.
     may_read_input: bool = True
     may_write_files: bool = True
     is_rust: bool = False
@@ -100,10 +102,15 @@ def inspect_binary(path: Path) -> Binary:
             starts_processes=bool(_STARTS_PROCESSES.search(imports)),
             switches_stacks=bool(_SWITCHES_STACKS.search(symbols)),
             openmp_runtime=_openmp_runtime(imports, symbols),
+            gomp_version=max(map(_version, _GOMP_VERSION.findall(imports)), default=()),
             is_rust=b"rustc version" in _section(elf, ".comment") or b"rust_panic" in symbols,
             may_read_input=bool(_READS_INPUT.search(imports)),
             may_write_files=bool(_WRITES_FILES.search(imports)) or _has_other_libraries(imports),
         )
+
+
+def _version(text: bytes) -> tuple[int, ...]:
+    return tuple(map(int, text.split(b".")))
 
 
 def _has_other_libraries(imports: bytes) -> bool:

@@ -75,18 +75,15 @@ async def test_nothing_is_configured_before_consent_or_by_listing(editor, projec
     assert not (project.root / "executed").exists()
 
 
-async def test_of_several_programs_the_user_chooses_once(editor, project):
+async def test_of_several_programs_a_save_takes_the_tests(editor, project):
     marker = write(project, TESTS)
     project.tool("cmake", "-B", "build", "-DCMAKE_BUILD_TYPE=Debug")
     await editor.start(plug_in=True)
-    editor.client.answers.append("All tests")
-    editor.save("lib/store.c")
-    assert "(2 of 3 tests; bad failed)" in await editor.outcome(1)
+    assert "(2 of 3 tests; bad failed)" in await editor.check("lib/store.c")
     assert editor.diagnostics("lib/store.c")[0].message == "Leaks 48 bytes in 2 blocks"
     assert editor.client.private["valgrind/status"][-1].text.endswith("2 of 3 tests; bad failed")
     assert "2 of 3 tests" in await editor.check("include/store.h")
-    (question,) = editor.client.questions
-    assert [action.title for action in question.actions][1:] == ["app", "store_test"]
+    assert len(editor.client.questions) == 1  # It only says what a save runs.
     assert not marker.exists()
 
 

@@ -64,3 +64,43 @@ def test_a_race_points_to_its_directive_and_can_be_suppressed(project):
     assert ran.findings == []
     assert ran.json["suppressed"] > 0
     assert "cannot see races between `simd` lanes" in ran.notes
+
+
+@pytest.mark.parametrize(("index", "lines"), [("i == 1 ? 0 : i", [5]), ("i", [])])
+def test_a_race_between_neighbours_needs_the_second_try(project, monkeypatch, index, lines):
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    loop = f"#pragma omp parallel for\nfor (int i = 0; i < 200; i++)\na[{index}] += i;"
+    project.write("main.c", f"int a[200];\nint main(void) {{\n{loop}\n}}\n")
+    ran = project.run("--tool", "helgrind", "main.c")
+    assert [line for _, line, _ in ran.marks] == lines
+    assert ("OMP_NUM_THREADS=256" in ran.notes) == bool(lines)
+
+
+def test_a_newer_libgomp_gives_a_doubt(project):
+    project.write("new.c", "void GOMP_future(void) {}\n")
+    project.write("versions", "GOMP_99.0 { global: GOMP_future; };\n")
+    project.tool("cc", "-shared", "new.c", "-Wl,--version-script=versions", "-o", "libnew.so")
+    project.write("main.c", "void GOMP_future(void);\nint main(void) { GOMP_future(); }\n")
+    project.tool("cc", "-g", "main.c", "-L.", "-lnew", "-Wl,-rpath,$ORIGIN", "-o", "app")
+    assert "unreliable" in project.run("--tool", "helgrind", "./app").notes
+
+
+def test_a_taskloop_with_unsigned_bounds(project):
+    project.write(
+        "main.c",
+        """
+        int main(int argc, char **argv) {
+            int a[8] = {0};
+            unsigned long long count = 7 + argc;
+        #pragma omp parallel
+        #pragma omp single
+            {
+        #pragma omp taskloop
+                for (unsigned long long i = 0; i < count; i++) a[i] = 1;
+                a[0] = a[7];
+            }
+        }
+        """,
+    )
+    assert project.run("--tool", "helgrind", "main.c").findings == []
+    assert "Tasks run inside barriers" in project.run("--tool", "openmp", "main.c").notes

@@ -37,6 +37,8 @@ class Preparation:
     defaults: Mapping[str, str] = field(default_factory=dict)  # Variables; the user's own win.
     searches: Mapping[str, str] = field(default_factory=dict)  # Put before the user's own lists.
     notes: tuple[Note, ...] = ()
+    # Defaults for a second, slower try, if a check that the user started finds nothing.
+    second_try: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,9 +14,12 @@ from valgrind_lsp.tools.common.tool import Preparation, Program
 from valgrind_lsp.tools.openmp.libraries import compiled, preloading
 
 THREADS = 4  # Valgrind runs one at a time, so the number of cores does not matter.
+MANY_THREADS = 256
+KNOWN_GOMP_VERSION = (5, 1)  # The annotations wrap all that synchronises up to this one.
 
 _FLAGS = (f"--suppressions={Path(__file__).with_name('races.supp')}",)
 _DEFAULTS = {"OMP_NUM_THREADS": str(THREADS)}
+_WIDER = {"OMP_NUM_THREADS": str(MANY_THREADS)}
 _UNCHECKED = ("simd", "teams", "target")
 _UNCHECKED_WORD = re.compile(rf"(?i)omp\b.*\b({'|'.join(_UNCHECKED)})\b")
 _OBSTACLES = {
@@ -38,7 +41,10 @@ async def prepare_for_openmp(program: Program, valgrind: str, runner: Runner) ->
         library = await compiled("annotations", runner, ["-g0", *_header_flags(valgrind)])
     except Problem as problem:
         return _unreliable(_why_unbuilt(problem)) if is_expected else Preparation()
-    return Preparation(_FLAGS, _DEFAULTS, preloading(library), _unchecked_constructs(program))
+    told = _unchecked_constructs(program)
+    if binary.gomp_version > KNOWN_GOMP_VERSION:
+        told += (notes.OpenMpUnseen(notes.NewerLibgomp()),)
+    return Preparation(_FLAGS, _DEFAULTS, preloading(library), told, _WIDER if is_expected else {})
 
 
 def _unchecked_constructs(program: Program) -> tuple[Note, ...]:

@@ -19,10 +19,16 @@ int64_t now(void) {
     return time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
 }
 
+/* The lock functions have an older version, which `dlsym` may pick before glibc 2.36. */
+static void *look_up(void *library, const char *name) {
+    void *found = dlvsym(library, name, "OMP_3.0");
+    return found ? found : dlsym(library, name);
+}
+
 void *original(const char *name) {
-    void *found = dlsym(RTLD_NEXT, name);
+    void *found = look_up(RTLD_NEXT, name);
     /* A plug-in may have brought libgomp in with RTLD_LOCAL, where RTLD_NEXT does not look. */
-    return found ? found : dlsym(dlopen("libgomp.so.1", RTLD_LAZY), name);
+    return found ? found : look_up(dlopen("libgomp.so.1", RTLD_LAZY), name);
 }
 
 const struct record *all_records(void) { return records; }

@@ -31,3 +31,8 @@ WAIT(TASK, GOMP_taskloop,
      (void *function, void *data, void *copy, long size, long alignment, unsigned flags,
       unsigned long count, int priority, long from, long to, long step),
      function, data, copy, size, alignment, flags, count, priority, from, to, step)
+WAIT(TASK, GOMP_taskloop_ull,
+     (void *function, void *data, void *copy, long size, long alignment, unsigned flags,
+      unsigned long count, int priority, unsigned long long from, unsigned long long to,
+      unsigned long long step),
+     function, data, copy, size, alignment, flags, count, priority, from, to, step)
