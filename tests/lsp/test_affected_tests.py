@@ -84,3 +84,15 @@ async def test_the_user_can_have_a_program_run_instead(editor, project):
     editor.save("lib.c")
     await editor.until(lambda: any("memcheck on t1" in each for each in editor.outcomes))
     assert await saved(editor, OVERRUN, OVERRUN, SOUND) == ["t1"]
+
+
+async def test_a_program_that_a_test_starts_is_built_again(editor, project):
+    project.write("tool.c", "int f2(void);\nint main(int n, char **v) { return n > 1 && f2(); }\n")
+    tool = "add_executable(tool tool.c)\ntarget_link_libraries(tool lib)\nadd_test(tool tool)\n"
+    make_library(project, 2, tool)
+    project.write("t0.c", '#include <stdlib.h>\nint main(void) { return system("./tool work"); }\n')
+    project.tool("cmake", "--build", "build")
+    await editor.start()
+    await saved(editor, SOUND, SOUND, SOUND)
+    await saved(editor, SOUND, SOUND, OVERRUN)
+    assert marked(editor) == [17]

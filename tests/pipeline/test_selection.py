@@ -110,3 +110,30 @@ def test_shards_split_the_suite(project):
     shards = [project.run("--tests", "--shard", f"{k}/3") for k in (1, 2, 3)]
     assert [(ran.code, names(ran)) for ran in shards] == [(0, ["t0"]), (0, ["t1"]), (0, [])]
     assert "from 1 to N" in project.run("--tests", "--shard", "4/3").err
+
+
+def test_an_included_file_of_any_name(project):
+    make_library(project, 1)
+    project.write("size.h", '#include "size.table"\n')
+    project.write("size.table", "#define SIZE 4\n")
+    commit(project)
+    since(project)
+    edit(project, "size.table", "4", "0")
+    assert faults(since(project)) == [("lib.c", 5, "InvalidWrite")]
+
+
+def test_an_edit_to_a_program_that_generates_code(project):
+    project.write("gen.c", '#include <stdio.h>\nint main(void) { puts("#define MADE 4"); }\n')
+    generate = """
+        add_executable(gen gen.c)
+        add_custom_command(OUTPUT made.h COMMAND gen > made.h DEPENDS gen)
+        target_sources(lib PRIVATE made.h)
+        target_include_directories(lib PRIVATE ${CMAKE_BINARY_DIR})
+    """
+    make_library(project, 1, generate)
+    project.write("size.h", '#include "made.h"\n#define SIZE MADE\n')
+    commit(project)
+    project.tool("rm", "-r", "build")  # The twin is outside the workspace.
+    since(project)
+    edit(project, "gen.c", "4", "0")
+    assert faults(since(project)) == [("lib.c", 5, "InvalidWrite")]

@@ -186,7 +186,7 @@ def log(project):
 
 
 @pytest.mark.parametrize("prefix", ["", "2026-01-02T03:04:05.6Z ", "[test #3] 12: "])
-@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize("ending", ["\r", "\r\n"])
 def test_a_log_from_elsewhere(project, log, prefix, ending):
     project.write(
         "ci.log", "".join(prefix + line + ending for line in ["make", *log.split("\n")]).encode()
@@ -204,3 +204,21 @@ def test_a_log_that_is_cut_or_has_no_symbols(project, log):
     project.write("bare.log", bare.encode())
     ran = project.show("bare.log")
     assert (ran.code, ran.marks) == (1, [("", None, "InvalidWrite")])
+
+
+def test_what_the_program_prints_is_no_report(project):
+    text = "main.c:2: runtime error: undefined variable x"
+    project.write("main.c", f'#include <stdio.h>\nint main(void) {{ puts("{text}"); }}\n')
+    ran = project.run("--tool", "asan", "main.c", env={"ASAN_OPTIONS": "detect_leaks=0"})
+    assert (ran.code, ran.findings) == (0, [])
+    assert "Leaks were not checked" in ran.notes
+
+
+def test_a_colon_in_the_path_and_a_signal_with_no_name(project):
+    body = "n += 2147483647;\nraise(SIGRTMIN + 2);"
+    project.write("12:30/m.c", f"#include <signal.h>\nint main(int n, char **v) {{\n{body}\n}}")
+    ran = project.run("--tool", "asan", "12:30/m.c")
+    assert [(f["line"], f["kind"]) for f in ran.findings] == [
+        (3, "UndefinedBehavior"),
+        (None, "FatalSignal"),
+    ]

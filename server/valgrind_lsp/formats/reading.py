@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from io import BufferedReader
+from io import BufferedReader, TextIOWrapper
 from pathlib import Path
 from typing import Any
 
@@ -118,7 +118,7 @@ def _sanitizer_reports(path: Path) -> list[Report]:
     from valgrind_lsp.formats.sanitizer_log import read_sanitizer_log
 
     with suppress(Problem), open_report(path) as (stream, _):
-        return read_sanitizer_log(line.decode(errors="replace") for line in stream)
+        return read_sanitizer_log(TextIOWrapper(stream, encoding="utf-8", errors="replace"))
     return []
 
 

@@ -21,7 +21,9 @@ _OPENING = re.compile(
     r"|:(?P<line>\d{1,9})(?::\d+)?: runtime error: (?P<behaviour>.*)"
 )
 _SUMMARY = re.compile(r"SUMMARY: \w+Sanitizer: ")
-_BEHAVIOUR_SUMMARY = re.compile(r"UndefinedBehaviorSanitizer: ([\w-]+) (.*?):(\d{1,9})\b")
+_BEHAVIOUR_SUMMARY = re.compile(
+    r"UndefinedBehaviorSanitizer: ([\w-]+) (.*?):(\d{1,9})(?::\d+)?(?: in\b.*)?\s*$"
+)
 _FRAME = re.compile(r"(?:^|\s)#\d+ +(?:0x[0-9a-f]+ +)?(?:in )?(.*?)(?: \(BuildId: \w+\))?\s*$")
 _OBJECT = re.compile(r" ?\(([^()]*)\+0x[0-9a-f]+\)$")
 _SOURCE = re.compile(r"(.*?) (\.{0,2}/.*?|\S+?):(\d{1,9})(?::\d+)?$")

@@ -228,6 +228,9 @@ class AmbiguousFiles(Doubt, frozen=True):
     files: Names
 
 
+class LeaksSwitchedOff(Doubt, frozen=True): ...
+
+
 class ChildMayBeKilled(Doubt, frozen=True):
     program: str
 

@@ -5,9 +5,11 @@ Invariant: a record is current only if no code that its test could depend on has
 
 import hashlib
 import logging
+import os
 import pickle
 import re
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -34,6 +36,9 @@ _BUILD_FILE = re.compile(
     r"|config(ure|\.status)|Cargo\.(toml|lock)"
     r"|.*\.(cmake|mk|mak|ac|am|in|def|tbl|y|yy|l|ll|proto|s|S|asm|ld|fypp)"
 )
+
+# In C, Fortran, Rust, Make and CMake.
+_INCLUDE = re.compile(r"(?i)include(?:_str|_bytes)?[ \t!(\"<'](.*)")
 
 _log = logging.getLogger(__name__)
 
@@ -83,7 +88,7 @@ class History:
 
     def catch_up(self, workspace: Workspace, others: Iterable[Path]) -> None:
         """Take in all that has changed in the workspace, and in the `others` outside it."""
-        digests = dict(_digests([*_watched_files(workspace), *others]))
+        digests = _digests(workspace, others)
         known, self.digests = self.digests, digests
         if known.keys() != digests.keys():  # A new file may be compiled, or hide another.
             self._outdate(self.records)
@@ -125,7 +130,8 @@ class History:
             # No binary tells who uses a macro, or a constant of a Fortran or Rust module.
             return set(self.records)
         users = with_includers(workspace, path)
-        return {key for key, record in self.records.items() if record.sources & users}
+        holders = {key for key, record in self.records.items() if record.sources & users}
+        return holders or set(self.records)  # It may be part of a program that generates code.
 
     def _has_code(self, path: Path, lines: range) -> bool:
         current = (record for record in self.records.values() if record.is_current)
@@ -168,21 +174,26 @@ def _moved(result: Result, path: Path, edit: Edit) -> Result:
     )
 
 
-def _watched_files(workspace: Workspace) -> Iterator[Path]:
+def _digests(workspace: Workspace, others: Iterable[Path]) -> dict[Path, bytes]:
+    """Of code and build files, and of files of any name that those include."""
+    pending, rest = list(others), defaultdict[str, list[Path]](list)
     for folder, _, names in walk(workspace.root):
-        yield from filter(is_watched, (child(folder, name) for name in names))
-
-
-def _digests(paths: Iterable[Path]) -> Iterator[tuple[Path, bytes]]:
-    for path in paths:
+        for path in (child(folder, name) for name in names):
+            (pending if is_watched(path) else rest[path.name]).append(path)
+    digests = {}
+    for path in pending:
         with suppress(OSError):
-            yield path, _digest(path)
+            digests[path], included = _summary(path)
+            pending += (each for name in included for each in rest.pop(name, ()))
+    return digests
 
 
 @until_changed(most=MAX_FILES)
-def _digest(path: Path) -> bytes:
-    content = path.read_bytes()
+def _summary(path: Path) -> tuple[bytes, list[str]]:
+    """A digest that comments do not change, and the base names of what it includes."""
+    text = os.fsdecode(path.read_bytes())
     if is_c_family(path):
-        lines = without_comments(content.decode("latin-1")).split("\n")
-        content = "\n".join(filter(None, map(str.rstrip, lines))).encode("latin-1")
-    return hashlib.sha1(content, usedforsecurity=False).digest()
+        lines = without_comments(text).split("\n")
+        text = "\n".join(filter(None, map(str.rstrip, lines)))
+    included = [name for line in _INCLUDE.findall(text) for name in re.findall(r"[\w.+-]+", line)]
+    return hashlib.sha1(os.fsencode(text), usedforsecurity=False).digest(), included

@@ -18,7 +18,7 @@ from valgrind_lsp.formats.suppressions import read_entries
 from valgrind_lsp.model import notes
 from valgrind_lsp.model.events import Step
 from valgrind_lsp.model.notes import Obstacle
-from valgrind_lsp.model.report import FatalSignal, Report
+from valgrind_lsp.model.report import Error, FatalSignal, Report
 from valgrind_lsp.model.result import Result, Run, Verdict
 from valgrind_lsp.pipeline.interpretation import OwnRun, interpret
 from valgrind_lsp.pipeline.launch import Ending, Launch
@@ -37,6 +37,7 @@ _FAILURE = re.compile(
     r"(?m)(FATAL: \w+Sanitizer|\w+Sanitizer(:| has) (CHECK failed|encountered a fatal)"
     r"|\w+Sanitizer failed to|Shadow memory range interleaves|ReserveShadowMemoryRange).*"
 )
+_SIGNAL_NAMES = {each.value: each.name for each in signal.Signals}
 _ENDINGS = ("FatalSignal", "NonZeroExit")
 
 
@@ -86,7 +87,7 @@ def _judge(launch: Launch, tool: Sanitizer, ending: Ending, folder: ReportFolder
     report = with_suppressions(report, tool.name, {e.suppression: e.name for e in entries})
     expected = target.settings.expect_exit or 0
     exit_code = expected if outcome.exit_code == SANITIZER_STATUS else outcome.exit_code
-    if report.signal:  # The runtime catches it, and exits.
+    if report.signal and outcome.exit_code >= 0:  # The runtime catches it, and exits.
         exit_code = -signal.Signals[report.signal.name]
     run = OwnRun(
         launch.built.texts,
@@ -102,27 +103,36 @@ def _judge(launch: Launch, tool: Sanitizer, ending: Ending, folder: ReportFolder
     result = with_accounts(result, [report], target.workspace)
     if is_second:  # Memcheck has said how the program ends.
         return result.with_findings(f for f in result.findings if f.kind not in _ENDINGS)
-    doubts = doubts_about(launch, ending, result, run)
+    doubts = list(doubts_about(launch, ending, result, run))
+    if re.search(
+        r"detect_leaks=(0|no|false)(?!.*detect_leaks)", ending.command.env.get("ASAN_OPTIONS") or ""
+    ):
+        doubts.append(notes.LeaksSwitchedOff())
     return result.with_notes([*doubts, *tool.caveats(launch.program)], first=True)
 
 
 def _report(tool: Sanitizer, logs: list[str], ending: Ending) -> Report:
     """With GCC, undefined behaviour is reported on standard error, whatever the options say."""
     outcome = ending.outcome
-    texts = [text.split("\n") for text in (*logs, outcome.output)]
+    texts = [log.split("\n") for log in logs]
     parts = [
         part for lines in texts for part in read_sanitizer_log(lines) if part.tool == tool.name
     ]
     errors = [error for part in parts for error in part.errors]
-    # The output may have been too long to keep, or the program may have redirected it.
-    told = {(frame.path.name, frame.line) for e in errors for frame in e.stack if frame.path}
-    for error in (each for lines in texts for each in summarised_behaviour(lines)):
-        if (at := error.stack[0].location) and (at.path.name, at.line) not in told:
-            errors.append(error)
+    # The program may print such text itself, so only what the log sums up is taken from its output.
+    printed = [e for part in read_sanitizer_log(outcome.output.split("\n")) for e in part.errors]
+    summaries = {_line_of(e): e for lines in texts for e in summarised_behaviour(lines)}
+    for line in summaries.keys() - set(map(_line_of, errors)):
+        fuller = (e for e in printed if e.kind == "UndefinedBehavior" and _line_of(e) == line)
+        errors.append(next(fuller, summaries[line]))
     crash = next((part.signal for part in parts if part.signal), None)
     if crash is None and outcome.exit_code < 0 and not ending.stopped:
-        crash = FatalSignal(signal.Signals(-outcome.exit_code).name)
+        crash = FatalSignal(_SIGNAL_NAMES.get(-outcome.exit_code, f"signal {-outcome.exit_code}"))
     return Report(tool.name, errors=tuple(errors), signal=crash, complete=True)
+
+
+def _line_of(error: Error) -> tuple[str, int] | None:
+    return next(((at.path.name, at.line) for frame in error.stack if (at := frame.location)), None)
 
 
 def _failure(
@@ -137,7 +147,8 @@ def _failure(
     # The runtime reports a crash of the program's, so one with no report is its own.
     if outcome.exit_code in (SANITIZER_STATUS, -signal.SIGSEGV) and not has_reported:
         last_words = outcome.output.strip().rpartition("\n")[2][-300:].rstrip(".")
-        return notes.SanitizerFailed(last_words or "it ended with no report")
+        ended = f"it, or the program, ended with status {outcome.exit_code} and no report"
+        return notes.SanitizerFailed(f"{ended}. {last_words}" if last_words else ended)
     if launch.program.binary.is_host and not (logs or launch.built.is_wrapper):
         return notes.NotSanitized(launch.target.name, tool.sanitizers or "")
     return None

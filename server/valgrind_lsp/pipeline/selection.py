@@ -14,8 +14,10 @@ from valgrind_lsp.pipeline.options import RunOptions
 from valgrind_lsp.registry import DEFAULT_TOOL
 from valgrind_lsp.run.folders import cache_subfolder
 from valgrind_lsp.source.edits import edit_between
+from valgrind_lsp.source.languages import is_code
 from valgrind_lsp.targets.projects.program import ProjectProgram
 from valgrind_lsp.targets.target import Built, Target, TestRun
+from valgrind_lsp.workspace.files import walk
 from valgrind_lsp.workspace.folders import digest
 from valgrind_lsp.workspace.git import paths_changed_since, texts_at
 
@@ -76,6 +78,15 @@ class Selection:
         self.target = replace(target, artifacts=needed, touched=frozenset())
         return self.target
 
+    def after_build(self, whole: Target) -> Target:
+        """`whole`, if the build generated code that affects the programs that were left out."""
+        self.catch_up()
+        records = self.history.records.items()
+        if any(each.programs & self.unbuilt and self._is_due(key) for key, each in records):
+            assert isinstance(whole, ProjectProgram)
+            self.target, self.unbuilt = replace(whole, touched=frozenset()), frozenset()
+        return self.target
+
     def _require_changes_since(self, commit: str) -> None:
         """Run what differs from that commit, as well as what differs from its own last run."""
         workspace, history = self.target.workspace, self.history
@@ -92,6 +103,9 @@ class Selection:
     def catch_up(self) -> None:
         folder, root = self.target.home.folder, self.target.workspace.root
         others = [root / ".cargo/config.toml", *(folder / name for name in _BUILD_SETTINGS)]
+        if not folder.is_relative_to(root) and any(map(Path.exists, others[1:])):
+            generated = (top / name for top, _, names in walk(folder) for name in names)
+            others += filter(is_code, generated)
         self.history.catch_up(self.target.workspace, others)
 
     def has_to_run(self, tool: str, test: TestRun) -> bool:
@@ -140,7 +154,7 @@ class Selection:
             _lean(graded),
             seconds,
             _command_of(test, self.target),
-            frozenset(path.name for path in programs),
+            frozenset(path.name for path in (*programs, *map(Path, result.run.started))),
             frozenset(result.texts).union(test.built.texts, *listed),
             is_exact=test.built.build is not None and test.built.build.optimised is False,
             can_suppress=self.options.streams,
@@ -178,7 +192,8 @@ class Selection:
         return bool(result.findings) and not (self.options.streams and record.can_suppress)
 
     def _is_input(self, path: Path) -> bool:
-        return is_watched(path) and not path.is_relative_to(self.target.home.folder)
+        is_known = is_watched(path) or path in self.history.digests
+        return is_known and not path.is_relative_to(self.target.home.folder)
 
 
 def _lean(graded: Graded) -> Graded:

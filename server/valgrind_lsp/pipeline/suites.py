@@ -94,7 +94,8 @@ class SuiteRun:
         listed, selection, tool = self._built.tests, self._selection, self._tool.name
         wanted = mine = _of_shard([test for test in listed if test.is_chosen], self._options.shard)
         if selection:
-            selection.catch_up()  # The build may have generated code.
+            if selection.runs_all:  # Any other has caught up already.
+                selection.catch_up()
             due = {test.name for test in listed if selection.has_to_run(tool, test)}
             # What a fixture makes may have changed with it.
             wanted = [t for t in mine if t.name in due or not due.isdisjoint(t.set_up_by)]

@@ -61,6 +61,7 @@ _SENTENCES: dict[type[n.Note], str] = {
     n.ReachIsApproximate: (
         "The lines reached are approximate, as an optimiser moves and merges the code of lines."
     ),
+    n.LeaksSwitchedOff: "Leaks were not checked, as ASAN_OPTIONS has `detect_leaks=0`.",
     n.OutOfMemory: "Valgrind ran out of memory. Try a smaller input.",
     n.CrashedBeforeTrace: "The program crashed, so it wrote no trace. Check its memory first.",
     n.StackAndGlobalsUnchecked: (

@@ -29,7 +29,7 @@ def reach_in_words(result: Result) -> str | None:
     count = line_count(missed)
     lines = "the one" if count == 1 else f"the {count:,}"
     if reached == total:  # The missed lines have no code, so the share leaves them out.
-        sentence = "The run reached every line in the program"
+        sentence = "The run reached every line that is built into the program"
     return f"{sentence}, but not {lines} that you just changed in {listed(places, most=4)}."
 
 

@@ -115,6 +115,11 @@ class Saves:
             is_alone = not job.automatic and len(job.files) == 1
             needed = await asyncio.to_thread(selection.for_save, saved, may_be_unedited=is_alone)
         built = await build_for(needed, MEMORY, options, job.runner, saved)
+        if (
+            selection
+            and (wider := await asyncio.to_thread(selection.after_build, target)) is not needed
+        ):
+            needed, built = wider, await build_for(wider, MEMORY, options, job.runner, saved)
         outcomes = []
         for tool in await self._tools_for(target, built, selection):
             if tool.sanitizers and target.can_be_sanitized:
