@@ -74,7 +74,8 @@ async def test_helgrind_is_spared_a_program_that_it_would_misjudge(editor, heade
         int main(void) {{ pthread_t t; pthread_create(&t, 0, work, 0); pthread_join(t, 0); }}
     """
     await editor.start()
-    assert await editor.check("main.c", program) == "memcheck on main.c: no findings"
+    outcome = await editor.check("main.c", program)
+    assert outcome == "memcheck on main.c: no findings; tsan on main.c: no findings"
 
 
 async def test_the_configuration_chooses_the_tools_and_the_target(editor, project):

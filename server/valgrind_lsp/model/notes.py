@@ -274,6 +274,9 @@ class StaticLibgomp(Note, frozen=True): ...
 class NewerLibgomp(Note, frozen=True): ...
 
 
+class FoundInCopy(Note, frozen=True): ...
+
+
 class FoundOnSecondTry(Note, frozen=True):
     settings: Names
 

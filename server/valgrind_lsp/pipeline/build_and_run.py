@@ -8,9 +8,15 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from valgrind_lsp.model.notes import Note, ReachIsApproximate, UnoptimisedProfile, WhichBuild
+from valgrind_lsp.model.notes import (
+    Note,
+    ReachIsApproximate,
+    UnoptimisedProfile,
+    WhichBuild,
+)
 from valgrind_lsp.model.problem import BuildFailed, Problem
 from valgrind_lsp.model.result import Result
+from valgrind_lsp.pipeline.hidden_races import with_hidden_races
 from valgrind_lsp.pipeline.launch import Launch
 from valgrind_lsp.pipeline.options import RunOptions
 from valgrind_lsp.pipeline.sanitizing import run_sanitized
@@ -24,6 +30,7 @@ from valgrind_lsp.run.installation import NO_SANITIZER_RUNTIME, find_valgrind
 from valgrind_lsp.run.process import Runner
 from valgrind_lsp.run.stdin import open_input
 from valgrind_lsp.targets.choosing import Candidates, no_program_contains, one_of
+from valgrind_lsp.targets.loose import LooseProgram
 from valgrind_lsp.targets.projects.project import Discovery
 from valgrind_lsp.targets.target import Built, Target, Unrelated, Variant
 from valgrind_lsp.tools.common.tool import Program, Tool
@@ -106,12 +113,17 @@ async def run_tool(
             run = natively if tool.runs_natively else run_under_valgrind
             return (await run(launch, runner)).with_notes(extras.notes)
 
+    async def build_and_run(copy: Target, options: RunOptions) -> Result:
+        return await run_one(copy, await build_for(copy, tool, options, runner), options)
+
     if runs_as_tests(target, built, options):
         if selection is None and not tool.profiles:
             selection = await asyncio.to_thread(Selection.of, target, options)
         result = await SuiteRun(target, built, tool, options, runner, selection).run(run_one)
     else:
         result = await run_one(target, built, options)
+    if isinstance(target, LooseProgram) and tool.understands_openmp and not options.on_save:
+        result = await with_hidden_races(result, target, built, options, build_and_run)
     if result.run.reach and built.build and built.build.optimised:
         result = result.with_notes([ReachIsApproximate()])
     return result.with_run(build=built.build).with_notes(_closing_notes(built, tool))

@@ -13,20 +13,17 @@ from valgrind_lsp.model.result import Result, Run, Status
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.pipeline.build_and_run import build_for, run_tool
 from valgrind_lsp.pipeline.options import RunOptions
+from valgrind_lsp.pipeline.program_copy import copy_of, original_of
 from valgrind_lsp.run.folders import run_folder
 from valgrind_lsp.run.process import Runner
-from valgrind_lsp.run.scratch import make_scratch
 from valgrind_lsp.source.clauses import clause_for, is_read_after, racing_variable
-from valgrind_lsp.source.includes import string_literals
 from valgrind_lsp.source.languages import Language, source_language
 from valgrind_lsp.source.loops import loops_in
 from valgrind_lsp.source.syntax import syntax_of
 from valgrind_lsp.source.text import line_at, split_lines, trimmed
-from valgrind_lsp.targets.flags import UserFlags
 from valgrind_lsp.targets.loose import LooseProgram
 from valgrind_lsp.targets.target import Built, Target
 from valgrind_lsp.tools.common.catalogue import THREADS
-from valgrind_lsp.workspace.workspace import Workspace
 
 MAX_ROUNDS = 5  # Each finds the clauses that the one before it uncovered.
 
@@ -188,28 +185,10 @@ class _Trial:
         return races
 
     def _copy(self, top: Path, directive: str) -> LooseProgram:
-        target, workspace = self._target, self._target.workspace
-
-        def there(path: Path) -> Path:
-            return top / path.relative_to("/")
-
-        named = (name for text in self._built.texts.values() for name in string_literals(text))
-        make_scratch(workspace, target.folder.resolve(), top, named)
         lines = list(split_lines(self._text))
         lines.insert(self._loop.line - 1, directive)
-        for path, text in {**self._built.texts, self._loop.path: "\n".join(lines)}.items():
-            there(path).parent.mkdir(parents=True, exist_ok=True)
-            there(path).write_text(text, encoding="utf-8")
-        flags = UserFlags.of(workspace, target.settings, target.main.parent)
-        includes = [f"-I{there(folder)}" for folder in flags.include_folders]
-        stdin = target.settings.stdin and str(workspace.root / target.settings.stdin)
-        copy = replace(target, workspace=Workspace(there(workspace.root)), main=there(target.main))
-        return copy.with_settings(
-            cflags=[*includes, *flags.words], cwd=str(there(target.folder.resolve())), stdin=stdin
-        )
+        return copy_of(self._target, {**self._built.texts, self._loop.path: "\n".join(lines)}, top)
 
     def _in_the_original(self, top: Path, at: Location) -> Location:
-        if not at.path.is_relative_to(top):
-            return at
-        path = "/" / at.path.relative_to(top)
+        path = original_of(at.path, top)
         return Location(path, at.line - (path == self._loop.path and at.line > self._loop.line))

@@ -77,6 +77,10 @@ _SENTENCES: dict[type[n.Note], str] = {
     ),
     n.StaticLibgomp: "libgomp is linked statically. Link it as a shared library.",
     n.LlvmOpenMp: "this program uses LLVM's libomp. Use the tool `tsan`.",
+    n.FoundInCopy: (
+        "These races were seen in a copy, in which threads stand for the lanes of each `simd` "
+        "loop, and each `atomic` is a `critical`."
+    ),
     n.NewerLibgomp: "this program uses parts of libgomp that are newer than those we know.",
     n.NoValgrindHeaders: (
         "Valgrind's headers were not found. Install them: the package is `valgrind-devel` where "

@@ -104,3 +104,36 @@ def test_a_taskloop_with_unsigned_bounds(project):
     )
     assert project.run("--tool", "helgrind", "main.c").findings == []
     assert "Tasks run inside barriers" in project.run("--tool", "openmp", "main.c").notes
+
+
+LANES = {
+    "main.c": "int a[40];\nint main(void) {\nint t;\n#pragma omp simd CLAUSE\n"
+    "for (int i = 0; i < 30; i++) {\nt = a[i];\na[i + STEP] = t + 1;\n}\n}\n",
+    "main.f90": "program p\ninteger :: a(40), i, t\na = 0\n!$omp simd CLAUSE\n"
+    "do i = 1, 30\nt = a(i)\na(i + STEP) = t + 1\nend do\n!$omp end simd\nend\n",
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "step", "clause", "lines"),
+    [
+        ("main.c", "1", "", [6, 7]),
+        ("main.f90", "1", "", [6, 7]),
+        ("main.c", "0", "", []),
+        ("main.f90", "0", "", []),
+        ("main.c", "5", "safelen(4)", []),
+    ],
+)
+def test_a_dependence_between_simd_lanes(project, name, step, clause, lines):
+    project.write(name, LANES[name].replace("STEP", step).replace("CLAUSE", clause))
+    ran = project.run("--tool", "helgrind", name)
+    assert ran.marks == [(name, line, "Race") for line in lines], ran.brief
+
+
+@pytest.mark.parametrize(("directive", "lines"), [("", [6, 8]), ("#pragma omp atomic read", [])])
+def test_an_atomic_update_against_a_read(project, directive, lines):
+    first = "{\n#pragma omp atomic\nn++;\n"
+    region = f"#pragma omp parallel private(seen)\n{first}{directive}\nseen = n;\n}}"
+    project.write("main.c", f"int n;\nint main(void) {{ int seen;\n{region}\n}}\n")
+    ran = project.run("--tool", "helgrind", "main.c")
+    assert [line for _, line, _ in ran.marks] == lines, ran.brief

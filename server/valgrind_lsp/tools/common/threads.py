@@ -1,7 +1,6 @@
 """What helgrind and DRD share: which programs they can judge, and which races are real."""
 
 import re
-from typing import ClassVar
 
 from valgrind_lsp.analysis.scope import Scope
 from valgrind_lsp.model.notes import Note, OtherSchedulesUnchecked, SynchronisationUnseen
@@ -31,7 +30,6 @@ _ONE_THREAD_DOES = re.compile(r"std::_Sp_counted_base<|pthread_once|__cxa_guard_
 class ThreadChecker(Tool):
     activity = "Checking threads of"
     blind_spot = OtherSchedulesUnchecked()
-    understands_openmp: ClassVar[bool] = False
 
     def caveats(self, program: Program) -> list[Note]:
         means = self.unseen_synchronisation(program)

@@ -57,6 +57,7 @@ class Tool:
     activity: ClassVar[str]  # As progress would report it.
     blind_spot: ClassVar[BlindSpot | None] = None
     finds_leaks: ClassVar[bool] = False  # Only a run that gets to its end has them all.
+    understands_openmp: ClassVar[bool] = False
     records_reach: ClassVar[bool] = False
     profiles: ClassVar[bool] = False  # It measures, and does not look for faults.
     # Such a tool wants an optimised build, and does not need to replace `malloc`.
