@@ -92,6 +92,6 @@ async def test_a_bad_command_or_setting_gets_a_message(editor):
     await editor.command("run", args=7)
     await editor.command("open", uri=editor.uri("absent.xml"))
     await editor.until(lambda: len(editor.pop_ups) == 4)
-    for cause in ("hintThreshold", "`strace` is not a tool", "$.args", "No such file"):
+    for cause in ("hintThreshold", "'strace' is not a tool", "$.args", "No such file"):
         assert any(cause in message for message in editor.pop_ups)
     assert editor.client.messages[-1].type == types.MessageType.Error

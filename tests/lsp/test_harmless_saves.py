@@ -197,7 +197,7 @@ async def test_a_refused_write_is_explained_and_writable_allows_it(editor, proje
     program = WRITER.replace("NAMES", ", ".join(f'"{name}"' for name in names))
     await editor.start()
     await editor.check("main.c", program)
-    assert "refused write may be why" in editor.pop_ups[0] and "`writable" in editor.pop_ups[0]
+    assert "refused write may be why" in editor.pop_ups[0] and "'writable" in editor.pop_ups[0]
     assert project.files() == ["main.c"]
     allowed = '[defaults]\nwritable = ["out/**", "*.log", "sum.txt", "unused/"]\n'
     project.write("valgrind-lsp.toml", allowed)

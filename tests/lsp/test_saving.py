@@ -192,7 +192,7 @@ async def test_a_program_never_reads_the_protocol_and_its_output_is_bounded(edit
     await editor.start()
     assert "given no input" in await editor.check("main.c", program)
     await editor.until(lambda: editor.pop_ups)
-    assert "`stdin`" in editor.pop_ups[0]
+    assert "'stdin'" in editor.pop_ups[0]
     assert len(editor.log) < 300_000
 
 

@@ -12,6 +12,7 @@ from valgrind_lsp.lsp.lenses import cost_commands
 from valgrind_lsp.lsp.server import Server
 from valgrind_lsp.present.file_view import TRY_PARALLEL
 from valgrind_lsp.present.fixes import fixes_for
+from valgrind_lsp.present.plain_text import with_quotes
 from valgrind_lsp.present.schedule_fix import schedule_fixes
 from valgrind_lsp.session.marks import BufferRange, Mark
 from valgrind_lsp.source.languages import is_code
@@ -78,7 +79,7 @@ def register(server: Server) -> None:
             place = BufferRange(path, fix.line, fix.span, line_at(text, fix.line))
             edit = types.TextEdit(addresses.range(place), fix.replacement)
             yield types.CodeAction(
-                title=fix.title,
+                title=with_quotes(fix.title),
                 kind=FIX_KIND,
                 diagnostics=[server.diagnostics.diagnostic(mark)],
                 is_preferred=True,

@@ -11,6 +11,7 @@ from valgrind_lsp.model.changes import NOT_REACHED
 from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.words import encodable
+from valgrind_lsp.present.plain_text import with_quotes
 from valgrind_lsp.session.marks import Mark
 from valgrind_lsp.session.reached_lines import Dimmed
 from valgrind_lsp.workspace.workspace import label
@@ -76,21 +77,27 @@ class Diagnostics:
             line = item.location.line if item.location else 1
             return types.Diagnostic(
                 range=types.Range(types.Position(line - 1, 0), types.Position(line, 0)),
-                message=encodable(item.message),
+                message=_as_text(item.message),
                 severity=types.DiagnosticSeverity.Error,
                 source="valgrind-lsp",
             )
         return types.Diagnostic(
             range=self._addresses.range(item.place),
-            message=encodable(item.message if self._shows_related else _with_story(item)),
+            message=_as_text(item.message if self._shows_related else _with_story(item)),
             severity=_SEVERITIES[item.severity],
             source=item.tool,
             code=item.finding.kind,
             related_information=[
-                types.DiagnosticRelatedInformation(self._addresses.location(place), each.message)
+                types.DiagnosticRelatedInformation(
+                    self._addresses.location(place), _as_text(each.message)
+                )
                 for each, place in item.related
             ],
         )
+
+
+def _as_text(message: str) -> str:
+    return with_quotes(encodable(message))
 
 
 def _with_story(mark: Mark) -> str:

@@ -6,6 +6,7 @@ from valgrind_lsp.lsp.server import Server
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.words import encodable
 from valgrind_lsp.present.counters import MEANINGS
+from valgrind_lsp.present.plain_text import with_quotes
 from valgrind_lsp.present.tree import Node
 from valgrind_lsp.session.html_report import write_report
 from valgrind_lsp.session.result_tree import Row
@@ -26,8 +27,8 @@ def register(server: Server) -> None:
         node = row.node
         return {
             "id": row.id,
-            "label": encodable(node.label),
-            "description": encodable(node.description),
+            "label": with_quotes(encodable(node.label)),
+            "description": with_quotes(encodable(node.description)),
             "tooltip": encodable(node.tooltip),
             "icon": node.icon,
             "state": "leaf" if not node.children else "open" if node.expanded else "closed",
@@ -85,6 +86,8 @@ def register(server: Server) -> None:
             targets = []  # The user is told what is wrong when they run something.
         return {
             "tools": [{"name": tool.name, "detail": tool.action} for tool in TOOLS.values()],
-            "targets": [{"name": encodable(t.name), "detail": t.origin} for t in targets],
+            "targets": [
+                {"name": encodable(t.name), "detail": with_quotes(t.origin)} for t in targets
+            ],
             "events": [{"name": e, "detail": MEANINGS.get(e, "")} for e in hot_lines.events()],
         }

@@ -18,6 +18,7 @@ from valgrind_lsp.lsp.diagnostics import Diagnostics
 from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.model.words import encodable
+from valgrind_lsp.present.plain_text import with_quotes
 from valgrind_lsp.session.marks import Mark
 from valgrind_lsp.session.reached_lines import Dimmed
 from valgrind_lsp.session.session import Session
@@ -69,7 +70,7 @@ class Server:
     async def ask(self, question: str, choices: Sequence[str]) -> str | None:
         request = types.ShowMessageRequestParams(
             type=types.MessageType.Info,
-            message=_without_links(question),
+            message=_as_text(question),
             actions=[types.MessageActionItem(title=encodable(choice)) for choice in choices],
         )
         try:
@@ -82,7 +83,7 @@ class Server:
         return answer.title if answer and answer.title in choices else None
 
     async def ask_for_text(self, question: str, suggestion: str) -> str | None:
-        prompt = {"prompt": _without_links(question), "value": suggestion}
+        prompt = {"prompt": _as_text(question), "value": suggestion}
         try:
             answer = await self.lsp.protocol.send_request_async("valgrind/input", prompt)
         except JsonRpcException:
@@ -101,10 +102,11 @@ class Server:
     def tell(self, message: str, severity: Severity) -> None:
         # Our plug-ins show good news in their status bar instead.
         if severity is not Severity.HINT or not self.client.is_plug_in:
-            shown = types.ShowMessageParams(_MESSAGE_TYPES[severity], _without_links(message))
+            shown = types.ShowMessageParams(_MESSAGE_TYPES[severity], _as_text(message))
             self.lsp.window_show_message(shown)
 
     def log(self, message: str, severity: Severity = Severity.INFORMATION) -> None:
+        message = with_quotes(message)
         if self.client.is_plug_in:
             self.output(f"{message}\n")
         else:
@@ -130,7 +132,7 @@ class Server:
             return
 
         def report(message: str) -> None:
-            tracker.report(token, types.WorkDoneProgressReport(message=_without_links(message)))
+            tracker.report(token, types.WorkDoneProgressReport(message=_as_text(message)))
 
         tracker.begin(token, types.WorkDoneProgressBegin(title=title, cancellable=True))
         tracker.tokens[token].add_done_callback(lambda _: cancel())
@@ -138,7 +140,7 @@ class Server:
         try:
             yield progress
         finally:
-            tracker.end(token, types.WorkDoneProgressEnd(message=_without_links(progress.outcome)))
+            tracker.end(token, types.WorkDoneProgressEnd(message=_as_text(progress.outcome)))
 
     def redraw(self, *, costs: bool = False, checked: Sequence[Path] = ()) -> None:
         session = self.session
@@ -149,7 +151,8 @@ class Server:
             self.lsp.protocol.notify("valgrind/changed", {"costs": costs})
         if self.client.is_plug_in and (status := session.status(marks, missed)) != self._status:
             self._status = status
-            self.lsp.protocol.notify("valgrind/status", asdict(status))
+            detail = [with_quotes(line) for line in status.detail]
+            self.lsp.protocol.notify("valgrind/status", asdict(status) | {"detail": detail})
         if costs and self.client.can_refresh_hints:
             self._without_waiting(self.lsp.workspace_inlay_hint_refresh_async(None))
         if costs and self.client.can_refresh_lenses:
@@ -165,6 +168,6 @@ class Server:
         task.add_done_callback(self._refreshes.discard)
 
 
-def _without_links(message: str) -> str:
-    """VS Code makes `[text](command:...)` in a message a link that runs the command."""
-    return re.sub(r"\]\(", "] (", encodable(message))
+def _as_text(message: str) -> str:
+    """A message is not Markdown, but VS Code makes `[text](command:...)` in one a link."""
+    return re.sub(r"\]\(", "] (", with_quotes(encodable(message)))

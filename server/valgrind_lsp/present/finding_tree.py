@@ -14,7 +14,7 @@ from valgrind_lsp.present.tree import Node
 def story_nodes(finding: Finding, root: Path) -> list[Node]:
     others = [
         Node(
-            capitalised(related.message.replace("`", "")),
+            capitalised(related.message),
             icon="stack",
             location=related.location,
             span=related.span,

@@ -103,7 +103,7 @@ _SENTENCES: dict[type[n.Note], str] = {
     n.TasksShowAsWaiting: "Tasks run inside barriers, so their time shows as waiting.",
     n.TimelineCut: "The timeline holds only the start of the run; the totals are whole.",
     n.NoOptimisedTwin: (
-        "This project puts its programs outside the build folder, where an optimised twin would "
+        "This project puts its programs outside the build folder, where an optimised build would "
         "replace yours, so none was built."
     ),
     n.PresetsUnreadable: (
@@ -476,9 +476,9 @@ def _about_the_project(note: n.Note) -> str | None:
         case n.WhichBuild(name):
             return f"The build: {name}."
         case n.TwinBuilt(folder):
-            return f"Built a twin with debug information, in {folder}."
+            return f"Made a separate build with debug information, in {folder}."
         case n.OptionsSwitchedOn(options):
-            return f"No program held this code, so the twin has {listed(options)} switched on."
+            return f"No program held this code, so the separate build has {listed(options)} switched on."
         case n.PresetsUnusable(presets):
             return f"Presets passed over, as CMake cannot use them here: {listed(presets)}."
         case n.PresetFailed(preset):

@@ -1,9 +1,15 @@
 """Our Markdown as text to be read as it is, for an editor that cannot render it."""
 
+import re
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from markdown_it.tree import SyntaxTreeNode
+
+
+def with_quotes(sentence: str) -> str:
+    """One of our sentences, with quotes instead of the backticks that surround its code."""
+    return re.sub(r"`([^`\n]+)`", r"'\1'", sentence)
 
 
 def as_plain_text(markdown: str) -> str:

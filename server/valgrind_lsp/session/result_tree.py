@@ -95,7 +95,7 @@ class ResultTree:
         root = mark.result.root
         where = f"{label(mark.place.path, root)}:{mark.place.line}"
         return Node(
-            mark.message.replace("`", ""),
+            mark.message,
             f"{where} · new" if mark.finding.is_new else where,
             markdown.prose(f"{mark.message} ({mark.tool}, `{mark.finding.kind}`)"),
             mark.severity,

@@ -33,7 +33,7 @@ def test_saving_the_configuration_checks_it(nvim, project):
     nvim.command("write")
     nvim.see(r"on_sav = \[\].*on_save")
     assert nvim.lua("vim.lsp.get_clients({ bufnr = vim.fn.bufnr('Cargo.toml') })") == []
-    nvim.until(lambda: "Unknown key `on_sav`" in nvim.lua("vim.v.errmsg"), "the complaint")
+    nvim.until(lambda: "Unknown key 'on_sav'" in nvim.lua("vim.v.errmsg"), "the complaint")
     nvim.clear_error()
 
 

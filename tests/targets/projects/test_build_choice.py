@@ -263,7 +263,7 @@ async def test_a_save_does_not_let_configuring_write_among_the_sources(editor, p
         copy = "run_command('cp', 'app.c', 'config.h', check: true)\n"
         project.write("meson.build", MESON + copy)
     await editor.start()
-    assert "`writable`" in await editor.check("app.c")
+    assert "'writable'" in await editor.check("app.c")
     assert project.read("config.h") == "mine\n"
 
 
@@ -292,6 +292,6 @@ async def test_a_save_does_not_unpack_a_meson_subproject(editor, project):
     project.tool("tar", "-cf", "subprojects/packagefiles/sub.tar", "-C", "upstream", "sub")
     project.write("meson.build", MESON + "subproject('sub')\n")
     await editor.start()
-    assert "`writable`" in await editor.check("app.c")
+    assert "'writable'" in await editor.check("app.c")
     assert not (project.root / "subprojects/sub").exists()
     assert leaked(project.run("app.c")) == 1

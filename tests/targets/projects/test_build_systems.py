@@ -75,7 +75,7 @@ def test_a_release_meson_build_gets_a_twin_with_its_options(project):
     project.write("include/store.h", "void store_open(void);\n")
     project.tool(require("meson"), "setup", "build", "--buildtype=release", "-Dc_args=-DSIZE=7")
     ran = project.run("lib/store.c")
-    assert (ran.findings[0]["bytes"], "twin" in ran.notes) == (7, True)
+    assert (ran.findings[0]["bytes"], "separate build" in ran.notes) == (7, True)
 
 
 async def test_loose_fortran_with_modules(editor, project):

@@ -236,7 +236,7 @@ class Project(ABC):
         lacks = lacks or ("only an optimised build" if self.is_set_up() else "no build folder")
         state = f"This {self.system} project has {lacks}, and Valgrind needs one with `-g`."
         advice = f"{state} Make one with `{command}`."
-        offer = f"{state} Build a twin in the cache folder? Your own folders stay as they are."
+        offer = f"{state} Build one in the cache folder? Your own folders stay as they are."
         if discovery.answer(Question(advice, TWIN, offer, [BUILD_TWIN, NO_TWIN])) == NO_TWIN:
             raise Problem(advice)
 
@@ -251,7 +251,7 @@ class Project(ABC):
 
     def place_of(self, folder: Path) -> str:
         is_twin = folder.parent == self.twin.parent
-        return "a twin in the cache" if is_twin else self.workspace.label(folder)
+        return "a separate build in the cache" if is_twin else self.workspace.label(folder)
 
 
 def reachable(start: T, next_to: Callable[[T], Iterable[T]]) -> list[T]:

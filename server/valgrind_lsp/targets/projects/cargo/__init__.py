@@ -53,7 +53,9 @@ class Cargo(Project):
             programs = await self._programs(packages, features)
         _check_that_it_is_built(programs, files)
         folder = self._folder(site, programs)
-        place = "a twin in the cache" if site.mirror else self.workspace.label(site.target)
+        place = (
+            "a separate build in the cache" if site.mirror else self.workspace.label(site.target)
+        )
         description = describe(site.root, place, features, discovery)
         return replace(folder, description=description, optimised=discovery.optimised)
 

@@ -170,7 +170,7 @@ class Make(Project):
                     else step.purpose is not Purpose.DEFAULT,
                 )
             )
-        origin = f"{'Autotools' if twin.autotools else 'Make'}, in a twin in the cache"
+        origin = f"{'Autotools' if twin.autotools else 'Make'}, in a separate build in the cache"
         home = twin.mirror.copy_of(twin.mirror.original)
         return MakeFolder(home, origin, tuple(artifacts), twin=twin, plan=plan, outputs=outputs)
 
