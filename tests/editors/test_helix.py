@@ -47,9 +47,9 @@ def test_a_save_marks_the_leak_and_an_action_starts_a_profile(helix):
     helix.until(is_offered, "the server's actions")
     helix.see("Valgrind: Check memory.*\n.*Valgrind: Check threads.*\n.*Valgrind: Profile")
     helix.press("Down", "Down", "Enter")
-    helix.see(r"on main.c: [\d,]+ Ir")
+    helix.see(r"on main.c: [\d,]+ instructions")
 
     helix.press("]", "Space")
-    helix.see(r"i\+\+\); +\S+ Ir")
+    helix.see(r"i\+\+\); +\d+% · \S+ instructions")
     helix.enter(":write")
     helix.see(r"malloc\(40\); +Leaks 40 bytes")

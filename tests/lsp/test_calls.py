@@ -1,3 +1,5 @@
+import re
+
 from support.editor import ALWAYS
 
 PROGRAM = """
@@ -31,37 +33,39 @@ async def titles(editor, line):
 
 async def test_lenses_hints_and_hovers_tell_calls_recursion_loops_and_allocations(editor, project):
     await profiled(editor, project)
-    assert "21,891 calls · recursive" in (await titles(editor, 2))[0]
-    assert "entered 1×, 2,000 iterations" in (await titles(editor, 6))[0]
+    (function,) = await titles(editor, 2)
+    assert re.fullmatch(r"\d+% · 21,891 calls", function)
+    assert re.fullmatch(r"Hot loop: \d+% · 2,000 iterations", (await titles(editor, 6))[0])
+    assert "entered 1×, 2,000 iterations" in await editor.hover("main.c", 6)
+    assert re.search(r"Calls `malloc` \(\d+%, 2,000 calls\)", await editor.hover("main.c", 7))
     hints = await editor.hints("main.c")
-    assert hints[7].endswith("2,000 calls")
     assert all(len(hint) <= 43 for hint in hints.values())
 
     hover = await editor.hover("main.c", 2)
     assert "`fib'2`" in hover
-    assert "| 2 | 2 |" in hover
-    assert "| 3 and deeper | 21,888 |" in hover
+    assert re.match(r"\*\*\d+% of all instructions\*\* \([\d,]+\) in 21,891 calls", hover)
+    assert "2 calls at depth 2 " in hover
+    assert "21,888 calls at depth 3 or more" in hover
+    assert hover.count("\n|") == 2 + 4  # The heading, its rule and four rows.
     assert f"[`main`]({editor.uri('main.c')}#L13)" in hover
 
     await editor.command("setEvent", event="Allocs")
     await editor.settle()
-    assert await editor.hints("main.c") == {7: "2,000 Allocs · 100.0%"}
+    assert await editor.hints("main.c") == {7: "100% · 2,000 allocations"}
 
 
-async def test_a_lens_profiles_one_function_only(editor, project):
+async def test_a_code_action_profiles_one_function_only(editor, project):
     await profiled(editor, project)
-    only = next(
-        lens for at, lens in await editor.lenses("main.c") if at == 2 and "only" in lens.title
-    )
-    await editor.run(**only.arguments[0])
-    assert (await titles(editor, 2))[0].startswith("100.0% of instructions")
+    only = next(each for each in await editor.actions("main.c", 2) if "only" in each.title)
+    await editor.run(**only.command.arguments[0])
+    assert (await titles(editor, 2))[0] == "100% · 21,891 calls"
     assert await titles(editor, 5) == []
 
 
 async def test_the_trees_hold_loops_between_functions_and_lead_to_their_lines(editor, project):
     await profiled(editor, project)
     (row,) = await editor.ask("tree", parent="calls")
-    for label in ("churn", "loop at main.c:6 in churn", "malloc"):
+    for label in ("churn", "loop, line 6", "malloc"):
         row = next(each for each in await editor.ask("tree", parent=row.id) if each.label == label)
         assert label != "churn" or row.location.range.start.line == 4
     assert "2,000 calls" in row.description

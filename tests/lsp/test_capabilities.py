@@ -31,7 +31,7 @@ async def test_a_client_with_no_capabilities_gets_the_whole_story_as_plain_text(
     await editor.command("run", uri=editor.uri("a_[1].c"), tool="cachegrind")
     await editor.until(lambda: "cachegrind on a_[1].c:" in editor.log)
     table = (await editor.hover("a_[1].c", 6)).split("\n\n")[1].split("\n")
-    assert [row.split()[0] for row in table[:2]] == ["Counter", "Ir"]
+    assert [row.split()[0] for row in table[:2]] == ["This", "Instructions"]
     assert "|" not in "".join(table)
     client = editor.client
     assert (client.progress_reports, client.refreshes) == ({}, [])

@@ -14,6 +14,20 @@ LOOPS = """
             cell = 2;
     }
 """
+BRACES = """
+    #include <stdlib.h>
+    static int one(void)
+    {
+        return 1;
+    } // one
+    static int two(void) { /* twice */
+        return one() + one();
+    }
+    int main(void) {
+        free(malloc(2500 * two()));
+        return 0;
+    }
+"""
 
 
 async def profiled(editor, **settings):
@@ -35,22 +49,61 @@ async def test_the_event_and_the_threshold_choose_the_hints(editor):
     await profiled(editor, event="Dw", hintThreshold=50)
     hints = await editor.hints("main.c")
     assert list(hints) == [4]
-    assert hints[4].startswith("300,000 Dw · 7")
+    assert hints[4] == "75% · 300,000 writes"
     await editor.command("setEvent", event="Bc")
     await editor.settle()
-    assert (await editor.hints("main.c"))[3].startswith("300,000 Bc")
+    assert "300,000 conditional branches" in (await editor.hints("main.c"))[3]
 
 
-async def test_a_save_refreshes_the_profile_and_shows_the_change(editor):
-    await profiled(editor, event="Dw")
+async def test_a_profile_is_compared_with_the_run_before_the_edit_or_with_a_pinned_one(editor):
+    async def edit(old, new):
+        await editor.check("main.c", editor.buffers["main.c"].replace(old, new))
+
+    async def lead(line):
+        return (await editor.hover("main.c", line)).split("\n")[0]
+
+    await editor.start(ALWAYS)
+    await editor.command("pin")
+    await editor.until(lambda: "no profile to pin" in "".join(editor.pop_ups))
+    editor.open("main.c", LOOPS)
+    await editor.run("main.c", tool="cachegrind")
+    await editor.command("setEvent", event="writes")
     await editor.check(
         "main.c", "\n// moved\n" + editor.buffers["main.c"].replace("300000", "150000")
     )
-    hints = await editor.hints("main.c")
-    assert hints[5].startswith("150,000 Dw")
-    assert hints[5].endswith("▼50.0%")
-    assert hints[10].count("·") == 1
-    assert "| Dw | 150,000 | -150,000 |" in await editor.hover("main.c", 5)
+    for _ in ("after the save", "after another run with no edit"):
+        hints = await editor.hints("main.c")
+        assert hints[5].endswith("% · 150,000 writes · ▼50%")
+        assert hints[10].endswith("% · 100,000 writes")
+        assert "(150,000); 2 times fewer than before (-150,000)." in await lead(5)
+        await editor.run(command="rerun")
+
+    await editor.command("pin")
+    await edit("150000", "120000")
+    await edit("120000", "180000")
+    assert "; 20% more than in the pinned run (+30,000)." in await lead(5)
+    await editor.command("unpin")
+    await edit("180000", "90000")
+    assert "; 2 times fewer than before (-90,000)." in await lead(5)
+
+
+async def test_a_line_has_one_hint_and_a_brace_has_none(editor, project):
+    project.write("valgrind-lsp.toml", "defaults.cflags = '-O0'")
+    await editor.start(ALWAYS | {"hintThreshold": 0})
+    editor.open("main.c", BRACES)
+    await editor.run("main.c", tool="callgrind")
+    assert (await editor.hints("main.c"))[10].endswith("instructions")
+    await editor.run("main.c", tool="massif")
+    whole = types.Range(types.Position(0, 0), types.Position(99, 0))
+    hints = await editor.client.text_document_inlay_hint_async(
+        types.InlayHintParams(text_document=editor.document("main.c"), range=whole)
+    )
+    assert [hint.position.line + 1 for hint in hints] == [4, 7, 10, 11]
+    assert hints[2].label == "100% · 5,000 B at peak"
+    # The brace's own cost is still there for whoever asks, and the hover has both tools.
+    assert "| Instructions |" in await editor.hover("main.c", 5)
+    hover = await editor.hover("main.c", 10)
+    assert "of all instructions" in hover and "of the heap" in hover
 
 
 async def test_hints_follow_edits_and_leave_an_edited_line(editor):
@@ -83,7 +136,7 @@ async def test_a_report_opens(editor, project):
     project.run("--tool", "cachegrind", "--keep-reports", "raw", "main.c")
     await editor.start({"event": "Dw"})
     await editor.run(str(next((project.root / "raw").glob("*.out"))), command="open")
-    assert (await editor.hints("main.c"))[4].startswith("300,000 Dw")
+    assert "300,000 writes" in (await editor.hints("main.c"))[4]
 
 
 async def test_a_bad_command_or_setting_gets_a_message(editor):

@@ -53,19 +53,25 @@ async def test_hints_lenses_and_hovers_have_cachegrinds_own_counts(editor, proje
     own = {n: cost for (file, n), cost in costs.items() if file == str(project.root / "stream.c")}
 
     triad = project.line("stream.c", "left[i] + factor")
-    assert (await editor.hints("stream.c"))[triad].startswith(f"{own[triad]['Ir']:,} Ir")
-    hover = await editor.hover("stream.c", triad)
-    assert own[triad]["Dr"] >= 2 * 200_000 * 3
-    for event in ("Ir", "Dr", "Dw", "Bc"):
-        assert f"| {event} | {own[triad][event]:,} |" in hover
-    assert "data reads that missed the first-level cache" in hover
-    assert "Simulated caches" in hover
+    cost = own[triad]
+    assert f"{cost['Ir'] / 1e6:.1f}M instructions" in (await editor.hints("stream.c"))[triad]
+    lead, table = (await editor.hover("stream.c", triad)).split("\n\n")
+    assert f"% of all instructions** ({cost['Ir']:,})." in lead
+    assert cost["Dr"] >= 2 * 200_000 * 3
+    rows = [row.strip("| ").split(" | ") for row in table.split("\n")[2:]]
+    assert [row[:2] for row in rows[:3]] == [
+        [name, f"{cost[event]:,}"]
+        for name, event in (("Instructions", "Ir"), ("Reads", "Dr"), ("Writes", "Dw"))
+    ]
+    # Misses vary with where the threads take turns, but each 64-byte line is fetched once.
+    assert abs(int(rows[1][2].replace(",", "")) - cost["D1mr"]) < cost["D1mr"] / 100
+    assert [len(row) for row in rows] == [4, 4, 4, 2]
 
     first = project.line("stream.c", "static void triad")
     in_triad = sum(own[line]["Ir"] for line in range(first, first + 5) if line in own)
     titles = [command.title for line, command in await editor.lenses("stream.c") if line == first]
-    assert len(titles) == 1
-    assert f"of instructions ({in_triad:,})" in titles[0]
+    assert len(titles) == 1 and re.fullmatch(r"\d+% of instructions", titles[0])
+    assert f"of all instructions** ({in_triad:,})" in await editor.hover("stream.c", first)
     assert {"hints", "lenses"} <= set(editor.client.refreshes)
 
 

@@ -113,7 +113,9 @@ def test_growth_past_the_limit_fails_and_says_where(project):
     project.write("main.c", "\n" + RECURSION.replace("fib(20)", "fib(21)").replace("6766", "10947"))
     ran = project.cli("run", *gate, "10", "main.c")
     assert ran.code == 1
-    assert re.search(r"Changes.*Functions, by self cost\s+fib  \+[\d,]+ Ir ▲61\.8%", ran.out, re.S)
+    assert re.search(
+        r"Changes.*Functions, by self cost\s+fib  \+[\d,]+ instructions ▲61\.8%", ran.out, re.S
+    )
     assert re.search(r"Lines\s+main.c:3  \+", ran.out)
     assert project.cli("run", *gate, "70", "main.c").code == 0
 

@@ -34,11 +34,12 @@ async def test_the_three_arrays_carry_their_exact_sizes(editor, project, tool):
     hints = await editor.hints("stream.c")
     for array in "abc":
         line = project.line("stream.c", f"{array} = malloc")
-        assert hints[line].startswith(f"{ARRAY_BYTES:,} B at peak")
-    assert "- `main` [stream.c:" in await editor.hover("stream.c", line)
+        assert hints[line].endswith(" · 1.6 MB at peak")
+    hover = await editor.hover("stream.c", line)
+    assert hover.startswith(f"**33% of the heap at the peak** ({ARRAY_BYTES:,} of 4,80")
+    assert f"through [`main`]({editor.uri('stream.c')}#L{line})" in hover
     assert any(
-        lens.title.startswith("Heap at the peak: 4,80")
-        for _, lens in await editor.lenses("stream.c")
+        lens.title.endswith("% of the heap · 4.8 MB") for _, lens in await editor.lenses("stream.c")
     )
 
 
@@ -64,7 +65,7 @@ async def test_choosing_a_snapshot_moves_the_hints(editor):
     await editor.command("setSnapshot", **vars(early.command.arguments[0]))
     await editor.settle()
     ((line, hint),) = (await editor.hints("main.cpp")).items()
-    assert (line, hint.partition(" at snapshot")[0]) == (5, "300,000 B")
+    assert line == 5 and "% · 300,000 B at snapshot" in hint
     await editor.command("setSnapshot")
     await editor.settle()
     assert list(await editor.hints("main.cpp")) == [7, 8]

@@ -47,8 +47,13 @@ export function registerCommands(server: Server, memory: vscode.Memento): vscode
 
   async function chooseEvent(): Promise<void> {
     const events = (await choices())?.events ?? [];
-    const event = await pick(events.length ? 'Show which cost?' : NO_PROFILE, events);
-    if (event) await server.execute('setEvent', { event: event.name });
+    const items = events.map(({ name, detail }) => ({ label: plain(detail), description: name }));
+    const placeHolder = events.length ? 'Show which cost?' : NO_PROFILE;
+    const event = await vscode.window.showQuickPick(items, {
+      placeHolder,
+      matchOnDescription: true,
+    });
+    if (event) await server.execute('setEvent', { event: event.description });
   }
 
   async function hottestLines(): Promise<void> {
@@ -83,7 +88,7 @@ export function registerCommands(server: Server, memory: vscode.Memento): vscode
     showOutput: () => server.output.show(),
     restart: () => server.stop().then(() => server.connect()),
   };
-  for (const name of ['rerun', 'cancel', 'clear', 'toggleHints', 'toggleReach', 'forget']) {
+  for (const name of WITHOUT_ARGUMENTS) {
     commands[name] = () => server.execute(name);
   }
   return Object.entries(commands).map(([name, perform]) =>
@@ -91,6 +96,16 @@ export function registerCommands(server: Server, memory: vscode.Memento): vscode
   );
 }
 
+const WITHOUT_ARGUMENTS = [
+  'rerun',
+  'cancel',
+  'clear',
+  'toggleHints',
+  'toggleReach',
+  'pin',
+  'unpin',
+  'forget',
+];
 const NO_PROFILE = 'There is no profile yet. Run Valgrind: Profile first.';
 const NO_SNAPSHOTS = 'There are no snapshots yet. Run Valgrind: Profile Heap first.';
 

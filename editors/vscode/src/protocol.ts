@@ -3,6 +3,7 @@ import { Location, NotificationType, RequestType } from 'vscode-languageclient/n
 
 export interface Row {
   id: string;
+  share: string;
   label: string;
   description: string;
   tooltip: string;

@@ -53,7 +53,8 @@ function treeItem(row: protocol.Row): vscode.TreeItem {
   const [icon, colour] = ICONS[row.icon] ?? [];
   return {
     id: `${row.id} ${row.state}`,
-    label: row.label,
+    // A narrow view cuts the end of a row, so the share goes first.
+    label: row.share ? `${row.share} ${row.label}` : row.label,
     description: row.description,
     tooltip: row.tooltip ? new vscode.MarkdownString(row.tooltip) : undefined,
     iconPath: icon

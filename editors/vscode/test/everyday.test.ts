@@ -87,25 +87,38 @@ void test('everyday use', (context) =>
     await step('a profile gives hints, lenses, heat and hovers', async () => {
       await code.open('sweep.c');
       await code.palette('Valgrind: Profile');
-      await code.lens('of instructions').waitFor();
+      await code.lens('Hot loop').waitFor();
       await page
         .locator('.glyph-margin-widgets [class*="TextEditorDecorationType"]')
         .first()
         .waitFor();
       // 4 MB in steps of one 64-byte line: each of the 65,536 reads misses.
-      assert.match(await code.hover(code.line('sum +=').getByText('sum'), 'D1mr'), /D1mr\s+65,536/);
+      assert.match(
+        await code.hover(code.line('sum +=').getByText('sum'), 'L1 misses'),
+        /Reads\s+65,536\s+65,536/,
+      );
       await page.keyboard.press('Escape');
       await code.palette('Valgrind: Choose Event');
-      await code.choose('D1mr');
+      await code.choose('L1 read misses');
       await page
-        .locator('.view-line span[class*="dyn-rule"]', { hasText: '65,536 D1mr' })
+        .locator('.view-line span[class*="dyn-rule"]', { hasText: '65,536 L1 read misses' })
         .waitFor();
       await code.palette('Valgrind: Go to Hottest Lines');
       await code.choose('bytes');
       await page.locator('.statusbar-item', { hasText: 'Ln 5' }).waitFor();
       await code.row('Top-down').waitFor();
-      await code.row(/loop at sweep\.c:4 in main.*65,536/).click();
+      // At the view's default width, each row's share and name end before the row does.
+      const loop = code.row(/\d+% loop, line 4/);
+      for (const row of [code.row(/\d+% main/), loop]) {
+        const room = await row.locator('.monaco-icon-label-container').boundingBox();
+        const name = await row.locator('.label-name').boundingBox();
+        assert.ok(room && name && name.x + name.width <= room.x + room.width + 1);
+      }
+      await loop.click();
       await page.locator('.statusbar-item', { hasText: 'Ln 4' }).waitFor();
+      await code.palette('Valgrind: Pin This Profile');
+      await code.row('none since the pin').waitFor();
+      await code.palette('Notifications: Clear All Notifications');
       await code.palette('Valgrind: Clear Results');
     });
 

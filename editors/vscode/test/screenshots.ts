@@ -1,15 +1,18 @@
-// Regenerates the pictures of VS Code and the report in docs/images. Run by `make screenshots`.
+// Pictures of VS Code and the report, for `make screenshots`. Those that the manual shows go to
+// docs/images, and each scene in each theme goes to build/screenshots, to be looked over.
 import { Page } from 'playwright-core';
 import { launchChromium, Reports, REPOSITORY } from './browser';
-import { example, withWorkbench } from './workbench';
+import { example, withWorkbench, Workbench } from './workbench';
 
+const LAPTOP = { width: 1366, height: 768 };
 const settings = {
   'valgrind.runOnSave': 'always',
-  'workbench.colorTheme': 'Default Dark Modern',
   'window.title': '${activeEditorShort}',
   'window.commandCenter': false,
+  'window.autoDetectColorScheme': true,
+  'workbench.preferredLightColorTheme': 'Default Light Modern',
+  'workbench.preferredDarkColorTheme': 'Default Dark Modern',
 };
-const files = { 'stream.c': example('stream.c').replace('    free(b);\n', '') };
 
 const GROWS = `#include <map>
 #include <string>
@@ -44,8 +47,8 @@ int main(void) {
 }
 `;
 
-async function capture(page: Page, name: string): Promise<void> {
-  const path = `${REPOSITORY}/docs/images/${name}.png`;
+async function capture(page: Page, name: string, folder = 'docs/images'): Promise<void> {
+  const path = `${REPOSITORY}/${folder}/${name}.png`;
   await page.screenshot({ path, animations: 'disabled' });
 }
 
@@ -68,26 +71,75 @@ async function report(): Promise<void> {
   }
 }
 
+/** Leaves the dark theme on. */
+async function inBothThemes({ page }: Workbench, scene: string): Promise<void> {
+  for (const [colorScheme, theme] of [
+    ['light', '.vs'],
+    ['dark', '.vs-dark'],
+  ] as const) {
+    await page.emulateMedia({ colorScheme });
+    await page.locator(`.monaco-workbench${theme}`).waitFor();
+    await page.waitForTimeout(1000); // The text is coloured again after the frame.
+    await capture(page, `vscode-${scene}-${colorScheme}`, 'build/screenshots');
+  }
+}
+
 function editor(): Promise<void> {
-  return withWorkbench('stream.c', { files, settings }, async (code) => {
-    const goToLine = async (line: number) => {
-      await code.page.keyboard.press('F1');
-      await code.page.locator('.quick-input-box input').fill(`:${line}`);
-      await code.page.keyboard.press('Enter');
+  const files = {
+    'leak.c': example('leak.c'),
+    'race.c': example('race.c'),
+    'grows.cpp': GROWS,
+    'queens.c': example('queens.c'),
+    'stream.c': example('stream.c').replace('    free(b);\n', ''),
+  };
+  return withWorkbench('leak.c', { files, settings }, async (code) => {
+    const { page } = code;
+    const begin = async (file: string) => {
+      await page.mouse.move(700, LAPTOP.height - 10);
+      await code.palette('Valgrind: Clear Results');
+      await code.palette('View: Close All Editors');
+      await code.open(file);
     };
-    await code.goTo('#include <omp.h>');
-    await goToLine(38);
-    await code.lens('Profile').waitFor();
+    await page.setViewportSize(LAPTOP);
+    await code.lens('Check memory').waitFor();
+    await code.save();
+    await code.status('1 finding').click();
+    await code.row('Findings').waitFor();
+    await code.hover(page.locator('.squiggly-error'), 'leak.c');
+    await inBothThemes(code, 'leak');
+
+    await begin('race.c');
+    await code.save();
+    await code.status('2 findings').waitFor();
+    await code.hover(page.locator('.squiggly-warning').first(), 'race.c');
+    await inBothThemes(code, 'race');
+
+    await begin('grows.cpp');
+    await code.palette('Valgrind: Profile Heap');
+    await code.lens('of the heap').waitFor();
+    await code.row('Heap over time').click();
+    await code.hover(code.line('assign').getByText('assign'), 'of the heap');
+    await inBothThemes(code, 'heap');
+
+    await begin('queens.c');
+    await code.palette('Valgrind: Profile');
+    await code.lens('Hot loop').waitFor();
+    await inBothThemes(code, 'profile');
+    await code.hover(code.line('long place').getByText('place'), 'of all');
+    await inBothThemes(code, 'function');
+
+    await begin('stream.c');
+    await page.keyboard.press('F1');
+    await page.locator('.quick-input-box input').fill(':40');
+    await page.keyboard.press('Enter');
     await code.save();
     await code.status('1 finding').waitFor();
     await code.lens('Profile').click();
-    await code.lens('of instructions').waitFor();
-    await code.status('finding').click();
+    await code.lens('Hot loop').waitFor();
     await code.row('Top-down').waitFor();
-    await code.goTo('double *c');
-    await code.page.mouse.move(700, 790);
-    await code.page.waitForTimeout(1000);
-    await capture(code.page, 'vscode');
+    await code.hover(code.line('factor * right').getByText('right'), 'of all');
+    await inBothThemes(code, 'both');
+    await capture(page, 'vscode');
   });
 }
 

@@ -40,9 +40,12 @@ def register(server: Server) -> None:
                 offered += suppressing(mark, uri)
         if RUN_KIND.startswith(wanted) and is_code(path):
             offered += (as_action(command, RUN_KIND) for command in run_commands(uri))
+            for label, command in cost_commands(server, path, uri):
+                if label.line in lines_in(params.range) and not label.is_lens:
+                    offered.append(as_action(command, RUN_KIND))
         if REWRITE_KIND.startswith(wanted):
-            for line, command in cost_commands(server, path, uri):
-                if line in lines_in(params.range) and command.command == TRY_PARALLEL:
+            for label, command in cost_commands(server, path, uri):
+                if label.line in lines_in(params.range) and command.command == TRY_PARALLEL:
                     offered.append(as_action(command, REWRITE_KIND))
         return offered
 

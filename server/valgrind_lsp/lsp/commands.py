@@ -11,8 +11,10 @@ from pygls.lsp.server import LanguageServer
 
 from valgrind_lsp.lsp.lifecycle import Configuration
 from valgrind_lsp.lsp.server import Server
+from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.stack import Location
+from valgrind_lsp.present.counters import name_of
 from valgrind_lsp.present.file_view import TRY_PARALLEL
 from valgrind_lsp.present.heap_nodes import SET_SNAPSHOT
 from valgrind_lsp.session.run_commands import RunCommand
@@ -158,11 +160,24 @@ def register(server: Server, configuration: Configuration) -> None:
     async def set_event(argument: SetEvent) -> None:
         hot_lines.newest()  # Raises if there is no profile.
         events = hot_lines.events()
-        event = argument.event or await server.ask("Show which cost?", events)
+        by_name = {name_of(each): each for each in events}
+        chosen = argument.event or await server.ask("Show which cost?", list(by_name))
+        event = by_name.get(chosen or "", chosen)
         if event and event not in events:
             raise Problem(f"The profile has no event {event}. It has {', '.join(events)}.")
         if event:
             configuration.override("event", event)
+
+    @command("valgrind-lsp.pin", Nothing)
+    async def pin(_: Nothing) -> None:
+        session.results.pin()
+        server.redraw(costs=True)
+        server.tell("Later profiles will be compared with this one.", Severity.INFORMATION)
+
+    @command("valgrind-lsp.unpin", Nothing)
+    async def unpin(_: Nothing) -> None:
+        session.results.unpin()
+        server.redraw(costs=True)
 
     @command(TRY_PARALLEL, AtLine)
     async def try_parallel(loop: AtLine) -> None:

@@ -13,7 +13,7 @@ COMMANDS = [
     f"valgrind-lsp.{name}"
     for name in (
         *("run", "rerun", "cancel", "clear", "forget", "open", "suppress", "tryParallel"),
-        *("toggleHints", "toggleReach", "setEvent", "setSnapshot", "nextHotLine"),
+        *("toggleHints", "toggleReach", "setEvent", "setSnapshot", "nextHotLine", "pin", "unpin"),
     )
 ]
 

@@ -8,6 +8,7 @@ from lsprotocol import types
 from valgrind_lsp.lsp.addresses import line_start
 from valgrind_lsp.lsp.commands import NEXT_HOT_LINE, RUN, run_command
 from valgrind_lsp.lsp.server import Server
+from valgrind_lsp.present.file_view import Label
 from valgrind_lsp.source.syntax import may_define_main, syntax_of
 from valgrind_lsp.source.test_cases import test_cases
 from valgrind_lsp.tools.common.catalogue import MEMORY, PROFILE, THREADS
@@ -22,7 +23,11 @@ def register(server: Server) -> None:
         path = server.addresses.path(uri)
         if path is None or not session.settings.show_lenses:
             return []
-        commands = [*run_commands(path, uri), *cost_commands(server, path, uri)]
+        costs = cost_commands(server, path, uri)
+        commands = [
+            *((label.line, command) for label, command in costs if label.is_lens),
+            *run_commands(path, uri),
+        ]
         return [types.CodeLens(line_start(line), command) for line, command in commands]
 
     def run_commands(path: Path, uri: str) -> Iterator[tuple[int, types.Command]]:
@@ -39,7 +44,7 @@ def register(server: Server) -> None:
             )
 
 
-def cost_commands(server: Server, path: Path, uri: str) -> Iterator[tuple[int, types.Command]]:
+def cost_commands(server: Server, path: Path, uri: str) -> Iterator[tuple[Label, types.Command]]:
     for view in server.session.views(path):
         again = {"uri": uri, "tool": view.result.tool}
         if not view.result.run.tests:
@@ -48,4 +53,4 @@ def cost_commands(server: Server, path: Path, uri: str) -> Iterator[tuple[int, t
             name, argument = (
                 (lens.command, {**again, **lens.run}) if lens.run else (NEXT_HOT_LINE, {})
             )
-            yield lens.line, types.Command(title=lens.text, command=name, arguments=[argument])
+            yield lens, types.Command(title=lens.text, command=name, arguments=[argument])

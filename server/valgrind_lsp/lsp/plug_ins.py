@@ -5,7 +5,8 @@ from typing import Any
 from valgrind_lsp.lsp.server import Server
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.words import encodable
-from valgrind_lsp.present.counters import MEANINGS
+from valgrind_lsp.present.counters import name_of
+from valgrind_lsp.present.file_view import hints_of
 from valgrind_lsp.present.plain_text import with_quotes
 from valgrind_lsp.present.tree import Node
 from valgrind_lsp.session.html_report import write_report
@@ -24,9 +25,10 @@ def register(server: Server) -> None:
     hot_lines = session.hot_lines
 
     def as_json(row: Row) -> Json:
-        node = row.node
+        node = row.node.briefly()
         return {
             "id": row.id,
+            "share": node.share,
             "label": with_quotes(encodable(node.label)),
             "description": with_quotes(encodable(node.description)),
             "tooltip": encodable(node.tooltip),
@@ -63,11 +65,10 @@ def register(server: Server) -> None:
     @server.lsp.feature("valgrind/heat")
     def heat(params: Any) -> list[Json]:
         path, settings = addresses.path(params.uri), session.settings
-        views = session.views(path)[:1] if settings.show_hints else []
+        views = session.views(path) if settings.show_hints else []
         return [
             {"line": hint.line - 1, "level": sum(hint.share >= least for least in _HEAT_LEVELS)}
-            for view in views
-            for hint in view.hints(settings.hint_threshold)
+            for hint in hints_of(views, settings.hint_threshold)
             if 100 * hint.share >= settings.hint_threshold
         ]
 
@@ -89,5 +90,5 @@ def register(server: Server) -> None:
             "targets": [
                 {"name": encodable(t.name), "detail": with_quotes(t.origin)} for t in targets
             ],
-            "events": [{"name": e, "detail": MEANINGS.get(e, "")} for e in hot_lines.events()],
+            "events": [{"name": e, "detail": name_of(e)} for e in hot_lines.events()],
         }

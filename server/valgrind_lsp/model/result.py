@@ -81,6 +81,7 @@ class Run:
     entry: Location | None = None  # Where `main` is defined.
     binaries: Mapping[Path, int] = field(default_factory=dict)  # The user's own, with their mtimes.
     outdated: bool = False  # The program is older than its source.
+    pinned: bool = False  # The user chose to compare later runs with this one.
     reach: Reach | None = None  # None if it is not known.
     missed: tuple[Stretch, ...] = ()  # Changes that did not run. A front end adds them last.
 

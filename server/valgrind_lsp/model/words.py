@@ -37,6 +37,22 @@ def percent(part: float, whole: float) -> str:
     return "<0.1%" if 0 < share < 0.05 else f"{share:.1f}%"
 
 
+def rough_percent(part: float, whole: float) -> str:
+    """In whole numbers, for a glance. Only all of it is 100%, and only none of it is 0%."""
+    share = 100 * part / whole if whole else 0
+    if 0 < share < 1:
+        return "<1%"
+    return "99%" if 99 < share < 100 else f"{share:.0f}%"
+
+
+def rough_bytes(count: int) -> str:
+    """Exact below a million."""
+    for unit, size in (("GB", 10**9), ("MB", 10**6)):
+        if count >= size:
+            return f"{count / size:,.1f} {unit}"
+    return f"{count:,} B"
+
+
 def encodable(text: object) -> str:
     """A path that is not UTF-8 leaves surrogates, which JSON cannot hold."""
     spelled = str(text)

@@ -1,4 +1,4 @@
-"""A function's callers, callees, recursion and cycle, in Markdown."""
+"""A function's callers, callees, recursion and cycle, as sentences in Markdown."""
 
 from collections.abc import Callable, Iterator
 
@@ -9,10 +9,10 @@ from valgrind_lsp.model.names import short_name
 from valgrind_lsp.model.profile import Profile
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.model.table import CALLEE, FILE, FUNCTION, LINE, Table
-from valgrind_lsp.model.words import counted, listed, percent
+from valgrind_lsp.model.words import counted, listed, rough_percent
 from valgrind_lsp.present import markdown
 
-MAX_ROWS = 6
+MAX_NAMES = 4
 
 ARTEFACT = (
     "This cycle may be an artefact: unrelated call chains that share a function look like one. "
@@ -28,55 +28,41 @@ class CallHover:
         self._column = profile.events.index(event)
 
     def of_function(self, index: int) -> Iterator[str]:
-        profile, graph, event = self._profile, self._graph, markdown.escaped(self._event)
-        inclusive, own = (
-            int(c[index, self._column]) for c in (graph.inclusive, profile.function_costs)
+        graph, name = self._graph, self._profile.functions[index].name
+        callers, callees = graph.calls_to(index), graph.calls_from(index)
+        yield from self.calls(
+            "Called by", callers.where(callers.keys[:, FUNCTION] != index), FUNCTION
         )
-        yield (
-            f"{markdown.code(profile.functions[index].name)}\n\n"
-            f"{inclusive:,} {event} with all that it calls ({self._share(inclusive)}), "
-            f"{own:,} by itself, in {counted(graph.call_counts[index], 'call')}."
-        )
-        yield from self.calls("Called by", graph.calls_to(index), FUNCTION)
-        yield from self.calls("Calls", graph.calls_from(index), CALLEE)
+        yield from self.calls("Calls", callees.where(callees.keys[:, CALLEE] != index), CALLEE)
         if levels := graph.levels.get(index):
-            yield from self._recursion(short_name(profile.functions[index].name), levels)
+            yield from self._recursion(short_name(name), levels)
         if cycle := graph.cycle_of.get(index):
             yield from self._cycle(cycle)
+        if name != short_name(name):
+            yield markdown.code(name)
 
-    def calls(self, heading: str, calls: Table, party: int) -> Iterator[str]:
-        heaviest = sorted(calls.by(party), key=lambda row: -row[1][1 + self._column])[:MAX_ROWS]
-        rows = []
-        for (other,), row in heaviest:
+    def calls(self, opening: str, calls: Table, party: int) -> Iterator[str]:
+        """One sentence, with the heaviest first."""
+        heaviest = sorted(calls.by(party), key=lambda row: -row[1][1 + self._column])
+        names = []
+        for (other,), row in heaviest[:MAX_NAMES]:
             site = calls.keys[calls.keys[:, party] == other][0]
-            cost = int(row[1 + self._column])
-            name = self._link(
-                other,
-                self._profile.location(site[FILE], int(site[LINE])) if party == FUNCTION else None,
-            )
-            rows.append([name, f"{row[0]:,}", f"{cost:,}", self._share(cost)])
-        if rows:
-            yield markdown.table(
-                [heading, "Calls", markdown.escaped(self._event), "Of total"], "lrrr", rows
-            )
+            at = self._profile.location(site[FILE], int(site[LINE])) if party == FUNCTION else None
+            times, share = counted(int(row[0]), "call"), self._share(int(row[1 + self._column]))
+            names.append(f"{self._link(other, at)} ({share}, {times})")
+        if rest := len(heaviest) - len(names):
+            names.append(f"{rest:,} more")
+        if names:
+            yield f"{opening} {listed(names)}."
 
     def _recursion(self, name: str, levels: tuple[Level, ...]) -> Iterator[str]:
-        deeper = markdown.code(f"{name}'2")
-        yield (
-            f"**Recursive.** Its levels are added up here. Callgrind and KCachegrind write "
-            f"{deeper} for its calls from within itself; that number is a depth, never a thread."
-        )
-        rows = [
-            [
-                f"{each.depth} and deeper" if each is levels[-1] else str(each.depth),
-                f"{each.calls:,}",
-                f"{each.self[self._event]:,}",
-            ]
+        depths = [
+            f"{counted(each.calls, 'call')} at depth {each.depth}"
+            f"{' or more' if each is levels[-1] else ''} ({self._share(each.self[self._event])})"
             for each in levels
         ]
-        yield markdown.table(
-            ["Depth", "Calls", f"Self {markdown.escaped(self._event)}"], "lrr", rows
-        )
+        deeper = markdown.code(f"{name}'2")
+        yield f"Recursive: {listed(depths)}. Callgrind writes {deeper} for depth 2."
         if levels[0].depth > 1 or not any(levels[0].self.values()):
             yield (
                 "Its first level has no cost: counting began while it was already running, or it "
@@ -86,16 +72,14 @@ class CallHover:
     def _cycle(self, cycle: Cycle) -> Iterator[str]:
         calls = self._graph.calls
         callers, callees = (np.isin(calls.keys[:, c], cycle.members) for c in (FUNCTION, CALLEE))
-        inside = calls.where(callers & callees)
-        cost = cycle.inclusive[self._event]
-        yield f"**{markdown.prose(cycle_name(self._profile, cycle))}**: {self._share(cost)} in all."
         closing = [
-            f"- {self._link(caller, self._profile.location(file, line))} calls "
+            f"{self._link(caller, self._profile.location(file, line))} calls "
             f"{self._link(callee, None)} {counted(int(row[0]), 'time')}"
-            for (file, line, caller, _, callee), row in inside
+            for (file, line, caller, _, callee), row in calls.where(callers & callees)
             if caller != callee
         ]
-        yield "\n".join(closing[: 2 * MAX_ROWS])
+        name, share = cycle_name(self._profile, cycle), self._share(cycle.inclusive[self._event])
+        yield f"{markdown.prose(name)} takes {share} in all: {listed(closing, most=MAX_NAMES)}."
         if cycle.may_be_artefact:
             yield ARTEFACT
 
@@ -109,7 +93,7 @@ class CallHover:
         return name
 
     def _share(self, cost: int) -> str:
-        return percent(cost, self._profile.totals[self._event])
+        return rough_percent(cost, self._profile.totals[self._event])
 
 
 def cycle_name(profile: Profile, cycle: Cycle) -> str:

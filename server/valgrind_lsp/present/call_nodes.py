@@ -8,11 +8,18 @@ from valgrind_lsp.analysis.cost_changes import Change, Changes
 from valgrind_lsp.analysis.loops import THREAD_COUNTS, ranked
 from valgrind_lsp.model.graph import Graph
 from valgrind_lsp.model.profile import Profile
-from valgrind_lsp.model.words import counted, percent
+from valgrind_lsp.model.stack import Location
+from valgrind_lsp.model.words import counted, percent, rough_percent
 from valgrind_lsp.present import markdown
-from valgrind_lsp.present.call_tree import Branch, CallTrees, loop_label, trips_in_words
-from valgrind_lsp.present.counters import change
-from valgrind_lsp.present.tree import ESTIMATE, Node
+from valgrind_lsp.present.call_tree import (
+    Branch,
+    CallTrees,
+    iterations_in_words,
+    loop_label,
+    trips_in_words,
+)
+from valgrind_lsp.present.counters import amount, change, name_of
+from valgrind_lsp.present.tree import ESTIMATE, Brief, Node
 from valgrind_lsp.workspace.workspace import label
 
 MAX_ALLOCATIONS = 50
@@ -49,11 +56,23 @@ def parallel_candidates(profile: Profile, graph: Graph) -> list[Node]:
         )
         location = profile.location(loop.file, loop.line)
         description = f"{share} · {trips_in_words(loop)} · {verdict}"
-        nodes.append(Node(loop_label(profile, loop), description, tooltip, "hot", location))
+        best = f"up to {max(candidate.speed_ups):.1f}×"
+        nodes.append(
+            Node(
+                loop_label(profile, loop),
+                description,
+                tooltip,
+                "hot",
+                location,
+                share=rough_percent(loop.inclusive[event], profile.totals[event]),
+                brief=Brief(_place(location), "unlikely" if candidate.objection else best),
+            )
+        )
     return nodes
 
 
 def allocation_nodes(profile: Profile, graph: Graph, root: Path) -> list[Node]:
+    total = sum(each.calls for each in graph.allocations)
     return [
         Node(
             f"{label(at.path, root)}:{at.line}",
@@ -61,6 +80,8 @@ def allocation_nodes(profile: Profile, graph: Graph, root: Path) -> list[Node]:
             ESTIMATE if each.estimate else "",
             "line",
             at,
+            share=rough_percent(each.calls, total),
+            brief=Brief(_place(at), f"{'≈' if each.estimate else ''}{each.calls:,}"),
         )
         for each in graph.allocations[:MAX_ALLOCATIONS]
         if (at := profile.location(each.file, each.line))
@@ -69,13 +90,18 @@ def allocation_nodes(profile: Profile, graph: Graph, root: Path) -> list[Node]:
 
 def change_nodes(changes: Changes) -> list[Node]:
     def node(each: Change, icon: str) -> Node:
-        figures = f"{each.after - each.before:+,} {changes.event} {change(each.after, each.before)}"
+        difference, trend = f"{each.after - each.before:+,}", change(each.after, each.before)
+        figures = f"{difference} {name_of(changes.event)} {trend}"
         return Node(
             each.name,
             figures.strip(),
             f"From {each.before:,} to {each.after:,}",
             icon,
             each.location,
+            share=trend,
+            brief=Brief(
+                _place(each.location) if icon == "line" and each.location else each.name, difference
+            ),
         )
 
     def group(name: str, found: list[Change], icon: str) -> Node:
@@ -110,14 +136,36 @@ def _nodes(
             children=partial(children, branch) if has_more(branch) else None,
             expanded=opens and branch.is_own and branch.cost >= _OPEN_SHARE * total,
             weight=branch.cost / total if total else 0,
+            share=_share(branch, total),
+            brief=_brief(branch),
         )
         for branch in branches
     ]
 
 
+def _share(branch: Branch, total: int) -> str:
+    if branch.closes_a_cycle:
+        return ""
+    share = rough_percent(branch.cost, total)
+    return f"≈{share}" if branch.is_estimate and not share.startswith("<") else share
+
+
+def _brief(branch: Branch) -> Brief:
+    if branch.loop:
+        return Brief(f"loop, line {branch.loop.line}", iterations_in_words(branch.loop))
+    if branch.closes_a_cycle:
+        return Brief(branch.label, "counted above")
+    about = "≈" if branch.is_estimate else ""
+    return Brief(branch.label, about + counted(branch.calls, "call") if branch.calls else "")
+
+
+def _place(at: Location | None) -> str:
+    return f"{at.path.name}:{at.line}" if at else "unknown line"
+
+
 def _figures(branch: Branch, total: int, event: str) -> str:
     about = "≈" if branch.is_estimate else ""
-    parts = [f"{about}{percent(branch.cost, total)}", f"{about}{branch.cost:,} {event}"]
+    parts = [f"{about}{percent(branch.cost, total)}", about + amount(branch.cost, event)]
     if branch.closes_a_cycle:
         parts = ["counted above"]
     elif 0 < branch.own != branch.cost:

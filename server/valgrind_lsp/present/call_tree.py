@@ -11,6 +11,7 @@ from valgrind_lsp.model.names import short_name
 from valgrind_lsp.model.profile import Profile
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.model.table import CALLEE, FILE, FUNCTION, LINE, Column, Table
+from valgrind_lsp.model.words import counted
 
 MAX_BRANCHES = 50
 
@@ -197,12 +198,18 @@ def loop_label(profile: Profile, loop: Loop) -> str:
     return f"loop at {path.name if path else '?'}:{loop.line} in {function}"
 
 
+def iterations_in_words(loop: Loop) -> str:
+    """Empty if they are unknown."""
+    if loop.iterations is None:
+        return ""
+    return ("≈" if loop.estimate else "") + counted(loop.iterations, "iteration")
+
+
 def trips_in_words(loop: Loop) -> str:
     if loop.entries is None or loop.iterations is None:
         return "iterations unknown"
-    noun = "machine iterations" if loop.estimate else "iterations"
     average = f"{loop.average:,.1f}".removesuffix(".0")
-    return f"entered {loop.entries:,}×, {loop.iterations:,} {noun}, {average} on average"
+    return f"entered {loop.entries:,}×, {iterations_in_words(loop)}, {average} on average"
 
 
 def _nests(inner: Loop, outer: Loop) -> bool:

@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from functools import partial
+from pathlib import PurePath
 
 from valgrind_lsp.model.profile import Profile
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.table import Cost
-from valgrind_lsp.model.words import percent
+from valgrind_lsp.model.words import percent, rough_percent
 from valgrind_lsp.present import counters, markdown
+from valgrind_lsp.present.cost_hover import counts_table
 from valgrind_lsp.present.cost_table import CostRow, cost_table
-from valgrind_lsp.present.tree import Node
+from valgrind_lsp.present.tree import Brief, Node
 from valgrind_lsp.source.text import line_at
 
 _ICONS = ("file", "function", "line")
@@ -21,11 +23,13 @@ def cost_nodes(result: Result, profile: Profile, event: str) -> list[Node]:
             Node(
                 label(row, depth),
                 figures(row.cost, profile, event),
-                explained(row.cost, profile, event),
+                explained(row.cost, profile),
                 _ICONS[depth] if row.is_own else "library",
                 row.location,
                 children=partial(nodes, row.children, depth + 1) if row.children else None,
                 expanded=row.is_own and index == 0,
+                share=rough_percent(row.cost[event], profile.totals[event]),
+                brief=Brief(label(row, depth) if depth else PurePath(row.label).name),
             )
             for index, row in enumerate(rows)
         ]
@@ -40,19 +44,11 @@ def cost_nodes(result: Result, profile: Profile, event: str) -> list[Node]:
 
 
 def figures(cost: Cost, profile: Profile, event: str) -> str:
-    measures = counters.measures(event, profile.events)
-    share = percent(cost[event], profile.totals[event])
-    return " · ".join([share, *(f"{each.of(cost):,} {each.name}" for each in measures)])
+    return f"{percent(cost[event], profile.totals[event])} · {counters.amount(cost[event], event)}"
 
 
-def explained(cost: Cost, profile: Profile, event: str) -> str:
-    rows = [
-        [
-            markdown.escaped(each.name),
-            f"{each.of(cost):,}",
-            percent(each.of(cost), each.of(profile.totals)),
-            markdown.escaped(each.meaning),
-        ]
-        for each in counters.measures(event, profile.events)
-    ]
-    return markdown.table(["Column", "Count", "Of total", "Meaning"], "lrrl", rows)
+def explained(cost: Cost, profile: Profile) -> str:
+    table = counts_table("", cost)
+    if caches := counters.caches_in_words(profile.caches):
+        return f"{table}\n\nSimulated caches: {markdown.escaped(caches)}."
+    return table

@@ -5,6 +5,22 @@ from dataclasses import dataclass
 
 from valgrind_lsp.model.words import percent
 
+NAMES = {
+    "Ir": "instructions",
+    "I1mr": "L1 instruction misses",
+    "ILmr": "last-level instruction misses",
+    "Dr": "reads",
+    "D1mr": "L1 read misses",
+    "DLmr": "last-level read misses",
+    "Dw": "writes",
+    "D1mw": "L1 write misses",
+    "DLmw": "last-level write misses",
+    "Bc": "conditional branches",
+    "Bcm": "mispredicted branches",
+    "Bi": "indirect branches",
+    "Bim": "mispredicted indirect branches",
+    "Allocs": "allocations",
+}
 MEANINGS = {
     "Ir": "instructions executed",
     "I1mr": "instruction fetches that missed the first-level cache",
@@ -20,13 +36,6 @@ MEANINGS = {
     "Bi": "indirect branches",
     "Bim": "indirect branches that were mispredicted",
     "Allocs": "calls of malloc, new and their kin",
-}
-_ATTEMPTS = {
-    **dict.fromkeys(("I1mr", "ILmr"), "Ir"),
-    **dict.fromkeys(("D1mr", "DLmr"), "Dr"),
-    **dict.fromkeys(("D1mw", "DLmw"), "Dw"),
-    "Bcm": "Bc",
-    "Bim": "Bi",
 }
 _CACHE_NAMES = {"I1": "instruction", "D1": "data", "LL": "last level"}
 
@@ -49,6 +58,27 @@ MISSES = (
 )
 
 
+def name_of(event: str) -> str:
+    """Another profiler's event keeps its own name."""
+    return NAMES.get(event, event)
+
+
+def amount(count: int, event: str) -> str:
+    """Such as `1,200 reads` or `1 read`."""
+    name = name_of(event)
+    if count == 1 and event in NAMES:
+        name = name.removesuffix("es" if name.endswith(("misses", "branches")) else "s")
+    return f"{count:,} {name}"
+
+
+def rough_amount(count: int, event: str) -> str:
+    """Such as `4.2M reads`. It is exact below a million."""
+    for letter, size in (("T", 10**12), ("G", 10**9), ("M", 10**6)):
+        if count >= size:
+            return f"{count / size:,.1f}{letter} {name_of(event)}"
+    return amount(count, event)
+
+
 def chosen_event(wanted: str, events: tuple[str, ...]) -> str:
     return wanted if wanted in events else events[0]
 
@@ -57,11 +87,6 @@ def measures(event: str, events: tuple[str, ...]) -> list[Measure]:
     """The chosen event, then the misses if the profile counts them."""
     misses = [each for each in MISSES if set(each.events) <= set(events)]
     return [Measure(event, (event,), MEANINGS.get(event, event)), *misses]
-
-
-def miss_rate(event: str, cost: Mapping[str, int]) -> str:
-    attempts = cost.get(_ATTEMPTS.get(event, ""))
-    return percent(cost[event], attempts) if attempts else ""
 
 
 def caches_in_words(caches: Mapping[str, str]) -> str:
@@ -73,8 +98,8 @@ def _cache(name: str, shape: str) -> str:
         size, ways, line = map(int, shape.split(","))
     except ValueError:
         return f"{name} {shape}"
-    amount = f"{size / 2**20:g} MB" if size >= 2**20 else f"{size / 2**10:g} KB"
-    return f"{name} ({_CACHE_NAMES.get(name, 'cache')}) {amount}, {ways}-way, {line}-byte lines"
+    room = f"{size / 2**20:g} MB" if size >= 2**20 else f"{size / 2**10:g} KB"
+    return f"{name} ({_CACHE_NAMES.get(name, 'cache')}) {room}, {ways}-way, {line}-byte lines"
 
 
 def change(now: int, before: int | None) -> str:

@@ -6,19 +6,19 @@ from functools import cached_property
 import numpy as np
 
 from valgrind_lsp.analysis import costs
-from valgrind_lsp.model.graph import ALLOCATIONS, Graph
+from valgrind_lsp.model.graph import ALLOCATIONS, Graph, Loop
 from valgrind_lsp.model.profile import Profile
 from valgrind_lsp.model.table import CALLEE, LINE, Cost, Table
-from valgrind_lsp.model.words import counted, percent
-from valgrind_lsp.present import counters, markdown
+from valgrind_lsp.model.words import counted, rough_percent
+from valgrind_lsp.present import counters, markdown, trends
 from valgrind_lsp.present.call_hover import CallHover
-from valgrind_lsp.present.call_tree import trips_in_words
+from valgrind_lsp.present.call_tree import iterations_in_words, trips_in_words
+from valgrind_lsp.present.cost_hover import counts_table, trouble
 from valgrind_lsp.present.file_view import TRY_PARALLEL, FileView, Label
 from valgrind_lsp.present.tree import ESTIMATE
-from valgrind_lsp.source.syntax import Definition
+from valgrind_lsp.source.syntax import Definition, syntax_of
 
 MAX_HINT_LENGTH = 43  # Where VS Code cuts one.
-MAX_INSTANTIATIONS = 3
 
 
 class FileCosts(FileView):
@@ -29,36 +29,44 @@ class FileCosts(FileView):
 
     @cached_property
     def _event(self) -> str:
+        """The counter that functions and loops are measured by."""
         return counters.chosen_event(self.wanted_event, self._profile.events)
+
+    @cached_property
+    def _line_event(self) -> str:
+        """A line can also be measured by its allocations."""
+        return counters.chosen_event(self.wanted_event, costs.events_of(self._profile))
+
+    @cached_property
+    def _counts(self) -> dict[int, int]:
+        return self._with_calls(self._profile, self._line_event)
+
+    @cached_property
+    def _earlier_counts(self) -> dict[int, int] | None:
+        earlier = self.previous.profile if self.previous else None
+        if earlier is None or self._line_event not in costs.events_of(earlier):
+            return None
+        return self._with_calls(earlier, self._line_event)
 
     @cached_property
     def _allocations(self) -> dict[int, int]:
         return costs.counts_by_line(self._profile, self.path, ALLOCATIONS)
 
+    @cached_property
+    def _loops(self) -> list[Loop]:
+        graph, file = self._profile.graph, self._profile.file_id(self.path)
+        return [loop for loop in graph.loops if loop.file == file] if graph else []
+
     def _hints(self, threshold_percent: float) -> Iterator[Label]:
-        profile, earlier = self._profile, self.previous.profile if self.previous else None
-        event = counters.chosen_event(self.wanted_event, costs.events_of(profile))
-        total, heat = (
-            costs.total_of(profile, event),
-            costs.counts_by_line(profile, self.path, event),
-        )
-        comparable = earlier is not None and event in costs.events_of(earlier)
-        before = self._with_calls(earlier, event) if earlier and comparable else None
-        for line, count in self._with_calls(profile, event).items():
+        event = self._line_event
+        total = costs.total_of(self._profile, event)
+        heat = costs.counts_by_line(self._profile, self.path, event)
+        for line, count in self._counts.items():
             if count <= 0 or 100 * count < threshold_percent * total:
                 continue
-            was = self._line_before(line)
-            trend = counters.change(
-                count, None if before is None or was is None else before.get(was, 0)
-            )
-            calls = (
-                0 if event == ALLOCATIONS else int(self._calls_on(profile, line).values[:, 0].sum())
-            )
             about = "≈" if event == ALLOCATIONS and self._is_estimate(line) else ""
-            parts = [f"{about}{count:,} {event}", percent(count, total)]
-            if calls:
-                parts.append(counted(calls, "call"))
-            if remark := "stale" if self.stale else trend:
+            parts = [rough_percent(count, total), about + counters.rough_amount(count, event)]
+            if remark := "stale" if self.stale else trends.arrow(count, self._count_before(line)):
                 parts.append(remark)
             if len(" · ".join(parts)) > MAX_HINT_LENGTH:
                 del parts[1]
@@ -66,90 +74,119 @@ class FileCosts(FileView):
 
     def _lenses(self) -> Iterator[Label]:
         profile, graph = self._profile, self._profile.graph
-        first, *misses = counters.measures(profile.events[0], profile.events)
-        name = "instructions" if first.name == "Ir" else first.name
         for definition in self._definitions:
-            own = costs.definition_cost(profile, self.path, definition)
-            functions = costs.functions_of(profile, self.path, definition) if graph else []
-            cost = own
-            if graph and functions:
-                total = profile.function_costs.sum(axis=0)
-                workers = costs.in_worker_threads(profile, graph, self.path, definition)
-                inclusive = graph.inclusive[functions].sum(axis=0) + workers
-                cost = profile.cost(np.minimum(inclusive, total))
-                own = profile.cost(profile.function_costs[functions].sum(axis=0))
+            functions = costs.functions_of(profile, self.path, definition)
+            cost = self._definition_cost(profile, definition)
             if not any(cost.values()):
                 continue
-            share = percent(first.of(cost), first.of(profile.totals))
-            parts = [f"{share} of {name} ({first.of(cost):,})"]
-            if graph and functions:
-                parts += [
-                    f"self {percent(first.of(own), first.of(profile.totals))} ({first.of(own):,})"
-                ]
-                parts += self._calls_in_words(graph, functions)
-            parts += [f"{percent(m.of(cost), m.of(profile.totals))} of {m.name}" for m in misses]
-            yield Label(definition.first_line, " · ".join(parts))
+            calls = self._calls_in_words(graph, functions) if graph and functions else ""
+            yield Label(definition.first_line, self._phrase(cost, calls))
             if graph and functions and self.result.run.target:
                 yield from self._reruns(graph, definition, functions)
-        for loop in graph.loops if graph else ():
-            if loop.hot and loop.file == profile.file_id(self.path):
-                share = percent(first.of(loop.inclusive), first.of(profile.totals))
-                yield Label(loop.line, f"Hot loop: {share} of {name} · {trips_in_words(loop)}")
-                if loop.is_divisible and "._omp_fn." not in profile.functions[loop.function].name:
-                    here = {"line": loop.line - 1}
-                    yield Label(
-                        loop.line, "Try this loop in parallel", run=here, command=TRY_PARALLEL
-                    )
+        for loop in (loop for loop in self._loops if loop.hot):
+            phrase = self._phrase(loop.inclusive, iterations_in_words(loop))
+            yield Label(loop.line, f"Hot loop: {phrase}")
+            if loop.is_divisible and "._omp_fn." not in profile.functions[loop.function].name:
+                here = {"line": loop.line - 1}
+                yield Label(loop.line, "Try it in parallel", run=here, command=TRY_PARALLEL)
+
+    def _phrase(self, cost: Cost, detail: str) -> str:
+        """A share needs no name while it is of the usual cost, which the hints show too."""
+        share = rough_percent(cost[self._event], self._profile.totals[self._event])
+        if detail and self._line_event == self._profile.events[0]:
+            return f"{share} · {detail}"
+        return f"{share} of {counters.name_of(self._event)}"
 
     def _hover(self, line: int) -> Iterator[str]:
-        profile, graph = self._profile, self._profile.graph
+        for definition in self._definitions:
+            if definition.first_line <= line <= definition.name_line:
+                cost = self._definition_cost(self._profile, definition)
+                if any(cost.values()):
+                    return self._function_hover(definition, cost)
+        return self._line_hover(line)
+
+    def _function_hover(self, definition: Definition, cost: Cost) -> Iterator[str]:
+        profile, graph, event = self._profile, self._profile.graph, self._event
+        functions = costs.functions_of(profile, self.path, definition)
+        lead = self._lead(cost[event], event)
+        if graph and functions:
+            own = int(profile.function_costs[functions, profile.events.index(event)].sum())
+            lead += f" in {self._calls_in_words(graph, functions)}"
+            if own != cost[event]:
+                lead += f", {rough_percent(own, profile.totals[event])} by itself ({own:,})"
+        trend = trends.clause(cost[event], self._definition_before(definition), self.previous)
+        yield f"{lead}{trend}.{trouble(cost, profile.totals, event)}"
+        yield counts_table("With its calls" if graph and functions else "Its own lines", cost)
+        if graph and functions:
+            heaviest = max(functions, key=lambda each: graph.inclusive[each, 0])
+            if len(functions) > 1:
+                yield f"That is the sum of {len(functions):,} versions. Of the costliest:"
+            yield from CallHover(profile, graph, event, self.follow).of_function(heaviest)
+
+    def _line_hover(self, line: int) -> Iterator[str]:
+        profile, graph, event = self._profile, self._profile.graph, self._line_event
+        own = profile.line_cost(self.path, line)
+        charged = profile.line_cost(self.path, line, profile.charged) or own
+        if not charged:
+            return
+        count = self._counts.get(line, 0)
+        has_calls = event != ALLOCATIONS and count != own.get(event, 0)
+        yield (
+            f"{self._lead(count, event)}{', with what it calls' if has_calls else ''}"
+            f"{trends.clause(count, self._count_before(line), self.previous)}."
+            f"{trouble(charged, profile.totals, event)}"
+        )
+        yield counts_table("This line itself" if own else "Inlined here", own or charged)
+        if loops := [loop for loop in self._loops if loop.line == line]:
+            loop = max(loops, key=lambda each: each.inclusive[self._event])
+            share = rough_percent(loop.inclusive[self._event], profile.totals[self._event])
+            yield f"The whole loop takes {share}: {trips_in_words(loop)}."
         if graph:
             hover = CallHover(profile, graph, self._event, self.follow)
-            for definition in self._definitions:
-                if definition.first_line <= line <= definition.name_line:
-                    for function in costs.functions_of(profile, self.path, definition)[
-                        :MAX_INSTANTIATIONS
-                    ]:
-                        yield from hover.of_function(function)
-            yield from hover.calls("This line calls", self._calls_on(profile, line), CALLEE)
-            if count := self._allocations.get(line):
-                text = f"{counted(count, 'allocation')}. "
-                yield f"≈{text}{ESTIMATE}" if self._is_estimate(line) else text
-        if cost := profile.line_cost(self.path, line):
-            yield from self._counters(line, cost)
+            yield from hover.calls("Calls", self._calls_on(graph, line), CALLEE)
+            if allocations := self._allocations.get(line):
+                text = f"{counted(allocations, 'allocation')}."
+                yield f"≈{text} {ESTIMATE}" if self._is_estimate(line) else text
+        if profile.by_rank and own:
+            yield self._by_rank(line, own[self._event])
 
-    def _counters(self, line: int, cost: Cost) -> Iterator[str]:
-        profile, was = self._profile, self._line_before(line)
-        earlier = self.previous.profile if self.previous else None
-        before = earlier.line_cost(self.path, was) if earlier and was is not None else None
-        charged = profile.line_cost(self.path, line, profile.charged) or cost
-        columns = {
-            "Counter": [markdown.escaped(event) for event in cost],
-            "Count": [f"{count:,}" for count in cost.values()],
-            "Change": []
-            if before is None
-            else [_difference(n, before.get(e, 0)) for e, n in cost.items()],
-            "With libraries": [f"{count:,}" for count in charged.values()]
-            if charged != cost
-            else [],
-            "Of total": [percent(count, profile.totals[event]) for event, count in charged.items()],
-            "Miss rate": [counters.miss_rate(event, charged) for event in cost],
-            "Meaning": [counters.MEANINGS.get(event, "") for event in cost],
-        }
-        shown = {head: cells for head, cells in columns.items() if cells}
-        yield f"**Cost of this line** ({markdown.escaped(self.result.tool)})"
-        yield markdown.table(
-            list(shown), f"l{'r' * (len(shown) - 2)}l", zip(*shown.values(), strict=True)
+    def _lead(self, count: int, event: str) -> str:
+        share = rough_percent(count, costs.total_of(self._profile, event))
+        return f"**{share} of all {markdown.escaped(counters.name_of(event))}** ({count:,})"
+
+    def _by_rank(self, line: int, whole: int) -> str:
+        shares = (
+            f"{rank}: {rough_percent(part.line_cost(self.path, line).get(self._event, 0), whole)}"
+            for rank, part in self._profile.by_rank.items()
         )
-        if profile.by_rank:
-            event = self._event
-            parts = {rank: p.line_cost(self.path, line) for rank, p in profile.by_rank.items()}
-            shares = (
-                f"{r}: {percent(c[event] if c else 0, cost[event])}" for r, c in parts.items()
-            )
-            yield markdown.escaped(f"{event} by rank: {', '.join(shares)}.")
-        if caches := counters.caches_in_words(profile.caches):
-            yield markdown.escaped(f"Simulated caches: {caches}.")
+        return f"By rank: {', '.join(shares)}."
+
+    def _count_before(self, line: int) -> int | None:
+        was = self._line_before(line)
+        if self._earlier_counts is None or was is None:
+            return None
+        return self._earlier_counts.get(was, 0)
+
+    def _definition_before(self, definition: Definition) -> int | None:
+        """None unless the earlier run had just one function of this name in the file."""
+        if self.previous is None or (earlier := self.previous.profile) is None:
+            return None
+        syntax = syntax_of(self.path, self.previous.texts.get(self.path, ""))
+        alike = (
+            [each for each in syntax.definitions if each.name == definition.name] if syntax else []
+        )
+        if len(alike) != 1:
+            return None
+        return self._definition_cost(earlier, alike[0]).get(self._event)
+
+    def _definition_cost(self, profile: Profile, definition: Definition) -> Cost:
+        """With all that it calls, where the profile has calls."""
+        graph = profile.graph
+        if graph is None or not (functions := costs.functions_of(profile, self.path, definition)):
+            return costs.definition_cost(profile, self.path, definition)
+        workers = costs.in_worker_threads(profile, graph, self.path, definition)
+        inclusive = graph.inclusive[functions].sum(axis=0) + workers
+        return profile.cost(np.minimum(inclusive, profile.function_costs.sum(axis=0)))
 
     def _with_calls(self, profile: Profile, event: str) -> dict[int, int]:
         """What a line costs with all that it calls, the user's own functions too."""
@@ -163,10 +200,8 @@ class FileCosts(FileView):
                     counts[line] = min(counts.get(line, 0) + int(row[1 + column]), most)
         return counts
 
-    def _calls_on(self, profile: Profile, line: int) -> Table:
-        if profile.graph is None:
-            return Table(np.zeros((0, 5), np.int64), np.zeros((0, 1), np.int64))
-        calls = profile.graph.calls.of_file(profile.file_id(self.path))
+    def _calls_on(self, graph: Graph, line: int) -> Table:
+        calls = graph.calls.of_file(self._profile.file_id(self.path))
         return calls.where(calls.keys[:, LINE] == line)
 
     def _is_estimate(self, line: int) -> bool:
@@ -175,22 +210,15 @@ class FileCosts(FileView):
             a.estimate for a in (graph.allocations if graph else ()) if (a.file, a.line) == place
         )
 
-    def _calls_in_words(self, graph: Graph, functions: list[int]) -> list[str]:
-        words = [counted(sum(graph.call_counts[each] for each in functions), "call")]
-        if any(each in graph.cycle_of for each in functions):
-            return [*words, "in a cycle"]
-        return [*words, "recursive"] if any(each in graph.levels for each in functions) else words
+    def _calls_in_words(self, graph: Graph, functions: list[int]) -> str:
+        return counted(sum(graph.call_counts[each] for each in functions), "call")
 
     def _reruns(
         self, graph: Graph, definition: Definition, functions: list[int]
     ) -> Iterator[Label]:
+        line = definition.first_line
         if not definition.is_entry:
             name = self._profile.functions[max(functions, key=lambda f: graph.inclusive[f, 0])].name
-            yield Label(definition.first_line, "Profile only this", run={"function": name})
+            yield Label(line, "Profile only this function", run={"function": name}, is_lens=False)
         if any(f in graph.cycle_of and graph.cycle_of[f].may_be_artefact for f in functions):
-            title = "The cycle may be an artefact: separate callers"
-            yield Label(definition.first_line, title, run={"separateCallers": True})
-
-
-def _difference(now: int, before: int) -> str:
-    return f"{now - before:+,}" if now != before else "none"
+            yield Label(line, "Check this cycle", run={"separateCallers": True})

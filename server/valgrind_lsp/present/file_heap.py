@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 from functools import cached_property
 
-from valgrind_lsp.model.heap import Heap, Site
-from valgrind_lsp.model.stack import Frame
-from valgrind_lsp.model.words import counted, percent
-from valgrind_lsp.present import counters, markdown
+from valgrind_lsp.model.heap import Heap, Holder, Site
+from valgrind_lsp.model.words import counted, rough_bytes, rough_percent
+from valgrind_lsp.present import markdown, trends
 from valgrind_lsp.present.file_view import FileView, Label
-from valgrind_lsp.present.finding_hover import frames_in_markdown
 from valgrind_lsp.present.heap_nodes import held_then, moment_of
+from valgrind_lsp.present.stacks import function_of, without_start_up
+from valgrind_lsp.source.syntax import Definition
 
 MAX_PATHS = 3
+MAX_CALLERS = 4
 
 
 class FileHeap(FileView):
@@ -27,66 +28,80 @@ class FileHeap(FileView):
 
     def _hints(self, threshold_percent: float) -> Iterator[Label]:
         heap, whole = self._heap, max(held_then(self._heap), 1)
-        earlier = self.previous.heap if self.previous and held_then(heap) == heap.peak else None
         for line, site in self._sites(heap).items():
             # DHAT's lines matter even where they hold nothing at the peak.
             if site.usage is None and 100 * site.bytes < threshold_percent * whole:
                 continue
-            was = self._line_before(line)
-            before = (
-                self._sites(earlier).get(was, Site(None, 0)).bytes
-                if earlier and was is not None
-                else None
-            )
             parts = [
-                f"{site.bytes:,} B {moment_of(heap).replace(' the', '')}",
-                counted(site.usage.blocks, "block") if site.usage else percent(site.bytes, whole),
-                "stale" if self.stale else counters.change(site.bytes, before),
+                counted(site.usage.blocks, "block")
+                if site.usage
+                else rough_percent(site.bytes, whole),
+                f"{rough_bytes(site.bytes)} {moment_of(heap).replace(' the', '')}",
+                "stale" if self.stale else trends.arrow(site.bytes, self._bytes_before(line)),
             ]
             yield Label(line, " · ".join(filter(None, parts)), site.bytes / whole)
 
     def _lenses(self) -> Iterator[Label]:
-        heap = self._heap
-        holders = [holder for site in heap.sites for holder in site.holders if heap.is_sampled]
         for definition in self._definitions:
-            lines = range(definition.first_line, definition.last_line + 1)
-            own = sum(site.bytes for line, site in self._sites(heap).items() if line in lines)
-            through = sum(
-                holder.bytes
-                for holder in holders
-                if any(frame.path == self.path and frame.line in lines for frame in holder.stack)
-            )
-            if held := max(own, through):
-                text = f"Heap {moment_of(heap)}: {held:,} B ({percent(held, held_then(heap))})"
-                if own != held:
-                    text += f" · {own:,} B by its own lines"
-                yield Label(definition.first_line, text)
+            if held := self._held_by(definition):
+                share = rough_percent(held, held_then(self._heap))
+                yield Label(definition.first_line, f"{share} of the heap · {rough_bytes(held)}")
 
     def _hover(self, line: int) -> Iterator[str]:
-        heap = self._heap
-        if (site := self._sites(heap).get(line)) is None:
+        if site := self._sites(self._heap).get(line):
+            yield from self._site_hover(line, site)
             return
-        is_sampled_peak = heap.is_sampled and held_then(heap) == heap.peak
-        sampled = ", the largest that massif sampled" if is_sampled_peak else ""
-        yield (
-            f"**Heap** ({markdown.escaped(self.result.tool)}): this line holds {site.bytes:,} "
-            f"bytes {moment_of(heap)}, of {held_then(heap):,}{sampled}."
-        )
-        if usage := site.usage:
-            rows = {
-                "Blocks": usage.blocks,
-                "Bytes in all": usage.bytes,
-                "Bytes at the peak": usage.peak_bytes,
-                "Average lifetime, in instructions": usage.lifetime // max(usage.blocks, 1),
-                "Bytes read": usage.read,
-                "Bytes written": usage.written,
-            }
-            yield markdown.table(
-                ["", "Count"], "lr", ([name, f"{n:,}"] for name, n in rows.items())
-            )
-        for holder in (holder for holder in site.holders[:MAX_PATHS] if holder.stack):
-            yield f"**{holder.bytes:,} bytes{' in all' if site.usage else ''} through**"
-            yield frames_in_markdown(holder.stack, self.result.root, self._followed)
+        for definition in (each for each in self._definitions if each.name_line == line):
+            if held := self._held_by(definition):
+                yield f"{self._lead(held)}, allocated in this function and what it calls."
 
-    def _followed(self, frame: Frame) -> Frame:
-        return frame.at(self.follow(frame.location)) if frame.location else frame
+    def _site_hover(self, line: int, site: Site) -> Iterator[str]:
+        trend = trends.clause(site.bytes, self._bytes_before(line), self.previous)
+        yield f"{self._lead(site.bytes)}{trend}."
+        if usage := site.usage:
+            life = counted(usage.lifetime // max(usage.blocks, 1), "instruction")
+            yield (
+                f"In the whole run it allocated {counted(usage.bytes, 'byte')} in "
+                f"{counted(usage.blocks, 'block')}, which lived for {life} on average. "
+                f"{usage.read:,} bytes were read and {usage.written:,} written."
+            )
+        paths = [
+            f"- {counted(holder.bytes, 'byte')}{' in all' if site.usage else ''} through {callers}"
+            for holder in site.holders[:MAX_PATHS]
+            if (callers := self._callers(holder))
+        ]
+        if paths:
+            yield "\n".join(paths)
+
+    def _lead(self, held: int) -> str:
+        heap = self._heap
+        share = rough_percent(held, held_then(heap))
+        return f"**{share} of the heap {moment_of(heap)}** ({held:,} of {held_then(heap):,} bytes)"
+
+    def _callers(self, holder: Holder) -> str:
+        """The user's functions on a call path, the innermost first."""
+        links = [
+            markdown.link(markdown.code(function_of(frame)), self.follow(frame.location))
+            for frame in without_start_up(holder.stack)
+            if frame.location and frame.location.path.is_relative_to(self.result.root)
+        ]
+        return " ← ".join(links[:MAX_CALLERS])
+
+    def _bytes_before(self, line: int) -> int | None:
+        earlier, was = self.previous.heap if self.previous else None, self._line_before(line)
+        if earlier is None or was is None or held_then(self._heap) != self._heap.peak:
+            return None
+        return self._sites(earlier).get(was, Site(None, 0)).bytes
+
+    def _held_by(self, definition: Definition) -> int:
+        heap = self._heap
+        lines = range(definition.first_line, definition.last_line + 1)
+        own = sum(site.bytes for line, site in self._sites(heap).items() if line in lines)
+        # DHAT's call paths count the bytes of the whole run, not those held at the peak.
+        through = sum(
+            holder.bytes
+            for site in (heap.sites if heap.is_sampled else ())
+            for holder in site.holders
+            if any(frame.path == self.path and frame.line in lines for frame in holder.stack)
+        )
+        return max(own, through)

@@ -1,19 +1,16 @@
 """OpenMP's regions on the directives of one file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from valgrind_lsp.model.parallelism import Parallelism
+from valgrind_lsp.model.parallelism import Parallelism, Region
 from valgrind_lsp.model.stack import Location
-from valgrind_lsp.model.words import duration
+from valgrind_lsp.model.words import counted, duration, rough_percent
 from valgrind_lsp.present import markdown
 from valgrind_lsp.present.file_view import FileView, Label
-from valgrind_lsp.present.region_nodes import (
-    MAX_THREADS,
-    construct_in_words,
-    region_in_words,
-    threads_table,
-)
+from valgrind_lsp.present.region_nodes import threads_table, waiting_share
+
+MAX_ROWS = 5
 
 
 class FileRegions(FileView):
@@ -28,21 +25,41 @@ class FileRegions(FileView):
     def _lenses(self) -> Iterator[Label]:
         for region in self._run.regions:
             if region.location and region.location.path == self.path:
-                yield Label(region.location.line, region_in_words(region, self._run))
+                share = rough_percent(region.elapsed, self._run.duration)
+                text = f"{share} of the time · imbalance {region.imbalance:.2f}"
+                yield Label(region.location.line, text)
             for each in region.constructs:
                 if each.location and each.location.path == self.path:
-                    yield Label(each.location.line, construct_in_words(each, region))
+                    yield Label(
+                        each.location.line, f"Waits {waiting_share(each, region)} of the time"
+                    )
 
     def _hover(self, line: int) -> Iterator[str]:
         here = Location(self.path, line)
         for region in self._run.regions:
             if region.location == here:
-                yield f"**Parallel region**: {markdown.escaped(region_in_words(region, self._run))}"
-                yield threads_table(region)
-                yield "Times are from a native run. Imbalance is the busiest thread over the mean."
+                yield from self._region_hover(region)
             for each in (each for each in region.constructs if each.location == here):
-                rows = (
-                    [str(n), duration(time)] for n, time in enumerate(each.waited[:MAX_THREADS])
+                yield (
+                    f"**Threads wait {waiting_share(each, region)} of their time at this "
+                    f"{markdown.escaped(each.kind)}** ({duration(sum(each.waited))} in "
+                    f"{counted(each.entries, 'entry', 'entries')}), in a native run."
                 )
-                yield f"**Waiting at this {markdown.escaped(each.kind)}**, in a native run"
+                rows = ([str(n), duration(each.waited[n])] for n in _extremes(each.waited))
                 yield markdown.table(["Thread", "Waited"], "rr", rows)
+
+    def _region_hover(self, region: Region) -> Iterator[str]:
+        yield (
+            f"**{rough_percent(region.elapsed, self._run.duration)} of the time** "
+            f"({duration(region.elapsed)} in a native run), in "
+            f"{counted(region.entries, 'entry', 'entries')} by "
+            f"{counted(region.threads, 'thread')}. By {region.basis}, the busiest thread does "
+            f"{region.imbalance:.2f} times the mean."
+        )
+        yield threads_table(region, _extremes(region.instructions or region.work))
+
+
+def _extremes(amounts: Sequence[int]) -> list[int]:
+    """The threads that a hover has room for: those with the most, and the one with the least."""
+    ranked = sorted(range(len(amounts)), key=lambda thread: -amounts[thread])
+    return sorted({*ranked[: MAX_ROWS - 1], *ranked[-1:]})

@@ -1,8 +1,9 @@
 """One file's share of a result, as hints, lenses and hovers on the text as it is now."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -11,8 +12,13 @@ from valgrind_lsp.model.stack import Location
 from valgrind_lsp.present.notes import STALE
 from valgrind_lsp.source.line_map import line_map
 from valgrind_lsp.source.syntax import Definition, syntax_of
+from valgrind_lsp.source.text import line_at
 
 TRY_PARALLEL = "valgrind-lsp.tryParallel"
+
+_COMMENT = re.compile(r"/\*.*?\*/|//.*")
+_ONLY_BRACES = re.compile(r"[\s{}();,]*(else[\s{]*)?")
+_FORTRAN_END = re.compile(r"\s*end\s*(do|if|function|subroutine|program)\b.*", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +28,7 @@ class Label:
     share: float = 0  # For heat.
     run: Mapping[str, object] = field(default_factory=dict)  # What clicking a lens should start.
     command: str = "valgrind-lsp.run"
+    is_lens: bool = True  # Otherwise it is only a code action.
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +68,23 @@ class FileView(ABC):
 
     @cached_property
     def _built_hints(self) -> Callable[[float], list[Label]]:
-        return cache(lambda threshold_percent: list(self._hints(threshold_percent)))
+        def worked_out(threshold_percent: float) -> list[Label]:
+            return [
+                each for each in self._hints(threshold_percent) if not self._is_brace(each.line)
+            ]
+
+        return cache(worked_out)
+
+    def _is_brace(self, line: int) -> bool:
+        """Entering and leaving a function is charged to its braces, where nothing can be done."""
+        code = _COMMENT.sub("", line_at(self.built_text, line)).rstrip()
+        if _ONLY_BRACES.fullmatch(code) or _FORTRAN_END.fullmatch(code):
+            return True
+        return code.endswith("{") and line in self._name_lines
+
+    @cached_property
+    def _name_lines(self) -> set[int]:
+        return {definition.name_line for definition in self._definitions}
 
     @cached_property
     def _built_lenses(self) -> list[Label]:
@@ -86,4 +109,14 @@ class FileView(ABC):
                 text = each.text if each.run else prefix + each.text
                 line = moves[each.line].line
                 run = {"line": line - 1} if "line" in each.run else each.run
-                yield Label(line, text, each.share, run, each.command)
+                yield replace(each, line=line, text=text, run=run)
+
+
+def hints_of(views: Iterable[FileView], threshold_percent: float) -> list[Label]:
+    """One for each line: of a cost and a heap's, the one that is more of its own total."""
+    chosen: dict[int, Label] = {}
+    for view in views:
+        for hint in view.hints(threshold_percent):
+            if hint.line not in chosen or hint.share > chosen[hint.line].share:
+                chosen[hint.line] = hint
+    return sorted(chosen.values(), key=lambda hint: hint.line)

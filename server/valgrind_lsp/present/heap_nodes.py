@@ -4,17 +4,17 @@ from functools import partial
 from pathlib import Path
 
 from valgrind_lsp.model.heap import Heap, Holder, Site, Usage
-from valgrind_lsp.model.words import counted, percent
+from valgrind_lsp.model.words import counted, percent, rough_bytes, rough_percent
 from valgrind_lsp.present.finding_tree import frame_nodes
 from valgrind_lsp.present.stacks import function_of, without_start_up
-from valgrind_lsp.present.tree import Node
+from valgrind_lsp.present.tree import Brief, Node
 from valgrind_lsp.workspace.workspace import label
 
 MAX_SITES = 100
 MAX_PATHS = 20
 SET_SNAPSHOT = "valgrind-lsp.setSnapshot"
 
-_BAR_WIDTH = 20
+_BAR_WIDTH = 8
 _UNITS = {"i": "instructions", "ms": "ms", "B": "bytes allocated and freed"}
 
 
@@ -55,6 +55,10 @@ def site_nodes(heap: Heap, root: Path) -> list[Node]:
             "line" if place else "library",
             place,
             children=partial(_path_nodes, site.holders, root) if site.holders else None,
+            share=rough_percent(site.bytes, held_then(heap)),
+            brief=Brief(
+                f"{place.path.name}:{place.line}" if place else "libraries", rough_bytes(site.bytes)
+            ),
         )
 
     return [node(site) for site in heap.sites[:MAX_SITES]]
@@ -66,23 +70,25 @@ def snapshot_nodes(heap: Heap) -> list[Node]:
     nodes = []
     for index, each in enumerate(heap.snapshots):
         filled = round(_BAR_WIDTH * (each.heap + each.extra + each.stack) / top)
-        parts = [f"{each.heap:,} B"]
+        bar = "█" * filled + "░" * (_BAR_WIDTH - filled)
+        parts, remarks = [f"{each.heap:,} B"], []
         if each.stack:
             parts.append(f"stack {each.stack:,} B")
         if 0 < each.heap == heap.peak:
-            parts.append("peak")
+            remarks.append("peak")
         if index == heap.shown:
-            parts.append("shown")
+            remarks.append("shown")
         biggest = max(
             (h for h in each.holders or () if h.location), key=lambda h: h.bytes, default=None
         )
         nodes.append(
             Node(
-                "█" * filled + "░" * (_BAR_WIDTH - filled),
-                " · ".join([*parts, f"#{index} at {time_in_words(heap, each.time)}"]),
+                bar,
+                " · ".join([*parts, *remarks, f"#{index} at {time_in_words(heap, each.time)}"]),
                 f"The allocator's own overhead was {each.extra:,} B more.",
                 location=biggest.location if biggest else None,
                 command=(SET_SNAPSHOT, {"index": index}) if each.holders is not None else None,
+                brief=Brief(bar, " · ".join([rough_bytes(each.heap), *remarks, f"#{index}"])),
             )
         )
     return nodes

@@ -7,6 +7,7 @@ from valgrind_lsp.model import notes as n
 from valgrind_lsp.model.names import short_name
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.words import counted, listed, percent
+from valgrind_lsp.present.counters import name_of
 
 STALE = "Stale: the source has changed since this run."
 
@@ -95,7 +96,7 @@ _SENTENCES: dict[type[n.Note], str] = {
         "you ship."
     ),
     n.LoopCountsEstimated: (
-        "Machine iterations are those of the compiled loop, which an optimiser may have unrolled "
+        "Iterations marked ≈ are those of the compiled loop, which an optimiser may have unrolled "
         "or vectorised. An unoptimised build gives exact counts."
     ),
     n.PeakIsSampled: "Massif samples, so its peak is the largest sampled. DHAT's is exact.",
@@ -398,7 +399,7 @@ def _about_numbers(note: n.Note) -> str | None:
         case n.CostOutsideOwnLines(event, cost, total, is_charged_to_callers):
             charged = " What your lines cause there is charged to them."
             return (
-                f"{percent(cost, total)} of the cost ({event}) lies outside your lines: in "
+                f"{percent(cost, total)} of the cost, in {name_of(event)}, lies outside your lines: in "
                 "libraries, in system headers and in starting the program."
                 + (charged if is_charged_to_callers else "")
             )
@@ -409,7 +410,7 @@ def _about_numbers(note: n.Note) -> str | None:
         case n.CostByRank(event, costs):
             total = sum(cost for _, cost in costs)
             shares = (f"rank {rank} {percent(cost, total)}" for rank, cost in costs)
-            return f"Of the cost ({event}): {listed(shares, most=16)}."
+            return f"Of the cost, in {name_of(event)}: {listed(shares, most=16)}."
         case n.ForkedChildrenLeftOut(count):
             return (
                 f"The cost of {counted(count, 'forked child', 'forked children')} is left out, as "
@@ -478,7 +479,7 @@ def _about_the_project(note: n.Note) -> str | None:
         case n.TwinBuilt(folder):
             return f"Made a separate build with debug information, in {folder}."
         case n.OptionsSwitchedOn(options):
-            return f"No program held this code, so the separate build has {listed(options)} switched on."
+            return f"No program held this code, so the separate build turns on {listed(options)}."
         case n.PresetsUnusable(presets):
             return f"Presets passed over, as CMake cannot use them here: {listed(presets)}."
         case n.PresetFailed(preset):

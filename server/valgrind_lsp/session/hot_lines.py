@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.words import percent
-from valgrind_lsp.present.counters import chosen_event
+from valgrind_lsp.present.counters import amount, chosen_event, name_of
 from valgrind_lsp.session.marks import BufferRange, Marks
 from valgrind_lsp.session.results import Results
 
@@ -39,14 +39,14 @@ class HotLines:
         return [
             (
                 self._marks.locate(result, hot.location),
-                f"{percent(hot.cost, total)} · {hot.cost:,} {event}",
+                f"{percent(hot.cost, total)} · {amount(hot.cost, event)}",
             )
             for hot in hottest_lines(profile, event, MAX_HOT_LINES)
         ]
 
     def next(self, event: str) -> BufferRange:
         if not (lines := self.all(event)):
-            raise Problem(f"None of your lines has any {event}. Choose another event.")
+            raise Problem(f"None of your lines has any {name_of(event)}. Choose another event.")
         walk = id(self.newest()[1]), event
         self._steps = self._steps + 1 if walk == self._walk else 0
         self._walk = walk

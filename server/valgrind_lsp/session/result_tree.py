@@ -70,12 +70,9 @@ class ResultTree:
             for view in views_of(result, self.settings().event, stored.previous):
                 if view.name not in shown:  # Only the newest result of each kind is shown.
                     shown.add(view.name)
-                    description = stale + view.node.description
-                    yield (
-                        view.name,
-                        replace(view.node, description=description, tooltip=about),
-                        result,
-                    )
+                    node = replace(view.node, tooltip=about).briefly()
+                    description = (stale + node.description).removesuffix(": ")
+                    yield view.name, replace(node, description=description), result
 
     def _under_findings(self, parent: str, indexes: list[int]) -> list[Row]:
         marks = self.marks.all()

@@ -36,7 +36,8 @@ class StoredResult:
     fingerprint: str | None = None  # Set if an automatic save may reuse it: see `unchanged.py`.
     rules: Rules = frozenset()  # The suppressions that Valgrind was given.
     hidden: tuple[tuple[Finding, Rules], ...] = ()  # Findings suppressed since, and by what.
-    previous: Result | None = None
+    previous: Result | None = None  # What its costs are compared with.
+    pinned: "StoredResult | None" = None  # The run that the user chose for that.
 
     def outdated(self) -> "StoredResult":
         if self.result.run.outdated:
@@ -68,6 +69,12 @@ class Results:
             else:
                 result = compared(result, previous)
             stored = replace(stored, result=result, previous=previous)
+            if before.previous and _is_unedited(stored, before):
+                stored = replace(stored, previous=before.previous)
+        if before and (pinned := before.pinned):
+            stored = replace(stored, pinned=pinned)
+            if _flags(pinned) == _flags(stored):  # One function cannot be compared with them all.
+                stored = replace(stored, previous=pinned.result)
         self._interim.pop(key, None)
         self._finished.pop(beside, None)
         if before and stored.options and not _replaces(result, before.result):
@@ -90,6 +97,32 @@ class Results:
         before = self._finished
         self._finished = {key: change(stored) for key, stored in before.items()}
         return any(self._finished[key] is not stored for key, stored in before.items())
+
+    def pin(self) -> None:
+        """Later profiles of each program are compared with the one that is shown now."""
+
+        def pinned(stored: StoredResult) -> StoredResult:
+            if not (stored.result.profile or stored.result.heap):
+                return stored
+            result = stored.result.with_run(pinned=True)
+            alone = StoredResult(result, stored.anchor, stored.options)
+            return replace(stored, result=result, previous=result, pinned=alone)
+
+        if not self.revise(pinned):
+            raise Problem("There is no profile to pin yet. Run Profile first.")
+
+    def unpin(self) -> None:
+        """The comparison that is shown stays until the next edit."""
+
+        def unpinned(stored: StoredResult) -> StoredResult:
+            if stored.pinned is None:
+                return stored
+            result = stored.result.with_run(pinned=False)
+            previous = stored.previous.with_run(pinned=False) if stored.previous else None
+            return replace(stored, result=result, previous=previous, pinned=None)
+
+        if not self.revise(unpinned):
+            raise Problem("No run is pinned.")
 
     def select_snapshot(self, index: int | None) -> None:
         """Of the newest massif run; with no index, its peak."""
@@ -133,9 +166,20 @@ def _is_cut_short(result: Result) -> bool:
     return result.status in stopped or result.run.exit_code == -signal.SIGTERM
 
 
-def _scope(stored: StoredResult) -> object:
+def _is_unedited(stored: StoredResult, before: StoredResult) -> bool:
+    """Whether a profile repeats the last. A report may be of any version of the source."""
     result = stored.result
-    flags = stored.options.tool_flags if stored.options else None
+    if not (stored.options and result.measurement and result.texts):
+        return False
+    return result.texts == before.result.texts
+
+
+def _flags(stored: StoredResult) -> object:
+    return stored.options.tool_flags if stored.options else None
+
+
+def _scope(stored: StoredResult) -> object:
+    result, flags = stored.result, _flags(stored)
     if (tests := result.run.tests) and tests.ran + tests.unaffected > 1:
         return flags, ()
     return flags, result.run.command[1:]

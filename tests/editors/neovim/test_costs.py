@@ -30,8 +30,8 @@ GROWS = """
         free(second);
     }
 """
-HINT = r"[▎▌▊█] +\d+ +sum \+= cells\[i\]; +(\S+ Ir)"
-LENS = r"\d+% of instructions"
+HINT = r"[▎▌▊█] +\d+ +sum \+= cells\[i\]; +\d+% · \S+ instructions"
+LENS = r"\d+% · 2 calls"
 
 
 def profile(nvim, project, **how):
@@ -48,12 +48,12 @@ def test_hints_heat_lenses_and_hovers_appear_beside_clangds(nvim, project):
     nvim.see(r"sweep\(stride: ?16\)")
 
     nvim.type("ggO// One line more.\x1b")
-    nvim.see(r"7 +sum \+= cells\[i\]; +\S+ Ir")
+    nvim.see(r"7 +sum \+= cells\[i\]; +\d+% · ")
     nvim.see(r"sweep\(stride: ?16\)")
 
     nvim.enter("/cells.i")
     nvim.press("K")
-    nvim.see(r"D1\D*131,07\d")
+    nvim.see(r"Reads\W+[\d,]+\W+131,07\d")
     nvim.see("variable.*cells")
 
 
@@ -61,11 +61,11 @@ def test_costs_follow_the_event_and_the_toggle(nvim, project):
     profile(nvim, project)
     assert "D1mr" in nvim.completions("Valgrind event D")
     nvim.command("Valgrind event D1mr")
-    nvim.see(r"cells\[i\]; +\S+ D1mr")
+    nvim.see(r"cells\[i\]; +\d+% · \S+ L1 read misses")
     nvim.command("Valgrind hints")
-    nvim.see_no("[▎▌▊█]|; .*D1mr")
+    nvim.see_no("[▎▌▊█]|; .*read misses")
     nvim.command("Valgrind hot")
-    nvim.see(r"main.c\|6 col \d+\| .*D1mr +sum \+= cells")
+    nvim.see(r"main.c\|6 col \d+\| .*L1 read misses +sum \+= cells")
 
     nvim.command("lua vim.lsp.get_clients({ name = 'valgrind' })[1]:stop()")
     nvim.see_no(f"{LENS}|Check memory|Valgrind: clean")
@@ -82,8 +82,6 @@ def test_a_lens_is_drawn_once_and_refreshed_after_an_edit(nvim, project, built_i
 
     nvim.enter("/long sweep")
     nvim.command("lua vim.lsp.codelens.run()")
-    nvim.see("2: Profile only this")
-    nvim.enter("1")
     nvim.until(lambda: nvim.lua("vim.fn.line('.')") in (5, 6), "a jump to a hot line")
 
 
@@ -91,19 +89,23 @@ def test_the_tree_opens_explains_jumps_and_refreshes(nvim, project):
     profile(nvim, project)
     assert "profile" in nvim.completions("Valgrind tree ")
     nvim.command("Valgrind tree calls")
-    nvim.see(r"▾ Top-down .*\n  ▾ main .*\n    ▾ sweep .* 2 calls\n +loop at main.c:5 in sweep .*")
+    nvim.command("wincmd L | vertical resize 30")  # As narrow as a side bar.
+    nvim.see(r"▾ Top-down\n.*  ▾ \d+% main.*\n.*    ▾ \d+% sweep.*\n.* \d+% loop, line 5")
+    nvim.command("wincmd J")
     nvim.command("Valgrind tree profile")
-    nvim.see(r"▾ Profile +main.c, by Ir\n  ▾ main.c .*\n    ▾ sweep ")
+    nvim.see(r"▾ Profile +by instructions\n  ▾ \d+% main.c\n    ▾ \d+% sweep")
     nvim.press("j", "j", "Tab")
-    nvim.see("▸ sweep")
+    nvim.see(r"▸ \d+% sweep")
     nvim.command("Valgrind event Dr")
-    nvim.see(r"by Dr\n.*\n    ▸ sweep")
+    nvim.see(r"by reads\n.*\n    ▸ \d+% sweep")
     nvim.press("Tab")
     nvim.see("6: sum")
     nvim.press("K")
-    nvim.see("Of total")
+    nvim.see("L1 misses")
     nvim.press("j", "Enter")
     nvim.see_cursor_on("sum += cells[i];")
+    nvim.command("Valgrind pin")
+    nvim.see("compared with this one")
     assert nvim.lua("vim.fn.expand('%:t')") == "main.c"
     nvim.command("Valgrind clear")
     nvim.see("No profile to show")
@@ -114,13 +116,13 @@ def test_the_heap_is_drawn_over_time_and_a_snapshot_moves_the_hints(nvim, projec
     browser = "; vim.ui.open = function(path) vim.g.opened = path end"
     nvim.open(project, "main.c", lua=RUN_ON_SAVE + browser)
     nvim.command("Valgrind heap")
-    nvim.see(r"5000\); +5,000 B at peak")
+    nvim.see(r"5000\); +\d+% · 5,000 B at peak")
 
     nvim.command("Valgrind tree snapshots")
     index = nvim.see(r"█+░+ +3,000 B · #(\d+)")[1]
     nvim.enter("/3,000 B")
     nvim.press("Enter")
-    nvim.see(rf"3000\); +3,000 B at snapshot {index}")
+    nvim.see(rf"3000\); +100% · 3,000 B at snapshot {index}")
     nvim.press("g", "d")
     nvim.see_cursor_on("malloc(3000)")
     nvim.command("Valgrind snapshot")

@@ -86,13 +86,13 @@ async def test_a_triangular_loop_is_unbalanced_until_the_offered_fix(editor, pro
     async def lens():
         return next(command.title for line, command in await editor.lenses("main.c") if line == 4)
 
-    assert "1 entry · 4 threads" in await lens()
-    assert f"imbalance {TRIANGULAR} by instructions" in await lens()
+    assert "1 entry by 4 threads. By instructions" in await editor.hover("main.c", 4)
+    assert f"imbalance {TRIANGULAR}" in await lens()
     assert "| Thread | Instructions | Work |" in await editor.hover("main.c", 4)
     assert "UnbalancedLoop" in [mark.code for mark in editor.squiggles("main.c")]
     editor.apply("main.c", (await editor.actions("main.c", 4, only=["quickfix"]))[0])
     await editor.check("main.c")
-    assert "imbalance 1.00 by instructions" in await lens()
+    assert "imbalance 1.00" in await lens()
     assert "UnbalancedLoop" not in [mark.code for mark in editor.squiggles("main.c")]
 
 

@@ -10,6 +10,7 @@
 
 ---@class valgrind.Row
 ---@field id string
+---@field share string Such as "23%", or empty.
 ---@field label string
 ---@field description string
 ---@field tooltip string Markdown.

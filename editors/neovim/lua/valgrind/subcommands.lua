@@ -81,6 +81,8 @@ return {
   cancel = sends("cancel"),
   clear = sends("clear"),
   forget = sends("forget"),
+  pin = sends("pin"),
+  unpin = sends("unpin"),
   hints = sends("toggleHints"),
   reach = sends("toggleReach"),
   findings = { run = quickfix.findings },

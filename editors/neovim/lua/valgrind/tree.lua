@@ -37,7 +37,9 @@ local tree_buf = -1
 local function parts_of(line)
   local arrow = line.row.state == "leaf" and "  " or line.is_open and "▾ " or "▸ "
   local sign = vim.tbl_get(ICONS, line.row.icon, "sign") or ""
-  return ("  "):rep(line.depth) .. arrow, sign .. messages.one_line(line.row.label)
+  -- A narrow window cuts the end of a row, so the share goes first.
+  local share = line.row.share ~= "" and line.row.share .. " " or ""
+  return ("  "):rep(line.depth) .. arrow, sign .. share .. messages.one_line(line.row.label)
 end
 
 ---@param lines valgrind.Line[]

@@ -8,11 +8,18 @@ from rich.text import Text
 
 from valgrind_lsp.model.heap import Heap
 from valgrind_lsp.model.result import Result
+from valgrind_lsp.model.words import rough_bytes
 from valgrind_lsp.present.file_heap import FileHeap
-from valgrind_lsp.present.heap_nodes import moment_of, peak_in_words, site_nodes, snapshot_nodes
+from valgrind_lsp.present.heap_nodes import (
+    held_then,
+    moment_of,
+    peak_in_words,
+    site_nodes,
+    snapshot_nodes,
+)
 from valgrind_lsp.present.heap_text import heap_lines
 from valgrind_lsp.present.measurements import Presenter, Section, View
-from valgrind_lsp.present.tree import Node
+from valgrind_lsp.present.tree import Brief, Node
 
 
 class HeapPresenter(Presenter[Heap]):
@@ -24,12 +31,12 @@ class HeapPresenter(Presenter[Heap]):
     ) -> Iterator[View]:
         sites = partial(site_nodes, heap, result.root)
         what = f"{peak_in_words(heap)}; lines {moment_of(heap)}"
-        yield View("heap", Node("Heap", what, children=sites, expanded=True))
+        brief = Brief("Heap", f"{rough_bytes(held_then(heap))} {moment_of(heap)}")
+        yield View("heap", Node("Heap", what, children=sites, expanded=True, brief=brief))
         if heap.is_sampled:
             bars = partial(snapshot_nodes, heap)
-            yield View(
-                "snapshots", Node("Heap over time", "choose one to move the hints", children=bars)
-            )
+            name, about = "Heap over time", "choose one to move the hints"
+            yield View("snapshots", Node(name, about, children=bars, brief=Brief(name)))
 
     def file_view(self, result: Result, heap: Heap, path: Path) -> type[FileHeap] | None:
         return FileHeap if path in result.texts else None

@@ -1,6 +1,6 @@
 """A profile of costs in each front end."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -15,27 +15,32 @@ from valgrind_lsp.present.cost_tree import cost_nodes
 from valgrind_lsp.present.file_view import FileView
 from valgrind_lsp.present.measurements import Presenter, Section, View
 from valgrind_lsp.present.profile_text import profile_lines
-from valgrind_lsp.present.tree import Node
+from valgrind_lsp.present.tree import Brief, Node
 
 
 class ProfilePresenter(Presenter[Profile]):
     def headline(self, profile: Profile) -> str:
         event = profile.events[0]
-        return f"{profile.totals[event]:,} {event}"
+        return counters.amount(profile.totals[event], event)
 
     def views(
         self, result: Result, profile: Profile, event: str, earlier: Result | None
     ) -> Iterator[View]:
         event = counters.chosen_event(event, profile.events)
-        subject = f"{result.run.target or result.tool}, by {event}"
+        by = f"by {counters.name_of(event)}"
+        subject = f"{result.run.target or result.tool}, {by}"
         rows = partial(cost_nodes, result, profile, event)
-        yield View("profile", Node("Profile", subject, children=rows, expanded=not profile.graph))
+        brief = Brief("Profile", by)
+        node = Node("Profile", subject, children=rows, expanded=not profile.graph, brief=brief)
+        yield View("profile", node)
         if profile.graph:
             yield from _call_views(result, profile, profile.graph, event)
         if earlier is None or earlier.profile is None:
             return
         if changes := cost_changes(profile, result.root, earlier.profile, earlier.root, event):
             trend = counters.change(changes.total.after, changes.total.before) or "none"
+            if earlier.run.pinned:
+                trend += " since the pin"
             node = Node("Changes", trend, children=partial(call_nodes.change_nodes, changes))
             yield View("changes", node, printed_depth=2)
 
@@ -56,21 +61,25 @@ class ProfilePresenter(Presenter[Profile]):
 
 def _call_views(result: Result, profile: Profile, graph: Graph, event: str) -> Iterator[View]:
     down = partial(call_nodes.top_down, profile, graph, event)
-    node = Node(
-        "Top-down", "functions and loops, with what they call", children=down, expanded=True
-    )
+    node = _heading("Top-down", "functions and loops, with what they call", down, expanded=True)
     yield View("calls", node, printed_depth=30, prints_libraries=not profile.own_files)
     up = partial(call_nodes.bottom_up, profile, graph, event)
-    node = Node("Bottom-up", "self cost, and the callers it comes through", children=up)
+    node = _heading("Bottom-up", "self cost, and the callers it comes through", up)
     yield View("callers", node, printed_depth=3)
     if any(loop.hot for loop in graph.loops):
         loops = partial(call_nodes.parallel_candidates, profile, graph)
-        node = Node("Where to add parallelism", "speed-ups are estimates", children=loops)
+        node = _heading("Where to add parallelism", "speed-ups are estimates", loops)
         yield View("loops", node, printed_depth=1)
     if graph.allocations:
         lines = partial(call_nodes.allocation_nodes, profile, graph, result.root)
         total = f"{sum(each.calls for each in graph.allocations):,} from your lines"
         yield View("allocations", Node("Allocations", total, children=lines), printed_depth=1)
+
+
+def _heading(
+    name: str, about: str, rows: Callable[[], list[Node]], *, expanded: bool = False
+) -> Node:
+    return Node(name, about, children=rows, expanded=expanded, brief=Brief(name))
 
 
 PRESENTER = ProfilePresenter()
