@@ -1,4 +1,4 @@
-// Counts the words of a text, and allocates far too often. Profile it, and choose the event Allocs.
+// Counts the words of a text, and allocates far too often. Profile it, and choose allocations.
 #include <algorithm>
 #include <iostream>
 #include <map>

@@ -20,9 +20,9 @@ PROGRAM = """
 """
 
 
-async def profiled(editor, project):
+async def profiled(editor, project, plug_in=True):
     project.write("valgrind-lsp.toml", "defaults.cflags = '-O0'\noptions.recursion_levels = 3")
-    await editor.start(ALWAYS, plug_in=True)
+    await editor.start(ALWAYS, plug_in=plug_in)
     editor.open("main.c", PROGRAM)
     assert (await editor.run("main.c", tool="profile")).startswith("callgrind on main.c")
 
@@ -55,9 +55,9 @@ async def test_lenses_hints_and_hovers_tell_calls_recursion_loops_and_allocation
 
 
 async def test_a_code_action_profiles_one_function_only(editor, project):
-    await profiled(editor, project)
+    await profiled(editor, project, plug_in=False)
     only = next(each for each in await editor.actions("main.c", 2) if "only" in each.title)
-    await editor.run(**only.command.arguments[0])
+    await editor.run(**only.arguments[0])
     assert (await titles(editor, 2))[0] == "100% · 21,891 calls"
     assert await titles(editor, 5) == []
 

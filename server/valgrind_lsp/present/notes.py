@@ -399,8 +399,8 @@ def _about_numbers(note: n.Note) -> str | None:
         case n.CostOutsideOwnLines(event, cost, total, is_charged_to_callers):
             charged = " What your lines cause there is charged to them."
             return (
-                f"{percent(cost, total)} of the cost, in {name_of(event)}, lies outside your lines: in "
-                "libraries, in system headers and in starting the program."
+                f"{percent(cost, total)} of the cost, in {name_of(event)}, lies outside your "
+                "lines: in libraries, in system headers and in starting the program."
                 + (charged if is_charged_to_callers else "")
             )
         case n.CallCycle(functions, may_be_artefact):
