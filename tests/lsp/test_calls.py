@@ -53,6 +53,9 @@ async def test_lenses_hints_and_hovers_tell_calls_recursion_loops_and_allocation
     await editor.settle()
     assert await editor.hints("main.c") == {7: "100% · 2,000 allocations"}
 
+    await editor.run("main.c", tool="heap")
+    assert f"- 8 bytes from [`main`]({editor.uri('main.c')}#L12)" in await editor.hover("main.c", 7)
+
 
 async def test_a_code_action_profiles_one_function_only(editor, project):
     await profiled(editor, project, plug_in=False)

@@ -103,7 +103,7 @@ async def test_a_line_has_one_hint_and_a_brace_has_none(editor, project):
     assert [hint.position.line + 1 for hint in hints] == [4, 7, 10, 11]
     assert hints[2].label == "100% · 5,000 B at peak"
     # The brace's own cost is still there for whoever asks, and the hover has both tools.
-    assert "| Instructions |" in await editor.hover("main.c", 5)
+    assert "| Instructions " in await editor.hover("main.c", 5)
     hover = await editor.hover("main.c", 10)
     assert "of all instructions" in hover and "of the heap" in hover
 

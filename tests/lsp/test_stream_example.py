@@ -58,7 +58,7 @@ async def test_hints_lenses_and_hovers_have_cachegrinds_own_counts(editor, proje
     lead, table = (await editor.hover("stream.c", triad)).split("\n\n")
     assert f"% of all instructions** ({cost['Ir']:,})." in lead
     assert cost["Dr"] >= 2 * 200_000 * 3
-    rows = [row.strip("| ").split(" | ") for row in table.split("\n")[2:]]
+    rows = [re.split(r" +\| +", row.strip("| ")) for row in table.split("\n")[2:]]
     assert [row[:2] for row in rows[:3]] == [
         [name, f"{cost[event]:,}"]
         for name, event in (("Instructions", "Ir"), ("Reads", "Dr"), ("Writes", "Dw"))

@@ -37,7 +37,6 @@ async def test_the_three_arrays_carry_their_exact_sizes(editor, project, tool):
         assert hints[line].endswith(" · 1.6 MB at peak")
     hover = await editor.hover("stream.c", line)
     assert hover.startswith(f"**33% of the heap at the peak** ({ARRAY_BYTES:,} of 4,80")
-    assert f"through [`main`]({editor.uri('stream.c')}#L{line})" in hover
     assert any(
         lens.title.endswith("% of the heap · 4.8 MB") for _, lens in await editor.lenses("stream.c")
     )

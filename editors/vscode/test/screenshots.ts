@@ -122,7 +122,7 @@ function editor(): Promise<void> {
     await inBothThemes(code, 'heap');
 
     await begin('queens.c');
-    await code.palette('Valgrind: Profile');
+    await code.lens('Profile').click();
     await code.lens('Hot loop').waitFor();
     await inBothThemes(code, 'profile');
     await code.hover(code.line('long place').getByText('place'), 'of all');

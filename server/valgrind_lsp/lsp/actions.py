@@ -41,7 +41,11 @@ def register(server: Server) -> None:
         if RUN_KIND.startswith(wanted) and is_code(path):
             offered += (as_action(command, RUN_KIND) for command in run_commands(uri))
             for label, command in cost_commands(server, path, uri):
-                if label.line in lines_in(params.range) and not label.is_lens:
+                if (
+                    label.line in lines_in(params.range)
+                    and not label.is_lens
+                    and command.command == RUN
+                ):
                     offered.append(as_action(command, RUN_KIND))
         if REWRITE_KIND.startswith(wanted):
             for label, command in cost_commands(server, path, uri):

@@ -189,8 +189,8 @@ class CallTrees:
     def _loops_directly_in(self, branch: Branch) -> list[Loop]:
         loops = [each for each in self._graph.loops if each.function == branch.function]
         if outer := branch.loop:
-            loops = [each for each in loops if _nests(each, outer)]
-        return [each for each in loops if not any(_nests(each, other) for other in loops)]
+            loops = [each for each in loops if nests(each, outer)]
+        return [each for each in loops if not any(nests(each, other) for other in loops)]
 
 
 def loop_label(profile: Profile, loop: Loop) -> str:
@@ -212,7 +212,7 @@ def trips_in_words(loop: Loop) -> str:
     return f"entered {loop.entries:,}×, {iterations_in_words(loop)}, {average} on average"
 
 
-def _nests(inner: Loop, outer: Loop) -> bool:
+def nests(inner: Loop, outer: Loop) -> bool:
     is_inside = outer.line <= inner.line and inner.last_line <= outer.last_line
     return inner.file == outer.file and inner.depth > outer.depth and is_inside
 

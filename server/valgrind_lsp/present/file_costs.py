@@ -12,13 +12,14 @@ from valgrind_lsp.model.table import CALLEE, LINE, Cost, Table
 from valgrind_lsp.model.words import counted, rough_percent
 from valgrind_lsp.present import counters, markdown, trends
 from valgrind_lsp.present.call_hover import CallHover
-from valgrind_lsp.present.call_tree import iterations_in_words, trips_in_words
+from valgrind_lsp.present.call_tree import iterations_in_words, nests, trips_in_words
 from valgrind_lsp.present.cost_hover import counts_table, trouble
 from valgrind_lsp.present.file_view import TRY_PARALLEL, FileView, Label
 from valgrind_lsp.present.tree import ESTIMATE
 from valgrind_lsp.source.syntax import Definition, syntax_of
 
 MAX_HINT_LENGTH = 43  # Where VS Code cuts one.
+SAME_COST = 0.9
 
 
 class FileCosts(FileView):
@@ -84,11 +85,28 @@ class FileCosts(FileView):
             if graph and functions and self.result.run.target:
                 yield from self._reruns(graph, definition, functions)
         for loop in (loop for loop in self._loops if loop.hot):
-            phrase = self._phrase(loop.inclusive, iterations_in_words(loop))
-            yield Label(loop.line, f"Hot loop: {phrase}")
+            is_lens = not self._repeats_its_outer_loop(loop)
+            if is_lens:
+                phrase = self._phrase(loop.inclusive, iterations_in_words(loop))
+                yield Label(loop.line, f"Hot loop: {phrase}")
             if loop.is_divisible and "._omp_fn." not in profile.functions[loop.function].name:
                 here = {"line": loop.line - 1}
-                yield Label(loop.line, "Try it in parallel", run=here, command=TRY_PARALLEL)
+                yield Label(
+                    loop.line,
+                    "Try this loop in parallel",
+                    run=here,
+                    command=TRY_PARALLEL,
+                    is_lens=is_lens,
+                )
+
+    def _repeats_its_outer_loop(self, loop: Loop) -> bool:
+        """One lens is enough for a nest whose cost is nearly all in its innermost loop."""
+        cost = loop.inclusive[self._event]
+        return any(
+            nests(loop, outer) and cost >= SAME_COST * outer.inclusive[self._event]
+            for outer in self._loops
+            if outer.hot and outer.function == loop.function
+        )
 
     def _phrase(self, cost: Cost, detail: str) -> str:
         """A share needs no name while it is of the usual cost, which the hints show too."""

@@ -1,5 +1,6 @@
 """A heap profile on the lines of one file."""
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -65,10 +66,13 @@ class FileHeap(FileView):
                 f"{counted(usage.blocks, 'block')}, which lived for {life} on average. "
                 f"{usage.read:,} bytes were read and {usage.written:,} written."
             )
+        by_callers: Counter[tuple[str, ...]] = Counter()
+        for holder in site.holders:
+            by_callers[self._callers(holder)] += holder.bytes
         paths = [
-            f"- {counted(holder.bytes, 'byte')}{' in all' if site.usage else ''} through {callers}"
-            for holder in site.holders[:MAX_PATHS]
-            if (callers := self._callers(holder))
+            f"- {counted(held, 'byte')}{' in all' if site.usage else ''} from {' ← '.join(callers)}"
+            for callers, held in by_callers.most_common(MAX_PATHS)
+            if callers
         ]
         if paths:
             yield "\n".join(paths)
@@ -78,14 +82,19 @@ class FileHeap(FileView):
         share = rough_percent(held, held_then(heap))
         return f"**{share} of the heap {moment_of(heap)}** ({held:,} of {held_then(heap):,} bytes)"
 
-    def _callers(self, holder: Holder) -> str:
-        """The user's functions on a call path, the innermost first."""
-        links = [
-            markdown.link(markdown.code(function_of(frame)), self.follow(frame.location))
+    def _callers(self, holder: Holder) -> tuple[str, ...]:
+        """The user's functions that led to the line, the innermost first."""
+        own = [
+            (function_of(frame), frame.location)
             for frame in without_start_up(holder.stack)
             if frame.location and frame.location.path.is_relative_to(self.result.root)
         ]
-        return " ← ".join(links[:MAX_CALLERS])
+        places = [place for _, place in own]
+        start = places.index(holder.location) + 1 if holder.location in places else 0
+        return tuple(
+            markdown.link(markdown.code(name), self.follow(place))
+            for name, place in own[start : start + MAX_CALLERS]
+        )
 
     def _bytes_before(self, line: int) -> int | None:
         earlier, was = self.previous.heap if self.previous else None, self._line_before(line)

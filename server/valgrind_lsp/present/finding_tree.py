@@ -7,7 +7,7 @@ from valgrind_lsp.model.finding import Finding
 from valgrind_lsp.model.stack import Stack
 from valgrind_lsp.model.words import capitalised
 from valgrind_lsp.present import markdown
-from valgrind_lsp.present.stacks import function_of, place_of
+from valgrind_lsp.present.stacks import function_of, place_of, without_start_up
 from valgrind_lsp.present.tree import Node
 
 
@@ -18,12 +18,12 @@ def story_nodes(finding: Finding, root: Path) -> list[Node]:
             icon="stack",
             location=related.location,
             span=related.span,
-            children=partial(frame_nodes, related.stack, root),
+            children=partial(frame_nodes, without_start_up(related.stack), root),
         )
         for related in finding.related
         if related.stack
     ]
-    return [*frame_nodes(finding.stack, root), *others]
+    return [*frame_nodes(without_start_up(finding.stack), root), *others]
 
 
 def frame_nodes(stack: Stack, root: Path) -> list[Node]:

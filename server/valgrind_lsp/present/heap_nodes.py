@@ -14,7 +14,7 @@ MAX_SITES = 100
 MAX_PATHS = 20
 SET_SNAPSHOT = "valgrind-lsp.setSnapshot"
 
-_BAR_WIDTH = 8
+_BAR_WIDTH = 10
 _UNITS = {"i": "instructions", "ms": "ms", "B": "bytes allocated and freed"}
 
 
@@ -70,7 +70,7 @@ def snapshot_nodes(heap: Heap) -> list[Node]:
     nodes = []
     for index, each in enumerate(heap.snapshots):
         filled = round(_BAR_WIDTH * (each.heap + each.extra + each.stack) / top)
-        bar = "█" * filled + "░" * (_BAR_WIDTH - filled)
+        bar = "█" * filled + "▁" * (_BAR_WIDTH - filled)
         parts, remarks = [f"{each.heap:,} B"], []
         if each.stack:
             parts.append(f"stack {each.stack:,} B")

@@ -31,7 +31,15 @@ def link(label: str, location: Location) -> str:
 
 
 def table(heads: Sequence[str], alignments: str, rows: Iterable[Sequence[str]]) -> str:
-    """`alignments` has an `l` or an `r` for each column. The cells are Markdown already."""
-    rule = [{"l": ":--", "r": "--:"}[side] for side in alignments]
-    cells = ([re.sub(r"(?<!\\)\|", r"\\|", cell) for cell in row] for row in (heads, rule, *rows))
-    return "\n".join(f"| {' | '.join(row)} |" for row in cells)
+    """`alignments` has an `l` or an `r` for each column. The cells are Markdown already.
+
+    They are padded, because Neovim and Helix show a table's source.
+    """
+    columns = []
+    for side, *cells in zip(alignments, heads, *rows, strict=True):
+        texts = [re.sub(r"(?<!\\)\|", r"\\|", cell) for cell in cells]
+        width = max(3, *map(len, texts))
+        pad, dashes = str.ljust if side == "l" else str.rjust, "-" * (width - 1)
+        head, *body = (pad(text, width) for text in texts)
+        columns.append([head, f":{dashes}" if side == "l" else f"{dashes}:", *body])
+    return "\n".join(f"| {' | '.join(row)} |" for row in zip(*columns, strict=True))

@@ -119,7 +119,7 @@ def test_the_heap_is_drawn_over_time_and_a_snapshot_moves_the_hints(nvim, projec
     nvim.see(r"5000\); +\d+% · 5,000 B at peak")
 
     nvim.command("Valgrind tree snapshots")
-    index = nvim.see(r"█+░+ +3,000 B · #(\d+)")[1]
+    index = nvim.see(r"█+▁+ +3,000 B · #(\d+)")[1]
     nvim.enter("/3,000 B")
     nvim.press("Enter")
     nvim.see(rf"3000\); +100% · 3,000 B at snapshot {index}")

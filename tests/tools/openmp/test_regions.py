@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 
 import otf2
@@ -88,7 +89,7 @@ async def test_a_triangular_loop_is_unbalanced_until_the_offered_fix(editor, pro
 
     assert "1 entry by 4 threads. By instructions" in await editor.hover("main.c", 4)
     assert f"imbalance {TRIANGULAR}" in await lens()
-    assert "| Thread | Instructions | Work |" in await editor.hover("main.c", 4)
+    assert re.search(r"Thread \| +Instructions \| +Work", await editor.hover("main.c", 4))
     assert "UnbalancedLoop" in [mark.code for mark in editor.squiggles("main.c")]
     editor.apply("main.c", (await editor.actions("main.c", 4, only=["quickfix"]))[0])
     await editor.check("main.c")
