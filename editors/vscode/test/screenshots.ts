@@ -135,7 +135,7 @@ function editor(): Promise<void> {
     await code.save();
     await code.status('1 finding').waitFor();
     await code.lens('Profile').click();
-    await code.lens('Hot loop').waitFor();
+    await code.line('factor * right').filter({ hasText: 'instructions' }).waitFor();
     await code.row('Top-down').waitFor();
     await code.hover(code.line('factor * right').getByText('right'), 'of all');
     await inBothThemes(code, 'both');

@@ -14,6 +14,7 @@ class Client:
     can_refresh_lenses: bool
     can_show_documents: bool
     renders_markdown: bool
+    draws_tables: bool  # As HTML. A terminal shows their source.
     shows_related: bool
     is_plug_in: bool  # One of ours, which understands the `valgrind/...` messages.
 
@@ -34,6 +35,7 @@ class Client:
             can_show_documents=bool(has("window.show_document.support")),
             renders_markdown=types.MarkupKind.Markdown
             in (has("text_document.hover.content_format") or ()),
+            draws_tables=has("general.markdown.parser") == "marked",
             shows_related=bool(has("text_document.publish_diagnostics.related_information")),
             is_plug_in=isinstance(experimental, dict) and bool(experimental.get("valgrind")),
         )

@@ -7,6 +7,7 @@ from lsprotocol import types
 from valgrind_lsp.lsp.server import Server
 from valgrind_lsp.model.words import encodable
 from valgrind_lsp.present.finding_hover import finding_hover
+from valgrind_lsp.present.markdown import with_column_gaps
 from valgrind_lsp.present.plain_text import as_plain_text
 
 MAX_FINDINGS = 4
@@ -37,5 +38,6 @@ def register(server: Server) -> None:
             return None
         text = encodable("\n\n---\n\n".join(parts))
         if server.client.renders_markdown:
+            text = with_column_gaps(text) if server.client.draws_tables else text
             return types.Hover(types.MarkupContent(types.MarkupKind.Markdown, text))
         return types.Hover(types.MarkupContent(types.MarkupKind.PlainText, as_plain_text(text)))

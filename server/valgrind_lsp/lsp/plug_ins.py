@@ -7,6 +7,7 @@ from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.words import encodable
 from valgrind_lsp.present.counters import name_of
 from valgrind_lsp.present.file_view import hints_of
+from valgrind_lsp.present.markdown import with_column_gaps
 from valgrind_lsp.present.plain_text import with_quotes
 from valgrind_lsp.present.tree import Node
 from valgrind_lsp.session.html_report import write_report
@@ -26,12 +27,13 @@ def register(server: Server) -> None:
 
     def as_json(row: Row) -> Json:
         node = row.node.briefly()
+        tooltip = with_column_gaps(node.tooltip) if server.client.draws_tables else node.tooltip
         return {
             "id": row.id,
             "share": node.share,
             "label": with_quotes(encodable(node.label)),
             "description": with_quotes(encodable(node.description)),
-            "tooltip": encodable(node.tooltip),
+            "tooltip": encodable(tooltip),
             "icon": node.icon,
             "state": "leaf" if not node.children else "open" if node.expanded else "closed",
             **({"command": {"command": c[0], "arguments": [c[1]]}} if (c := node.command) else {}),

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from valgrind_lsp.model.stack import Location
 
 _PUNCTUATION = re.compile(r"([\\`*_\[\]<>|~&#!$]|:(?=//)|(?<=www)\.|@)")
+_ROW = re.compile(r"^\| (?![-:]+ \|).*", re.MULTILINE)  # Of a table, but not its rule.
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 
@@ -28,6 +29,11 @@ def prose(sentence: str) -> str:
 def link(label: str, location: Location) -> str:
     """`label` is Markdown already."""
     return f"[{label}]({location.path.as_uri()}#L{location.line})"
+
+
+def with_column_gaps(text: str) -> str:
+    """For an editor that draws tables as HTML, with no space between their columns."""
+    return _ROW.sub(lambda row: row[0].replace(" | ", " | &emsp;"), text)
 
 
 def table(heads: Sequence[str], alignments: str, rows: Iterable[Sequence[str]]) -> str:
