@@ -18,6 +18,15 @@ PROGRAM = """
         return fib(19 + argc) != 6765;
     }
 """
+NEST = """
+    volatile int cells[100][5000];
+    int main(void) {
+    #pragma omp parallel for
+        for (int row = 0; row < 100; row++)
+            for (int column = 0; column < 5000; column++)
+                cells[row][column] = 1;
+    }
+"""
 
 
 async def profiled(editor, project, plug_in=True):
@@ -55,6 +64,15 @@ async def test_lenses_hints_and_hovers_tell_calls_recursion_loops_and_allocation
 
     await editor.run("main.c", tool="heap")
     assert f"- 8 bytes from [`main`]({editor.uri('main.c')}#L12)" in await editor.hover("main.c", 7)
+
+
+async def test_a_nest_of_loops_has_one_lens_and_its_directive_no_hint(editor):
+    await editor.start(ALWAYS)
+    editor.open("main.c", NEST)
+    await editor.run("main.c", tool="profile")
+    assert [at for at, lens in await editor.lenses("main.c") if "Hot loop" in lens.title] == [4]
+    assert "The whole loop takes" in await editor.hover("main.c", 5)
+    assert list(await editor.hints("main.c")) == [5, 6]
 
 
 async def test_a_code_action_profiles_one_function_only(editor, project):

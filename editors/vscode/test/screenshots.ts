@@ -130,7 +130,7 @@ function editor(): Promise<void> {
 
     await begin('stream.c');
     await page.keyboard.press('F1');
-    await page.locator('.quick-input-box input').fill(':40');
+    await page.locator('.quick-input-box input').fill(':39');
     await page.keyboard.press('Enter');
     await code.save();
     await code.status('1 finding').waitFor();

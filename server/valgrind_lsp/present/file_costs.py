@@ -1,5 +1,6 @@
 """A profile on the lines of one file."""
 
+import re
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -17,9 +18,13 @@ from valgrind_lsp.present.cost_hover import counts_table, trouble
 from valgrind_lsp.present.file_view import TRY_PARALLEL, FileView, Label
 from valgrind_lsp.present.tree import ESTIMATE
 from valgrind_lsp.source.syntax import Definition, syntax_of
+from valgrind_lsp.source.text import line_at
 
 MAX_HINT_LENGTH = 43  # Where VS Code cuts one.
 SAME_COST = 0.9
+
+# Such a line is charged with the first thread's part of its region, which the lines below show.
+_PARALLEL = re.compile(r"\s*(#\s*pragma\s+|!\$)omp\s+parallel\b", re.IGNORECASE)
 
 
 class FileCosts(FileView):
@@ -64,6 +69,8 @@ class FileCosts(FileView):
         heat = costs.counts_by_line(self._profile, self.path, event)
         for line, count in self._counts.items():
             if count <= 0 or 100 * count < threshold_percent * total:
+                continue
+            if _PARALLEL.match(line_at(self.built_text, line)):
                 continue
             about = "≈" if event == ALLOCATIONS and self._is_estimate(line) else ""
             parts = [rough_percent(count, total), about + counters.rough_amount(count, event)]
