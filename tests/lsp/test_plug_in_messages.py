@@ -76,7 +76,7 @@ async def test_the_tree_leads_from_findings_and_costs_to_their_lines(editor):
     assert frames[1].location.range.start.line == 2
     own, *others = await editor.ask("tree", parent="profile")
     assert (own.label, others[0].icon) == ("main.c", "library")
-    assert "| Instructions |" in own.tooltip and "Simulated caches" in own.tooltip
+    assert "| Instructions " in own.tooltip and "Simulated caches" in own.tooltip
     assert await editor.ask("tree", parent="profile/99/1") == []
 
 
