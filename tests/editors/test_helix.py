@@ -36,7 +36,7 @@ def helix(private_home, project):
         yield screen
 
 
-def test_a_save_marks_the_leak_and_an_action_starts_a_profile(helix):
+def test_actions_start_a_profile_and_give_consent_to_saves(helix):
     # Helix gives no sign that a server has started, and tells it of no earlier save.
     def is_offered():
         helix.press("Escape")
@@ -52,4 +52,8 @@ def test_a_save_marks_the_leak_and_an_action_starts_a_profile(helix):
     helix.press("]", "Space")
     helix.see(r"i\+\+\); +\d+% · \S+ instructions")
     helix.enter(":write")
+    helix.see("To check each save, choose the code action")
+    helix.press("Space", "a")
+    helix.see("Valgrind: Run on save in this folder")
+    helix.press("Down", "Down", "Down", "Enter")
     helix.see(r"malloc\(40\); +Leaks 40 bytes")

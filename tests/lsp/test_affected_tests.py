@@ -63,8 +63,11 @@ async def test_a_slow_test_is_set_aside_and_the_others_go_on(editor, project):
     await saved(editor, "for (;;);", OVERRUN, SOUND)
     assert "too slow for a save: t0." in editor.pop_ups[0]
     assert marked(editor) == [11]
+    assert await saved(editor, "for (;;);", f"{SOUND} ;", SOUND) == ["t1"]
     assert await saved(editor, "for (;;);", SOUND, SOUND, above="int global;\n") == ["t1"]
     assert marked(editor) == []
+    assert await saved(editor, OVERRUN, SOUND, SOUND, above="int global;\n") == ["t0"]
+    assert marked(editor) == [6]
 
 
 async def test_a_test_that_an_edit_made_hang_runs_again_once_mended(editor, project):

@@ -1,9 +1,13 @@
+import json
 import re
+import subprocess
 from pathlib import Path
 
 from lsprotocol import types
+from pygls.protocol import default_converter
+from pytest_lsp import client_capabilities
 
-from support.project import source
+from support.project import COMMAND, source
 
 DOCS = Path(__file__).parents[2] / "docs"
 AFTER_FREE = source("""
@@ -43,3 +47,74 @@ async def test_every_command_that_is_offered_has_a_handler(editor):
     assert set(offered) == set(documented)
     for name in offered:  # An unknown one would be an error.
         assert await editor.command(name.removeprefix("valgrind-lsp.")) is None
+
+
+MISMATCHED = source("""
+    int main() {
+        int *numbers = new int[4];
+        delete numbers;
+    }
+""")
+
+
+async def test_a_client_without_action_literals_gets_fixes_only_if_it_applies_edits(editor):
+    edits = []
+
+    @editor.client.feature(types.WORKSPACE_APPLY_EDIT)
+    def apply_edit(params):
+        edits.append(params)
+        return types.ApplyWorkspaceEditResult(applied=True)
+
+    workspace = types.WorkspaceClientCapabilities(apply_edit=True)
+    await editor.start(capabilities=types.ClientCapabilities(workspace=workspace))
+    editor.save("main.cpp", MISMATCHED)
+    await editor.until(lambda: "memcheck on main.cpp: 1 error" in editor.log)
+    actions = await editor.actions("main.cpp", 3)
+    assert {type(action) for action in actions} == {types.Command}
+    (fix,) = (action for action in actions if "delete[]" in action.title)
+    await editor.command(fix.command.removeprefix("valgrind-lsp."), **fix.arguments[0])
+    editor.apply("main.cpp", (await editor.until(lambda: edits))[0])
+    assert "delete[] numbers;" in editor.buffers["main.cpp"]
+
+
+async def test_a_client_that_takes_no_edits_is_offered_no_fix(editor):
+    await editor.start(capabilities=types.ClientCapabilities())
+    editor.save("main.cpp", MISMATCHED)
+    await editor.until(lambda: "memcheck on main.cpp: 1 error" in editor.log)
+    titles = [action.title for action in await editor.actions("main.cpp", 3, only=["quickfix"])]
+    assert titles == ["Suppress this MismatchedFree"]
+
+
+def with_newer_values(value):
+    """Each list of the capabilities is a set of an enumeration's values."""
+    if isinstance(value, dict):
+        return {key: with_newer_values(each) for key, each in value.items()}
+    if isinstance(value, list) and value:
+        return [*value, 99 if isinstance(value[0], int) else "newer"]
+    return value
+
+
+def test_values_from_a_newer_protocol_are_accepted(project):
+    known = default_converter().unstructure(client_capabilities("visual-studio-code"))
+    capabilities = with_newer_values(known)
+    capabilities["workspace"]["workspaceEdit"]["failureHandling"] = "newer"
+    params = {"processId": None, "rootUri": None, "trace": "newer", "capabilities": capabilities}
+    where = {"start": {"line": 0, "character": 0}, "end": {"line": 0, "character": 0}}
+    theirs = {"range": where, "message": "From another server", "severity": 99, "tags": [99]}
+    asked = {
+        "textDocument": {"uri": (project.root / "main.c").as_uri()},
+        "range": where,
+        "context": {"diagnostics": [theirs], "triggerKind": 99},
+    }
+    with subprocess.Popen(COMMAND, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+
+        def answer_to(method, params):
+            body = json.dumps({"jsonrpc": "2.0", "id": method, "method": method, "params": params})
+            server.stdin.write(f"Content-Length: {len(body)}\r\n\r\n{body}".encode())
+            server.stdin.flush()
+            headers = b"".join(iter(server.stdout.readline, b"\r\n"))
+            return json.loads(server.stdout.read(int(re.search(rb"Length: (\d+)", headers)[1])))
+
+        assert answer_to("initialize", params)["result"]["capabilities"]["hoverProvider"]
+        actions = answer_to("textDocument/codeAction", asked)["result"]
+        assert "Valgrind: Check memory" in [action["title"] for action in actions]

@@ -61,7 +61,7 @@ async def test_the_status_follows_a_finding_from_its_run_to_its_fix(editor):
     await editor.check("main.c", "int main(void) {}")
     texts = [status.text for status in editor.client.private["valgrind/status"]]
     ends = [text for text in dict.fromkeys(texts) if text not in ("idle", "running")]
-    assert ends == ["1 finding", "stale", "failed", "clean"]
+    assert ends == ["1 finding", "stale", "does not compile", "clean"]
     assert editor.client.messages == []
 
 

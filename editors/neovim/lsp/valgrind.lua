@@ -23,6 +23,7 @@ return {
   root_dir = function(buf, start)
     local root = require("valgrind.root").of_buffer(buf)
     if root then
+      require("valgrind.early_saves").watch(buf)
       start(root)
     end
   end,

@@ -14,7 +14,7 @@ export interface Row {
 }
 
 export interface Status {
-  state: 'absent' | 'idle' | 'running' | 'clean' | 'findings' | 'stale' | 'failed';
+  state: 'absent' | 'idle' | 'running' | 'asking' | 'clean' | 'findings' | 'stale' | 'cancelled' | 'failed';
   text: string;
   detail: string[];
 }

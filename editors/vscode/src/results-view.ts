@@ -37,8 +37,16 @@ export function showResults(server: Server): vscode.Disposable[] {
       treeDataProvider: provider,
       showCollapseAll: true,
     }),
-    vscode.commands.registerCommand(REVEAL, reveal),
+    vscode.commands.registerCommand(REVEAL, (row: protocol.Row) => revealRow(server, row)),
   ];
+}
+
+/** Asks for the row again, since edits may have moved its line since it was drawn. */
+async function revealRow(server: Server, drawn: protocol.Row): Promise<void> {
+  const parent = drawn.id.slice(0, drawn.id.lastIndexOf('/'));
+  const rows = await server.running?.sendRequest(protocol.tree, { parent });
+  const { location } = rows?.find((row) => row.id === drawn.id) ?? drawn;
+  if (location) await reveal(location);
 }
 
 export async function reveal({ uri, range: { start, end } }: Location): Promise<void> {
@@ -65,8 +73,9 @@ function treeItem(row: protocol.Row): vscode.TreeItem {
   };
 }
 
-function clickOn({ command, location, label }: protocol.Row): vscode.Command | undefined {
+function clickOn(row: protocol.Row): vscode.Command | undefined {
+  const { command, location, label } = row;
   // The language client has registered each of the server's commands.
   if (command) return { ...command, title: label };
-  return location && { command: REVEAL, title: 'Go to the line', arguments: [location] };
+  return location && { command: REVEAL, title: 'Go to the line', arguments: [row] };
 }

@@ -1,6 +1,7 @@
 // The one connection to the server, which serves all of the window's folders.
 import * as vscode from 'vscode';
 import {
+  DidSaveTextDocumentNotification,
   ExecuteCommandRequest,
   LanguageClient,
   RevealOutputChannelOn,
@@ -44,9 +45,16 @@ export class Server {
   readonly changes = new vscode.EventEmitter<{ costs: boolean }>();
   private starting?: Promise<LanguageClient>;
   private client?: LanguageClient;
+  /** Files that were saved while the server was being installed or started. */
+  private readonly earlySaves = new Set<string>();
 
   constructor(private readonly context: vscode.ExtensionContext) {
-    context.subscriptions.push(this.output, this.log, this.statuses, this.changes);
+    const saves = vscode.workspace.onDidSaveTextDocument((document) => {
+      if (!this.running && vscode.languages.match(DOCUMENTS, document)) {
+        this.earlySaves.add(document.uri.toString());
+      }
+    });
+    context.subscriptions.push(this.output, this.log, this.statuses, this.changes, saves);
   }
 
   /** For views, which should not offer an install each time they draw. */
@@ -117,6 +125,10 @@ export class Server {
     });
     await client.start();
     client.onRequest(ShowMessageRequest.type, ask);
+    for (const uri of this.earlySaves) {
+      await client.sendNotification(DidSaveTextDocumentNotification.type, { textDocument: { uri } });
+    }
+    this.earlySaves.clear();
     return client;
   }
 

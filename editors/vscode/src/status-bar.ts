@@ -7,6 +7,8 @@ const ICONS: Record<Status['state'], string> = {
   absent: 'debug-disconnect',
   idle: 'beaker',
   running: 'sync~spin',
+  asking: 'question',
+  cancelled: 'circle-slash',
   clean: 'pass',
   findings: 'warning',
   stale: 'history',
@@ -14,6 +16,7 @@ const ICONS: Record<Status['state'], string> = {
 };
 const CLICKS: Partial<Record<Status['state'], string>> = {
   absent: 'valgrind.restart',
+  asking: 'notifications.showList',
   running: 'valgrind.showOutput',
   failed: 'valgrind.showOutput',
 };

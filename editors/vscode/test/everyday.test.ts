@@ -151,7 +151,7 @@ void test('everyday use', (context) =>
       await code.status('running').click();
       await page.locator('.panel .view-line', { hasText: 'stuck' }).waitFor();
       await code.palette('Valgrind: Cancel');
-      await code.status('running').waitFor({ state: 'detached' });
+      await code.status('cancelled').waitFor();
       assert.deepEqual(await code.popUps.allInnerTexts(), []);
     });
 
@@ -189,7 +189,7 @@ void test('typing with auto-save on raises no pop-up', () =>
       await code.lens('Check memory').waitFor();
       await code.goTo('puts(list->word);');
       for (const [typed, state] of [
-        [' if (getchar', 'failed'],
+        [' if (getchar', 'does not compile'],
         ['() < 0) exit(3);', 'finding'],
       ] as const) {
         await code.page.keyboard.type(typed, { delay: 60 });

@@ -28,9 +28,10 @@ void test('from installing the extension to the first squiggle, whatever the wor
     },
     async (code) => {
       await code.answer('Install');
-      await code.lens('Check memory').waitFor({ timeout: 600_000 });
+      await code.popUps.filter({ hasText: 'Installing' }).waitFor();
       await code.goTo('#include <string.h>');
-      await code.save();
+      await code.save(); // There is no server yet.
+      await code.status('needs an answer').waitFor({ timeout: 600_000 });
       await code.answer('Yes, run on save');
       assert.deepEqual(await code.underlined('error'), ['strdup(word)']);
       assert.ok(!existsSync(`${code.folder}/one/imported`));

@@ -17,7 +17,18 @@ _TOOLS = re.compile(
     r"Memcheck|Helgrind|drd|core|CoreError|Cachegrind|Callgrind|Massif|DHAT|Addrcheck|exp-\w+"
     r"|Asan|Tsan"  # These two are ours, and Valgrind passes over them.
 )
+_ANCHOR = re.compile(r"# Follows match (\d{1,9}) of (\d{1,9}) in (.+?), for: (.+)")
 _FRAME = re.compile(r"(fun|obj|src):.*|\.\.\.")
+
+
+@dataclass(frozen=True, slots=True)
+class Anchor:
+    """A comment after an entry's last frame, by which we find its line again once that moves."""
+
+    file: str  # From the workspace's root.
+    code: str
+    match: int  # From 1, among the file's lines with this code.
+    matches: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +36,8 @@ class Entry:
     name: str
     location: Location
     suppression: Suppression
+    last_frame: int  # Its line in the suppression file.
+    anchor: Anchor | None
 
 
 def read_text(path: Path) -> str:
@@ -42,18 +55,20 @@ def read_text(path: Path) -> str:
 def read_entries(path: Path) -> Iterator[Entry]:
     """Valgrind itself passes over an entry whose tool is misspelled, and stops at other faults."""
     body: list[tuple[int, str]] | None = None
-    start = 0
+    start, anchor = 0, None
     for number, line in enumerate(map(str.strip, read_text(path).split("\n")), start=1):
+        if found := _ANCHOR.fullmatch(line):
+            anchor = Anchor(found[3], found[4], int(found[1]), int(found[2]))
         if not line or line[0] == "#":
             continue
         if body is None:
             if line != "{":
                 raise _malformed("an entry starts with `{` on a line of its own", path, number)
-            body, start = [], number
+            body, start, anchor = [], number, None
         elif line == "{":
             raise _malformed("the entry before this one lacks its `}`", path, number)
         elif line == "}":
-            yield _entry(body, path, start, number)
+            yield _entry(body, path, start, number, anchor)
             body = None
         else:
             body.append((number, line))
@@ -68,12 +83,17 @@ def parse_suppression(lines: Sequence[str]) -> Suppression:
     return Suppression(kind, tuple(rest[:first_frame]), tuple(rest[first_frame:]))
 
 
-def write_entry(name: str, suppression: Suppression) -> str:
-    lines = (name, suppression.kind, *suppression.extras, *suppression.frames)
+def write_entry(name: str, suppression: Suppression, anchor: Anchor | None = None) -> str:
+    lines = [name, suppression.kind, *suppression.extras, *suppression.frames]
+    if anchor:
+        which = f"match {anchor.match} of {anchor.matches}"
+        lines.append(f"# Follows {which} in {anchor.file}, for: {anchor.code}")
     return "{\n" + "".join(f"   {' '.join(line.split())}\n" for line in lines) + "}\n"
 
 
-def _entry(body: list[tuple[int, str]], path: Path, start: int, end: int) -> Entry:
+def _entry(
+    body: list[tuple[int, str]], path: Path, start: int, end: int, anchor: Anchor | None
+) -> Entry:
     if len(body) < 2 or not _is_kind(body[1][1]):
         where = body[1][0] if len(body) > 1 else end
         raise _malformed("a tool and a kind, such as `Memcheck:Leak`, follow the name", path, where)
@@ -85,7 +105,7 @@ def _entry(body: list[tuple[int, str]], path: Path, start: int, end: int) -> Ent
             raise _malformed("a frame starts with `fun:`, `obj:` or `src:`", path, number)
     if not suppression.frames:
         raise _malformed("an entry needs a frame, such as `fun:malloc`", path, end)
-    return Entry(body[0][1], Location(path, start), suppression)
+    return Entry(body[0][1], Location(path, start), suppression, body[-1][0], anchor)
 
 
 def _is_kind(line: str) -> bool:

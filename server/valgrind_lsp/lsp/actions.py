@@ -1,22 +1,21 @@
 """Code actions: quick fixes, and the run commands for clients that show no lenses."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from lsprotocol import types
 
 from valgrind_lsp.analysis.silencing import can_silence
 from valgrind_lsp.lsp.addresses import lines_in
-from valgrind_lsp.lsp.commands import RUN, SUPPRESS, run_command
+from valgrind_lsp.lsp.commands import ALLOW_RUN_ON_SAVE, APPLY_FIX, RUN, SUPPRESS, run_command
 from valgrind_lsp.lsp.handshake import FIX_KIND, REWRITE_KIND, RUN_KIND
 from valgrind_lsp.lsp.lenses import cost_commands
+from valgrind_lsp.lsp.quick_fixes import quick_fixes
 from valgrind_lsp.lsp.server import Server
 from valgrind_lsp.present.file_view import TRY_PARALLEL
-from valgrind_lsp.present.fixes import fixes_for
-from valgrind_lsp.present.plain_text import with_quotes
-from valgrind_lsp.present.schedule_fix import schedule_fixes
-from valgrind_lsp.session.marks import BufferRange, Mark
+from valgrind_lsp.session.consent import ALLOW_ACTION
+from valgrind_lsp.session.marks import Mark
 from valgrind_lsp.source.languages import is_code
-from valgrind_lsp.source.text import line_at
 from valgrind_lsp.tools.common.catalogue import MEMORY, PROFILE, THREADS
 
 Action = types.CodeAction | types.Command
@@ -36,10 +35,11 @@ def register(server: Server) -> None:
         offered: list[Action] = []
         if FIX_KIND.startswith(wanted):
             for mark in marks.on_lines(path, lines_in(params.range))[:MAX_FIXED_MARKS]:
-                offered += () if mark.place.changed else quick_fixes(mark, uri)
+                offered += fixing(mark, uri)
                 offered += suppressing(mark, uri)
         if RUN_KIND.startswith(wanted) and is_code(path):
-            offered += (as_action(command, RUN_KIND) for command in run_commands(uri))
+            commands = (*run_commands(uri), *consenting(path, uri))
+            offered += (as_action(command, RUN_KIND) for command in commands)
             for label, command in cost_commands(server, path, uri):
                 if (
                     label.line in lines_in(params.range)
@@ -68,27 +68,25 @@ def register(server: Server) -> None:
             debugged = [{"uri": uri, "gdb": True}]
             yield types.Command(title="Valgrind: Run under gdb", command=RUN, arguments=debugged)
 
+    def consenting(path: Path, uri: str) -> Iterator[types.Command]:
+        """Our plug-ins can show the question, but Helix, for one, cannot."""
+        folder = None if server.client.is_plug_in else server.session.workspaces.folder_of(path)
+        if folder and server.session.consent.known(folder) is None:
+            yield types.Command(
+                title=ALLOW_ACTION, command=ALLOW_RUN_ON_SAVE, arguments=[{"uri": uri}]
+            )
+
+    def fixing(mark: Mark, uri: str) -> Iterator[Action]:
+        for fix in quick_fixes(server, mark, uri):
+            if server.client.reads_action_literals:
+                yield fix
+            elif server.client.applies_edits:
+                which = [{"uri": uri, "line": mark.place.line - 1, "title": fix.title}]
+                yield types.Command(title=fix.title, command=APPLY_FIX, arguments=which)
+
     def suppressing(mark: Mark, uri: str) -> Iterator[Action]:
         # Without the other findings, of which there may be 100,000 to look through.
         if can_silence(mark.finding, mark.result.with_findings([mark.finding])):
             which = [{"uri": uri, "line": mark.place.line - 1, "id": mark.finding.id}]
             title = f"Suppress this {mark.finding.kind}"
             yield as_action(types.Command(title=title, command=SUPPRESS, arguments=which), FIX_KIND)
-
-    def quick_fixes(mark: Mark, uri: str) -> Iterator[Action]:
-        path = mark.place.path
-        text = marks.text_of(path, mark.result)
-        line = mark.place.line
-        for fix in (
-            *fixes_for(mark.finding, path, text, line),
-            *schedule_fixes(mark.finding, path, text, line),
-        ):
-            place = BufferRange(path, fix.line, fix.span, line_at(text, fix.line))
-            edit = types.TextEdit(addresses.range(place), fix.replacement)
-            yield types.CodeAction(
-                title=with_quotes(fix.title),
-                kind=FIX_KIND,
-                diagnostics=[server.diagnostics.diagnostic(mark)],
-                is_preferred=True,
-                edit=types.WorkspaceEdit(changes={uri: [edit]}),
-            )

@@ -16,6 +16,9 @@ class Client:
     renders_markdown: bool
     draws_tables: bool  # As HTML. A terminal shows their source.
     shows_related: bool
+    reads_action_literals: bool  # Or a code action has to be a bare command.
+    reads_preferred_actions: bool
+    applies_edits: bool
     is_plug_in: bool  # One of ours, which understands the `valgrind/...` messages.
 
     @classmethod
@@ -37,5 +40,10 @@ class Client:
             in (has("text_document.hover.content_format") or ()),
             draws_tables=has("general.markdown.parser") == "marked",
             shows_related=bool(has("text_document.publish_diagnostics.related_information")),
+            reads_action_literals=bool(
+                has("text_document.code_action.code_action_literal_support")
+            ),
+            reads_preferred_actions=bool(has("text_document.code_action.is_preferred_support")),
+            applies_edits=bool(has("workspace.apply_edit")),
             is_plug_in=isinstance(experimental, dict) and bool(experimental.get("valgrind")),
         )

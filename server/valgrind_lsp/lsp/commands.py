@@ -10,6 +10,7 @@ from msgspec import Struct
 from pygls.lsp.server import LanguageServer
 
 from valgrind_lsp.lsp.lifecycle import Configuration
+from valgrind_lsp.lsp.quick_fixes import quick_fixes
 from valgrind_lsp.lsp.server import Server
 from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.model.problem import Problem
@@ -26,6 +27,8 @@ RUN = "valgrind-lsp.run"
 SUPPRESS = "valgrind-lsp.suppress"
 NEXT_HOT_LINE = "valgrind-lsp.nextHotLine"
 SET_EVENT = "valgrind-lsp.setEvent"
+ALLOW_RUN_ON_SAVE = "valgrind-lsp.allowRunOnSave"
+APPLY_FIX = "valgrind-lsp.applyFix"
 
 A = TypeVar("A", bound=Struct)
 
@@ -56,6 +59,12 @@ class Suppress(Struct):
     uri: str
     line: int  # From 0.
     id: str
+
+
+class ApplyFix(Struct):
+    uri: str
+    line: int  # From 0.
+    title: str
 
 
 class SetSnapshot(Struct):
@@ -151,6 +160,23 @@ def register(server: Server, configuration: Configuration) -> None:
     @command(SUPPRESS, Suppress)
     async def suppress(argument: Suppress) -> None:
         session.suppressions.add(file_at(argument.uri), argument.id, argument.line + 1)
+
+    @command(APPLY_FIX, ApplyFix)
+    async def apply_fix(wanted: ApplyFix) -> None:
+        marks = session.marks.on_lines(file_at(wanted.uri), range(wanted.line + 1, wanted.line + 2))
+        fixes = (fix for mark in marks for fix in quick_fixes(server, mark, wanted.uri))
+        edit = next((fix.edit for fix in fixes if fix.title == wanted.title), None)
+        if edit is None:
+            raise Problem("The line has changed, and that fix no longer applies.")
+        await server.apply(edit)
+
+    @command(ALLOW_RUN_ON_SAVE, Open)
+    async def allow_run_on_save(argument: Open) -> None:
+        file = file_at(argument.uri)
+        if (folder := session.workspaces.folder_of(file)) is None:
+            raise Problem(f"{file} is outside the open folders, so it never runs on save.")
+        session.consent.remember(folder, allowed=True)
+        await session.saves.saved(file, automatic=False)
 
     @command("valgrind-lsp.forget", Nothing)
     async def forget(_: Nothing) -> None:

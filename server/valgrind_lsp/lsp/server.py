@@ -26,10 +26,7 @@ from valgrind_lsp.session.status import Status
 
 ANSWER_SECONDS = 5  # For a request that the client answers by itself.
 
-_CANNOT_ASK = (
-    "This editor cannot answer questions, so say it in the setting `runOnSave`, or as a target in "
-    "valgrind-lsp.toml."
-)
+_CANNOT_ASK = "This editor cannot answer questions, so set up a target in valgrind-lsp.toml."
 _MESSAGE_TYPES = {
     Severity.ERROR: types.MessageType.Error,
     Severity.WARNING: types.MessageType.Warning,
@@ -67,7 +64,9 @@ class Server:
         terminal = {"name": encodable(name), "command": list(command), "cwd": str(cwd)}
         self.lsp.protocol.notify("valgrind/terminal", terminal)
 
-    async def ask(self, question: str, choices: Sequence[str]) -> str | None:
+    async def ask(
+        self, question: str, choices: Sequence[str], *, otherwise: str = ""
+    ) -> str | None:
         request = types.ShowMessageRequestParams(
             type=types.MessageType.Info,
             message=_as_text(question),
@@ -76,9 +75,11 @@ class Server:
         try:
             answer = await self.lsp.window_show_message_request_async(request)
         except JsonRpcException:
-            if self._can_ask:
+            if otherwise:
+                self.tell(otherwise, Severity.WARNING)
+            elif self._can_ask:
                 self.tell(f"{question} {_CANNOT_ASK}", Severity.WARNING)
-            self._can_ask = False
+                self._can_ask = False
             return None
         return answer.title if answer and answer.title in choices else None
 
@@ -91,13 +92,18 @@ class Server:
         return answer if isinstance(answer, str) else None
 
     async def insert_line(self, above: Location, text: str) -> None:
+        if not self.client.applies_edits:
+            where = f"above line {above.line} of {above.path.name}"
+            self.tell(f"Add this {where}: {text.strip()}", Severity.INFORMATION)
+            return
         ending = "\r\n" if "\r\n" in (self.session.documents.current(above.path) or "") else "\n"
         edits = {
             self.addresses.uri(above.path): [types.TextEdit(line_start(above.line), text + ending)]
         }
-        await self.lsp.workspace_apply_edit_async(
-            types.ApplyWorkspaceEditParams(types.WorkspaceEdit(changes=edits))
-        )
+        await self.apply(types.WorkspaceEdit(changes=edits))
+
+    async def apply(self, edit: types.WorkspaceEdit) -> None:
+        await self.lsp.workspace_apply_edit_async(types.ApplyWorkspaceEditParams(edit))
 
     def tell(self, message: str, severity: Severity) -> None:
         # Our plug-ins show good news in their status bar instead.

@@ -5,8 +5,10 @@ import gc
 import os
 import signal
 import sys
+from enum import Enum
 from typing import Any
 
+from cattrs import Converter
 from lsprotocol import types
 from pygls.exceptions import (
     FeatureNotificationError,
@@ -15,6 +17,7 @@ from pygls.exceptions import (
     JsonRpcRequestCancelled,
 )
 from pygls.lsp.server import LanguageServer
+from pygls.protocol import default_converter
 
 from valgrind_lsp import __version__
 from valgrind_lsp.lsp.handshake import Handshake
@@ -47,6 +50,19 @@ class _Protocol(Handshake):
             super()._handle_cancel_notification(msg_id)
 
 
+def _lenient_converter() -> Converter:
+    """LSP requires that an unknown value of an enumeration is accepted. We keep it as it came."""
+
+    def member_or_value(value: object, kind: type[Enum]) -> object:
+        return next((member for member in kind if member.value == value), value)
+
+    converter: Converter = default_converter()  # type: ignore[no-untyped-call]
+    converter.register_structure_hook_func(
+        lambda kind: isinstance(kind, type) and issubclass(kind, Enum), member_or_value
+    )
+    return converter
+
+
 def serve_on_stdio() -> None:
     # The protocol moves to private descriptors, so that nothing else can read or write it.
     requests, replies = Inbox(os.dup(0)), os.fdopen(os.dup(1), "wb")
@@ -57,7 +73,13 @@ def serve_on_stdio() -> None:
 
     # pygls misplaces incremental edits in a file that holds a form feed.
     whole_texts = types.TextDocumentSyncKind.Full
-    lsp = _LanguageServer("valgrind-lsp", __version__, whole_texts, protocol_cls=_Protocol)
+    lsp = _LanguageServer(
+        "valgrind-lsp",
+        __version__,
+        whole_texts,
+        protocol_cls=_Protocol,
+        converter_factory=_lenient_converter,
+    )
     assert isinstance(lsp.protocol, _Protocol)
     lsp.protocol.inbox = requests
 

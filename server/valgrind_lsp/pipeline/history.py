@@ -9,7 +9,7 @@ import os
 import pickle
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -57,6 +57,7 @@ class Record:
     on_save: bool
     is_slow: bool = False  # It has never finished within the limit for a save.
     is_current: bool = True
+    reached_in_time: Lines | None = None  # By a slow test, if that is known.
 
     @property
     def reached(self) -> Lines | None:
@@ -98,7 +99,9 @@ class History:
         for path, before in list(self.texts.items()):
             if (after := workspace.read_source(path) or "") != before:
                 self.texts[path] = after
-                edit = edit_between(path, before, after) if self._has_current else None
+                is_of_use = any(each.is_current or each.is_slow for each in self.records.values())
+                edit = edit_between(path, before, after) if is_of_use else None
+                self._retry_slow_tests(path, edit)
                 self._outdate(self.affected_by(workspace, path, edit))
                 if edit:
                     self._follow(path, edit)
@@ -142,6 +145,19 @@ class History:
     def _outdate(self, keys: Iterable[Key]) -> None:
         self.records |= {key: replace(self.records[key], is_current=False) for key in keys}
 
+    def _retry_slow_tests(self, path: Path, edit: Edit | None) -> None:
+        """An edit to a function that a slow test was running may have mended an endless loop."""
+        for key, record in self.records.items():
+            if not record.is_slow or path not in record.sources:
+                continue
+            reached = record.reached_in_time
+            changed = {line for before, _ in edit.functions for line in before} if edit else set()
+            if changed and (reached is None or changed & reached.get(path, frozenset())):
+                self.records[key] = replace(record, is_slow=False, is_current=False)
+            elif reached is not None:
+                moved = _moved_lines(reached, path, _new_numbers(edit)) if edit else None
+                self.records[key] = replace(record, reached_in_time=moved)
+
     def _follow(self, path: Path, edit: Edit) -> None:
         for key, record in self.records.items():
             if record.is_current:
@@ -153,18 +169,26 @@ def is_watched(path: Path) -> bool:
     return is_code(path) or bool(_BUILD_FILE.fullmatch(path.name))
 
 
-def _moved(result: Result, path: Path, edit: Edit) -> Result:
+def _new_numbers(edit: Edit) -> dict[int, int]:
     """A function that changed did not run, and only its first line is still known."""
-    moved = {line: after.start for before, after in edit.functions for line in before}
-    moved |= edit.moved
+    starts = {line: after.start for before, after in edit.functions for line in before}
+    return {**starts, **edit.moved}
+
+
+def _moved_lines(old: Lines, path: Path, moved: Mapping[int, int]) -> Lines:
+    if path not in old:
+        return old
+    return {**old, path: frozenset(moved[line] for line in old[path] if line in moved)}
+
+
+def _moved(result: Result, path: Path, edit: Edit) -> Result:
+    moved = _new_numbers(edit)
 
     def place(at: Location) -> Location:
         return Location(path, moved.get(at.line, at.line)) if at.path == path else at
 
     def lines(old: Lines) -> Lines:
-        if path not in old:
-            return old
-        return {**old, path: frozenset(moved[line] for line in old[path] if line in moved)}
+        return _moved_lines(old, path, moved)
 
     reach = result.run.reach
     result = result.with_findings(finding.moved(place) for finding in result.findings)

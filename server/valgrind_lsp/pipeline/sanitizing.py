@@ -20,6 +20,7 @@ from valgrind_lsp.model.events import Step
 from valgrind_lsp.model.notes import Obstacle
 from valgrind_lsp.model.report import Error, FatalSignal, Report
 from valgrind_lsp.model.result import Result, Run, Verdict
+from valgrind_lsp.pipeline.anchoring import at_current_line
 from valgrind_lsp.pipeline.interpretation import OwnRun, interpret
 from valgrind_lsp.pipeline.launch import Ending, Launch
 from valgrind_lsp.pipeline.suppressing import with_accounts
@@ -83,7 +84,8 @@ def _judge(launch: Launch, tool: Sanitizer, ending: Ending, folder: ReportFolder
     obstacle = interruption(launch, ending) or _failure(launch, tool, ending, logs, report)
     if is_second:
         report = replace(report, errors=tuple(filter(tool.adds_to_valgrind, report.errors)))
-    entries = (e for file in target.workspace.suppression_files() for e in read_entries(file))
+    written = (e for file in target.workspace.suppression_files() for e in read_entries(file))
+    entries = (at_current_line(entry, target.workspace) for entry in written)
     report = with_suppressions(report, tool.name, {e.suppression: e.name for e in entries})
     expected = target.settings.expect_exit or 0
     exit_code = expected if outcome.exit_code == SANITIZER_STATUS else outcome.exit_code

@@ -160,6 +160,7 @@ class Selection:
             can_suppress=self.options.streams,
             on_save=self.options.on_save,
             is_slow=is_slow,
+            reached_in_time=result.run.reach.reached if is_slow and result.run.reach else None,
             # A file that was saved during the build makes the record outdated from the start.
             is_current=all(history.texts[path] == text for path, text in result.texts.items()),
         )

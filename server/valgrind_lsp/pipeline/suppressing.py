@@ -13,14 +13,18 @@ from valgrind_lsp.model.notes import UnusedSuppression
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.report import Report
 from valgrind_lsp.model.result import Result, Status
+from valgrind_lsp.pipeline.anchoring import anchor_for, at_current_line
 from valgrind_lsp.workspace.workspace import DEFAULT_SUPPRESSIONS, Workspace, real_path
 
 
 def files_for_valgrind(workspace: Workspace, folder: Path) -> Iterator[Path]:
-    """Valgrind stops at a byte-order mark, so such a file is given as a copy in `folder`."""
+    """A file is given as a copy in `folder` if its lines have moved, or it has a BOM or CRLF."""
     for index, file in enumerate(workspace.suppression_files()):
-        list(read_entries(file))
-        plain = (read_text(file).removesuffix("\n") + "\n").encode(errors="surrogateescape")
+        lines = read_text(file).removesuffix("\n").split("\n")
+        for entry in read_entries(file):
+            if (moved := at_current_line(entry, workspace)) != entry:
+                lines[entry.last_frame - 1] = moved.suppression.frames[-1]
+        plain = ("\n".join(lines) + "\n").encode(errors="surrogateescape")
         if plain == file.read_bytes():
             yield file
         else:
@@ -59,14 +63,14 @@ def suppress(finding: Finding, result: Result, workspace: Workspace) -> Path:
     )
     if (file := next(inside, None)) is None:
         raise Problem(f"{DEFAULT_SUPPRESSIONS} leads out of the workspace, so is not written to.")
-    known = list(read_entries(file)) if file.exists() else []
+    known = [at_current_line(e, workspace) for e in read_entries(file)] if file.exists() else []
     taken = {entry.name for entry in known}
     wanted = suppressions_for(finding, result)
     text = ""
     for suppression in (each for each in wanted if each not in [e.suppression for e in known]):
         numbered = [_name(finding), *(f"{_name(finding)} ({n + 2})" for n in range(len(taken)))]
         taken.add(name := next(each for each in numbered if each not in taken))
-        text += write_entry(name, suppression)
+        text += write_entry(name, suppression, anchor_for(suppression, finding.location, result))
     before = file.read_bytes() if file.exists() else b""
     with file.open("a", encoding="utf-8", newline="\r\n" if b"\r\n" in before else "\n") as stream:
         stream.write(text if before[-1:] in (b"", b"\n") else f"\n{text}")

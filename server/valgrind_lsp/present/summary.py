@@ -1,5 +1,6 @@
 """A result in one line."""
 
+import shlex
 from collections import Counter
 
 from valgrind_lsp.model.changes import NOT_REACHED
@@ -45,6 +46,8 @@ def summary(result: Result) -> str:
         outcome += ", but it was given no input"
     if result.run.tests:
         outcome += f" ({tests_in_words(result.run.tests)})"
+    elif arguments := arguments_in_words(result):
+        outcome += f" ({arguments})"
     subject = result.run.target or (result.run.command[0] if result.run.command else None)
     return f"{result.tool}{f' on {subject}' if subject else ''}: {outcome}"
 
@@ -57,6 +60,14 @@ def summary_with_reach(result: Result) -> str:
 def progress_summary(result: Result) -> str:
     """A progress bar has little room, so it gives the reach only if changes did not run."""
     return summary_with_reach(result).removesuffix(".") if result.run.missed else summary(result)
+
+
+def arguments_in_words(result: Result, width: int = 80) -> str:
+    """Empty if the program had none."""
+    if not (words := shlex.join(result.run.command[1:])):
+        return ""
+    one_line = " ".join(words.splitlines())
+    return f"run with {one_line if len(one_line) <= width else one_line[: width - 1] + '…'}"
 
 
 def tests_in_words(tests: Tests, most: int = 8) -> str:

@@ -21,8 +21,10 @@ class Editor(Protocol):
 
     def open_terminal(self, name: str, command: Sequence[str], cwd: Path) -> None: ...
 
-    async def ask(self, question: str, choices: Sequence[str]) -> str | None:
-        """None if the question is dismissed."""
+    async def ask(
+        self, question: str, choices: Sequence[str], *, otherwise: str = ""
+    ) -> str | None:
+        """None if the question is dismissed. An editor that cannot ask shows `otherwise`."""
 
     async def ask_for_text(self, question: str, suggestion: str) -> str | None: ...
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from valgrind_lsp.model.events import Event, Listener
@@ -15,6 +15,8 @@ class Job(ABC):
     def __init__(self, root: Path | None, confinement: Confinement | None) -> None:
         self.root = root  # Of the workspace that it works in, once that is known.
         self.cancelled = False
+        self.is_superseded = False  # A newer save cancelled it, and the user did not.
+        self.cleanups = ExitStack()  # These run when it ends.
         self._listeners: list[Listener] = []
         listeners = self._listeners  # A closure over `self` would make a reference cycle.
 
@@ -33,7 +35,7 @@ class Job(ABC):
         """A new job for the same work."""
 
     def cancel(self) -> None:
-        self.cancelled = True
+        self.cancelled, self.is_superseded = True, False
         self.runner.cancel()
 
     @contextmanager
@@ -101,5 +103,5 @@ class SaveJob(Job):
 
     def supersede(self) -> None:
         """Like `cancel`, but the user's own build command may finish."""
-        self.cancelled = True
+        self.cancelled = self.is_superseded = True
         self.runner.supersede()

@@ -4,14 +4,24 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from enum import Enum
 
 from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.model.notes import TestsSetAside
-from valgrind_lsp.model.problem import IN_THE_LOG, Problem, Question, Routine, as_problem
+from valgrind_lsp.model.problem import (
+    IN_THE_LOG,
+    BuildFailed,
+    Problem,
+    Question,
+    Routine,
+    TimedOutBefore,
+    Unanswered,
+    as_problem,
+)
 from valgrind_lsp.model.result import Result, Status
 from valgrind_lsp.present.notes import FrontEnd, remarks, worded
 from valgrind_lsp.present.reach import reach_in_words
-from valgrind_lsp.present.summary import summary, tests_in_words
+from valgrind_lsp.present.summary import arguments_in_words, summary, tests_in_words
 from valgrind_lsp.session.editor import Editor
 from valgrind_lsp.session.job import CommandJob, Job, SaveJob
 from valgrind_lsp.session.workspaces import Workspaces
@@ -19,15 +29,41 @@ from valgrind_lsp.session.workspaces import Workspaces
 MAX_REMEMBERED_WARNINGS = 200
 
 
+class Setback(Enum):
+    """Why there is no verdict, as the status bar says it."""
+
+    QUESTION = "needs an answer"
+    BUILD = "does not compile"
+    TIME_LIMIT = "timed out"
+    CANCELLED = "cancelled"
+    BLIND = "could not be checked"
+    INCOMPLETE = "incomplete"
+    OTHER = "failed"
+
+
+_SETBACK_OF_PROBLEM: dict[type[Problem], Setback] = {
+    Unanswered: Setback.QUESTION,
+    Question: Setback.QUESTION,
+    BuildFailed: Setback.BUILD,
+    TimedOutBefore: Setback.TIME_LIMIT,
+}
+_SETBACK_OF_STATUS = {
+    Status.TIMED_OUT: Setback.TIME_LIMIT,
+    Status.CANCELLED: Setback.CANCELLED,
+    Status.BLIND: Setback.BLIND,
+    Status.INCOMPLETE: Setback.INCOMPLETE,
+}
+
+
 @dataclass(frozen=True, slots=True)
 class Outcome:
     """How the last job ended, for the status bar."""
 
     lines: tuple[str, ...] = ()
-    has_verdict: bool = True
+    setback: Setback | None = None  # The first, if there were several.
     has_checked: bool = False  # A tool that looks for faults ran, not only a profiler.
     has_measured: bool = False
-    scope: str = ""  # Which tests ran.
+    scope: str = ""  # Which tests ran, or with which arguments.
 
 
 class Notifier:
@@ -58,7 +94,10 @@ class Notifier:
         """Record that there is no verdict, and return the reason."""
         # A question's own message is worded for the command line.
         message = problem.question if isinstance(problem, Question) else str(problem)
-        self._record([message], has_verdict=False)
+        kinds = (
+            setback for kind, setback in _SETBACK_OF_PROBLEM.items() if isinstance(problem, kind)
+        )
+        self._record([message], next(kinds, Setback.OTHER))
         if problem.location:
             self._workspaces.problems[problem.location.path] = problem
         is_routine = automatic or isinstance(problem, Routine)
@@ -72,18 +111,27 @@ class Notifier:
         return self.problem(problem)
 
     def remark(self, line: str) -> None:
-        self._record([line], has_verdict=True)
+        self._record([line])
+
+    def answered(self) -> None:
+        if self.outcome.setback is Setback.QUESTION:
+            self.reset()
+            self._editor.redraw()
+
+    def cancelled(self) -> None:
+        self._record(["The run was cancelled."], Setback.CANCELLED)
 
     def result(self, result: Result, job: Job) -> None:
         told = remarks(result, FrontEnd.EDITOR)
         if reach := reach_in_words(result):
             told.insert(1 if result.verdict.problem else 0, reach)
-        self._record([summary(result), *told], has_verdict=not result.verdict.problem)
+        setback = _SETBACK_OF_STATUS.get(result.status, Setback.OTHER)
+        self._record([summary(result), *told], setback if result.verdict.problem else None)
         if result.measurement:
-            self.outcome = replace(self.outcome, has_measured=True)
+            scope = self.outcome.scope or _scope_of(result)
+            self.outcome = replace(self.outcome, has_measured=True, scope=scope)
         else:
-            scope = f", {tests_in_words(result.run.tests, most=2)}" if result.run.tests else ""
-            self.outcome = replace(self.outcome, has_checked=True, scope=scope)
+            self.outcome = replace(self.outcome, has_checked=True, scope=_scope_of(result))
         warning = warning_about(result)
         if not warning:
             others = (warned for warned in self._warned if warned[0] != result.run.target)
@@ -100,12 +148,20 @@ class Notifier:
             self._warned.append((target, message))
         return is_new
 
-    def _record(self, lines: list[str], *, has_verdict: bool) -> None:
+    def _record(self, lines: list[str], setback: Setback | None = None) -> None:
         for line in lines:
-            self._editor.log(line, Severity.INFORMATION if has_verdict else Severity.WARNING)
-        has_verdict &= self.outcome.has_verdict
-        lines = [*self.outcome.lines, *lines]
-        self.outcome = replace(self.outcome, lines=tuple(lines), has_verdict=has_verdict)
+            self._editor.log(line, Severity.WARNING if setback else Severity.INFORMATION)
+        before = self.outcome
+        self.outcome = replace(
+            before, lines=(*before.lines, *lines), setback=before.setback or setback
+        )
+
+
+def _scope_of(result: Result) -> str:
+    if result.run.tests:
+        return f", {tests_in_words(result.run.tests, most=2)}"
+    arguments = arguments_in_words(result, width=24)
+    return f", {arguments}" if arguments else ""
 
 
 def warning_about(result: Result) -> str | None:

@@ -1,8 +1,12 @@
-"""One job at a time. A save replaces earlier saves, but never a command of the user's."""
+"""One job at a time. A save replaces earlier saves, but never a command of the user's.
+
+A job that waits for the user gives up its turn meanwhile.
+"""
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from valgrind_lsp.session.job import Job, SaveJob
@@ -16,8 +20,9 @@ class Queue:
         self._waiting: deque[Job] = deque()
         self._debounced: SaveJob | None = None
         self._running: Job | None = None
-        self._one_at_a_time = asyncio.Lock()
-        self._worker: asyncio.Task[None] | None = None
+        self._turn = asyncio.Lock()
+        self._started: dict[Job, asyncio.Event] = {}  # The event is set when the job ends.
+        self._tasks: set[asyncio.Task[None]] = set()
 
     def add(self, job: Job) -> None:
         if not isinstance(job, SaveJob) or job.is_retry:
@@ -41,15 +46,27 @@ class Queue:
     def cancel_all(self) -> None:
         self._waiting.clear()
         self._debounced = None
-        if self._running:
-            self._running.cancel()
+        for job in self._started:
+            job.cancel()
 
     async def cancel_and_wait(self, unwanted: Callable[[Job], bool]) -> None:
         self._waiting = deque(job for job in self._waiting if not unwanted(job))
-        if self._running and unwanted(self._running):
-            self._running.cancel()
-            async with self._one_at_a_time:
-                pass
+        ending = {job: ended for job, ended in self._started.items() if unwanted(job)}
+        for job in ending:
+            job.cancel()
+        for ended in ending.values():
+            await ended.wait()
+
+    @asynccontextmanager
+    async def letting_others_run(self) -> AsyncIterator[None]:
+        """For the running job. It waits for its turn again before it goes on."""
+        job, self._running = self._running, None
+        self._turn.release()
+        try:
+            yield
+        finally:
+            await self._turn.acquire()
+            self._running = job
 
     def _replace_earlier_saves(self, job: SaveJob) -> None:
         for earlier in (*self._waiting, self._debounced):
@@ -72,12 +89,18 @@ class Queue:
 
     def _append(self, job: Job) -> None:
         self._waiting.append(job)
-        if self._worker is None or self._worker.done():
-            self._worker = asyncio.create_task(self._work())
+        task = asyncio.create_task(self._perform_next())
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
 
-    async def _work(self) -> None:
-        while self._waiting:
-            self._running = self._waiting.popleft()
-            async with self._one_at_a_time:
-                await self._perform(self._running)
-            self._running = None
+    async def _perform_next(self) -> None:
+        async with self._turn:
+            if not self._waiting:  # It was replaced or cancelled.
+                return
+            job = self._running = self._waiting.popleft()
+            self._started[job] = asyncio.Event()
+            try:
+                await self._perform(job)
+            finally:
+                self._running = None
+                self._started.pop(job).set()

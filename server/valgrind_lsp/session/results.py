@@ -39,6 +39,10 @@ class StoredResult:
     previous: Result | None = None  # What its costs are compared with.
     pinned: "StoredResult | None" = None  # The run that the user chose for that.
 
+    @property
+    def is_from_save(self) -> bool:
+        return self.options is not None and self.options.on_save
+
     def outdated(self) -> "StoredResult":
         if self.result.run.outdated:
             return self
@@ -86,8 +90,8 @@ class Results:
     def stream(self, key: ResultKey, stored: StoredResult) -> None:
         self._interim[key] = stored
 
-    def end_streams(self) -> None:
-        self._interim.clear()
+    def end_stream(self, key: ResultKey) -> None:
+        self._interim.pop(key, None)
 
     def drop(self, unwanted: Callable[[ResultKey, StoredResult], bool]) -> None:
         self._finished = {k: e for k, e in self._finished.items() if not unwanted(k, e)}
@@ -139,6 +143,19 @@ class Results:
 
     def newest_first(self) -> Iterator[StoredResult]:
         return reversed(self._finished.values())
+
+    def of_last_check(self) -> list[Result]:
+        """The newest result and, if a save brought it, the other tools' on that program."""
+        if not self._finished:
+            return []
+        newest_key, newest = next(reversed(self._finished.items()))
+        if not newest.is_from_save:
+            return [newest.result]
+        return [
+            stored.result
+            for key, stored in self._finished.items()
+            if stored.is_from_save and replace(key, tool=newest_key.tool) == newest_key
+        ]
 
     def roots(self) -> set[Path]:
         return {key.root for key in self._finished}

@@ -93,7 +93,7 @@ class RunCommands:
             choices.append(_IN_TERMINAL)
         if timed_out:
             choices.append(_NO_LIMIT)
-            question += f" Saves will now skip {tool.name}."
+            question += f" Saves skip {tool.name} until the program changes."
 
         async def same_target(job: Job) -> Candidates:
             return Candidates([target])
@@ -122,7 +122,9 @@ class RunCommands:
             run = partial(self._run_each, candidates, command.tool, job)
             if command.in_terminal:
                 async with attached_terminal(self.editor, target.name, job) as terminal:
-                    args = await terminal.read_arguments() if command.args is None else command.args
+                    if (args := command.args) is None:
+                        async with self.scheduler.waiting_for_user(job):
+                            args = await terminal.read_arguments()
                     outcome = await run(
                         replace(options, args=args, stdin=terminal.stdin, typed=True, terminal=True)
                     )

@@ -1,12 +1,13 @@
 """What a save and a command share: find the targets, run one tool, and show its result."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from valgrind_lsp.model.events import Event, Interim
 from valgrind_lsp.model.notes import UnsavedChanges
-from valgrind_lsp.model.problem import Cancelled, Question, Routine
+from valgrind_lsp.model.problem import Cancelled, Question, Unanswered
 from valgrind_lsp.model.result import Result, Status
 from valgrind_lsp.pipeline.build_and_run import build_one_of, run_tool
 from valgrind_lsp.pipeline.options import RunOptions
@@ -19,6 +20,7 @@ from valgrind_lsp.session.questions import Questions
 from valgrind_lsp.session.reached_lines import ReachedLines
 from valgrind_lsp.session.results import ResultKey, Results, StoredResult
 from valgrind_lsp.session.saved_arguments import with_saved_arguments
+from valgrind_lsp.session.scheduler import Scheduler
 from valgrind_lsp.session.settings import Settings
 from valgrind_lsp.session.suppressions import rules_in_force
 from valgrind_lsp.session.workspaces import Workspaces
@@ -29,6 +31,7 @@ from valgrind_lsp.targets.target import Built, Target
 from valgrind_lsp.tools.common.tool import Tool
 from valgrind_lsp.workspace import answers
 from valgrind_lsp.workspace.config import CONFIG_NAME
+from valgrind_lsp.workspace.folders import digest
 
 
 @dataclass
@@ -41,8 +44,9 @@ class Runs:
     notifier: Notifier
     questions: Questions
     reached_lines: ReachedLines
-    # Runs that timed out on save, with the target as it was configured then. Saves skip them.
-    timed_out: dict[ResultKey, Target] = field(default_factory=dict)
+    scheduler: Scheduler
+    # Runs that timed out on save, each with its `version_of`. Saves skip them while that holds.
+    timed_out: dict[ResultKey, str] = field(default_factory=dict)
 
     def options(self) -> RunOptions:
         return RunOptions(valgrind_path=self.settings().valgrind_path, streams=True)
@@ -64,7 +68,7 @@ class Runs:
                 return replace(found, targets=[target])
         except Question as question:
             self.questions.ask_then_restart(query.workspace.root, question, job)
-            raise Routine(question.question) from None
+            raise Unanswered(question.question) from None
         if isinstance(first := found.targets[0], ProjectProgram) and first.unasked:
             self.questions.offer_another_choice(query.workspace.root, first.unasked, job)
         return found
@@ -82,6 +86,7 @@ class Runs:
     ) -> Result:
         key, anchor = key_of(target, tool), anchor_of(target, built, job)
         on_save = isinstance(job, SaveJob)
+        job.cleanups.callback(self.results.end_stream, key)
 
         def stream(event: Event) -> None:
             if isinstance(event, Interim):
@@ -92,8 +97,9 @@ class Runs:
         unsaved = [] if on_save else self.documents.unsaved(built.texts)
         rules = rules_in_force(target.workspace)
         adjusted, note = with_saved_arguments(target)
-        with job.listening(stream):
-            result = await run_tool(adjusted, built, tool, options, job.runner, selection)
+        async with self.scheduler.waiting_for_user(job) if options.terminal else nullcontext():
+            with job.listening(stream):
+                result = await run_tool(adjusted, built, tool, options, job.runner, selection)
         if result.status is Status.CANCELLED and (on_save or not result.has_content):
             raise Cancelled
         if note:
@@ -104,7 +110,7 @@ class Runs:
             for file in target.workspace.suppression_files():
                 self.workspaces.problems.pop(file, None)
         if on_save and result.status is Status.TIMED_OUT and selection is None:
-            self.timed_out[key] = adjusted
+            self.timed_out[key] = version_of(adjusted, built, fingerprint)
         else:
             self.timed_out.pop(key, None)
         if result.verdict.problem or result.run.outdated:
@@ -128,6 +134,13 @@ class Runs:
 
 def key_of(target: Target, tool: Tool) -> ResultKey:
     return ResultKey(target.workspace.root, target.name, tool.name)
+
+
+def version_of(target: Target, built: Built, fingerprint: str | None) -> str:
+    """It changes with the program or its configuration. A script has no fingerprint."""
+    return fingerprint or digest(
+        target.workspace.config, target.settings, sorted(built.texts.items())
+    )
 
 
 def anchor_of(target: Target, built: Built, job: Job) -> Path:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from valgrind_lsp.model.problem import Problem, Routine
+from valgrind_lsp.model.problem import Problem, TimedOutBefore
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.pipeline.build_and_run import build_for, program_of
 from valgrind_lsp.pipeline.options import RunOptions
@@ -18,7 +18,7 @@ from valgrind_lsp.session.notifier import Notifier
 from valgrind_lsp.session.queue import Queue
 from valgrind_lsp.session.results import Results
 from valgrind_lsp.session.run_commands import RunCommands
-from valgrind_lsp.session.runs import Runs, anchor_of, key_of
+from valgrind_lsp.session.runs import Runs, anchor_of, key_of, version_of
 from valgrind_lsp.session.saved_arguments import with_saved_arguments
 from valgrind_lsp.session.unchanged import fingerprint_of, reused
 from valgrind_lsp.session.workspaces import Workspaces
@@ -200,8 +200,7 @@ class Saves:
             lambda key, stored: (
                 (key.root, key.subject) == target.identity
                 and key.tool not in wanted
-                and stored.options is not None
-                and stored.options.on_save
+                and stored.is_from_save
             )
         )
         return tools
@@ -210,17 +209,15 @@ class Saves:
         self, tool: Tool, target: Target, built: Built, options: RunOptions, job: SaveJob
     ) -> str:
         key, (adjusted, _) = key_of(target, tool), with_saved_arguments(target)
-        # After a change to the configuration, such as a longer limit, the tool runs again.
-        if self.runs.timed_out.get(key) == adjusted:
-            message = f"{tool.name} on {target.name} timed out before, so saves skip it."
-            message += " Run it yourself once, or clear the results, to have it back."
-            return self.notifier.problem(Routine(message))
         if tool.counts_instructions and not isinstance(target, ConfiguredProgram):
             built = await build_for(target, tool, options, job.runner)
         if tool.profiles and (last := self.results.get(key)) and last.options:
             options = replace(options, args=last.options.args, tool_flags=last.options.tool_flags)
 
         fingerprint = await asyncio.to_thread(fingerprint_of, adjusted, built, options)
+        if self.runs.timed_out.get(key) == version_of(adjusted, built, fingerprint):
+            message = f"{tool.name} on {target.name} timed out before, so saves skip it"
+            return self.notifier.problem(TimedOutBefore(f"{message} until the program changes."))
         result = await self._reuse(tool, target, built, fingerprint, job) if job.automatic else None
         if result is None:
             job.running_target = target.identity

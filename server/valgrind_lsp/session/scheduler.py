@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 from valgrind_lsp.model.events import CommandStarted, Event, Output, Step
@@ -26,6 +26,7 @@ class Scheduler:
         self._background: set[asyncio.Task[None]] = set()
         self.queue = Queue(self._perform)
         self.step: str | None = None  # What the running job is doing; None if there is no job.
+        self._latest: Job | None = None  # The job that the status is about.
 
     def in_background(self, work: Coroutine[object, object, None]) -> None:
         """For work that may wait on the user, and so must hold up neither a request nor a job."""
@@ -38,6 +39,16 @@ class Scheduler:
         self._background.add(task)
         task.add_done_callback(self._background.discard)
 
+    @asynccontextmanager
+    async def waiting_for_user(self, job: Job) -> AsyncIterator[None]:
+        """Other jobs run meanwhile, and the status is about them."""
+        try:
+            async with self.queue.letting_others_run():
+                yield
+        finally:
+            if self._latest is not job:
+                self._take_status(job, "Resuming")
+
     async def close(self) -> None:
         self.queue.cancel_all()
         for task in self._background:
@@ -49,15 +60,18 @@ class Scheduler:
         transcript = Transcript(self._editor)
         with self._notifier.reporting_errors():
             async with self._editor.show_progress("Valgrind", job.cancel) as progress:
-                self._notifier.reset()
-                self.step = "Starting"
-                with job.listening(partial(self._on_event, progress, transcript)):
+                self._take_status(job, "Starting")
+                with job.listening(partial(self._on_event, job, progress, transcript)):
                     progress.outcome = await self._outcome_of(job)
                 _log.info("The job ended: %s", progress.outcome)
-                self.step = None
+                self._latest = self.step = None
                 transcript.end_line()
                 self._after_job()
         self.in_background(self._follow_up(job.runner))
+
+    def _take_status(self, job: Job, step: str) -> None:
+        self._notifier.reset()
+        self._latest, self.step = job, step
 
     async def _follow_up(self, ended: Runner) -> None:
         # A newer save does not stop this work, or frequent saves would never let it finish.
@@ -69,17 +83,22 @@ class Scheduler:
 
     async def _outcome_of(self, job: Job) -> str:
         try:
-            with cache_in_use():
+            with cache_in_use(), job.cleanups:
                 async with job.runner.prestarting_supervisors():
-                    return _CANCELLED if job.cancelled else await job.run()
+                    if job.cancelled:
+                        raise Cancelled
+                    return await job.run()
         except Cancelled:
+            if not job.is_superseded:
+                self._notifier.cancelled()
             return _CANCELLED
         except Exception as error:
             return self._notifier.job_failed(as_problem(error, IN_THE_LOG), job)
 
-    def _on_event(self, progress: Progress, transcript: Transcript, event: Event) -> None:
+    def _on_event(self, job: Job, progress: Progress, transcript: Transcript, event: Event) -> None:
         if isinstance(event, Step):
-            self.step = event.message
+            if job is self._latest:
+                self.step = event.message
             progress.report(event.message)
             self._editor.redraw()
         elif isinstance(event, CommandStarted | Output):

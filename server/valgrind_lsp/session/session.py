@@ -48,7 +48,7 @@ class Session:
         # How work gets done, and how we talk to the user about it.
         self._notifier = notifier = Notifier(editor, workspaces)
         self.scheduler = scheduler = Scheduler(editor, notifier, self._after_job)
-        self._consent = consent = Consent(editor, settings)
+        self.consent = consent = Consent(editor, settings, notifier)
         self._questions = questions = Questions(editor, scheduler)
 
         # What the editor shows.
@@ -59,7 +59,15 @@ class Session:
 
         # What brings new results: a command, a save, or a change on disk.
         self._runs = runs = Runs(
-            editor, settings, workspaces, documents, results, notifier, questions, reached
+            editor,
+            settings,
+            workspaces,
+            documents,
+            results,
+            notifier,
+            questions,
+            reached,
+            scheduler,
         )
         self.commands = commands = RunCommands(editor, workspaces, scheduler, runs, notifier)
         self.trials = Trials(editor, workspaces, documents, results, marks, scheduler, runs)
@@ -81,8 +89,7 @@ class Session:
         )
 
     def status(self, marks: list[Mark], missed: list[Mark]) -> Status:
-        newest = next(self.results.newest_first(), None)
-        is_stale = newest is not None and self.marks.is_stale(newest.result)
+        is_stale = any(self.marks.is_stale(result) for result in self.results.of_last_check())
         outcome = self._notifier.outcome
         return status_of(self.scheduler.step, outcome, marks, missed, is_stale=is_stale)
 
@@ -110,7 +117,7 @@ class Session:
     def forget_answers(self) -> None:
         for root in {*self.workspaces.folders, *self.results.roots()}:
             answers.forget(root)
-        self._consent.forget()
+        self.consent.forget()
         self._runs.timed_out.clear()
         self._questions.forget()
 
@@ -137,6 +144,5 @@ class Session:
         self._editor.redraw(costs=bool(self.views(saved)))
 
     def _after_job(self) -> None:
-        self.results.end_streams()
         self.files_changed.set()
         self._editor.redraw(costs=self.results.has_costs)

@@ -7,12 +7,16 @@ from typing import Literal
 from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.model.words import counted
 from valgrind_lsp.session.marks import Mark
-from valgrind_lsp.session.notifier import Outcome
+from valgrind_lsp.session.notifier import Outcome, Setback
+
+State = Literal["idle", "running", "asking", "clean", "findings", "stale", "cancelled", "failed"]
+
+_NO_FAILURES: dict[Setback, State] = {Setback.QUESTION: "asking", Setback.CANCELLED: "cancelled"}
 
 
 @dataclass(frozen=True, slots=True)
 class Status:
-    state: Literal["idle", "running", "clean", "findings", "stale", "failed"]
+    state: State
     text: str
     detail: tuple[str, ...] = ()
 
@@ -27,8 +31,8 @@ def status_of(
 ) -> Status:
     if step:
         return Status("running", "running", (step,))
-    if not outcome.has_verdict:
-        return Status("failed", "failed", outcome.lines)
+    if setback := outcome.setback:
+        return Status(_NO_FAILURES.get(setback, "failed"), setback.value, outcome.lines)
     if is_stale or any(mark.stale for mark in marks):
         return Status("stale", "stale", ("The source has changed since this run.", *outcome.lines))
     if findings := sum(mark.stands_for for mark in marks if mark.severity is not Severity.HINT):
@@ -38,5 +42,5 @@ def status_of(
     if outcome.has_checked:
         return Status("clean", f"clean{outcome.scope}", outcome.lines)
     if outcome.has_measured:
-        return Status("clean", "profiled", outcome.lines)
+        return Status("clean", f"profiled{outcome.scope}", outcome.lines)
     return Status("idle", "idle", outcome.lines)

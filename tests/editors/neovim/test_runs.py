@@ -36,7 +36,7 @@ def test_cancel_ends_a_hung_program(nvim, project):
     pid = int(nvim.see(r"hanging as (\d+)")[1])
     nvim.command("Valgrind cancel")
     nvim.until(lambda: not is_alive(pid), "the program to end")
-    nvim.until(lambda: nvim.lua("require('valgrind').state()") != "running", "the run to end")
+    nvim.until(lambda: nvim.lua("require('valgrind').state()") == "cancelled", "the run to end")
 
 
 def test_a_save_that_lacks_input_offers_a_terminal_and_keeps_what_is_typed(nvim, project):

@@ -1,7 +1,7 @@
 ---@meta
 -- The shapes of the server's private `valgrind/...` messages.
 
----@alias valgrind.State "idle"|"running"|"clean"|"findings"|"stale"|"failed"
+---@alias valgrind.State "idle"|"running"|"asking"|"clean"|"findings"|"stale"|"cancelled"|"failed"
 
 ---@class valgrind.Status
 ---@field state valgrind.State

@@ -87,11 +87,20 @@ local function toggle(line)
   outlines.load(outline, draw)
 end
 
+---Asks for the row again, since edits may have moved its line since it was drawn.
 ---@param line valgrind.Line
 local function go_to(line)
-  if line.row.location then
-    windows.jump(line.row.location)
+  local drawn, client = line.row, server.client()
+  if not (drawn.location and client) then
+    return
   end
+  local params = { parent = drawn.id:match("^(.*)/") }
+  server.send(client, "valgrind/tree", params, function(rows)
+    local row = vim.iter(rows or {}):find(function(each)
+      return each.id == drawn.id
+    end)
+    windows.jump(row and row.location or drawn.location)
+  end, vim.uri_to_bufnr(drawn.location.uri))
 end
 
 ---@param line valgrind.Line
