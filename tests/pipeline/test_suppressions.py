@@ -68,6 +68,25 @@ async def test_an_entry_survives_moved_lines_and_keeps_the_files_line_endings(ed
     assert "\n" not in project.read("team.supp").replace("\r\n", "")
 
 
+async def test_an_entry_follows_its_line_and_never_takes_another(editor, project):
+    def program(*sizes):
+        leaks = "".join(f"lost = malloc({size});\n" for size in sizes)
+        return f"#include <stdlib.h>\nint main(void) {{\nvoid *lost;\n{leaks}lost = 0;\n}}\n"
+
+    async def leaked(*sizes):
+        await editor.check("a é.c", program(*sizes))
+        return [each.text for each in editor.squiggles("a é.c")]
+
+    await editor.start()
+    await leaked(1, 2)
+    await suppress(editor, "a é.c", 5)
+    written = project.read("valgrind.supp")
+    assert await leaked(3, 1, 2) == ["malloc(3)", "malloc(1)"]
+    assert await leaked(1, 4) == ["malloc(1)", "malloc(4)"]
+    assert await leaked(1, 2, 2) == ["malloc(1)", "malloc(2)", "malloc(2)"]
+    assert project.read("valgrind.supp") == written
+
+
 async def test_a_race_can_be_suppressed(editor):
     race = """
         #include <pthread.h>

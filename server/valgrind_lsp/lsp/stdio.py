@@ -5,7 +5,7 @@ import gc
 import os
 import signal
 import sys
-from enum import Enum
+from enum import Enum, EnumType
 from typing import Any
 
 from cattrs import Converter
@@ -57,9 +57,9 @@ def _lenient_converter() -> Converter:
         return next((member for member in kind if member.value == value), value)
 
     converter: Converter = default_converter()  # type: ignore[no-untyped-call]
-    converter.register_structure_hook_func(
-        lambda kind: isinstance(kind, type) and issubclass(kind, Enum), member_or_value
-    )
+    for kind in vars(types).values():
+        if isinstance(kind, EnumType):
+            converter.register_structure_hook(kind, member_or_value)
     return converter
 
 
