@@ -8,6 +8,10 @@ class Calls:
         self.ran = project.run("--tool", "callgrind", "--opt-level", level, *flags, name, env=env)
         self.profile = self.ran.json["profile"]
 
+    def text(self, *flags):
+        """For a run with `--keep-reports raw`."""
+        return self._project.cli("show", *flags, *(self._project.root / "raw").glob("*.out")).out
+
     def function(self, name):
         (found,) = [f for f in self.profile["functions"] if f["name"] == name and f["self"]["Ir"]]
         return found

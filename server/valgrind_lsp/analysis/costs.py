@@ -8,11 +8,11 @@ import numpy as np
 
 from valgrind_lsp.analysis.ownership import Ownership
 from valgrind_lsp.analysis.placing import Texts
-from valgrind_lsp.model.graph import ALLOCATIONS, Graph
+from valgrind_lsp.model.graph import ALLOCATIONS
 from valgrind_lsp.model.names import base_name
 from valgrind_lsp.model.profile import Function, Profile
 from valgrind_lsp.model.stack import Location
-from valgrind_lsp.model.table import FUNCTION, LINE, Column, Cost
+from valgrind_lsp.model.table import FUNCTION, LINE, Cost
 from valgrind_lsp.source.languages import source_language
 from valgrind_lsp.source.syntax import Definition, syntax_of
 from valgrind_lsp.source.text import line_at
@@ -68,12 +68,12 @@ def _with_inlined_code_reunited(profile: Profile) -> Profile:
 def _first_line(name: str, lines: list[int], definitions: tuple[Definition, ...]) -> int:
     for definition in definitions:
         spanned = range(definition.first_line, definition.last_line + 1)
-        if _is_named(definition, name) and any(line in spanned for line in lines):
+        if is_named(definition, name) and any(line in spanned for line in lines):
             return definition.first_line
     return min(lines)
 
 
-def _is_named(definition: Definition, symbol: str) -> bool:
+def is_named(definition: Definition, symbol: str) -> bool:
     name = base_name(symbol)
     # Fortran ignores case, and its symbols end in an underscore.
     in_fortran = definition.name.lower() == name.removesuffix("_") or (
@@ -87,7 +87,7 @@ def functions_of(profile: Profile, path: Path, definition: Definition) -> list[i
     rows = profile.lines.of_file(profile.file_id(path)).keys
     functions = ((i, profile.functions[i]) for i in np.unique(rows[:, FUNCTION]).tolist())
     place = path, definition.first_line
-    return [i for i, f in functions if (f.path, f.line) == place and _is_named(definition, f.name)]
+    return [i for i, f in functions if (f.path, f.line) == place and is_named(definition, f.name)]
 
 
 def definition_cost(profile: Profile, path: Path, definition: Definition) -> Cost:
@@ -103,19 +103,6 @@ def definition_cost(profile: Profile, path: Path, definition: Definition) -> Cos
     ]
     inlined_elsewhere = rows.values[within & ~np.isin(rows.keys[:, FUNCTION], defined)]
     return profile.cost(profile.function_costs[defined].sum(axis=0) + inlined_elsewhere.sum(axis=0))
-
-
-def in_worker_threads(profile: Profile, graph: Graph, path: Path, definition: Definition) -> Column:
-    """The cost of a function's OpenMP regions in threads whose stacks do not hold the function."""
-    cost = np.zeros(len(profile.events), np.int64)
-    for index in np.unique(profile.lines.of_file(profile.file_id(path)).keys[:, FUNCTION]).tolist():
-        function = profile.functions[index]
-        is_inside = definition.first_line <= (function.line or 0) <= definition.last_line
-        if "._omp_fn." in function.name and function.path == path and is_inside:
-            for key, row in graph.calls_to(index):
-                if not profile.functions[key[FUNCTION]].name.startswith("GOMP_"):
-                    cost += row[1:]
-    return cost
 
 
 def events_of(profile: Profile) -> tuple[str, ...]:

@@ -106,7 +106,7 @@ def _objection(profile: Profile, loop: Loop) -> str | None:
 
 def _code(folded: Folded, file: int, function: int) -> Code:
     instructions, calls, jumps = (
-        t.where(t.keys[:, FUNCTION] == function) for t in folded.trace.tables
+        t.where(t.keys[:, FUNCTION] == function) for t in folded.trace.tables[:3]
     )
     runs = {address: int(row[0]) for (address,), row in instructions.by(ADDRESS)}
     # The cost of a call instruction includes that of the stub which it goes through.

@@ -18,6 +18,7 @@ from valgrind_lsp.workspace.workspace import Workspace
 _SYSTEM_SOURCE = re.compile(
     r"/usr/(?!local/src/|src/app)|/rustc?/|.*/\.cargo/(registry|git)/|.*/lib/rustlib/|/build/(glibc|gcc)|.*/include/c\+\+/"
 )
+_INLINED_SOURCE = re.compile(r"^/(.*/)?include/|^/rustc/|/\.cargo/(registry|git)/")
 _SYSTEM_OBJECT = re.compile(r"/(usr/)?(lib(32|64|exec)?|s?bin)/")
 _GLIBC_INTERNAL = re.compile(
     r"^(_IO_|_dl_|__(?!\w+_MOD_)|\(below main\)|start_thread|allocate_(dtv|stack))|@@?GLIBC"
@@ -48,6 +49,10 @@ class Ownership:
 
     def owns_reported(self, path: Path | None) -> bool:
         return path is not None and self.owns_path(self.resolve_path(path))
+
+    def may_start_own_function(self, path: Path | None) -> bool:
+        """A function of the user's may start with code that was inlined from a library."""
+        return self.owns_reported(path) or bool(_INLINED_SOURCE.search(str(path)))
 
     def appears_in(self, reports: Iterable[Report]) -> bool:
         return any(self.owns(f) for r in reports for error in r.errors for f in error.stack)

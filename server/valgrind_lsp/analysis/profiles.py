@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from valgrind_lsp.analysis.call_graph import Binaries, with_graph
+from valgrind_lsp.analysis.call_graph import with_graph
 from valgrind_lsp.analysis.costs import localised, with_definitions
+from valgrind_lsp.analysis.inlining import Binaries
 from valgrind_lsp.analysis.scope import Scope
 from valgrind_lsp.model.measurement import MeasuredFile
 from valgrind_lsp.model.names import short_name
@@ -47,15 +48,21 @@ def profile_of(files: Sequence[CostFile], scope: Scope, binaries: Binaries) -> P
     )
 
 
-def without_forked_children(files: Sequence[CostFile]) -> list[CostFile]:
-    """Of the processes that forked and share a command, the parent has the lowest id."""
+def without_repeats(files: Sequence[CostFile]) -> list[CostFile]:
+    """Leave out the forked children whose costs include their parent's before the fork.
+
+    Of the processes that forked and share a command, the parent has the lowest id.
+    """
     if len(files) == 1:
         return list(files)
-    parents: dict[object, int | None] = {}
+    parents: dict[object, CostFile] = {}
+    restarting = {(file.rank, file.command) for file in files if file.restarts_at_forks}
     kept = []
     for file in sorted(files, key=lambda file: file.pid or 0):
         names = (function.name for function in file.measurement.functions)
         forks = any("ork" in name and short_name(name) in _FORK for name in names)
-        if not forks or parents.setdefault((file.rank, file.command), file.pid) == file.pid:
+        parent = parents.setdefault((file.rank, file.command), file) if forks else file
+        # Process ids wrap around, so the parent that restarted need not come first.
+        if parent.pid == file.pid or (file.rank, file.command) in restarting:
             kept.append(file)
     return kept

@@ -12,7 +12,16 @@ import numpy as np
 
 from valgrind_lsp.model.graph import Cycle, Level
 from valgrind_lsp.model.profile import Profile, Trace, distinct
-from valgrind_lsp.model.table import CALLEE, FUNCTION, Column, Table, groups
+from valgrind_lsp.model.table import (
+    ADDRESS,
+    CALLEE,
+    CALLEE_CHAIN,
+    CALLER_CHAIN,
+    FUNCTION,
+    Column,
+    Table,
+    groups,
+)
 
 _LEVEL = re.compile(r"(.*[^<&,:(\s])'(\d{1,9})")
 
@@ -25,6 +34,7 @@ class Folded:
     inclusive: Column
     levels: dict[int, tuple[Level, ...]]
     cycles: tuple[Cycle, ...]
+    chained: Table  # The calls as callgrind told them apart, with the levels among the chains.
 
 
 def split_name(name: str) -> tuple[str, int]:
@@ -63,7 +73,22 @@ def folded(raw: Profile, trace: Trace, *, keeps_levels: bool) -> Folded:
         inclusive,
         levels,
         tuple(_cycle(g, profile, whole.calls, inclusive, has_levels=has_levels) for g in cycles),
+        _chained(trace, ids, depths),
     )
+
+
+def _chained(trace: Trace, ids: Column, depths: Column) -> Table:
+    calls = trace.chained
+    if len(calls.keys) and calls.values[:, 0].sum() == trace.calls.values[:, 0].sum():
+        keys = calls.keys.copy()
+    else:
+        calls = trace.calls
+        keys = np.pad(calls.keys, ((0, 0), (0, 2)))
+    keys[:, ADDRESS] = 0
+    for function, chain in ((FUNCTION, CALLER_CHAIN), (CALLEE, CALLEE_CHAIN)):
+        keys[:, chain] ^= depths[keys[:, function]]  # A chain is a hash, and this keeps it one.
+        keys[:, function] = ids[keys[:, function]]
+    return Table(keys, calls.values)
 
 
 def components(edges: Column, count: int) -> list[list[int]]:

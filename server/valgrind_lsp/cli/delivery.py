@@ -20,6 +20,7 @@ from valgrind_lsp.model.notes import CostGrew, Note, Quoted, RunCancelled
 from valgrind_lsp.model.problem import Cancelled, Problem, as_problem
 from valgrind_lsp.model.result import Result, Run, Shard, Status, Verdict
 from valgrind_lsp.model.words import encodable, listed
+from valgrind_lsp.present.measurements import ONE_SCREEN
 from valgrind_lsp.present.notes import FrontEnd, remarks, worded
 from valgrind_lsp.present.reach import write_lcov
 from valgrind_lsp.run.replacing import write_whole
@@ -42,6 +43,7 @@ class Delivery:
     baseline: Result | None = None
     lists_unused: bool = False
     max_increase: float | None = None  # Percent.
+    top: int = ONE_SCREEN
 
     def deliver(self, result: Result) -> int:
         if self.baseline and result.status is not Status.FAILED:
@@ -94,7 +96,7 @@ class Delivery:
 
     def _write(self, result: Result) -> None:
         if self.form == "text" and self.output is None:
-            print_result(console(sys.stdout), result, self.event or "Ir", self.baseline)
+            print_result(console(sys.stdout), result, self.event or "Ir", self.baseline, self.top)
         elif self.form in ("chrome-trace", "otf2"):
             self._export_timeline(result)
         elif self.form == "lcov" and result.run.reach is None:
@@ -141,14 +143,19 @@ class Delivery:
                 write_html([result], self.event or "Ir", FrontEnd.COMMAND_LINE)
             ).encode()
         text = io.StringIO()
-        print_result(console(text), result, self.event or "Ir", self.baseline)
+        print_result(console(text), result, self.event or "Ir", self.baseline, self.top)
         return text.getvalue().encode()
 
 
 def deliver(options: dict[str, Any], tool: str, work: Callable[[Result | None], Result]) -> int:
     """Whatever goes wrong, there is a result in the format that was asked for."""
     delivery = Delivery(
-        options["form"], options["output"], options["event"], None, options["unused"]
+        options["form"],
+        options["output"],
+        options["event"],
+        None,
+        options["unused"],
+        top=options["top"] or ONE_SCREEN,
     )
     shard = Shard(*options["shard"]) if options.get("shard") else None
     try:

@@ -110,6 +110,12 @@ def _output_options(command: F) -> F:
         click.option(
             "--event", help="The cost by which a profile's table is sorted, such as D1mr."
         ),
+        click.option(
+            "--top",
+            type=click.IntRange(1),
+            metavar="N",
+            help="Rows in each of a profile's tables: 10 by default. More adds files and trees.",
+        ),
     )
     for option in reversed(options):
         command = option(command)

@@ -31,14 +31,16 @@ _STYLES = {
 _NOTE = "bold cyan"
 
 
-def print_result(console: Console, result: Result, event: str, baseline: Result | None) -> None:
+def print_result(
+    console: Console, result: Result, event: str, baseline: Result | None, top: int
+) -> None:
     if result.status is Status.FAILED:
         return  # Standard error has the reason.
     print_findings(console, result)
     if measurement := result.measurement:
-        for line in presenter_for(measurement).text(result, measurement, event):
+        for line in presenter_for(measurement).text(result, measurement, event, top):
             console.print(line)
-        print_trees(console, views_of(result, event, baseline))
+        print_trees(console, views_of(result, event, baseline), top)
     _print_closing(console, result)
 
 

@@ -21,6 +21,7 @@ from valgrind_lsp.model.profile import Trace
 from valgrind_lsp.model.table import FUNCTION, Column, Table, groups
 
 MAX_SUM = 2**62  # Of all the counts in a file, so that no sum of some of them overflows.
+MAX_CHAINED_CALLS = 100_000  # Past this many, costs are not kept for each chain of callers.
 
 Key = list[Column]  # A table's key columns, with a row for each of some cost lines.
 
@@ -46,6 +47,7 @@ class Body:
         self._columns: Sequence[str] = ("line",)
         self._held: dict[object, int] = {}  # Each setting and position, after the last line read.
         self._costs, self._calls, self._jumps, self._links = _Rows(4), _Rows(5), _Rows(5), _Rows(4)
+        self._chained = _Rows(7)
 
     def start_positions(self, columns: Sequence[str]) -> None:
         self._columns = columns
@@ -79,6 +81,7 @@ class Body:
             self._costs.table(self.event_count),
             self._calls.table(1 + self.event_count),
             self._jumps.table(1),
+            self._chained.table(1 + self.event_count),
             self._links.table(0).keys,
         )
 
@@ -152,6 +155,9 @@ class Body:
             [key[FUNCTION], chains(context.symbol.on(calls)), callees, chains(symbols)]
         )
         self._links.add(Table(links, links[:, :0]))
+        if len(self._links) <= MAX_CHAINED_CALLS and links[:, 1::2].any():
+            chained = [*key, callees, links[:, 1], links[:, 3]]
+            self._chained.add(self._summed(text, costs, chained, counts))
 
     def _add_jumps(self, text: NumberLines, jumps: Column, origins: Column, key: Key) -> None:
         # `jcnd=TAKEN/EXECUTED TARGET`, though the manual has the counts the other way round.
@@ -182,6 +188,9 @@ class _Rows:
 
     def __init__(self, key_width: int) -> None:
         self._keys, self._values, self._key_width = array("q"), array("q"), key_width
+
+    def __len__(self) -> int:
+        return len(self._keys) // self._key_width
 
     def add(self, table: Table) -> None:
         self._keys.frombytes(table.keys.tobytes())

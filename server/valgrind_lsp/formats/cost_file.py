@@ -72,7 +72,7 @@ class _Reader:
         self._events: tuple[str, ...] = ()
         self._caches: dict[str, str] = {}
         self._body = Body(is_own)
-        self._has_costs = self._is_closed = False
+        self._has_costs = self._is_closed = self._restarts_at_forks = False
 
     def take(self, text: NumberLines, kinds: Kinds) -> None:
         others = np.flatnonzero(kinds == Kind.OTHER.value)
@@ -108,6 +108,8 @@ class _Reader:
             self._body.start_positions(value.split() or ["line"])
         elif key == "desc" and (cache := _CACHE.match(value)):
             self._caches[cache[1]] = f"{cache[2]},{cache[4] or 1},{cache[3]}"
+        elif key == "desc" and value == "Trigger: --dump-before=fork":
+            self._restarts_at_forks = True
         # Callgrind's `summary:` is in the header, where cachegrind's closes the file.
         elif key == "totals" or (
             key == "summary" and self._has_costs and "part" not in self._headers
@@ -140,4 +142,5 @@ class _Reader:
             complete=self._is_closed
             or (from_callgrind and "pid" not in self._headers and self._has_costs),
             pid=int(pid[0]) if pid else None,
+            restarts_at_forks=self._restarts_at_forks,
         )

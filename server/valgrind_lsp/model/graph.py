@@ -72,15 +72,15 @@ class Graph:
     cycles: tuple[Cycle, ...] = ()
     allocations: tuple[Allocation, ...] = ()
     loops: tuple[Loop, ...] = ()
+    # The calls, told apart by level of recursion and chain of callers. Not in a sum or in JSON.
+    chained: Table | None = None
 
     def renumbered(self, files: Column, functions: Column, count: int) -> "Graph":
         """For a larger profile, which has `count` functions."""
-        calls = self.calls.keys.copy()
-        calls[:, CALLEE] = functions[calls[:, CALLEE]]
         file, function = files.tolist(), functions.tolist()
         return Graph(
             inclusive=Table(functions[:, None], self.inclusive).spread(0, count),
-            calls=Table(calls, self.calls.values).renumbered(files, functions),
+            calls=self.calls.with_callees(functions).renumbered(files, functions),
             charged=self.charged.renumbered(files, functions),
             levels={function[old]: levels for old, levels in self.levels.items()},
             cycles=tuple(
@@ -133,6 +133,16 @@ class Graph:
     @cached_property
     def cycle_of(self) -> dict[int, Cycle]:
         return {member: cycle for cycle in self.cycles for member in cycle.members}
+
+    def loops_in(self, function: int) -> list[Loop]:
+        return self._loops_by_function.get(function, [])
+
+    @cached_property
+    def _loops_by_function(self) -> dict[int, list[Loop]]:
+        found: dict[int, list[Loop]] = {}
+        for loop in self.loops:
+            found.setdefault(loop.function, []).append(loop)
+        return found
 
     def calls_from(self, function: int) -> Table:
         return self._where(FUNCTION, function)

@@ -50,3 +50,4 @@ class MeasuredFile(Generic[M]):
     pid: int | None = None
     rank: int | None = None
     notes: tuple[Note, ...] = ()
+    restarts_at_forks: bool = False  # So the files of its children do not repeat its costs.

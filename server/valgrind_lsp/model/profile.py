@@ -1,8 +1,9 @@
 """Costs as NumPy columns, indexed by file so that an editor's question touches few rows."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -18,11 +19,16 @@ from valgrind_lsp.model.notes import (
     Note,
 )
 from valgrind_lsp.model.stack import Location
-from valgrind_lsp.model.table import CALLEE, FILE, FUNCTION, LINE, Column, Cost, Mask, Table
+from valgrind_lsp.model.table import FILE, FUNCTION, LINE, Column, Cost, Mask, Table
 
 T = TypeVar("T")
 
+START_UP = "start-up (dynamic linker)"
+
 _NOTABLE_SHARE = 0.05
+_LINKER_OBJECT = re.compile(r"(^|/)ld(-[^/]*|64)?\.so")
+# Cachegrind names no objects. These are the linker's sources, and its copies of string functions.
+_LINKER_SOURCE = re.compile(r"(^|/)(dl-[\w-]+|rtld[\w-]*|do-rel|dynamic-link)\.[chS]$|^elf/")
 
 
 class Function(NamedTuple):
@@ -39,24 +45,24 @@ class Trace:
     instructions: Table  # Address, in the user's code only. Values: the costs.
     calls: Table  # Address, callee. Values: the count, then the inclusive costs.
     jumps: Table  # Address, target address. Value: how often it was taken.
+    chained: Table  # As `calls`, and by both chains of callers. Empty or partial if there are many.
     links: Column  # Each distinct call: the caller, its chain of callers, the callee, its chain.
 
     @property
-    def tables(self) -> tuple[Table, Table, Table]:
-        return self.instructions, self.calls, self.jumps
+    def tables(self) -> tuple[Table, Table, Table, Table]:
+        return self.instructions, self.calls, self.jumps, self.chained
 
     def renumbered(self, files: Column, functions: Column) -> "Trace":
-        calls = self.calls.keys.copy()
-        calls[:, CALLEE] = functions[calls[:, CALLEE]]
-        tables = (self.instructions, Table(calls, self.calls.values), self.jumps)
+        calls, chained = (each.with_callees(functions) for each in (self.calls, self.chained))
+        tables = (self.instructions, calls, self.jumps, chained)
         links = self.links.copy()
         links[:, ::2] = functions[links[:, ::2]]
         return self.of([table.renumbered(files, functions) for table in tables], links)
 
     @classmethod
     def of(cls, tables: Sequence[Table], links: Column) -> "Trace":
-        instructions, calls, jumps = tables
-        return cls(instructions, calls, jumps, links)
+        instructions, calls, jumps, chained = tables
+        return cls(instructions, calls, jumps, chained, links)
 
     @classmethod
     def joined(cls, traces: Sequence["Trace"]) -> "Trace":
@@ -171,6 +177,16 @@ class Profile(Measurement):
         return self.lines.spread(FUNCTION, len(self.functions))
 
     @cached_property
+    def is_start_up(self) -> Mask:
+        """For each function, whether it is the dynamic linker's."""
+        in_linker = cache(_is_in_linker)
+        found = (
+            in_linker(each.object, each.path) and each.path not in self.own_files
+            for each in self.functions
+        )
+        return np.fromiter(found, bool, len(self.functions))
+
+    @cached_property
     def own_file_ids(self) -> list[int]:
         return [index for index, path in enumerate(self.files) if path in self.own_files]
 
@@ -180,6 +196,12 @@ class Profile(Measurement):
     @cached_property
     def _is_own_file(self) -> Mask:
         return np.array([path in self.own_files for path in self.files], bool)
+
+
+def _is_in_linker(binary: str | None, source: Path | None) -> bool:
+    if binary:
+        return bool(_LINKER_OBJECT.search(binary))
+    return bool(source and _LINKER_SOURCE.search(str(source)))
 
 
 def _sum_of(profiles: Sequence[Profile]) -> Profile:

@@ -14,6 +14,7 @@ Mask = NDArray[np.bool_]
 Cost = dict[str, int]  # By event name.
 
 FILE, LINE, FUNCTION, ADDRESS, CALLEE = range(5)  # The columns of a key, as far as it has them.
+CALLER_CHAIN, CALLEE_CHAIN = 5, 6  # Numbers that stand for the calls that led to each.
 TARGET = CALLEE  # A jump's address, where a call has its callee.
 
 
@@ -52,6 +53,12 @@ class Table:
         keys = self.keys.copy()
         keys[:, FILE], keys[:, FUNCTION] = files[keys[:, FILE]], functions[keys[:, FUNCTION]]
         return Table(keys, self.values).summed()
+
+    def with_callees(self, functions: Column) -> "Table":
+        """A table of calls, with its callees renumbered."""
+        keys = self.keys.copy()
+        keys[:, CALLEE] = functions[keys[:, CALLEE]]
+        return Table(keys, self.values)
 
 
 def groups(columns: Sequence[Column]) -> tuple[Column, Column]:

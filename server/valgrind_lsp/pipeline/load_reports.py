@@ -33,7 +33,7 @@ def show(
     """A stored result has its notes in words, so `worded` is needed to recognise them."""
     files = dict.fromkeys(part for path in paths for part in _parts_of(path))
     ownership = Ownership(workspace, from_elsewhere=True)
-    parsed = Parsed(is_own=ownership.owns_reported, in_full=in_full).with_files(files)
+    parsed = Parsed(is_own=ownership.may_start_own_function, in_full=in_full).with_files(files)
     if parsed.results:
         if len(files) > len(parsed.results):
             raise Problem("A JSON result cannot be merged with Valgrind's reports. Show it alone.")
@@ -59,7 +59,7 @@ def show_finished(workspace: Workspace, paths: Sequence[Path]) -> list[Result]:
     by_tool: dict[str, Parsed] = defaultdict(Parsed)
     for path in paths:
         with suppress(Problem):  # It may be only just begun.
-            parsed = Parsed(is_own=ownership.owns_reported).with_files([path])
+            parsed = Parsed(is_own=ownership.may_start_own_function).with_files([path])
             results += [_in_this_workspace(result, ownership) for result in parsed.results]
             if parsed.is_whole:
                 by_tool[min(parsed.tools, default=DEFAULT_TOOL)].add(parsed)

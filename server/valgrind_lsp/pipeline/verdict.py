@@ -108,7 +108,7 @@ def with_what_ran(result: Result, launch: Launch, ending: Ending) -> Result:
 
 def _read(reports: ReportFolder, ownership: Ownership) -> tuple[Parsed, Obstacle | None]:
     """What the other reports hold is still shown if one cannot be read."""
-    parsed, unread = Parsed(is_own=ownership.owns_reported), None
+    parsed, unread = Parsed(is_own=ownership.may_start_own_function), None
     for file in reports.reports():
         try:
             parsed.read(file)

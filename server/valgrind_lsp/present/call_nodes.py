@@ -178,6 +178,8 @@ def _figures(branch: Branch, total: int, event: str) -> str:
 
 
 def _tooltip(branch: Branch, profile: Profile) -> str:
+    if branch.kind == "start-up":
+        return "Loading the program and its libraries. It does not grow with the program's work."
     meaning = "The first figures include everything that it calls; *self* does not."
     name = markdown.code(profile.functions[branch.function].name)
     return "\n\n".join([name, meaning, ESTIMATE] if branch.is_estimate else [name, meaning])

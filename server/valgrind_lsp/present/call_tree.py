@@ -1,48 +1,67 @@
-"""The call graph as trees: top-down with its loops, and bottom-up."""
+"""The call graph as trees: top-down with its loops, and bottom-up.
+
+Invariant: the branches under a branch never cost more than it does.
+"""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Literal
 
+from valgrind_lsp.analysis.contexts import Contexts
 from valgrind_lsp.analysis.loops import main_of
 from valgrind_lsp.model.graph import Graph, Loop
 from valgrind_lsp.model.names import short_name
-from valgrind_lsp.model.profile import Profile
+from valgrind_lsp.model.profile import START_UP, Profile
 from valgrind_lsp.model.stack import Location
-from valgrind_lsp.model.table import CALLEE, FILE, FUNCTION, LINE, Column, Table
+from valgrind_lsp.model.table import CALLEE, FILE, FUNCTION, LINE, Mask, Table
 from valgrind_lsp.model.words import counted
 
 MAX_BRANCHES = 50
 
 _STARTS_THREADS = re.compile(r"start_thread|gomp_thread_start")
 
+_contexts_of = lru_cache(maxsize=1)(Contexts)  # The trees of all events share them.
+
+
+@dataclass(frozen=True, slots=True)
+class _Position:
+    """Where a top-down branch is in the graph of contexts."""
+
+    context: int
+    entry: int  # The context at which this path entered its cycle. Outside a cycle, itself.
+    share: float  # Of the context's cost, that comes along this path.
+
 
 @dataclass(frozen=True, slots=True)
 class Branch:
     """A function or a loop, as reached along one path."""
 
-    kind: Literal["function", "loop"]
+    kind: Literal["function", "loop", "start-up"]
     label: str
     function: int
     location: Location | None
     cost: int  # Inclusive, along this path. Bottom-up, the part that comes through this caller.
-    own: int  # Its self cost along this path.
+    own: int = 0  # Its self cost along this path.
     calls: int | None = None
     is_estimate: bool = False  # A share of the whole, by proportion.
     is_own: bool = True
     loop: Loop | None = None
     above: tuple[int, ...] = ()  # The functions on the way here.
-
-    @property
-    def closes_a_cycle(self) -> bool:
-        return self.kind == "function" and self.function in self.above
+    closes_a_cycle: bool = False  # Its cost is in the branches above it.
+    position: _Position | None = None
 
 
 class CallTrees:
     def __init__(self, profile: Profile, graph: Graph, event: str) -> None:
         self._profile, self._graph, self._event = profile, graph, event
         self._column = profile.events.index(event)
+
+    @property
+    def _contexts(self) -> Contexts:
+        return _contexts_of(self._profile, self._graph)
 
     def tops(self) -> list[Branch]:
         """`main` and what threads start with; failing those, whatever nothing calls."""
@@ -56,141 +75,153 @@ class CallTrees:
         if not roots:  # Collection was on for one function only, or the program has no `main`.
             own = [i for i in range(len(profile.functions)) if profile.is_own(i)]
             roots = [max(own, key=self._inclusive)] if own else list(uncalled)
-        return _heaviest(self._function(root, self._inclusive(root), None, ()) for root in roots)
+        roots = sorted(roots, key=self._inclusive, reverse=True)[:MAX_BRANCHES]
+        return _heaviest(
+            self._entered(self._contexts.outermost(root), self._inclusive(root)) for root in roots
+        )
 
     def has_below(self, branch: Branch) -> bool:
-        if branch.closes_a_cycle or branch.own < branch.cost:
-            return not branch.closes_a_cycle
-        may = branch.is_own or len(self._graph.calls_from(branch.function).keys)
-        return bool(may and self.below(branch))
-
-    def has_callers(self, branch: Branch) -> bool:
-        calls = self._graph.calls_to(branch.function)
-        costs = calls.values[calls.keys[:, FUNCTION] != branch.function, 1 + self._column]
-        return not branch.closes_a_cycle and branch.cost * int(costs.max(initial=0)) >= max(
-            int(costs.sum()), 1
-        )
+        return branch.own < branch.cost or bool(self.below(branch))
 
     def below(self, branch: Branch) -> list[Branch]:
-        if branch.closes_a_cycle:
+        if (position := branch.position) is None:
             return []
-        whole = (
-            branch.loop.inclusive[self._event] if branch.loop else self._inclusive(branch.function)
-        )
-        share = branch.cost / whole if whole else 0
-        is_estimate = branch.is_estimate or branch.cost != whole
+        calls = self._calls_from(position)
+        recursion = self._graph.calls_from(branch.function)
+        recursion = recursion.where(recursion.keys[:, CALLEE] == branch.function)
         loops = self._loops_directly_in(branch)
-        calls = self._graph.calls_from(branch.function)
-        if branch.loop:
-            calls = calls.where(_within(calls, branch.loop))
-        for loop in loops:
-            calls = calls.where(~_within(calls, loop))
-        above = branch.above if branch.loop else (*branch.above, branch.function)
-        callees = (
-            self._function(
-                callee,
-                round(share * row[1 + self._column]),
-                round(share * row[0]),
-                above,
-                is_estimate,
-            )
-            for (callee,), row in calls.by(CALLEE)
-        )
-        return _heaviest(
-            [*(self._loop(loop, share, above, is_estimate) for loop in loops), *callees]
-        )
+        branches = [self._loop(branch, position, loop, calls) for loop in loops]
+        calls, recursion = (_outside(each, loops, branch.loop) for each in (calls, recursion))
+        branches += self._callees(branch, position, calls)
+        if len(recursion.keys):
+            branches.append(self._repeat(branch.function, int(recursion.values[:, 0].sum())))
+        return _heaviest(branches)
 
     def bottoms(self) -> list[Branch]:
-        costs = self._profile.function_costs[:, self._column]
-        heaviest = (-costs).argsort(kind="stable")[:MAX_BRANCHES].tolist()
-        branches = (
-            self._function(i, int(costs[i]), self._graph.call_counts[i], (), own=int(costs[i]))
-            for i in heaviest
-        )
+        profile = self._profile
+        costs = profile.function_costs[:, self._column]
+        linking = costs * profile.is_start_up
+        others = costs - linking
+        branches = [
+            replace(
+                self._function(i, int(others[i])),
+                own=int(others[i]),
+                calls=self._graph.call_counts[i],
+            )
+            for i in (-others).argsort(kind="stable")[:MAX_BRANCHES].tolist()
+        ]
+        if cost := int(linking.sum()):
+            function = int(linking.argmax())
+            branches.append(Branch("start-up", START_UP, function, None, cost, cost, is_own=False))
         return _heaviest(branches)
+
+    def has_callers(self, branch: Branch) -> bool:
+        costs = self._calls_to(branch).values[:, 1 + self._column]
+        return branch.cost * int(costs.max(initial=0)) >= max(int(costs.sum()), 1)
 
     def callers(self, branch: Branch) -> list[Branch]:
         """Divide a function's cost among its callers, in proportion to the cost of their calls."""
-        calls = self._graph.calls_to(branch.function)
-        calls = calls.where(calls.keys[:, FUNCTION] != branch.function).by(FUNCTION)
-        whole = int(calls.values[:, 1 + self._column].sum())
-        if branch.closes_a_cycle or not whole:
+        calls = self._calls_to(branch).by(FUNCTION)
+        if not (whole := int(calls.values[:, 1 + self._column].sum())):
             return []
-        above, is_estimate = (
-            (*branch.above, branch.function),
-            branch.is_estimate or len(calls.keys) > 1,
-        )
+        above = (*branch.above, branch.function)
         return _heaviest(
-            self._function(
-                caller,
-                branch.cost * int(row[1 + self._column]) // whole,
-                int(row[0]),
-                above,
-                is_estimate,
-                own=0,
+            replace(
+                self._function(caller, branch.cost * int(row[1 + self._column]) // whole),
+                calls=int(row[0]),
+                is_estimate=branch.is_estimate or len(calls.keys) > 1,
+                above=above,
+                closes_a_cycle=caller in above,
             )
             for (caller,), row in calls
+        )
+
+    def _calls_to(self, branch: Branch) -> Table:
+        calls = self._graph.calls_to(branch.function)
+        if branch.closes_a_cycle or branch.kind == "start-up":
+            return calls.where(slice(0))
+        return calls.where(calls.keys[:, FUNCTION] != branch.function)
+
+    def _calls_from(self, position: _Position) -> Table:
+        """With the count and the event's cost. Within a cycle, that is the unrolled cost."""
+        contexts = self._contexts
+        calls = contexts.calls_from(position.context)
+        values, unrolled = calls.values[:, [0, 1 + self._column]], contexts.unrolled(position.entry)
+        placed = set()
+        for row in (-calls.values[:, 1]).argsort(kind="stable").tolist():
+            if (callee := int(calls.keys[row, CALLEE])) in unrolled.parents:
+                is_child = unrolled.parents[callee] == position.context and callee not in placed
+                values[row, 1] = unrolled.costs[callee][self._column] if is_child else 0
+                placed.add(callee)
+        return Table(calls.keys, values)
+
+    def _callees(self, branch: Branch, position: _Position, calls: Table) -> Iterator[Branch]:
+        contexts, above = self._contexts, (*branch.above, branch.function)
+        repeats: Counter[int] = Counter()
+        for (callee,), (count, whole) in calls.by(CALLEE):
+            function, cost = int(contexts.functions[callee]), int(position.share * whole)
+            if not contexts.share_a_cycle(callee, position.entry):
+                child = self._entered(callee, cost)
+                is_estimate = position.share != 1
+            elif whole:
+                child = self._at(replace(position, context=callee), cost)
+                is_estimate = True
+            else:
+                repeats[function] += int(count)
+                continue
+            calls_here = round(position.share * int(count))
+            yield replace(child, calls=calls_here, is_estimate=is_estimate, above=above)
+        yield from (self._repeat(each, count) for each, count in repeats.items() if each in above)
+
+    def _entered(self, context: int, cost: int) -> Branch:
+        whole = int(self._contexts.total(context)[self._column])
+        return self._at(_Position(context, context, cost / whole if whole else 0), cost)
+
+    def _at(self, position: _Position, cost: int) -> Branch:
+        own = int(position.share * self._contexts.own[position.context, self._column])
+        function = int(self._contexts.functions[position.context])
+        return replace(self._function(function, cost), own=own, position=position)
+
+    def _repeat(self, function: int, calls: int) -> Branch:
+        return replace(self._function(function, 0), calls=calls, closes_a_cycle=True)
+
+    def _function(self, index: int, cost: int) -> Branch:
+        function = self._profile.functions[index]
+        place = Location(function.path, function.line) if function.path and function.line else None
+        label = short_name(function.name) + (" (recursive)" if index in self._graph.levels else "")
+        return Branch("function", label, index, place, cost, is_own=self._profile.is_own(index))
+
+    def _loop(self, parent: Branch, position: _Position, loop: Loop, calls: Table) -> Branch:
+        everywhere = int(self._profile.function_costs[loop.function, self._column])
+        here = int(self._contexts.own[position.context, self._column])
+        own = min(loop.self[self._event], everywhere) * here // max(everywhere, 1)
+        called = int(calls.values[_within(calls, loop), 1].sum())
+        return replace(
+            parent,
+            kind="loop",
+            label=loop_label(self._profile, loop),
+            location=self._profile.location(loop.file, loop.line),
+            cost=int(position.share * (own + called)),
+            own=int(position.share * own),
+            calls=None,
+            is_estimate=parent.is_estimate or position.share != 1 or here != everywhere,
+            is_own=True,
+            loop=loop,
         )
 
     def _inclusive(self, function: int) -> int:
         return int(self._graph.inclusive[function, self._column])
 
-    def _function(
-        self,
-        index: int,
-        cost: int,
-        calls: int | None,
-        above: tuple[int, ...],
-        is_estimate: bool = False,
-        own: int | None = None,
-    ) -> Branch:
-        profile, function = self._profile, self._profile.functions[index]
-        if own is None:
-            own = (
-                int(profile.function_costs[index, self._column])
-                * cost
-                // max(self._inclusive(index), 1)
-            )
-        location = (
-            Location(function.path, function.line) if function.path and function.line else None
-        )
-        label = short_name(function.name) + (" (recursive)" if index in self._graph.levels else "")
-        if index in above:  # Its cost is in the rows above already; its calls are counted whole.
-            calls = (
-                sum(
-                    int(row[0])
-                    for key, row in self._graph.calls_from(above[-1])
-                    if key[CALLEE] == index
-                )
-                or calls
-            )
-        return Branch(
-            "function",
-            label,
-            index,
-            location,
-            cost,
-            own,
-            calls,
-            is_estimate,
-            profile.is_own(index),
-            None,
-            above,
-        )
-
-    def _loop(self, loop: Loop, share: float, above: tuple[int, ...], is_estimate: bool) -> Branch:
-        cost, own = (round(share * each[self._event]) for each in (loop.inclusive, loop.self))
-        location = self._profile.location(loop.file, loop.line)
-        label = loop_label(self._profile, loop)
-        return Branch(
-            "loop", label, loop.function, location, cost, own, None, is_estimate, True, loop, above
-        )
-
     def _loops_directly_in(self, branch: Branch) -> list[Loop]:
-        loops = [each for each in self._graph.loops if each.function == branch.function]
+        loops = self._graph.loops_in(branch.function)
         if outer := branch.loop:
             loops = [each for each in loops if nests(each, outer)]
-        return [each for each in loops if not any(nests(each, other) for other in loops)]
+        # Two loops on one line each hold all of its cost, so only the first gets a branch.
+        apart: list[Loop] = []
+        for loop in sorted(loops, key=lambda each: (each.depth, each.line)):
+            if not any(_overlap(loop, other) for other in apart):
+                apart.append(loop)
+        return apart
 
 
 def loop_label(profile: Profile, loop: Loop) -> str:
@@ -217,9 +248,21 @@ def nests(inner: Loop, outer: Loop) -> bool:
     return inner.file == outer.file and inner.depth > outer.depth and is_inside
 
 
-def _within(calls: Table, loop: Loop) -> Column:
+def _overlap(one: Loop, other: Loop) -> bool:
+    return one.file == other.file and one.line <= other.last_line and other.line <= one.last_line
+
+
+def _outside(calls: Table, loops: list[Loop], outer: Loop | None) -> Table:
+    """The calls in `outer`, or in the whole function, that are in none of `loops`."""
+    calls = calls.where(_within(calls, outer)) if outer else calls
+    for loop in loops:
+        calls = calls.where(~_within(calls, loop))
+    return calls
+
+
+def _within(calls: Table, loop: Loop) -> Mask:
     lines = calls.keys[:, LINE]
-    mask: Column = (
+    mask: Mask = (
         (calls.keys[:, FILE] == loop.file) & (loop.line <= lines) & (lines <= loop.last_line)
     )
     return mask

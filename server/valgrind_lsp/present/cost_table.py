@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from valgrind_lsp.model.names import short_name
-from valgrind_lsp.model.profile import Profile
+from valgrind_lsp.model.profile import START_UP, Profile
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.model.table import FUNCTION, LINE, Column, Cost, Table
 from valgrind_lsp.workspace.workspace import label
@@ -27,6 +27,9 @@ class CostRow:
 
 def cost_table(profile: Profile, event: str, root: Path) -> list[CostRow]:
     files = [row for path in profile.files if (row := _file_row(profile, path, event, root))]
+    linking = profile.cost(profile.function_costs[profile.is_start_up].sum(axis=0))
+    if linking[event] >= max(profile.totals[event] * _OTHER_SHARE, 1):
+        files.append(CostRow(START_UP, linking, is_own=False))
     files.sort(key=lambda row: -row.cost[event])
     own = [row for row in files if row.is_own]
     return own[:MAX_ROWS] + [row for row in files if not row.is_own][:MAX_ROWS]
@@ -39,6 +42,7 @@ def _file_row(profile: Profile, path: Path | None, event: str, root: Path) -> Co
     # With a call graph, the user's rows include the libraries' work that they cause.
     table = profile.graph.charged if profile.graph and is_own else profile.lines
     rows = table.of_file(profile.file_id(path))
+    rows = rows.where(~profile.is_start_up[rows.keys[:, FUNCTION]])
     places, costs = rows.keys, rows.values
     if not is_own and costs[:, column].sum() < least:
         return None
@@ -67,14 +71,4 @@ def _file_row(profile: Profile, path: Path | None, event: str, root: Path) -> Co
         name = "unknown function" if function.name == "???" else short_name(function.name)
         functions.append(CostRow(name, cost, is_own, located(first), lines))
     name = label(path, root) if path else "no debug information"
-    return CostRow(
-        name,
-        profile.cost(
-            np.minimum(costs.sum(axis=0), profile.function_costs.sum(axis=0))
-            if is_own
-            else costs.sum(axis=0)
-        ),
-        is_own,
-        located(1),
-        tuple(functions),
-    )
+    return CostRow(name, profile.cost(costs.sum(axis=0)), is_own, located(1), tuple(functions))

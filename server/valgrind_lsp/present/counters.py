@@ -86,7 +86,7 @@ def chosen_event(wanted: str, events: tuple[str, ...]) -> str:
 def measures(event: str, events: tuple[str, ...]) -> list[Measure]:
     """The chosen event, then the misses if the profile counts them."""
     misses = [each for each in MISSES if set(each.events) <= set(events)]
-    return [Measure(event, (event,), MEANINGS.get(event, event)), *misses]
+    return [Measure(name_of(event), (event,), MEANINGS.get(event, event)), *misses]
 
 
 def caches_in_words(caches: Mapping[str, str]) -> str:

@@ -209,8 +209,7 @@ class FileCosts(FileView):
         graph = profile.graph
         if graph is None or not (functions := costs.functions_of(profile, self.path, definition)):
             return costs.definition_cost(profile, self.path, definition)
-        workers = costs.in_worker_threads(profile, graph, self.path, definition)
-        inclusive = graph.inclusive[functions].sum(axis=0) + workers
+        inclusive = graph.inclusive[functions].sum(axis=0)  # A template's instances may nest.
         return profile.cost(np.minimum(inclusive, profile.function_costs.sum(axis=0)))
 
     def _with_calls(self, profile: Profile, event: str) -> dict[int, int]:
@@ -219,10 +218,13 @@ class FileCosts(FileView):
         if profile.graph and event != ALLOCATIONS:
             calls = profile.graph.calls.of_file(profile.file_id(self.path))
             column = profile.events.index(event)
-            for (_, line, caller, _, callee), row in calls:
-                if profile.is_own(callee) and line:
-                    most = max(int(profile.graph.inclusive[caller, column]), counts.get(line, 0))
-                    counts[line] = min(counts.get(line, 0) + int(row[1 + column]), most)
+            with_all_calls = {
+                line: cost[event] for line, cost in profile.line_costs(self.path).items()
+            }
+            for (_, line, caller, _, _), row in calls.where(calls.keys[:, LINE] > 0):
+                with_all_calls[line] = with_all_calls.get(line, 0) + int(row[1 + column])
+                most = int(profile.graph.inclusive[caller, column])  # Recursive calls overlap.
+                counts[line] = max(counts.get(line, 0), min(with_all_calls[line], most))
         return counts
 
     def _calls_on(self, graph: Graph, line: int) -> Table:

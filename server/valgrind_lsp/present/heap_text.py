@@ -14,16 +14,15 @@ from valgrind_lsp.present.terminal_text import plain
 from valgrind_lsp.source.text import line_at
 
 WIDTH, HEIGHT = 64, 10
-MAX_SITES = 20
 
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
 
 
-def heap_lines(result: Result, heap: Heap) -> Iterator[Text]:
+def heap_lines(result: Result, heap: Heap, top: int) -> Iterator[Text]:
     if heap.is_sampled:
         yield from _chart(heap)
     yield (plain(f"{capitalised(peak_in_words(heap))}. Held {moment_of(heap)}:", "bold"))
-    for node in site_nodes(heap, result.root)[:MAX_SITES]:
+    for node in site_nodes(heap, result.root)[:top]:
         yield (Text.assemble("  ", plain(node.label, "bold"), "  ", plain(node.description)))
         if node.location and node.location.path in result.texts:
             source = line_at(result.texts[node.location.path], node.location.line)

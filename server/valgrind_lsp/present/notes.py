@@ -414,7 +414,8 @@ def _about_numbers(note: n.Note) -> str | None:
         case n.ForkedChildrenLeftOut(count):
             return (
                 f"The cost of {counted(count, 'forked child', 'forked children')} is left out, as "
-                "a child's profile repeats what its parent did before the fork."
+                "a child's profile repeats what its parent did before the fork. "
+                "`--tool callgrind` includes it."
             )
         case n.LargestProcess(processes):
             return f"Each of {processes:,} processes has a heap of its own; this is the largest."

@@ -1,52 +1,104 @@
-"""A profile as a table of file, function and line."""
+"""A profile for the terminal: its hottest functions and lines, and on request its files."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich.text import Text
 
-from valgrind_lsp.model.profile import Profile
+from valgrind_lsp.analysis.costs import hottest_lines
+from valgrind_lsp.model.names import short_name
+from valgrind_lsp.model.profile import START_UP, Profile
 from valgrind_lsp.model.result import Result
-from valgrind_lsp.model.words import percent
+from valgrind_lsp.model.stack import Location
+from valgrind_lsp.model.table import Cost
+from valgrind_lsp.model.words import capitalised, percent
 from valgrind_lsp.present import counters
 from valgrind_lsp.present.cost_table import CostRow, cost_table
+from valgrind_lsp.present.measurements import ONE_SCREEN
 from valgrind_lsp.present.terminal_text import plain
 from valgrind_lsp.source.text import line_at
+from valgrind_lsp.workspace.workspace import label
 
 MAX_SOURCE_WIDTH = 60
+LEAST_SHARE = 0.001  # A row with less is shown only on request.
 
 
-def profile_lines(result: Result, profile: Profile, wanted: str) -> Iterator[Text]:
-    event = counters.chosen_event(wanted, profile.events)
-    measures = counters.measures(event, profile.events)
-    widths = [max(len(f"{m.of(profile.totals):,}"), len(m.name)) for m in measures]
+class _Table:
+    def __init__(self, result: Result, profile: Profile, event: str) -> None:
+        self._result, self._profile, self._event = result, profile, event
+        self._measures = counters.measures(event, profile.events)
+        self._widths = [max(len(f"{m.of(profile.totals):,}"), len(m.name)) for m in self._measures]
 
-    def row_of(cells: Iterable[str], share: str, label: Text, style: str = "") -> Text:
-        first, *rest = (cell.rjust(width) for cell, width in zip(cells, widths, strict=True))
+    def heading(self, subject: str) -> Text:
+        names = (capitalised(each.name) for each in self._measures)
+        return self._line(names, "Share", Text(subject), "bold")
+
+    def row(self, cost: Cost, subject: Text, *, is_own: bool = True) -> Text:
+        cells = (f"{each.of(cost):,}" for each in self._measures)
+        return self._line(cells, self.share(cost[self._event]), subject, "" if is_own else "dim")
+
+    def share(self, count: int) -> str:
+        return percent(count, self._profile.totals[self._event])
+
+    def source(self, at: Location) -> Text:
+        code = " ".join(line_at(self._result.texts.get(at.path, ""), at.line).split())
+        return plain(f": {code[:MAX_SOURCE_WIDTH]}" if code else "", "cyan")
+
+    def _line(self, cells: Iterable[str], share: str, subject: Text, style: str) -> Text:
+        first, *rest = (cell.rjust(width) for cell, width in zip(cells, self._widths, strict=True))
         figures = plain("  ".join([first, share.rjust(6), *rest, ""]))
-        return Text.assemble(figures, label, style=style)
+        return Text.assemble(figures, subject, style=style)
 
-    yield row_of((each.name for each in measures), "Share", Text("File, function, line"), "bold")
-    total = CostRow("whole program", profile.totals, is_own=True)
-    for depth, row in _flattened([total, *cost_table(profile, event, result.root)]):
-        label = plain("  " * depth + row.label, "" if depth else "bold")
-        if depth == 2 and row.location and row.location.path in result.texts:
-            source = line_at(result.texts[row.location.path], row.location.line)
-            label += plain(f": {' '.join(source.split())[:MAX_SOURCE_WIDTH]}", "cyan")
-        share = percent(row.cost[event], profile.totals[event])
-        cells = (f"{each.of(row.cost):,}" for each in measures)
-        yield row_of(cells, share, label, "" if row.is_own else "dim")
+
+def profile_lines(result: Result, profile: Profile, wanted: str, top: int) -> Iterator[Text]:
+    event = counters.chosen_event(wanted, profile.events)
+    table = _Table(result, profile, event)
+    least = max(profile.totals[event] * LEAST_SHARE, 1) if top <= ONE_SCREEN else 1
+    yield table.heading("Function, by self cost")
+    yield table.row(profile.totals, plain("whole program", "bold"))
+    yield from _functions(table, profile, event, top, least)
     yield Text()
-    for each in measures:
-        if each.meaning != each.name:
-            yield (plain(f"{each.name}: {each.meaning}.", "dim"))
-    if profile.graph and profile.own_files:
-        yield (plain("Your rows include the library calls that they make.", "dim"))
+    if hot := [each for each in hottest_lines(profile, event, top) if each.cost >= least]:
+        yield table.heading("Line, with the libraries that it calls" if profile.graph else "Line")
+        for at in (each.location for each in hot):
+            place = plain(f"{label(at.path, result.root)}:{at.line}")
+            cost = profile.line_cost(at.path, at.line, profile.charged)
+            yield table.row(cost, place + table.source(at))
+        yield Text()
+    if top <= ONE_SCREEN:
+        more = "files and call trees" if profile.graph else "files"
+        yield plain(f"--top 25 shows more rows, and the {more}.", "dim")
+        return
+    yield table.heading("File, function, line")
+    yield from _files(table, cost_table(profile, event, result.root), top)
+    yield Text()
     if profile.caches:
-        yield (plain(f"Caches: {counters.caches_in_words(profile.caches)}.", "dim"))
-    yield Text()
+        yield plain(f"Caches: {counters.caches_in_words(profile.caches)}.", "dim")
+        yield Text()
 
 
-def _flattened(rows: Iterable[CostRow], depth: int = 0) -> Iterator[tuple[int, CostRow]]:
-    for row in rows:
-        yield depth, row
-        yield from _flattened(row.children, depth + 1)
+def _functions(
+    table: _Table, profile: Profile, event: str, top: int, least: float
+) -> Iterator[Text]:
+    column, costs = profile.events.index(event), profile.function_costs
+    linking = profile.cost(costs[profile.is_start_up].sum(axis=0))
+    rows = [(linking[event], table.row(linking, plain(START_UP), is_own=False))]
+    others = costs[:, column] * ~profile.is_start_up
+    for index in (-others).argsort(kind="stable")[:top].tolist():
+        name = profile.functions[index].name
+        subject = plain("unknown function" if name == "???" else short_name(name))
+        whole = table.share(int(profile.graph.inclusive[index, column])) if profile.graph else None
+        if whole and whole != table.share(int(others[index])):
+            subject += plain(f"  {whole} with its calls", "cyan")
+        row = table.row(profile.cost(costs[index]), subject, is_own=profile.is_own(index))
+        rows.append((int(others[index]), row))
+    rows.sort(key=lambda each: -each[0])
+    return (row for cost, row in rows[:top] if cost >= least)
+
+
+def _files(table: _Table, rows: Sequence[CostRow], top: int, depth: int = 0) -> Iterator[Text]:
+    for row in rows[:top] if depth else rows:
+        subject = plain("  " * depth + row.label, "" if depth else "bold")
+        if depth == 2 and row.location:
+            subject += table.source(row.location)
+        yield table.row(row.cost, subject, is_own=row.is_own)
+        yield from _files(table, row.children, top, depth + 1)

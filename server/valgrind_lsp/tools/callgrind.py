@@ -20,6 +20,9 @@ class Callgrind(CostProfiler):
             *super().flags(folder, options),
             "--dump-instr=yes",
             "--collect-jumps=yes",
+            # Or a forked child's profile would repeat all that its parent had done.
+            "--dump-before=fork",
+            "--combine-dumps=yes",
             # Inclusive costs are exact only if the first level is kept apart from the rest.
             f"--separate-recs={max(options.recursion_levels, 2)}",
         ]

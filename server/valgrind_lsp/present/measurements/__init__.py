@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
     from valgrind_lsp.present.file_view import FileView
 
+ONE_SCREEN = 10  # The rows of each of a profile's tables, unless the user asks for more.
+
 
 @dataclass(frozen=True, slots=True)
 class View:
@@ -24,6 +26,7 @@ class View:
     name: str  # The plug-ins ask for it by this.
     node: Node
     printed_depth: int = 0  # How many of its levels the terminal shows.
+    is_detail: bool = False  # The terminal shows it only when asked for more than one screen.
     prints_libraries: bool = True  # Whether that includes what lies below a library's row.
 
 
@@ -54,7 +57,7 @@ class Presenter(ABC, Generic[M]):
         """What puts hints, lenses and hovers on this file."""
         return None
 
-    def text(self, result: Result, measurement: M, event: str) -> "Iterable[Text]":
+    def text(self, result: Result, measurement: M, event: str, top: int) -> "Iterable[Text]":
         """Lines for the terminal, above its trees."""
         return ()
 

@@ -41,8 +41,8 @@ class HeapPresenter(Presenter[Heap]):
     def file_view(self, result: Result, heap: Heap, path: Path) -> type[FileHeap] | None:
         return FileHeap if path in result.texts else None
 
-    def text(self, result: Result, heap: Heap, event: str) -> Iterator[Text]:
-        return heap_lines(result, heap)
+    def text(self, result: Result, heap: Heap, event: str, top: int) -> Iterator[Text]:
+        return heap_lines(result, heap, top)
 
     def section(self, result: Result, heap: Heap, event: str) -> Section:
         from valgrind_lsp.present.report.heap import heap_section

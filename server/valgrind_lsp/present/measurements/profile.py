@@ -1,6 +1,7 @@
 """A profile of costs in each front end."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -34,7 +35,8 @@ class ProfilePresenter(Presenter[Profile]):
         node = Node("Profile", subject, children=rows, expanded=not profile.graph, brief=brief)
         yield View("profile", node)
         if profile.graph:
-            yield from _call_views(result, profile, profile.graph, event)
+            views = _call_views(result, profile, profile.graph, event)
+            yield from (replace(view, is_detail=True) for view in views)
         if earlier is None or earlier.profile is None:
             return
         if changes := cost_changes(profile, result.root, earlier.profile, earlier.root, event):
@@ -49,8 +51,8 @@ class ProfilePresenter(Presenter[Profile]):
 
         return FileCosts if path in profile.own_files else None
 
-    def text(self, result: Result, profile: Profile, event: str) -> Iterator[Text]:
-        return profile_lines(result, profile, event)
+    def text(self, result: Result, profile: Profile, event: str, top: int) -> Iterator[Text]:
+        return profile_lines(result, profile, event, top)
 
     def section(self, result: Result, profile: Profile, event: str) -> Section:
         from valgrind_lsp.present.report.profile import profile_section

@@ -33,7 +33,7 @@ class CostProfiler(Tool):
 
         owns = scope.ownership.owns_reported
         programs = [file for file in files if any(map(owns, file.measurement.files))] or files
-        kept = profiles.without_forked_children(programs)
+        kept = profiles.without_repeats(programs)
         children = len(programs) - len(kept)
         profile = profiles.profile_of(kept, scope, ReadableBinaries(may_read))
         notes = (ForkedChildrenLeftOut(children),) if children else ()
