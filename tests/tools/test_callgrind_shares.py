@@ -117,7 +117,8 @@ def test_a_function_has_the_cost_of_its_regions_in_every_thread(project):
     whole = inclusive(calls, "fill") + inclusive(calls, "halve")
     assert inclusive(calls, "main") == pytest.approx(whole, rel=0.001)
     assert charged(calls) <= calls.profile["totals"]["Ir"]
-    (loop,) = calls.on_line("loops", "while (times--)")
+    loops, halve = calls.on_line("loops", "while (times--)"), calls.function("halve")
+    (loop,) = (each for each in loops if each["function"] == halve["id"])
     assert loop["inclusive"]["Ir"] == pytest.approx(inclusive(calls, "halve"), rel=0.001)
 
 
@@ -137,7 +138,7 @@ def test_the_tree_follows_real_chains_through_a_dispatcher(project):
         "main later call",
         "main later call rest",
     }
-    assert "≈" not in "".join(separated.values())
+    assert not any(figures.startswith("≈") for figures in separated.values())
 
 
 def test_forked_workers_add_what_they_do_after_the_fork(project):

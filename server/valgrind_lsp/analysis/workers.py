@@ -37,8 +37,10 @@ def with_workers_attached(profile: Profile, trace: Trace) -> Trace:
         whole, direct = values[incoming].sum(axis=0), values[incoming[is_direct], 1:].sum(axis=0)
         changes += [(keys[row, FUNCTION], -values[row, 1:]) for row in incoming[~is_direct]]
         values[incoming] = 0
-        for site, share in zip(sites, values[sites, 0] / values[sites, 0].sum(), strict=True):
-            holder, part = keys[site, FUNCTION], (whole * share).astype(np.int64)
+        shares = values[sites, :2] / np.maximum(values[sites, :2].sum(axis=0), 1)
+        for site, (of_calls, share) in zip(sites, shares, strict=True):
+            holder = keys[site, FUNCTION]
+            part = np.r_[round(whole[0] * of_calls), whole[1:] * share].astype(np.int64)
             inside = np.minimum((direct * share).astype(np.int64), values[site, 1:])
             values[site, 1:] -= inside
             changes.append((holder, part[1:] - inside))
