@@ -4,11 +4,19 @@ import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from io import BufferedReader, TextIOWrapper
+from io import BufferedReader
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
-from valgrind_lsp.formats.limits import HEAD_BYTES, MAX_JSON_BYTES, open_report, within
+from valgrind_lsp.formats.limits import (
+    HEAD_BYTES,
+    MAX_JSON_BYTES,
+    blocks_of,
+    lines_of,
+    open_report,
+    within,
+)
 from valgrind_lsp.formats.measurements import KINDS, OpenFile, reader_for
 from valgrind_lsp.model.encodings import encoding_complaint
 from valgrind_lsp.model.measurement import MeasuredFile
@@ -20,6 +28,7 @@ _UNKNOWN = (
     "it is not Valgrind's XML, its text log, a profile of one of its tools, a sanitizer's "
     "report, or a JSON result of valgrind-lsp"
 )
+_SANITIZER_WORDS = re.compile(rb"Sanitizer|runtime error| leak of ")
 
 
 @dataclass(slots=True)
@@ -118,7 +127,9 @@ def _sanitizer_reports(path: Path) -> list[Report]:
     from valgrind_lsp.formats.sanitizer_log import read_sanitizer_log
 
     with suppress(Problem), open_report(path) as (stream, _):
-        return read_sanitizer_log(TextIOWrapper(stream, encoding="utf-8", errors="replace"))
+        # Matching each line of a huge file that is no such log would take minutes.
+        blocks = dropwhile(lambda block: not _SANITIZER_WORDS.search(block), blocks_of(stream))
+        return read_sanitizer_log(lines_of(blocks))
     return []
 
 
