@@ -59,10 +59,11 @@ def test_the_default_caches_are_the_operating_systems(project):
 def test_the_table_lists_the_users_file_function_and_line_first(project):
     project.write("main.c", "int main(void) {\n    return 0;\n}\n")
     project.write("sweep.c", SWEEP)
-    rows = project.cli("run", "--tool", "cachegrind", "sweep.c").out.splitlines()
-    assert rows[2].endswith("  sweep.c")
-    assert rows[3].endswith("    sweep")
-    assert "      line " in rows[4]
+    text = project.cli("run", "--tool", "cachegrind", "--top", "25", "sweep.c").out
+    rows = text.split("File, function, line\n")[1].splitlines()
+    assert rows[0].endswith("  sweep.c")
+    assert rows[1].endswith("    sweep")
+    assert "      line " in rows[2]
 
 
 def test_a_forked_childs_profile_is_not_added_to_its_parents(project):

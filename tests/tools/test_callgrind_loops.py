@@ -122,7 +122,7 @@ def queens_counts():
 
 def recommended(project, calls):
     project.write("result.json", calls.ran.out)
-    listing = project.cli("show", "result.json").out
+    listing = project.cli("show", "--top", "25", "result.json").out
     return re.search(r"Where to add parallelism.*\n +loop at \S+:(\d+).*", listing)
 
 
