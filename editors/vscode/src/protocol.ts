@@ -14,7 +14,16 @@ export interface Row {
 }
 
 export interface Status {
-  state: 'absent' | 'idle' | 'running' | 'asking' | 'clean' | 'findings' | 'stale' | 'cancelled' | 'failed';
+  state:
+    | 'absent'
+    | 'idle'
+    | 'running'
+    | 'asking'
+    | 'clean'
+    | 'findings'
+    | 'stale'
+    | 'cancelled'
+    | 'failed';
   text: string;
   detail: string[];
 }

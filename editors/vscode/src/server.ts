@@ -126,7 +126,9 @@ export class Server {
     await client.start();
     client.onRequest(ShowMessageRequest.type, ask);
     for (const uri of this.earlySaves) {
-      await client.sendNotification(DidSaveTextDocumentNotification.type, { textDocument: { uri } });
+      await client.sendNotification(DidSaveTextDocumentNotification.type, {
+        textDocument: { uri },
+      });
     }
     this.earlySaves.clear();
     return client;

@@ -23,63 +23,59 @@ int main(void) { busy(); }
 };
 
 void test('states that tell the truth', () =>
-  withWorkbench(
-    'spin.c',
-    { files, settings: { 'valgrind.runOnSave': 'always' } },
-    async (code) => {
-      const { page } = code;
+  withWorkbench('spin.c', { files, settings: { 'valgrind.runOnSave': 'always' } }, async (code) => {
+    const { page } = code;
 
-      // An endless loop is checked again once it is mended.
-      await code.lens('Check memory').waitFor();
-      await code.save();
-      await code.status('timed out').waitFor();
-      await code.goTo('int done');
-      await page.keyboard.type(' done = 1;');
-      await code.save();
-      await code.status('clean').waitFor();
-      await code.palette('Notifications: Clear All Notifications');
+    // An endless loop is checked again once it is mended.
+    await code.lens('Check memory').waitFor();
+    await code.save();
+    await code.status('timed out').waitFor();
+    await code.goTo('int done');
+    await page.keyboard.type(' done = 1;');
+    await code.save();
+    await code.status('clean').waitFor();
+    await code.palette('Notifications: Clear All Notifications');
 
-      // A run that waits in a terminal holds up no save.
-      await code.open('waits.c');
-      await code.palette('Valgrind: Run in a Terminal');
-      const terminal = page.locator('.terminal-wrapper.active');
-      await terminal.getByText('Arguments').waitFor();
-      await terminal.click();
-      await page.keyboard.type('--loud\n');
-      await terminal.getByText('Name?').waitFor();
-      await code.open('twice.c');
-      await code.save();
-      await code.status('2 findings').waitFor();
+    // A run that waits in a terminal holds up no save.
+    await code.open('waits.c');
+    await code.palette('Valgrind: Run in a Terminal');
+    const terminal = page.locator('.terminal-wrapper.active');
+    await terminal.getByText('Arguments').waitFor();
+    await terminal.click();
+    await page.keyboard.type('--loud\n');
+    await terminal.getByText('Name?').waitFor();
+    await code.open('twice.c');
+    await code.save();
+    await code.status('2 findings').waitFor();
 
-      // Its result names its arguments.
-      await terminal.click();
-      await page.keyboard.type('x\n');
-      await code.status('run with --loud').waitFor();
-      await code.palette('Notifications: Clear All Notifications');
+    // Its result names its arguments.
+    await terminal.click();
+    await page.keyboard.type('x\n');
+    await code.status('run with --loud').waitFor();
+    await code.palette('Notifications: Clear All Notifications');
 
-      // A suppression follows its line, and does not take the one that moves into its place.
-      await code.goTo('malloc(20)');
-      await page.keyboard.press('Control+.');
-      await page.locator('.action-widget .monaco-list-row', { hasText: 'Suppress' }).waitFor();
-      await page.keyboard.press('Enter');
-      await code.status('1 finding').waitFor();
-      assert.match(readFileSync(`${code.folder}/valgrind.supp`, 'utf8'), /src:twice\.c:4/);
-      await code.goTo('#include');
-      await page.keyboard.type('\n');
-      await code.save();
-      await code.status('run with').waitFor({ state: 'detached' });
-      await code.status('1 finding').waitFor();
-      assert.deepEqual(await code.underlined('error'), ['malloc(10)']);
+    // A suppression follows its line, and does not take the one that moves into its place.
+    await code.goTo('malloc(20)');
+    await page.keyboard.press('Control+.');
+    await page.locator('.action-widget .monaco-list-row', { hasText: 'Suppress' }).waitFor();
+    await page.keyboard.press('Enter');
+    await code.status('1 finding').waitFor();
+    assert.match(readFileSync(`${code.folder}/valgrind.supp`, 'utf8'), /src:twice\.c:4/);
+    await code.goTo('#include');
+    await page.keyboard.type('\n');
+    await code.save();
+    await code.status('run with').waitFor({ state: 'detached' });
+    await code.status('1 finding').waitFor();
+    assert.deepEqual(await code.underlined('error'), ['malloc(10)']);
 
-      // A row leads to where its function is now.
-      await code.palette('Valgrind: Clear Results');
-      await code.open('work.c');
-      await code.palette('Valgrind: Profile');
-      await code.status('profiled').click();
-      await code.row('busy').waitFor();
-      await code.goTo('static volatile');
-      await page.keyboard.type('\n\n\n');
-      await code.row('busy').click();
-      await page.locator('.statusbar-item', { hasText: 'Ln 5' }).waitFor();
-    },
-  ));
+    // A row leads to where its function is now.
+    await code.palette('Valgrind: Clear Results');
+    await code.open('work.c');
+    await code.palette('Valgrind: Profile');
+    await code.status('profiled').click();
+    await code.row('busy').waitFor();
+    await code.goTo('static volatile');
+    await page.keyboard.type('\n\n\n');
+    await code.row('busy').click();
+    await page.locator('.statusbar-item', { hasText: 'Ln 5' }).waitFor();
+  }));

@@ -91,7 +91,8 @@ end
 ---@param line valgrind.Line
 local function go_to(line)
   local drawn, client = line.row, server.client()
-  if not (drawn.location and client) then
+  local location = drawn.location
+  if not location or not client then
     return
   end
   local params = { parent = drawn.id:match("^(.*)/") }
@@ -99,8 +100,8 @@ local function go_to(line)
     local row = vim.iter(rows or {}):find(function(each)
       return each.id == drawn.id
     end)
-    windows.jump(row and row.location or drawn.location)
-  end, vim.uri_to_bufnr(drawn.location.uri))
+    windows.jump(row and row.location or location)
+  end, vim.uri_to_bufnr(location.uri))
 end
 
 ---@param line valgrind.Line
