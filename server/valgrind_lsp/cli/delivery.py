@@ -139,9 +139,8 @@ class Delivery:
         if self.form == "html":
             from valgrind_lsp.present.report import write_html
 
-            return encodable(
-                write_html([result], self.event or "Ir", FrontEnd.COMMAND_LINE)
-            ).encode()
+            page = write_html([result], self.event or "Ir", FrontEnd.COMMAND_LINE, [self.baseline])
+            return encodable(page).encode()
         text = io.StringIO()
         print_result(console(text), result, self.event or "Ir", self.baseline, self.top)
         return text.getvalue().encode()

@@ -16,21 +16,23 @@ from valgrind_lsp.workspace.folders import digest
 
 async def write_report(results: Results, marks: Marks, event: str, folders: list[Path]) -> Path:
     """It has the newest measurement of each kind, and every other result."""
-    newest: dict[object, Result] = {}
+    newest: dict[object, tuple[Result, Result | None]] = {}
     for stored in results.newest_first():
         result = stored.result
         kind = result.measurement.kind if result.measurement else id(stored)
         if marks.is_stale(result):
             result = result.with_notes([SourceChanged()], first=True)
-        newest.setdefault(kind, result)
+        newest.setdefault(kind, (result, stored.previous))
     path = cache_subfolder("pages") / f"{digest(*folders)}.html"
     await asyncio.to_thread(_write, path, list(newest.values()), event)
     return path
 
 
-def _write(path: Path, results: list[Result], event: str) -> None:
+def _write(path: Path, pairs: list[tuple[Result, Result | None]], event: str) -> None:
     from valgrind_lsp.present.report import write_html  # Imports Jinja2.
 
-    draft = path.with_suffix(f".{os.getpid()}.{id(results)}")
-    draft.write_text(encodable(write_html(results, event, FrontEnd.EDITOR)), encoding="utf-8")
+    results, earlier = [result for result, _ in pairs], [before for _, before in pairs]
+    page = write_html(results, event, FrontEnd.EDITOR, earlier)
+    draft = path.with_suffix(f".{os.getpid()}.{id(pairs)}")
+    draft.write_text(encodable(page), encoding="utf-8")
     draft.replace(path)

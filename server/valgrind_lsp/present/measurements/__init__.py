@@ -35,10 +35,13 @@ class Section:
     """A part of the HTML report."""
 
     title: str
-    template: str  # In `report/templates`. Its macro `body` is given `content`.
+    # In `report/templates`. Its macro `body` is given `content`. The page also includes the
+    # style sheet and the script of the same name in `report/static`, if there are any.
+    template: str
     content: Any
     result: Result
     has_plot: bool = False
+    scripts: tuple[str, ...] = ()  # Others in `report/static`, which its own script needs.
 
 
 class Presenter(ABC, Generic[M]):
@@ -61,8 +64,10 @@ class Presenter(ABC, Generic[M]):
         """Lines for the terminal, above its trees."""
         return ()
 
-    def section(self, result: Result, measurement: M, event: str) -> Section:
-        nodes = [view.node for view in self.views(result, measurement, event, None)]
+    def section(
+        self, result: Result, measurement: M, event: str, earlier: Result | None
+    ) -> Section:
+        nodes = [view.node for view in self.views(result, measurement, event, earlier)]
         return Section(measurement.kind.title(), "trees.html", nodes, result)
 
 

@@ -44,7 +44,7 @@ class HeapPresenter(Presenter[Heap]):
     def text(self, result: Result, heap: Heap, event: str, top: int) -> Iterator[Text]:
         return heap_lines(result, heap, top)
 
-    def section(self, result: Result, heap: Heap, event: str) -> Section:
+    def section(self, result: Result, heap: Heap, event: str, earlier: Result | None) -> Section:
         from valgrind_lsp.present.report.heap import heap_section
 
         content = heap_section(result, heap)

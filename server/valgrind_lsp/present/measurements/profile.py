@@ -54,7 +54,9 @@ class ProfilePresenter(Presenter[Profile]):
     def text(self, result: Result, profile: Profile, event: str, top: int) -> Iterator[Text]:
         return profile_lines(result, profile, event, top)
 
-    def section(self, result: Result, profile: Profile, event: str) -> Section:
+    def section(
+        self, result: Result, profile: Profile, event: str, earlier: Result | None
+    ) -> Section:
         from valgrind_lsp.present.report.profile import profile_section
 
         content = profile_section(result, profile, event)

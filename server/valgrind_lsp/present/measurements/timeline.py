@@ -29,7 +29,9 @@ class TimelinePresenter(Presenter[Parallelism]):
     ) -> type[FileRegions] | None:
         return FileRegions if path in result.texts else None
 
-    def section(self, result: Result, threads: Parallelism, event: str) -> Section:
+    def section(
+        self, result: Result, threads: Parallelism, event: str, earlier: Result | None
+    ) -> Section:
         from valgrind_lsp.present.report.timeline import timeline_section
 
         content = timeline_section(result, threads)

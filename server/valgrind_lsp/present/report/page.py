@@ -5,11 +5,13 @@ import hashlib
 import re
 from collections.abc import Sequence
 from importlib.resources import files
+from itertools import zip_longest
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from valgrind_lsp.model.result import Result
+from valgrind_lsp.model.notes import CostGrew
+from valgrind_lsp.model.result import Result, Status
 from valgrind_lsp.model.words import capitalised, counted, encodable, percent
 from valgrind_lsp.present.measurements import Section, presenter_for
 from valgrind_lsp.present.notes import FrontEnd, remarks
@@ -18,26 +20,25 @@ from valgrind_lsp.present.report.findings import findings_section
 from valgrind_lsp.present.report.reach import reach_section
 from valgrind_lsp.present.summary import summary
 
-_SCRIPTS = (
-    "theme.js",
-    "places.js",
-    "tables.js",
-    "plots.js",
-    "heap.js",
-    "profile.js",
-    "timeline.js",
-)
+_STATIC = files(__package__) / "static"
+_SHARED_SCRIPTS = ("theme.js", "places.js", "tables.js", "plots.js")
 
 
-def write_html(results: Sequence[Result], event: str, front_end: FrontEnd) -> str:
+def write_html(
+    results: Sequence[Result],
+    event: str,
+    front_end: FrontEnd,
+    earlier: Sequence[Result | None] = (),
+) -> str:
+    """`earlier` has what to compare each of the results with, in the same order."""
     sections = [
         Section("Findings", "findings.html", findings_section(each), each)
         for each in results
         if each.findings
     ]
     sections += [
-        presenter_for(each.measurement).section(each, each.measurement, event)
-        for each in results
+        presenter_for(each.measurement).section(each, each.measurement, event, before)
+        for each, before in zip_longest(results, earlier)
         if each.measurement
     ]
     sections += [
@@ -48,19 +49,28 @@ def write_html(results: Sequence[Result], event: str, front_end: FrontEnd) -> st
     by_title: dict[str, list[Section]] = {}
     for section in sections:
         by_title.setdefault(section.title, []).append(section)
-    scripts = ["\n".join(map(_static, _SCRIPTS))]
+    needed = [name for section in sections for name in section.scripts]
+    scripts = [_joined([*_SHARED_SCRIPTS, *needed, *_own_files(sections, ".js")])]
     if any(section.has_plot for section in sections):
         scripts.insert(0, _plotly())
     page = _environment().get_template("page.html")
     return encodable(
         page.render(
-            results=[(each, remarks(each, front_end)) for each in results],
+            results=[(each, _tone(each), remarks(each, front_end)) for each in results],
             by_title=by_title,
-            style=_static("report.css"),
+            style=_joined(["report.css", *_own_files(sections, ".css")]),
             scripts=scripts,
             policy=_policy(scripts),
         )
     )
+
+
+def _tone(result: Result) -> str:
+    if result.verdict.problem or result.has_faults or result.verdict.has(CostGrew):
+        return "error"
+    if result.verdict.doubts or result.run.missed or result.status is not Status.COMPLETED:
+        return "warning"
+    return "clean"
 
 
 def _environment() -> Environment:
@@ -88,8 +98,14 @@ def _prose(sentence: str) -> Markup:
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(sentence))))
 
 
-def _static(name: str) -> str:
-    return (files(__package__) / "static" / name).read_text(encoding="utf-8")
+def _own_files(sections: Sequence[Section], suffix: str) -> list[str]:
+    """The static files that are named after the sections' templates."""
+    names = (section.template.removesuffix(".html") + suffix for section in sections)
+    return [name for name in names if (_STATIC / name).is_file()]
+
+
+def _joined(names: Sequence[str]) -> str:
+    return "\n".join((_STATIC / name).read_text(encoding="utf-8") for name in dict.fromkeys(names))
 
 
 def _plotly() -> str:
