@@ -66,3 +66,24 @@ def test_a_wrapper_that_counts_elements_is_one_too(check):
         }
         """
     )
+
+
+def test_a_single_leak_is_placed_as_it_would_be_among_others(check):
+    check(
+        """
+        #include <stdlib.h>
+        static void *xmalloc(size_t size) { void *block = malloc(size); if (!block) abort(); return block; }
+        static double *vector(int count) { return malloc(count * sizeof(double)); }
+        static int test_alloc(int size) {
+            char *volatile p = calloc(1, size); //! error: Leak_DefinitelyLost "2 blocks"
+            return p[0];
+        }
+        int main(void) {
+            void *volatile p = xmalloc(10); //! error: Leak_DefinitelyLost "10 bytes"
+            p = vector(2); //! error: Leak_DefinitelyLost "16 bytes"
+            p = NULL;
+            test_alloc(1);
+            test_alloc(2);
+        }
+        """
+    )

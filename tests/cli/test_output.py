@@ -11,7 +11,7 @@ def test_text_looks_like_a_compilers(project):
     project.write("main.c", LEAK.replace("        char", "    \tchar"))
     assert project.cli("run", "main.c").out.startswith(
         source("""
-        main.c:3:24: error: Leaks 40 bytes in 1 block [Leak_DefinitelyLost]
+        main.c:3:24: error: Leaks 40 bytes in 1 block: `lost` is overwritten at main.c:4 before it is freed [Leak_DefinitelyLost]
             3 |     char *volatile lost = malloc(40);
               |                           ^~~~~~~~~~
         """)

@@ -25,11 +25,10 @@ async def test_a_client_with_no_capabilities_gets_the_whole_story_as_plain_text(
     editor.save("a_[1].c", AFTER_FREE)
     await editor.until(lambda: "memcheck on a_[1].c: 1 error" in editor.log)
     (diagnostic,) = await editor.until(lambda: editor.diagnostics("a_[1].c"))
-    assert "freed here (a_[1].c:4); allocated here (a_[1].c:3)" in diagnostic.message
-    assert [r.location.range.start.line for r in diagnostic.related_information] == [3, 2]
+    assert "allocated here (a_[1].c:3); freed here (a_[1].c:4)" in diagnostic.message
+    assert [r.location.range.start.line for r in diagnostic.related_information] == [2, 3]
     hover = await editor.hover("a_[1].c", 5)
-    assert "\n\nFreed here\n\n  free" in hover
-    assert "\n  main a_[1].c:4" in hover
+    assert "\n\n2. Freed here · main a_[1].c:4\n\n    free(count);\n" in hover
     assert not any(markup in hover for markup in ("**", "`", "\\[", "file:"))
 
     await editor.command("run", uri=editor.uri("a_[1].c"), tool="cachegrind")

@@ -54,7 +54,7 @@ async def test_a_hover_explains_the_kind_and_keeps_names_as_text(editor):
     await editor.start()
     await editor.check("[x](y)_<b>.c", LEAK)
     hover = await editor.hover("[x](y)_<b>.c", 3)
-    assert "no pointer led to the memory" in hover
+    assert "**Fix:** Free the block" in hover
     assert r"[\[x\](y)\_\<b\>.c:3](file://" in hover
     assert await editor.hover("[x](y)_<b>.c", 1) is None
 
@@ -85,7 +85,7 @@ async def test_a_file_that_changed_behind_the_editors_back_gets_a_fresh_mark(edi
     project.write("main.c", LEAK)
     editor.type("main.c", project.read("main.c"))
     await editor.run("main.c")
-    assert [d.message for d in editor.diagnostics("main.c")] == ["Leaks 40 bytes in 1 block"]
+    assert editor.messages("main.c") == ["Leaks 40 bytes in 1 block"]
 
 
 async def test_a_run_says_that_unsaved_changes_were_not_checked(editor):

@@ -32,12 +32,12 @@ async def test_a_save_that_lacked_input_offers_a_terminal_and_keeps_what_is_type
     terminal.stdin.write(b"7\n")
     await editor.outcome(1)
     assert b"memcheck on main.c: 1 error" in (await terminal.communicate(b"\n"))[0]
-    assert [d.message for d in editor.diagnostics("main.c")] == ["Leaks 21 bytes in 1 block"]
+    assert editor.messages("main.c") == ["Leaks 21 bytes in 1 block"]
 
     await editor.until(lambda: not editor.client.answers)
     await editor.settle()
     await editor.check("main.c", ASKS.replace("size *", "2 * size *"))
-    assert [d.message for d in editor.diagnostics("main.c")] == ["Leaks 42 bytes in 1 block"]
+    assert editor.messages("main.c") == ["Leaks 42 bytes in 1 block"]
     await editor.command("forget")
     assert "1 warning" in await editor.check("main.c")
 

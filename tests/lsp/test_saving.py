@@ -111,7 +111,10 @@ async def test_an_unchanged_finding_does_not_flicker(editor):
     editor.save("main.c", LEAK + "    // more\n")
     time.sleep(2)  # A busy editor: the server sees the new file before it is told the settings.
     await editor.outcome(1)
-    messages = {tuple(d.message for d in each.diagnostics) for each in editor.client.history}
+    messages = {
+        tuple(d.message.partition(":")[0] for d in each.diagnostics)
+        for each in editor.client.history
+    }
     assert messages == {("Leaks 40 bytes in 1 block",)}
 
 

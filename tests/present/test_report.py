@@ -1,6 +1,7 @@
 """What the page holds. editors/vscode/test/report.test.ts uses it in a browser."""
 
 import json
+import re
 from pathlib import Path
 
 import lxml.html
@@ -43,7 +44,7 @@ def test_findings_have_excerpts_and_need_no_plotly(project):
     project.write("main.c", LEAK)
     ran = project.cli("run", "--format", "html", "main.c")
     page = lxml.html.fromstring(ran.out)
-    assert "Leaks 40 bytes in 1 block main.c:3" in texts(page, "finding")[0]
+    assert re.search("Leaks 40 bytes in 1 block: .* main.c:3", texts(page, "finding")[0])
     assert page.findtext(".//mark") == "malloc(40)"
     assert len(ran.out) < 50_000
     assert "default-src 'none'" in page.xpath("//meta[@http-equiv]/@content")[0]

@@ -181,7 +181,9 @@ class Editor:
         return list(self.client.diagnostics.get(self.uri(name), ()))
 
     def messages(self, name):
-        return [diagnostic.message for diagnostic in self.diagnostics(name)]
+        """Without `New:` and the cause of a leak, which have tests of their own."""
+        messages = (each.message.removeprefix("New: ") for each in self.diagnostics(name))
+        return [re.sub(r"( blocks?): .*?(?= \(|$)", r"\1", message) for message in messages]
 
     def squiggles(self, name):
         text = self.buffers.get(name) or self.project.read(name)

@@ -193,6 +193,38 @@ def test_what_the_language_orders_is_no_race(check):
     )
 
 
+def test_drd_takes_reads_of_a_local_static_for_a_race_only_if_it_is_written_again(check):
+    check(
+        tool="drd",
+        name="main.cpp",
+        source="""
+        #include <thread>
+        static int compute() { return 4; }
+        static void raise(int &number) { if (number < 5) number = 5; } //! warning: ConflictingAccess
+        static int settled(int extra) {
+            static int n = compute();
+            return n + extra;
+        }
+        static int written() {
+            static int n = compute();
+            if (n < 5) n = 5; //! warning: ConflictingAccess
+            return n;         //! warning: ConflictingAccess
+        }
+        static int lent() {
+            static int n = compute();
+            raise(n);
+            return n;         //! warning: ConflictingAccess
+        }
+        static void all() { settled(1), written(), lent(); }
+        int main() {
+            std::thread a(all), b(all);
+            a.join();
+            b.join();
+        }
+        """,
+    )
+
+
 def test_a_deadlock_is_called_one(check):
     check(
         tool="helgrind",

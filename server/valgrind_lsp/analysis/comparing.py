@@ -1,5 +1,6 @@
 """Which findings are new since an earlier result, perhaps one from another checkout."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,6 +10,8 @@ from valgrind_lsp.model.changes import NOT_REACHED
 from valgrind_lsp.model.finding import Finding
 from valgrind_lsp.model.result import Result, Status
 from valgrind_lsp.workspace.workspace import label
+
+_LINE_NUMBER = re.compile(r"(?<=\w):\d+")
 
 Key = Callable[[Finding, Path], object]
 
@@ -28,6 +31,15 @@ def compared(result: Result, earlier: Result) -> Result:
                 # A leak that gained a caller sits on the same line, but is another leak.
                 if known.paths and Counter(finding.paths) - Counter(known.paths):
                     grown.add(index)
+    # An earlier version may have had several of these leaks as one, on their wrapper's line.
+    spare = Counter(path for finding in earlier.findings for path in finding.paths)
+    for index, finding in enumerate(result.findings):
+        if index not in new:
+            spare.subtract(finding.paths)
+    for index, finding in list(new.items()):
+        if finding.paths and all(spare[path] >= n for path, n in Counter(finding.paths).items()):
+            spare.subtract(finding.paths)
+            del new[index]
     findings = (
         f if f.kind == NOT_REACHED else replace(f, is_new=index in new or index in grown)
         for index, f in enumerate(result.findings)
@@ -53,7 +65,7 @@ def _by_function(finding: Finding, root: Path) -> object:
 
 # From the surest match to the loosest.
 _KEYS: tuple[Key, ...] = (
-    lambda finding, _: (finding.id, finding.message),
+    lambda finding, _: (finding.id, _LINE_NUMBER.sub("", finding.message)),
     lambda finding, _: finding.id,
     _by_function,
 )

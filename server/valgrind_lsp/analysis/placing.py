@@ -4,7 +4,10 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from valgrind_lsp.analysis.ownership import Ownership
+from valgrind_lsp.model.cause import Cause, Step
 from valgrind_lsp.model.finding import (
     MAX_RELATED,
     Fault,
@@ -18,6 +21,7 @@ from valgrind_lsp.model.finding import (
 from valgrind_lsp.model.findings import worst_first
 from valgrind_lsp.model.names import base_name, short_name
 from valgrind_lsp.model.stack import Frame, Location, Stack
+from valgrind_lsp.model.words import capitalised
 from valgrind_lsp.source.underline import underline
 from valgrind_lsp.workspace.folders import digest
 
@@ -48,10 +52,48 @@ def place(faults: Iterable[Fault], ownership: Ownership, texts: Texts) -> list[F
     """Worst first, then by file and line."""
     groups: dict[object, list[Fault]] = {}
     for fault in faults:
-        where = ownership.location(fault.stack, fault.skip) or fault.stack[:4]
+        where = _marked_line(fault, ownership) or fault.stack[:4]
         groups.setdefault((fault.kind, where), []).append(fault)
     placer = _Placer(ownership, texts)
     return sorted(map(placer.finding, groups.values()), key=worst_first)
+
+
+def _marked_line(fault: Fault, ownership: Ownership) -> Location | None:
+    if fault.cause and fault.cause.mark:
+        return ownership.location(fault.cause.mark.stack)
+    return ownership.location(fault.stack, fault.skip)
+
+
+def _shared_cause(repeats: list[Fault]) -> Cause:
+    """A line may go wrong for several reasons, and then none of them explains the finding."""
+    causes = [fault.cause or Cause() for fault in repeats]
+    first = causes[0]
+    if any(cause.sentence != first.sentence for cause in causes):
+        return Cause(mark=first.mark)
+    if any(cause.repair != first.repair for cause in causes):
+        return replace(first, repair=None)
+    return first
+
+
+def _wording(fault: Fault, cause: Cause) -> str:
+    """An editor may show only the start, so the cause leads. Only a leak's size matters more."""
+    if not cause.sentence:
+        return fault.message
+    if fault.bytes is not None:
+        return f"{fault.message}: {cause.sentence}"
+    return f"{capitalised(cause.sentence)}. {fault.message}"
+
+
+def _steps(fault: Fault) -> list[Step]:
+    told = fault.cause.steps if fault.cause else ()
+    # A leak is marked where its story starts, and any other fault where it ends.
+    is_leak = fault.bytes is not None
+    details = [
+        Step(detail.text, detail.stack, is_later=is_leak and detail.stack != fault.stack)
+        for detail in fault.related
+        if all(detail.stack != step.stack for step in told)
+    ]
+    return [*(d for d in details if not d.is_later), *told, *(d for d in details if d.is_later)]
 
 
 class _Placer:
@@ -66,34 +108,41 @@ class _Placer:
         count = sum(fault.count for fault in repeats)
         size = None if first.bytes is None else sum(fault.bytes or 0 for fault in repeats)
         ranks = tuple(sorted({fault.rank for fault in repeats if fault.rank is not None}))
-        location = self._ownership.location(first.stack, first.skip)
+        location, cause = _marked_line(first, self._ownership), _shared_cause(repeats)
+        wording = _wording(first, cause)
         ids = list(map(self._id, repeats))
         return Finding(
             id=min(ids),
             kind=first.kind,
             severity=min({fault.severity for fault in repeats}, key=lambda level: level.rank),
-            message=sentence(first.message, count, size, ranks),
+            message=sentence(wording, count, size, ranks),
             location=location,
-            span=self._span(first.stack, first.focus, first.skip),
+            span=cause.mark.span
+            if cause.mark
+            else self._span(first.stack, first.focus, first.skip),
             stack=first.stack,
             related=self._related(repeats[:MAX_RELATED], location),
             count=count,
             bytes=size,
             ranks=ranks,
             paths=() if size is None else self._paths(repeats, ids),
-            wording=first.message,
+            wording=wording,
+            advice=cause.advice,
+            repair=cause.repair,
+            reported_at=self._ownership.location(first.stack) if cause.mark else None,
         )
 
     def _related(self, repeats: list[Fault], marked: Location | None) -> tuple[Related, ...]:
         story = [
             Related(
-                detail.text,
-                self._ownership.location(detail.stack),
-                detail.stack,
-                self._span(detail.stack, Focus()),
+                step.text,
+                self._ownership.location(step.stack),
+                step.stack,
+                step.span or self._span(step.stack, Focus()),
+                step.is_later,
             )
             for fault in repeats
-            for detail in fault.related
+            for step in _steps(fault)
         ]
         callers = [
             c for fault in repeats for c in self._callers(fault.stack) if c.location != marked

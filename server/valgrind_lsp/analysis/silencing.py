@@ -44,11 +44,13 @@ def _is_behind(error: Error, finding: Finding, result: Result) -> bool:
     stacks = [error.stack, *(each.stack for each in error.details if error.kind == "Race")]
     if finding.location is None:
         return finding.stack[:4] in (stack[:4] for stack in stacks)
-    return finding.location in (_location(stack, error.kind, result) for stack in stacks)
+    return (finding.reported_at or finding.location) in (
+        _location(stack, error.kind, result) for stack in stacks
+    )
 
 
 def _blamed(stack: Stack, kind: str, result: Result) -> int | None:
-    marked = {finding.location for finding in result.findings if finding.kind == kind} - {None}
+    marked = {f.reported_at or f.location for f in result.findings if f.kind == kind} - {None}
     return next((index for index, frame in enumerate(stack) if frame.location in marked), None)
 
 

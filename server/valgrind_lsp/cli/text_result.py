@@ -91,6 +91,8 @@ def _finding(finding: Finding, result: Result) -> list[Text]:
         if related.stack:
             excerpt = _excerpt(related.location, related.span, result, _NOTE)
             lines += excerpt or _stack(related.stack, result)
+    if finding.advice:
+        lines.append(Text.assemble(("help: ", _NOTE), plain(finding.advice)))
     return lines
 
 

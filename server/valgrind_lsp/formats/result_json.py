@@ -162,9 +162,15 @@ def _write_finding(finding: Finding) -> schema.Finding:
         state=UNSET if finding.is_new is None else "new" if finding.is_new else "unchanged",
         stack=write_stack(finding.stack),
         related=[
-            schema.Related(r.message, **write_location(r.location), stack=write_stack(r.stack))
+            schema.Related(
+                r.message,
+                **write_location(r.location),
+                stack=write_stack(r.stack),
+                later=r.is_later or UNSET,
+            )
             for r in finding.related
         ],
+        advice=encodable(finding.advice) or UNSET,
     )
 
 
@@ -180,12 +186,14 @@ def _read_finding(finding: schema.Finding) -> Finding:
         span=Span(start - 1, end - 1) if start and end else None,
         stack=read_stack(finding.stack),
         related=tuple(
-            Related(r.message, read_location(r), read_stack(r.stack)) for r in finding.related
+            Related(r.message, read_location(r), read_stack(r.stack), is_later=bool(r.later))
+            for r in finding.related
         ),
         count=finding.count,
         bytes=size,
         ranks=ranks,
         wording=wording_of(finding.message, finding.count, size, ranks),
+        advice=finding.advice or "",
         paths=tuple(finding.call_paths or ()),
         is_new=None if finding.state is UNSET else finding.state == "new",
     )

@@ -35,6 +35,7 @@ class Related(Struct):
     path: FilePath | None = None
     line: Ordinal | None = None
     stack: list[Frame] = []
+    later: Annotated[bool, Meta(description="It follows the marked line.")] | UnsetType = UNSET
 
 
 class Finding(Struct, kw_only=True):
@@ -60,6 +61,7 @@ class Finding(Struct, kw_only=True):
     ) = UNSET
     stack: list[Frame] = []
     related: list[Related] = []
+    advice: Annotated[str, Meta(description="If the cause is known.")] | UnsetType = UNSET
 
 
 class LineCost(Struct):

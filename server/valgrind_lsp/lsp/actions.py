@@ -14,13 +14,12 @@ from valgrind_lsp.lsp.quick_fixes import quick_fixes
 from valgrind_lsp.lsp.server import Server
 from valgrind_lsp.present.file_view import TRY_PARALLEL
 from valgrind_lsp.session.consent import ALLOW_ACTION
+from valgrind_lsp.session.fixes import MAX_FIXED_MARKS
 from valgrind_lsp.session.marks import Mark
 from valgrind_lsp.source.languages import is_code
 from valgrind_lsp.tools.common.catalogue import MEMORY, PROFILE, THREADS
 
 Action = types.CodeAction | types.Command
-
-MAX_FIXED_MARKS = 20  # A selection may hold a thousand.
 
 
 def register(server: Server) -> None:
@@ -34,8 +33,8 @@ def register(server: Server) -> None:
         wanted = tuple(params.context.only or [""])
         offered: list[Action] = []
         if FIX_KIND.startswith(wanted):
+            offered += fixing(path, lines_in(params.range), uri)
             for mark in marks.on_lines(path, lines_in(params.range))[:MAX_FIXED_MARKS]:
-                offered += fixing(mark, uri)
                 offered += suppressing(mark, uri)
         if RUN_KIND.startswith(wanted) and is_code(path):
             commands = (*run_commands(uri), *consenting(path, uri))
@@ -76,12 +75,13 @@ def register(server: Server) -> None:
                 title=ALLOW_ACTION, command=ALLOW_RUN_ON_SAVE, arguments=[{"uri": uri}]
             )
 
-    def fixing(mark: Mark, uri: str) -> Iterator[Action]:
-        for fix in quick_fixes(server, mark, uri):
+    def fixing(path: Path, lines: range, uri: str) -> Iterator[Action]:
+        for mark, fix in quick_fixes(server, path, lines, uri):
             if server.client.reads_action_literals:
                 yield fix
             elif server.client.applies_edits:
-                which = [{"uri": uri, "line": mark.place.line - 1, "title": fix.title}]
+                marked = addresses.uri(mark.place.path)
+                which = [{"uri": marked, "line": mark.place.line - 1, "title": fix.title}]
                 yield types.Command(title=fix.title, command=APPLY_FIX, arguments=which)
 
     def suppressing(mark: Mark, uri: str) -> Iterator[Action]:

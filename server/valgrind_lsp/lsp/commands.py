@@ -163,9 +163,9 @@ def register(server: Server, configuration: Configuration) -> None:
 
     @command(APPLY_FIX, ApplyFix)
     async def apply_fix(wanted: ApplyFix) -> None:
-        marks = session.marks.on_lines(file_at(wanted.uri), range(wanted.line + 1, wanted.line + 2))
-        fixes = (fix for mark in marks for fix in quick_fixes(server, mark, wanted.uri))
-        edit = next((fix.edit for fix in fixes if fix.title == wanted.title), None)
+        lines = range(wanted.line + 1, wanted.line + 2)
+        fixes = quick_fixes(server, file_at(wanted.uri), lines, wanted.uri)
+        edit = next((fix.edit for _, fix in fixes if fix.title == wanted.title), None)
         if edit is None:
             raise Problem("The line has changed, and that fix no longer applies.")
         await server.apply(edit)

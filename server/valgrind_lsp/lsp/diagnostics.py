@@ -105,6 +105,6 @@ def _with_story(mark: Mark) -> str:
     story = [
         f"{each.message} ({label(place.path, mark.result.root)}:{place.line})"
         for each, place in mark.related
-        if each.stack
+        if each.stack or each in mark.changes
     ]
     return "; ".join([mark.message, *story[:MAX_STORY]])

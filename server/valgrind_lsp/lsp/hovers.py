@@ -1,12 +1,9 @@
 """Hovers: the story of each finding on a line, and the line's counters."""
 
-from functools import partial
-
 from lsprotocol import types
 
 from valgrind_lsp.lsp.server import Server
 from valgrind_lsp.model.words import encodable
-from valgrind_lsp.present.finding_hover import finding_hover
 from valgrind_lsp.present.markdown import with_column_gaps
 from valgrind_lsp.present.plain_text import as_plain_text
 
@@ -22,14 +19,7 @@ def register(server: Server) -> None:
             return None
         line = params.position.line + 1
         parts = [
-            finding_hover(
-                mark.finding,
-                mark.tool,
-                mark.result.root,
-                partial(marks.followed, mark.result),
-                stale=mark.stale,
-            )
-            for mark in marks.on_lines(path, range(line, line + 1))[:MAX_FINDINGS]
+            marks.hover(mark) for mark in marks.on_lines(path, range(line, line + 1))[:MAX_FINDINGS]
         ]
         parts += filter(None, (view.hover(line) for view in server.session.views(path)))
         if tests := server.session.reached_lines.hover(path, line):

@@ -1,14 +1,17 @@
 """A fault in the program, first as a tool words it and then as placed on a line."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from enum import Enum, StrEnum, auto
 from pathlib import Path
 
 from msgspec import Struct
 
+from valgrind_lsp.model.cause import Cause, Repair, place_in_words
 from valgrind_lsp.model.report import Detail
 from valgrind_lsp.model.stack import Location, Stack, moved_stack
+from valgrind_lsp.model.stack import Span as Span
 from valgrind_lsp.model.words import counted, ranks_in_words
 
 MAX_RELATED = 24
@@ -51,14 +54,6 @@ class Focus(Struct, frozen=True):
     name: str | None = None  # The function called, or the variable accessed.
 
 
-@dataclass(frozen=True, slots=True)
-class Span:
-    """Part of one line, in characters from 0."""
-
-    start: int
-    end: int
-
-
 class Fault(Struct, frozen=True):
     """An error in plain words, not yet placed."""
 
@@ -72,6 +67,7 @@ class Fault(Struct, frozen=True):
     bytes: int | None = None
     rank: int | None = None
     skip: int = 0  # Innermost frames that are not to blame, such as an allocator's wrapper.
+    cause: Cause | None = None
 
 
 def sentence(wording: str, count: int, size: int | None, ranks: tuple[int, ...]) -> str:
@@ -99,6 +95,7 @@ class Related:
     location: Location | None
     stack: Stack = ()
     span: Span | None = None
+    is_later: bool = False  # It happens after the marked line.
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,6 +114,9 @@ class Finding:
     paths: tuple[str, ...] = ()  # For a leak, the id of each call path that leads to it.
     is_new: bool | None = None  # None if there is no earlier result to compare with.
     wording: str = ""  # The message, before its count is put in.
+    advice: str = ""  # What to change, if the cause is known.
+    repair: Repair | None = None
+    reported_at: Location | None = None  # Where the tool saw it, if the mark is on its cause.
 
     @property
     def path(self) -> Path | None:
@@ -133,4 +133,22 @@ class Finding:
             for each in self.related
         )
         stack = moved_stack(self.stack, move)
-        return replace(self, location=moved(self.location), stack=stack, related=related)
+        places = [(each.location, move(each.location)) for each in self.related if each.location]
+        return replace(
+            self,
+            message=with_places_moved(self.message, places),
+            wording=with_places_moved(self.wording, places),
+            location=moved(self.location),
+            reported_at=moved(self.reported_at),
+            stack=stack,
+            related=related,
+        )
+
+
+def with_places_moved(message: str, moves: Iterable[tuple[Location, Location]]) -> str:
+    """Keep a `list.c:30` in a message true when that line moves."""
+    renamed = {place_in_words(old): place_in_words(new) for old, new in moves if old != new}
+    if not renamed or ":" not in message:
+        return message
+    places = "|".join(map(re.escape, renamed))
+    return re.sub(rf"(?<= )({places})(?!\d)", lambda place: renamed[place[1]], message)

@@ -77,5 +77,6 @@ def _added(first: Finding, other: Finding) -> Finding:
         paths=tuple(sorted((Counter(first.paths) | Counter(other.paths)).elements())),
         count=count,
         bytes=size,
+        repair=first.repair if first.repair == other.repair else None,
         is_new=first.is_new if other.is_new is False else other.is_new,
     )

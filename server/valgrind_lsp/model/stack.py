@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec import Struct
@@ -15,6 +16,14 @@ class Location(Struct, frozen=True, order=True, cache_hash=True):
 
     def moved(self, move: Callable[[Path], Path]) -> "Location":
         return Location(move(self.path), self.line)
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """Part of one line, in characters from 0."""
+
+    start: int
+    end: int
 
 
 class Frame(Struct, frozen=True, cache_hash=True):

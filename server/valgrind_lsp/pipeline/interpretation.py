@@ -17,6 +17,7 @@ from valgrind_lsp.formats.reading import Parsed
 from valgrind_lsp.model.finding import Fault
 from valgrind_lsp.model.findings import Findings
 from valgrind_lsp.model.notes import AmbiguousFiles, Note, OthersFindingsHidden, ReportCut
+from valgrind_lsp.model.reach import Reach
 from valgrind_lsp.model.report import Report
 from valgrind_lsp.model.result import Result, Run, Status, Verdict
 from valgrind_lsp.registry import TOOL_NAMES
@@ -38,6 +39,7 @@ class OwnRun:
     has_debug_info: bool = True
     is_hosted: bool = False  # By an interpreter, whose own errors are not the user's either.
     switches_stacks: bool = False
+    reach: Reach | None = None
 
 
 def interpret(
@@ -50,7 +52,13 @@ def interpret(
     first = _first_processes(reports)
     interrupted = any(report.signal for report in programs) or bool(run and run.interrupted)
     scope = Scope(
-        ownership, texts, foreign, interrupted, run is not None, bool(run and run.switches_stacks)
+        ownership,
+        texts,
+        foreign,
+        interrupted,
+        run is not None,
+        bool(run and run.switches_stacks),
+        run.reach if run else None,
     )
     tool = load_tool(tool_name) if tool_name in TOOL_NAMES else Tool()
     faults = _faults(tool, programs, scope)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from valgrind_lsp.analysis.ownership import Ownership
 from valgrind_lsp.model import notes
+from valgrind_lsp.model.reach import Reach
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.pipeline.launch import Ending, Launch
@@ -29,9 +30,12 @@ class Observed:
     calls: SystemCalls = field(default_factory=SystemCalls)
     lines: Recording | notes.ReachUnknown | None = None  # None if they were not asked for.
 
-    def with_reach(self, result: Result, crashes: Collection[Location]) -> Result:
+    def reach(self, crashes: Collection[Location]) -> Reach | None:
+        return self.lines.reach(crashes) if isinstance(self.lines, Recording) else None
+
+    def with_reach(self, result: Result, found: Reach | None) -> Result:
         if isinstance(self.lines, Recording):
-            if found := self.lines.reach(crashes):
+            if found:
                 return result.with_run(reach=found)
             return result if result.verdict.problem else result.with_notes([notes.NoLineSeen()])
         return result.with_notes([self.lines]) if self.lines else result

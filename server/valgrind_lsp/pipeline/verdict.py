@@ -71,6 +71,7 @@ def judge(launch: Launch, ending: Ending, reports: ReportFolder, observed: Obser
         has_debug_info=all(binary.has_debug_info for binary in binaries),
         is_hosted=launch.program.binary.is_host and not binaries,
         switches_stacks=launch.program.binary.switches_stacks,
+        reach=observed.reach(_crash_lines(parsed, ownership)),
     )
     result = interpret(ownership, tool.name, parsed, run)
     obstacle = obstacle or interruption(launch, ending) or _silence(tool, ending, parsed, unread)
@@ -84,7 +85,7 @@ def judge(launch: Launch, ending: Ending, reports: ReportFolder, observed: Obser
             result = result.with_notes([notes.FindingsLackLines(names)])
         else:
             result = result.prevented_by(notes.NoDebugInfo(names))
-    result = _with_reach(result, observed, parsed, ownership)
+    result = _with_reached_texts(observed.with_reach(result, run.reach), ownership)
     result = with_what_ran(result, launch, ending)
     if heap := result.heap:
         result = replace(result, measurement=replace(heap, target=target.name))
@@ -143,9 +144,12 @@ def _with_children(
     return result
 
 
-def _with_reach(result: Result, observed: Observed, parsed: Parsed, ownership: Ownership) -> Result:
+def _crash_lines(parsed: Parsed, ownership: Ownership) -> set[Location]:
     stacks = (ownership.resolved_stack(r.signal.stack) for r in parsed.reports if r.signal)
-    result = observed.with_reach(result, {at for s in stacks if (at := ownership.location(s))})
+    return {at for stack in stacks if (at := ownership.location(stack))}
+
+
+def _with_reached_texts(result: Result, ownership: Ownership) -> Result:
     if not result.run.reach:
         return result
     texts = Texts(ownership, result.texts)

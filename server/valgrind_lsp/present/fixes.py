@@ -1,44 +1,38 @@
-"""Edits that mend a finding."""
+"""Edits that mend a finding, and those for a race in OpenMP."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from valgrind_lsp.model.allocators import allocator_in, releaser_for
 from valgrind_lsp.model.finding import Finding, Span
 from valgrind_lsp.source.clauses import clause_for
 from valgrind_lsp.source.directives import Directive, directives_in, is_fixed_form, is_fortran
-from valgrind_lsp.source.syntax import syntax_of, text_of
 from valgrind_lsp.source.text import line_at
-from valgrind_lsp.source.underline import callee
-
-_NEEDS_NO_BRACKETS = ("identifier", "field_expression", "subscript_expression", "call_expression")
 
 
 @dataclass(frozen=True, slots=True)
-class Fix:
-    title: str
+class LineEdit:
     line: int
     span: Span
     replacement: str
 
 
-def fixes_for(finding: Finding, path: Path, text: str, line: int) -> list[Fix]:
-    """`line` is where the finding is in `text`."""
-    if finding.kind == "Race":
-        return _sharing_fixes(finding, path, text, line)
-    if finding.kind in ("MismatchedFree", "InvalidFree"):
-        return _release_fixes(finding, path, text, line)
-    return []
+@dataclass(frozen=True, slots=True)
+class Fix:
+    title: str
+    path: Path
+    edits: tuple[LineEdit, ...]
 
 
-def _sharing_fixes(finding: Finding, path: Path, text: str, line: int) -> list[Fix]:
+def sharing_fixes(finding: Finding, path: Path, text: str, line: int) -> list[Fix]:
     """Add the clause that gives each thread its own copy of the variable."""
     named = re.match(r"Possible data race on `(\w+)`", finding.message)
+    if finding.kind != "Race" or not named:
+        return []
     around = [each for each in directives_in(path, text) if line in each.body]
     teams = [index for index, each in enumerate(around) if "parallel" in each.words]
-    if not named or not teams:
+    if not teams:
         return []
     variable, (region, *inner) = named[1], around[teams[-1] :]
     if any(each.words[0] not in ("for", "do", "simd", "sections", "section") for each in inner):
@@ -73,29 +67,4 @@ def _adding(
     gap = " "
     if is_fortran(path) and start + len(kept + clause) >= (72 if is_fixed_form(path) else 132):
         gap = "\n!$omp& " if is_fixed_form(path) else " &\n!$omp& "
-    yield Fix(title, number, Span(start, end), kept + gap + clause)
-
-
-def _release_fixes(finding: Finding, path: Path, text: str, line: int) -> list[Fix]:
-    if not (syntax := syntax_of(path, text)):
-        return []
-    used = allocator_in(finding.stack)
-    allocators = (allocator_in(related.stack) for related in finding.related if related.stack)
-    needed = {releaser_for(allocator) for allocator in allocators if allocator}
-    spellings = (used, f"operator {used}")
-    releases = [node for node in syntax.nodes_on(line) if callee(node) in spellings]
-    # With two releases on the line, or blocks of two families, no one edit is sure to be right.
-    if len(releases) != 1 or len(needed) != 1 or used not in ("free", "delete", "delete[]"):
-        return []
-    (release,), (releaser,) = releases, needed
-    operands = (release.child_by_field_name("arguments") or release).named_children
-    if not operands or releaser == used or release.end_point[0] != release.start_point[0]:
-        return []
-    pointer = text_of(operands[-1])
-    if releaser == "free":
-        replacement = f"free({pointer})"
-    elif operands[-1].type in _NEEDS_NO_BRACKETS or used != "free":
-        replacement = f"{releaser} {pointer}"
-    else:
-        replacement = f"{releaser} ({pointer})"
-    return [Fix(f"Release it with {releaser}", line, syntax.span(release), replacement)]
+    yield Fix(title, path, (LineEdit(number, Span(start, end), kept + gap + clause),))

@@ -20,6 +20,12 @@ def code(text: str) -> str:
     return f"{fence}{text}{fence}" if len(fence) == 1 else f"{fence} {text} {fence}"
 
 
+def block(line: str, language: str) -> str:
+    line = _CONTROLS.sub(" ", line)
+    fence = "`" * max(3, 1 + max(map(len, re.findall(r"`+", line)), default=0))
+    return f"{fence}{language}\n{line}\n{fence}"
+
+
 def prose(sentence: str) -> str:
     """One of our sentences, in which backticks surround code."""
     parts = re.split(r"`([^`]+)`", sentence)

@@ -29,6 +29,8 @@ def _text(node: "SyntaxTreeNode") -> str:
             return "\n".join(f"  {_text(item)}" for item in node.children)
         case "table":
             return _table([row for part in node.children for row in part.children])
+        case "fence":
+            return f"    {node.content.rstrip()}"
         case "hr":
             return "─" * 20
         case "softbreak" | "hardbreak":

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from valgrind_lsp.model.finding import Finding, Span
-from valgrind_lsp.present.fixes import Fix
+from valgrind_lsp.present.fixes import Fix, LineEdit
 from valgrind_lsp.source.directives import directives_in
 from valgrind_lsp.source.text import line_at
 
@@ -15,7 +15,7 @@ _IN_TURN, _ON_DEMAND = "schedule(static, 1)", "schedule(dynamic)"
 
 def schedule_fixes(finding: Finding, path: Path, text: str, line: int) -> list[Fix]:
     edit = _edit(path, text, line) if finding.kind == "UnbalancedLoop" else None
-    return [Fix(f"Use {edit[2].strip()}", *edit)] if edit else []
+    return [Fix(f"Use {edit[2].strip()}", path, (LineEdit(*edit),))] if edit else []
 
 
 def _edit(path: Path, text: str, line: int) -> tuple[int, Span, str] | None:

@@ -12,11 +12,14 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from valgrind_lsp.model.finding import Finding, Related, Severity, Span
+from valgrind_lsp.analysis.suspects import links_for
+from valgrind_lsp.model.finding import Finding, Related, Severity, Span, with_places_moved
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.stack import Frame, Location
 from valgrind_lsp.model.words import counted
+from valgrind_lsp.present import markdown
+from valgrind_lsp.present.finding_hover import Source, finding_hover
 from valgrind_lsp.present.measurements import file_view_for
 from valgrind_lsp.session.documents import Documents
 from valgrind_lsp.session.results import Results, StoredResult
@@ -30,6 +33,7 @@ if TYPE_CHECKING:
 MAX_MARKS = 1000  # For one result.
 
 _BYTE_ORDER_MARK = "\ufeff"
+_MORE_FINDINGS = "MoreFindings"
 _SAME_FAULT = {"ConflictingAccess": "Race"}
 _FATAL = ("InvalidRead", "InvalidWrite", "FatalSignal")
 _RANKS = {severity: severity.rank for severity in Severity}
@@ -57,6 +61,7 @@ class Mark:
     related: tuple[tuple[Related, BufferRange], ...]
     result: Result = field(compare=False)
     stands_for: int = 1  # How many findings; over 1 for the note that counts those not shown.
+    changes: tuple[Related, ...] = ()  # For a new finding. They are also among `related`.
 
     @property
     def severity(self) -> Severity:
@@ -65,7 +70,15 @@ class Mark:
 
     @property
     def message(self) -> str:
-        return f"Stale: {self.finding.message}" if self.stale else self.finding.message
+        moves = (
+            (each.location, Location(place.path, place.line))
+            for each, place in self.related
+            if each.location
+        )
+        message = with_places_moved(self.finding.message, moves)
+        if self.stale:
+            return f"Stale: {message}"
+        return f"New: {message}" if self.finding.is_new else message
 
 
 @dataclass(slots=True)
@@ -143,6 +156,17 @@ class Marks:
         current = self._documents.current(path)
         return result.texts.get(path, "") if current is None else current
 
+    def hover(self, mark: Mark) -> str:
+        result = mark.result
+        if mark.finding.kind == _MORE_FINDINGS:
+            return markdown.prose(f"{mark.message}.")
+
+        def line(at: Location) -> str:
+            return self.locate(result, at).text if at.path in result.texts else ""
+
+        source = Source(result.root, partial(self.followed, result), line)
+        return finding_hover(mark.finding, mark.tool, source, mark.changes, stale=mark.stale)
+
     def followed(self, result: Result, frame: Frame) -> Frame:
         return frame.at(self._where_now(result, frame.location)) if frame.location else frame
 
@@ -176,19 +200,22 @@ class Marks:
         result = stored.result
         cached, stale = self._cache(result), self.is_stale(result)
         anchor = result.run.entry or Location(stored.anchor, 1)
+        edited = {each.link.location.path for each in stored.suspects if each.link.location}
         placed_on = (
             stale,
             anchor,
-            [self.text_of(path, result) for path in (anchor.path, *cached.files)],
+            [self.text_of(path, result) for path in (anchor.path, *cached.files, *sorted(edited))],
         )
         if placed_on != cached.placed_on:
             cached.placed_on, cached.marks = (
                 placed_on,
-                list(self._placed(cached, anchor, stale=stale)),
+                list(self._placed(cached, stored, anchor, stale=stale)),
             )
         return cached.marks
 
-    def _placed(self, cached: _Cache, anchor: Location, *, stale: bool) -> Iterator[Mark]:
+    def _placed(
+        self, cached: _Cache, stored: StoredResult, anchor: Location, *, stale: bool
+    ) -> Iterator[Mark]:
         result, files = cached.result, set(cached.files)
         locate = cache(partial(self.locate, result))  # Findings share their callers and blocks.
         for finding in cached.worst:
@@ -199,7 +226,10 @@ class Marks:
                 for each in finding.related
                 if each.location and each.location.path in files
             )
-            yield Mark(finding, result.tool, place, stale or place.changed, related, result)
+            changes = tuple(links_for(finding, stored.suspects)) if finding.is_new else ()
+            related += tuple((each, locate(each.location)) for each in changes if each.location)
+            is_stale = stale or place.changed
+            yield Mark(finding, result.tool, place, is_stale, related, result, changes=changes)
         if rest := len(result.findings) - len(cached.worst):
             yield Mark(
                 _more_findings(result, rest), result.tool, locate(anchor), stale, (), result, rest
@@ -234,7 +264,7 @@ def _more_findings(result: Result, count: int) -> Finding:
         f"{len(result.findings):,}. The command line lists them all"
     )
     name = f"{result.root} {result.run.target}"
-    return Finding(name, "MoreFindings", Severity.INFORMATION, message, None, None, ())
+    return Finding(name, _MORE_FINDINGS, Severity.INFORMATION, message, None, None, ())
 
 
 def _distinct(marks: Iterable[Mark]) -> list[Mark]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from valgrind_lsp.analysis.comparing import compared
 from valgrind_lsp.analysis.heaps import at_snapshot
+from valgrind_lsp.analysis.suspects import Suspect, suspects
 from valgrind_lsp.model.finding import Finding
 from valgrind_lsp.model.notes import ChildUnchecked
 from valgrind_lsp.model.problem import Problem
@@ -38,6 +39,7 @@ class StoredResult:
     hidden: tuple[tuple[Finding, Rules], ...] = ()  # Findings suppressed since, and by what.
     previous: Result | None = None  # What its costs are compared with.
     pinned: "StoredResult | None" = None  # The run that the user chose for that.
+    suspects: tuple[Suspect, ...] = ()  # The edits since the last run, if a finding is new.
 
     @property
     def is_from_save(self) -> bool:
@@ -72,7 +74,8 @@ class Results:
                 result = await asyncio.to_thread(compared, result, previous)
             else:
                 result = compared(result, previous)
-            stored = replace(stored, result=result, previous=previous)
+            edits = suspects(result, previous)
+            stored = replace(stored, result=result, previous=previous, suspects=edits)
             if before.previous and _is_unedited(stored, before):
                 stored = replace(stored, previous=before.previous)
         if before and (pinned := before.pinned):

@@ -44,7 +44,8 @@ class Definition:
 class Syntax:
     def __init__(self, text: str, language: Language) -> None:
         self._lines = [line.encode(errors="replace") for line in split_lines(text)]
-        self.root = tree_sitter.Parser(_grammar(language)).parse(b"\n".join(self._lines)).root_node
+        self.source = b"\n".join(self._lines)
+        self.root = tree_sitter.Parser(_grammar(language)).parse(self.source).root_node
 
     def nodes_on(self, line: int) -> list[Node]:
         """The nodes that start on the line, each before the nodes inside it."""
@@ -83,7 +84,7 @@ class Syntax:
     @cached_property
     def code(self) -> dict[int, bytes]:
         """Each line that is neither blank nor a comment, without its comments and indentation."""
-        text = bytearray(b"\n".join(self._lines))
+        text = bytearray(self.source)
         for opening in _COMMENT_OPENING.finditer(bytes(text)):
             node = self.root.named_descendant_for_byte_range(*opening.span())
             if node and node.type.endswith("comment") and node.start_byte == opening.start():

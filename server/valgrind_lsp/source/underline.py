@@ -35,10 +35,15 @@ def underline(path: Path, text: str, line: int, focus: Focus) -> Span:
         for definition in syntax.definitions:
             if definition.name_line == line:
                 return definition.name_span
-    fitting = _outermost(_fitting([node for node in nodes if _is_evaluated(node)], focus))
+    fitting = expressions_for(syntax, line, focus)
     if len(fitting) == 1:
         return syntax.span(fitting[0])
     return _statement(syntax, nodes) or trimmed(line_at(text, line))
+
+
+def expressions_for(syntax: Syntax, line: int, focus: Focus) -> list[Node]:
+    """Those on the line that could have caused the fault."""
+    return _outermost(_fitting(list(filter(_is_evaluated, syntax.nodes_on(line))), focus))
 
 
 def callee(node: Node) -> str | None:

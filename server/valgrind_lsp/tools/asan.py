@@ -14,6 +14,7 @@ from valgrind_lsp.model.words import capitalised, counted, sized
 from valgrind_lsp.tools.common.sanitizer import Sanitizer
 from valgrind_lsp.tools.common.tool import Program
 from valgrind_lsp.tools.memcheck.addresses import Address, Region
+from valgrind_lsp.tools.memcheck.causes import with_causes
 from valgrind_lsp.tools.memcheck.leaks import leak_faults
 
 _SIDE = r"is located (\d{1,20}) bytes (to the right of|after|to the left of|before|inside of)"
@@ -69,13 +70,15 @@ class Asan(Sanitizer):
         # A bad access is often undefined behaviour too, and the access says more.
         accesses = [e for e in errors if e.kind in ("InvalidRead", "InvalidWrite")]
         taken = {scope.ownership.location(error.stack) for error in accesses} - {None}
+        faults = []
         for error in errors:
             if error in accesses:
-                yield _access(error, scope)
+                faults.append((_access(error, scope), error))
             elif error.kind != "UndefinedBehavior":
-                yield _other(error)
+                faults.append((_other(error), error))
             elif scope.ownership.location(error.stack) not in taken:
-                yield _behaviour(error)
+                faults.append((_behaviour(error), error))
+        yield from with_causes(faults, scope, _block_of)
         yield from leak_faults(reports, scope)
 
 
@@ -119,6 +122,15 @@ def _access(error: Error, scope: Scope) -> Fault:
     return Fault(error.kind, Severity.ERROR, message, error.stack, tuple(story), focus)
 
 
+def _block_of(error: Error) -> Address:
+    told = "\n".join(detail.text for detail in error.details)
+    if not (found := _BLOCK.search(told)) or not (story := list(_story(error))):
+        return Address(Region.UNKNOWN)
+    region = Region.FREED_BLOCK if "freed by thread" in told else Region.BLOCK
+    length = int(found[3])
+    return Address(region, 0, _offset(found, length), length, stack=story[-1].stack)
+
+
 def _offset(found: re.Match[str], length: int) -> int:
     distance, side = int(found[1]), found[2]
     if side in ("to the right of", "after"):
@@ -142,7 +154,7 @@ def _declaration(name: str, place: str, error: Error, scope: Scope) -> Iterator[
 
 
 def _story(error: Error) -> Iterator[Detail]:
-    for detail in error.details:
+    for detail in reversed(error.details):
         if detail.stack and (found := re.search(r"(freed|allocated) by thread", detail.text)):
             yield Detail(f"{found[1]} here", detail.stack)
 

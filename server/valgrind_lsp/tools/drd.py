@@ -8,6 +8,7 @@ from valgrind_lsp.model.finding import Fault, Focus, Severity, Shape
 from valgrind_lsp.model.report import Detail, Error, Report
 from valgrind_lsp.model.words import counted
 from valgrind_lsp.run.valgrind import ReportFolder
+from valgrind_lsp.source.statics import reads_only_settled_statics
 from valgrind_lsp.tools.common.threads import (
     ThreadChecker,
     is_inside_runtime,
@@ -50,7 +51,14 @@ class Drd(ThreadChecker):
 
 
 def _is_false_race(error: Error, scope: Scope) -> bool:
-    return is_inside_runtime(error.stack) or is_ordered_by_library(error.stack, scope)
+    if is_inside_runtime(error.stack) or is_ordered_by_library(error.stack, scope):
+        return True
+    # DRD does not know the other access, which may be the initialiser of a local static.
+    is_static = any(re.search(r"(BSS|Data) section of", each.text) for each in error.details)
+    location = scope.ownership.location(error.stack)
+    if not (is_static and location and error.text.startswith("Conflicting load")):
+        return False
+    return reads_only_settled_statics(location, scope.texts.get(location.path) or "")
 
 
 def _explain(error: Error) -> Fault:

@@ -78,7 +78,7 @@ def test_a_report_opens_with_no_source_file_open(nvim, project):
     nvim.command(r"Valgrind open a\ b.xml")
     nvim.see_status("1 finding")
     nvim.command("Valgrind tree")
-    nvim.see("E Leaks 40 bytes in 1 block +main.c:3")
+    nvim.see("E Leaks 40 bytes in 1 block")
     nvim.press("j", "Enter")
     nvim.see("malloc.*Leaks 40 bytes")
 

@@ -169,7 +169,7 @@ async def test_a_save_runs_the_named_target_that_holds_the_file(editor, project)
     assert project.cli("targets").out.split()[0] == "app"
     await editor.start()
     await editor.check("app.c")
-    assert editor.diagnostics("app.c")[0].message == "Leaks 108 bytes in 1 block"
+    assert editor.messages("app.c")[0] == "Leaks 108 bytes in 1 block"
     editor.client.answers.append("Build one")
     editor.save("other.c")
     await editor.until(lambda: editor.client.questions)
@@ -247,7 +247,7 @@ async def test_a_save_leaves_an_in_source_build_alone(editor, project):
     editor.client.answers.append("Build one")
     editor.save("app.c")
     await editor.outcome(1)
-    assert editor.diagnostics("app.c")[0].message == "Leaks 6 bytes in 1 block"
+    assert editor.messages("app.c")[0] == "Leaks 6 bytes in 1 block"
     assert contents(project) == before
     assert project.run("app.c").json["command"] == [str(project.root / "app")]
 
@@ -279,7 +279,7 @@ async def test_a_save_lists_and_runs_mesons_tests(editor, project):
     editor.client.answers.append("Build one")
     editor.save("app.c")
     await editor.outcome(1)
-    assert editor.diagnostics("app.c")[0].message == "Leaks 101 bytes in 1 block"
+    assert editor.messages("app.c")[0] == "Leaks 101 bytes in 1 block"
     assert contents(project) == before
 
 

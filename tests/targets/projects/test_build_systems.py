@@ -54,7 +54,7 @@ async def test_saving_a_library_source_or_its_header(editor, project, set_up):
     await editor.check("lib/store.c")
     assert editor.squiggles("lib/store.c") == [Squiggle(4, "Leak_DefinitelyLost", "malloc(SIZE)")]
     await editor.check("include/store.h", project.read("include/store.h").replace("24", "48"))
-    assert editor.diagnostics("lib/store.c")[0].message == "Leaks 48 bytes in 1 block"
+    assert editor.messages("lib/store.c")[0] == "Leaks 48 bytes in 1 block"
     assert not marker.exists()
     assert editor.pop_ups == []
 

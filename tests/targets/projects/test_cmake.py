@@ -47,7 +47,7 @@ async def test_a_twin_is_offered_once_and_takes_the_release_builds_options(edito
     editor.client.answers.append("Build one")
     editor.save("lib/store.c")
     await editor.outcome(1)
-    assert editor.diagnostics("lib/store.c")[0].message == "Leaks 7 bytes in 1 block"
+    assert editor.messages("lib/store.c")[0] == "Leaks 7 bytes in 1 block"
     await editor.check("lib/store.c")
     assert len(editor.pop_ups) == 1
     assert project.files() == before
@@ -80,7 +80,7 @@ async def test_of_several_programs_a_save_takes_the_tests(editor, project):
     project.tool("cmake", "-B", "build", "-DCMAKE_BUILD_TYPE=Debug")
     await editor.start(plug_in=True)
     assert "(2 of 3 tests; bad failed)" in await editor.check("lib/store.c")
-    assert editor.diagnostics("lib/store.c")[0].message == "Leaks 48 bytes in 2 blocks"
+    assert editor.messages("lib/store.c")[0] == "Leaks 48 bytes in 2 blocks"
     assert editor.client.private["valgrind/status"][-1].text.endswith("2 of 3 tests; bad failed")
     assert "2 of 3 tests" in await editor.check("include/store.h")
     assert len(editor.client.questions) == 1  # It only says what a save runs.

@@ -15,7 +15,7 @@ LINK = b"app: main.o\n\t$(CC) -o $@ $^"
 
 
 def leaks(project):
-    return [each["message"] for each in project.run("main.c").findings]
+    return [each["message"].partition(":")[0] for each in project.run("main.c").findings]
 
 
 def of(size):

@@ -5,16 +5,17 @@ from pathlib import Path
 import pytest
 
 from valgrind_lsp.model.finding import Finding, Severity
-from valgrind_lsp.present.fixes import fixes_for
+from valgrind_lsp.present.fixes import sharing_fixes
 
 
 def fixed(name, text, line):
     """The line that the fix rewrites, or None."""
     message = "Possible data race on `x` in `omp parallel`: thread 1 writes it here"
     finding = Finding("", "Race", Severity.WARNING, message, None, None, ())
-    for fix in fixes_for(finding, Path(name), text, line):
-        old = text.split("\n")[fix.line - 1]
-        return old[: fix.span.start] + fix.replacement + old[fix.span.end :]
+    for fix in sharing_fixes(finding, Path(name), text, line):
+        (edit,) = fix.edits
+        old = text.split("\n")[edit.line - 1]
+        return old[: edit.span.start] + edit.replacement + old[edit.span.end :]
     return None
 
 

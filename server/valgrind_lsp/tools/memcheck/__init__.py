@@ -13,6 +13,7 @@ from valgrind_lsp.model.result import Result
 from valgrind_lsp.run.binary import is_unoptimised
 from valgrind_lsp.run.valgrind import ReportFolder
 from valgrind_lsp.tools.common.tool import Program, Tool, xml_flags
+from valgrind_lsp.tools.memcheck.causes import with_causes
 from valgrind_lsp.tools.memcheck.errors import ORIGIN, UNINITIALISED, explain
 from valgrind_lsp.tools.memcheck.leaks import kept_by_libraries, leak_faults
 from valgrind_lsp.workspace.config import Options
@@ -31,9 +32,9 @@ class Memcheck(Tool):
         return [*xml_flags(self.name, folder), "--leak-check=full", "--show-leak-kinds=all"]
 
     def faults(self, reports: Sequence[Report], scope: Scope) -> Iterable[Fault]:
-        for report in reports:
-            errors = (error for error in report.errors if error.leak is None)
-            yield from (explain(e) for e in errors if not (scope.switches_stacks and _in_frame(e)))
+        errors = (error for report in reports for error in report.errors if error.leak is None)
+        real = (error for error in errors if not (scope.switches_stacks and _in_frame(error)))
+        yield from with_causes([(explain(error), error) for error in real], scope)
         yield from leak_faults(reports, scope)
 
     def notes(self, reports: Sequence[Report], scope: Scope) -> Iterable[Note]:

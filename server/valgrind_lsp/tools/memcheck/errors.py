@@ -45,7 +45,7 @@ def explain(error: Error) -> Fault:
 
 
 def _story(error: Error) -> Iterator[Detail]:
-    for detail in error.details:
+    for detail in reversed(error.details):  # Valgrind starts with the latest event.
         if not detail.stack:
             continue
         if origin := re.match(r"Uninitialised value was created by an? (\w+)", detail.text):
@@ -90,6 +90,10 @@ def _mismatched_free(error: Error) -> str | None:
         f"Releases {address.block} from `{allocator}` with `{used}`; "
         f"it needs `{releaser_for(allocator)}`"
     )
+
+
+def _wrong_size(error: Error) -> str:
+    return _mismatched_free(error) or f"Deletes {address_of(error).block} as one of another size"
 
 
 def _jump(error: Error) -> str:
@@ -166,7 +170,7 @@ _WORDINGS: dict[str, tuple[Callable[[Error], str | None], Shape]] = {
         Shape.CALL,
     ),
     "MismatchedAllocateDeallocateSize": (
-        _says("Deletes an object with the wrong size, as when a destructor should be virtual"),
+        _wrong_size,
         Shape.CALL,
     ),
     "MismatchedAllocateDeallocateAlignment": (

@@ -14,6 +14,7 @@ from valgrind_lsp.model.finding import AMOUNT, MAX_RELATED, Fault, Focus, Severi
 from valgrind_lsp.model.notes import KeptByLibraries, Note
 from valgrind_lsp.model.report import Detail, Error, Report
 from valgrind_lsp.model.stack import Frame
+from valgrind_lsp.tools.memcheck.causes import with_causes
 from valgrind_lsp.tools.memcheck.kept_blocks import (
     POSSIBLE,
     REACHABLE,
@@ -47,7 +48,8 @@ _RUNTIME_FUNCTION = re.compile(
 
 
 def leak_faults(reports: Sequence[Report], scope: Scope) -> Iterator[Fault]:
-    faults = list(_leak_faults(reports, scope))
+    # Valgrind lists the largest leaks last, and those are the ones to explain in a flood.
+    faults = list(with_causes(list(_leak_faults(reports, scope))[::-1], scope))[::-1]
     skips = frames_to_skip([fault.stack for fault in faults], scope.ownership, scope.texts)
     for fault, skip in zip(faults, skips, strict=True):
         if skip:
@@ -65,7 +67,7 @@ def kept_by_libraries(reports: Sequence[Report], scope: Scope) -> Iterator[Note]
         yield KeptByLibraries(tuple(sorted(kept)), kept.total())
 
 
-def _leak_faults(reports: Sequence[Report], scope: Scope) -> Iterator[Fault]:
+def _leak_faults(reports: Sequence[Report], scope: Scope) -> Iterator[tuple[Fault, Error]]:
     leaks = _without_inherited(reports)
     causes = {scope.ownership.location(leak.stack) for leak in leaks if _is_cause(leak)}
     # Valgrind does not say which cause a loss belongs to, unless there is just one.
@@ -91,7 +93,7 @@ def _leak_faults(reports: Sequence[Report], scope: Scope) -> Iterator[Fault]:
         if _is_cause(leak):
             message += ", counting the bytes of blocks that are lost with it"
             related = victims[:MAX_RELATED]
-        yield Fault(
+        fault = Fault(
             leak.kind,
             severity,
             message,
@@ -101,6 +103,7 @@ def _leak_faults(reports: Sequence[Report], scope: Scope) -> Iterator[Fault]:
             leak.leak.blocks,
             leak.leak.bytes,
         )
+        yield fault, leak
 
 
 def _is_cause(leak: Error) -> bool:

@@ -1,0 +1,339 @@
+"""An access past the end of a block: the block is too small, or the index too large."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from tree_sitter import Node
+
+from valgrind_lsp.model.cause import Cause, Repair
+from valgrind_lsp.model.names import base_name
+from valgrind_lsp.source import expressions as code
+from valgrind_lsp.source.syntax import text_of
+from valgrind_lsp.tools.memcheck.causes.evidence import Evidence, Site
+
+_TERMINATING = ("strcpy", "stpcpy", "strcat")
+_COUNTED_COPIES = ("memcpy", "memmove", "strncpy")
+
+
+@dataclass(frozen=True, slots=True)
+class _Allocation:
+    site: Site
+    call: Node
+    factors: list[Node]  # Their product is the size. For `new[]`, it is the count.
+    pointer: Node | None
+
+    @property
+    def counts(self) -> list[Node]:
+        return [each for each in self.factors if each.type != "sizeof_expression"]
+
+    def is_used_by(self, pointer: Node) -> bool:
+        """Whether this name is sure to hold the block, later in the same function."""
+        return (
+            self.pointer is not None
+            and code.contains(self.site.function, pointer)
+            and code.spelling(pointer) == code.spelling(self.pointer)
+            and code.is_steady(self.pointer, self.call)
+        )
+
+
+def _allocation(evidence: Evidence) -> _Allocation | None:
+    if (site := evidence.allocation) is None or (call := site.call) is None:
+        return None
+    name, sizes = code.called(call), code.arguments(call)
+    if name == "operator new[]":
+        declarator = call.child_by_field_name("declarator")
+        sizes = code.operands(declarator) if declarator else []
+    elif name.endswith("realloc"):
+        sizes = sizes[1:]
+    elif not name.endswith(("malloc", "calloc")):
+        return None
+    if len(sizes) != (2 if name.endswith("calloc") else 1):
+        return None
+    factors = [factor for size in sizes for factor in code.split_at(size, "*")]
+    return _Allocation(site, call, factors, code.destination_of(call))
+
+
+def missing_terminator(evidence: Evidence) -> Cause | None:
+    is_at_the_end = evidence.overrun == 1 or evidence.address.offset == evidence.address.block_size
+    if not is_at_the_end or (block := _allocation(evidence)) is None:
+        return None
+    lengths = [each for each in block.factors if not _is_one_byte(each, block)]
+    if len(lengths) != 1 or (room := _room_in(lengths[0])) is None:
+        return None
+    length, site = lengths[0], block.site
+    copied, is_terminated = _copied_into(block, length)
+    is_exact = copied == room or (not copied and is_terminated)
+    if is_exact and not (is_terminated or evidence.fault.kind == "InvalidRead"):
+        return None
+    if not is_exact and not _only_a_terminator_overruns(evidence):
+        return None
+    repair = None
+    if is_exact and is_terminated and code.is_steady(length, block.call):
+        sized = code.dressed(length)
+        is_factor = sized.parent is not None and sized.parent.type == "binary_expression"
+        longer = f"({text_of(length)} + 1)" if is_factor else f"{text_of(length)} + 1"
+        if is_factor and sized.type == "parenthesized_expression":
+            longer = longer[1:-1]
+        edit = length.start_byte, length.end_byte, longer
+        repair = site.file.repair("Add 1 for the terminator", site.function, edit)
+    whose = f"{code.quoted(block.pointer)} has" if block.pointer else "There is"
+    return Cause(
+        f"{whose} no room for the string's terminator, which `strlen` does not count "
+        f"at {site.place}",
+        "Allocate one byte more than `strlen` gives, and end the string with `'\\0'`.",
+        (site.step("allocated here, without a byte for the terminator", block.call),),
+        repair,
+    )
+
+
+def _is_one_byte(factor: Node, block: _Allocation) -> bool:
+    pointer = code.spelling(block.pointer)
+    spellings = ("1", "sizeof(char)", f"sizeof*{pointer}", f"sizeof(*{pointer})")
+    return code.spelling(factor) in spellings
+
+
+def _room_in(length: Node) -> Counter[str] | None:
+    """The strings that a sum measures. Each further byte counts as an empty name."""
+    room: Counter[str] = Counter()
+    for outer in code.split_at(code.only_value(length), "+"):
+        for term in code.split_at(code.only_value(outer), "+"):
+            if code.called(term) == "strlen" and len(code.arguments(term)) == 1:
+                if not code.is_steady(term, term):
+                    return None
+                room += _parts_of(code.arguments(term)[0], measured=True)
+            elif (number := code.number_in(term)) is not None:
+                room[""] += number
+            else:
+                return None
+    return room if any(room) else None
+
+
+def _parts_of(string: Node, *, measured: bool = False) -> Counter[str]:
+    text = text_of(string)
+    if string.type == "string_literal" and "\\" not in text and not measured:
+        return Counter({"": len(text.encode()) - 2})
+    return Counter([code.spelling(string)])
+
+
+def _copied_into(block: _Allocation, length: Node) -> tuple[Counter[str], bool]:
+    """What the allocating function puts in the block, and whether it ends that with a zero."""
+    copied: Counter[str] = Counter()
+    is_terminated = False
+    sizes = {code.spelling(length), code.spelling(code.only_value(length))}
+    for node in code.descendants(block.site.function, "call_expression", "assignment_expression"):
+        name, given = code.called(node), code.arguments(node)
+        if node.type == "assignment_expression" and node.children[0].type == "subscript_expression":
+            array, index = code.subscript_parts(node.children[0])
+            is_zero = code.spelling(code.assigned_value(node)) in ("0", "'\\0'")
+            if is_zero and block.is_used_by(array) and code.spelling(index) in sizes:
+                is_terminated = True
+        if len(given) < 2 or not block.is_used_by(given[0]):
+            continue
+        if (loop := code.enclosing(node, *code.LOOPS)) and not code.contains(loop, block.call):
+            copied["?"] += 1  # It may be appended any number of times.
+        if name in _TERMINATING:
+            copied, is_terminated = copied + _parts_of(given[1]), True
+        elif name == "sprintf":
+            copied, is_terminated = copied + _formatted(given[1], given[2:]), True
+        elif name in _COUNTED_COPIES:
+            size = code.spelling(given[-1])
+            is_whole = size.removesuffix("+1") in sizes
+            copied += _parts_of(given[1]) if is_whole else Counter("?")
+            is_terminated = is_terminated or (is_whole and size not in sizes)
+    return copied, is_terminated
+
+
+def _formatted(template: Node, values: list[Node]) -> Counter[str]:
+    rest = text_of(template).replace("%s", "")
+    if template.type != "string_literal" or "%" in rest or "\\" in rest:
+        return Counter("?")
+    return sum(map(_parts_of, values), Counter({"": len(rest.encode()) - 2}))
+
+
+def _only_a_terminator_overruns(evidence: Evidence) -> bool:
+    """Memcheck's `strcpy` writes the terminator apart, so a longer string gives a second error."""
+    alike = [each for each in evidence.others if each.address.stack == evidence.address.stack]
+    writes = [each for each in alike if each.fault.kind == "InvalidWrite"]
+    return bool(writes) and all(
+        each.overrun == 1
+        and each.fault.stack[0].is_valgrind
+        and base_name(each.fault.stack[0].function or "") in _TERMINATING
+        for each in writes
+    )
+
+
+def size_of_pointer(evidence: Evidence) -> Cause | None:
+    if (block := _allocation(evidence)) is None or block.pointer is None:
+        return None
+    site, pointer = block.site, block.pointer
+    sizes = [each for each in block.factors if each.type == "sizeof_expression"]
+    if len(sizes) != 1 or block.call.type != "call_expression":
+        return None
+    (size,) = sizes
+    measured = code.operands(size)[-1]
+    is_itself = code.spelling(measured) == code.spelling(pointer)
+    if not is_itself and not code.spelling(measured).endswith("*"):
+        return None
+    kind = evidence.type_of(pointer, site)
+    # If an element is no larger than a pointer, the slip is harmless, and the cause lies elsewhere.
+    if not (kind and kind.is_pointer and kind.element and kind.element.size > kind.size):
+        return None
+    needed = evidence.address.block_size // kind.size * kind.element.size
+    if evidence.address.block_size + evidence.overrun > needed:
+        return None
+    right = f"sizeof(*{text_of(pointer)})"
+    edit = size.start_byte, size.end_byte, right
+    has_effects = any(code.descendants(pointer, "update_expression", "call_expression"))
+    return Cause(
+        f"{code.quoted(size)} at {site.place} is the size of a pointer, {kind.size} bytes, "
+        f"but `*{text_of(pointer)}` takes {kind.element.size:,}",
+        f"Measure what the pointer points to: `{right}`.",
+        (site.step("allocated here, with the size of a pointer", size),),
+        None if has_effects else site.file.repair(f"Use {right}", site.function, edit),
+    )
+
+
+def one_past_the_end(evidence: Evidence) -> Cause | None:
+    here = evidence.here
+    if here is None or here.callee or (element := _only_element(here, evidence)) is None:
+        return None
+    array, index = code.subscript_parts(element)
+    block, test = _allocation(evidence), _inclusive_test(index)
+    last = code.operands(test)[-1] if test else index
+    is_proved = block is not None and block.is_used_by(array) and _is_count_of(block, last)
+    # Further faults of the same instruction would have been counted, wherever they lay.
+    is_only_slip = (
+        evidence.address.offset == evidence.address.block_size
+        and evidence.error.count == 1
+        and evidence.scope.reach is not None
+        and not evidence.scope.interrupted
+        and _is_sized_rightly(block, evidence)
+        and code.dressed(element) == _whole_access(element)
+    )
+    if not is_proved and not is_only_slip:
+        return None
+    advice = "The last element of n has the index n - 1."
+    if test is None:
+        return Cause(f"{code.quoted(element)} is one past the last element", advice)
+    is_here = code.line_of(test) == here.line
+    return Cause(
+        f"{code.quoted(test)}{'' if is_here else f' at {here.file.place(test)}'} takes "
+        f"{code.quoted(element)} one past the last element",
+        f"{advice} Count from 0 with `<`, or allocate one more.",
+        (
+            here.file.step(
+                f"the loop goes on when {code.quoted(index)} is {code.quoted(last)}", test
+            ),
+        ),
+        _exclusive_test(here, test, element) if is_proved else None,
+    )
+
+
+def _only_element(here: Site, evidence: Evidence) -> Node | None:
+    """The subscript that faulted, if the line reaches memory in no other way."""
+    nodes = here.file.syntax.nodes_on(here.line)
+    places = [
+        node
+        for node in nodes
+        if node.type == "subscript_expression"
+        or (node.type == "pointer_expression" and code.operator_of(node) == "*")
+        if not code.enclosing(node, "sizeof_expression")
+    ]
+    if evidence.fault.kind == "InvalidWrite":
+        places = list(filter(_is_written, places))
+    arrows = [node for node in nodes if code.operator_of(node) == "->"]
+    if len(set(map(code.spelling, places))) != 1 or places[0].type != "subscript_expression":
+        return None
+    if evidence.fault.kind == "InvalidRead" and any(
+        not any(code.contains(place, arrow) for place in places) for arrow in arrows
+    ):
+        return None
+    return None if code.operator_of(_whole_access(places[0])) == "->" else places[0]
+
+
+def _whole_access(element: Node) -> Node:
+    """From `a[i]` to `a[i].x`."""
+    node = code.dressed(element)
+    while node.parent and node.parent.type == "field_expression":
+        node = node.parent
+    return node
+
+
+def _is_written(place: Node) -> bool:
+    whole = _whole_access(place)
+    parent = whole.parent
+    return parent is not None and (
+        parent.type == "update_expression"
+        or (parent.type == "assignment_expression" and parent.children[0] == whole)
+    )
+
+
+def _inclusive_test(index: Node) -> Node | None:
+    """The `i <= n` of the loop that counts this index up."""
+    for loop in code.ancestors(index):
+        test = loop.child_by_field_name("condition") if loop.type == "for_statement" else None
+        if test and code.operator_of(test) == "<=":
+            name = code.spelling(index)
+            steps = (f"{name}++", f"++{name}", f"{name}+=1")
+            is_counted = code.spelling(loop.child_by_field_name("update")) in steps
+            is_alone = not code.changes_of(name, code.operands(loop)[-1])
+            if code.spelling(code.operands(test)[0]) == name and is_counted and is_alone:
+                return test
+    return None
+
+
+def _is_sized_rightly(block: _Allocation | None, evidence: Evidence) -> bool:
+    """A block that was measured in the wrong unit is too small, and the index is not to blame."""
+    if block is None:
+        return evidence.allocation is not None and evidence.allocation.callee == "vector"
+    return _is_per_element(block) or all(map(code.number_in, block.factors))
+
+
+def _is_per_element(block: _Allocation) -> bool:
+    sizes = [each for each in block.factors if each.type == "sizeof_expression"]
+    if block.pointer is None or len(sizes) > 1:
+        return False
+    variable, pointer = code.variable_of(block.pointer), code.spelling(block.pointer)
+    declared = variable.type if variable and variable.shape == "*" else None
+    if block.call.type == "new_expression":
+        return not sizes
+    if sizes:
+        measured = code.type_name(code.bare(code.operands(sizes[0])[-1]))
+        return measured in (f"*{pointer}", f"{pointer}[0]", declared)
+    return declared in ("char", "unsignedchar", "uint8_t")
+
+
+def _is_count_of(block: _Allocation, number: Node) -> bool:
+    return (
+        _is_per_element(block)
+        and len(block.counts) == 1
+        and code.spelling(block.counts[0]) == code.spelling(number)
+        and not any(code.descendants(number, "call_expression", "update_expression"))
+        and code.is_steady(number, block.call)
+    )
+
+
+def _exclusive_test(here: Site, test: Node, element: Node) -> Repair | None:
+    """None if the function shows any sign that it wants the further element."""
+    loop, (counter, bound) = test.parent, code.operands(test)
+    start = loop.child_by_field_name("initializer") if loop else None
+    starts = code.changes_of(text_of(counter), start) if start else []
+    if loop is None or [code.number_in(code.assigned_value(each)) for each in starts] != [0]:
+        return None
+    array = code.spelling(code.subscript_parts(element)[0])
+    for node in code.descendants(here.function, "subscript_expression"):
+        other, index = code.subscript_parts(node)
+        if code.contains(loop, node):
+            if code.spelling(node) != code.spelling(element):
+                return None
+        elif code.spelling(other) == array and not _is_below(index, bound):
+            return None
+    sign = test.children[1]
+    title = f"Stop before {' '.join(text_of(bound).split())}: use <"
+    return here.file.repair(title, here.function, (sign.start_byte, sign.end_byte, "<"))
+
+
+def _is_below(index: Node, bound: Node) -> bool:
+    name, count = code.spelling(index), code.spelling(bound)
+    tests = (each.child_by_field_name("condition") for each in code.ancestors(index))
+    return name in ("0", f"{count}-1") or f"{name}<{count}" in map(code.spelling, tests)
