@@ -15,6 +15,7 @@ _MAX_EXITS = 3
 _ENDS = {Use.RELEASED: "frees", Use.RETURNED: "returns"}
 _STANDARD = ("malloc", "calloc", "strdup", "strndup", "operator new", "operator new[]")
 _STATEMENTS = ("expression_statement", "return_statement", "continue_statement", "break_statement")
+_BUILT_IN_TYPES = ("primitive_type", "sized_type_specifier")
 _LEAVES_UNSEEN = r"\b(catch\s*\(|(sig)?longjmp|pthread_(exit|cancel))"
 
 
@@ -173,8 +174,10 @@ def _release_of(evidence: Evidence, site: Site, call: Node, pointer: code.Variab
         for each in mentions(pointer.name, site.function)
         if use_of(each) is Use.RELEASED
     }
-    made = code.type_name(call.child_by_field_name("type"))
-    is_evident = code.called(call) in _STANDARD and (not made or pointer.type in (made, "auto"))
+    # A constructor may hand its object to someone else, so a class needs the function's own word.
+    made = call.child_by_field_name("type")
+    is_plain = made is None or (made.type in _BUILT_IN_TYPES and pointer.type != "void")
+    is_evident = code.called(call) in _STANDARD and is_plain
     return release if theirs == {release.replace(" ", "")} or (is_evident and not theirs) else None
 
 
@@ -228,7 +231,7 @@ def _leaves_no_copy(mention: Node, loss: Node, pointer: code.Variable) -> bool:
         return False
     # A member may be an array, whose name points into the block, or own a block of its own.
     kind = pointer.declaration.child_by_field_name("type")
-    is_flat = kind is not None and kind.type in ("primitive_type", "sized_type_specifier")
+    is_flat = kind is not None and kind.type in _BUILT_IN_TYPES
     place = code.dressed(mention).parent
     if is_flat or place is None or code.root_of(place) != mention:
         return True
