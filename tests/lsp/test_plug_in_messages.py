@@ -72,7 +72,7 @@ async def test_the_tree_leads_from_findings_and_costs_to_their_lines(editor):
     assert {"findings", "profile"} <= {view.id for view in await editor.ask("tree")}
     (finding,) = await editor.ask("tree", parent="findings")
     frames = await editor.ask("tree", parent=finding.id)
-    assert [frame.label for frame in frames] == ["malloc", "main"]
+    assert [frame.label for frame in frames] == ["malloc", "main", "'lost' is overwritten here"]
     assert frames[1].location.range.start.line == 2
     own, *others = await editor.ask("tree", parent="profile")
     assert (own.label, others[0].icon) == ("main.c", "library")
