@@ -88,3 +88,21 @@ def test_a_known_leak_that_gains_a_caller_is_new_and_one_that_loses_one_is_not(p
         assert (
             against_baseline(project, f"{helper}{callers}int main(void) {{ {calls} }}").code == code
         )
+
+
+def test_known_leaks_are_not_new_when_they_move_to_a_wrappers_callers(project):
+    text = """
+        #include <stdlib.h>
+        static void *make(int size) { do {} while (0); return malloc(size); }
+        static void one(void) { make(1); }
+        int main(void) {
+            one();
+            make(2);
+        }
+    """
+    project.write("main.c", text)
+    before = project.run("main.c")
+    project.write("known.json", before.out)
+    project.write("main.c", text.replace("do {} while (0); ", ""))
+    after = project.run("main.c", "--baseline", "known.json")
+    assert (len(before.findings), len(after.findings), after.code) == (1, 2, 0)

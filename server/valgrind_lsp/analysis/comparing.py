@@ -31,7 +31,7 @@ def compared(result: Result, earlier: Result) -> Result:
                 # A leak that gained a caller sits on the same line, but is another leak.
                 if known.paths and Counter(finding.paths) - Counter(known.paths):
                     grown.add(index)
-    # An earlier version may have had several of these leaks as one, on their wrapper's line.
+    # These leaks may have been one finding, before their function counted as a wrapper.
     spare = Counter(path for finding in earlier.findings for path in finding.paths)
     for index, finding in enumerate(result.findings):
         if index not in new:

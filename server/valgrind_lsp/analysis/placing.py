@@ -27,6 +27,8 @@ from valgrind_lsp.workspace.folders import digest
 
 MAX_CALLERS = 8
 
+_NO_CAUSE = Cause()
+
 
 class Texts:
     """Source as a run saw it. A file that the build did not record is read when first needed."""
@@ -66,8 +68,10 @@ def _marked_line(fault: Fault, ownership: Ownership) -> Location | None:
 
 def _shared_cause(repeats: list[Fault]) -> Cause:
     """A line may go wrong for several reasons, and then none of them explains the finding."""
-    causes = [fault.cause or Cause() for fault in repeats]
-    first = causes[0]
+    first = repeats[0].cause
+    if first is None:
+        return _NO_CAUSE
+    causes = [fault.cause or _NO_CAUSE for fault in repeats]
     if any(cause.sentence != first.sentence for cause in causes):
         return Cause(mark=first.mark)
     if any(cause.repair != first.repair for cause in causes):
@@ -86,6 +90,8 @@ def _wording(fault: Fault, cause: Cause) -> str:
 
 def _steps(fault: Fault) -> list[Step]:
     told = fault.cause.steps if fault.cause else ()
+    if not fault.related:
+        return list(told)
     # A leak is marked where its story starts, and any other fault where it ends.
     is_leak = fault.bytes is not None
     details = [
