@@ -2,13 +2,18 @@ import js from '@eslint/js';
 import typescript from 'typescript-eslint';
 
 const IN_THE_REPORT = [
+  'addEventListener',
   'document',
   'Event',
   'getComputedStyle',
   'history',
+  'location',
   'matchMedia',
   'MutationObserver',
+  'Option',
   'Plotly',
+  'ResizeObserver',
+  'URLSearchParams',
 ];
 
 export default typescript.config(
@@ -21,7 +26,7 @@ export default typescript.config(
   },
   {
     // The report's files, which its page joins into one script.
-    files: ['*.js'],
+    files: ['**/*.js'],
     languageOptions: {
       sourceType: 'script',
       globals: Object.fromEntries(IN_THE_REPORT.map((name) => [name, 'readonly'])),

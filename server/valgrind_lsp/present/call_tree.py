@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Literal
 
 from valgrind_lsp.analysis.contexts import Contexts
@@ -59,7 +59,7 @@ class CallTrees:
         self._profile, self._graph, self._event = profile, graph, event
         self._column = profile.events.index(event)
 
-    @property
+    @cached_property
     def _contexts(self) -> Contexts:
         return _contexts_of(self._profile, self._graph)
 

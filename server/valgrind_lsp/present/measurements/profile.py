@@ -18,6 +18,9 @@ from valgrind_lsp.present.measurements import Presenter, Section, View
 from valgrind_lsp.present.profile_text import profile_lines
 from valgrind_lsp.present.tree import Brief, Node
 
+_PARTS = ("elements", "model", "trail", "rows", "costs", "source", "sites", "tree", "flame", "graph")
+_SCRIPTS = tuple(f"explorer/{part}.js" for part in _PARTS)
+
 
 class ProfilePresenter(Presenter[Profile]):
     def headline(self, profile: Profile) -> str:
@@ -59,8 +62,8 @@ class ProfilePresenter(Presenter[Profile]):
     ) -> Section:
         from valgrind_lsp.present.report.profile import profile_section
 
-        content = profile_section(result, profile, event)
-        return Section("Profile", "profile.html", content, result, has_plot=bool(content.flame))
+        content = profile_section(result, profile, event, earlier)
+        return Section("Profile", "profile.html", content, result, scripts=_SCRIPTS)
 
 
 def _call_views(result: Result, profile: Profile, graph: Graph, event: str) -> Iterator[View]:

@@ -1,86 +1,184 @@
-"""A profile: its flame graph, tree, tables and annotated source."""
+"""A profile as the data that the page's explorer draws.
 
-from collections.abc import Sequence
+A table is an object of columns. A column of costs is a list with one column for each event.
+"""
+
 from dataclasses import dataclass
+from pathlib import PurePath
 
-from valgrind_lsp.model.profile import Profile
-from valgrind_lsp.model.result import Result
-from valgrind_lsp.model.table import FILE, LINE
-from valgrind_lsp.present.call_tree import CallTrees
-from valgrind_lsp.present.counters import caches_in_words, chosen_event
-from valgrind_lsp.present.report.cost_tables import CostTables, heaviest
-from valgrind_lsp.present.report.flame import Bar, flame_bars, pruned_tree
-from valgrind_lsp.present.report.listings import Listing, annotated
-from valgrind_lsp.present.report.neighbours import Neighbours, neighbours
-from valgrind_lsp.present.report.parts import Head, SortableTable, TreeRow
+import numpy as np
 
-MAX_FILES = 25
-_LINES_A_FILE = 100
+from valgrind_lsp.analysis.allocation_event import with_allocations
+from valgrind_lsp.model.graph import ALLOCATIONS
+from valgrind_lsp.model.names import short_name
+from valgrind_lsp.model.profile import START_UP, Profile
+from valgrind_lsp.model.result import Result, Totals
+from valgrind_lsp.model.table import CALLEE, FILE, FUNCTION, LINE, Column, Table
+from valgrind_lsp.present import counters
+from valgrind_lsp.present.call_tree import trips_in_words
+from valgrind_lsp.present.report.earlier_lines import earlier_lines
+from valgrind_lsp.present.report.highlighting import Lines, highlighted, plain
+from valgrind_lsp.present.report.numbering import START_UP_ROW, Numbered, Numbering
+from valgrind_lsp.present.report.profile_trees import BRIEF, FULL, trees_of
+
+# Characters of source, costliest files first. Pygments takes about four seconds a million.
+MAX_COLOURED = 1_000_000
+MAX_SOURCE = 6_000_000
+
+Data = dict[str, object]
 
 
 @dataclass(frozen=True, slots=True)
 class ProfileSection:
-    result: Result
-    event: str
-    total: int
     caches: str
-    heads: Sequence[Head]
-    tables: Sequence[SortableTable]
-    listings: Sequence[Listing]
-    files_left_out: int
-    tree: Sequence[TreeRow]
-    is_pruned: bool
-    flame: Sequence[Bar]
-    neighbours: Neighbours | None
+    data: Data
 
 
-def profile_section(result: Result, profile: Profile, wanted_event: str) -> ProfileSection:
-    event = chosen_event(wanted_event, profile.events)
-    total, costs = profile.totals[event], CostTables(result, profile, event)
-    functions = costs.functions()
-    tree: list[TreeRow] = []
-    is_pruned, cards = False, None
-    if graph := profile.graph:
-        tree, is_pruned = pruned_tree(result, profile, CallTrees(profile, graph, event), total)
-    flame = flame_bars(tree, total, event)
+def profile_section(
+    result: Result, profile: Profile, wanted_event: str, earlier: Result | None
+) -> ProfileSection:
+    numbering = Numbering()
+    now = numbering.add(with_allocations(profile), result.root)
+    before, totals_before = None, earlier.totals if earlier else {}
+    if earlier and earlier.profile:
+        before = numbering.add(with_allocations(earlier.profile), earlier.root)
+        totals_before = before.profile.totals
+    events = now.profile.events
+    start = counters.chosen_event(wanted_event, events)
+    lines = _known_lines(now)
+    data: Data = {
+        "events": [_event(each, now.profile.totals, totals_before) for each in events],
+        "start": start,
+        "earlierName": "the pinned run" if earlier and earlier.run.pinned else "the earlier run",
+        "functions": _functions(numbering, now),
+        "files": _files(numbering, now, result, events.index(start)),
+        "costs": _costs(numbering, now, events),
+        "lines": _table(lines, file=FILE, line=LINE, function=FUNCTION),
+        "calls": _calls(now),
+        "loops": _loops(now),
+        "trees": [trees_of(now, before, e, FULL if e == start else BRIEF) for e in events],
+        "before": None,
+    }
+    if before:
+        rows = earlier_lines(_known_lines(before), before, now)
+        rows = Table(rows.keys, _aligned(rows.values, before.profile, events))
+        data["before"] = {
+            "costs": _costs(numbering, before, events),
+            "lines": _table(rows, file=FILE, line=LINE),
+            "ownFiles": before.files[before.profile.own_file_ids].tolist(),
+        }
+    return ProfileSection(counters.caches_in_words(profile.caches), data)
+
+
+def _event(event: str, totals: Totals, before: Totals) -> Data:
+    return {
+        "code": event,
+        "name": counters.name_of(event),
+        "meaning": counters.MEANINGS.get(event, event),
+        "total": totals[event],
+        "before": before.get(event),
+        "areCallsEstimated": event == ALLOCATIONS,
+    }
+
+
+def _functions(numbering: Numbering, now: Numbered) -> Data:
+    functions, graph = numbering.functions, now.profile.graph
+    cycles, calls = np.zeros((2, len(functions)), np.int64)
     if graph:
-        chosen = {entry.function for entry in functions.entries} | {b["function"] for b in flame}
-        cards = neighbours(result, profile, graph, event, (i for i in chosen if i is not None))
-    listings, left_out = _listings(result, profile, event, costs)
-    return ProfileSection(
-        result,
-        event,
-        total,
-        caches_in_words(profile.caches),
-        costs.heads,
-        [functions, costs.lines(), costs.files()],
-        listings,
-        left_out,
-        tree,
-        is_pruned,
-        flame,
-        cards,
-    )
+        np.add.at(calls, now.functions, graph.call_counts)
+        for number, cycle in enumerate(graph.cycles, 1):
+            cycles[now.functions[list(cycle.members)]] = number
+        cycles[START_UP_ROW] = calls[START_UP_ROW] = 0
+    return {
+        "name": [_short(each.name) for each in functions],
+        "symbol": [each.name for each in functions],
+        "object": [PurePath(each.object or "").name for each in functions],
+        "file": numbering.function_files,
+        "line": [each.line or 0 for each in functions],
+        "calls": calls.tolist(),
+        "cycle": cycles.tolist(),
+    }
 
 
-def _listings(
-    result: Result, profile: Profile, event: str, costs: CostTables
-) -> tuple[list[Listing], int]:
-    """Those of the costliest files, and how many more there are."""
-    table = profile.graph.charged if profile.graph else profile.lines
-    column = profile.events.index(event)
-    by_file = table.spread(FILE, len(profile.files))[:, column]
-    paths = [
-        path
-        for index in heaviest(by_file, len(by_file))
-        if (path := profile.files[index]) and result.texts.get(path)
+def _short(name: str) -> str:
+    if name == "???":
+        return "unknown function"
+    return name if name == START_UP else short_name(name)
+
+
+def _files(numbering: Numbering, now: Numbered, result: Result, column: int) -> list[Data]:
+    paths = numbering.files
+    costs = now.lines().spread(FILE, len(paths))[:, column]
+    sources: dict[int, Lines] = {}
+    size = 0
+    for index in np.argsort(-costs, kind="stable").tolist():
+        path = paths[index]
+        if path and (text := result.texts.get(path)) and size + len(text) <= MAX_SOURCE:
+            size += len(text)
+            sources[index] = highlighted(path, text) if size <= MAX_COLOURED else plain(text)
+    return [
+        {
+            "name": name,
+            "path": str(path) if path in now.profile.own_files else None,
+            "source": sources.get(index),
+        }
+        for index, (name, path) in enumerate(zip(numbering.file_names, paths, strict=True))
     ]
-    listings = []
-    for path in paths[:MAX_FILES]:
-        rows = table.of_file(profile.file_id(path)).by(LINE)
-        figures = {line: costs.figures(row) for (line,), row in rows}
-        wanted = {int(rows.keys[i, 0]) for i in heaviest(rows.values[:, column], _LINES_A_FILE)}
-        starts = sorted({f.line for f in profile.functions if f.path == path and f.line})
-        if listing := annotated(result, path, figures, {*wanted, *starts[:_LINES_A_FILE]}):
-            listings.append(listing)
-    return listings, len(paths[MAX_FILES:])
+
+
+def _costs(numbering: Numbering, side: Numbered, events: tuple[str, ...]) -> Data:
+    profile = side.profile
+
+    def by_number(numbers: Column, costs: Column, count: int) -> Column:
+        return _aligned(Table(numbers[:, None], costs).spread(0, count), profile, events)
+
+    count = len(numbering.functions)
+    own = inclusive = by_number(side.functions, profile.function_costs, count)
+    if profile.graph:
+        inclusive = by_number(side.functions, profile.graph.inclusive, count)
+        inclusive[START_UP_ROW] = own[START_UP_ROW]  # The linker's entry calls the whole program.
+    of_files = profile.lines.spread(FILE, len(profile.files))
+    return {
+        "own": own.T.tolist(),
+        "inclusive": inclusive.T.tolist() if profile.graph else None,
+        "files": by_number(side.files, of_files, len(numbering.files)).T.tolist(),
+    }
+
+
+def _aligned(costs: Column, profile: Profile, events: tuple[str, ...]) -> Column:
+    """With a column for each of `events`. Those that the profile lacks are zero."""
+    order = [profile.events.index(each) if each in profile.events else -1 for each in events]
+    return np.pad(costs, ((0, 0), (0, 1)))[:, order]
+
+
+def _known_lines(side: Numbered) -> Table:
+    lines = side.lines()
+    return lines.where((lines.keys[:, LINE] > 0) & (lines.keys[:, FUNCTION] != START_UP_ROW))
+
+
+def _calls(now: Numbered) -> Data | None:
+    if now.profile.graph is None:
+        return None
+    calls = now.profile.graph.calls.with_callees(now.functions).renumbered(now.files, now.functions)
+    calls = calls.where(calls.keys[:, FUNCTION] != START_UP_ROW)
+    costs = Table(calls.keys, calls.values[:, 1:])
+    table = _table(costs, file=FILE, line=LINE, caller=FUNCTION, callee=CALLEE)
+    return {**table, "count": calls.values[:, 0].tolist()}
+
+
+def _loops(now: Numbered) -> list[Data]:
+    return [
+        {
+            "file": int(now.files[loop.file]),
+            "line": loop.line,
+            "lastLine": loop.last_line,
+            "trips": trips_in_words(loop),
+            "isHot": loop.hot,
+        }
+        for loop in (now.profile.graph.loops if now.profile.graph else ())
+    ]
+
+
+def _table(table: Table, **columns: int) -> Data:
+    keys = {name: table.keys[:, column].tolist() for name, column in columns.items()}
+    return {**keys, "cost": table.values.T.tolist()}

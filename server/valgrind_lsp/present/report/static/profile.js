@@ -1,154 +1,144 @@
-// The flame graph, and the callers and callees of whichever function was chosen last.
-/* global colour, dataOf, drawPlot, grouped, literal, placeLink, scrollWithin, unfold */
-const [FEWEST_LEVELS, MOST_LEVELS] = [5, 18];
-const BAR_HEIGHT = 26;
-const LETTER_WIDTH = 7;
+// The explorer: one selection, which every view shows and any of them can change.
+/* global Model, browserTrail, changeInWords, dataOf, editor, editorTrail, fileList, flameView */
+/* global functionList, graphView, grouped, lineList, sitesView, sourcePane, tabs, treeView, trendOf */
 
-/** Plotly hides a label that is too long. A name's end says the most, so that is kept. */
-function fittedNames(bars, zoom, pixels) {
-  const spans = new Map(bars.map((bar) => [bar.number, bar.width]));
-  for (const { number, parent } of bars.slice(1).reverse()) {
-    spans.set(parent, spans.get(parent) + spans.get(number));
-  }
-  return bars.map(({ name, number }) => {
-    const room = Math.floor((pixels * spans.get(number)) / spans.get(zoom) / LETTER_WIDTH) - 1;
-    return name.length > room && room > 4 ? `…${name.slice(1 - room)}` : name;
-  });
+/** A pane that shows one of several views. A view's `show` gives its caption. */
+function tabbedPane(pane, views, onChoice) {
+  const markTab = tabs(pane.querySelector('.tabs'), views, onChoice);
+  const [body, caption] = [pane.querySelector('.pane-body'), pane.querySelector('.caption')];
+  return (key, ...details) => {
+    markTab(key);
+    if (body.firstChild !== views[key].node) body.replaceChildren(views[key].node);
+    caption.title = caption.textContent = views[key].show(...details);
+  };
 }
 
-function flameFigure({ bars }, zoom, levels, pixels) {
-  const base = {
-    number: 0,
-    parent: '',
-    name: 'all that is drawn',
-    figures: '',
-    width: 0,
-    kind: 'rule',
+function callViews(model, explorer) {
+  const tree = (...words) => treeView(model, explorer, ...words);
+  const views = {
+    flame: flameView(model, explorer, 'down', 'Flame graph'),
+    sites: sitesView(model, explorer),
+    graph: graphView(model, explorer),
+    down: tree('down', 'Top-down', 'Under each row is what it calls.'),
+    up: tree('up', 'Bottom-up', 'Under each function are the callers that its cost comes through.'),
   };
-  const all = [base, ...bars];
-  const fills = Object.fromEntries(
-    [...new Set(all.map((bar) => bar.kind))].map((kind) => [kind, colour(`bar-${kind}`)]),
-  );
-  const trace = {
-    type: 'icicle',
-    ids: all.map((bar) => String(bar.number)),
-    parents: all.map((bar) => String(bar.parent)),
-    labels: fittedNames(all, zoom, pixels).map(literal),
-    values: all.map((bar) => bar.width),
-    hovertext: all.map((bar) => `${literal(bar.name)}<br>${literal(bar.figures)}`),
-    hoverinfo: 'text',
-    level: String(zoom),
-    maxdepth: levels,
-    tiling: { orientation: 'v', flip: 'y', pad: 0 },
-    marker: {
-      colors: all.map((bar) => fills[bar.kind]),
-      line: { color: colour('page'), width: 1 },
-    },
-    leaf: { opacity: 1 },
-    textfont: { color: colour('text') },
-    textposition: 'middle center',
-    pathbar: { visible: false },
-  };
-  const layout = { margin: { l: 0, r: 0, t: 0, b: 0 }, uniformtext: { minsize: 11, mode: 'hide' } };
-  return { traces: [trace], layout };
+  if (!model.data.trees.some((trees) => trees.changes)) return views;
+  return { changes: flameView(model, explorer, 'changes', 'Before and after'), ...views };
 }
 
-/** A tall sliver would leave most of the graph empty. Zooming reveals the levels above. */
-function levelsWorthShowing(bars) {
-  const depths = new Map([[0, 1]]);
-  for (const bar of bars) depths.set(bar.number, depths.get(bar.parent) + 1);
-  const whole = bars.reduce((sum, bar) => sum + bar.width, 0);
-  const wide = bars.filter((bar) => bar.width >= whole / 200).map((bar) => depths.get(bar.number));
-  const deepest = Math.max(...depths.values());
-  return Math.min(wide.length ? Math.max(FEWEST_LEVELS, ...wide) : deepest, deepest, MOST_LEVELS);
-}
+class Explorer {
+  constructor(section) {
+    const find = (selector) => section.querySelector(selector);
+    const model = new Model(dataOf(section));
+    [this.model, this.find] = [model, find];
+    this.lists = {
+      functions: functionList(model, this),
+      lines: lineList(model, this),
+      files: fileList(model, this),
+    };
+    this.views = model.data.calls ? callViews(model, this) : {};
+    this.showList = tabbedPane(find('.costs-pane'), this.lists, (list) => this.go({ list }));
+    this.showView = tabbedPane(find('.calls-pane'), this.views, (view) => this.go({ view, zoom: -1 }));
+    this.showSource = sourcePane(find('.source-pane'), model, this);
+    find('.calls-pane').hidden = !model.data.calls;
 
-function element(tag, className, ...children) {
-  const made = Object.assign(document.createElement(tag), { className });
-  made.append(...children);
-  return made;
-}
-
-function showNeighbours(panel, { cards, names, event, total }, index) {
-  const { name, place, own, inclusive, callers, callees } = cards[index];
-  const percent = (cost) =>
-    cost && cost < total / 2000 ? '<0.1%' : `${((100 * cost) / (total || 1)).toFixed(1)}%`;
-  const row = ([other, calls, cost]) => {
-    const label = element(other in cards ? 'button' : 'span', 'name', names[other]);
-    label.title = cards[other]?.name ?? names[other];
-    if (other in cards) label.dataset.function = other;
-    const figures = [calls, cost].map((figure) => element('td', 'figure', grouped(figure)));
-    return element('tr', '', element('td', '', element('div', 'subject', label)), ...figures);
-  };
-  const side = (title, { rows, more }) => {
-    if (!rows.length) return [element('p', 'aside', `No ${title.toLowerCase()}.`)];
-    const heads = ['Calls', event].map((text) => element('th', 'figure', text));
-    const head = element('tr', '', element('th', '', title), ...heads);
-    const table = element('table', title.toLowerCase(), head, ...rows.map(row));
-    return more ? [table, element('p', 'aside', `And ${grouped(more)} cheaper ones.`)] : [table];
-  };
-  const heading = Object.assign(element('h4', 'name', names[index]), { title: name, tabIndex: -1 });
-  const shares = ` ${percent(inclusive)} inclusive · ${percent(own)} self`;
-  panel.replaceChildren(
-    heading,
-    element('p', 'aside', placeLink(place, panel), shares),
-    ...side('Callers', callers),
-    ...side('Callees', callees),
-  );
-}
-
-function showFlame(section, data, onChoice) {
-  const plot = section.querySelector('.plot');
-  const bars = new Map(data.bars.map((bar) => [bar.number, bar]));
-  const levels = levelsWorthShowing(data.bars);
-  plot.style.height = `${BAR_HEIGHT * levels}px`;
-
-  let zoom = 0;
-  const redraw = drawPlot(plot, () => flameFigure(data, zoom, levels, plot.clientWidth));
-  const zoomTo = (number) => {
-    zoom = bars.has(number) ? number : 0;
-    redraw();
-  };
-  plot.on('plotly_icicleclick', ({ points: [{ id }] }) => {
-    // The lowest bar leads back to its caller.
-    const bar = bars.get(Number(id) === zoom ? bars.get(zoom)?.parent : Number(id));
-    zoomTo(bar?.number);
-    if (bar) onChoice(bar);
-    return false;
-  });
-  section.querySelector('.whole').addEventListener('click', () => zoomTo(0));
-  return zoomTo;
-}
-
-function showProfile(section, data) {
-  const panel = section.querySelector('.neighbours');
-  const mark = (treeRow) => {
-    section.querySelector('.tree-row.chosen')?.classList.remove('chosen');
-    treeRow?.classList.add('chosen');
-  };
-  const zoomTo =
-    data.bars.length &&
-    showFlame(section, data, (bar) => {
-      const treeRow = section.querySelector(`.tree-row[data-number="${bar.number}"]`);
-      mark(treeRow);
-      unfold(treeRow);
-      scrollWithin(treeRow);
-      showNeighbours(panel, data, bar.function);
+    const [events, enlarge] = [find('.event'), find('.enlarge')];
+    events.append(...model.data.events.map(({ name }) => new Option(name)));
+    events.addEventListener('change', () => this.go({ event: events.selectedIndex, zoom: -1 }));
+    find('[type=search]').addEventListener('input', () => this.show());
+    enlarge.addEventListener('click', () => {
+      enlarge.ariaPressed = find('.explorer').classList.toggle('enlarged');
+      this.show();
     });
 
-  section.addEventListener('click', ({ target }) => {
-    if (!target.dataset.function) return;
-    const treeRow = target.closest('.tree-row');
-    mark(treeRow);
-    showNeighbours(panel, data, target.dataset.function);
-    if (treeRow) zoomTo(Number(treeRow.dataset.number));
-    else panel.firstChild.focus();
-  });
-  const first = section.querySelector('[data-function]');
-  if (first) showNeighbours(panel, data, first.dataset.function);
+    const follow = (query) => {
+      this.state = this.stateOf(new URLSearchParams(query));
+      this.show();
+    };
+    this.trail = (editor ? editorTrail : browserTrail)(section, follow);
+    follow(this.trail.start);
+  }
+
+  /** A run of steps, such as those of an arrow key, takes one place in the history. */
+  go(changes, isStep = false) {
+    const before = this.query();
+    this.state = { ...this.state, ...changes };
+    if (this.query() !== before) {
+      if (isStep && this.wasStep) this.trail.replace(this.query());
+      else this.trail.add(this.query());
+      this.wasStep = isStep;
+    }
+    this.show();
+  }
+
+  selectFunction(id, isStep) {
+    this.go({ function: id, ...this.model.hotSpotOf(id) }, isStep);
+  }
+
+  selectLine({ file, line }, isStep) {
+    const current = this.state.function;
+    this.go({ file, line, function: this.model.functionAt(file, line, current) ?? current }, isStep);
+  }
+
+  /** By names, so that it also fits the page of a later run. */
+  query() {
+    const [{ model }, { event, function: id, file, line, list, view, zoom }] = [this, this.state];
+    const query = new URLSearchParams({
+      event: model.data.events[event].code,
+      function: model.functions.symbol[id],
+      file: model.files[file].name,
+      line,
+      list,
+    });
+    const namesake = this.namesakes(model.functions.symbol[id]).indexOf(id);
+    if (namesake) query.set('namesake', namesake);
+    if (view) query.set('view', view);
+    if (zoom >= 0) query.set('zoom', zoom);
+    return query.toString();
+  }
+
+  namesakes(symbol) {
+    // A query holds only well-formed text, and a name may not be.
+    const wanted = symbol?.toWellFormed();
+    return this.model.functions.symbol.flatMap((each, id) => (each.toWellFormed() === wanted ? id : []));
+  }
+
+  /** Whatever the query lacks, or this profile does, is as the page starts. */
+  stateOf(query) {
+    const { model } = this;
+    const codes = model.data.events.map(({ code }) => code);
+    const event = codes.indexOf(codes.find((code) => code === query.get('event')) ?? model.data.start);
+    model.chooseEvent(event);
+    const named = this.namesakes(query.get('function'))[query.get('namesake') ?? 0];
+    const id = Number.isInteger(named) ? named : model.hottestFunction();
+    const file = model.files.findIndex(({ name }) => name.toWellFormed() === query.get('file'));
+    const keyIn = (views, key) => (Object.hasOwn(views, key) ? key : Object.keys(views)[0]);
+    return {
+      event,
+      function: id,
+      ...(file < 0 ? model.hotSpotOf(id) : { file, line: Number(query.get('line')) || 0 }),
+      list: keyIn(this.lists, query.get('list')),
+      view: keyIn(this.views, query.get('view')),
+      zoom: Number(query.get('zoom') ?? -1),
+    };
+  }
+
+  show() {
+    const { model, state, find } = this;
+    model.chooseEvent(state.event);
+    const { total, before, meaning } = model.event;
+    find('.total').textContent = grouped(total);
+    Object.assign(find('.event'), { selectedIndex: state.event, title: meaning });
+    const verdict = Object.assign(find('.verdict'), { hidden: before === null });
+    if (before !== null) {
+      const earlier = `${grouped(before)} in ${model.data.earlierName}`;
+      verdict.className = `verdict ${trendOf(total, before)}`;
+      verdict.textContent = `${changeInWords(total, before)} from ${earlier}`;
+    }
+    this.showList(state.list, state, find('[type=search]').value);
+    this.showSource(state);
+    if (state.view) this.showView(state.view, state);
+  }
 }
 
-for (const section of document.querySelectorAll('section.profile')) {
-  const data = dataOf(section);
-  if (data) showProfile(section, data);
-}
+for (const section of document.querySelectorAll('section.profile')) new Explorer(section);

@@ -1,0 +1,87 @@
+"""Allocations as one more event of a profile, so that every view of costs can show them.
+
+A line's count is the graph's. Callgrind does not say which calls led to it, so a function's
+allocations are divided among its callers by their numbers of calls, and that is an estimate.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from valgrind_lsp.analysis.recursion import components
+from valgrind_lsp.model.graph import ALLOCATIONS, Graph, Loop
+from valgrind_lsp.model.profile import Profile
+from valgrind_lsp.model.table import CALLEE, FILE, FUNCTION, LINE, Column, Table
+
+
+def with_allocations(profile: Profile) -> Profile:
+    """Its chains of callers do not count the new event."""
+    graph = profile.graph
+    if graph is None or not profile.own_files or ALLOCATIONS in profile.events:
+        return profile
+    made, count = _by_line(graph), len(profile.functions)
+    own = made.spread(FUNCTION, count)[:, 0]
+    of_calls = _handed_up(graph.calls, own)
+    flows = Table(graph.calls.keys, of_calls[:, None])
+    inclusive = np.maximum(
+        own + flows.spread(FUNCTION, count)[:, 0], flows.spread(CALLEE, count)[:, 0]
+    )
+    graph = replace(
+        graph,
+        inclusive=np.c_[graph.inclusive, inclusive],
+        calls=Table(graph.calls.keys, np.c_[graph.calls.values, of_calls]),
+        charged=_beside(graph.charged, made),
+        loops=tuple(_loop_with(loop, made) for loop in graph.loops),
+        chained=graph.chained and Table(graph.chained.keys, _padded(graph.chained.values, 0, 1)),
+    )
+    events = (*profile.events, ALLOCATIONS)
+    return replace(profile, events=events, lines=_beside(profile.lines, made), graph=graph)
+
+
+def _by_line(graph: Graph) -> Table:
+    """A line that is part of several functions counts for the one that calls most from it."""
+    rows = []
+    for each in graph.allocations:
+        calls = graph.calls.of_file(each.file)
+        calls = calls.where(calls.keys[:, LINE] == each.line)
+        if len(calls.keys):
+            function = calls.keys[calls.values[:, 0].argmax(), FUNCTION]
+            rows.append((each.file, each.line, function, each.calls))
+    table = np.array(rows, np.int64).reshape(-1, 4)
+    return Table(table[:, :3], table[:, 3:])
+
+
+def _handed_up(calls: Table, own: Column) -> Column:
+    """The allocations beneath each call. A cycle counts as one function."""
+    count = len(own)
+    group = np.arange(count)
+    for members in components(calls.keys[:, [FUNCTION, CALLEE]], count):
+        group[members] = members[0]
+    callers, callees = group[calls.keys[:, FUNCTION]], group[calls.keys[:, CALLEE]]
+    counts = calls.values[:, 0] * (callers != callees)
+    shares = counts / np.maximum(np.bincount(callees, counts, count), 1)[callees]
+    direct, amounts = np.bincount(group, own, count), np.zeros(len(shares))
+    for _ in range(count):  # Each pass reaches one caller further up.
+        beneath = direct + np.bincount(callers, amounts, count)
+        before, amounts = amounts, shares * beneath[callees]
+        if np.array_equal(amounts, before):
+            break
+    whole: Column = np.floor(amounts + 1e-6).astype(np.int64)
+    return whole
+
+
+def _beside(table: Table, made: Table) -> Table:
+    old = Table(table.keys, _padded(table.values, 0, 1))
+    new = Table(made.keys, _padded(made.values, table.values.shape[1], 0))
+    return Table.joined([old, new]).summed()
+
+
+def _padded(values: Column, left: int, right: int) -> Column:
+    return np.pad(values, ((0, 0), (left, right)))
+
+
+def _loop_with(loop: Loop, made: Table) -> Loop:
+    keys = made.keys
+    is_here = (keys[:, FILE] == loop.file) & (keys[:, FUNCTION] == loop.function)
+    is_inside = is_here & (loop.line <= keys[:, LINE]) & (keys[:, LINE] <= loop.last_line)
+    return replace(loop, self={**loop.self, ALLOCATIONS: int(made.values[is_inside].sum())})

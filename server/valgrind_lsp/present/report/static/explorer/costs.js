@@ -1,0 +1,186 @@
+// Every function, line or file with its cost, to be sorted and searched.
+/* global Rows, changeCell, costCell, counted, element, grouped */
+/* exported fileList, functionList, lineList */
+const { compare: compareNames } = new Intl.Collator('en', { numeric: true });
+
+/** The columns of a list whose items have `cost` and `before`. */
+function costColumns(model, title, about) {
+  const cell = ({ cost }) => costCell(cost, model.total);
+  const columns = [{ title, about, kind: 'cost', value: ({ cost }) => cost, cell }];
+  if (model.isCompared) {
+    columns.push({
+      title: 'Change',
+      about: `${title}, less that of the earlier run. The largest changes come first`,
+      kind: 'change',
+      value: ({ cost, before }) => Math.abs(cost - before),
+      cell: ({ cost, before }) => changeCell(cost, before),
+    });
+  }
+  return columns;
+}
+
+/** An item has a `name`, a `place`, and perhaps `more` words to be found by. */
+function costList(model, { title, noun, items, columns, isSelected, onChoice, note = '' }) {
+  let [event, all, shownColumns, search, order] = [null, [], [], null, null];
+  const rows = new Rows({
+    label: title,
+    onChoice,
+    cells: (item, row) => {
+      row.classList.toggle('library', !item.isOwn);
+      return shownColumns.map((column) => column.cell(item));
+    },
+  });
+  const subject = {
+    title: noun[0].toUpperCase() + noun.slice(1),
+    kind: 'what',
+    cell: ({ name, place, more = '' }) => {
+      const parts = [element('span', 'name', name), ' ', element('span', 'where', place)];
+      return Object.assign(element('span', 'cell what', ...parts), { title: more || name });
+    },
+  };
+  const heads = () =>
+    shownColumns.map(({ title, about = '', kind }, index) => {
+      const button = Object.assign(element('button', '', title), { title: about });
+      const head = element('span', `cell ${kind}`, button);
+      if (order.title === title) head.ariaSort = order.descends ? 'descending' : 'ascending';
+      button.addEventListener('click', () => {
+        order = { title, descends: order.title === title ? !order.descends : kind !== 'what' };
+        arrange();
+        rows.mark(-1);
+        rows.node.querySelectorAll('.head button')[index].focus();
+      });
+      return head;
+    });
+
+  function arrange() {
+    const words = search.toLowerCase().split(/\s+/).filter(Boolean);
+    const found = all.filter((item) => {
+      if (words.length) item.text ??= `${item.name} ${item.place} ${item.more ?? ''}`.toLowerCase();
+      return words.every((word) => item.text.includes(word));
+    });
+    const { value } = shownColumns.find((column) => column.title === order.title);
+    const byName = (a, b) => compareNames(a.name, b.name);
+    const ascending = value ? (a, b) => value(a) - value(b) || a.cost - b.cost : byName;
+    found.sort(order.descends ? (a, b) => ascending(b, a) : ascending);
+    rows.setHeads(heads());
+    rows.setItems(found, `No ${noun} matches.`);
+    rows.node.scrollTop = 0;
+  }
+
+  function show(state, searched) {
+    const isNewEvent = event !== model.event;
+    if (isNewEvent) {
+      [event, all, shownColumns] = [model.event, items(), [subject, ...columns()]];
+      if (!shownColumns.some((column) => column.title === order?.title)) {
+        order = { title: shownColumns[model.isCompared ? 2 : 1].title, descends: true };
+      }
+    }
+    if (isNewEvent || searched !== search) {
+      search = searched;
+      arrange();
+    }
+    const index = rows.items.findIndex((item) => isSelected(item, state));
+    // An item that cannot be selected, such as a line that is gone, keeps the keyboard's place.
+    rows.mark(index < 0 && rows.node.contains(document.activeElement) ? rows.current : index);
+    const part = rows.items.length < all.length ? `${grouped(rows.items.length)} of ` : '';
+    return `${part}${counted(all.length, noun)}. ${note}`;
+  }
+  return { title, node: rows.node, show };
+}
+
+function functionList(model, explorer) {
+  const { functions } = model;
+  const items = () => {
+    const [own, inclusive] = [model.costs('own'), model.costs('inclusive')];
+    const before = model.costsBefore('own');
+    const all = functions.name.map((name, id) => ({
+      id,
+      name: functions.cycle[id] ? `${name} ↻` : name,
+      place: model.homeOf(id),
+      more: `${functions.symbol[id]} ${functions.object[id]}`,
+      isOwn: model.isOwn(id) || !model.hasOwnFiles,
+      cost: own[id],
+      inclusive: inclusive?.[id],
+      before: before?.[id],
+    }));
+    // The first stands for start-up, which a static program does not have.
+    return all.filter(({ id, cost }) => id > 0 || cost);
+  };
+  const ofCalls = [
+    {
+      title: 'Inclusive',
+      about: 'With all that it calls',
+      kind: 'cost',
+      value: ({ inclusive }) => inclusive,
+      cell: ({ inclusive, cost }) =>
+        costCell(inclusive, model.total, model.event.areCallsEstimated && inclusive > cost),
+    },
+    {
+      title: 'Calls',
+      about: 'Times that it was called',
+      kind: 'count',
+      value: ({ id }) => functions.calls[id],
+      cell: ({ id }) => element('span', 'cell count', grouped(functions.calls[id] || '')),
+    },
+  ];
+  return costList(model, {
+    title: 'Functions',
+    noun: 'function',
+    items,
+    columns: () => [
+      ...costColumns(model, 'Self', 'In its own code'),
+      ...(model.data.calls ? ofCalls : []),
+    ],
+    isSelected: ({ id }, state) => id === state.function,
+    onChoice: ({ id }, isStep) => explorer.selectFunction(id, isStep),
+    note: functions.cycle.some(Boolean) ? '↻ marks those that call one another in a cycle.' : '',
+  });
+}
+
+function lineList(model, explorer) {
+  const isListed = (file, id) =>
+    !model.hasOwnFiles || file.path || model.data.before?.ownFiles.includes(id);
+  const item = ({ file, line, cost, before }) => ({
+    file,
+    line,
+    cost,
+    before,
+    isOwn: line > 0,
+    name: model.placeOf(file, Math.abs(line)),
+    place: line > 0 ? model.codeAt(file, line) : 'of the earlier run; edited, or no longer run',
+  });
+  return costList(model, {
+    title: 'Lines',
+    noun: 'line',
+    items: () =>
+      model.files
+        .flatMap((file, id) => (isListed(file, id) ? [...model.linesIn(id).values()] : []))
+        .filter(({ cost, before }) => cost || before)
+        .map(item),
+    columns: () => costColumns(model, 'Cost', 'Calls of your own functions are left out'),
+    isSelected: ({ file, line }, state) => file === state.file && line === state.line,
+    onChoice: ({ file, line }, isStep) => explorer.selectLine({ file, line }, isStep),
+    note: model.hasOwnFiles && model.data.calls ? 'Each includes its calls of libraries.' : '',
+  });
+}
+
+function fileList(model, explorer) {
+  const item = ({ name, path }, id) => ({
+    id,
+    name: name ? model.placeOf(id, 0) : 'no debug information',
+    place: '',
+    more: name,
+    isOwn: Boolean(path) || !model.hasOwnFiles,
+    cost: model.costs('files')[id],
+    before: model.costsBefore('files')?.[id],
+  });
+  return costList(model, {
+    title: 'Files',
+    noun: 'file',
+    items: () => model.files.map(item).filter(({ cost, before }) => cost || before),
+    columns: () => costColumns(model, 'Self', 'In its own code'),
+    isSelected: ({ id }, state) => id === state.file,
+    onChoice: ({ id }, isStep) =>
+      explorer.selectLine({ file: id, line: model.hottestLineIn(id) }, isStep),
+  });
+}

@@ -1,0 +1,161 @@
+// The questions that the views ask of the data that report/profile.py writes.
+/* exported Model */
+/** The rows of a table, by the value in one of its columns. */
+function rowsBy(column) {
+  const found = new Map();
+  column.forEach((value, row) => found.get(value)?.push(row) ?? found.set(value, [row]));
+  return (value) => found.get(value) ?? [];
+}
+
+const costliest = (items) => items.reduce((a, b) => (b.cost > a.cost ? b : a), items[0]);
+
+class Model {
+  #event = 0;
+  #linesByFile = new Map();
+
+  constructor(data) {
+    this.data = data;
+    this.functions = data.functions;
+    this.files = data.files;
+    this.hasOwnFiles = data.files.some((file) => file.path);
+    this.lineRowsIn = rowsBy(data.lines.file);
+    this.lineRowsOf = rowsBy(data.lines.function);
+    this.earlierRowsIn = rowsBy(data.before?.lines.file ?? []);
+    this.callRowsIn = rowsBy(data.calls?.file ?? []);
+    this.callRowsFrom = rowsBy(data.calls?.caller ?? []);
+    this.callRowsTo = rowsBy(data.calls?.callee ?? []);
+  }
+
+  /** Every other answer is about this event. */
+  chooseEvent(index) {
+    if (index !== this.#event) this.#linesByFile.clear();
+    this.#event = index;
+  }
+
+  get event() {
+    return this.data.events[this.#event];
+  }
+
+  get total() {
+    return this.event.total;
+  }
+
+  get isCompared() {
+    return Boolean(this.data.before) && this.event.before !== null;
+  }
+
+  get trees() {
+    return this.data.trees[this.#event];
+  }
+
+  /** `kind` is `own` or `inclusive` for the functions' costs, or `files`. */
+  costs(kind) {
+    return this.data.costs[kind]?.[this.#event];
+  }
+
+  costsBefore(kind) {
+    return this.isCompared ? this.data.before.costs[kind]?.[this.#event] : undefined;
+  }
+
+  isOwn(id) {
+    return Boolean(this.files[this.functions.file[id]].path);
+  }
+
+  placeOf(file, line) {
+    const { name, path } = this.files[file];
+    return `${path ? name : name.split('/').at(-1)}${line ? `:${line}` : ''}`;
+  }
+
+  homeOf(id) {
+    return this.placeOf(this.functions.file[id], 0) || this.functions.object[id];
+  }
+
+  codeAt(file, line) {
+    const pieces = this.files[file].source?.[line - 1] ?? [];
+    return pieces.reduce((text, piece) => text + piece.slice(1), '').trim();
+  }
+
+  /** A file's lines that ran, by number. One that only the earlier run had is below zero. */
+  linesIn(file) {
+    if (this.#linesByFile.has(file)) return this.#linesByFile.get(file);
+    const [{ lines, before }, found] = [this.data, new Map()];
+    const entry = (line) => {
+      if (!found.has(line)) found.set(line, { file, line, cost: 0, before: 0, functions: [] });
+      return found.get(line);
+    };
+    for (const row of this.lineRowsIn(file)) {
+      const [line, cost] = [entry(lines.line[row]), lines.cost[this.#event][row]];
+      line.cost += cost;
+      line.functions.push({ id: lines.function[row], cost });
+    }
+    for (const row of this.isCompared ? this.earlierRowsIn(file) : []) {
+      entry(before.lines.line[row]).before = before.lines.cost[this.#event][row];
+    }
+    this.#linesByFile.set(file, found);
+    return found;
+  }
+
+  /** Inlining can make a line part of several functions. */
+  functionAt(file, line, preferred) {
+    const functions = this.linesIn(file).get(line)?.functions ?? [];
+    return functions.some(({ id }) => id === preferred) ? preferred : costliest(functions)?.id;
+  }
+
+  linesOf(id) {
+    const { file, line, cost } = this.data.lines;
+    const costs = cost[this.#event];
+    return this.lineRowsOf(id).map((at) => ({ file: file[at], line: line[at], cost: costs[at] }));
+  }
+
+  /** Where to open a function: its costliest line, or that of its costliest call. */
+  hotSpotOf(id) {
+    const home = { file: this.functions.file[id], line: this.functions.line[id] };
+    const calls = this.callsFrom(id).filter((call) => call.callee !== id);
+    const spots = [...this.linesOf(id), ...calls].filter(({ cost, line }) => cost && line);
+    const readable = spots.filter(({ file }) => this.files[file].source);
+    const { file, line } = costliest(readable.length ? readable : spots) ?? home;
+    return { file, line };
+  }
+
+  hottestLineIn(file) {
+    return costliest([...this.linesIn(file).values()].filter(({ line }) => line > 0))?.line ?? 0;
+  }
+
+  hottestFunction() {
+    const all = this.costs('own').map((cost, id) => ({ id, cost }));
+    const own = all.filter(({ id, cost }) => cost && this.isOwn(id));
+    return costliest(own.length ? own : all).id;
+  }
+
+  callsIn(file) {
+    return this.#calls(this.callRowsIn(file));
+  }
+
+  callsFrom(id) {
+    return this.#calls(this.callRowsFrom(id));
+  }
+
+  callsTo(id) {
+    return this.#calls(this.callRowsTo(id));
+  }
+
+  /** Whether the call can lead back to its caller, so that its cost overlaps that of others. */
+  isRecursive({ caller, callee }) {
+    const { cycle } = this.functions;
+    return caller === callee || (cycle[caller] > 0 && cycle[caller] === cycle[callee]);
+  }
+
+  #calls(rows) {
+    const { calls } = this.data;
+    const found = rows.map((row) => ({
+      file: calls.file[row],
+      line: calls.line[row],
+      caller: calls.caller[row],
+      callee: calls.callee[row],
+      count: calls.count[row],
+      // A function's calls of itself add nothing to its cost.
+      cost: calls.caller[row] === calls.callee[row] ? 0 : calls.cost[this.#event][row],
+    }));
+    return found.sort((a, b) => b.cost - a.cost || b.count - a.count);
+  }
+}
