@@ -15,8 +15,7 @@ from valgrind_lsp.model.result import Result, Run, Status, Verdict
 from valgrind_lsp.model.stack import Frame, Location
 from valgrind_lsp.present.notes import FrontEnd
 from valgrind_lsp.present.report import write_html
-from valgrind_lsp.present.report.cost_tables import MAX_ROWS
-from valgrind_lsp.present.report.flame import MAX_NODES
+from valgrind_lsp.present.report.profile_trees import FULL, Mark, Row
 
 ROOT = Path("/project")
 HOSTILE = "</script><img src=x onerror=alert(1)>"
@@ -114,9 +113,29 @@ def test_a_profile_with_countless_call_paths_is_pruned_and_says_so(project):
                 lines += [f"cfn=f{level + 1}_{callee}", "calls=1 1", f"1 {cost}"]
     project.write("callgrind.out", "\n".join([*lines, "totals: 600001\n"]))
     page = lxml.html.fromstring(project.cli("show", "--format", "html", "callgrind.out").out)
-    assert width < len(page.find_class("tree-row")) <= MAX_NODES
-    assert MAX_ROWS <= len(page.find_class("sortable")[0].xpath(".//tbody/tr")) < levels * width
-    tree, table = texts(page, "pruned")
-    assert "call paths are left out" in tree
-    assert "of 601 functions" in table
-    assert round(sum(bar["width"] for bar in data_of(page)["bars"])) == 600_001
+    data = data_of(page)
+    rows = [Row(*row) for row in data["trees"][0]["down"]]
+    assert rows[0].cost == 600_001
+    assert width < len({row.parent for row in rows}) <= FULL.opened + 1
+    assert any(row.marks & Mark.CUT for row in rows)
+    assert data["costs"]["own"][0].count(1000) == levels * width
+
+
+def test_allocations_reach_main_through_a_cycle(project):
+    source = """#include <stdlib.h>
+void pong(int n);
+void ping(int n) { free(malloc(1)); if (n) pong(n); }
+void pong(int n) { ping(n - 1); }
+void aside(void) { for (int i = 0; i < 3; i++) free(malloc(1)); }
+int main(void) { ping(9); aside(); }
+"""
+    project.write("main.c", source)
+    flags = ("--tool", "callgrind", "--opt-level", "0", "--format", "html", "--event", "Allocs")
+    data = data_of(lxml.html.fromstring(project.cli("run", *flags, "main.c").out))
+    assert data["start"] == data["events"][-1]["code"] == "Allocs"
+    own, inclusive = (
+        dict(zip(data["functions"]["name"], data["costs"][kind][-1], strict=True))
+        for kind in ("own", "inclusive")
+    )
+    assert (own["ping"], own["pong"], own["aside"]) == (10, 0, 3)
+    assert (inclusive["main"], inclusive["ping"], inclusive["pong"]) == (13, 10, 9)

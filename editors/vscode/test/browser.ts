@@ -33,15 +33,24 @@ export class Reports {
 
   /** The address of the page that `valgrind-lsp` writes when given these words. */
   page(...words: string[]): string {
-    const output = join(mkdtempSync(join(this.home, 'page-')), 'report.html');
+    return pathToFileURL(this.written('html', words)).href;
+  }
+
+  /** The path of the JSON result. */
+  result(...words: string[]): string {
+    return this.written('json', words);
+  }
+
+  private written(format: string, words: string[]): string {
+    const output = join(mkdtempSync(join(this.home, 'page-')), `report.${format}`);
     const homes = { XDG_CACHE_HOME: `${this.home}/cache`, XDG_STATE_HOME: `${this.home}/state` };
     const { status, stderr } = spawnSync(
       PYTHON,
-      ['-m', 'valgrind_lsp', ...words, '--format', 'html', '--output', output],
+      ['-m', 'valgrind_lsp', ...words, '--format', format, '--output', output],
       { cwd: this.folder, env: { ...process.env, ...homes, OMP_NUM_THREADS: '1' } },
     );
     if (status !== 0 && status !== 1) throw new Error(stderr.toString());
-    return pathToFileURL(output).href;
+    return output;
   }
 
   remove(): void {

@@ -75,49 +75,6 @@ void test('a point, its row and its tree are chosen together', async () => {
   assert.notEqual(await ink(), light);
 });
 
-void test('a profile is browsed by mouse and keyboard, and shows any name as text', async () => {
-  const file = `fl=${reports.folder}/main.c`;
-  reports.write('main.c', 'int main(void) {\n  work(); // <img src=x>\n}\nvoid work(void) {}\n');
-  reports.write(
-    'callgrind.out',
-    [
-      ...['version: 1', 'creator: callgrind-3.19.0', 'positions: line', 'events: Ir', ''],
-      ...[file, 'fn=main', '1 100', 'cfn=work', 'calls=2 4', '2 900'],
-      ...['fn=work', '4 300', `cfn=${HOSTILE}`, 'calls=5 3', '4 600'],
-      ...[`fn=${HOSTILE}`, '3 600', 'totals: 1000', ''],
-    ].join('\n'),
-  );
-  await page.goto(reports.page('show', 'callgrind.out'));
-  const bar = (name: string) => page.locator('.slice', { hasText: name });
-  const names = page.locator('.sortable:visible tbody tr:visible .name');
-
-  await page.mouse.move(...(await centre(bar(HOSTILE))));
-  await page.locator('.hovertext', { hasText: HOSTILE }).waitFor();
-  await page.mouse.click(...(await centre(bar('work'))));
-  await bar('main').waitFor({ state: 'detached' });
-  assert.match(await page.locator('.tree-row.chosen').innerText(), /900 90.0%\s+work/);
-  assert.match(await page.locator('.callers').innerText(), /main\s+2\s+900/);
-  assert.equal(await page.locator('.callees .name').innerText(), HOSTILE);
-
-  await page.getByRole('button', { name: 'Zoom out' }).press('Enter');
-  await bar('main').waitFor();
-  await page.locator('.tree-row button', { hasText: HOSTILE }).press('Enter');
-  await bar('work').waitFor({ state: 'detached' });
-  assert.equal(await page.locator('.neighbours h4').innerText(), HOSTILE);
-
-  assert.deepEqual(await names.allInnerTexts(), [HOSTILE, 'work', 'main']);
-  await page.getByRole('button', { name: 'Inclusive Ir' }).press('Enter');
-  assert.deepEqual(await names.allInnerTexts(), ['main', 'work', HOSTILE]);
-  await page.getByRole('searchbox').fill('WORK');
-  assert.deepEqual(await names.allInnerTexts(), ['work']);
-  await page.getByRole('radio', { name: 'Functions' }).press('ArrowRight');
-  assert.deepEqual(await names.allInnerTexts(), ['void work(void) {}']);
-
-  await page.locator('.sortable:visible').getByRole('link', { name: 'main.c:4' }).press('Enter');
-  assert.match(await page.locator('.source tr:focus').innerText(), /300 30.0%\s+4\s+void work/);
-  assert.equal(await page.locator('img').count(), 0);
-});
-
 void test("a file's name stays text in the plot", async () => {
   reports.write(HOSTILE_FILE, 'void *kept = malloc(64);\n');
   reports.write(

@@ -13,6 +13,9 @@ from valgrind_lsp.model.graph import ALLOCATIONS, Graph, Loop
 from valgrind_lsp.model.profile import Profile
 from valgrind_lsp.model.table import CALLEE, FILE, FUNCTION, LINE, Column, Table
 
+MAX_CYCLE = 2000  # Members that are solved together. The passes take care of the rest.
+MAX_DEPTH = 500
+
 
 def with_allocations(profile: Profile) -> Profile:
     """Its chains of callers do not count the new event."""
@@ -21,11 +24,7 @@ def with_allocations(profile: Profile) -> Profile:
         return profile
     made, count = _by_line(graph), len(profile.functions)
     own = made.spread(FUNCTION, count)[:, 0]
-    of_calls = _handed_up(graph.calls, own)
-    flows = Table(graph.calls.keys, of_calls[:, None])
-    inclusive = np.maximum(
-        own + flows.spread(FUNCTION, count)[:, 0], flows.spread(CALLEE, count)[:, 0]
-    )
+    inclusive, of_calls = _handed_up(graph.calls, own)
     graph = replace(
         graph,
         inclusive=np.c_[graph.inclusive, inclusive],
@@ -51,23 +50,39 @@ def _by_line(graph: Graph) -> Table:
     return Table(table[:, :3], table[:, 3:])
 
 
-def _handed_up(calls: Table, own: Column) -> Column:
-    """The allocations beneath each call. A cycle counts as one function."""
-    count = len(own)
-    group = np.arange(count)
-    for members in components(calls.keys[:, [FUNCTION, CALLEE]], count):
-        group[members] = members[0]
-    callers, callees = group[calls.keys[:, FUNCTION]], group[calls.keys[:, CALLEE]]
+def _handed_up(calls: Table, own: Column) -> tuple[Column, Column]:
+    """The allocations beneath each function and each call.
+
+    Each allocation walks up from callee to caller, as in a Markov chain. In a cycle it may pass a
+    function many times, and counts there once.
+    """
+    count, callers, callees = len(own), calls.keys[:, FUNCTION], calls.keys[:, CALLEE]
     counts = calls.values[:, 0] * (callers != callees)
     shares = counts / np.maximum(np.bincount(callees, counts, count), 1)[callees]
-    direct, amounts = np.bincount(group, own, count), np.zeros(len(shares))
-    for _ in range(count):  # Each pass reaches one caller further up.
-        beneath = direct + np.bincount(callers, amounts, count)
-        before, amounts = amounts, shares * beneath[callees]
-        if np.array_equal(amounts, before):
+    cycles, is_inner, returns = [], np.zeros(len(shares), bool), np.ones(count)
+    for found in components(calls.keys[:, [FUNCTION, CALLEE]], count):
+        members = found[:MAX_CYCLE]
+        inner = np.isin(callers, members) & np.isin(callees, members)
+        steps = np.zeros((len(members), len(members)))
+        ends = tuple(np.searchsorted(members, end[inner]) for end in (callees, callers))
+        np.add.at(steps, ends, shares[inner])
+        # The tiny loss keeps this solvable for a cycle that nothing calls.
+        visits = np.linalg.inv(np.eye(len(members)) - steps * (1 - 1e-12))
+        cycles.append((members, visits))
+        is_inner |= inner
+        returns[members] = visits.diagonal()
+
+    amounts = np.zeros(len(shares))
+    for _ in range(MAX_DEPTH):  # Each pass reaches one caller further up.
+        passing = own + np.bincount(callers, amounts, count)
+        for members, visits in cycles:
+            passing[members] = passing[members] @ visits
+        before, amounts = amounts, np.where(is_inner, 0, shares * passing[callees])
+        if np.allclose(amounts, before, rtol=0, atol=0.01):
             break
-    whole: Column = np.floor(amounts + 1e-6).astype(np.int64)
-    return whole
+    beneath = passing / returns
+    of_calls = np.where(is_inner, shares * beneath[callees], amounts)
+    return beneath.round().astype(np.int64), of_calls.round().astype(np.int64)
 
 
 def _beside(table: Table, made: Table) -> Table:

@@ -18,7 +18,18 @@ from valgrind_lsp.present.measurements import Presenter, Section, View
 from valgrind_lsp.present.profile_text import profile_lines
 from valgrind_lsp.present.tree import Brief, Node
 
-_PARTS = ("elements", "model", "trail", "rows", "costs", "source", "sites", "tree", "flame", "graph")
+_PARTS = (
+    "elements",
+    "model",
+    "trail",
+    "rows",
+    "costs",
+    "source",
+    "sites",
+    "tree",
+    "flame",
+    "graph",
+)
 _SCRIPTS = tuple(f"explorer/{part}.js" for part in _PARTS)
 
 

@@ -4,17 +4,18 @@ import base64
 import hashlib
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from importlib.resources import files
 from itertools import zip_longest
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from valgrind_lsp.model.notes import CostGrew
+from valgrind_lsp.model.notes import CostGrew, Doubt
 from valgrind_lsp.model.result import Result, Status
 from valgrind_lsp.model.words import capitalised, counted, encodable, percent
 from valgrind_lsp.present.measurements import Section, presenter_for
-from valgrind_lsp.present.notes import FrontEnd, remarks
+from valgrind_lsp.present.notes import FrontEnd, remarks, worded
 from valgrind_lsp.present.reach import reach_in_words
 from valgrind_lsp.present.report.findings import findings_section
 from valgrind_lsp.present.report.reach import reach_section
@@ -22,6 +23,17 @@ from valgrind_lsp.present.summary import summary
 
 _STATIC = files(__package__) / "static"
 _SHARED_SCRIPTS = ("theme.js", "places.js", "tables.js", "plots.js")
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """What the top of the page says of one result."""
+
+    result: Result
+    tone: str
+    failed_the_gate: bool
+    remarks: Sequence[str]
+    folded_remarks: Sequence[str]
 
 
 def write_html(
@@ -49,20 +61,28 @@ def write_html(
     by_title: dict[str, list[Section]] = {}
     for section in sections:
         by_title.setdefault(section.title, []).append(section)
-    needed = [name for section in sections for name in section.scripts]
-    scripts = [_joined([*_SHARED_SCRIPTS, *needed, *_own_files(sections, ".js")])]
+    scripts = ["\n".join([_joined(_SHARED_SCRIPTS), *dict.fromkeys(map(_script, sections))])]
     if any(section.has_plot for section in sections):
         scripts.insert(0, _plotly())
     page = _environment().get_template("page.html")
     return encodable(
         page.render(
-            results=[(each, _tone(each), remarks(each, front_end)) for each in results],
+            results=[_outcome(each, front_end) for each in results],
             by_title=by_title,
             style=_joined(["report.css", *_own_files(sections, ".css")]),
             scripts=scripts,
             policy=_policy(scripts),
         )
     )
+
+
+def _outcome(result: Result, front_end: FrontEnd) -> Outcome:
+    shown, folded = remarks(result, front_end), []
+    if result.profile:  # The explorer needs the room.
+        minor = (note for note in result.notes if not isinstance(note, Doubt | CostGrew))
+        folded = [worded(note, front_end) for note in minor]
+        shown = [remark for remark in shown if remark not in folded]
+    return Outcome(result, _tone(result), result.verdict.has(CostGrew), shown, folded)
 
 
 def _tone(result: Result) -> str:
@@ -81,6 +101,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters.update(
         capitalised=capitalised,
         counted=counted,
@@ -96,6 +117,12 @@ def _environment() -> Environment:
 def _prose(sentence: str) -> Markup:
     """One of our sentences, in which backticks surround code."""
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(sentence))))
+
+
+def _script(section: Section) -> str:
+    """In a scope of its own, so that the names of two sections never clash."""
+    code = _joined([*section.scripts, *_own_files([section], ".js")])
+    return f"(() => {{\n{code}}})();"
 
 
 def _own_files(sections: Sequence[Section], suffix: str) -> list[str]:

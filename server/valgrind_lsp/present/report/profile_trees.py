@@ -68,7 +68,9 @@ class _Node:
         return sum(each.cost for each in self.now), sum(each.cost for each in self.before)
 
 
-def trees_of(now: Numbered, before: Numbered | None, event: str, size: Size) -> dict[str, list[Row]]:
+def trees_of(
+    now: Numbered, before: Numbered | None, event: str, size: Size
+) -> dict[str, list[Row]]:
     graph = now.profile.graph
     if graph is None:
         return {}
@@ -126,7 +128,9 @@ def _rows(now: _Walk, before: _Walk | None, event: str, size: Size) -> list[Row]
             calls = sum(each.calls or 0 for each in node.now)
             rows.append(Row(parent, function, loop, *node.costs, calls, marks))
             # In a program without symbols, the linker's entry is the root of everything.
-            is_folded = function == START_UP_ROW and parent >= 0 and rows[parent].function != function
+            is_folded = (
+                function == START_UP_ROW and parent >= 0 and rows[parent].function != function
+            )
             if not is_repeat and not is_folded:
                 heapq.heappush(waiting, (-max(node.costs), len(rows) - 1, depth, node))
 

@@ -38,7 +38,9 @@ class Explorer {
     };
     this.views = model.data.calls ? callViews(model, this) : {};
     this.showList = tabbedPane(find('.costs-pane'), this.lists, (list) => this.go({ list }));
-    this.showView = tabbedPane(find('.calls-pane'), this.views, (view) => this.go({ view, zoom: -1 }));
+    this.showView = tabbedPane(find('.calls-pane'), this.views, (view) =>
+      this.go({ view, zoom: -1 }),
+    );
     this.showSource = sourcePane(find('.source-pane'), model, this);
     find('.calls-pane').hidden = !model.data.calls;
 
@@ -77,7 +79,10 @@ class Explorer {
 
   selectLine({ file, line }, isStep) {
     const current = this.state.function;
-    this.go({ file, line, function: this.model.functionAt(file, line, current) ?? current }, isStep);
+    this.go(
+      { file, line, function: this.model.functionAt(file, line, current) ?? current },
+      isStep,
+    );
   }
 
   /** By names, so that it also fits the page of a later run. */
@@ -100,14 +105,18 @@ class Explorer {
   namesakes(symbol) {
     // A query holds only well-formed text, and a name may not be.
     const wanted = symbol?.toWellFormed();
-    return this.model.functions.symbol.flatMap((each, id) => (each.toWellFormed() === wanted ? id : []));
+    return this.model.functions.symbol.flatMap((each, id) =>
+      each.toWellFormed() === wanted ? id : [],
+    );
   }
 
   /** Whatever the query lacks, or this profile does, is as the page starts. */
   stateOf(query) {
     const { model } = this;
     const codes = model.data.events.map(({ code }) => code);
-    const event = codes.indexOf(codes.find((code) => code === query.get('event')) ?? model.data.start);
+    const event = codes.indexOf(
+      codes.find((code) => code === query.get('event')) ?? model.data.start,
+    );
     model.chooseEvent(event);
     const named = this.namesakes(query.get('function'))[query.get('namesake') ?? 0];
     const id = Number.isInteger(named) ? named : model.hottestFunction();

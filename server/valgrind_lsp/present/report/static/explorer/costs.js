@@ -60,7 +60,8 @@ function costList(model, { title, noun, items, columns, isSelected, onChoice, no
     });
     const { value } = shownColumns.find((column) => column.title === order.title);
     const byName = (a, b) => compareNames(a.name, b.name);
-    const ascending = value ? (a, b) => value(a) - value(b) || a.cost - b.cost : byName;
+    const byValue = (a, b) => value(a) - value(b) || a.cost - b.cost || a.inclusive - b.inclusive;
+    const ascending = value ? byValue : byName;
     found.sort(order.descends ? (a, b) => ascending(b, a) : ascending);
     rows.setHeads(heads());
     rows.setItems(found, `No ${noun} matches.`);

@@ -41,7 +41,10 @@ function changeCell(now, before) {
   const cell = element('span', `cell change ${trendOf(now, before)}`);
   if (now === before) return cell;
   const amount = `${now > before ? '+' : '−'}${grouped(Math.abs(now - before))} `;
-  cell.append(element('span', 'count-of-cost', amount), element('span', 'portion', changeInWords(now, before)));
+  cell.append(
+    element('span', 'count-of-cost', amount),
+    element('span', 'portion', changeInWords(now, before)),
+  );
   cell.title = `From ${grouped(before)} to ${grouped(now)}`;
   return cell;
 }

@@ -25,6 +25,7 @@ function flameView(model, explorer, kind, title) {
       bar.style.setProperty('--strength', `${100 * strength}%`);
     } else if (each.isLoop) bar.classList.add(loop.isHot ? 'hot-loop' : 'loop');
     else if (each.parent) bar.classList.add(model.isOwn(id) ? 'own' : 'foreign');
+    bar.classList.toggle('thin', width < 0.025);
     const top = `${each.depth * BAR_HEIGHT}px`;
     Object.assign(bar.style, { top, left: `${100 * left}%`, width: `${100 * width}%` });
     bar.addEventListener('click', () => choose(each, false));
@@ -82,14 +83,16 @@ function flameView(model, explorer, kind, title) {
       zoomed = wanted;
       draw();
     }
-    if (!bars.has(chosen) || chosen.id !== state.function) chosen = nodeFor([...bars.keys()], state);
+    if (!bars.has(chosen) || chosen.id !== state.function)
+      chosen = nodeFor([...bars.keys()], state);
     for (const [each, bar] of bars) {
       const isLit = each === chosen || (each.id === state.function && !each.isLoop);
       bar.ariaCurrent = isLit;
       bar.tabIndex = each === (chosen ?? zoomed) ? 0 : -1;
     }
     const top = (chosen?.depth ?? 0) * BAR_HEIGHT;
-    const isInSight = top >= node.scrollTop && top + BAR_HEIGHT <= node.scrollTop + node.clientHeight;
+    const isInSight =
+      top >= node.scrollTop && top + BAR_HEIGHT <= node.scrollTop + node.clientHeight;
     if (chosen && !isInSight) node.scrollTop = top - node.clientHeight / 2;
     if (hadFocus) bars.get(chosen ?? zoomed)?.focus({ preventScroll: true });
     if (!bars.size) return `There are no ${model.event.name} to draw.`;

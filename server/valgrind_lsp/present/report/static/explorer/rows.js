@@ -65,7 +65,14 @@ class Rows {
   #onKey(event) {
     if (event.target !== this.node || !this.items.length) return;
     const [page, far] = [Math.floor(this.node.clientHeight / ROW_HEIGHT) - 2, this.items.length];
-    const steps = { ArrowUp: -1, ArrowDown: 1, PageUp: -page, PageDown: page, Home: -far, End: far };
+    const steps = {
+      ArrowUp: -1,
+      ArrowDown: 1,
+      PageUp: -page,
+      PageDown: page,
+      Home: -far,
+      End: far,
+    };
     const step = event.key === 'Enter' ? 0 : steps[event.key];
     if (step === undefined) return;
     event.preventDefault();

@@ -18,7 +18,9 @@ function sitesView(model, explorer) {
     // Choosing a row replaces the list, so the arrows only move within it.
     const rows = new Rows({ label, cells, onChoice: (call, isStep) => isStep || onChoice(call) });
     const heads = { party: label, cost: 'Inclusive', count: 'Calls', what: 'Call site' };
-    rows.setHeads(Object.entries(heads).map(([kind, text]) => element('span', `cell ${kind}`, text)));
+    rows.setHeads(
+      Object.entries(heads).map(([kind, text]) => element('span', `cell ${kind}`, text)),
+    );
     return rows;
   };
   const callers = side('Callers', 'caller', ({ caller, file, line }) =>

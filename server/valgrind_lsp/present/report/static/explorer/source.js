@@ -33,7 +33,8 @@ function factsOf(model, id) {
   for (const [kind, word] of Object.entries({ own: 'self', inclusive: 'inclusive' })) {
     const [cost, before] = [model.costs(kind)?.[id], model.costsBefore(kind)?.[id]];
     if (cost === undefined) continue;
-    const fact = element('span', '', `${percent(cost, model.total)} ${word}`);
+    const about = model.event.areCallsEstimated && cost > model.costs('own')[id] ? '≈' : '';
+    const fact = element('span', '', `${about}${percent(cost, model.total)} ${word}`);
     if (before !== undefined && before !== cost) {
       fact.append(' ', element('span', trendOf(cost, before), changeInWords(cost, before)));
     }
@@ -46,9 +47,13 @@ function factsOf(model, id) {
 }
 
 function sourcePane(pane, model, explorer) {
-  const [heading, facts, chooser, open, caption] = ['h3', '.facts', 'select', '.open', '.caption'].map(
-    (selector) => pane.querySelector(selector),
-  );
+  const [heading, facts, chooser, open, caption] = [
+    'h3',
+    '.facts',
+    'select',
+    '.open',
+    '.caption',
+  ].map((selector) => pane.querySelector(selector));
   let [shown, hottest] = [{}, 0];
   const openLine = () =>
     editor.postMessage({ path: model.files[shown.file].path, line: Math.max(shown.line, 1) });

@@ -3,7 +3,8 @@
 /* exported browserTrail, editorTrail */
 function browserTrail(section, onMove) {
   const prefix = `#${section.id}?`;
-  const current = () => (location.hash.startsWith(prefix) ? location.hash.slice(prefix.length) : '');
+  const current = () =>
+    location.hash.startsWith(prefix) ? location.hash.slice(prefix.length) : '';
   addEventListener('hashchange', () => onMove(current()));
   if (current()) section.scrollIntoView();
   return {
