@@ -9,6 +9,7 @@ from pathlib import Path
 BENCHMARKS = (
     "suite",
     "reports",
+    "explorer",
     "scaling",
     "editing",
     "large_projects",

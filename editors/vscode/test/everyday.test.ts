@@ -119,6 +119,18 @@ void test('everyday use', (context) =>
       await code.palette('Valgrind: Pin This Profile');
       await code.row('none since the pin').waitFor();
       await code.palette('Notifications: Clear All Notifications');
+
+      const report = page.frameLocator('iframe.webview').frameLocator('#active-frame');
+      const selected = report.locator('.source-pane .row[aria-selected=true]');
+      await code.palette('Valgrind: Show Report');
+      await report.locator('.verdict', { hasText: 'in the pinned run' }).waitFor();
+      await selected.filter({ hasText: '65,536' }).locator('.line-number').click();
+      await page.locator('.statusbar-item', { hasText: 'Ln 5' }).waitFor();
+      await report.locator('.bar', { hasText: 'loop at' }).click();
+      await selected.filter({ hasText: 'for (' }).waitFor();
+      await report.getByRole('button', { name: 'Back' }).click();
+      await selected.filter({ hasText: 'sum +=' }).waitFor();
+      await page.locator('.tab', { hasText: 'Valgrind Report' }).click({ button: 'middle' });
       await code.palette('Valgrind: Clear Results');
     });
 

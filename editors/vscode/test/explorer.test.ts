@@ -1,7 +1,7 @@
 // The report's profile, checked against callgrind_annotate.
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
-import { readdirSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { after, afterEach, before, test } from 'node:test';
 import { Browser, Page } from 'playwright-core';
@@ -47,11 +47,14 @@ const counts = async (found: ReturnType<typeof row>) =>
   (await found.locator('.count-of-cost').allTextContents()).map((text) => text.trim());
 const selection = () => page.locator('.selection').innerText();
 
+function keptProfile(folder: string): string {
+  const kept = join(reports.folder, folder);
+  return join(kept, readdirSync(kept).find((name) => name.endsWith('.out')) ?? '');
+}
+
 /** The figure that callgrind_annotate prints on the first line that has this text. */
 function annotated(folder: string, text: string, ...flags: string[]): number {
-  const kept = join(reports.folder, folder);
-  const file = readdirSync(kept).find((name) => name.includes('callgrind')) ?? '';
-  const words = ['--show=Ir', '--threshold=100', ...flags, join(kept, file)];
+  const words = ['--show=Ir', '--threshold=100', ...flags, keptProfile(folder)];
   const output = execFileSync('callgrind_annotate', words, { cwd: reports.folder }).toString();
   const line = output.split('\n').find((each) => each.includes(text));
   return Number(/[\d,]+/.exec(line ?? '')?.[0].replaceAll(',', ''));
@@ -78,8 +81,8 @@ after(async () => {
 
 void test("the figures are callgrind's, and one selection is shown everywhere", async () => {
   await page.goto(address);
-  const total = grouped(annotated('first', 'PROGRAM TOTALS'));
-  assert.equal(await page.locator('.total').innerText(), total);
+  const total = /^totals: (\d+)/m.exec(readFileSync(keptProfile('first'), 'utf8'))?.[1];
+  assert.equal(await page.locator('.total').innerText(), grouped(Number(total)));
   assert.equal(await selection(), 'sum');
   const sum = grouped(annotated('first', 'main.c:sum'));
   assert.deepEqual(await counts(chosen('costs')), [sum, sum]);
@@ -137,7 +140,10 @@ void test('a baseline shows what changed, and a failed gate says so', async () =
   assert.equal(await row('costs', 'fib').locator('.change').innerText(), '');
   // The loop ran half as often again.
   assert.match(await chosen('source').innerText(), /▲50.0%\s+10\s+total \+=/);
-  assert.equal(await page.locator('.source-pane .change.worse').count(), 2);
+  assert.deepEqual(
+    await page.locator('.source-pane .row:has(.worse) .line-number').allInnerTexts(),
+    ['9', '10'],
+  );
   await page.locator('.bar.got-worse', { hasText: 'sum ▲50.0%' }).waitFor();
   await page.locator('.bar.got-same', { hasText: 'fib' }).waitFor();
 });

@@ -119,7 +119,7 @@ class Explorer {
     );
     model.chooseEvent(event);
     const named = this.namesakes(query.get('function'))[query.get('namesake') ?? 0];
-    const id = Number.isInteger(named) ? named : model.hottestFunction();
+    const id = Number.isInteger(named) ? named : model.start();
     const file = model.files.findIndex(({ name }) => name.toWellFormed() === query.get('file'));
     const keyIn = (views, key) => (Object.hasOwn(views, key) ? key : Object.keys(views)[0]);
     return {
@@ -144,7 +144,10 @@ class Explorer {
       verdict.className = `verdict ${trendOf(total, before)}`;
       verdict.textContent = `${changeInWords(total, before)} from ${earlier}`;
     }
-    this.showList(state.list, state, find('[type=search]').value);
+    const selection = [state.function, state.file, state.line].join();
+    const isNewSelection = this.selection !== undefined && selection !== this.selection;
+    this.selection = selection;
+    this.showList(state.list, state, find('[type=search]').value, isNewSelection);
     this.showSource(state);
     if (state.view) this.showView(state.view, state);
   }

@@ -68,7 +68,7 @@ function costList(model, { title, noun, items, columns, isSelected, onChoice, no
     rows.node.scrollTop = 0;
   }
 
-  function show(state, searched) {
+  function show(state, searched, isNewSelection) {
     const isNewEvent = event !== model.event;
     if (isNewEvent) {
       [event, all, shownColumns] = [model.event, items(), [subject, ...columns()]];
@@ -82,7 +82,9 @@ function costList(model, { title, noun, items, columns, isSelected, onChoice, no
     }
     const index = rows.items.findIndex((item) => isSelected(item, state));
     // An item that cannot be selected, such as a line that is gone, keeps the keyboard's place.
-    rows.mark(index < 0 && rows.node.contains(document.activeElement) ? rows.current : index);
+    const isKept = index < 0 && rows.node.contains(document.activeElement);
+    // A list opens at its top, which is what it is opened for, and then follows the selection.
+    rows.mark(isKept ? rows.current : index, isNewSelection);
     const part = rows.items.length < all.length ? `${grouped(rows.items.length)} of ` : '';
     return `${part}${counted(all.length, noun)}. ${note}`;
   }

@@ -34,6 +34,7 @@ function changeInWords(now, before) {
   if (!before) return 'new';
   if (!now) return 'gone';
   if (now > 10 * before) return `▲×${grouped(Math.round(now / before))}`;
+  if (2000 * now < before) return '▼99.9%'; // Only what is gone has lost all.
   return `${now > before ? '▲' : '▼'}${percent(Math.abs(now - before), before)}`;
 }
 

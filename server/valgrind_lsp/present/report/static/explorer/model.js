@@ -121,10 +121,15 @@ class Model {
     return costliest([...this.linesIn(file).values()].filter(({ line }) => line > 0))?.line ?? 0;
   }
 
-  hottestFunction() {
-    const all = this.costs('own').map((cost, id) => ({ id, cost }));
+  /** Where the page opens: at the largest change in the user's code, or else its largest cost. */
+  start() {
+    const [now, before] = [this.costs('own'), this.costsBefore('own')];
+    const all = now.map((cost, id) => ({ id, cost }));
     const own = all.filter(({ id, cost }) => cost && this.isOwn(id));
-    return costliest(own.length ? own : all).id;
+    const candidates = own.length ? own : all;
+    const change = ({ id, cost }) => ({ id, cost: before ? Math.abs(cost - before[id]) : 0 });
+    const changed = costliest(candidates.map(change));
+    return (changed.cost ? changed : costliest(candidates)).id;
   }
 
   callsIn(file) {

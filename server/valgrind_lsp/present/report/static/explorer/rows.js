@@ -44,13 +44,13 @@ class Rows {
     this.#empty.textContent = items.length ? '' : whenEmpty;
   }
 
-  /** Marks the row, or none if it is -1, brings it into sight, and draws all rows again. */
-  mark(index) {
+  /** Marks the row, or none if it is -1, and draws all rows again. */
+  mark(index, isRevealed = true) {
     this.current = index;
     const { scrollTop, clientHeight } = this.node;
     const [top, room] = [index * ROW_HEIGHT, clientHeight - this.#head.offsetHeight - ROW_HEIGHT];
     const miss = top < scrollTop ? top - scrollTop : Math.max(top - scrollTop - room, 0);
-    if (index >= 0 && miss) {
+    if (index >= 0 && miss && isRevealed) {
       this.node.scrollTop = Math.abs(miss) <= ROW_HEIGHT ? scrollTop + miss : top - room / 2;
     }
     this.#body.replaceChildren();
