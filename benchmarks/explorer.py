@@ -5,10 +5,9 @@ import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
-from playwright.sync_api import Page, sync_playwright
-
 import inputs
 from measuring import PRODUCT, Row, usage
+from playwright.sync_api import Page, sync_playwright
 
 LOADS = 5
 VIEWS = ("Callers and callees", "Call graph", "Top-down", "Bottom-up", "Flame graph")

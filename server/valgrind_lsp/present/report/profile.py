@@ -3,7 +3,7 @@
 A table is an object of columns. A column of costs is a list with one column for each event.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePath
 
 import numpy as np
@@ -41,7 +41,7 @@ def profile_section(
     now = numbering.add(with_allocations(profile), result.root)
     before, totals_before = None, earlier.totals if earlier else {}
     if earlier and earlier.profile:
-        before = numbering.add(with_allocations(earlier.profile), earlier.root)
+        before = numbering.add(with_allocations(_with_own_files(earlier.profile)), earlier.root)
         totals_before = before.profile.totals
     events = now.profile.events
     start = counters.chosen_event(wanted_event, events)
@@ -68,6 +68,11 @@ def profile_section(
             "ownFiles": before.files[before.profile.own_file_ids].tolist(),
         }
     return ProfileSection(counters.caches_in_words(profile.caches), data)
+
+
+def _with_own_files(profile: Profile) -> Profile:
+    """A baseline is not fitted to this workspace, but it has digests of its user's lines."""
+    return replace(profile, own_files=profile.own_files | {at.path for at in profile.line_keys})
 
 
 def _event(event: str, totals: Totals, before: Totals) -> Data:

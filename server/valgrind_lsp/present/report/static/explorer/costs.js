@@ -59,10 +59,11 @@ function costList(model, { title, noun, items, columns, isSelected, onChoice, no
       return words.every((word) => item.text.includes(word));
     });
     const { value } = shownColumns.find((column) => column.title === order.title);
-    const byName = (a, b) => compareNames(a.name, b.name);
-    const byValue = (a, b) => value(a) - value(b) || a.cost - b.cost || a.inclusive - b.inclusive;
-    const ascending = value ? byValue : byName;
-    found.sort(order.descends ? (a, b) => ascending(b, a) : ascending);
+    const sign = order.descends ? -1 : 1;
+    const byValue = (a, b) => a.key - b.key || a.cost - b.cost || a.inclusive - b.inclusive;
+    const ascending = value ? byValue : (a, b) => compareNames(a.key, b.key);
+    for (const item of found) item.key = value ? value(item) : item.name;
+    found.sort((a, b) => sign * ascending(a, b));
     rows.setHeads(heads());
     rows.setItems(found, `No ${noun} matches.`);
     rows.node.scrollTop = 0;
@@ -143,15 +144,20 @@ function functionList(model, explorer) {
 function lineList(model, explorer) {
   const isListed = (file, id) =>
     !model.hasOwnFiles || file.path || model.data.before?.ownFiles.includes(id);
-  const item = ({ file, line, cost, before }) => ({
-    file,
-    line,
-    cost,
-    before,
-    isOwn: line > 0,
-    name: model.placeOf(file, Math.abs(line)),
-    place: line > 0 ? model.codeAt(file, line) : 'of the earlier run; edited, or no longer run',
-  });
+  // There may be very many, so their words are made only when they are read.
+  class Item {
+    constructor({ file, line, cost, before }) {
+      [this.file, this.line, this.cost, this.before] = [file, line, cost, before];
+      this.isOwn = line > 0;
+    }
+    get name() {
+      return model.placeOf(this.file, Math.abs(this.line));
+    }
+    get place() {
+      const gone = 'of the earlier run; edited, or no longer run';
+      return this.line > 0 ? model.codeAt(this.file, this.line) : gone;
+    }
+  }
   return costList(model, {
     title: 'Lines',
     noun: 'line',
@@ -159,7 +165,7 @@ function lineList(model, explorer) {
       model.files
         .flatMap((file, id) => (isListed(file, id) ? [...model.linesIn(id).values()] : []))
         .filter(({ cost, before }) => cost || before)
-        .map(item),
+        .map((line) => new Item(line)),
     columns: () => costColumns(model, 'Cost', 'Calls of your own functions are left out'),
     isSelected: ({ file, line }, state) => file === state.file && line === state.line,
     onChoice: ({ file, line }, isStep) => explorer.selectLine({ file, line }, isStep),

@@ -2,7 +2,7 @@
 /* global changeInWords, element, grouped, nodeFor, percent, selectNode, treeOf, trendOf */
 /* exported flameView */
 const BAR_HEIGHT = 20;
-const THINNEST_BAR = 0.0015; // Of the graph's width.
+const [THINNEST_BAR, THINNEST_LABEL] = [0.002, 0.025]; // Of the graph's width.
 
 function flameView(model, explorer, kind, title) {
   const isDifferential = kind === 'changes';
@@ -16,7 +16,8 @@ function flameView(model, explorer, kind, title) {
     const { name, cost, before, id, loop } = each;
     const about = each.isEstimate ? '≈' : '';
     const figure = isDifferential ? changeInWords(cost, before) : percent(cost, model.total);
-    const bar = element('button', 'bar', name, ' ', element('small', '', about + figure));
+    const bar = Object.assign(element('button', 'bar'), { ariaLabel: `${name} ${figure}` });
+    if (width >= THINNEST_LABEL) bar.append(name, ' ', element('small', '', about + figure));
     const amounts = `${isDifferential ? `${grouped(before)} → ` : ''}${about}${grouped(cost)}`;
     bar.title = `${name}\n${amounts} ${model.event.name}, ${figure}\n${loop?.trips ?? ''}`.trim();
     if (isDifferential) {
@@ -24,8 +25,8 @@ function flameView(model, explorer, kind, title) {
       bar.classList.add(`got-${trendOf(cost, before)}`);
       bar.style.setProperty('--strength', `${100 * strength}%`);
     } else if (each.isLoop) bar.classList.add(loop.isHot ? 'hot-loop' : 'loop');
-    else if (each.parent) bar.classList.add(model.isOwn(id) ? 'own' : 'foreign');
-    bar.classList.toggle('thin', width < 0.025);
+    else if (each.parent)
+      bar.classList.add(model.isOwn(id) || !model.hasOwnFiles ? 'own' : 'foreign');
     const top = `${each.depth * BAR_HEIGHT}px`;
     Object.assign(bar.style, { top, left: `${100 * left}%`, width: `${100 * width}%` });
     bar.addEventListener('click', () => choose(each, false));
@@ -96,9 +97,10 @@ function flameView(model, explorer, kind, title) {
     if (chosen && !isInSight) node.scrollTop = top - node.clientHeight / 2;
     if (hadFocus) bars.get(chosen ?? zoomed)?.focus({ preventScroll: true });
     if (!bars.size) return `There are no ${model.event.name} to draw.`;
-    const key = isDifferential
-      ? 'Blue got cheaper and red dearer. Widths are both runs together.'
-      : 'Yellow is your code, green a loop, red a hot loop, blue a library.';
+    let key = model.hasOwnFiles
+      ? 'Yellow is your code, green a loop, red a hot loop, blue a library.'
+      : '';
+    if (isDifferential) key = 'Blue got cheaper and red dearer. Widths are both runs together.';
     return `${key} Double-click a bar to zoom; the top bar zooms out.`;
   }
   return { title, node, show };

@@ -101,7 +101,7 @@ function graphView(model, explorer) {
     const share = about + percent(model.costs('inclusive')[id], model.total);
     const figures = element('small', '', link ? `${share} · ${grouped(link.count)}×` : share);
     if (functions.cycle[id]) figures.append(' ↻');
-    const kind = model.isOwn(id) ? 'own' : 'foreign';
+    const kind = model.isOwn(id) || !model.hasOwnFiles ? 'own' : 'foreign';
     const box = element(
       'button',
       `box ${kind}`,

@@ -63,7 +63,7 @@ class Model {
 
   placeOf(file, line) {
     const { name, path } = this.files[file];
-    return `${path ? name : name.split('/').at(-1)}${line ? `:${line}` : ''}`;
+    return `${path ? name : name.slice(name.lastIndexOf('/') + 1)}${line ? `:${line}` : ''}`;
   }
 
   homeOf(id) {

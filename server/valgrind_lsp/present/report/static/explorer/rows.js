@@ -2,7 +2,7 @@
 /* global element */
 /* exported Rows */
 const ROW_HEIGHT = 22;
-const SPARE_ROWS = 8;
+const SPARE_ROWS = 4;
 
 class Rows {
   static #made = 0;
@@ -39,21 +39,27 @@ class Rows {
 
   setItems(items, whenEmpty = 'Nothing to show.') {
     [this.items, this.current] = [items, -1];
+    this.invalidate();
     this.node.ariaRowCount = items.length + 1;
     this.#body.style.height = `${items.length * ROW_HEIGHT}px`;
     this.#empty.textContent = items.length ? '' : whenEmpty;
   }
 
-  /** Marks the row, or none if it is -1, and draws all rows again. */
+  /** Makes the rows again at the next `mark`, for cells that depend on more than their item. */
+  invalidate() {
+    this.#body.replaceChildren();
+  }
+
+  /** Marks the row, or none if it is -1, and draws the rows in sight. */
   mark(index, isRevealed = true) {
     this.current = index;
     const { scrollTop, clientHeight } = this.node;
-    const [top, room] = [index * ROW_HEIGHT, clientHeight - this.#head.offsetHeight - ROW_HEIGHT];
+    // The head takes the room of one row.
+    const [top, room] = [index * ROW_HEIGHT, clientHeight - 2 * ROW_HEIGHT];
     const miss = top < scrollTop ? top - scrollTop : Math.max(top - scrollTop - room, 0);
     if (index >= 0 && miss && isRevealed) {
       this.node.scrollTop = Math.abs(miss) <= ROW_HEIGHT ? scrollTop + miss : top - room / 2;
     }
-    this.#body.replaceChildren();
     this.#draw();
   }
 
@@ -90,13 +96,16 @@ class Rows {
     this.#body.style.paddingTop = `${first * ROW_HEIGHT}px`;
     const isSame = rows.length === drawn.size && rows.every((row) => row.isConnected);
     if (!isSame) this.#body.replaceChildren(...rows);
+    rows.forEach((row, offset) => {
+      const isSelected = String(first + offset === this.current);
+      if (row.ariaSelected !== isSelected) row.ariaSelected = isSelected;
+    });
     this.node.setAttribute('aria-activedescendant', `${this.#id}-${this.current}`);
   }
 
   #row(item, index) {
     const row = element('div', 'row');
     Object.assign(row, { id: `${this.#id}-${index}`, role: 'row', ariaRowIndex: index + 2 });
-    row.ariaSelected = index === this.current;
     row.dataset.index = index;
     row.append(...this.#cells(item, row));
     for (const cell of row.children) cell.role = 'gridcell';

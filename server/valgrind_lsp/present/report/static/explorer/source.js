@@ -129,8 +129,9 @@ function sourcePane(pane, model, explorer) {
         element('span', 'cell text'),
       ]);
       rows.setItems(sourceItems(model, state.file), 'The profile has no lines for this.');
-      rows.node.scrollTo(0, 0);
+      rows.node.scrollLeft = 0;
     }
+    if (state.function !== shown.function) rows.invalidate();
     shown = state;
     const totals = lines.map(({ file, line }) => model.linesIn(file).get(line).cost);
     hottest = totals.reduce((a, b) => Math.max(a, b), 0);
