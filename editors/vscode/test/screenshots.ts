@@ -57,7 +57,6 @@ async function report(): Promise<void> {
   try {
     for (const [name, colorScheme, tool, file, text, height] of [
       ['findings', 'light', 'memcheck', 'shout.c', DANGLES, 1040],
-      ['profile', 'dark', 'callgrind', 'words.cpp', example('words.cpp'), 2200],
       ['heap', 'light', 'massif', 'grows.cpp', GROWS, 1300],
     ] as const) {
       reports.write(file, text);

@@ -29,7 +29,6 @@ class Entry:
     place: Place
     figures: Sequence[int]
     full_name: str = ""
-    function: int | None = None  # The one that choosing this row selects.
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,14 +48,7 @@ class TreeRow:
     place: Place
     amount: int
     full_name: str = ""
-    note: str = ""
     is_own: bool = True
-    is_estimate: bool = False
-    is_loop: bool = False
-    is_hot: bool = False
-    is_repeat: bool = False  # It closes a cycle, so its amount is in the rows above.
-    function: int | None = None
-    number: int = 0
     children: list["TreeRow"] = field(default_factory=list)
 
 

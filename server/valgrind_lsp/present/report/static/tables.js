@@ -1,4 +1,4 @@
-// Sorting, searching and switching among tables.
+// Sorting and searching tables.
 for (const head of document.querySelectorAll('.sortable th')) {
   head.addEventListener('click', () => {
     const isFigure = head.classList.contains('figure');
@@ -18,10 +18,8 @@ for (const head of document.querySelectorAll('.sortable th')) {
 
 for (const group of document.querySelectorAll('.sortables')) {
   const filter = () => {
-    const chosen = group.querySelector('[type=radio]:checked')?.value;
     const words = group.querySelector('[type=search]').value.toLowerCase().split(/\s+/);
     for (const table of group.querySelectorAll('.sortable')) {
-      table.hidden = Boolean(chosen) && table.dataset.title !== chosen;
       const rows = [...table.querySelector('tbody').rows];
       for (const row of rows) {
         const text = `${row.cells[0].textContent} ${row.cells[0].title}`.toLowerCase();
