@@ -129,7 +129,8 @@ void test("the figures are callgrind's, and one selection is shown everywhere", 
 });
 
 void test('a baseline shows what changed, and a failed gate says so', async () => {
-  reports.write('main.c', `// Every line has moved.\n${PROGRAM.replace('40000', '60000')}`);
+  const edited = PROGRAM.replace('40000', '60000').replace('i < 25', 'i < 0');
+  reports.write('main.c', `// Every line has moved.\n${edited}`);
   const gate = ['--baseline', baseline, '--max-increase', '5'];
   await page.goto(reports.page(...RUN, ...gate, '--keep-reports', 'second'));
   const growth = (text: string) =>
@@ -144,6 +145,7 @@ void test('a baseline shows what changed, and a failed gate says so', async () =
     await page.locator('.source-pane .row:has(.worse) .line-number').allInnerTexts(),
     ['9', '10'],
   );
+  assert.match(await row('source', 'malloc(8)').innerText(), /gone\s+15/);
   await page.locator('.bar.got-worse', { hasText: 'sum ▲50.0%' }).waitFor();
   await page.locator('.bar.got-same', { hasText: 'fib' }).waitFor();
 });

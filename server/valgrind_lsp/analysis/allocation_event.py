@@ -7,31 +7,43 @@ allocations are divided among its callers by their numbers of calls, and that is
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from valgrind_lsp.analysis.recursion import components
 from valgrind_lsp.model.graph import ALLOCATIONS, Graph, Loop
 from valgrind_lsp.model.profile import Profile
-from valgrind_lsp.model.table import CALLEE, FILE, FUNCTION, LINE, Column, Table
+from valgrind_lsp.model.table import (
+    CALLEE,
+    CALLEE_CHAIN,
+    CALLER_CHAIN,
+    FILE,
+    FUNCTION,
+    LINE,
+    Column,
+    Table,
+    groups,
+)
 
 MAX_CYCLE = 2000  # Members that are solved together. The passes take care of the rest.
 MAX_DEPTH = 500
 
 
 def with_allocations(profile: Profile) -> Profile:
-    """Its chains of callers do not count the new event."""
     graph = profile.graph
     if graph is None or not profile.own_files or ALLOCATIONS in profile.events:
         return profile
     made, count = _by_line(graph), len(profile.functions)
     own = made.spread(FUNCTION, count)[:, 0]
-    inclusive, of_calls = _handed_up(graph.calls, own)
+    keys, counts = graph.calls.keys, graph.calls.values[:, 0]
+    inclusive, flows = _handed_up(keys[:, FUNCTION], keys[:, CALLEE], counts, own)
+    of_calls = np.minimum(flows, inclusive[keys[:, CALLEE]])
     graph = replace(
         graph,
         inclusive=np.c_[graph.inclusive, inclusive],
         calls=Table(graph.calls.keys, np.c_[graph.calls.values, of_calls]),
         charged=_beside(graph.charged, made),
         loops=tuple(_loop_with(loop, made) for loop in graph.loops),
-        chained=graph.chained and Table(graph.chained.keys, _padded(graph.chained.values, 0, 1)),
+        chained=graph.chained and _chained_with(graph.chained, own),
     )
     events = (*profile.events, ALLOCATIONS)
     return replace(profile, events=events, lines=_beside(profile.lines, made), graph=graph)
@@ -50,17 +62,30 @@ def _by_line(graph: Graph) -> Table:
     return Table(table[:, :3], table[:, 3:])
 
 
-def _handed_up(calls: Table, own: Column) -> tuple[Column, Column]:
-    """The allocations beneath each function and each call.
+def _chained_with(calls: Table, own: Column) -> Table:
+    """The chains of callers that reach a function share its allocations by their calls too."""
+    keys, counts = calls.keys, calls.values[:, 0]
+    ends = np.vstack([keys[:, [FUNCTION, CALLER_CHAIN]], keys[:, [CALLEE, CALLEE_CHAIN]]])
+    contexts, numbers = groups(list(ends.T))
+    callers, callees = numbers.reshape(2, -1)
+    functions, entries = contexts[:, 0], np.bincount(callees, counts, len(contexts))
+    shares = entries / np.maximum(np.bincount(functions, entries), 1)[functions]
+    _, flows = _handed_up(callers, callees, counts, own[functions] * shares)
+    return Table(keys, np.c_[calls.values, flows])
+
+
+def _handed_up(
+    callers: Column, callees: Column, counts: Column, own: NDArray[np.float64] | Column
+) -> tuple[Column, Column]:
+    """The allocations beneath each function, and how often one passes through each call.
 
     Each allocation walks up from callee to caller, as in a Markov chain. In a cycle it may pass a
     function many times, and counts there once.
     """
-    count, callers, callees = len(own), calls.keys[:, FUNCTION], calls.keys[:, CALLEE]
-    counts = calls.values[:, 0] * (callers != callees)
+    count, counts = len(own), counts * (callers != callees)
     shares = counts / np.maximum(np.bincount(callees, counts, count), 1)[callees]
     cycles, is_inner, returns = [], np.zeros(len(shares), bool), np.ones(count)
-    for found in components(calls.keys[:, [FUNCTION, CALLEE]], count):
+    for found in components(np.c_[callers, callees], count):
         members = found[:MAX_CYCLE]
         inner = np.isin(callers, members) & np.isin(callees, members)
         steps = np.zeros((len(members), len(members)))
@@ -80,9 +105,8 @@ def _handed_up(calls: Table, own: Column) -> tuple[Column, Column]:
         before, amounts = amounts, np.where(is_inner, 0, shares * passing[callees])
         if np.allclose(amounts, before, rtol=0, atol=0.01):
             break
-    beneath = passing / returns
-    of_calls = np.where(is_inner, shares * beneath[callees], amounts)
-    return beneath.round().astype(np.int64), of_calls.round().astype(np.int64)
+    beneath, flows = passing / returns, shares * passing[callees]
+    return beneath.round().astype(np.int64), flows.round().astype(np.int64)
 
 
 def _beside(table: Table, made: Table) -> Table:

@@ -40,13 +40,18 @@ def with_definitions(profile: Profile, texts: Texts) -> Profile:
         lines_by_function = defaultdict(list)
         for _, line, function in profile.lines.of_file(profile.file_id(path)).keys.tolist():
             if line:
-                keys[Location(path, line)] = digest(*line_at(text, line).split())[:8]
+                keys[Location(path, line)] = line_key(line_at(text, line))
             if line and functions[function].path == path:
                 lines_by_function[function].append(line)
         for index, lines in lines_by_function.items():
             line = _first_line(functions[index].name, lines, syntax.definitions if syntax else ())
             functions[index] = functions[index]._replace(line=line)
     return replace(profile, functions=tuple(functions), line_keys=keys)
+
+
+def line_key(line: str) -> str:
+    """What a line is known by in another run, wherever it has moved."""
+    return digest(*line.split())[:8]
 
 
 def _with_inlined_code_reunited(profile: Profile) -> Profile:

@@ -60,7 +60,8 @@ def profile_section(
         "before": None,
     }
     if before:
-        rows = earlier_lines(_known_lines(before), before, now)
+        texts = [result.texts.get(path, "") if path else "" for path in numbering.files]
+        rows = earlier_lines(_known_lines(before), before, now, texts)
         rows = Table(rows.keys, _aligned(rows.values, before.profile, events))
         data["before"] = {
             "costs": _costs(numbering, before, events),

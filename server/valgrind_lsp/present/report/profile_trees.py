@@ -74,8 +74,6 @@ def trees_of(
     graph = now.profile.graph
     if graph is None:
         return {}
-    unchained = replace(graph, chained=None)
-    graph = unchained if event == ALLOCATIONS else graph
     trees = CallTrees(now.profile, graph, event)
     found = {
         "down": _rows(_Walk(now, graph, trees.tops(), trees.below), None, event, size),
@@ -84,7 +82,7 @@ def trees_of(
     if before and (earlier := before.profile.graph) and event in before.profile.events:
         # A JSON result has no chains of callers. Trees made in two ways would differ for that.
         if graph.chained is None or earlier.chained is None:
-            graph, earlier = unchained, replace(earlier, chained=None)
+            graph, earlier = replace(graph, chained=None), replace(earlier, chained=None)
         walks = _top_down(now, graph, event), _top_down(before, earlier, event)
         found["changes"] = _rows(*walks, event, size)
     return found

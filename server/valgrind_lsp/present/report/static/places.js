@@ -1,5 +1,5 @@
 // A location opens its line: in the editor if the page is in one, else in the page's own source.
-/* exported placeLink, unfold, scrollWithin */
+/* exported editor, placeLink, scrollWithin */
 const editor = globalThis.acquireVsCodeApi?.();
 const listings = [...document.querySelectorAll('table.source')];
 

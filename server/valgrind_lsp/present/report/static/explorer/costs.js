@@ -154,7 +154,7 @@ function lineList(model, explorer) {
       return model.placeOf(this.file, Math.abs(this.line));
     }
     get place() {
-      const gone = 'of the earlier run; edited, or no longer run';
+      const gone = 'of the earlier run, since removed';
       return this.line > 0 ? model.codeAt(this.file, this.line) : gone;
     }
   }

@@ -21,6 +21,7 @@ function costCell(cost, whole, isEstimate = false) {
   share.style.setProperty('--share', `${(100 * cost) / whole}%`);
   const count = `${isEstimate ? '≈' : ''}${grouped(cost)} `;
   const cell = element('span', 'cell cost', element('span', 'count-of-cost', count), share);
+  cell.classList.toggle('estimate', isEstimate);
   return Object.assign(cell, { title: count });
 }
 

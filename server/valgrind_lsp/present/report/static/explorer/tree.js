@@ -107,6 +107,7 @@ function treeView(model, explorer, kind, title, about) {
     // Bottom-up, a function's own row says more than its rows as a caller.
     if (chosen !== previous && kind === 'up') chosen = nodeFor(tops, state) ?? chosen;
     for (let node = chosen; node && chosen !== previous; node = node.parent) opened.add(node);
+    if (!chosen && kind === 'down' && tops.length) opened.add(tops[0]);
     list();
     const absence = chosen ? '' : 'The selection is not in this tree. ';
     return `${absence}${about} ≈ marks a cost that is shared among call paths by proportion.`;
