@@ -1,7 +1,7 @@
 """Allocations as one more event of a profile, so that every view of costs can show them.
 
 A line's count is the graph's. Callgrind does not say which calls led to it, so a function's
-allocations are divided among its callers by their numbers of calls, and that is an estimate.
+allocations are divided among its callers by proportion, and that is an estimate.
 """
 
 from dataclasses import replace
@@ -20,6 +20,7 @@ from valgrind_lsp.model.table import (
     FUNCTION,
     LINE,
     Column,
+    Mask,
     Table,
     groups,
 )
@@ -34,8 +35,9 @@ def with_allocations(profile: Profile) -> Profile:
         return profile
     made, count = _by_line(graph), len(profile.functions)
     own = made.spread(FUNCTION, count)[:, 0]
-    keys, counts = graph.calls.keys, graph.calls.values[:, 0]
-    inclusive, flows = _handed_up(keys[:, FUNCTION], keys[:, CALLEE], counts, own)
+    is_regular = (own > 0) & (own % np.maximum(graph.call_counts, 1) == 0)
+    keys, weights = graph.calls.keys, _weights(graph.calls, is_regular)
+    inclusive, flows = _handed_up(keys[:, FUNCTION], keys[:, CALLEE], weights, own)
     of_calls = np.minimum(flows, inclusive[keys[:, CALLEE]])
     graph = replace(
         graph,
@@ -43,7 +45,7 @@ def with_allocations(profile: Profile) -> Profile:
         calls=Table(graph.calls.keys, np.c_[graph.calls.values, of_calls]),
         charged=_beside(graph.charged, made),
         loops=tuple(_loop_with(loop, made) for loop in graph.loops),
-        chained=graph.chained and _chained_with(graph.chained, own),
+        chained=graph.chained and _chained_with(graph.chained, own, is_regular),
     )
     events = (*profile.events, ALLOCATIONS)
     return replace(profile, events=events, lines=_beside(profile.lines, made), graph=graph)
@@ -62,28 +64,34 @@ def _by_line(graph: Graph) -> Table:
     return Table(table[:, :3], table[:, 3:])
 
 
-def _chained_with(calls: Table, own: Column) -> Table:
-    """The chains of callers that reach a function share its allocations by their calls too."""
-    keys, counts = calls.keys, calls.values[:, 0]
+def _weights(calls: Table, is_regular: Mask) -> Column:
+    """A regular function allocates as often in every call. Of others, dear calls allocate more."""
+    counts, costs = calls.values[:, 0], np.maximum(calls.values[:, 1], 0)
+    return np.where(is_regular[calls.keys[:, CALLEE]], counts, counts + costs)
+
+
+def _chained_with(calls: Table, own: Column, is_regular: Mask) -> Table:
+    """The chains of callers that reach a function share its allocations in the same way."""
+    keys, weights = calls.keys, _weights(calls, is_regular)
     ends = np.vstack([keys[:, [FUNCTION, CALLER_CHAIN]], keys[:, [CALLEE, CALLEE_CHAIN]]])
     contexts, numbers = groups(list(ends.T))
     callers, callees = numbers.reshape(2, -1)
-    functions, entries = contexts[:, 0], np.bincount(callees, counts, len(contexts))
+    functions, entries = contexts[:, 0], np.bincount(callees, weights, len(contexts))
     shares = entries / np.maximum(np.bincount(functions, entries), 1)[functions]
-    _, flows = _handed_up(callers, callees, counts, own[functions] * shares)
+    _, flows = _handed_up(callers, callees, weights, own[functions] * shares)
     return Table(keys, np.c_[calls.values, flows])
 
 
 def _handed_up(
-    callers: Column, callees: Column, counts: Column, own: NDArray[np.float64] | Column
+    callers: Column, callees: Column, weights: Column, own: NDArray[np.float64] | Column
 ) -> tuple[Column, Column]:
     """The allocations beneath each function, and how often one passes through each call.
 
     Each allocation walks up from callee to caller, as in a Markov chain. In a cycle it may pass a
     function many times, and counts there once.
     """
-    count, counts = len(own), counts * (callers != callees)
-    shares = counts / np.maximum(np.bincount(callees, counts, count), 1)[callees]
+    count, weights = len(own), weights * (callers != callees)
+    shares = weights / np.maximum(np.bincount(callees, weights, count), 1)[callees]
     cycles, is_inner, returns = [], np.zeros(len(shares), bool), np.ones(count)
     for found in components(np.c_[callers, callees], count):
         members = found[:MAX_CYCLE]

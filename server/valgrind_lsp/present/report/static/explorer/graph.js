@@ -87,7 +87,7 @@ function graphView(model, explorer) {
     const edge = drawing('g', { class: `edge ${kind}` }, drawing('path', path));
     const isOfItself = call.caller === call.callee;
     edge.append(drawing('title', {}, `${names}: ${calls}${isOfItself ? '' : `, ${share}`}`));
-    if (isOfItself)
+    if (isOfItself && call.caller === centre)
       edge.append(drawing('text', { x, y: y - 3 }, `calls itself ${grouped(call.count)}×`));
     else if (!isForward(call, places) && [call.caller, call.callee].includes(centre)) {
       edge.append(drawing('text', { x, y: y + 4 }, `${grouped(call.count)}×`));
