@@ -147,7 +147,8 @@ void test('a baseline shows what changed, and a failed gate says so', async () =
   );
   assert.match(await row('source', 'malloc(8)').innerText(), /gone\s+15/);
   await page.locator('.bar.got-worse', { hasText: 'sum ▲50.0%' }).waitFor();
-  await page.locator('.bar.got-same', { hasText: 'fib' }).waitFor();
+  await page.locator('.bar.got-same', { hasText: 'fib' }).hover();
+  await page.getByTitle(/^fib\s.*instructions, no change/).waitFor();
 });
 
 void test('thousands of functions are found by keyboard in a narrow window, as text', async () => {

@@ -19,6 +19,17 @@ function costColumns(model, title, about) {
   return columns;
 }
 
+/** By `value`, or by name if there is none. Each key is worked out once. */
+function sorted(items, value, descends) {
+  const keys = items.map(value ?? ((item) => item.name));
+  const ties = items.map((item) => item.inclusive ?? item.cost);
+  const byValue = (a, b) => keys[a] - keys[b] || ties[a] - ties[b];
+  const ascending = value ? byValue : (a, b) => compareNames(keys[a], keys[b]);
+  const indexes = items.map((_, index) => index);
+  indexes.sort(descends ? (a, b) => ascending(b, a) : ascending);
+  return indexes.map((index) => items[index]);
+}
+
 /** An item has a `name`, a `place`, and perhaps `more` words to be found by. */
 function costList(model, { title, noun, items, columns, isSelected, onChoice, note = '' }) {
   let [event, all, shownColumns, search, order] = [null, [], [], null, null];
@@ -54,16 +65,12 @@ function costList(model, { title, noun, items, columns, isSelected, onChoice, no
 
   function arrange() {
     const words = search.toLowerCase().split(/\s+/).filter(Boolean);
-    const found = all.filter((item) => {
-      if (words.length) item.text ??= `${item.name} ${item.place} ${item.more ?? ''}`.toLowerCase();
-      return words.every((word) => item.text.includes(word));
-    });
+    const matches = ({ name, place, more = '' }) => {
+      const text = `${name} ${place} ${more}`.toLowerCase();
+      return words.every((word) => text.includes(word));
+    };
     const { value } = shownColumns.find((column) => column.title === order.title);
-    const sign = order.descends ? -1 : 1;
-    const byValue = (a, b) => a.key - b.key || a.cost - b.cost || a.inclusive - b.inclusive;
-    const ascending = value ? byValue : (a, b) => compareNames(a.key, b.key);
-    for (const item of found) item.key = value ? value(item) : item.name;
-    found.sort((a, b) => sign * ascending(a, b));
+    const found = sorted(words.length ? all.filter(matches) : all, value, order.descends);
     rows.setHeads(heads());
     rows.setItems(found, `No ${noun} matches.`);
     rows.node.scrollTop = 0;
@@ -144,28 +151,18 @@ function functionList(model, explorer) {
 function lineList(model, explorer) {
   const isListed = (file, id) =>
     !model.hasOwnFiles || file.path || model.data.before?.ownFiles.includes(id);
-  // There may be very many, so their words are made only when they are read.
-  class Item {
-    constructor({ file, line, cost, before }) {
-      [this.file, this.line, this.cost, this.before] = [file, line, cost, before];
-      this.isOwn = line > 0;
-    }
-    get name() {
-      return model.placeOf(this.file, Math.abs(this.line));
-    }
-    get place() {
-      const gone = 'of the earlier run, since removed';
-      return this.line > 0 ? model.codeAt(this.file, this.line) : gone;
-    }
-  }
+  const items = () => {
+    const found = [];
+    model.files.forEach((file, id) => {
+      if (!isListed(file, id)) return;
+      model.linesIn(id).forEach((line) => (line.cost || line.before) && found.push(line));
+    });
+    return found;
+  };
   return costList(model, {
     title: 'Lines',
     noun: 'line',
-    items: () =>
-      model.files
-        .flatMap((file, id) => (isListed(file, id) ? [...model.linesIn(id).values()] : []))
-        .filter(({ cost, before }) => cost || before)
-        .map((line) => new Item(line)),
+    items,
     columns: () => costColumns(model, 'Cost', 'Calls of your own functions are left out'),
     isSelected: ({ file, line }, state) => file === state.file && line === state.line,
     onChoice: ({ file, line }, isStep) => explorer.selectLine({ file, line }, isStep),

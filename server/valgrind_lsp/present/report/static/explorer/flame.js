@@ -12,14 +12,15 @@ function flameView(model, explorer, kind, title) {
   const weightOf = ({ cost, before }) => cost + before;
   let [bars, zoomed, chosen] = [new Map()];
 
+  function figureOf({ cost, before, isEstimate }) {
+    const figure = isDifferential ? changeInWords(cost, before) : percent(cost, model.total);
+    return isEstimate ? `≈${figure}` : figure;
+  }
+
   function barOf(each, left, width) {
     const { name, cost, before, id, loop } = each;
-    const about = each.isEstimate ? '≈' : '';
-    const figure = isDifferential ? changeInWords(cost, before) : percent(cost, model.total);
-    const bar = Object.assign(element('button', 'bar'), { ariaLabel: `${name} ${figure}` });
-    if (width >= THINNEST_LABEL) bar.append(name, ' ', element('small', '', about + figure));
-    const amounts = `${isDifferential ? `${grouped(before)} → ` : ''}${about}${grouped(cost)}`;
-    bar.title = `${name}\n${amounts} ${model.event.name}, ${figure}\n${loop?.trips ?? ''}`.trim();
+    const bar = element('button', 'bar');
+    if (width >= THINNEST_LABEL) bar.append(name, ' ', element('small', '', figureOf(each)));
     if (isDifferential) {
       const strength = Math.sqrt(Math.abs(cost - before) / Math.max(cost, before, 1));
       bar.classList.add(`got-${trendOf(cost, before)}`);
@@ -27,10 +28,7 @@ function flameView(model, explorer, kind, title) {
     } else if (each.isLoop) bar.classList.add(loop.isHot ? 'hot-loop' : 'loop');
     else if (each.parent)
       bar.classList.add(model.isOwn(id) || !model.hasOwnFiles ? 'own' : 'foreign');
-    const top = `${each.depth * BAR_HEIGHT}px`;
-    Object.assign(bar.style, { top, left: `${100 * left}%`, width: `${100 * width}%` });
-    bar.addEventListener('click', () => choose(each, false));
-    bar.addEventListener('dblclick', () => zoomTo(each));
+    bar.style.cssText += `top:${each.depth * BAR_HEIGHT}px;left:${100 * left}%;width:${100 * width}%`;
     return bar;
   }
 
@@ -60,8 +58,22 @@ function flameView(model, explorer, kind, title) {
     else zoomTo(each);
   }
 
+  /** A bar gets its full description only when it is pointed at or has the focus. */
+  function describe(each) {
+    const amounts = `${isDifferential ? `${grouped(each.before)} → ` : ''}${grouped(each.cost)}`;
+    const figures = `${amounts} ${model.event.name}, ${figureOf(each)}`;
+    bars.get(each).title = [each.name, figures, each.loop?.trips ?? ''].join('\n').trim();
+  }
+
+  const nodeAt = (target) => [...bars].find(([, bar]) => bar.contains(target))?.[0];
+  const onBar = (type, act) =>
+    node.addEventListener(type, ({ target }) => nodeAt(target) && act(nodeAt(target)));
+  onBar('click', (each) => choose(each, false));
+  onBar('dblclick', zoomTo);
+  onBar('mouseover', describe);
+  onBar('focusin', describe);
   node.addEventListener('keydown', (event) => {
-    const from = [...bars.keys()].find((each) => bars.get(each) === event.target);
+    const from = nodeAt(event.target);
     if (!from || event.altKey) return;
     const siblings = from.parent?.children ?? [];
     const moves = {
@@ -88,14 +100,16 @@ function flameView(model, explorer, kind, title) {
       chosen = nodeFor([...bars.keys()], state);
     for (const [each, bar] of bars) {
       const isLit = each === chosen || (each.id === state.function && !each.isLoop);
-      bar.ariaCurrent = isLit;
-      bar.tabIndex = each === (chosen ?? zoomed) ? 0 : -1;
+      const tabIndex = each === (chosen ?? zoomed) ? 0 : -1;
+      if (isLit || bar.ariaCurrent) bar.ariaCurrent = isLit || null;
+      if (bar.tabIndex !== tabIndex) bar.tabIndex = tabIndex;
     }
     const top = (chosen?.depth ?? 0) * BAR_HEIGHT;
     const isInSight =
       top >= node.scrollTop && top + BAR_HEIGHT <= node.scrollTop + node.clientHeight;
     if (chosen && !isInSight) node.scrollTop = top - node.clientHeight / 2;
     if (hadFocus) bars.get(chosen ?? zoomed)?.focus({ preventScroll: true });
+    if (isDifferential && !model.isCompared) return 'The earlier run did not count this event.';
     if (!bars.size) return `There are no ${model.event.name} to draw.`;
     let key = model.hasOwnFiles
       ? 'Yellow is your code, green a loop, red a hot loop, blue a library.'

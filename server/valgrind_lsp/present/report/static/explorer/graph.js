@@ -46,7 +46,7 @@ function layOut(model, centre) {
   return { places, leftOut };
 }
 
-/** The curve of a call between two boxes, and the point for its label. */
+/** The curve of a call between two boxes, and its middle. */
 function curveOf(from, to) {
   const [{ width }, { height }] = [from, BOX];
   let points;
@@ -87,10 +87,8 @@ function graphView(model, explorer) {
     const edge = drawing('g', { class: `edge ${kind}` }, drawing('path', path));
     const isOfItself = call.caller === call.callee;
     edge.append(drawing('title', {}, `${names}: ${calls}${isOfItself ? '' : `, ${share}`}`));
-    if (isOfItself && call.caller === centre)
+    if (isOfItself && call.caller === centre) {
       edge.append(drawing('text', { x, y: y - 3 }, `calls itself ${grouped(call.count)}×`));
-    else if (!isForward(call, places) && [call.caller, call.callee].includes(centre)) {
-      edge.append(drawing('text', { x, y: y + 4 }, `${grouped(call.count)}×`));
     }
     return edge;
   }

@@ -9,9 +9,36 @@ function rowsBy(column) {
 
 const costliest = (items) => items.reduce((a, b) => (b.cost > a.cost ? b : a), items[0]);
 
+/** There may be very many, so each is made once, and its words only when they are read. */
+class Line {
+  cost = 0;
+  before = 0;
+  #model;
+
+  constructor(model, file, line) {
+    this.#model = model;
+    this.file = file;
+    this.line = line;
+  }
+
+  get isOwn() {
+    return this.line > 0;
+  }
+
+  get name() {
+    return this.#model.placeOf(this.file, Math.abs(this.line));
+  }
+
+  get place() {
+    if (this.line < 0) return 'of the earlier run, since removed';
+    return this.#model.codeAt(this.file, this.line);
+  }
+}
+
 class Model {
   #event = 0;
   #linesByFile = new Map();
+  #countedFiles = new Set(); // Those whose lines hold the chosen event's costs.
 
   constructor(data) {
     this.data = data;
@@ -28,7 +55,7 @@ class Model {
 
   /** Every other answer is about this event. */
   chooseEvent(index) {
-    if (index !== this.#event) this.#linesByFile.clear();
+    if (index !== this.#event) this.#countedFiles.clear();
     this.#event = index;
   }
 
@@ -77,27 +104,31 @@ class Model {
 
   /** A file's lines that ran, by number. One that only the earlier run had is below zero. */
   linesIn(file) {
-    if (this.#linesByFile.has(file)) return this.#linesByFile.get(file);
-    const [{ lines, before }, found] = [this.data, new Map()];
-    const entry = (line) => {
-      if (!found.has(line)) found.set(line, { file, line, cost: 0, before: 0, functions: [] });
-      return found.get(line);
-    };
-    for (const row of this.lineRowsIn(file)) {
-      const [line, cost] = [entry(lines.line[row]), lines.cost[this.#event][row]];
-      line.cost += cost;
-      line.functions.push({ id: lines.function[row], cost });
-    }
+    if (!this.#linesByFile.has(file)) this.#linesByFile.set(file, new Map());
+    const found = this.#linesByFile.get(file);
+    if (this.#countedFiles.has(file)) return found;
+    this.#countedFiles.add(file);
+    found.forEach((line) => (line.cost = line.before = 0));
+    const { lines, before } = this.data;
+    const entry = (line) =>
+      found.get(line) ?? found.set(line, new Line(this, file, line)).get(line);
+    const costs = lines.cost[this.#event];
+    for (const row of this.lineRowsIn(file)) entry(lines.line[row]).cost += costs[row];
     for (const row of this.isCompared ? this.earlierRowsIn(file) : []) {
       entry(before.lines.line[row]).before = before.lines.cost[this.#event][row];
     }
-    this.#linesByFile.set(file, found);
     return found;
   }
 
   /** Inlining can make a line part of several functions. */
+  functionsAt(file, line) {
+    const { lines } = this.data;
+    const rows = this.lineRowsIn(file).filter((row) => lines.line[row] === line);
+    return rows.map((row) => ({ id: lines.function[row], cost: lines.cost[this.#event][row] }));
+  }
+
   functionAt(file, line, preferred) {
-    const functions = this.linesIn(file).get(line)?.functions ?? [];
+    const functions = this.functionsAt(file, line);
     return functions.some(({ id }) => id === preferred) ? preferred : costliest(functions)?.id;
   }
 

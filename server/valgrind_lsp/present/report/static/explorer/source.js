@@ -23,7 +23,7 @@ function sourceItems(model, file) {
     ? source.map((_, index) => index + 1)
     : [...lines.keys()].filter((line) => line > 0).sort((a, b) => a - b);
   return numbers.flatMap((line) => [
-    { line, cost: 0, before: 0, functions: [], ...lines.get(line) },
+    { line, cost: 0, before: 0, ...lines.get(line) },
     ...(calls.get(line) ?? []).map((call) => ({ line, call })),
   ]);
 }
@@ -58,7 +58,8 @@ function sourcePane(pane, model, explorer) {
   const openLine = () =>
     editor.postMessage({ path: model.files[shown.file].path, line: Math.max(shown.line, 1) });
 
-  const lineCells = ({ line, cost, before, functions }, row) => {
+  const lineCells = ({ line, cost, before }, row) => {
+    const functions = model.functionsAt(shown.file, line);
     const pieces = model.files[shown.file].source?.[line - 1];
     const names = functions.map(({ id }) => model.functions.name[id]).join(', ');
     const code = pieces ? colouredCode(pieces) : [element('span', 'where', `in ${names}`)];
