@@ -84,7 +84,8 @@ async def test_rerun_repeats_the_last_run_with_its_arguments(editor):
     await editor.start()
     editor.open("main.c", "int main(int argc, char **argv) { return argc != 3; }")
     first = await editor.run("main.c", tool="threads", args="a 'b c'")
-    assert first == await editor.run(command="rerun") == "helgrind on main.c: no findings"
+    assert first == "helgrind on main.c: no findings (run with a 'b c')"
+    assert await editor.run(command="rerun") == first
 
 
 async def test_code_actions_offer_the_runs(editor):

@@ -7,6 +7,7 @@ from support.reach import BEFORE, CALLED, EDITED, MISSED, commit
 
 pytestmark = pytest.mark.valgrind
 
+QUOTED = MISSED.replace("`", "'")
 HINT = Squiggle(4, "NotReached", "char *copy = malloc(8);")
 
 
@@ -20,12 +21,12 @@ async def test_an_edit_since_opening_is_marked_until_it_is_called(editor):
     assert await editor.check("main.c", BEFORE) == "memcheck on main.c: no findings"
     assert editor.squiggles("main.c") == []
 
-    assert (await editor.check("main.c", EDITED)).endswith(MISSED)
+    assert (await editor.check("main.c", EDITED)).endswith(QUOTED)
     assert editor.squiggles("main.c") == [HINT]
     assert editor.diagnostics("main.c")[0].severity == types.DiagnosticSeverity.Hint
     status = editor.client.private["valgrind/status"][-1]
     assert status.text == "no findings, changes not run"
-    assert MISSED in status.detail[1]
+    assert QUOTED in status.detail[1]
 
     await editor.check("main.c", CALLED)
     assert [each.code for each in editor.squiggles("main.c")] == ["InvalidWrite"]

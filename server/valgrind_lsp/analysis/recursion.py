@@ -79,6 +79,7 @@ def folded(raw: Profile, trace: Trace, *, keeps_levels: bool) -> Folded:
 
 def _chained(trace: Trace, ids: Column, depths: Column) -> Table:
     calls = trace.chained
+    # In a sum of profiles, only some may have chains.
     if len(calls.keys) and calls.values[:, 0].sum() == trace.calls.values[:, 0].sum():
         keys = calls.keys.copy()
     else:

@@ -155,7 +155,9 @@ class Body:
             [key[FUNCTION], chains(context.symbol.on(calls)), callees, chains(symbols)]
         )
         self._links.add(Table(links, links[:, :0]))
-        if len(self._links) <= MAX_CHAINED_CALLS and links[:, 1::2].any():
+        if len(self._links) > MAX_CHAINED_CALLS:
+            self._chained = _Rows(7)
+        elif links[:, 1::2].any():
             chained = [*key, callees, links[:, 1], links[:, 3]]
             self._chained.add(self._summed(text, costs, chained, counts))
 

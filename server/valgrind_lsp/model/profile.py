@@ -45,7 +45,7 @@ class Trace:
     instructions: Table  # Address, in the user's code only. Values: the costs.
     calls: Table  # Address, callee. Values: the count, then the inclusive costs.
     jumps: Table  # Address, target address. Value: how often it was taken.
-    chained: Table  # As `calls`, and by both chains of callers. Empty or partial if there are many.
+    chained: Table  # As `calls`, and by both chains of callers. Empty if there are too many.
     links: Column  # Each distinct call: the caller, its chain of callers, the callee, its chain.
 
     @property

@@ -282,3 +282,10 @@ def test_many_cases_of_one_program_run_as_one_process(project):
     configure(project, tests, says=SAYS)
     assert project.run("--tests").test_counts == {"ran": 9, "total": 9, "failed": []}
     assert taken_log(project) == ["--gtest_filter=" + ":".join(f"S.c{n}" for n in range(9))]
+
+
+def test_a_test_that_the_project_starts_under_valgrind_is_checked_without_it(project):
+    configure(project, "add_test(NAME own COMMAND valgrind -q --tool=none $<TARGET_FILE:parse> -x)")
+    ran = project.run("--tests")
+    assert ran.marks == [LEAK]
+    assert ran.test_counts == {"ran": 1, "total": 1, "failed": []}

@@ -5,7 +5,7 @@ import shutil
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import dropwhile, groupby
 from pathlib import Path
 
 from valgrind_lsp.targets.projects.project import Artifact, Test, reachable
@@ -56,6 +56,14 @@ def program_of(test: Test) -> Path:
         name = shutil.which(name, path=test.env.get("PATH")) or name
     path = test.cwd / name
     return real_path(path.parent) / path.name
+
+
+def without_valgrind(test: Test) -> Test:
+    """Some projects start their tests under Valgrind, which cannot run under itself."""
+    if not test.command or Path(test.command[0]).name != "valgrind":
+        return test
+    command = tuple(dropwhile(lambda word: word.startswith("-"), test.command[1:]))
+    return replace(test, command=command) if command else test
 
 
 def with_fixtures(chosen: Sequence[Test], tests: Sequence[Test]) -> list[Test]:

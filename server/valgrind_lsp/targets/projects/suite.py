@@ -75,7 +75,8 @@ class Suite:
         return [test for test in self._tests if not test.is_disabled]
 
     async def _list(self) -> None:
-        self._tests = await self._home.tests(self._wanted, self._discovery)
+        tests = await self._home.tests(self._wanted, self._discovery)
+        self._tests = list(map(planning.without_valgrind, tests))
 
     async def _list_with_everything_built(self) -> None:
         """CTest does not tell the command of a test whose program is missing."""
