@@ -43,7 +43,7 @@ def test_findings_have_excerpts_and_need_no_plotly(project):
     project.write("main.c", LEAK)
     ran = project.cli("run", "--format", "html", "main.c")
     page = lxml.html.fromstring(ran.out)
-    assert re.search("Leaks 40 bytes in 1 block: .* main.c:3", texts(page, "finding")[0])
+    assert re.search("main.c:3 Leaks 40 bytes in 1 block: ", texts(page, "finding")[0])
     assert page.findtext(".//mark") == "malloc(40)"
     assert len(ran.out) < 50_000
     assert "default-src 'none'" in page.xpath("//meta[@http-equiv]/@content")[0]
@@ -82,21 +82,25 @@ def test_the_layers_add_up_and_callers_merge():
         "allocator overhead": [4, 8],
         "stack": [0, 30],
     }
-    assert (plot["totals"], plot["peak"]) == ([54, 138], 1)
+    assert plot["totals"] == [54, 138]
+    assert plot["labels"] == [
+        {"time": 9, "bytes": 100, "text": "peak 100 B"},
+        {"time": 9, "bytes": 138, "text": "138 B with stack and overhead"},
+    ]
     assert "layers are estimated" in page.text_content()
     assert texts(page, "tree-row") == [
-        "80 80.0% f1 a.c:1",
-        "60 60.0% f7 a.c:7",
-        "20 20.0% f8 a.c:8",
-        "15 15.0% f2 a.c:2",
-        "5 5.0% below massif's threshold",
+        "80 B 80.0% f1 a.c:1",
+        "60 B 60.0% f7 a.c:7",
+        "20 B 20.0% f8 a.c:8",
+        "15 B 15.0% f2 a.c:2",
+        "5 B 5.0% other places",
     ]
 
 
 def test_dhat_gives_each_line_its_usage_and_no_plot():
     site = Site(Location(ROOT / "a.c", 1), 8, usage=Usage(4, 32, 8, 400, 5, 6))
     page = page_of(Heap("i", 8, (site,)))
-    assert page.xpath("//td/@data-value") == ["8", "32", "4", "100", "5", "6"]
+    assert page.xpath("//*[@aria-label='Sites']//@data-value") == ["8", "32", "4", "100", "5", "6"]
     assert not page.find_class("plot")
 
 

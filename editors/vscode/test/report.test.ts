@@ -47,11 +47,11 @@ void test('a point, its row and its tree are chosen together', async () => {
   assert.match(await selected.innerText(), /peak/);
   for (const line of [41, 42, 43]) {
     await page.locator('.legendtext', { hasText: `stream.c:${line}` }).waitFor();
-    assert.match(await tree.innerText(), new RegExp(`1,600,000 .*\\s+main stream.c:${line}`));
+    assert.match(await tree.innerText(), new RegExp(`1.6 MB .*\\s+main stream.c:${line}`));
   }
 
   const heaps = await rows.locator('td:nth-child(3)').allInnerTexts();
-  const first = heaps.findIndex((bytes) => /^1,6\d\d,\d{3}$/.test(bytes));
+  const first = heaps.findIndex((bytes) => bytes === '1.6 MB');
   await page.mouse.click(...(await centre(points.nth(first))));
   await selected.filter({ hasText: heaps[first] }).waitFor();
   assert.match(await tree.innerText(), /stream.c:41/);

@@ -9,22 +9,18 @@ from valgrind_lsp.analysis.ownership import Ownership, is_library_frame
 from valgrind_lsp.analysis.placing import Texts
 from valgrind_lsp.analysis.wrappers import frames_to_skip
 from valgrind_lsp.model.finding import Fault, Focus, Severity, Shape
-from valgrind_lsp.model.heap import Heap, Holder, Site, sites_of
+from valgrind_lsp.model.heap import Heap, Holder, Site, Usage, sites_of
 from valgrind_lsp.model.stack import Frame, Location, Stack
 from valgrind_lsp.model.words import counted
 
 MANY_BLOCKS = 100
 SHORT_LIFE = 2000  # Instructions; allocating and freeing a block takes about 150.
+SHORT_MICROSECONDS = 10  # The threshold that Rust's `dhat` crate gives its own viewer.
 _SHORT_SHARE = 0.01  # Of the whole run.
 
 
-def stacks_in(heap: Heap) -> list[Stack]:
-    groups = (*(each.holders or () for each in heap.snapshots), *(s.holders for s in heap.sites))
-    return list(dict.fromkeys(holder.stack for holders in groups for holder in holders))
-
-
 def charged(heap: Heap, ownership: Ownership, texts: Texts) -> Heap:
-    raw = stacks_in(heap)
+    raw = heap.stacks()
     stacks = list(map(ownership.resolved_stack, raw))
     is_foreign = not any(ownership.owns(frame) for stack in stacks for frame in stack)
     places: dict[Stack, tuple[Stack, Location | None]] = {}
@@ -43,10 +39,10 @@ def charged(heap: Heap, ownership: Ownership, texts: Texts) -> Heap:
             for s in heap.snapshots
         )
         return at_snapshot(replace(heap, snapshots=tuple(snapshots)), None)
-    by_line: dict[Location | None, list[Site]] = {}
+    by_origin: dict[object, list[Site]] = {}
     for site in (replace(site, holders=placed(site.holders)) for site in heap.sites):
-        by_line.setdefault(site.holders[0].location, []).append(site)
-    sites = [_joined(location, alike) for location, alike in by_line.items()]
+        by_origin.setdefault(site.holders[0].origin, []).append(site)
+    sites = [_joined(alike[0].holders[0].location, alike) for alike in by_origin.values()]
     sites.sort(key=lambda site: (-site.bytes, -site.usage.bytes if site.usage else 0))
     return replace(heap, sites=tuple(sites))
 
@@ -66,14 +62,22 @@ def advice(heap: Heap, ownership: Ownership) -> Iterator[Fault]:
         if not (usage and usage.blocks and location and ownership.owns_path(location.path)):
             continue
         amount = f"{counted(usage.bytes, 'byte')} in {counted(usage.blocks, 'block')}"
-        life = usage.lifetime // usage.blocks
-        if usage.bytes and not usage.read and not usage.written:
+        if heap.counts_accesses and usage.bytes and not usage.read and not usage.written:
             yield _hint(
                 "HeapNeverUsed", f"Allocates {amount}, and never reads or writes them", site
             )
-        elif usage.blocks >= MANY_BLOCKS and life <= min(SHORT_LIFE, _SHORT_SHARE * heap.duration):
-            each = f"each lives about {counted(life, 'instruction')}"
+        elif usage.blocks >= MANY_BLOCKS and is_short_lived(heap, usage):
+            each = f"each lives about {lifetime_in_words(heap, usage.mean_lifetime)}"
             yield _hint("HeapShortLived", f"Allocates {amount}, and {each}", site)
+
+
+def is_short_lived(heap: Heap, usage: Usage) -> bool:
+    limit = SHORT_LIFE if heap.time_unit == "i" else SHORT_MICROSECONDS
+    return usage.mean_lifetime <= min(limit, _SHORT_SHARE * heap.duration)
+
+
+def lifetime_in_words(heap: Heap, time: int) -> str:
+    return counted(time, "instruction") if heap.time_unit == "i" else f"{time:,} {heap.time_unit}"
 
 
 def _joined(location: Location | None, sites: list[Site]) -> Site:

@@ -158,6 +158,7 @@ def _write_finding(finding: Finding) -> schema.Finding:
         count=finding.count,
         bytes=UNSET if finding.bytes is None else finding.bytes,
         ranks=list(finding.ranks) or UNSET,
+        tests=list(map(encodable, finding.tests)) or UNSET,
         call_paths=list(finding.paths) or UNSET,
         state=UNSET if finding.is_new is None else "new" if finding.is_new else "unchanged",
         stack=write_stack(finding.stack),
@@ -194,6 +195,7 @@ def _read_finding(finding: schema.Finding) -> Finding:
         ranks=ranks,
         wording=wording_of(finding.message, finding.count, size, ranks),
         advice=finding.advice or "",
+        tests=tuple(finding.tests or ()),
         paths=tuple(finding.call_paths or ()),
         is_new=None if finding.state is UNSET else finding.state == "new",
     )

@@ -52,6 +52,7 @@ class Finding(Struct, kw_only=True):
     count: Annotated[int, Meta(description="Occurrences, or blocks for a leak.")] = 1
     bytes: Annotated[int, Meta(description="Leaks only.")] | UnsetType = UNSET
     ranks: Annotated[list[int], Meta(description="Under a launcher only.")] | UnsetType = UNSET
+    tests: Annotated[list[str], Meta(description="The tests that saw it.")] | UnsetType = UNSET
     call_paths: (
         Annotated[list[str], Meta(description="Leaks only: an id for each way here.")] | UnsetType
     ) = UNSET
@@ -189,7 +190,7 @@ class Profile(Struct):
 
 
 class Usage(Struct):
-    """DHAT's account of a line's blocks. `lifetime` is summed over them, in instructions."""
+    """DHAT's account of a line's blocks. `lifetime` is summed over them, in the `time_unit`."""
 
     blocks: int
     bytes: int
@@ -235,6 +236,9 @@ class Heap(Struct):
     sites: list[Site] = []
     shown: Annotated[int, Meta(ge=0)] | None = None
     duration: int = 0
+    counts_accesses: Annotated[
+        bool, Meta(description="If false, `read` and `written` mean nothing.")
+    ] = True
 
 
 class Place(Struct, kw_only=True):

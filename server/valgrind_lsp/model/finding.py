@@ -112,6 +112,7 @@ class Finding:
     bytes: int | None = None
     ranks: tuple[int, ...] = ()
     paths: tuple[str, ...] = ()  # For a leak, the id of each call path that leads to it.
+    tests: tuple[str, ...] = ()  # Those in which it was seen.
     is_new: bool | None = None  # None if there is no earlier result to compare with.
     wording: str = ""  # The message, before its count is put in.
     advice: str = ""  # What to change, if the cause is known.

@@ -10,7 +10,7 @@ from valgrind_lsp.model.finding import MAX_RELATED, Finding, sentence
 from valgrind_lsp.model.measurement import Move
 from valgrind_lsp.model.notes import UnusedSuppression
 from valgrind_lsp.model.report import Error
-from valgrind_lsp.model.stack import Location
+from valgrind_lsp.model.stack import Location, Stack
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +53,11 @@ class Findings:
             unused=tuple(UnusedSuppression(u.name, u.location.moved(move)) for u in self.unused),
         )
 
+    def stacks(self) -> Iterator[Stack]:
+        for finding in self:
+            yield finding.stack
+            yield from (each.stack for each in finding.related)
+
     def paths(self) -> set[Path]:
         places = [finding.location for finding in self]
         places += (each.location for finding in self for each in finding.related)
@@ -73,6 +78,7 @@ def _added(first: Finding, other: Finding) -> Finding:
         id=min(first.id, other.id),
         message=sentence(first.wording, count, size, ranks) if first.wording else first.message,
         ranks=ranks,
+        tests=tuple(sorted({*first.tests, *other.tests})),
         related=tuple(related.values())[:MAX_RELATED],
         paths=tuple(sorted((Counter(first.paths) | Counter(other.paths)).elements())),
         count=count,

@@ -1,6 +1,7 @@
 """Heap use: massif's samples over time, and DHAT's exact account of each allocation site."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -9,7 +10,12 @@ from msgspec import Struct
 
 from valgrind_lsp.model.measurement import Measurement, Move
 from valgrind_lsp.model.notes import LargestTest, LinesNotAtPeak, NoCallPaths, Note, PeakIsSampled
-from valgrind_lsp.model.stack import Location, Stack, moved_stack
+from valgrind_lsp.model.stack import Frame, Location, Stack, moved_stack
+
+# These allocate for their callers, so their names say little.
+_CONTAINER = re.compile(
+    r"(\S+ )?<?(std|__gnu_cxx|alloc|core|dhat|hashbrown)::|__rust_|operator new"
+)
 
 
 class Holder(Struct, frozen=True):
@@ -18,6 +24,23 @@ class Holder(Struct, frozen=True):
     bytes: int
     stack: Stack  # Innermost first. Empty for places below massif's threshold.
     location: Location | None = None  # The user's line that is charged.
+
+    @property
+    def frame(self) -> Frame | None:
+        """The one that is charged: that of its line, or else the first with a telling name."""
+        if self.location:
+            return next((f for f in self.stack if f.location == self.location), None)
+        callers = [frame for frame in self.stack if not frame.is_valgrind]
+        named = (f for f in callers if f.function and not _CONTAINER.match(f.function))
+        return next(named, callers[0] if callers else None)
+
+    @property
+    def origin(self) -> Location | str | None:
+        """Holders with the same origin make one site."""
+        if self.location:
+            return self.location
+        frame = self.frame
+        return (frame.function or frame.object) if frame else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,25 +63,33 @@ class Usage:
     read: int
     written: int
 
+    @property
+    def mean_lifetime(self) -> int:
+        return self.lifetime // max(self.blocks, 1)
+
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(*(getattr(self, name) + getattr(other, name) for name in self.__slots__))
 
 
 @dataclass(frozen=True, slots=True)
 class Site:
-    """A line that allocates."""
+    """A line that allocates, or a function if no line of the user's did."""
 
     location: Location | None  # None for what no line of the user's caused.
     bytes: int  # Held at one moment: the peak, or a chosen snapshot.
     holders: tuple[Holder, ...] = ()  # The largest first.
     usage: Usage | None = None
 
+    @property
+    def frame(self) -> Frame | None:
+        return self.holders[0].frame if self.holders else None
+
 
 @dataclass(frozen=True, slots=True)
 class Heap(Measurement):
     kind = "heap"
 
-    time_unit: str  # `i` for instructions, `ms`, or `B` for bytes allocated and freed.
+    time_unit: str  # `i` for instructions, `ms`, `µs`, or `B` for bytes allocated and freed.
     peak: int
     sites: tuple[Site, ...]  # At the peak, the largest first.
     snapshots: tuple[Snapshot, ...] = ()  # Massif's; DHAT has none, and its peak is exact.
@@ -66,6 +97,7 @@ class Heap(Measurement):
     duration: int = 0
     target: str = ""  # Whose heap it is.
     largest_of: int = 1  # How many tests' heaps it was chosen from.
+    counts_accesses: bool = True  # Rust's `dhat` crate sees no reads or writes.
 
     @property
     def is_sampled(self) -> bool:
@@ -81,11 +113,15 @@ class Heap(Measurement):
         def place(at: Location | None) -> Location | None:
             return at.moved(move) if at else None
 
+        return self.with_stacks(lambda stack: moved_stack(stack, lambda at: at.moved(move)), place)
+
+    def with_stacks(
+        self,
+        change: Callable[[Stack], Stack],
+        place: Callable[[Location | None], Location | None] = lambda at: at,
+    ) -> Self:
         def held(holders: tuple[Holder, ...]) -> tuple[Holder, ...]:
-            return tuple(
-                Holder(h.bytes, moved_stack(h.stack, lambda at: at.moved(move)), place(h.location))
-                for h in holders
-            )
+            return tuple(Holder(h.bytes, change(h.stack), place(h.location)) for h in holders)
 
         sites = (
             replace(s, location=place(s.location), holders=held(s.holders)) for s in self.sites
@@ -94,6 +130,10 @@ class Heap(Measurement):
             replace(s, holders=held(s.holders)) if s.holders else s for s in self.snapshots
         )
         return replace(self, sites=tuple(sites), snapshots=tuple(snapshots))
+
+    def stacks(self) -> list[Stack]:
+        groups = (*(s.holders or () for s in self.snapshots), *(s.holders for s in self.sites))
+        return list(dict.fromkeys(holder.stack for holders in groups for holder in holders))
 
     def paths(self) -> set[Path]:
         return {site.location.path for site in self.sites if site.location}
@@ -111,8 +151,11 @@ class Heap(Measurement):
 
 
 def sites_of(holders: tuple[Holder, ...]) -> tuple[Site, ...]:
-    by_line: dict[Location | None, list[Holder]] = {}
+    by_origin: dict[object, list[Holder]] = {}
     for holder in sorted(holders, key=lambda holder: -holder.bytes):
-        by_line.setdefault(holder.location, []).append(holder)
-    sites = (Site(at, sum(h.bytes for h in held), tuple(held)) for at, held in by_line.items())
+        by_origin.setdefault(holder.origin, []).append(holder)
+    sites = (
+        Site(held[0].location, sum(h.bytes for h in held), tuple(held))
+        for held in by_origin.values()
+    )
     return tuple(sorted((site for site in sites if site.bytes), key=lambda site: -site.bytes))

@@ -383,6 +383,10 @@ class LargestTest(Note, frozen=True):
 class PeakIsSampled(Note, frozen=True): ...
 
 
+class MappingsUnseen(Note, frozen=True):
+    mapped: int
+
+
 class SnapshotsNotRead(Note, frozen=True):
     count: int
 

@@ -53,6 +53,14 @@ def rough_bytes(count: int) -> str:
     return f"{count:,} B"
 
 
+def readable_bytes(count: int) -> str:
+    """In the decimal units that the plots use."""
+    for unit, size in (("TB", 10**12), ("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
+        if abs(count) >= size:
+            return f"{count / size:,.1f} {unit}"
+    return f"{count} B"
+
+
 def encodable(text: object) -> str:
     """A path that is not UTF-8 leaves surrogates, which JSON cannot hold."""
     spelled = str(text)

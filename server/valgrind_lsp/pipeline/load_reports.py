@@ -15,6 +15,7 @@ from valgrind_lsp.model.notes import Note
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.words import listed
+from valgrind_lsp.pipeline.decoding import with_names_decoded
 from valgrind_lsp.pipeline.interpretation import interpret
 from valgrind_lsp.registry import DEFAULT_TOOL, TOOL_NAMES
 from valgrind_lsp.tools.common.tool import load_tool
@@ -46,7 +47,7 @@ def show(
     tools = parsed.tools
     if len(tools) > 1:
         raise Problem(f"These reports come from {listed(sorted(tools))}. Show one tool at a time.")
-    result = interpret(ownership, min(tools, default=DEFAULT_TOOL), parsed)
+    result = _interpreted(ownership, min(tools, default=DEFAULT_TOOL), parsed)
     if not result.has_content and result.tool in TOOL_NAMES and load_tool(result.tool).profiles:
         raise Problem(f"This is only {result.tool}'s log. Show the profile that it wrote.")
     return result
@@ -63,7 +64,7 @@ def show_finished(workspace: Workspace, paths: Sequence[Path]) -> list[Result]:
             results += [_in_this_workspace(result, ownership) for result in parsed.results]
             if parsed.is_whole:
                 by_tool[min(parsed.tools, default=DEFAULT_TOOL)].add(parsed)
-    return results + [interpret(ownership, tool, each) for tool, each in by_tool.items()]
+    return results + [_interpreted(ownership, tool, each) for tool, each in by_tool.items()]
 
 
 def size_of(paths: Sequence[Path]) -> int:
@@ -74,6 +75,20 @@ def size_of(paths: Sequence[Path]) -> int:
             for part in _parts_of(path):
                 size += part.stat().st_size * (_PACKING if part.suffix == ".gz" else 1)
     return size
+
+
+def _interpreted(ownership: Ownership, tool: str, parsed: Parsed) -> Result:
+    return _with_sources_of_frames(
+        with_names_decoded(interpret(ownership, tool, parsed)), ownership
+    )
+
+
+def _with_sources_of_frames(result: Result, ownership: Ownership) -> Result:
+    """The HTML report shows the line of every frame of the user's."""
+    texts = Texts(ownership, result.texts)
+    frames = {frame for stack in set(result.findings.stacks()) for frame in stack}
+    texts.read(frame.path for frame in frames if frame.path and ownership.owns(frame))
+    return result.with_run(texts=texts.known())
 
 
 def _parts_of(path: Path) -> list[Path]:
@@ -99,4 +114,6 @@ def _in_this_workspace(result: Result, ownership: Ownership) -> Result:
     if profile := moved.profile:
         own = frozenset(filter(ownership.owns_path, profile.paths()))
         moved = replace(moved, measurement=replace(profile, own_files=own))
-    return moved.with_run(root=workspace.root, texts=texts.known())
+    return _with_sources_of_frames(
+        moved.with_run(root=workspace.root, texts=texts.known()), ownership
+    )

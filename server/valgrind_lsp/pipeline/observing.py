@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -29,6 +30,7 @@ _CONFLICTING_FLAGS = ("--log-", "--vex-guest-chase", "--trace-flags", "--trace-n
 class Observed:
     calls: SystemCalls = field(default_factory=SystemCalls)
     lines: Recording | notes.ReachUnknown | None = None  # None if they were not asked for.
+    mapped: int = 0  # The most bytes that `mmap` gave a process at once, if that was traced.
 
     def reach(self, crashes: Collection[Location]) -> Reach | None:
         return self.lines.reach(crashes) if isinstance(self.lines, Recording) else None
@@ -54,6 +56,13 @@ async def run_observed(
         command = launch.valgrind_words(reports, [*extra_flags, *flags])
         return await launch.run(runner, command, watcher=watcher, quiet=is_repeat)
 
+    if _traces_mappings(launch, reports):
+        collector = Collector(reports, None)
+        with collector.collecting():
+            ending = await run([system_calls.FLAG, f"--log-file={reports.shared_log}"])
+        with suppress(FileNotFoundError):  # A profiler's log is read as a report, for its crash.
+            (reports.path / "valgrind.txt").rename(reports.path / f"{launch.tool.name}.log")
+        return ending, Observed(mapped=collector.mappings.peak)
     if launch.tool.profiles:
         return await run(()), Observed()
     wants_lines = launch.tool.records_reach and not is_repeat
@@ -71,6 +80,11 @@ async def run_observed(
     finally:
         if recorder:
             recorder.close()
+
+
+def _traces_mappings(launch: Launch, reports: ReportFolder) -> bool:
+    can_trace = not (reports.by_rank or _owns_the_log(launch))
+    return launch.tool.misses_mappings and launch.program.binary.maps_memory and can_trace
 
 
 def _why_not_recorded(launch: Launch) -> notes.ReachUnknown | None:

@@ -57,7 +57,11 @@ def _merged(outcomes: Sequence[Graded]) -> Result:
 
 def _named(outcome: Graded) -> Result:
     reach = outcome.result.run.reach
-    return outcome.result.with_run(reach=reach.of_test(outcome.test.name) if reach else None)
+    name = outcome.test.name
+    result = outcome.result.with_findings(
+        replace(f, tests=(name,)) for f in outcome.result.findings
+    )
+    return result.with_run(reach=reach.of_test(name) if reach else None)
 
 
 def _about_the_tests(done: Sequence[Graded], failed: tuple[str, ...]) -> Iterator[Note]:

@@ -37,6 +37,8 @@ from valgrind_lsp.tools.common.tool import Tool
 from valgrind_lsp.workspace.files import modified, real_path
 from valgrind_lsp.workspace.folders import cache_folder
 
+_NOTABLE_MAPPING = 1_000_000  # Bytes. The loader and the C library map a little for themselves.
+
 
 def refusal(target: Target, built: Built, tool: Tool, binary: Binary) -> Result | None:
     """The result for a program that the tool cannot see into."""
@@ -89,6 +91,8 @@ def judge(launch: Launch, ending: Ending, reports: ReportFolder, observed: Obser
     result = with_what_ran(result, launch, ending)
     if heap := result.heap:
         result = replace(result, measurement=replace(heap, target=target.name))
+        if observed.mapped > max(heap.peak, _NOTABLE_MAPPING):
+            result = result.with_notes([notes.MappingsUnseen(observed.mapped)], first=True)
     result = with_accounts(result, parsed.reports, target.workspace)
     caveats = [*doubts_about(launch, ending, result, run), *warnings_in_log(log)]
     return result.with_notes([*caveats, *tool.caveats(launch.program)], first=True)

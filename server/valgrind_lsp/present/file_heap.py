@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 
+from valgrind_lsp.analysis.heaps import lifetime_in_words
 from valgrind_lsp.model.heap import Heap, Holder, Site
 from valgrind_lsp.model.words import counted, rough_bytes, rough_percent
 from valgrind_lsp.present import markdown, trends
@@ -60,11 +61,12 @@ class FileHeap(FileView):
         trend = trends.clause(site.bytes, self._bytes_before(line), self.previous)
         yield f"{self._lead(site.bytes)}{trend}."
         if usage := site.usage:
-            life = counted(usage.lifetime // max(usage.blocks, 1), "instruction")
+            life = lifetime_in_words(self._heap, usage.mean_lifetime)
+            accesses = f" {usage.read:,} bytes were read and {usage.written:,} written."
             yield (
                 f"In the whole run it allocated {counted(usage.bytes, 'byte')} in "
-                f"{counted(usage.blocks, 'block')}, which lived for {life} on average. "
-                f"{usage.read:,} bytes were read and {usage.written:,} written."
+                f"{counted(usage.blocks, 'block')}, which lived for {life} on average."
+                f"{accesses if self._heap.counts_accesses else ''}"
             )
         by_callers: Counter[tuple[str, ...]] = Counter()
         for holder in site.holders:

@@ -14,6 +14,7 @@ from valgrind_lsp.present import markdown
 from valgrind_lsp.present.kinds import explanation_of
 from valgrind_lsp.present.notes import STALE
 from valgrind_lsp.present.stacks import function_of, place_of, without_start_up
+from valgrind_lsp.present.story import steps_in_order
 from valgrind_lsp.source.languages import Language, source_language
 
 MAX_FRAMES = 12
@@ -23,18 +24,6 @@ MAX_EXCERPT = 160
 
 Follow = Callable[[Frame], Frame]  # Moves a frame to its line in the edited text.
 
-_EVENTS = {
-    "InvalidRead": "read here",
-    "InvalidWrite": "written here",
-    "InvalidFree": "released here",
-    "MismatchedFree": "released here",
-    "MismatchedAllocateDeallocateSize": "deleted here",
-    "UninitCondition": "tested here",
-    "UninitValue": "used here",
-    "SyscallParam": "passed on here",
-    "Race": "this thread's access",
-    "ConflictingAccess": "this thread's access",
-}
 _FENCES = {Language.C: "c", Language.FORTRAN: "fortran", Language.RUST: "rust"}
 
 
@@ -56,7 +45,7 @@ def finding_hover(
     parts = [f"**{markdown.escaped(title)}** ({markdown.escaped(tool)}{news})"]
     if stale:
         parts.append(f"*{STALE}*")
-    steps = _in_order(finding)
+    steps = steps_in_order(finding, MAX_STEPS - 1)
     for number, step in enumerate(steps, 1):
         parts += _step(f"{number}. " if len(steps) > 1 else "", step, source)
     for change in changes:
@@ -66,16 +55,6 @@ def finding_hover(
     if fix := finding.advice or (explanation.fix if explanation else None):
         parts.append(f"**Fix:** {markdown.prose(fix)}")
     return "\n\n".join(parts)
-
-
-def _in_order(finding: Finding) -> list[Related]:
-    others = [each for each in finding.related if each.stack][: MAX_STEPS - 1]
-    if not finding.stack:
-        return others
-    event = "allocated here" if finding.bytes is not None else _EVENTS.get(finding.kind, "here")
-    marked = Related(event, finding.location, () if finding.reported_at else finding.stack)
-    earlier = [each for each in others if not each.is_later]
-    return [*earlier, marked, *(each for each in others if each.is_later)]
 
 
 def _step(number: str, step: Related, source: Source) -> Iterator[str]:

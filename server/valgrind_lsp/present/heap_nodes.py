@@ -3,7 +3,9 @@
 from functools import partial
 from pathlib import Path
 
+from valgrind_lsp.analysis.heaps import lifetime_in_words
 from valgrind_lsp.model.heap import Heap, Holder, Site, Usage
+from valgrind_lsp.model.stack import Frame
 from valgrind_lsp.model.words import counted, percent, rough_bytes, rough_percent
 from valgrind_lsp.present.finding_tree import frame_nodes
 from valgrind_lsp.present.stacks import function_of, without_start_up
@@ -35,21 +37,28 @@ def time_in_words(heap: Heap, time: int) -> str:
     return f"{time:,} {_UNITS.get(heap.time_unit, heap.time_unit)}"
 
 
-def usage_in_words(usage: Usage) -> str:
-    life = counted(usage.lifetime // max(usage.blocks, 1), "instruction")
-    return (
-        f"{usage.bytes:,} B in {counted(usage.blocks, 'block')} in all · each lives {life} · "
-        f"{usage.read:,} B read, {usage.written:,} B written"
-    )
+def usage_in_words(heap: Heap, usage: Usage) -> str:
+    life = lifetime_in_words(heap, usage.mean_lifetime)
+    words = f"{usage.bytes:,} B in {counted(usage.blocks, 'block')} in all · each lives {life}"
+    if heap.counts_accesses:
+        words += f" · {usage.read:,} B read, {usage.written:,} B written"
+    return words
+
+
+def origin_in_words(frame: Frame | None) -> str:
+    """The name of a site that has no line."""
+    if frame and frame.function:
+        return function_of(frame)
+    return Path(frame.object).name if frame and frame.object else "other places"
 
 
 def site_nodes(heap: Heap, root: Path) -> list[Node]:
     def node(site: Site) -> Node:
         place = site.location
         figures = [f"{site.bytes:,} B", percent(site.bytes, held_then(heap))]
-        figures += [usage_in_words(site.usage)] if site.usage else []
+        figures += [usage_in_words(heap, site.usage)] if site.usage else []
         return Node(
-            f"{label(place.path, root)}:{place.line}" if place else "not from your lines",
+            f"{label(place.path, root)}:{place.line}" if place else origin_in_words(site.frame),
             " · ".join(figures),
             f"The bytes held {moment_of(heap)}, and their share of the heap then.",
             "line" if place else "library",
@@ -57,7 +66,8 @@ def site_nodes(heap: Heap, root: Path) -> list[Node]:
             children=partial(_path_nodes, site.holders, root) if site.holders else None,
             share=rough_percent(site.bytes, held_then(heap)),
             brief=Brief(
-                f"{place.path.name}:{place.line}" if place else "libraries", rough_bytes(site.bytes)
+                f"{place.path.name}:{place.line}" if place else origin_in_words(site.frame),
+                rough_bytes(site.bytes),
             ),
         )
 

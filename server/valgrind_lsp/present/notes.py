@@ -6,7 +6,7 @@ from enum import Enum, auto
 from valgrind_lsp.model import notes as n
 from valgrind_lsp.model.names import short_name
 from valgrind_lsp.model.result import Result
-from valgrind_lsp.model.words import counted, listed, percent
+from valgrind_lsp.model.words import counted, listed, percent, readable_bytes
 from valgrind_lsp.present.counters import name_of
 
 STALE = "Stale: the source has changed since this run."
@@ -421,6 +421,12 @@ def _about_numbers(note: n.Note) -> str | None:
             return f"Each of {processes:,} processes has a heap of its own; this is the largest."
         case n.LargestTest(test, tests):
             return f"Each of {tests:,} tests has a heap of its own; this is the largest, of {test}."
+        case n.MappingsUnseen(mapped):
+            return (
+                f"Massif misses most of this program's memory: it took up to "
+                f"{readable_bytes(mapped)} with `mmap`. To count that too, set "
+                "`heap_pages = true` under `[options]` in `valgrind-lsp.toml`."
+            )
         case n.SnapshotsNotRead(count):
             return f"The lines of {count:,} snapshots were not read."
         case n.LinesNotAtPeak(held):

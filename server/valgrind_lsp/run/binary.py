@@ -26,6 +26,7 @@ _SANITIZERS = {
 }
 _STARTS_THREADS = re.compile(rb"pthread_create\0|thrd_create\0|_M_start_thread")
 _STARTS_PROCESSES = re.compile(rb"(fork|posix_spawnp?|system|popen|daemon|forkpty|clone)\0")
+_MAPS_MEMORY = re.compile(rb"mmap(64)?\0")
 _SWITCHES_STACKS = re.compile(rb"(make|swap)context\0|jump_fcontext|\0(co_switch|aco_resume)\0")
 _LLVM_OPENMP = re.compile(rb"__kmpc_|\0libi?omp5?\.so")
 _GOMP_VERSION = re.compile(rb"GOMP_(\d+(?:\.\d+)*)\0")
@@ -52,6 +53,7 @@ class Binary:
     sanitizer: str | None = None
     starts_threads: bool = False
     starts_processes: bool = False
+    maps_memory: bool = False
     switches_stacks: bool = False  # As coroutines do.
     openmp_runtime: OpenMpRuntime | None = None
     gomp_version: tuple[int, ...] = ()  # The newest of libgomp's interfaces that it uses.
@@ -100,6 +102,7 @@ def inspect_binary(path: Path) -> Binary:
             ),
             starts_threads=bool(_STARTS_THREADS.search(imports)),
             starts_processes=bool(_STARTS_PROCESSES.search(imports)),
+            maps_memory=bool(_MAPS_MEMORY.search(imports)),
             switches_stacks=bool(_SWITCHES_STACKS.search(symbols)),
             openmp_runtime=_openmp_runtime(imports, symbols),
             gomp_version=max(map(_version, _GOMP_VERSION.findall(imports)), default=()),

@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
+from valgrind_lsp.run.mappings import Mappings
 from valgrind_lsp.run.reach import BLOCK
 from valgrind_lsp.run.system_calls import SYSTEM_CALL, SystemCalls
 from valgrind_lsp.run.valgrind import RAW_LOG, ReportFolder
@@ -32,6 +33,7 @@ class Collector:
         self._moved: dict[str, Path] = {}  # The latest report of each process, by its first name.
         self._unfinished = b""
         self.calls = SystemCalls()
+        self.mappings = Mappings()
         self.is_log_whole = True
 
     @contextmanager
@@ -76,6 +78,7 @@ class Collector:
         lines = BLOCK.sub(b"", lines)
         self.calls.take(lines)
         if self.calls.is_traced:
+            self.mappings.take(lines)
             lines = SYSTEM_CALL.sub(b"", lines)
         if rest := lines.lstrip(b"\n"):
             # A full disk is noticed when the run ends.

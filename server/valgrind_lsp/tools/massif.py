@@ -9,6 +9,7 @@ class Massif(HeapProfiler):
     name = "massif"
     action = "Profile the heap"
     activity = "Profiling the heap of"
+    misses_mappings = True
 
     def flags(self, folder: ReportFolder, options: Options) -> list[str]:
         flags = [

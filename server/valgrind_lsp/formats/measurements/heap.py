@@ -46,7 +46,9 @@ def to_json(heap: Heap) -> dict[str, object]:
         for each in heap.snapshots
     ]
     sites = [_write_site(site, MAX_PATHS) for site in heap.sites]
-    section = schema.Heap(heap.time_unit, heap.peak, snapshots, sites, heap.shown, heap.duration)
+    section = schema.Heap(
+        heap.time_unit, heap.peak, snapshots, sites, heap.shown, heap.duration, heap.counts_accesses
+    )
     return {"heap": section}
 
 
@@ -68,7 +70,13 @@ def from_json(result: bytes) -> Heap:
         raise IndexError("`shown` names no snapshot")
     sites = tuple(map(_read_site, document.sites))
     return Heap(
-        document.time_unit, document.peak, sites, snapshots, document.shown, document.duration
+        document.time_unit,
+        document.peak,
+        sites,
+        snapshots,
+        document.shown,
+        document.duration,
+        counts_accesses=document.counts_accesses,
     )
 
 

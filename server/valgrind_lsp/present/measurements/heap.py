@@ -47,8 +47,15 @@ class HeapPresenter(Presenter[Heap]):
     def section(self, result: Result, heap: Heap, event: str, earlier: Result | None) -> Section:
         from valgrind_lsp.present.report.heap import heap_section
 
-        content = heap_section(result, heap)
-        return Section("Heap", "heap.html", content, result, has_plot=bool(content.plot))
+        content = heap_section(result, heap, earlier)
+        return Section(
+            "Heap",
+            "heap.html",
+            content,
+            result,
+            has_plot=bool(content.plot),
+            scripts=("heap-flame.js",),
+        )
 
 
 PRESENTER = HeapPresenter()

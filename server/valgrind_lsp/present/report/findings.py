@@ -1,61 +1,76 @@
-"""Findings by kind and file, each with its source and stacks."""
+"""Findings, the worst first, each with its story and the source of its frames."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
-from valgrind_lsp.model.finding import Finding, Severity, Span
+from valgrind_lsp.model.finding import Finding, Related
 from valgrind_lsp.model.result import Result
-from valgrind_lsp.model.stack import Frame, Location, Stack
+from valgrind_lsp.model.stack import Frame, Location
 from valgrind_lsp.present.kinds import Explanation, explanation_of
 from valgrind_lsp.present.report.listings import Listing, excerpt
 from valgrind_lsp.present.report.parts import Place, TreeRow, place_at
 from valgrind_lsp.present.stacks import function_of, place_of, without_start_up
+from valgrind_lsp.present.story import marked_step, steps_in_order
 from valgrind_lsp.workspace.workspace import label
 
 MAX_FINDINGS = 500
 
+_OUTSIDE = "Outside your code"
+
 
 @dataclass(frozen=True, slots=True)
-class StackView:
+class FrameView:
+    row: TreeRow
+    source: Listing | None
+
+
+@dataclass(frozen=True, slots=True)
+class StepView:
     """One stack of a finding, such as the fault's, the allocation's or the other thread's."""
 
     message: str
-    place: Place
-    excerpt: Listing | None
-    frames: Sequence[TreeRow]
+    frames: Sequence[FrameView]
 
 
 @dataclass(frozen=True, slots=True)
 class FindingView:
     finding: Finding
-    stacks: Sequence[StackView]
-
-
-@dataclass(frozen=True, slots=True)
-class Kind:
     title: str
-    severity: Severity
     explanation: Explanation | None
-    files: dict[str, list[FindingView]] = field(default_factory=dict)
+    place: Place
+    facets: dict[str, list[str]]  # What each filter knows it by.
+    sides: Sequence[StepView]  # Of a race.
+    steps: Sequence[StepView]
 
 
 @dataclass(frozen=True, slots=True)
 class FindingsSection:
-    result: Result
-    kinds: Sequence[Kind]
-    shown: int
+    views: Sequence[FindingView]
+    count: int  # Before pruning.
+    filters: dict[str, Counter[str]]
+    fixed: Sequence[FindingView]
+    fixed_count: int
 
 
 def findings_section(result: Result) -> FindingsSection:
-    worst = sorted(result.findings, key=lambda finding: finding.severity.rank)[:MAX_FINDINGS]
-    kinds: dict[str, Kind] = {}
-    for finding in worst:
-        explanation = explanation_of(finding.kind)
-        title = explanation.title if explanation else finding.kind
-        kind = kinds.setdefault(title, Kind(title, finding.severity, explanation))
-        file = label(finding.path, result.root) if finding.path else "Outside your code"
-        kind.files.setdefault(file, []).append(_finding_view(finding, result))
-    return FindingsSection(result, list(kinds.values()), len(worst))
+    racing = {each.location for each in result.findings if each.kind == "Race"} - {None}
+    findings = sorted(_each_race_once(result.findings, racing), key=_worst_first)
+    views = [_finding_view(each, result, racing) for each in findings[:MAX_FINDINGS]]
+    filters: dict[str, Counter[str]] = {}
+    for view in views:
+        for name, values in view.facets.items():
+            filters.setdefault(name, Counter()).update(values)
+    gone = result.findings.fixed or ()
+    gone_racing = {each.location for each in gone if each.kind == "Race"} - {None}
+    fixed = sorted(_each_race_once(gone, gone_racing), key=_worst_first)
+    return FindingsSection(
+        views,
+        len(findings),
+        {name: values for name, values in filters.items() if values},
+        [_fixed_view(each, result) for each in fixed[:MAX_FINDINGS]],
+        len(fixed),
+    )
 
 
 def frame_row(frame: Frame, result: Result, amount: int = 0) -> TreeRow:
@@ -65,17 +80,84 @@ def frame_row(frame: Frame, result: Result, amount: int = 0) -> TreeRow:
     return TreeRow(function_of(frame), place, amount, frame.function or "", is_own=bool(place.path))
 
 
-def _finding_view(finding: Finding, result: Result) -> FindingView:
-    def stack_view(message: str, at: Location | None, span: Span | None, stack: Stack) -> StackView:
-        frames = [frame_row(frame, result) for frame in without_start_up(stack)]
-        return StackView(message, place_at(at, result), excerpt(result, at, span), frames)
+def _worst_first(finding: Finding) -> tuple[int, bool, bool, int]:
+    """A wrong access does more harm than a leak, and a large leak more than a small one."""
+    is_leak = finding.bytes is not None
+    return finding.severity.rank, not finding.is_new, is_leak, -(finding.bytes or 0)
 
-    first = stack_view(finding.message, finding.location, finding.span, finding.stack)
-    # Callers are related too, for editors that show no stack.
-    callers = {frame.location for frame in finding.stack} - {None}
-    others = [
-        stack_view(each.message, each.location, each.span, each.stack)
-        for each in finding.related
-        if each.stack or each.location not in callers
-    ]
-    return FindingView(finding, [first, *others])
+
+def _other_sides(finding: Finding, racing: set[Location | None]) -> list[Related]:
+    if finding.kind != "Race":
+        return []
+    return [each for each in finding.related if each.stack and each.location in racing]
+
+
+def _each_race_once(findings: Iterable[Finding], racing: set[Location | None]) -> list[Finding]:
+    """A result has a finding on each line of a race, and each of them holds both sides."""
+    kept: list[Finding] = []
+    shown_by: dict[frozenset[Location | None], int] = {}
+    for finding in findings:
+        pairs = [frozenset((finding.location, s.location)) for s in _other_sides(finding, racing)]
+        if pairs and all(pair in shown_by for pair in pairs):
+            first = kept[index := shown_by[pairs[0]]]
+            tests = tuple(sorted({*first.tests, *finding.tests}))
+            kept[index] = replace(first, is_new=first.is_new or finding.is_new, tests=tests)
+        else:
+            shown_by.update(dict.fromkeys(pairs, len(kept)))
+            kept.append(finding)
+    return kept
+
+
+def _finding_view(finding: Finding, result: Result, racing: set[Location | None]) -> FindingView:
+    steps = steps_in_order(finding) or [marked_step(finding)]
+    sides = _other_sides(finding, racing)
+    if sides:
+        sides.insert(0, marked_step(finding))
+    places = [finding.location, *(side.location for side in sides)]
+    files = [label(at.path, result.root) if at else _OUTSIDE for at in places]
+    states = {True: ["New"], False: ["Still there"], None: []}
+    facets = {
+        "Kind": [_title(finding)],
+        "File": list(dict.fromkeys(files)),
+        "Test": list(finding.tests),
+        "State": states[finding.is_new],
+    }
+    return FindingView(
+        finding,
+        _title(finding),
+        explanation_of(finding.kind),
+        place_at(finding.location, result),
+        facets,
+        [_step_view(side, result) for side in sides],
+        [_step_view(step, result) for step in steps if step not in sides],
+    )
+
+
+def _fixed_view(finding: Finding, result: Result) -> FindingView:
+    """Its line is that of the earlier source, so it has no link and no excerpt."""
+    place = Place(place_at(finding.location, result).text)
+    return FindingView(finding, _title(finding), None, place, {}, (), ())
+
+
+def _title(finding: Finding) -> str:
+    explanation = explanation_of(finding.kind)
+    return explanation.title if explanation else finding.kind
+
+
+def _step_view(step: Related, result: Result) -> StepView:
+    frames = list(without_start_up(step.stack))
+    places = [frame.location for frame in frames]
+    if step.location and step.location not in places:
+        frames, places = [Frame().at(step.location), *frames], [step.location, *places]
+    marked = places.index(step.location) if step.location else None
+    views = []
+    for index, frame in enumerate(frames):
+        row = frame_row(frame, result)
+        if frame.location and not frame.function:
+            row.name = ""
+        if index == marked:
+            source = excerpt(result, frame.location, step.span)
+        else:
+            source = excerpt(result, frame.location, None, context=0)
+        views.append(FrameView(row, source))
+    return StepView(step.message, views)

@@ -1,21 +1,21 @@
 """A heap profile: its sites at the peak, and massif's snapshots."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from valgrind_lsp.analysis.heap_changes import Pair
 from valgrind_lsp.analysis.heaps import at_snapshot
 from valgrind_lsp.model.heap import Heap, Holder, Site, Snapshot
 from valgrind_lsp.model.result import Result
-from valgrind_lsp.model.words import capitalised
-from valgrind_lsp.present.heap_nodes import held_then, moment_of
 from valgrind_lsp.present.report.findings import frame_row
-from valgrind_lsp.present.report.heap_plot import TIME_UNITS, HeapPlot, heap_plot
-from valgrind_lsp.present.report.listings import Listing, annotated, code_at
-from valgrind_lsp.present.report.parts import Entry, Head, Place, SortableTable, TreeRow, place_at
+from valgrind_lsp.present.report.heap_changes import HeapChanges, heap_changes
+from valgrind_lsp.present.report.heap_flame import Bar, flame
+from valgrind_lsp.present.report.heap_plot import HeapPlot, heap_plot, peak_snapshot, time_unit_of
+from valgrind_lsp.present.report.heap_tables import MAX_SITES, notable_tables, site_table
+from valgrind_lsp.present.report.listings import Listing, annotated
+from valgrind_lsp.present.report.parts import Place, SortableTable, TreeRow, place_at
 from valgrind_lsp.present.stacks import without_start_up
-
-MAX_SITES = 300
 
 _MAX_FRAMES = 12_000  # In all of the snapshots' trees together.
 _DEEPEST = 16
@@ -30,33 +30,44 @@ class SnapshotView:
 
 @dataclass(frozen=True, slots=True)
 class HeapSection:
-    result: Result
     heap: Heap
     unit: str
     peak: int  # Which snapshot.
     plot: HeapPlot | None
     snapshots: Sequence[SnapshotView]
     sites: SortableTable
+    notable: Sequence[SortableTable]
+    flame: Bar
+    changes: HeapChanges | None
     listings: Sequence[Listing]
 
 
-def heap_section(result: Result, heap: Heap) -> HeapSection:
-    if heap.is_sampled:  # An editor may have moved its sites to another snapshot.
-        heap = at_snapshot(heap, None)
-    sizes = [each.heap for each in heap.snapshots]
-    peak = heap.shown if held_then(heap) == heap.peak else sizes.index(max(sizes))
+def heap_section(result: Result, heap: Heap, earlier: Result | None) -> HeapSection:
+    heap = _at_the_peak(heap)
+    if earlier and earlier.heap:
+        earlier = replace(earlier, measurement=_at_the_peak(earlier.heap))
     budget = _MAX_FRAMES // max(sum(bool(each.holders) for each in heap.snapshots), 1)
-    unit = TIME_UNITS.get(heap.time_unit, heap.time_unit)
     return HeapSection(
-        result,
         heap,
-        unit,
-        peak or 0,
+        time_unit_of(heap),
+        peak_snapshot(heap),
         heap_plot(result, heap) if heap.snapshots else None,
         [_snapshot_view(result, snapshot, budget) for snapshot in heap.snapshots],
-        _table(result, heap, unit),
+        site_table(result, heap),
+        notable_tables(result, heap),
+        flame(Pair(None, site) for site in heap.sites),
+        heap_changes(result, heap, earlier),
         _listings(result, heap.sites[:MAX_SITES]),
     )
+
+
+def _at_the_peak(heap: Heap) -> Heap:
+    """An editor may have moved its sites to another snapshot."""
+    if not heap.is_sampled:
+        return heap
+    peak = at_snapshot(heap, None)
+    # In a stored result, only the sites have their stacks.
+    return heap if peak.shown == heap.shown else peak
 
 
 def _snapshot_view(result: Result, snapshot: Snapshot, budget: int) -> SnapshotView:
@@ -74,10 +85,11 @@ def _snapshot_view(result: Result, snapshot: Snapshot, budget: int) -> SnapshotV
 def _path(result: Result, holder: Holder) -> list[TreeRow]:
     """From the line that is charged, outward."""
     stack = without_start_up(holder.stack)
-    at = holder.location
-    start = next((i for i, frame in enumerate(stack) if at and frame.location == at), 0)
+    if not stack and holder.location:  # A stored result has only the line.
+        return [TreeRow("", place_at(holder.location, result), holder.bytes)]
+    start = stack.index(holder.frame) if holder.frame in stack else 0
     frames = [frame_row(each, result, holder.bytes) for each in stack[start:][:_DEEPEST]]
-    return frames or [TreeRow("below massif's threshold", Place(), holder.bytes, is_own=False)]
+    return frames or [TreeRow("other places", Place(), holder.bytes, is_own=False)]
 
 
 def _add_path(parent: TreeRow, path: Sequence[TreeRow]) -> int:
@@ -96,35 +108,11 @@ def _add_path(parent: TreeRow, path: Sequence[TreeRow]) -> int:
     return added
 
 
-def _table(result: Result, heap: Heap, unit: str) -> SortableTable:
-    sites, moment = heap.sites, capitalised(moment_of(heap))
-    heads = [Head(moment, "bytes held, and their share of the heap", held_then(heap))]
-    if any(site.usage for site in sites):
-        heads += [
-            Head("In all", "bytes ever allocated"),
-            Head("Blocks", "allocations made"),
-            Head("Lifetime", f"a block's average, in {unit}"),
-            Head("Read", "bytes read from the blocks"),
-            Head("Written", "bytes written to them"),
-        ]
-
-    def entry(site: Site) -> Entry:
-        figures = [site.bytes]
-        if use := site.usage:
-            lifetime = use.lifetime // max(use.blocks, 1)
-            figures += [use.bytes, use.blocks, lifetime, use.read, use.written]
-        code = code_at(result, site.location) if site.location else "not from a line of yours"
-        return Entry(code, place_at(site.location, result), figures)
-
-    return SortableTable(
-        "Sites", "Line", heads, [entry(each) for each in sites[:MAX_SITES]], len(sites)
-    )
-
-
 def _listings(result: Result, sites: Sequence[Site]) -> list[Listing]:
     files: dict[Path, dict[int, list[int]]] = {}
     for site in sites:
         if site.location:
-            files.setdefault(site.location.path, {})[site.location.line] = [site.bytes]
+            usage = [site.usage.bytes, site.usage.blocks] if site.usage else []
+            files.setdefault(site.location.path, {})[site.location.line] = [site.bytes, *usage]
     listings = (annotated(result, path, lines, lines) for path, lines in files.items())
     return [listing for listing in listings if listing]

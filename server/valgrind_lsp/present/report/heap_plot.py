@@ -5,10 +5,11 @@ from typing import TypedDict
 
 from valgrind_lsp.model.heap import Heap, Holder, Snapshot
 from valgrind_lsp.model.result import Result
+from valgrind_lsp.model.words import readable_bytes
+from valgrind_lsp.present.heap_nodes import held_then, origin_in_words
 from valgrind_lsp.present.report.parts import place_at
-from valgrind_lsp.present.stacks import function_of, place_of
 
-TIME_UNITS = {"i": "instructions", "ms": "milliseconds", "B": "bytes allocated and freed"}
+_TIME_UNITS = {"i": "instructions", "ms": "milliseconds", "B": "bytes allocated and freed"}
 MAX_LAYERS = 8
 
 
@@ -18,11 +19,29 @@ class Layer(TypedDict):
     bytes: list[int]
 
 
+class Label(TypedDict):
+    time: int
+    bytes: int
+    text: str
+
+
 class HeapPlot(TypedDict):
     times: list[int]
     totals: list[int]
     layers: list[Layer]
+    labels: list[Label]
     is_estimate: bool  # Some snapshots have no call paths.
+
+
+def time_unit_of(heap: Heap) -> str:
+    return _TIME_UNITS.get(heap.time_unit, heap.time_unit)
+
+
+def peak_snapshot(heap: Heap) -> int:
+    if heap.shown is not None and held_then(heap) == heap.peak:
+        return heap.shown
+    sizes = [each.heap for each in heap.snapshots]
+    return sizes.index(max(sizes)) if sizes else 0
 
 
 def heap_plot(result: Result, heap: Heap) -> HeapPlot:
@@ -49,12 +68,25 @@ def heap_plot(result: Result, heap: Heap) -> HeapPlot:
         Layer(name="allocator overhead", kind="overhead", bytes=[s.extra for s in snapshots]),
         Layer(name="stack", kind="stack", bytes=[s.stack for s in snapshots]),
     ]
+    totals = [each.heap + each.extra + each.stack for each in snapshots]
     return HeapPlot(
         times=[each.time for each in snapshots],
-        totals=[each.heap + each.extra + each.stack for each in snapshots],
+        totals=totals,
+        labels=_labels(heap, totals),
         layers=[layer for layer in layers if any(layer["bytes"])],
         is_estimate=bool(known) and any(each.heap and not each.holders for each in snapshots),
     )
+
+
+def _labels(heap: Heap, totals: list[int]) -> list[Label]:
+    """The peak, at its own height. The top of the plot is named too if it is visibly higher."""
+    peak = heap.snapshots[peak_snapshot(heap)]
+    labels = [Label(time=peak.time, bytes=peak.heap, text=f"peak {readable_bytes(peak.heap)}")]
+    if (most := max(totals)) > 1.02 * peak.heap:
+        top = heap.snapshots[totals.index(most)]
+        text = f"{readable_bytes(most)} with {'stack and ' if top.stack else ''}overhead"
+        labels.append(Label(time=top.time, bytes=most, text=text))
+    return labels
 
 
 def _by_site(result: Result, snapshot: Snapshot) -> Counter[str]:
@@ -68,5 +100,4 @@ def _by_site(result: Result, snapshot: Snapshot) -> Counter[str]:
 def _name(result: Result, holder: Holder) -> str:
     if holder.location:
         return place_at(holder.location, result).text
-    frame = holder.stack[0]
-    return (not frame.function and place_of(frame, result.root)) or function_of(frame)
+    return origin_in_words(holder.frame)

@@ -31,12 +31,14 @@ class Listing:
     lines: Sequence[Line]
 
 
-def excerpt(result: Result, at: Location | None, span: Span | None) -> Listing | None:
+def excerpt(
+    result: Result, at: Location | None, span: Span | None, context: int = _CONTEXT
+) -> Listing | None:
     if at is None or not line_at(text := result.texts.get(at.path, ""), at.line):
         return None
     lines = [
         Line(n, _pieces(line_at(text, n), span if n == at.line else None), is_marked=n == at.line)
-        for n in _around([at.line], text)
+        for n in _around([at.line], text, context)
     ]
     return Listing(str(at.path), label(at.path, result.root), lines)
 
@@ -61,8 +63,8 @@ def code_at(result: Result, at: Location) -> str:
     return line_at(result.texts.get(at.path, ""), at.line).strip()[:_WIDEST]
 
 
-def _around(lines: Collection[int], text: str) -> list[int]:
-    near = {n for line in lines for n in range(line - _CONTEXT, line + _CONTEXT + 1)}
+def _around(lines: Collection[int], text: str, context: int = _CONTEXT) -> list[int]:
+    near = {n for line in lines for n in range(line - context, line + context + 1)}
     length = len(split_lines(text))
     return sorted(n for n in near if 1 <= n <= length)
 

@@ -13,7 +13,7 @@ from markupsafe import Markup, escape
 
 from valgrind_lsp.model.notes import CostGrew, Doubt
 from valgrind_lsp.model.result import Result, Status
-from valgrind_lsp.model.words import capitalised, counted, encodable, percent
+from valgrind_lsp.model.words import capitalised, counted, encodable, percent, readable_bytes
 from valgrind_lsp.present.measurements import Section, presenter_for
 from valgrind_lsp.present.notes import FrontEnd, remarks, worded
 from valgrind_lsp.present.reach import reach_in_words
@@ -46,7 +46,7 @@ def write_html(
     sections = [
         Section("Findings", "findings.html", findings_section(each), each)
         for each in results
-        if each.findings
+        if each.findings or each.findings.fixed
     ]
     sections += [
         presenter_for(each.measurement).section(each, each.measurement, event, before)
@@ -109,6 +109,7 @@ def _environment() -> Environment:
         percent=percent,
         prose=_prose,
         reach_in_words=reach_in_words,
+        size=readable_bytes,
         summary=summary,
     )
     return environment

@@ -1,6 +1,6 @@
 """What every section is made of: places, tables and trees. All their text is plain."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -21,6 +21,7 @@ class Head:
     name: str
     meaning: str
     whole: int = 0  # If given, each figure is shown with its share of this.
+    shown: Callable[[int], str] = "{:,}".format
 
 
 @dataclass(frozen=True, slots=True)

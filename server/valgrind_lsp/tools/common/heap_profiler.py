@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from valgrind_lsp.analysis.heaps import advice, charged, stacks_in
+from valgrind_lsp.analysis.heaps import advice, charged
 from valgrind_lsp.analysis.scope import Scope
 from valgrind_lsp.model.heap import Heap
 from valgrind_lsp.model.measurement import MeasuredFile
@@ -17,7 +17,7 @@ class HeapProfiler(Tool):
         ownership = scope.ownership
 
         def has_own_code(file: MeasuredFile[Heap]) -> bool:
-            stacks = map(ownership.resolved_stack, stacks_in(file.measurement))
+            stacks = map(ownership.resolved_stack, file.measurement.stacks())
             return any(ownership.owns(frame) for stack in stacks for frame in stack)
 
         if len(files) > 1:

@@ -59,6 +59,7 @@ class Tool:
     finds_leaks: ClassVar[bool] = False  # Only a run that gets to its end has them all.
     understands_openmp: ClassVar[bool] = False
     records_reach: ClassVar[bool] = False
+    misses_mappings: ClassVar[bool] = False  # The user is told if they outweigh the heap.
     profiles: ClassVar[bool] = False  # It measures, and does not look for faults.
     # Such a tool wants an optimised build, and does not need to replace `malloc`.
     counts_instructions: ClassVar[bool] = False

@@ -1,6 +1,6 @@
 // The heap over time. The plot's point, the table's row and the tree show one snapshot.
 /* global colour, dataOf, drawPlot, grouped, literal, scrollWithin */
-function heapFigure({ times, totals, layers, peak, unit }, selected) {
+function heapFigure({ times, totals, layers, labels, unit }, selected, isNarrow) {
   const shortened = (name) => (name.length > 40 ? `…${name.slice(-39)}` : name);
   const areas = layers.map(({ name, kind, bytes }, index) => ({
     name: literal(shortened(name)),
@@ -30,14 +30,26 @@ function heapFigure({ times, totals, layers, peak, unit }, selected) {
     hoverinfo: 'skip',
   };
   const axis = { gridcolor: colour('rule'), zerolinecolor: colour('rule'), automargin: true };
-  const label = { x: times[peak], y: totals[peak], text: 'peak', ax: 0, ay: -28, standoff: 8 };
+  // The peak's label is below its point, so that the label of the top has room above.
+  const annotations = labels.map(({ time, bytes, text }, index) => ({
+    x: time,
+    y: bytes,
+    text,
+    ax: time > times.at(-1) / 2 ? -70 : 70,
+    ay: index === labels.length - 1 ? -24 : Math.sign(bytes) * 48 - 24,
+    bgcolor: colour('page'),
+    bordercolor: colour(index ? 'muted' : 'hot'),
+    arrowcolor: colour('text'),
+    arrowwidth: 1,
+  }));
+  const below = { orientation: 'h', yref: 'container', yanchor: 'bottom', y: 0 };
   const layout = {
     margin: { l: 10, r: 10, t: 30, b: 10 },
     xaxis: { ...axis, title: { text: literal(`Time, in ${unit}`) }, exponentformat: 'SI' },
     yaxis: { ...axis, tickformat: '~s', ticksuffix: 'B', rangemode: 'tozero' },
-    annotations: [{ ...label, arrowcolor: colour('text'), arrowwidth: 1 }],
+    annotations,
     showlegend: true,
-    legend: { itemclick: false, itemdoubleclick: false },
+    legend: { itemclick: false, itemdoubleclick: false, ...(isNarrow && below) },
     hovermode: 'closest',
     hoverdistance: 60,
     uirevision: 'keep the zoom',
@@ -49,8 +61,8 @@ function showHeap(section, data) {
   const plot = section.querySelector('.plot');
   const body = section.querySelector('.snapshots tbody');
   const [rows, trees] = [[...body.rows], section.querySelectorAll('.snapshot-tree')];
-  let selected = data.peak;
-  const redraw = drawPlot(plot, () => heapFigure(data, selected));
+  let selected = data.start;
+  const redraw = drawPlot(plot, () => heapFigure(data, selected, plot.clientWidth < 700));
 
   function select(index) {
     selected = Math.max(0, Math.min(index, rows.length - 1));
