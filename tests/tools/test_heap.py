@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from support.project import example
@@ -126,3 +128,28 @@ def test_dhat_accounts_for_each_line_and_points_out_waste(project):
         4000,
     ]
     assert ran.json["heap"]["peak"] == 5016
+
+
+def test_memory_from_mmap_is_pointed_out_until_pages_are_counted(project):
+    project.write(
+        "main.c",
+        """
+        #include <stdlib.h>
+        #include <sys/mman.h>
+        static char *take(size_t size) {
+            return mmap(0, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        }
+        int main(void) {
+            for (int i = 0; i < 3; i++) munmap(take(40960000), 40960000);
+            munmap(take(40960000), 20480000);
+            take(40960000);
+            abort();
+        }
+        """,
+    )
+    ran = project.run("--tool", "massif", "main.c")
+    assert ran.json["status"] == "crashed"
+    assert re.search(r"up to 61\.[45] MB with `mmap`", ran.notes)  # The loader maps a little too.
+    assert "heap_pages" in ran.notes
+    project.write("valgrind-lsp.toml", "options.heap_pages = true")
+    assert "mmap" not in project.run("--tool", "massif", "main.c").notes

@@ -383,7 +383,7 @@ class LargestTest(Note, frozen=True):
 class PeakIsSampled(Note, frozen=True): ...
 
 
-class MappingsUnseen(Note, frozen=True):
+class MappingsUnseen(Doubt, frozen=True):
     mapped: int
 
 
