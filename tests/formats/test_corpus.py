@@ -53,3 +53,11 @@ def test_heap_profiles(project, expected):
     assert (len(heap["snapshots"]), heap["peak"]) == (expected["snapshots"], expected["peak_heap"])
     assert ran.code == 0
     assert f"{heap['peak']:,} bytes" in project.cli("show", CORPUS / expected["file"]).out
+    # With no sources here, what the peak holds is still told apart.
+    callers = {
+        path["stack"][0]["function"]
+        for site in heap["sites"]
+        for path in site["paths"]
+        if path["stack"]
+    }
+    assert len(callers) < 10 or len(heap["sites"]) >= 10
