@@ -57,7 +57,7 @@ def test_heap_profiles(project, expected):
     callers = {
         path["stack"][0]["function"]
         for site in heap["sites"]
-        for path in site["paths"]
+        for path in site.get("paths", [])
         if path["stack"]
     }
     assert len(callers) < 10 or len(heap["sites"]) >= 10

@@ -26,7 +26,10 @@ def amount_of(site: Site | None) -> int:
 def paired_by_function(now: Heap, root: Path, earlier: Heap, old_root: Path) -> list[list[Pair]]:
     """The sites of each function, beside what they were."""
     before, after = _by_function(earlier, old_root), _by_function(now, root)
-    return [list(_paired(before[key], after[key])) for key in dict.fromkeys([*after, *before])]
+    return [
+        list(_paired(before[key], after[key], earlier, now))
+        for key in dict.fromkeys([*after, *before])
+    ]
 
 
 def _by_function(heap: Heap, root: Path) -> dict[object, list[Site]]:
@@ -38,12 +41,9 @@ def _by_function(heap: Heap, root: Path) -> dict[object, list[Site]]:
     return groups
 
 
-def _paired(before: list[Site], after: list[Site]) -> Iterator[Pair]:
-    """A baseline has no source and an edit moves lines, so sites are known by size and order."""
-    if list(map(_line, before)) == list(map(_line, after)):
-        yield from map(Pair, before, after)
-        return
-    matcher = SequenceMatcher(None, [*map(amount_of, before)], [*map(amount_of, after)], False)
+def _paired(before: list[Site], after: list[Site], earlier: Heap, now: Heap) -> Iterator[Pair]:
+    """A line is known by its text. Lines that gave way to as many others were edited in place."""
+    matcher = SequenceMatcher(None, _keys(before, earlier), _keys(after, now), autojunk=False)
     for _, old_start, old_end, new_start, new_end in matcher.get_opcodes():
         old, new = before[old_start:old_end], after[new_start:new_end]
         if len(old) == len(new):
@@ -52,6 +52,11 @@ def _paired(before: list[Site], after: list[Site]) -> Iterator[Pair]:
         for line in sorted({*map(_line, old), *map(_line, new)}):
             on_line = ([site for site in side if _line(site) == line] for side in (old, new))
             yield from (Pair(*sites) for sites in zip_longest(*on_line))
+
+
+def _keys(sites: list[Site], heap: Heap) -> list[str | int]:
+    """Where the source was not known, a line has only its number."""
+    return [heap.line_keys.get(s.location, _line(s)) if s.location else 0 for s in sites]
 
 
 def _line(site: Site) -> int:

@@ -12,6 +12,8 @@ from valgrind_lsp.model.finding import Fault, Focus, Severity, Shape
 from valgrind_lsp.model.heap import Heap, Holder, Site, Usage, sites_of
 from valgrind_lsp.model.stack import Frame, Location, Stack
 from valgrind_lsp.model.words import counted
+from valgrind_lsp.source.text import line_at
+from valgrind_lsp.workspace.folders import digest
 
 MANY_BLOCKS = 100
 SHORT_LIFE = 2000  # Instructions; allocating and freeing a block takes about 150.
@@ -29,6 +31,10 @@ def charged(heap: Heap, ownership: Ownership, texts: Texts) -> Heap:
     ):
         is_own = is_foreign or any(map(ownership.owns, stack))
         places[before] = stack, ownership.location(stack, skip) if is_own else None
+
+    lines = {at for _, at in places.values() if at and ownership.owns_path(at.path)}
+    codes = {at: line_at(texts.get(at.path) or "", at.line).split() for at in lines}
+    heap = replace(heap, line_keys={at: digest(*code) for at, code in codes.items() if code})
 
     def placed(holders: tuple[Holder, ...]) -> tuple[Holder, ...]:
         return tuple(Holder(holder.bytes, *places[holder.stack]) for holder in holders)

@@ -215,6 +215,7 @@ class Site(Struct, kw_only=True):
     bytes: int
     paths: list[Holder] | UnsetType = UNSET
     usage: Usage | UnsetType = UNSET
+    key: Annotated[str, Meta(description="A digest of the line's text.")] | UnsetType = UNSET
 
 
 class Snapshot(Struct):

@@ -1,8 +1,8 @@
 """Heap use: massif's samples over time, and DHAT's exact account of each allocation site."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -14,7 +14,7 @@ from valgrind_lsp.model.stack import Frame, Location, Stack, moved_stack
 
 # These allocate for their callers, so their names say little.
 _CONTAINER = re.compile(
-    r"(\S+ )?<?(std|__gnu_cxx|alloc|core|dhat|hashbrown)::|__rust_|operator new"
+    r"(\S+ )?<?(std|__gnu_cxx|alloc|core|dhat|hashbrown)::|__rust_|operator new|call_init|_dl_init"
 )
 
 
@@ -98,6 +98,8 @@ class Heap(Measurement):
     target: str = ""  # Whose heap it is.
     largest_of: int = 1  # How many tests' heaps it was chosen from.
     counts_accesses: bool = True  # Rust's `dhat` crate sees no reads or writes.
+    # A digest of each allocating line's text, by which a later run finds the line again.
+    line_keys: Mapping[Location, str] = field(default_factory=dict)
 
     @property
     def is_sampled(self) -> bool:
@@ -113,7 +115,8 @@ class Heap(Measurement):
         def place(at: Location | None) -> Location | None:
             return at.moved(move) if at else None
 
-        return self.with_stacks(lambda stack: moved_stack(stack, lambda at: at.moved(move)), place)
+        heap = self.with_stacks(lambda stack: moved_stack(stack, lambda at: at.moved(move)), place)
+        return replace(heap, line_keys={at.moved(move): key for at, key in self.line_keys.items()})
 
     def with_stacks(
         self,

@@ -46,6 +46,9 @@ def to_json(heap: Heap) -> dict[str, object]:
         for each in heap.snapshots
     ]
     sites = [_write_site(site, MAX_PATHS) for site in heap.sites]
+    for written, site in zip(sites, heap.sites, strict=True):
+        if site.location in heap.line_keys:
+            written.key = heap.line_keys[site.location]
     section = schema.Heap(
         heap.time_unit, heap.peak, snapshots, sites, heap.shown, heap.duration, heap.counts_accesses
     )
@@ -77,6 +80,7 @@ def from_json(result: bytes) -> Heap:
         document.shown,
         document.duration,
         counts_accesses=document.counts_accesses,
+        line_keys={at: s.key for s in document.sites if s.key and (at := read_location(s))},
     )
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 from valgrind_lsp.model.finding import Finding, Related
 from valgrind_lsp.model.result import Result
@@ -31,6 +32,12 @@ class StepView:
 
     message: str
     frames: Sequence[FrameView]
+
+    @property
+    def runs(self) -> list[tuple[bool, list[FrameView]]]:
+        """The frames in runs, each with whether to fold it. A library's long run is folded."""
+        runs = [list(run) for _, run in groupby(self.frames, lambda frame: frame.row.is_own)]
+        return [(len(runs) > 1 and len(run) > 2 and not run[0].row.is_own, run) for run in runs]
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +99,16 @@ def _other_sides(finding: Finding, racing: set[Location | None]) -> list[Related
     return [each for each in finding.related if each.stack and each.location in racing]
 
 
+def _own_side(finding: Finding, other: Related, result: Result) -> Related:
+    """In the words of the other side's finding, which name this thread and its locks."""
+    twins = (f for f in result.findings if f.location == other.location)
+    told = (r.message for twin in twins for r in twin.related if r.stack == finding.stack)
+    step = marked_step(finding)
+    if other.location == finding.location:
+        return step
+    return replace(step, message=next(told, step.message))
+
+
 def _each_race_once(findings: Iterable[Finding], racing: set[Location | None]) -> list[Finding]:
     """A result has a finding on each line of a race, and each of them holds both sides."""
     kept: list[Finding] = []
@@ -112,7 +129,8 @@ def _finding_view(finding: Finding, result: Result, racing: set[Location | None]
     steps = steps_in_order(finding) or [marked_step(finding)]
     sides = _other_sides(finding, racing)
     if sides:
-        sides.insert(0, marked_step(finding))
+        sides.insert(0, _own_side(finding, sides[0], result))
+    shown = [*sides, marked_step(finding)] if sides else []
     places = [finding.location, *(side.location for side in sides)]
     files = [label(at.path, result.root) if at else _OUTSIDE for at in places]
     states = {True: ["New"], False: ["Still there"], None: []}
@@ -129,7 +147,7 @@ def _finding_view(finding: Finding, result: Result, racing: set[Location | None]
         place_at(finding.location, result),
         facets,
         [_step_view(side, result) for side in sides],
-        [_step_view(step, result) for step in steps if step not in sides],
+        [_step_view(step, result) for step in steps if step not in shown],
     )
 
 

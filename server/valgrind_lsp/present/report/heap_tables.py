@@ -39,7 +39,9 @@ def site_table(result: Result, heap: Heap) -> SortableTable:
 
 
 def notable_tables(result: Result, heap: Heap) -> list[SortableTable]:
-    used = [(site, site.usage) for site in heap.sites if site.usage]
+    # What the runtime allocates for itself is not the user's to mend.
+    sites = [site for site in heap.sites if site.location] or heap.sites
+    used = [(site, site.usage) for site in sites if site.usage]
     if not used:
         return []
 

@@ -2,7 +2,7 @@
 for (const filters of document.querySelectorAll('.findings .filters')) {
   const findings = [...filters.parentElement.querySelectorAll('.finding')].map((node) => {
     // The general advice is left out, or most words would match every finding of its kind.
-    const parts = [...node.querySelectorAll('summary, .step, .subject, .marked .code')];
+    const parts = [...node.querySelectorAll(':scope > summary, .step, .subject, .marked .code')];
     const text = parts.map((part) => part.textContent).join(' ');
     return { node, facets: JSON.parse(node.dataset.facets), text: text.toLowerCase() };
   });
