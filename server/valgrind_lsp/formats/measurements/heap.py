@@ -47,7 +47,7 @@ def to_json(heap: Heap) -> dict[str, object]:
     ]
     sites = [_write_site(site, MAX_PATHS) for site in heap.sites]
     for written, site in zip(sites, heap.sites, strict=True):
-        if site.location in heap.line_keys:
+        if site.location and site.location in heap.line_keys:
             written.key = heap.line_keys[site.location]
     section = schema.Heap(
         heap.time_unit, heap.peak, snapshots, sites, heap.shown, heap.duration, heap.counts_accesses
