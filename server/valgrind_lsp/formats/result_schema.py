@@ -237,9 +237,10 @@ class Heap(Struct):
     sites: list[Site] = []
     shown: Annotated[int, Meta(ge=0)] | None = None
     duration: int = 0
-    counts_accesses: Annotated[
-        bool, Meta(description="If false, `read` and `written` mean nothing.")
-    ] = True
+    counts_accesses: (
+        Annotated[bool, Meta(description="If false, `read` and `written` mean nothing.")]
+        | UnsetType
+    ) = UNSET
 
 
 class Place(Struct, kw_only=True):

@@ -50,7 +50,13 @@ def to_json(heap: Heap) -> dict[str, object]:
         if site.location and site.location in heap.line_keys:
             written.key = heap.line_keys[site.location]
     section = schema.Heap(
-        heap.time_unit, heap.peak, snapshots, sites, heap.shown, heap.duration, heap.counts_accesses
+        heap.time_unit,
+        heap.peak,
+        snapshots,
+        sites,
+        heap.shown,
+        heap.duration,
+        UNSET if heap.counts_accesses else False,
     )
     return {"heap": section}
 
@@ -79,7 +85,7 @@ def from_json(result: bytes) -> Heap:
         snapshots,
         document.shown,
         document.duration,
-        counts_accesses=document.counts_accesses,
+        counts_accesses=document.counts_accesses is not False,
         line_keys={at: s.key for s in document.sites if s.key and (at := read_location(s))},
     )
 
