@@ -7,6 +7,7 @@ from valgrind_lsp.cli.text_result import print_result
 from valgrind_lsp.formats.result_json import read_result, write_result
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.pipeline.load_reports import show
+from valgrind_lsp.present.measurements import ONE_SCREEN
 from valgrind_lsp.present.notes import FrontEnd, remarks
 from valgrind_lsp.present.sarif import write_sarif
 from valgrind_lsp.workspace.workspace import Workspace
@@ -32,7 +33,7 @@ def shown(workspace, data):
         result = show(workspace, [path])
     except Problem:
         return None
-    print_result(console(io.StringIO()), result, "Ir", None)
+    print_result(console(io.StringIO()), result, "Ir", None, ONE_SCREEN)
     write_sarif(result)
     read_result(as_json(result))  # What we write must do as a baseline.
     return result

@@ -38,9 +38,10 @@ def time_unit_of(heap: Heap) -> str:
 
 
 def peak_snapshot(heap: Heap) -> int:
-    if heap.shown is not None and held_then(heap) == heap.peak:
+    """With no heap at all, it is the peak of the stack."""
+    if heap.peak and heap.shown is not None and held_then(heap) == heap.peak:
         return heap.shown
-    sizes = [each.heap for each in heap.snapshots]
+    sizes = [(each.heap, each.stack) for each in heap.snapshots]
     return sizes.index(max(sizes)) if sizes else 0
 
 
@@ -81,6 +82,9 @@ def heap_plot(result: Result, heap: Heap) -> HeapPlot:
 def _labels(heap: Heap, totals: list[int]) -> list[Label]:
     """The peak, at its own height. The top of the plot is named too if it is visibly higher."""
     peak = heap.snapshots[peak_snapshot(heap)]
+    if peak.stack and not peak.heap:
+        text = f"peak {readable_bytes(peak.stack)} of stack"
+        return [Label(time=peak.time, bytes=peak.stack, text=text)]
     labels = [Label(time=peak.time, bytes=peak.heap, text=f"peak {readable_bytes(peak.heap)}")]
     if (most := max(totals)) > 1.02 * peak.heap:
         top = heap.snapshots[totals.index(most)]

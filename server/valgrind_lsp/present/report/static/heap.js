@@ -36,7 +36,7 @@ function heapFigure({ times, totals, layers, labels, unit }, selected, isNarrow)
     y: bytes,
     text,
     ax: time > times.at(-1) / 2 ? -70 : 70,
-    ay: index === labels.length - 1 ? -24 : Math.sign(bytes) * 48 - 24,
+    ay: index === labels.length - 1 ? -24 : 24,
     bgcolor: colour('page'),
     bordercolor: colour(index ? 'muted' : 'hot'),
     arrowcolor: colour('text'),
