@@ -57,7 +57,7 @@ async function report(): Promise<void> {
   try {
     for (const [name, colorScheme, tool, file, text, height] of [
       ['findings', 'light', 'memcheck', 'shout.c', DANGLES, 1040],
-      ['heap', 'light', 'massif', 'grows.cpp', GROWS, 1400],
+      ['heap', 'light', 'massif', 'grows.cpp', GROWS, 1280],
     ] as const) {
       reports.write(file, text);
       const page = await browser.newPage({ colorScheme, viewport: { width: 1200, height } });
