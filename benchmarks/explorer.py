@@ -37,6 +37,8 @@ def rows(folder: Path) -> Iterator[Row]:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         loads = []
         for _ in range(LOADS):
+            for context in browser.contexts:
+                context.close()
             page = browser.new_page(viewport={"width": 1440, "height": 900})
             page.goto(report.as_uri())
             page.locator(".bar").first.wait_for()

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from valgrind_lsp.model import notes as n
 from valgrind_lsp.model.names import short_name
 from valgrind_lsp.model.result import Result
-from valgrind_lsp.model.words import counted, listed, percent, readable_bytes
+from valgrind_lsp.model.words import capitalised, counted, listed, percent, readable_bytes
 from valgrind_lsp.present.counters import name_of
 
 STALE = "Stale: the source has changed since this run."
@@ -437,7 +437,8 @@ def _about_numbers(note: n.Note) -> str | None:
             steady = " Imbalance by instructions does not." if has_instructions else ""
             return f"Times come from a native run, and vary with the machine's load.{steady}"
         case n.CostGrew(event, before, after, limit_percent, test):
-            subject = f"{event} of the test {test}" if test else event
+            name = capitalised(name_of(event))
+            subject = f"{name} of the test {test}" if test else name
             share = f" by {percent(after - before, before)}," if before else ""
             growth = f"{share} from {before:,} to {after:,}"
             return f"{subject} grew{growth}; the limit is {limit_percent:g}%."
