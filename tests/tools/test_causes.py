@@ -92,6 +92,27 @@ SIZES = r"""
         table[n] = 0; //? `table[n]` is one past the last element
         free(table);
     }
+    static void with_terminator(const char *from) {
+        size_t n = strlen(from);
+        char *to = malloc(n);
+        for (size_t i = 0; i <= n; i++) to[i] = *from++; //? takes `to[i]` one past
+        free(to);
+    }
+    static void with_end_mark(int n) {
+        int *a = malloc(n * sizeof *a);
+        for (int i = 0; i <= n; i++) a[i] = i < n ? i : -1; //? takes `a[i]` one past
+        free(a);
+    }
+    static int *squares(int n) {
+        int *a = malloc(n * sizeof *a);
+        for (int i = 0; i <= n; i++) a[i] = i * i; //? takes `a[i]` one past
+        return a;
+    }
+    static void caller_wants_it(void) {
+        int *table = squares(4);
+        volatile int last = table[4]; //? `table[4]` is one past
+        free(table);
+    }
     static void far_past(int n) {
         int *a = malloc(n * sizeof *a);
         for (int i = 0; i <= n + 2; i++) a[i] = i; //? -
@@ -115,6 +136,7 @@ SIZES = r"""
         copy("one"), by_hand("two"), join("a", "b"), elsewhere("three"), another_string("four");
         no_room_for_the_slash("a", "b"), one_struct(), structs(2), pointers(2), wrong_unit(2);
         inclusive(3), from_one(3), wants_one_more(3), far_past(3), bytes_for_elements(4);
+        with_terminator("five"), with_end_mark(3), caller_wants_it();
     }
 """
 
@@ -286,7 +308,17 @@ OBJECTS = r"""
         if (many) { int *old = q; q = new int[6]; delete old; }
         delete q; //? -
     }
-    int main() { through_bases(), grown(), shrunk(), cast(), untyped(), either(true); }
+    struct Bits { virtual int operator~() const { return 1; } };
+    struct Wide : Bits { std::vector<int> words = std::vector<int>(7); }; //? through `Bits` => virtual ~Bits() = default;
+    struct Pair { int x, y; ~Pair() {} };
+    struct Named : Pair { std::vector<int> name = std::vector<int>(9); }; //? through `Pair`
+    static void odd_bases() {
+        Bits *bits = new Wide;
+        delete bits; //?new through `Bits` => virtual ~Bits() = default;
+        Pair origin{0, 0}, *pair = new Named;
+        delete pair; //?new through `Pair`
+    }
+    int main() { through_bases(), grown(), shrunk(), cast(), untyped(), either(true), odd_bases(); }
 """
 
 

@@ -18,6 +18,7 @@ from valgrind_lsp.tools.memcheck.causes.evidence import Evidence, File, Site
 
 _MAX_DEPTH = 8
 _MAX_DELETES = 3
+_DESTRUCTOR = re.compile(r"(?![^(]*\boperator\b)[^({=]*~")
 _OWNING = re.compile(
     r"std::(\w+::)?(vector|basic_string|deque|list|\w*map|\w*set|make_(unique|shared))<"
 )
@@ -35,7 +36,7 @@ class _Class:
 
     @property
     def destructor(self) -> Node | None:
-        return next((m for m in self.members if re.match(r"[^({=]*~", text_of(m))), None)
+        return next((m for m in self.members if _DESTRUCTOR.match(text_of(m))), None)
 
     @property
     def base_names(self) -> list[str]:
@@ -203,8 +204,26 @@ def _deletes(base: _Class, evidence: Evidence) -> Iterator[tuple[File, Node]]:
                 yield file, node
 
 
+def _may_be_aggregate(base: _Class) -> bool:
+    """With a virtual function, `Base value{1, 2}` would no longer compile."""
+    is_public, has_data = base.node.type == "struct_specifier", False
+    constructor = rf"(\w+\s+)*{re.escape(base.name)}\s*\([^=]*$"
+    for member in base.members:
+        if member.type == "access_specifier":
+            is_public = text_of(member) == "public"
+        elif _is_virtual(member) or re.match(constructor, text_of(member).partition("{")[0]):
+            return False
+        elif member.type == "field_declaration" and not re.match(r"[^={]*\(", text_of(member)):
+            if not is_public and "static" not in text_of(member).split():
+                return False
+            has_data = True
+    return has_data
+
+
 def _virtual_destructor(base: _Class) -> Repair | None:
     title, file = f"Give {base.name} a virtual destructor", base.file
+    if _may_be_aggregate(base):
+        return None
     if destructor := base.destructor:
         return file.repair(
             title, base.node, (destructor.start_byte, destructor.start_byte, "virtual ")

@@ -216,6 +216,7 @@ def one_past_the_end(evidence: Evidence) -> Cause | None:
     if test is None:
         return Cause(f"{code.quoted(element)} is one past the last element", advice)
     is_here = code.line_of(test) == here.line
+    is_fixable = is_proved and not _is_overrun_elsewhere(evidence)
     return Cause(
         f"{code.quoted(test)}{'' if is_here else f' at {here.file.place(test)}'} takes "
         f"{code.quoted(element)} one past the last element",
@@ -225,7 +226,7 @@ def one_past_the_end(evidence: Evidence) -> Cause | None:
                 f"the loop goes on when {code.quoted(index)} is {code.quoted(last)}", test
             ),
         ),
-        _exclusive_test(here, test, element) if is_proved else None,
+        _exclusive_test(here, test, element) if is_fixable else None,
     )
 
 
@@ -313,12 +314,34 @@ def _is_count_of(block: _Allocation, number: Node) -> bool:
     )
 
 
+def _is_overrun_elsewhere(evidence: Evidence) -> bool:
+    """If other code wants the further element too, it may be the block that is too small."""
+    return any(
+        each.address.stack == evidence.address.stack
+        and each.overrun > 0
+        and each.fault.stack[:1] != evidence.fault.stack[:1]
+        for each in evidence.others
+    )
+
+
+def _may_need_last_pass(loop: Node, bound: Node) -> bool:
+    """That pass may store a string's terminator, or a value that marks the end."""
+    body, count = code.operands(loop)[-1], code.only_value(bound)
+    return (
+        "strlen" in map(code.called, code.descendants(count, "call_expression"))
+        or any(code.descendants(body, "pointer_expression"))
+        or code.spelling(bound) in map(code.spelling, code.descendants(body, bound.type))
+    )
+
+
 def _exclusive_test(here: Site, test: Node, element: Node) -> Repair | None:
     """None if the function shows any sign that it wants the further element."""
     loop, (counter, bound) = test.parent, code.operands(test)
     start = loop.child_by_field_name("initializer") if loop else None
     starts = code.changes_of(text_of(counter), start) if start else []
     if loop is None or [code.number_in(code.assigned_value(each)) for each in starts] != [0]:
+        return None
+    if _may_need_last_pass(loop, bound):
         return None
     array = code.spelling(code.subscript_parts(element)[0])
     for node in code.descendants(here.function, "subscript_expression"):
