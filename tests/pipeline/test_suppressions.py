@@ -86,6 +86,10 @@ async def test_an_entry_follows_its_line_and_never_takes_another(editor, project
     assert await leaked(1, 2, 2) == ["malloc(1)", "malloc(2)", "malloc(2)"]
     assert project.read("valgrind.supp") == written
 
+    elsewhere = program(2).replace("int main", "void other") + "int main(void) { other(); }\n"
+    await editor.check("a é.c", elsewhere)
+    assert [each.text for each in editor.squiggles("a é.c")] == ["malloc(2)"]
+
 
 async def test_a_race_can_be_suppressed(editor):
     race = """

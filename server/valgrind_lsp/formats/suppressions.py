@@ -17,7 +17,9 @@ _TOOLS = re.compile(
     r"Memcheck|Helgrind|drd|core|CoreError|Cachegrind|Callgrind|Massif|DHAT|Addrcheck|exp-\w+"
     r"|Asan|Tsan"  # These two are ours, and Valgrind passes over them.
 )
-_ANCHOR = re.compile(r"# Follows match (\d{1,9}) of (\d{1,9}) in (.+?), for: (.+)")
+_ANCHOR = re.compile(
+    r"# Follows match (\d{1,9}) of (\d{1,9}) in (.+?)(?:, within (.+?))?, for: (.+)"
+)
 _FRAME = re.compile(r"(fun|obj|src):.*|\.\.\.")
 
 
@@ -27,8 +29,9 @@ class Anchor:
 
     file: str  # From the workspace's root.
     code: str
-    match: int  # From 1, among the file's lines with this code.
+    match: int  # From 1, among the function's lines with this code.
     matches: int
+    function: str | None  # With None, all the file's lines count.
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +61,7 @@ def read_entries(path: Path) -> Iterator[Entry]:
     start, anchor = 0, None
     for number, line in enumerate(map(str.strip, read_text(path).split("\n")), start=1):
         if found := _ANCHOR.fullmatch(line):
-            anchor = Anchor(found[3], found[4], int(found[1]), int(found[2]))
+            anchor = Anchor(found[3], found[5], int(found[1]), int(found[2]), found[4])
         if not line or line[0] == "#":
             continue
         if body is None:
@@ -87,7 +90,8 @@ def write_entry(name: str, suppression: Suppression, anchor: Anchor | None = Non
     lines = [name, suppression.kind, *suppression.extras, *suppression.frames]
     if anchor:
         which = f"match {anchor.match} of {anchor.matches}"
-        lines.append(f"# Follows {which} in {anchor.file}, for: {anchor.code}")
+        within = f", within {anchor.function}" if anchor.function else ""
+        lines.append(f"# Follows {which} in {anchor.file}{within}, for: {anchor.code}")
     return "{\n" + "".join(f"   {' '.join(line.split())}\n" for line in lines) + "}\n"
 
 
