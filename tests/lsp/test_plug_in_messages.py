@@ -42,6 +42,19 @@ async def test_a_save_that_lacked_input_offers_a_terminal_and_keeps_what_is_type
     assert "1 warning" in await editor.check("main.c")
 
 
+async def test_a_terminal_run_of_older_code_leaves_the_findings_of_a_later_save(editor):
+    await editor.start(plug_in=True)
+    editor.open("main.c", ASKS.replace("lost = NULL", "free(lost)"))
+    await editor.command("run", uri=editor.uri("main.c"), args=["1"], terminal=True)
+    terminal = await attach(editor)
+    await terminal.stdout.readuntil(b"Size? ")
+    await editor.check("main.c", LEAK)
+    assert b"no findings" in (await terminal.communicate(b"7\n\n"))[0]
+    await editor.settle()
+    assert editor.messages("main.c") == ["Leaks 40 bytes in 1 block"]
+    assert editor.client.private["valgrind/status"][-1].state == "findings"
+
+
 async def test_closing_the_terminal_cancels_its_run(editor):
     await editor.start(plug_in=True)
     editor.open("main.c", ASKS)

@@ -90,6 +90,11 @@ class Results:
         self._finished[key] = stored
         return result
 
+    def keep_beside(self, key: ResultKey, stored: StoredResult) -> None:
+        """Show it with the program's last result, until the next one."""
+        self._interim.pop(key, None)
+        self._finished[replace(key, cut_short=True)] = stored
+
     def stream(self, key: ResultKey, stored: StoredResult) -> None:
         self._interim[key] = stored
 

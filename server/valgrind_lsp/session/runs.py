@@ -97,6 +97,7 @@ class Runs:
         unsaved = [] if on_save else self.documents.unsaved(built.texts)
         rules = rules_in_force(target.workspace)
         adjusted, note = with_saved_arguments(target)
+        before = self.results.get(key)
         async with self.scheduler.waiting_for_user(job) if options.terminal else nullcontext():
             with job.listening(stream):
                 result = await run_tool(adjusted, built, tool, options, job.runner, selection)
@@ -115,7 +116,14 @@ class Runs:
             self.timed_out.pop(key, None)
         if result.verdict.problem or result.run.outdated:
             fingerprint = None  # Only a verdict is worth reusing.
-        return await self.show(key, StoredResult(result, anchor, options, fingerprint, rules), job)
+        stored = StoredResult(result, anchor, options, fingerprint, rules)
+        if options.terminal and _is_overtaken(result, before, self.results.get(key)):
+            if result.findings:
+                self.results.keep_beside(key, stored)
+            self.notifier.result(result, job)
+            self.editor.redraw()
+            return result
+        return await self.show(key, stored, job)
 
     async def show(self, key: ResultKey, stored: StoredResult, job: Job) -> Result:
         self.documents.refresh(stored.result.texts)
@@ -130,6 +138,13 @@ class Runs:
             checked=[] if result.verdict.problem else [stored.anchor],
         )
         return result
+
+
+def _is_overtaken(result: Result, before: StoredResult | None, now: StoredResult | None) -> bool:
+    """Whether a save checked a newer version of the program while this one waited for input."""
+    if now is None or result.measurement or now.result.texts == result.texts:
+        return False
+    return before is None or before.result.texts != now.result.texts
 
 
 def key_of(target: Target, tool: Tool) -> ResultKey:
