@@ -57,7 +57,10 @@ void test('states that tell the truth', () =>
     // A suppression follows its line, and does not take the one that moves into its place.
     await code.goTo('malloc(20)');
     await page.keyboard.press('Control+.');
-    await page.locator('.action-widget .monaco-list-row', { hasText: 'Suppress' }).waitFor();
+    const suppress = page.locator('.action-widget .monaco-list-row', { hasText: 'Suppress' });
+    await suppress.waitFor();
+    await page.keyboard.press('ArrowDown'); // The fix comes first.
+    await suppress.and(page.locator('.focused')).waitFor();
     await page.keyboard.press('Enter');
     await code.status('1 finding').waitFor();
     assert.match(readFileSync(`${code.folder}/valgrind.supp`, 'utf8'), /src:twice\.c:4/);

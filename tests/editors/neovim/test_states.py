@@ -81,11 +81,11 @@ def test_a_suppression_and_a_row_of_the_tree_follow_an_edit(nvim, project):
     nvim.command("edit work.c | Valgrind profile")
     nvim.see("callgrind on work.c: ")
     nvim.command("Valgrind tree")
-    nvim.see("▾ busy")
+    nvim.see("% busy")
     nvim.press("C-w", "p")
     nvim.command("call append(0, ['', '', ''])")
     nvim.press("C-w", "p")
-    nvim.enter("/▾ busy")
+    nvim.enter("/% busy")
     nvim.press("g", "d")
     nvim.see_cursor_on("void busy")
 

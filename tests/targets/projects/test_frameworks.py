@@ -97,5 +97,5 @@ async def test_the_editor_asks_for_the_host_once(editor, project):
     await editor.start(plug_in=True)
     editor.open("fast.c")
     await editor.run("fast.c")
-    assert await editor.outcome(1) == "memcheck on fast: 1 error"
+    assert await editor.outcome(1) == "memcheck on fast: 1 error (run with -S use.py)"
     assert len(asked) == 1
