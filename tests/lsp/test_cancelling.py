@@ -24,5 +24,5 @@ async def test_a_cancelled_request_is_not_worked_on(editor, monkeypatch):
     protocol.writer.write(b"".join(sent))
     with pytest.raises(JsonRpcRequestCancelled):
         await asyncio.wrap_future(dropped)
-    assert "40 bytes" in (await asyncio.wrap_future(kept)).contents.value
+    assert "Definite leak" in (await asyncio.wrap_future(kept)).contents.value
     assert editor.diagnostics("main.c")

@@ -98,11 +98,11 @@ def test_any_folder_name_works(project, folder, monkeypatch):
 
 
 def test_a_file_as_windows_saves_it_gives_the_same_finding(project):
-    project.write("unix.c", LEAK)
-    text = project.read("unix.c").replace("\n", "\r\n").encode()
-    project.write("windows.c", b"\xef\xbb\xbf" + text + b"// caf\xe9\r\n")
+    project.write("unix/main.c", LEAK)
+    text = project.read("unix/main.c").replace("\n", "\r\n").encode()
+    project.write("windows/main.c", b"\xef\xbb\xbf" + text + b"// caf\xe9\r\n")
     keys = ("line", "column", "end_column", "message")
-    unix, windows = (project.run(name).findings[0] for name in ("unix.c", "windows.c"))
+    unix, windows = (project.run(f"{name}/main.c").findings[0] for name in ("unix", "windows"))
     assert [unix[key] for key in keys] == [windows[key] for key in keys]
 
 

@@ -59,7 +59,7 @@ void test('states that tell the truth', () =>
     await page.keyboard.press('Control+.');
     const suppress = page.locator('.action-widget .monaco-list-row', { hasText: 'Suppress' });
     await suppress.waitFor();
-    await page.keyboard.press('ArrowDown'); // The fix comes first.
+    await page.keyboard.press('ArrowUp'); // It is the last, after the fixes.
     await suppress.and(page.locator('.focused')).waitFor();
     await page.keyboard.press('Enter');
     await code.status('1 finding').waitFor();

@@ -13,7 +13,6 @@ from valgrind_lsp.formats.limits import (
     HEAD_BYTES,
     MAX_JSON_BYTES,
     blocks_of,
-    lines_of,
     open_report,
     within,
 )
@@ -129,7 +128,8 @@ def _sanitizer_reports(path: Path) -> list[Report]:
     with suppress(Problem), open_report(path) as (stream, _):
         # Matching each line of a huge file that is no such log would take minutes.
         blocks = dropwhile(lambda block: not _SANITIZER_WORDS.search(block), blocks_of(stream))
-        return read_sanitizer_log(lines_of(blocks))
+        lines = (line for block in blocks for line in block.splitlines())
+        return read_sanitizer_log(line.decode(errors="replace") for line in lines)
     return []
 
 

@@ -158,7 +158,7 @@ def _release_first(
             edits += [(start, start, f"{{ {release}; "), (end, end, " }")]
     header = "stdlib.h" if release and f"{release};" not in text_of(site.function) else None
     return site.file.repair(
-        f"Add {release} before the block is lost",
+        f"Add {release} before the block from line {code.line_of(call)} is lost",
         site.function,
         *edits,
         header=header if release and release.startswith("free") else None,
