@@ -7,8 +7,6 @@ from support.programs import require
 from support.project import Project
 from support.reach import BEFORE, CALLED, EDITED, MISSED, commit
 
-pytestmark = pytest.mark.valgrind
-
 
 @pytest.fixture
 def edited(tmp_path):

@@ -25,6 +25,7 @@ def runs_left(tmp_path):
 
 
 async def test_valgrind_killed_in_mid_run(editor, project):
+    project.write("valgrind-lsp.toml", 'on_save = ["memcheck"]')  # Or asan would hang next.
     await editor.start()
     await editor.check("main.c", WAITS)
     wait = project.write("wait", "")

@@ -1,11 +1,8 @@
-import pytest
 from lsprotocol import types
 
 from support.editor import Squiggle
 from support.programs import require
 from support.reach import BEFORE, CALLED, EDITED, MISSED, commit
-
-pytestmark = pytest.mark.valgrind
 
 QUOTED = MISSED.replace("`", "'")
 HINT = Squiggle(4, "NotReached", "char *copy = malloc(8);")
