@@ -19,6 +19,10 @@ class Problem(Exception):
         self.message = message
         self.location = location
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """For a worker process. By default a subclass would be made from `args` alone."""
+        return Exception.__new__, (type(self),), self.__dict__
+
     def __str__(self) -> str:
         if self.location is None:
             return self.message
