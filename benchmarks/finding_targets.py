@@ -14,10 +14,10 @@ from pathlib import Path
 
 from measuring import Row
 
-from valgrind_lsp.run.process import Runner
-from valgrind_lsp.targets.choosing import PROGRAM, TargetQuery, candidates_for
-from valgrind_lsp.targets.lookup import may_run
-from valgrind_lsp.targets.projects.project import Discovery
+from valgrind_lsp.build.choosing import PROGRAM, TargetQuery, candidates_for
+from valgrind_lsp.build.lookup import may_run
+from valgrind_lsp.build.system import BuildContext
+from valgrind_lsp.system.process import Runner
 from valgrind_lsp.workspace.config import CONFIG_NAME
 from valgrind_lsp.workspace.workspace import Workspace
 
@@ -64,7 +64,7 @@ def save(root: Path, name: str) -> float:
     async def choose() -> list[str]:
         if not await may_run(Workspace.at(root), path):
             return []
-        discovery = Discovery(Runner(lambda _: None), {PROGRAM: [CHOSEN, f"bin/{CHOSEN}"]})
+        discovery = BuildContext(Runner(), {PROGRAM: [CHOSEN, f"bin/{CHOSEN}"]})
         found = await candidates_for(TargetQuery(Workspace.at(root), root, path), discovery)
         return [Path(target.name).name for target in found.targets]
 

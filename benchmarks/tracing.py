@@ -9,7 +9,7 @@ from pathlib import Path
 
 from measuring import Row, seconds_of
 
-from valgrind_lsp.run.process import Runner
+from valgrind_lsp.system.process import Runner
 from valgrind_lsp.tools.openmp.libraries import preloading, tracing_library
 
 STREAM = Path(__file__).parent.parent / "examples/stream.c"
@@ -18,7 +18,7 @@ PAIRS = 21
 
 
 def rows(folder: Path) -> Iterator[Row]:
-    library, program = asyncio.run(tracing_library(Runner(lambda _: None))), folder / "stream"
+    library, program = asyncio.run(tracing_library(Runner())), folder / "stream"
     subprocess.run(
         ["cc", "-O1", "-fopenmp", f"-DLENGTH={LENGTH}", STREAM, "-o", program], check=True
     )

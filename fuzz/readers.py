@@ -21,9 +21,9 @@ with atheris.instrument_imports(include=["valgrind_lsp"]):
     from formats.made.damage import damaged
     from formats.made.reports import REPORTS
     from formats.showing import as_json, shown, workspace_in
-    from valgrind_lsp.formats.openmp_trace import read_trace
     from valgrind_lsp.formats.suppressions import read_entries
     from valgrind_lsp.model.problem import Problem
+    from valgrind_lsp.tools.openmp.trace import read_trace
 
     # Readers are imported when first needed, which must be while imports are instrumented.
     FOLDER = tempfile.TemporaryDirectory()

@@ -1,9 +1,5 @@
-import sys
-
 import pytest
-import pytest_lsp
 from hypothesis import settings
-from pytest_lsp import ClientServerConfig, LanguageClient
 
 pytest.register_assert_rewrite("support")
 
@@ -35,17 +31,9 @@ def check(project):
     return Check(project)
 
 
-@pytest_lsp.fixture(
-    config=ClientServerConfig(
-        server_command=[sys.executable, "-m", "valgrind_lsp"], client_factory=make_client
-    )
-)
-async def client(lsp_client: LanguageClient):
-    yield
-    if lsp_client.capabilities and not lsp_client.stopped:
-        await lsp_client.shutdown_session()
-
-
 @pytest.fixture
-def editor(private_home, client, project):
-    return Editor(client, project)
+async def editor(private_home, project):
+    """Its server starts with `start`, so a test that skips before that leaves nothing to end."""
+    editor = Editor(make_client(), project)
+    yield editor
+    await editor.stop()

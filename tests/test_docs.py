@@ -2,7 +2,7 @@ import re
 import runpy
 
 from support.project import REPOSITORY
-from valgrind_lsp.formats import text_kinds
+from valgrind_lsp.formats import text_log
 from valgrind_lsp.workspace.config import Config, Options, TargetSettings
 
 
@@ -14,7 +14,7 @@ def test_generated_files_are_current():
 
 def test_every_kind_that_we_read_is_explained():
     page = (REPOSITORY / "docs/findings.md").read_text()
-    assert [kind for kind in text_kinds._HEADLINES if f"`{kind}`" not in page] == []
+    assert [kind for kind in text_log._HEADLINES if f"`{kind}`" not in page] == []
 
 
 def test_every_configuration_key_is_documented():

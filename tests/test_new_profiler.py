@@ -1,4 +1,4 @@
-"""The three files that CONTRIBUTING.md shows are all that a new profiler needs."""
+"""The folder that CONTRIBUTING.md shows is all that a new profiler needs."""
 
 import json
 import re
@@ -14,7 +14,7 @@ from support.project import CLEAN, REPOSITORY
 def with_lackey(tmp_path, monkeypatch):
     package = tmp_path / "extended/valgrind_lsp"
     shutil.copytree(REPOSITORY / "server/valgrind_lsp", package)
-    shutil.copytree(REPOSITORY / "examples/new-profiler", package, dirs_exist_ok=True)
+    shutil.copytree(REPOSITORY / "examples/new-profiler", package / "tools", dirs_exist_ok=True)
     monkeypatch.setenv("PYTHONPATH", str(package.parent))
 
 

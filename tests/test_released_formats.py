@@ -24,6 +24,7 @@ def test_a_result_is_shown_whole_and_moves_to_this_checkout(checkout, tool):
     shown, expected = checkout.show(f"{tool}.json").json, json.loads(stored)
     for document in (shown, expected):  # The order of a profile's calls means nothing.
         document.get("profile", {}).get("calls", []).sort(key=str)
+    assert shown.pop("note_codes") == ["quoted"] * len(expected["notes"])
     assert shown == expected
 
 

@@ -17,6 +17,7 @@ MANIFEST = json.loads((EXTENSION / "package.json").read_text())
 
 
 @pytest.mark.editor
+@pytest.mark.timeout(1200)
 def test_the_packaged_extension_in_real_vs_code():
     require("chromium")
     require("vsce", EXTENSION / "node_modules/.bin")

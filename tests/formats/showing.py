@@ -3,13 +3,12 @@
 import io
 
 from valgrind_lsp.cli.terminal import console
-from valgrind_lsp.cli.text_result import print_result
+from valgrind_lsp.engine.reports import show
 from valgrind_lsp.formats.result_json import read_result, write_result
 from valgrind_lsp.model.problem import Problem
-from valgrind_lsp.pipeline.load_reports import show
-from valgrind_lsp.present.measurements import ONE_SCREEN
-from valgrind_lsp.present.notes import FrontEnd, remarks
-from valgrind_lsp.present.sarif import write_sarif
+from valgrind_lsp.output.sarif import write_sarif
+from valgrind_lsp.output.text import print_result
+from valgrind_lsp.views.presenter import ONE_SCREEN
 from valgrind_lsp.workspace.workspace import Workspace
 
 SOURCE = "int main(void) {\n" + "    for (int i = 0; i < 9; i++) f(malloc(i)[i]);\n" * 10 + "}\n"
@@ -22,7 +21,7 @@ def workspace_in(folder):
 
 
 def as_json(result):
-    return write_result(result, remarks(result, FrontEnd.COMMAND_LINE))
+    return write_result(result)
 
 
 def shown(workspace, data):

@@ -11,12 +11,13 @@ from formats.plain import costs as plain_costs
 from formats.plain import errors as plain_errors
 from formats.plain import heaps as plain_heaps
 from formats.values import errors_of, snapshots_of, stack_of, tables_of
-from valgrind_lsp.formats import limits, massif, xml_stream
-from valgrind_lsp.formats.cost_file import read_cost_file
-from valgrind_lsp.formats.dhat import read_dhat
+from valgrind_lsp.formats import limits, valgrind_xml
 from valgrind_lsp.formats.text_log import read_text_log
 from valgrind_lsp.formats.valgrind_xml import read_xml
 from valgrind_lsp.model.notes import SnapshotsNotRead
+from valgrind_lsp.tools.heap import massif_file as massif
+from valgrind_lsp.tools.heap.reader import read_dhat
+from valgrind_lsp.tools.profile.cost_file import read_cost_file
 
 
 @pytest.fixture(params=["one block", "small blocks"])
@@ -27,7 +28,7 @@ def randoms(request, monkeypatch):
         for seed in range(count):
             print("seed", seed)  # noqa: T201 (a failure must name its seed)
             if request.param == "small blocks":
-                for module in (limits, xml_stream):
+                for module in (limits, valgrind_xml):
                     monkeypatch.setattr(module, "BLOCK_BYTES", 1 + seed * 37 % 150)
             yield Random(seed)
 

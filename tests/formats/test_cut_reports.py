@@ -12,10 +12,10 @@ from formats.plain.errors import read_xml
 from formats.plain.heaps import read_massif
 from formats.showing import as_json, shown, workspace_in
 from formats.values import errors_of, snapshots_of, tables_of
-from valgrind_lsp.formats.openmp_trace import read_trace
 from valgrind_lsp.formats.reading import Parsed
 from valgrind_lsp.formats.suppressions import read_entries
 from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.tools.openmp.trace import read_trace
 
 
 def sample(name, *words):

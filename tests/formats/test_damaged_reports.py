@@ -10,10 +10,10 @@ from formats.made import own
 from formats.made.damage import damaged
 from formats.made.reports import REPORTS
 from formats.showing import as_json, shown, workspace_in
-from valgrind_lsp.formats.openmp_trace import read_trace
 from valgrind_lsp.formats.reading import Parsed
 from valgrind_lsp.formats.suppressions import read_entries
 from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.tools.openmp.trace import read_trace
 
 HUGE = 10**400  # More than a float holds.
 ENDLESS = "9" * 5000  # More than `int` reads.

@@ -33,7 +33,7 @@ async def test_a_hundred_thousand_distinct_errors(editor, project):
 async def test_reading_a_large_report_can_be_cancelled(editor, project):
     def readers(pid):
         for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
-            if b"run.worker" in Path(f"/proc/{child}/cmdline").read_bytes():
+            if b"system.worker" in Path(f"/proc/{child}/cmdline").read_bytes():
                 yield int(child)
             else:
                 yield from readers(child)

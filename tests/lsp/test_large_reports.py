@@ -1,6 +1,12 @@
-"""A report that is large enough for a worker process gives what a small one gives."""
+"""The editor gets the marks of the command line, also from a report that goes to a worker."""
 
+import textwrap
+
+import pytest
+
+from support.editor import another_editor
 from support.library import make_library
+from support.project import COMMAND
 
 MANY_STACKS = """
     #include <stdlib.h>
@@ -21,3 +27,40 @@ async def test_a_save_reads_a_large_report_of_a_projects_test(editor, project):
     await editor.start()
     await editor.check("lib.c", MANY_STACKS)
     assert (9, "Leak_DefinitelyLost") in [(s.line, s.code) for s in editor.squiggles("lib.c")]
+
+
+PADDING = """
+    #include <stdlib.h>
+    static void grow(int depth) {
+        static void *kept[1024], **next = kept;
+        if (!depth) { *next++ = malloc(8); return; }  //! information: Leak_StillReachable
+        grow(depth - 1);
+        grow(depth - 1);
+    }
+    __attribute__((constructor)) static void pad(void) { grow(DEPTH); }
+"""
+SAMPLES = {
+    "use after free": """
+        int main(void) {
+            int *count = malloc(sizeof *count);  //! related: allocated here
+            free(count);                         //! related: freed here
+            *count = 1;                          //! error: InvalidWrite `*count`
+        }
+    """,
+    "leak and undefined value": """
+        int main(void) {
+            int *volatile lost = malloc(40);  //! error: Leak_DefinitelyLost `malloc(40)` "40 bytes"
+            if (*lost == 7) srand(1);         //! error: UninitCondition
+            lost = NULL;
+        }
+    """,
+}
+
+
+@pytest.mark.parametrize("sample", SAMPLES)
+@pytest.mark.parametrize(("depth", "is_large"), [(1, False), (10, True)])
+async def test_the_marks_of_a_save(project, check, sample, depth, is_large):
+    text = textwrap.dedent(PADDING).replace("DEPTH", str(depth)) + textwrap.dedent(SAMPLES[sample])
+    async with another_editor(project, command=[*COMMAND, "serve", "--verbose"]) as editor:
+        await check.on_save(editor, text)
+        assert ("valgrind_lsp.system.worker" in editor.log) == is_large

@@ -52,7 +52,7 @@ async def test_a_bug_in_a_job_or_a_handler_is_logged(project):
             await editor.hover("main.c", 1)
         await editor.until(lambda: "in hover" in editor.log)
         outcome = await editor.check("main.c", LEAK)
-        assert outcome.endswith("The log has the traceback.")
+        assert outcome.endswith("The traceback is in your editor's log for Valgrind.")
         await editor.until(lambda: "in _outcome_of" in editor.log)
 
 

@@ -73,7 +73,7 @@ async def test_a_program_that_ignores_sigterm_and_starts_a_daemon(editor, projec
     assert await editor.outcome(1) == "Cancelled"
     assert not any(map(is_alive, re.findall(r"hanging as (\d+)", editor.log)))
     assert editor.messages("main.c") == [LEAKED]
-    project.write("valgrind-lsp.toml", "defaults.timeout = 0.1")
+    project.write("valgrind-lsp.toml", "defaults.timeout = 0.01")
     assert await editor.check("main.c") == "memcheck on main.c: timed out"
     assert editor.messages("main.c") == [LEAKED]
 

@@ -94,7 +94,7 @@ async def test_a_run_under_a_removed_rule_is_stale_until_the_next_save(editor, p
 
 async def test_a_slow_load_of_a_report_does_not_replace_a_later_one(project):
     slow_first_load = command_after("""
-import time, valgrind_lsp.pipeline.load_reports as m
+import time, valgrind_lsp.engine.reports as m
 read, gate = m.show_finished, []
 def slow(workspace, paths):
     results, gate[:] = read(workspace, paths), [not gate]

@@ -1,15 +1,15 @@
-import asyncio
 from pathlib import Path
 
 from hypothesis import given
 from hypothesis import strategies as st
 
-from valgrind_lsp.model.finding import Finding, Related, Severity, Span
+from valgrind_lsp.engine.request import Key
+from valgrind_lsp.model.finding import Finding, Related, Severity
 from valgrind_lsp.model.result import Result, Run
-from valgrind_lsp.model.stack import Location
+from valgrind_lsp.model.stack import Location, Span
 from valgrind_lsp.session.documents import Documents
 from valgrind_lsp.session.marks import Marks
-from valgrind_lsp.session.results import ResultKey, Results, StoredResult
+from valgrind_lsp.session.results import Results, StoredResult
 
 ROOT = Path("/project")
 MAIN, OTHER = ROOT / "main.c", ROOT / "other.c"
@@ -50,7 +50,7 @@ def test_marks_follow_any_sequence_of_edits(edits):
     texts = dict.fromkeys((MAIN, OTHER), text_of(first))
     result = Result(Run("memcheck", ROOT, texts=texts)).with_findings(findings)
     results, documents = Results(), Documents()
-    asyncio.run(results.finish(ResultKey(ROOT, "app", "memcheck"), StoredResult(result, MAIN)))
+    results.put(Key(ROOT, "app", "memcheck"), [StoredResult(result, MAIN)])
     marks = Marks(results, documents, lambda _: False)
     histories = {MAIN: [first], OTHER: [first]}
 

@@ -1,4 +1,4 @@
-from valgrind_lsp.source.includers import with_includers
+from valgrind_lsp.source.includes import with_includers
 from valgrind_lsp.workspace.workspace import Workspace
 
 

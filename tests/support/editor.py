@@ -3,7 +3,7 @@
 import asyncio
 import json
 import re
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from types import SimpleNamespace
 
@@ -58,7 +58,8 @@ class Squiggle:
 
 
 class Editor:
-    def __init__(self, client, project):
+    def __init__(self, client, project, command=COMMAND):
+        self._command = command
         self.client, self.project = client, project
         self.folder = project.root  # As the editor spells it.
         self.buffers = {}
@@ -71,6 +72,7 @@ class Editor:
             capabilities.workspace.code_lens = types.CodeLensWorkspaceClientCapabilities(True)
             capabilities.experimental = {"valgrind": True} if plug_in else None
         self._encoding = encoding
+        await self.client.start_io(*self._command)
         return await self.client.initialize_session(
             types.InitializeParams(
                 capabilities=capabilities,
@@ -78,6 +80,17 @@ class Editor:
                 initialization_options=options,
             )
         )
+
+    async def stop(self):
+        if (server := self.client._server) is None:
+            return
+        try:
+            if server.returncode is None and not self.client.stopped:
+                await asyncio.wait_for(self.client.shutdown_session(), PATIENCE_SECONDS)
+        finally:
+            with suppress(ProcessLookupError):
+                server.kill()
+            await self.client.stop()
 
     def uri(self, name):
         return (self.folder / name).as_uri()
@@ -240,13 +253,9 @@ class Editor:
 @asynccontextmanager
 async def another_editor(project, launcher=(), options=ALWAYS, command=COMMAND):
     """Started, with a server of its own."""
-    client = make_client()
-    await client.start_io(*launcher, *command)
+    editor = Editor(make_client(), project, [*launcher, *command])
     try:
-        editor = Editor(client, project)
         await editor.start(options)
         yield editor
     finally:
-        if client._server.returncode is None:
-            await client.shutdown_session()
-        await client.stop()
+        await editor.stop()

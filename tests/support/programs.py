@@ -19,6 +19,10 @@ def require_file(path):
     return path if path.exists() else _give_up(path.name)
 
 
+def require_header(name):
+    return require_file(Path("/usr/include", name))
+
+
 def _give_up(name):
     give_up = pytest.fail if os.environ.get("CI") else pytest.skip
     give_up(f"{name} is not installed; `make tools` installs it")

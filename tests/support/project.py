@@ -12,9 +12,15 @@ from pathlib import Path
 
 import jsonschema_rs
 
+from support.forking import forked
+from support.programs import require
+
 REPOSITORY = Path(__file__).parents[2]
 COMMAND = [sys.executable, "-P", "-m", "valgrind_lsp"]
 PATIENCE_SECONDS = int(os.environ.get("TEST_PATIENCE_SECONDS", "180"))
+
+# A fork would not notice these.
+_READ_AT_START = {"DEBUGINFOD_URLS", "LC_ALL", "PYTHONIOENCODING", "PYTHONPATH", "PYTHONUTF8"}
 
 LEAK = """
     #include <stdlib.h>
@@ -140,6 +146,8 @@ class Project:
 
     def tool(self, *words, check=True, env=None, cwd="."):
         """Run a compiler, Valgrind or a build system here."""
+        if "/" not in str(words[0]) and "PATH" not in (env or {}):
+            require(words[0])
         done = subprocess.run(
             words,
             cwd=self.root / cwd,
@@ -153,18 +161,24 @@ class Project:
         return done
 
     def cli(self, *words, stdin=None, env=None, cwd="."):
-        done = subprocess.run(
-            [*COMMAND, *map(str, words)],
-            cwd=self.root / cwd,
-            env={**os.environ, **(env or {})},
-            **({"stdin": subprocess.DEVNULL} if stdin is None else {"input": stdin}),
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=PATIENCE_SECONDS,
-        )
-        assert not re.search("Traceback|has a bug", done.stderr), done.stderr
-        return Ran(done.returncode, done.stdout, done.stderr)
+        words, cwd = list(map(str, words)), self.root / cwd
+        env = {**os.environ, **{name: str(value) for name, value in (env or {}).items()}}
+        if stdin is None and _READ_AT_START.isdisjoint(env):
+            ran = Ran(*forked(words, cwd, env, PATIENCE_SECONDS))
+        else:
+            done = subprocess.run(
+                [*COMMAND, *words],
+                cwd=cwd,
+                env=env,
+                **({"stdin": subprocess.DEVNULL} if stdin is None else {"input": stdin}),
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=PATIENCE_SECONDS,
+            )
+            ran = Ran(done.returncode, done.stdout, done.stderr)
+        assert not re.search("Traceback|has a bug", ran.err), ran.err
+        return ran
 
     def run(self, *words, **how):
         return self.cli("run", "--format", "json", *words, **how)

@@ -1,7 +1,7 @@
 import pytest
 
 from valgrind_lsp.model.problem import Problem
-from valgrind_lsp.workspace.config_file import load_config
+from valgrind_lsp.workspace.config import load_config
 from valgrind_lsp.workspace.workspace import Workspace, find_root
 
 

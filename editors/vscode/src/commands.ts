@@ -79,6 +79,7 @@ export function registerCommands(server: Server, memory: vscode.Memento): vscode
     runInTerminal: () => run({ terminal: true, keep: true }),
     runTests: () => run({ tests: true }),
     runUnderGdb: () => run({ gdb: true }),
+    rerun: () => vscode.workspace.saveAll().then(() => server.execute('rerun')),
     runWith,
     runWithArguments,
     openReport,
@@ -97,7 +98,6 @@ export function registerCommands(server: Server, memory: vscode.Memento): vscode
 }
 
 const WITHOUT_ARGUMENTS = [
-  'rerun',
   'cancel',
   'clear',
   'toggleHints',

@@ -1,4 +1,6 @@
 import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { test } from 'node:test';
 import { withWorkbench } from './workbench';
 
@@ -8,7 +10,7 @@ const PROGRAM = `int main(void) {
 }
 `;
 
-void test('an overrun of a local array is marked on save', () =>
+void test('an overrun of a local array is marked on save, and Run Again saves its fix', () =>
   withWorkbench(
     'main.c',
     { files: { 'main.c': PROGRAM }, settings: { 'valgrind.runOnSave': 'always' } },
@@ -19,5 +21,11 @@ void test('an overrun of a local array is marked on save', () =>
       await code.save();
       await code.status('1 finding').waitFor();
       assert.deepEqual(await code.underlined('error'), ['a[4]']);
+
+      await code.goTo('int a[4];');
+      for (const key of ['ArrowLeft', 'ArrowLeft', '0']) await code.page.keyboard.press(key);
+      await code.palette('Valgrind: Run Again');
+      await code.status('clean').waitFor();
+      assert.match(readFileSync(join(code.folder, 'main.c'), 'utf8'), /int a\[40\]/);
     },
   ));

@@ -6,25 +6,28 @@ Each format's writer is imported only when it is asked for.
 import io
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from valgrind_lsp.analysis.comparing import compared
-from valgrind_lsp.analysis.gate import gate_notes
+from valgrind_lsp.cli.flags import RunFlags, ShowFlags
 from valgrind_lsp.cli.overwriting import refusal_after_run, refusal_before_run
 from valgrind_lsp.cli.terminal import complain, console
-from valgrind_lsp.cli.text_result import print_result, print_verdict
+from valgrind_lsp.engine.reports import show
+from valgrind_lsp.findings.comparing import compared
 from valgrind_lsp.formats.reading import Parsed
-from valgrind_lsp.model.notes import CostGrew, Note, Quoted, RunCancelled
+from valgrind_lsp.model.notes import CostGrew, FrontEnd, Note, Quoted, RunCancelled
 from valgrind_lsp.model.problem import Cancelled, Problem, as_problem
-from valgrind_lsp.model.result import Result, Run, Shard, Status, Verdict
+from valgrind_lsp.model.result import Result, Run, Shard, Verdict
+from valgrind_lsp.model.status import Status
 from valgrind_lsp.model.words import encodable, listed
-from valgrind_lsp.present.measurements import ONE_SCREEN
-from valgrind_lsp.present.notes import FrontEnd, remarks, worded
-from valgrind_lsp.present.reach import write_lcov
-from valgrind_lsp.run.replacing import write_whole
-from valgrind_lsp.workspace.workspace import find_root
+from valgrind_lsp.output.text import print_result, print_verdict
+from valgrind_lsp.reach.views import write_lcov
+from valgrind_lsp.system.replacing import write_whole
+from valgrind_lsp.tools.profile.gate import gate_notes
+from valgrind_lsp.views.presenter import ONE_SCREEN
+from valgrind_lsp.views.terminal import plain
+from valgrind_lsp.workspace.workspace import Workspace, find_root
 
 CLEAN, FAULTY, NO_VERDICT = 0, 1, 2
 
@@ -47,11 +50,14 @@ class Delivery:
 
     def deliver(self, result: Result) -> int:
         if self.baseline and result.status is not Status.FAILED:
-            if self.baseline.tool == result.tool:
-                result = compared(result, self.baseline)
+            if set(self.baseline.tools) & set(result.tools):
+                known = (f for f in self.baseline.findings if f.tool in (None, *result.tools))
+                result = compared(result, self.baseline.with_findings(known))
             else:
                 problem = f"The baseline is from {self.baseline.tool}, and this is {result.tool}."
-                result = Result(result.run, Verdict(Status.FAILED, Quoted(problem)))
+                result = Result(
+                    result.run, Verdict(Status.FAILED, Quoted(problem, "wrong-baseline"))
+                )
         if self.lists_unused:
             result = result.with_notes(result.findings.unused, first=True)
         if result.profile and self.event and self.event not in (*result.profile.events, "Allocs"):
@@ -65,14 +71,14 @@ class Delivery:
             )
         regressions = [note for note in judgement if isinstance(note, CostGrew)]
         for regression in regressions:
-            complain(worded(regression, FrontEnd.COMMAND_LINE))
+            complain(regression.worded(FrontEnd.COMMAND_LINE))
         if failure:
             complain(failure)
             if self.output and self.form != "otf2":  # A long run is not lost to a typing mistake.
                 replace(self, output=None)._write(result)
             return NO_VERDICT
         if result.verdict.problem:
-            complain(worded(result.verdict.problem, FrontEnd.COMMAND_LINE))
+            complain(result.verdict.problem.worded(FrontEnd.COMMAND_LINE))
         if result.has_faults or regressions:
             return FAULTY
         return CLEAN if result.status is Status.COMPLETED else NO_VERDICT
@@ -109,8 +115,8 @@ class Delivery:
             sys.stdout.buffer.flush()
 
     def _export_timeline(self, result: Result) -> None:
-        from valgrind_lsp.model.parallelism import Parallelism
-        from valgrind_lsp.present.trace_exports import chrome_trace, write_otf2
+        from valgrind_lsp.tools.openmp.exports import chrome_trace, write_otf2
+        from valgrind_lsp.tools.openmp.model import Parallelism
 
         if not isinstance(threads := result.measurement, Parallelism):
             if result.verdict.problem:
@@ -129,15 +135,15 @@ class Delivery:
 
             if self.form == "baseline":
                 result = result.as_baseline()
-            return write_result(result, remarks(result, FrontEnd.COMMAND_LINE))
+            return write_result(result)
         if self.form == "sarif":
-            from valgrind_lsp.present.sarif import write_sarif
+            from valgrind_lsp.output.sarif import write_sarif
 
             return write_sarif(result)
         if self.form == "lcov" and result.run.reach:
             return write_lcov(result.run.reach)
         if self.form == "html":
-            from valgrind_lsp.present.report import write_html
+            from valgrind_lsp.output.html import write_html
 
             page = write_html([result], self.event or "Ir", FrontEnd.COMMAND_LINE, [self.baseline])
             return encodable(page).encode()
@@ -146,37 +152,41 @@ class Delivery:
         return text.getvalue().encode()
 
 
-def deliver(options: dict[str, Any], tool: str, work: Callable[[Result | None], Result]) -> int:
+def deliver(flags: RunFlags | ShowFlags, work: Callable[[Result | None], Result]) -> int:
     """Whatever goes wrong, there is a result in the format that was asked for."""
-    delivery = Delivery(
-        options["form"],
-        options["output"],
-        options["event"],
-        None,
-        options["unused"],
-        top=options["top"] or ONE_SCREEN,
-    )
-    shard = Shard(*options["shard"]) if options.get("shard") else None
+    top = flags.top or ONE_SCREEN
+    delivery = Delivery(flags.form, flags.output, flags.event, None, flags.unused, top=top)
+    tool, shard = "unknown", None
+    if isinstance(flags, RunFlags):
+        tool, shard = flags.tool, flags.shard and Shard(*flags.shard)
     try:
         # These come first, so that a wrong path costs no run.
-        if refusal := refusal_before_run(options):
+        if refusal := refusal_before_run(flags):
             delivery = replace(delivery, output=None)
             raise Problem(refusal)
         if delivery.form == "otf2" and (folder := delivery.output or _OTF2_FOLDER).exists():
             raise Problem(f"{folder} exists already, and an OTF2 archive needs a new folder.")
-        baseline = _read_baseline(options["baseline"]) if options["baseline"] else None
-        if options["max_increase"] is not None:
+        baseline = _read_baseline(flags.baseline) if flags.baseline else None
+        if flags.max_increase is not None:
             _check_gate(baseline, shard)
-        return replace(delivery, baseline=baseline, max_increase=options["max_increase"]).deliver(
-            work(baseline).with_run(shard=shard)
-        )
+        result = work(baseline)
+        result = replace(result, run=replace(result.run, shard=shard))
+        return replace(delivery, baseline=baseline, max_increase=flags.max_increase).deliver(result)
     except Cancelled:
         verdict = Verdict.prevented_by(RunCancelled())
     except BrokenPipeError:
         raise
     except Exception as error:
-        verdict = Verdict(Status.FAILED, Quoted(str(as_problem(error))))
+        problem = as_problem(error)
+        verdict = Verdict(Status.FAILED, Quoted(str(problem), problem.code))
     return delivery.deliver(Result(Run(tool, find_root(Path.cwd()), shard=shard), verdict))
+
+
+def read_reports(flags: ShowFlags) -> Result:
+    workspace, reports = Workspace.at(find_root(Path.cwd())), flags.reports
+    step = plain(f"Reading {listed((report.name for report in reports), most=3)}", "dim")
+    with console(sys.stderr).status(step) if sys.stderr.isatty() else nullcontext():
+        return show(workspace, [each.absolute() for each in reports], in_full=flags.form == "html")
 
 
 def _check_gate(baseline: Result | None, shard: Shard | None) -> None:

@@ -13,10 +13,11 @@ from typing import Any, TypeVar
 import click
 
 from valgrind_lsp import __version__
+from valgrind_lsp.cli.flags import RunFlags, ShowFlags
 from valgrind_lsp.model.problem import as_problem
-from valgrind_lsp.registry import DEFAULT_TOOL, TOOL_NAMES
-from valgrind_lsp.run.installation import anchored
-from valgrind_lsp.run.log import be_verbose, log_to
+from valgrind_lsp.registry import DEFAULT_TOOL, ROLES, TOOL_NAMES
+from valgrind_lsp.system.installation import anchored
+from valgrind_lsp.system.log import be_verbose, log_to
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -156,7 +157,13 @@ def serve() -> None:
 
 @main.command(cls=_WithProgramArguments)
 @click.argument("target", required=False)
-@click.option("--tool", type=click.Choice(TOOL_NAMES), default=DEFAULT_TOOL, show_default=True)
+@click.option(
+    "--tool",
+    type=click.Choice([*TOOL_NAMES, *ROLES]),
+    default=DEFAULT_TOOL,
+    show_default=True,
+    help="`memory` and `threads` stand for the tools that a save would use.",
+)
 @click.option("--tests", is_flag=True, help="Run the project's tests, or those that hold TARGET.")
 @click.option(
     "--since",
@@ -193,12 +200,13 @@ def run(**options: Any) -> None:
 
     TARGET is a target's name, a source file, an executable or a script.
     """
-    if options["shard"] and not options["tests"]:
+    flags = RunFlags(**options)
+    if flags.shard and not flags.tests:
         raise click.UsageError("--shard splits the project's tests, so it needs --tests.")
     from valgrind_lsp.cli.delivery import deliver
     from valgrind_lsp.cli.run import run_target
 
-    sys.exit(deliver(options, options["tool"], lambda baseline: run_target(options, baseline)))
+    sys.exit(deliver(flags, lambda baseline: run_target(flags, baseline)))
 
 
 @main.command()
@@ -208,11 +216,10 @@ def show(**options: Any) -> None:
     """Read Valgrind's reports, a JSON result, or the JSON results of shards."""
     gc.disable()  # It would search a large report again and again, for cycles that are not there.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy starts threads for algebra that we never do.
-    from valgrind_lsp.cli.delivery import deliver
-    from valgrind_lsp.cli.show import show_reports
+    from valgrind_lsp.cli.delivery import deliver, read_reports
 
-    reports, in_full = options["reports"], options["form"] == "html"
-    status = deliver(options, "unknown", lambda _: show_reports(reports, in_full=in_full))
+    flags = ShowFlags(**options)
+    status = deliver(flags, lambda _: read_reports(flags))
     gc.freeze()  # Or Python searches once more as it exits.
     sys.exit(status)
 
@@ -223,10 +230,9 @@ def show(**options: Any) -> None:
 @click.option("--stdin", type=_PATH, metavar="FILE", help="The program's input.")
 def try_parallel(file: Path, line: int, stdin: Path | None, args: tuple[str, ...] | None) -> None:
     """Race-check a copy in which the loop on LINE is parallel. FILE is not changed."""
-    from valgrind_lsp.cli.trial import try_loop
-    from valgrind_lsp.pipeline.options import RunOptions
+    from valgrind_lsp.cli.run import try_loop
 
-    sys.exit(try_loop(file, line, RunOptions(args, stdin)))
+    sys.exit(try_loop(file, line, args, stdin))
 
 
 _LISTING_FORMAT = click.option(

@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
+from valgrind_lsp.cli.flags import RunFlags, ShowFlags
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.source.languages import is_code
@@ -27,11 +27,11 @@ _OTHER_SOURCE = re.compile(
 _REPORT_NAME = re.compile(r"valgrind(\.rank\d*)?\.txt|[\w-]+\.\d+\.\d+\..*")
 
 
-def refusal_before_run(options: Mapping[str, Any]) -> str | None:
-    for flag, destination in _destinations(options):
-        if role := _role_of(destination, _inputs(options, destination)):
+def refusal_before_run(flags: RunFlags | ShowFlags) -> str | None:
+    for flag, destination in _destinations(flags):
+        if role := _role_of(destination, _inputs(flags, destination)):
             return _refusal(flag, destination, role)
-    if (folder := options.get("keep_reports")) and _is_file(folder):
+    if isinstance(flags, RunFlags) and (folder := flags.keep_reports) and _is_file(folder):
         return f"`--keep-reports` needs a folder, and {folder} is a file."
     return None
 
@@ -49,11 +49,11 @@ def _refusal(flag: str, destination: Path, role: str) -> str:
     return f"`{flag}` would overwrite {destination}, which is {role}. Name another place."
 
 
-def _destinations(options: Mapping[str, Any]) -> Iterator[tuple[str, Path]]:
+def _destinations(flags: RunFlags | ShowFlags) -> Iterator[tuple[str, Path]]:
     """The existing files that could be replaced."""
-    if options["output"] and _is_file(options["output"]):
-        yield "--output", options["output"]
-    if folder := options.get("keep_reports"):
+    if flags.output and _is_file(flags.output):
+        yield "--output", flags.output
+    if isinstance(flags, RunFlags) and (folder := flags.keep_reports):
         for path in sorted(folder.glob("*")):
             if _REPORT_NAME.fullmatch(path.name) and _is_file(path):
                 yield "--keep-reports", path
@@ -67,24 +67,25 @@ def _role_of(destination: Path, inputs: Iterable[_Input]) -> str | None:
     return None
 
 
-def _inputs(options: Mapping[str, Any], destination: Path) -> Iterator[_Input]:
-    cwd = Path.cwd()
-    yield from ((report, "a report being read") for report in options.get("reports", ()))
-    if options["baseline"]:
-        yield options["baseline"], "the baseline being read"
-    if "stdin" in options:
-        yield options["stdin"] or Path("/dev/stdin"), "the program's input"
+def _inputs(flags: RunFlags | ShowFlags, destination: Path) -> Iterator[_Input]:
+    cwd, target, given = Path.cwd(), None, tuple[str, ...]()
+    if isinstance(flags, ShowFlags):
+        yield from ((report, "a report being read") for report in flags.reports)
+    else:
+        target, given = flags.target, flags.args or ()
+        yield flags.stdin or Path("/dev/stdin"), "the program's input"
+    if flags.baseline:
+        yield flags.baseline, "the baseline being read"
     if any(map(_is_source, (destination, real_path(destination)))):
         yield destination, "a source file"
     if _is_program(destination):
         yield destination, "a program"
     starts = {cwd, real_path(destination).parent}
-    if target := options.get("target"):
+    if target:
         yield cwd / target, "the program"
         if _is_file(cwd / target):
             starts.add(real_path(cwd / target).parent)
     roots = set(map(find_root, starts))
-    given = options.get("args") or ()
     yield from _arguments(given, starts | roots)
     for root in roots:
         yield root / CONFIG_NAME, "the configuration"

@@ -1,63 +1,97 @@
-"""`valgrind-lsp run`."""
+"""`valgrind-lsp run` and `try-parallel`: from flags to a request, and from events to a result."""
 
-import asyncio
 import shlex
-import signal
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-from valgrind_lsp.cli.debugger import under_gdb
-from valgrind_lsp.cli.progress import Progress
-from valgrind_lsp.cli.since import with_missed_changes
-from valgrind_lsp.model.problem import Problem
-from valgrind_lsp.model.result import Result
-from valgrind_lsp.pipeline.build_and_run import build_one_of, run_tool, variant_for
-from valgrind_lsp.pipeline.options import RunOptions
-from valgrind_lsp.run.process import Runner
-from valgrind_lsp.run.tidying import cache_in_use_then_tidied
+from valgrind_lsp.build.choosing import TargetQuery
+from valgrind_lsp.build.system import BUILD_TWIN, HOST, TWIN
+from valgrind_lsp.build.systems import BUILD_SYSTEMS
+from valgrind_lsp.cli.delivery import CLEAN, FAULTY
+from valgrind_lsp.cli.flags import RunFlags
+from valgrind_lsp.cli.following import Debugger, follow
+from valgrind_lsp.cli.terminal import complain, console
+from valgrind_lsp.engine.check import check
+from valgrind_lsp.engine.ledger import Ledger
+from valgrind_lsp.engine.request import Checked, Failed, Noted, Policy, Request, Reuse
+from valgrind_lsp.engine.trial import NoVerdict, TrialOutcome, try_in_parallel
+from valgrind_lsp.model.events import Event
+from valgrind_lsp.model.notes import FrontEnd, Obstacle, Quoted
+from valgrind_lsp.model.problem import Cancelled, Problem
+from valgrind_lsp.model.result import Result, Shard, Verdict
+from valgrind_lsp.model.stack import Location
+from valgrind_lsp.model.status import Status
+from valgrind_lsp.output.text import print_findings
+from valgrind_lsp.reach.unreached import stretches_not_run
+from valgrind_lsp.reach.views import not_reached
+from valgrind_lsp.source.changes import changes_since
 from valgrind_lsp.source.languages import is_code
-from valgrind_lsp.targets.choosing import TargetQuery, candidates_for
-from valgrind_lsp.targets.hosting import is_shared_library
-from valgrind_lsp.targets.prebuilt import ConfiguredProgram
-from valgrind_lsp.targets.projects import BUILD_SYSTEMS
-from valgrind_lsp.targets.projects.project import BUILD_TWIN, HOST, TWIN, Discovery
-from valgrind_lsp.tools.common.catalogue import TOOLS
-from valgrind_lsp.tools.common.tool import Tool
-from valgrind_lsp.workspace.config import CONFIG_NAME, words
+from valgrind_lsp.system.cache import run_folder
+from valgrind_lsp.tools.catalogue import tool_for
+from valgrind_lsp.views.terminal import plain
+from valgrind_lsp.workspace.config import CONFIG_NAME
+from valgrind_lsp.workspace.files import real_path
 from valgrind_lsp.workspace.git import commit_named
-from valgrind_lsp.workspace.workspace import Workspace, find_root, real_path
+from valgrind_lsp.workspace.workspace import Workspace, find_root
 
 
-def run_target(flags: dict[str, Any], baseline: Result | None) -> Result:
-    tool = TOOLS[flags["tool"]]
+def run_target(flags: RunFlags, baseline: Result | None) -> Result:
+    tool = tool_for(flags.tool)
+    if flags.gdb and tool.runs_natively:
+        raise Problem(f"gdb attaches through Valgrind, and {tool.name} runs without it.")
     # A gate has to measure the kind of build that its baseline measured. A baseline that does not
     # name its build measured the one that checks use.
     was_optimised = build.optimised if baseline and (build := baseline.run.build) else None
-    if flags["gdb"] and tool.runs_natively:
-        raise Problem(f"gdb attaches through Valgrind, and {tool.name} runs without it.")
-    query = query_for(flags["target"], flags["tests"])
-    since = flags["since"]
-    commit = None if since is None else commit_named(query.workspace.root, since)
-    options = RunOptions(
-        tool_flags=tool.narrowing(flags["function"], by_callers=flags["separate_callers"]),
-        args=flags["args"],
-        stdin=flags["stdin"] or (sys.stdin.fileno() if sys.stdin else None),
-        timeout=flags["timeout"],
-        opt_level=flags["opt_level"] or ("0" if was_optimised is False else None),
+    query = query_for(flags.target, flags.tests)
+    commit = None if flags.since is None else commit_named(query.workspace.root, flags.since)
+    request = Request(
+        query,
+        (tool.name if flags.gdb else flags.tool,),
+        # Asking for a run is consent to a twin in the cache. Nobody can answer anything else.
+        {TWIN: [BUILD_TWIN], HOST: [shlex.join(flags.args)] if flags.args else []},
+        just_one=True,
+        args=flags.args,
+        stdin=flags.stdin or (sys.stdin.fileno() if sys.stdin else None),
+        has_terminal=sys.stderr.isatty(),
+        timeout=flags.timeout,
+        opt_level=flags.opt_level or ("0" if was_optimised is False else None),
         may_optimise=baseline is None or bool(was_optimised),
-        keep_reports=flags["keep_reports"],
-        valgrind_path=flags["valgrind"],
-        terminal=sys.stderr.isatty(),
-        jobs=flags["jobs"],
-        shard=flags["shard"],
+        keep_reports=flags.keep_reports,
+        valgrind_path=flags.valgrind,
+        tool_flags=tool.narrowing(flags.function, by_callers=flags.separate_callers),
+        jobs=flags.jobs,
+        shard=flags.shard and Shard(*flags.shard),
         since=commit if query.tests else None,
     )
-    with cache_in_use_then_tidied(), Progress() as progress:
-        result = asyncio.run(_run(query, tool, options, Runner(progress), debugs=flags["gdb"]))
-    return with_missed_changes(result, query.workspace, commit) if commit else result
+    policy = Policy(reuse=Reuse.TESTS if request.since else Reuse.NOTHING)
+    if flags.gdb:
+        with run_folder() as folder:
+            gdb = Debugger(folder, flags.valgrind)
+            request = replace(request, stdin=flags.stdin, debugger_flags=gdb.flags)  # gdb has ours.
+            events = follow(partial(check, request, policy, Ledger()), gdb)
+    else:
+        events = follow(partial(check, request, policy, Ledger()))
+    result = _result_of(events)
+    return _with_missed_changes(result, query.workspace, commit) if commit else result
+
+
+def try_loop(file: Path, line: int, args: tuple[str, ...] | None, stdin: Path | None) -> int:
+    request = Request(query_for(str(file), tests=False), (), args=args, stdin=stdin)
+    try:
+        outcome = follow(
+            partial(try_in_parallel, Location(real_path(file), line), request, Policy())
+        )[-1]
+    except NoVerdict as nothing:
+        raise nothing.problem(FrontEnd.COMMAND_LINE) from None
+    except Cancelled:
+        raise Problem("The trial was cancelled.") from None
+    assert isinstance(outcome, TrialOutcome)
+    print_findings(console(sys.stdout), outcome.result)
+    console(sys.stdout).print(plain(outcome.message, "bold"))
+    return CLEAN if outcome.directive else FAULTY
 
 
 def query_for(name: str | None, tests: bool) -> TargetQuery:
@@ -74,21 +108,32 @@ def query_for(name: str | None, tests: bool) -> TargetQuery:
     return TargetQuery(Workspace.at(root), cwd, name=name, tests=tests)
 
 
-async def _run(
-    query: TargetQuery, tool: Tool, options: RunOptions, runner: Runner, *, debugs: bool
-) -> Result:
-    for signum in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        asyncio.get_running_loop().add_signal_handler(signum, runner.cancel)
-    # Asking for a run is consent to a twin in the cache; nobody is here to answer anything else.
-    given = {TWIN: [BUILD_TWIN], HOST: [shlex.join(options.args)] if options.args else []}
-    discovery = Discovery(runner, given, optimised=variant_for(tool, options).optimised)
-    candidates = await candidates_for(query, discovery)
-    first = candidates.targets[0]
-    is_library = isinstance(first, ConfiguredProgram) and is_shared_library(first.program)
-    if is_library and options.args and not first.settings.host:
-        candidates = replace(candidates, targets=[first.with_settings(host=list(options.args))])
-    target, built = await build_one_of(candidates, tool, options, discovery)
-    if tuple(words(target.settings.host)) == options.args:
-        options = replace(options, args=None)
-    run = partial(run_tool, target, built, tool, runner=runner)
-    return await (under_gdb(target, built, options, runner, run) if debugs else run(options))
+def _result_of(events: Sequence[Event]) -> Result:
+    results = [event.result for event in events if isinstance(event, Checked)]
+    problems = [event.problem for event in events if isinstance(event, Failed)]
+    if not results:
+        raise problems[0]
+    result = Result.of_several_tools(results)
+    if problems:  # What the earlier tools found is not lost to it.
+        why = Quoted(str(problems[0]), problems[0].code)
+        result = replace(result, verdict=Verdict(Status.INCOMPLETE, why, result.verdict.notes))
+    for note in (event.note for event in events if isinstance(event, Noted)):
+        if not isinstance(note, Obstacle):
+            result = result.with_notes([note])
+        elif result.status is not note.status:
+            result = result.prevented_by(note)
+    return result
+
+
+def _with_missed_changes(result: Result, workspace: Workspace, commit: str) -> Result:
+    """Mark the lines that changed since the commit, and did not run."""
+    if result.run.reach is None or result.run.outdated:
+        if not result.verdict.problem:
+            complain("`--since` marks nothing, as it is not known which lines this run reached.")
+        return result
+    changes = changes_since(workspace, commit, result.texts)
+    missed = stretches_not_run(result.run.reach, changes)
+    texts = {change.path: change.after for change in changes}
+    hints = [not_reached(stretch, texts[stretch.path], result.root) for stretch in missed]
+    run = replace(result.run, missed=missed, texts={**texts, **result.texts})
+    return replace(result, run=run).with_findings([*result.findings, *hints])

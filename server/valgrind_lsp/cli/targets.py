@@ -6,11 +6,12 @@ from pathlib import Path
 
 from rich.text import Text
 
+from valgrind_lsp.build.choosing import nothing_to_run
+from valgrind_lsp.build.lookup import all_targets
 from valgrind_lsp.cli.delivery import CLEAN, NO_VERDICT
-from valgrind_lsp.cli.terminal import complain, console, plain, print_json
+from valgrind_lsp.cli.terminal import complain, console, print_json
 from valgrind_lsp.model.problem import Problem
-from valgrind_lsp.targets.choosing import nothing_to_run
-from valgrind_lsp.targets.lookup import all_targets
+from valgrind_lsp.views.terminal import plain
 from valgrind_lsp.workspace.workspace import Workspace, find_root
 
 
@@ -23,7 +24,7 @@ def list_targets(form: str) -> int:
         return NO_VERDICT
     for project in unknown:
         complain(
-            f"Listing the {project.system} project in {project.root} would execute its build "
+            f"Listing the {project.name} project in {project.root} would execute its build "
             "files. `valgrind-lsp run` does that, and names its programs."
         )
     if form == "json":

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from valgrind_lsp.model.words import encodable
-from valgrind_lsp.present.terminal_text import plain as plain
+from valgrind_lsp.views.terminal import plain
 
 
 def console(file: IO[str]) -> Console:

@@ -4,11 +4,14 @@ import codecs
 import gzip
 import io
 import os
+import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
+
+import msgspec
 
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.words import number
@@ -20,6 +23,13 @@ MAX_LINE_BYTES = 4 * 1024**2
 MAX_LINE_NUMBER = 2**31 - 1  # As in LSP.
 HEAD_BYTES = 64 * 1024
 BLOCK_BYTES = 1024**2  # What is made from a block should fit in the processor's cache.
+
+T = TypeVar("T")
+
+MAX_DIGITS = 40  # Enough for any sum of 64-bit counts, and far too few to overflow a float.
+
+_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
 @contextmanager
@@ -93,3 +103,17 @@ def lines_of(blocks: Iterable[bytes]) -> Iterator[str]:
     """Each line with its ending, so that a reader can tell a cut last line."""
     for block in blocks:
         yield from io.StringIO(block.decode(errors="replace"), newline="\n")
+
+
+def decoded(data: bytes, shape: type[T], errors: str = "strict") -> T:
+    # Taking out the strings is slow, and hardly ever needed.
+    if _has_long_number(data) and _has_long_number(_STRING.sub(b"", data)):
+        raise Problem(f"a number is longer than the limit of {MAX_DIGITS} digits")
+    try:
+        return msgspec.json.decode(data.decode("utf-8-sig", errors), type=shape)
+    except RecursionError:
+        raise Problem("its JSON is nested deeper than Python's recursion limit") from None
+
+
+def _has_long_number(data: bytes) -> bool:
+    return b"0" * (MAX_DIGITS + 1) in data.translate(_AS_ZEROS)

@@ -16,12 +16,13 @@ from valgrind_lsp.formats.limits import (
     open_report,
     within,
 )
-from valgrind_lsp.formats.measurements import KINDS, OpenFile, reader_for
+from valgrind_lsp.formats.measurements import OpenFile, reader_for
 from valgrind_lsp.model.encodings import encoding_complaint
 from valgrind_lsp.model.measurement import MeasuredFile
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.report import Report
 from valgrind_lsp.model.result import Result
+from valgrind_lsp.registry import MEASUREMENT_KINDS
 
 _UNKNOWN = (
     "it is not Valgrind's XML, its text log, a profile of one of its tools, a sanitizer's "
@@ -139,4 +140,4 @@ def _rank_in(name: str) -> int | None:
 
 
 def _profile_in(file: OpenFile) -> MeasuredFile[Any] | None:
-    return next(filter(None, (reader_for(kind).read(file) for kind in KINDS)), None)
+    return next(filter(None, (reader_for(kind).read(file) for kind in MEASUREMENT_KINDS)), None)

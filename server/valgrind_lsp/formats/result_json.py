@@ -1,36 +1,73 @@
 """Write a result as JSON, and read it back."""
 
-from collections.abc import Sequence
+from itertools import chain, repeat
+from pathlib import Path
+from typing import Any
 
 import msgspec
 from msgspec import UNSET, structs
 
 from valgrind_lsp.formats import result_schema as schema
-from valgrind_lsp.formats.json_text import decoded
-from valgrind_lsp.formats.measurements import KINDS, reader_for
-from valgrind_lsp.formats.places_json import (
-    read_location,
-    read_path,
-    read_stack,
-    write_location,
-    write_stack,
-)
-from valgrind_lsp.model.finding import Finding, Related, Span, wording_of
-from valgrind_lsp.model.findings import Findings
-from valgrind_lsp.model.notes import Quoted, UnusedSuppression
+from valgrind_lsp.formats.limits import decoded, line_in
+from valgrind_lsp.formats.measurements import reader_for
+from valgrind_lsp.model.finding import Finding, Findings, Related, wording_of
+from valgrind_lsp.model.notes import FrontEnd, Quoted, UnusedSuppression
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.reach import Reach
-from valgrind_lsp.model.result import Build, Result, Run, Shard, Status, Tests, Verdict
-from valgrind_lsp.model.stack import Location
+from valgrind_lsp.model.result import Build, Result, Run, Shard, Tests, Verdict
+from valgrind_lsp.model.stack import Frame, Location, Span, Stack
+from valgrind_lsp.model.status import Status
 from valgrind_lsp.model.words import encodable
+from valgrind_lsp.registry import MEASUREMENT_KINDS
 
 
-def write_result(result: Result, remarks: Sequence[str]) -> bytes:
-    """`remarks` are its problem, if it has one, and then its notes, in words."""
+def write_place(path: Path | None, line: int | None) -> dict[str, Any]:
+    if path and path.is_absolute():
+        return {"path": encodable(path), "line": line if line and line > 0 else None}
+    return {
+        "path": None,
+        "line": None,
+        "source": f"{encodable(path)}:{line or 0}" if path else UNSET,
+    }
+
+
+def read_path(text: str) -> Path:
+    if not text.startswith("/"):
+        raise ValueError(f"the path `{text[:80]}` is not absolute")
+    return Path(text)
+
+
+def read_place(item: schema.Placed) -> tuple[Path | None, int | None]:
+    if item.source is not UNSET:
+        path, _, line = item.source.rpartition(":")
+        return Path(path), line_in(line)
+    return read_path(item.path) if item.path else None, item.line
+
+
+def write_stack(stack: Stack) -> list[schema.Frame]:
+    return [schema.Frame(f.function, f.object, **write_place(f.path, f.line)) for f in stack]
+
+
+def read_stack(frames: list[schema.Frame]) -> Stack:
+    return tuple(Frame(frame.function, frame.object, *read_place(frame)) for frame in frames)
+
+
+def write_location(location: Location | None) -> dict[str, Any]:
+    return {"path": encodable(location.path), "line": location.line} if location else {}
+
+
+def read_location(
+    item: schema.Finding | schema.Related | schema.Site | schema.Place,
+) -> Location | None:
+    return Location(read_path(item.path), item.line) if item.path and item.line else None
+
+
+def write_result(result: Result) -> bytes:
     run, findings = result.run, result.findings
     outline = schema.Outline(
         schema=1,
         tool=run.tool,
+        tools=list(result.tools) if run.other_tools else UNSET,
         valgrind_version=run.valgrind_version,
         root=encodable(run.root),
         target=encodable(run.target) if run.target else None,
@@ -38,7 +75,8 @@ def write_result(result: Result, remarks: Sequence[str]) -> bytes:
         command=[encodable(word) for word in run.command],
         exit_code=run.exit_code,
         status=result.status,
-        notes=[encodable(remark) for remark in remarks],
+        notes=[encodable(remark) for remark in result.remarks(FrontEnd.COMMAND_LINE)],
+        note_codes=[note.code for note in result.all_notes],
         findings=[_write_finding(finding) for finding in findings],
         fixed=UNSET if findings.fixed is None else list(map(_write_finding, findings.fixed)),
         suppressed=findings.suppressed,
@@ -60,7 +98,9 @@ def write_result(result: Result, remarks: Sequence[str]) -> bytes:
 def read_result(data: bytes) -> Result:
     try:
         outline, sections = decoded(data, schema.Outline), decoded(data, dict[str, msgspec.Raw])
-        measured = (reader_for(kind).from_json(data) for kind in KINDS if kind in sections)
+        measured = (
+            reader_for(kind).from_json(data) for kind in MEASUREMENT_KINDS if kind in sections
+        )
         parts = _read_run(outline), _read_verdict(outline), _read_findings(outline)
         return Result(*parts, next(measured, None))
     except (msgspec.DecodeError, ValueError, LookupError) as error:
@@ -71,6 +111,7 @@ def _read_run(outline: schema.Outline) -> Run:
     build, tests = outline.build, outline.tests
     return Run(
         tool=outline.tool,
+        other_tools=tuple(each for each in outline.tools or () if each != outline.tool),
         root=read_path(outline.root),
         target=outline.target,
         build=None if build is UNSET else Build(build.name, build.optimised),
@@ -128,7 +169,8 @@ def _read_reach(reach: schema.Reach) -> Reach:
 
 
 def _read_verdict(outline: schema.Outline) -> Verdict:
-    notes = tuple(map(Quoted, outline.notes))
+    codes = chain(outline.note_codes, repeat(Quoted("").code))  # An earlier release wrote none.
+    notes = tuple(map(Quoted, outline.notes, codes))
     if notes and outline.status not in (Status.COMPLETED, Status.CRASHED):
         return Verdict(outline.status, notes[0], notes[1:])
     return Verdict(outline.status, None, notes)
@@ -150,6 +192,7 @@ def _write_finding(finding: Finding) -> schema.Finding:
     return schema.Finding(
         id=finding.id,
         kind=finding.kind,
+        tool=finding.tool or UNSET,
         severity=finding.severity,
         message=encodable(finding.message),
         **write_location(finding.location),
@@ -181,6 +224,7 @@ def _read_finding(finding: schema.Finding) -> Finding:
     return Finding(
         id=finding.id,
         kind=finding.kind,
+        tool=finding.tool or None,
         severity=finding.severity,
         message=finding.message,
         location=read_location(finding),

@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from valgrind_lsp.model.finding import Severity
-from valgrind_lsp.model.parallelism import Activity
-from valgrind_lsp.model.result import Status
+from valgrind_lsp.model.status import Status
 
+Activity = Literal["work", "barrier", "lock", "serial"]
 Ordinal = Annotated[int, Meta(ge=1, lt=2**31)]
 Count = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 Cost = Annotated[dict[str, Count], Meta(description="Counts by event name.")]
@@ -43,6 +43,7 @@ class Finding(Struct, kw_only=True):
 
     id: Annotated[str, Meta(description="From the kind and the user's frames; has no lines.")]
     kind: str
+    tool: Annotated[str, Meta(description="If several tools ran.")] | UnsetType = UNSET
     severity: Severity
     message: str
     path: FilePath | None = None
@@ -350,6 +351,7 @@ class Outline(Struct, kw_only=True):
 
     schema: Literal[1]
     tool: str
+    tools: Annotated[list[str], Meta(description="If several ran.")] | UnsetType = UNSET
     valgrind_version: str | None = None
     root: FilePath
     target: str | None = None
@@ -358,6 +360,7 @@ class Outline(Struct, kw_only=True):
     exit_code: Annotated[int | None, Meta(description="Negative for a signal.")] = None
     status: Status
     notes: list[str] = []
+    note_codes: Annotated[list[str], Meta(description="A stable name for each note.")] = []
     findings: list[Finding] = []
     fixed: (
         Annotated[list[Finding], Meta(description="The baseline's that are gone.")] | UnsetType
@@ -374,7 +377,7 @@ class Outline(Struct, kw_only=True):
 
 
 class Result(Outline, kw_only=True):
-    """The outcome of one Valgrind tool on one program."""
+    """The outcome of a tool, or of several checkers, on one program or suite."""
 
     profile: Profile | UnsetType = UNSET
     heap: Heap | UnsetType = UNSET

@@ -5,19 +5,18 @@ from pathlib import Path
 
 from lsprotocol import types
 
-from valgrind_lsp.analysis.silencing import can_silence
+from valgrind_lsp.findings.silencing import can_silence
 from valgrind_lsp.lsp.addresses import lines_in
-from valgrind_lsp.lsp.commands import ALLOW_RUN_ON_SAVE, APPLY_FIX, RUN, SUPPRESS, run_command
+from valgrind_lsp.lsp.commands import ALLOW_RUN_ON_SAVE, APPLY_FIX, RUN, SUPPRESS, run_commands
 from valgrind_lsp.lsp.handshake import FIX_KIND, REWRITE_KIND, RUN_KIND
 from valgrind_lsp.lsp.lenses import cost_commands
 from valgrind_lsp.lsp.quick_fixes import quick_fixes
 from valgrind_lsp.lsp.server import Server
-from valgrind_lsp.present.file_view import TRY_PARALLEL
 from valgrind_lsp.session.consent import ALLOW_ACTION
 from valgrind_lsp.session.fixes import MAX_FIXED_MARKS
 from valgrind_lsp.session.marks import Mark
 from valgrind_lsp.source.languages import is_code
-from valgrind_lsp.tools.common.catalogue import MEMORY, PROFILE, THREADS
+from valgrind_lsp.views.file_view import TRY_PARALLEL
 
 Action = types.CodeAction | types.Command
 
@@ -37,7 +36,7 @@ def register(server: Server) -> None:
             for mark in marks.on_lines(path, lines_in(params.range))[:MAX_FIXED_MARKS]:
                 offered += suppressing(mark, uri)
         if RUN_KIND.startswith(wanted) and is_code(path):
-            commands = (*run_commands(uri), *consenting(path, uri))
+            commands = (*starting(uri), *consenting(path, uri))
             offered += (as_action(command, RUN_KIND) for command in commands)
             for label, command in cost_commands(server, path, uri):
                 if (
@@ -58,9 +57,8 @@ def register(server: Server) -> None:
             return types.CodeAction(command.title, kind, command=command)
         return command
 
-    def run_commands(uri: str) -> Iterator[types.Command]:
-        for tool in (MEMORY, THREADS, PROFILE):
-            yield run_command(tool, uri, "Valgrind: ")
+    def starting(uri: str) -> Iterator[types.Command]:
+        yield from run_commands(uri, "Valgrind: ")
         if server.has_terminal:
             typed = [{"uri": uri, "terminal": True, "keep": True}]
             yield types.Command(title="Valgrind: Run in a terminal", command=RUN, arguments=typed)

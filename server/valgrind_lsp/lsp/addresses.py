@@ -9,7 +9,7 @@ from lsprotocol import types
 from pygls.workspace import PositionCodec
 
 from valgrind_lsp.session.marks import BufferRange
-from valgrind_lsp.workspace.workspace import real_path
+from valgrind_lsp.workspace.files import real_path
 
 
 class Addresses:

@@ -1,6 +1,6 @@
 """The `valgrind-lsp.*` commands. Each takes one object and returns at once."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -9,18 +9,19 @@ from lsprotocol import types
 from msgspec import Struct
 from pygls.lsp.server import LanguageServer
 
+from valgrind_lsp.engine.request import Request
 from valgrind_lsp.lsp.lifecycle import Configuration
 from valgrind_lsp.lsp.quick_fixes import quick_fixes
 from valgrind_lsp.lsp.server import Server
+from valgrind_lsp.model.counters import name_of
 from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.stack import Location
-from valgrind_lsp.present.counters import name_of
-from valgrind_lsp.present.file_view import TRY_PARALLEL
-from valgrind_lsp.present.heap_nodes import SET_SNAPSHOT
-from valgrind_lsp.session.run_commands import RunCommand
-from valgrind_lsp.tools.common.catalogue import MEMORY, tool_named
-from valgrind_lsp.tools.common.tool import Tool
+from valgrind_lsp.registry import ROLES
+from valgrind_lsp.session.commands import RunCommand
+from valgrind_lsp.tools.catalogue import name_or_role, tool_for
+from valgrind_lsp.tools.heap.nodes import SET_SNAPSHOT
+from valgrind_lsp.views.file_view import TRY_PARALLEL
 from valgrind_lsp.workspace.config import Words, words
 
 RUN = "valgrind-lsp.run"
@@ -80,9 +81,10 @@ class SetEvent(Struct):
     event: str | None = None
 
 
-def run_command(tool: Tool, uri: str, prefix: str = "") -> types.Command:
-    argument = {"uri": uri, "tool": tool.name}
-    return types.Command(title=prefix + tool.action, command=RUN, arguments=[argument])
+def run_commands(uri: str, prefix: str = "") -> Iterator[types.Command]:
+    for job in (*ROLES, "profile"):
+        argument = {"uri": uri, "tool": name_or_role(job)}
+        yield types.Command(title=prefix + tool_for(job).action, command=RUN, arguments=[argument])
 
 
 def register(server: Server, configuration: Configuration) -> None:
@@ -111,26 +113,21 @@ def register(server: Server, configuration: Configuration) -> None:
 
     @command(RUN, Run)
     async def run(argument: Run) -> None:
-        tool = tool_named(argument.tool) if argument.tool else MEMORY
+        tool = tool_for(job := argument.tool or "memory")
         try:
             args = None if argument.args is None else tuple(words(argument.args))
         except ValueError as error:
             raise Problem(f"The arguments cannot be split into words: {error}.") from None
         await configuration.pull()
         file = file_at(argument.uri) if argument.uri else None
-        request = RunCommand(
-            tool,
-            file,
-            argument.target,
-            args,
-            in_terminal=argument.terminal,
-            offers_to_keep=argument.keep,
-            tests=argument.tests,
-            test_case=argument.test,
-            under_gdb=argument.gdb,
+        request = Request(
+            session.commands.query(file, argument.target, tests=argument.tests),
+            (name_or_role(job),),
+            test=argument.test,
+            args=args,
             tool_flags=tool.narrowing(argument.function, by_callers=argument.separate_callers),
         )
-        session.commands.run(request)
+        session.commands.run(RunCommand(request, argument.terminal, argument.gdb, argument.keep))
 
     @command("valgrind-lsp.rerun", Nothing)
     async def rerun(_: Nothing) -> None:
@@ -207,7 +204,7 @@ def register(server: Server, configuration: Configuration) -> None:
 
     @command(TRY_PARALLEL, AtLine)
     async def try_parallel(loop: AtLine) -> None:
-        session.trials.start(Location(file_at(loop.uri), loop.line + 1))
+        session.commands.try_loop(Location(file_at(loop.uri), loop.line + 1))
 
     @command(SET_SNAPSHOT, SetSnapshot)
     async def set_snapshot(argument: SetSnapshot) -> None:

@@ -7,13 +7,13 @@ from pathlib import Path
 from lsprotocol import types
 
 from valgrind_lsp.lsp.addresses import Addresses
-from valgrind_lsp.model.changes import NOT_REACHED
 from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.model.reach import NOT_REACHED
 from valgrind_lsp.model.words import encodable
-from valgrind_lsp.present.plain_text import with_quotes
 from valgrind_lsp.session.marks import Mark
 from valgrind_lsp.session.reached_lines import Dimmed
+from valgrind_lsp.views.markdown import with_quotes
 from valgrind_lsp.workspace.workspace import label
 
 Item = Mark | Dimmed | Problem

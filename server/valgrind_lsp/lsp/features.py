@@ -1,5 +1,8 @@
 """Assemble the server: each feature's handlers, on one session."""
 
+import asyncio
+import logging
+
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
@@ -13,9 +16,22 @@ from valgrind_lsp.lsp import (
     plug_ins,
     synchronisation,
 )
-from valgrind_lsp.lsp.log import EditorLog
 from valgrind_lsp.lsp.server import Server
-from valgrind_lsp.run.log import log_to
+from valgrind_lsp.model.finding import Severity
+from valgrind_lsp.session.editor import Editor
+from valgrind_lsp.system.log import log_to
+
+
+class EditorLog(logging.Handler):
+    def __init__(self, editor: Editor) -> None:
+        super().__init__()
+        self._editor, self._loop = editor, asyncio.get_running_loop()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        """Any thread may log, but only the event loop's may write to the editor."""
+        severity = Severity.WARNING if record.levelno >= logging.WARNING else Severity.INFORMATION
+        if not self._loop.is_closed():
+            self._loop.call_soon_threadsafe(self._editor.log, self.format(record), severity)
 
 
 def register_all(lsp: LanguageServer, params: types.InitializeParams) -> None:

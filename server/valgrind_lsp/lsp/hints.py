@@ -4,8 +4,8 @@ from lsprotocol import types
 
 from valgrind_lsp.lsp.addresses import lines_in
 from valgrind_lsp.lsp.server import Server
-from valgrind_lsp.present.file_view import hints_of
 from valgrind_lsp.source.text import line_at
+from valgrind_lsp.views.file_view import hints_of
 
 
 def register(server: Server) -> None:

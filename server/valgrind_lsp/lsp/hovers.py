@@ -4,8 +4,7 @@ from lsprotocol import types
 
 from valgrind_lsp.lsp.server import Server
 from valgrind_lsp.model.words import encodable
-from valgrind_lsp.present.markdown import with_column_gaps
-from valgrind_lsp.present.plain_text import as_plain_text
+from valgrind_lsp.views.markdown import as_plain_text, with_column_gaps
 
 MAX_FINDINGS = 4
 

@@ -6,12 +6,11 @@ from pathlib import Path
 from lsprotocol import types
 
 from valgrind_lsp.lsp.addresses import line_start
-from valgrind_lsp.lsp.commands import NEXT_HOT_LINE, RUN, run_command
+from valgrind_lsp.lsp.commands import NEXT_HOT_LINE, RUN, run_commands
 from valgrind_lsp.lsp.server import Server
-from valgrind_lsp.present.file_view import Label
 from valgrind_lsp.source.syntax import may_define_main, syntax_of
-from valgrind_lsp.source.test_cases import test_cases
-from valgrind_lsp.tools.common.catalogue import MEMORY, PROFILE, THREADS
+from valgrind_lsp.testing.frameworks import declarations
+from valgrind_lsp.views.file_view import Label
 
 
 def register(server: Server) -> None:
@@ -26,17 +25,16 @@ def register(server: Server) -> None:
         costs = cost_commands(server, path, uri)
         commands = [
             *((label.line, command) for label, command in costs if label.is_lens),
-            *run_commands(path, uri),
+            *starting(path, uri),
         ]
         return [types.CodeLens(line_start(line), command) for line, command in commands]
 
-    def run_commands(path: Path, uri: str) -> Iterator[tuple[int, types.Command]]:
+    def starting(path: Path, uri: str) -> Iterator[tuple[int, types.Command]]:
         text = session.documents.current(path) or ""
         syntax = syntax_of(path, text) if may_define_main(path, text) else None
         if syntax and syntax.main:
-            for tool in (MEMORY, THREADS, PROFILE):
-                yield syntax.main.first_line, run_command(tool, uri)
-        for case in test_cases(path, text):
+            yield from ((syntax.main.first_line, command) for command in run_commands(uri))
+        for case in declarations(path, text):
             arguments = [{"uri": uri, "test": case.name}]
             yield (
                 case.line,

@@ -8,8 +8,8 @@ from pygls.exceptions import JsonRpcException
 
 from valgrind_lsp.lsp.server import ANSWER_SECONDS, Server
 from valgrind_lsp.model.finding import Severity
-from valgrind_lsp.run.tidying import tidy_cache
 from valgrind_lsp.session.settings import read_settings
+from valgrind_lsp.system.cache import tidy_cache
 
 SECTION = "valgrind"
 

@@ -2,18 +2,17 @@
 
 from typing import Any
 
+from valgrind_lsp.build.lookup import all_targets
 from valgrind_lsp.lsp.server import Server
+from valgrind_lsp.model.counters import name_of
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.words import encodable
-from valgrind_lsp.present.counters import name_of
-from valgrind_lsp.present.file_view import hints_of
-from valgrind_lsp.present.markdown import with_column_gaps
-from valgrind_lsp.present.plain_text import with_quotes
-from valgrind_lsp.present.tree import Node
 from valgrind_lsp.session.html_report import write_report
 from valgrind_lsp.session.result_tree import Row
-from valgrind_lsp.targets.lookup import all_targets
-from valgrind_lsp.tools.common.catalogue import TOOLS
+from valgrind_lsp.tools.catalogue import TOOLS
+from valgrind_lsp.views.file_view import hints_of
+from valgrind_lsp.views.markdown import with_column_gaps, with_quotes
+from valgrind_lsp.views.tree import Node
 from valgrind_lsp.workspace.workspace import label
 
 Json = dict[str, Any]

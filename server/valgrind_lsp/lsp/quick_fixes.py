@@ -7,10 +7,10 @@ from lsprotocol import types
 
 from valgrind_lsp.lsp.handshake import FIX_KIND
 from valgrind_lsp.lsp.server import Server
-from valgrind_lsp.present.plain_text import with_quotes
 from valgrind_lsp.session.fixes import fixes_on
 from valgrind_lsp.session.marks import BufferRange, Mark
 from valgrind_lsp.source.text import line_at
+from valgrind_lsp.views.markdown import with_quotes
 
 
 def quick_fixes(

@@ -18,11 +18,11 @@ from valgrind_lsp.lsp.diagnostics import Diagnostics
 from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.model.words import encodable
-from valgrind_lsp.present.plain_text import with_quotes
 from valgrind_lsp.session.marks import Mark
 from valgrind_lsp.session.reached_lines import Dimmed
 from valgrind_lsp.session.session import Session
 from valgrind_lsp.session.status import Status
+from valgrind_lsp.views.markdown import with_quotes
 
 ANSWER_SECONDS = 5  # For a request that the client answers by itself.
 

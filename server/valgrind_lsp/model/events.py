@@ -4,11 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from valgrind_lsp.model.result import Result
+
+class Event:
+    __slots__ = ()
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class Step(Event):
     """A phase of the work begins."""
 
     message: str
@@ -16,24 +18,16 @@ class Step:
 
 
 @dataclass(frozen=True, slots=True)
-class CommandStarted:
+class CommandStarted(Event):
     words: tuple[str, ...]
     cwd: Path
 
 
 @dataclass(frozen=True, slots=True)
-class Output:
+class Output(Event):
     """Something that a build or the program printed."""
 
     data: bytes
 
 
-@dataclass(frozen=True, slots=True)
-class Interim:
-    """The findings so far of a run that goes on."""
-
-    result: Result
-
-
-Event = Step | CommandStarted | Output | Interim
 Listener = Callable[[Event], None]

@@ -1,21 +1,68 @@
-"""A fault in the program, first as a tool words it and then as placed on a line."""
+"""A fault in the program: as a tool words it, with its cause, and then as placed on a line."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, StrEnum, auto
+from itertools import chain
 from pathlib import Path
+from typing import TypeVar
 
 from msgspec import Struct
 
-from valgrind_lsp.model.cause import Cause, Repair, place_in_words
-from valgrind_lsp.model.report import Detail
-from valgrind_lsp.model.stack import Location, Stack, moved_stack
-from valgrind_lsp.model.stack import Span as Span
+from valgrind_lsp.model.measurement import Move
+from valgrind_lsp.model.notes import UnusedSuppression
+from valgrind_lsp.model.report import Detail, Error
+from valgrind_lsp.model.stack import Location, Span, Stack, moved_stack
 from valgrind_lsp.model.words import counted, ranks_in_words
+
+T = TypeVar("T")
 
 MAX_RELATED = 24
 AMOUNT = "{amount}"  # In a leak's message, stands for its size until repeats have been added up.
+ENDINGS = ("FatalSignal", "NonZeroExit")  # The kinds that say only how a program ended.
+
+_SAME_FAULT = {"ConflictingAccess": "Race"}
+_FATAL = ("InvalidRead", "InvalidWrite", "FatalSignal")
+
+
+class Step(Struct, frozen=True):
+    """One event in the story of a fault."""
+
+    text: str
+    stack: Stack
+    span: Span | None = None
+    is_later: bool = False  # It happens after the marked line.
+
+
+class Replacement(Struct, frozen=True):
+    start: int  # In characters of the repair's `excerpt`.
+    end: int
+    text: str
+
+
+class Repair(Struct, frozen=True):
+    """An edit of one function or class. It holds for as long as that text is unchanged."""
+
+    title: str
+    path: Path
+    excerpt: str
+    replacements: tuple[Replacement, ...]
+    header: str | None = None  # One that the new code needs, such as `string.h`.
+
+
+class Cause(Struct, frozen=True):
+    sentence: str = ""  # Empty if the fault's own message says it all.
+    advice: str = ""
+    steps: tuple[Step, ...] = ()  # In order. Each replaces the fault's detail with the same stack.
+    repair: Repair | None = None
+    mark: Step | None = None  # Where the finding belongs, if the fault only surfaced elsewhere.
+
+
+def place_in_words(location: Location) -> str:
+    """As a message names one of its finding's related places."""
+    return f"{location.path.name}:{location.line}"
 
 
 class Severity(StrEnum):
@@ -68,6 +115,8 @@ class Fault(Struct, frozen=True):
     rank: int | None = None
     skip: int = 0  # Innermost frames that are not to blame, such as an allocator's wrapper.
     cause: Cause | None = None
+    variable: str | None = None  # What a race is on, as the source spells it.
+    lacks_origin: bool = False  # It uses an undefined value, and the tool did not say whose.
 
 
 def sentence(wording: str, count: int, size: int | None, ranks: tuple[int, ...]) -> str:
@@ -118,6 +167,9 @@ class Finding:
     advice: str = ""  # What to change, if the cause is known.
     repair: Repair | None = None
     reported_at: Location | None = None  # Where the tool saw it, if the mark is on its cause.
+    variable: str | None = None
+    lacks_origin: bool = False
+    tool: str | None = None  # Only in a result of several tools.
 
     @property
     def path(self) -> Path | None:
@@ -153,3 +205,89 @@ def with_places_moved(message: str, moves: Iterable[tuple[Location, Location]]) 
         return message
     places = "|".join(map(re.escape, renamed))
     return re.sub(rf"(?<= )({places})(?!\d)", lambda place: renamed[place[1]], message)
+
+
+@dataclass(frozen=True, slots=True)
+class Findings:
+    items: tuple[Finding, ...] = ()  # The worst first, then by file and line.
+    fixed: tuple[Finding, ...] | None = None  # None if there is no earlier result to compare with.
+    errors: tuple[Error, ...] = ()  # Valgrind's own, from which a suppression can be written.
+    suppressed: int = 0
+    unused: tuple[UnusedSuppression, ...] = ()
+
+    def __iter__(self) -> Iterator[Finding]:
+        return iter(self.items)
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    @classmethod
+    def merged(cls, parts: Sequence["Findings"]) -> "Findings":
+        alike: dict[object, Finding] = {}
+        for finding in chain.from_iterable(parts):
+            key: tuple[object, ...] = finding.kind, finding.location or finding.id
+            if finding.kind == "NonZeroExit":  # Two failed tests may share their `main`.
+                key += (finding.message,)
+            alike[key] = _added(alike[key], finding) if key in alike else finding
+        return cls(
+            tuple(sorted(alike.values(), key=worst_first)),
+            errors=tuple(error for part in parts for error in part.errors),
+            suppressed=sum(part.suppressed for part in parts),
+            unused=tuple(u for u in parts[0].unused if all(u in part.unused for part in parts)),
+        )
+
+    def moved(self, move: Move) -> "Findings":
+        def moved(findings: Sequence[Finding]) -> tuple[Finding, ...]:
+            return tuple(finding.moved(lambda at: at.moved(move)) for finding in findings)
+
+        return replace(
+            self,
+            items=moved(self.items),
+            fixed=None if self.fixed is None else moved(self.fixed),
+            unused=tuple(UnusedSuppression(u.name, u.location.moved(move)) for u in self.unused),
+        )
+
+    def stacks(self) -> Iterator[Stack]:
+        for finding in self:
+            yield finding.stack
+            yield from (each.stack for each in finding.related)
+
+    def paths(self) -> set[Path]:
+        places = [finding.location for finding in self]
+        places += (each.location for finding in self for each in finding.related)
+        return {place.path for place in places if place}
+
+
+def worst_first(finding: Finding) -> tuple[int, bool, Location | None, str]:
+    return finding.severity.rank, finding.location is None, finding.location, finding.kind
+
+
+def _added(first: Finding, other: Finding) -> Finding:
+    count = first.count + other.count
+    size = None if first.bytes is None else first.bytes + (other.bytes or 0)
+    ranks = tuple(sorted({*first.ranks, *other.ranks}))
+    related = {(each.message, each.location): each for each in (*first.related, *other.related)}
+    return replace(
+        first,
+        id=min(first.id, other.id),
+        message=sentence(first.wording, count, size, ranks) if first.wording else first.message,
+        ranks=ranks,
+        tests=tuple(sorted({*first.tests, *other.tests})),
+        related=tuple(related.values())[:MAX_RELATED],
+        paths=tuple(sorted((Counter(first.paths) | Counter(other.paths)).elements())),
+        count=count,
+        bytes=size,
+        repair=first.repair if first.repair == other.repair else None,
+        is_new=first.is_new if other.is_new is False else other.is_new,
+    )
+
+
+def distinct(items: Iterable[T], seen: Callable[[T], tuple[Finding, object]]) -> list[T]:
+    """Two programs, two runs or two tools may see one fault. `seen` gives it, and its place."""
+    first: dict[tuple[str, object], T] = {}
+    for item in items:
+        finding, place = seen(item)
+        first.setdefault((_SAME_FAULT.get(finding.kind, finding.kind), place or finding.id), item)
+    # Undefined behaviour on the line of a bad access or a crash is that same fault.
+    fatal = {("UndefinedBehavior", place) for kind, place in first if kind in _FATAL}
+    return [item for key, item in first.items() if key not in fatal]

@@ -14,9 +14,7 @@ Move = Callable[[Path], Path]  # From where a file was to where it is.
 class Measurement(ABC):
     __slots__ = ()
 
-    # Names its section of the JSON result, and its module in `formats/measurements` and in
-    # `present/measurements`.
-    kind: ClassVar[str]
+    kind: ClassVar[str]  # Its section of the JSON result, and the `MEASURES` of its tool's folder.
 
     @classmethod
     @abstractmethod

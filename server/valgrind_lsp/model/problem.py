@@ -6,13 +6,15 @@ import traceback
 from valgrind_lsp.model.stack import Location
 
 WITH_VERBOSE = "--verbose shows the traceback."
-IN_THE_LOG = "The log has the traceback."
+IN_THE_LOG = "The traceback is in your editor's log for Valgrind."
 
 _log = logging.getLogger(__name__)
 
 
 class Problem(Exception):
     """Something stands between the user and a verdict. The message gives cause and remedy."""
+
+    code = "not-run"  # As `note_codes` gives it.
 
     def __init__(self, message: str, location: Location | None = None) -> None:
         super().__init__(message, location)
@@ -29,12 +31,33 @@ class Problem(Exception):
         return f"{self.location.path}:{self.location.line}: {self.message}"
 
 
+class NoProgram(Problem):
+    """What was to be run does not exist, which is an error only if the user asked for the run."""
+
+    code = "no-program"
+
+
+class Bug(Problem):
+    code = "internal-error"
+
+    def __init__(self, error: str, where_to_look: str) -> None:
+        super().__init__(
+            f"valgrind-lsp has a bug; your code is not at fault: {error}. {where_to_look}"
+        )
+
+
 class Routine(Problem):
     """Nothing to interrupt the user for."""
 
 
 class BuildFailed(Routine):
     """The program does not compile, as is usual while the user types."""
+
+    code = "build-failed"
+
+    def __init__(self, message: str, first_error: str = "") -> None:
+        super().__init__(message)
+        self.first_error = first_error  # In the words of the compiler or the build system.
 
 
 class Unanswered(Routine):
@@ -47,6 +70,8 @@ class TimedOutBefore(Routine):
 
 class Question(Problem):
     """Only the user can settle this. Where nobody can be asked, it is a problem like any other."""
+
+    code = "needs-an-answer"
 
     def __init__(
         self, message: str, topic: str, question: str, choices: list[str], *, is_open: bool = False
@@ -68,5 +93,4 @@ def as_problem(error: Exception, where_to_look: str = WITH_VERBOSE) -> Problem:
     if isinstance(error, OSError):
         return Problem(f"{error.strerror or error}: {error.filename or 'a file of this run'}.")
     where = traceback.extract_tb(error.__traceback__)[-1]
-    bug = f"{error!r}, in {where.name} at line {where.lineno}"
-    return Problem(f"valgrind-lsp has a bug: {bug}. {where_to_look}")
+    return Bug(f"{error!r:.200}, in {where.name} at line {where.lineno}", where_to_look)

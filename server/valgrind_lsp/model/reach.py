@@ -1,4 +1,4 @@
-"""Which of the user's lines a run executed."""
+"""Which of the user's lines a run executed, and which of their changes it left out."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -7,7 +7,27 @@ from pathlib import Path
 from valgrind_lsp.model.measurement import Move
 from valgrind_lsp.model.stack import Location
 
+NOT_REACHED = "NotReached"  # The kind of the finding that marks a `Stretch`.
+
 Lines = Mapping[Path, frozenset[int]]
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """Two versions of a file. Line numbers refer to `after`."""
+
+    path: Path
+    before: str  # Empty for a new file.
+    after: str
+
+
+@dataclass(frozen=True, slots=True)
+class Stretch:
+    """Changed lines of one function that did not run, with no other statement between them."""
+
+    path: Path
+    lines: tuple[int, ...]
+    function: str | None
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,20 +6,18 @@ Invariant: a part merges and moves all of its own fields, so no other code lists
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
-from valgrind_lsp.model.changes import NOT_REACHED, Stretch
-from valgrind_lsp.model.finding import Finding
-from valgrind_lsp.model.findings import Findings
+from valgrind_lsp.model.finding import Finding, Findings, distinct, worst_first
 from valgrind_lsp.model.measurement import Measurement, Move
-from valgrind_lsp.model.notes import BlindSpot, Doubt, Note, Obstacle
-from valgrind_lsp.model.reach import Reach
+from valgrind_lsp.model.notes import BlindSpot, Doubt, FrontEnd, Note, Obstacle
+from valgrind_lsp.model.reach import NOT_REACHED, Reach, Stretch
 from valgrind_lsp.model.stack import Location
-from valgrind_lsp.model.status import Status as Status
+from valgrind_lsp.model.status import Status
 
 if TYPE_CHECKING:  # NumPy is slow to import, and a check does not need it.
-    from valgrind_lsp.model.heap import Heap
-    from valgrind_lsp.model.profile import Profile
+    from valgrind_lsp.tools.heap.model import Heap
+    from valgrind_lsp.tools.profile.model import Profile
 
 Totals = Mapping[str, int]  # By event. The first is the one that a gate judges.
 
@@ -68,6 +66,7 @@ class Run:
     tool: str
     root: Path
     target: str | None = None
+    other_tools: tuple[str, ...] = ()  # In a result of several.
     build: Build | None = None
     valgrind_version: str | None = None
     command: tuple[str, ...] = ()
@@ -164,6 +163,27 @@ class Result:
             whole,
         )
 
+    @classmethod
+    def of_several_tools(cls, results: Sequence["Result"]) -> "Result":
+        """The same cases under each. A fault that two tools saw is one finding."""
+        first, tools = results[0], [result.tool for result in results]
+        if len(results) == 1:
+            return first
+        every = (replace(f, tool=result.tool) for result in results for f in result.findings)
+        findings = distinct(every, lambda finding: (finding, finding.location))
+        verdict = Verdict.merged([result.verdict for result in results])
+        notes = (n for n in verdict.notes if not (isinstance(n, BlindSpot) and n.seen_by in tools))
+        texts = {path: text for result in results for path, text in result.texts.items()}
+        return cls(
+            replace(first.run, other_tools=tuple(tools[1:]), texts=texts),
+            replace(verdict, notes=tuple(notes)),
+            Findings(
+                tuple(sorted(findings, key=worst_first)),
+                suppressed=sum(result.findings.suppressed for result in results),
+                unused=tuple(each for result in results for each in result.findings.unused),
+            ),
+        )
+
     def moved(self, move: Move) -> "Result":
         measurement = self.measurement.moved(move) if self.measurement else None
         return Result(self.run.moved(move), self.verdict, self.findings.moved(move), measurement)
@@ -173,8 +193,8 @@ class Result:
         parts = (self.findings, self.measurement, self.run.reach)
         return {path for part in parts if part for path in part.paths()}
 
-    def with_run(self, **changes: Any) -> "Result":
-        return replace(self, run=replace(self.run, **changes))
+    def with_texts(self, texts: Mapping[Path, str]) -> "Result":
+        return replace(self, run=replace(self.run, texts=texts))
 
     def with_findings(self, findings: Iterable[Finding]) -> "Result":
         return replace(self, findings=replace(self.findings, items=tuple(findings)))
@@ -194,6 +214,14 @@ class Result:
         is_clean = self.status is Status.COMPLETED and not has_findings
         notes = (n for n in self.verdict.notes if is_clean or not isinstance(n, BlindSpot))
         return sorted(notes, key=lambda note: not isinstance(note, Doubt))
+
+    def remarks(self, front_end: FrontEnd) -> list[str]:
+        return [note.worded(front_end) for note in self.all_notes]
+
+    @property
+    def all_notes(self) -> list[Note]:
+        """All that the user should know, the most pressing first."""
+        return [self.verdict.problem, *self.notes] if self.verdict.problem else self.notes
 
     @property
     def has_faults(self) -> bool:
@@ -228,6 +256,10 @@ class Result:
     @property
     def tool(self) -> str:
         return self.run.tool
+
+    @property
+    def tools(self) -> tuple[str, ...]:
+        return self.run.tool, *self.run.other_tools
 
     @property
     def root(self) -> Path:

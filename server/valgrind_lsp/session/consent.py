@@ -9,10 +9,10 @@ import msgspec
 
 from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.model.problem import Unanswered
-from valgrind_lsp.run.confinement import protection_in_words
 from valgrind_lsp.session.editor import Editor
 from valgrind_lsp.session.notifier import Notifier
 from valgrind_lsp.session.settings import Settings
+from valgrind_lsp.system.confinement import protection_in_words
 from valgrind_lsp.workspace import answers
 
 YES, NO = "Yes, run on save", "No, never here"

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from valgrind_lsp.present.fixes import Fix, sharing_fixes
-from valgrind_lsp.present.repairs import repair_as_fix
-from valgrind_lsp.present.schedule_fix import schedule_fixes
+from valgrind_lsp.findings.fixes import Fix, repair_as_fix
 from valgrind_lsp.session.marks import Mark, Marks
+from valgrind_lsp.tools.openmp.fixes import schedule_fixes, sharing_fixes
 
 MAX_FIXED_MARKS = 20  # A selection may hold a thousand.
 

@@ -2,15 +2,15 @@
 
 from typing import TYPE_CHECKING
 
+from valgrind_lsp.model.counters import amount, chosen_event, name_of
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.words import percent
-from valgrind_lsp.present.counters import amount, chosen_event, name_of
 from valgrind_lsp.session.marks import BufferRange, Marks
 from valgrind_lsp.session.results import Results
 
 if TYPE_CHECKING:
-    from valgrind_lsp.model.profile import Profile
+    from valgrind_lsp.tools.profile.model import Profile
 
 MAX_HOT_LINES = 20
 
@@ -24,14 +24,14 @@ class HotLines:
     def events(self) -> tuple[str, ...]:
         for stored in self._results.newest_first():
             if stored.result.profile:
-                from valgrind_lsp.analysis.costs import events_of  # Imports NumPy.
+                from valgrind_lsp.tools.profile.costs import events_of  # Imports NumPy.
 
                 return events_of(stored.result.profile)
         return ()
 
     def all(self, wanted_event: str) -> list[tuple[BufferRange, str]]:
         """Each with its cost in words, the hottest first."""
-        from valgrind_lsp.analysis.costs import hottest_lines, total_of  # Imports NumPy.
+        from valgrind_lsp.tools.profile.costs import hottest_lines, total_of  # Imports NumPy.
 
         result, profile = self.newest()
         event = chosen_event(wanted_event, self.events())

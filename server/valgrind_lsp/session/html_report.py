@@ -4,13 +4,12 @@ import asyncio
 import os
 from pathlib import Path
 
-from valgrind_lsp.model.notes import SourceChanged
+from valgrind_lsp.model.notes import FrontEnd, SourceChanged
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.words import encodable
-from valgrind_lsp.present.notes import FrontEnd
-from valgrind_lsp.run.folders import cache_subfolder
 from valgrind_lsp.session.marks import Marks
 from valgrind_lsp.session.results import Results
+from valgrind_lsp.system.cache import cache_subfolder
 from valgrind_lsp.workspace.folders import digest
 
 
@@ -29,7 +28,7 @@ async def write_report(results: Results, marks: Marks, event: str, folders: list
 
 
 def _write(path: Path, pairs: list[tuple[Result, Result | None]], event: str) -> None:
-    from valgrind_lsp.present.report import write_html  # Imports Jinja2.
+    from valgrind_lsp.output.html import write_html  # Imports Jinja2.
 
     results, earlier = [result for result, _ in pairs], [before for _, before in pairs]
     page = write_html(results, event, FrontEnd.EDITOR, earlier)

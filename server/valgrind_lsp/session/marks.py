@@ -5,37 +5,35 @@ Invariant: a mark whose line changed, or whose program is older than its source,
 
 import heapq
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from valgrind_lsp.analysis.suspects import links_for
-from valgrind_lsp.model.finding import Finding, Related, Severity, Span, with_places_moved
+from valgrind_lsp.findings.comparing import links_for
+from valgrind_lsp.findings.story import Source, finding_hover
+from valgrind_lsp.model.finding import Finding, Related, Severity, distinct, with_places_moved
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result
-from valgrind_lsp.model.stack import Frame, Location
+from valgrind_lsp.model.stack import Frame, Location, Span
 from valgrind_lsp.model.words import counted
-from valgrind_lsp.present import markdown
-from valgrind_lsp.present.finding_hover import Source, finding_hover
-from valgrind_lsp.present.measurements import file_view_for
 from valgrind_lsp.session.documents import Documents
 from valgrind_lsp.session.results import Results, StoredResult
 from valgrind_lsp.source.line_map import UNDECODED, line_map
 from valgrind_lsp.source.text import line_at, trimmed
+from valgrind_lsp.views import markdown
+from valgrind_lsp.views.presenter import file_view_for
 from valgrind_lsp.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
-    from valgrind_lsp.present.file_view import FileView
+    from valgrind_lsp.views.file_view import FileView
 
 MAX_MARKS = 1000  # For one result.
 
 _BYTE_ORDER_MARK = "\ufeff"
 _MORE_FINDINGS = "MoreFindings"
-_SAME_FAULT = {"ConflictingAccess": "Race"}
-_FATAL = ("InvalidRead", "InvalidWrite", "FatalSignal")
 _RANKS = {severity: severity.rank for severity in Severity}
 
 
@@ -110,7 +108,9 @@ class Marks:
         self._caches = {id(stored.result): self._cache(stored.result) for stored in all_stored}
         parts = [self._marks(stored) for stored in all_stored]
         if list(map(id, parts)) != list(map(id, self._parts)):
-            self._parts, self._all = parts, _distinct(chain.from_iterable(parts))
+            every = list(chain.from_iterable(parts))
+            kept = set(map(id, distinct(sorted(every, key=lambda mark: mark.stale), _seen)))
+            self._parts, self._all = parts, [mark for mark in every if id(mark) in kept]
         return self._all
 
     def on_lines(self, path: Path, lines: range) -> list[Mark]:
@@ -229,7 +229,8 @@ class Marks:
             changes = tuple(links_for(finding, stored.suspects)) if finding.is_new else ()
             related += tuple((each, locate(each.location)) for each in changes if each.location)
             is_stale = stale or place.changed
-            yield Mark(finding, result.tool, place, is_stale, related, result, changes=changes)
+            tool = finding.tool or result.tool
+            yield Mark(finding, tool, place, is_stale, related, result, changes=changes)
         if rest := len(result.findings) - len(cached.worst):
             yield Mark(
                 _more_findings(result, rest), result.tool, locate(anchor), stale, (), result, rest
@@ -267,22 +268,6 @@ def _more_findings(result: Result, count: int) -> Finding:
     return Finding(name, _MORE_FINDINGS, Severity.INFORMATION, message, None, None, ())
 
 
-def _distinct(marks: Iterable[Mark]) -> list[Mark]:
-    """Two programs that share a source, two runs of one, or two tools may see the same fault."""
-    distinct: dict[object, Mark] = {}
-    for mark in marks:
-        finding, place = mark.finding, mark.place
-        where = (place.path, place.line) if finding.path == place.path else finding.id
-        distinct.setdefault((_SAME_FAULT.get(finding.kind, finding.kind), where), mark)
-    # Undefined behaviour on the line of a bad access or a crash is that same fault.
-    fatal = {
-        (m.place.path, m.place.line)
-        for m in distinct.values()
-        if m.finding.kind in _FATAL and not m.stale
-    }
-    return [
-        mark
-        for mark in distinct.values()
-        if mark.finding.kind != "UndefinedBehavior"
-        or (mark.place.path, mark.place.line) not in fatal
-    ]
+def _seen(mark: Mark) -> tuple[Finding, object]:
+    finding, place = mark.finding, mark.place
+    return finding, (place.path, place.line) if finding.path == place.path else None

@@ -1,13 +1,14 @@
 """Tell the user how work went: always in the log, and in a pop-up only when that helps."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from enum import Enum
 
+from valgrind_lsp.engine.request import Key
 from valgrind_lsp.model.finding import Severity
-from valgrind_lsp.model.notes import TestsSetAside
+from valgrind_lsp.model.notes import FrontEnd, TestsSetAside
 from valgrind_lsp.model.problem import (
     IN_THE_LOG,
     BuildFailed,
@@ -18,12 +19,17 @@ from valgrind_lsp.model.problem import (
     Unanswered,
     as_problem,
 )
-from valgrind_lsp.model.result import Result, Status
-from valgrind_lsp.present.notes import FrontEnd, remarks, worded
-from valgrind_lsp.present.reach import reach_in_words
-from valgrind_lsp.present.summary import arguments_in_words, summary, tests_in_words
+from valgrind_lsp.model.result import Result
+from valgrind_lsp.model.status import Status
+from valgrind_lsp.output.summary import (
+    arguments_in_words,
+    summary,
+    summary_with_reach,
+    tests_in_words,
+)
+from valgrind_lsp.reach.views import reach_in_words
 from valgrind_lsp.session.editor import Editor
-from valgrind_lsp.session.job import CommandJob, Job, SaveJob
+from valgrind_lsp.session.queue import Job
 from valgrind_lsp.session.workspaces import Workspaces
 
 MAX_REMEMBERED_WARNINGS = 200
@@ -71,6 +77,7 @@ class Notifier:
         self._editor, self._workspaces = editor, workspaces
         self._warned: deque[tuple[str | None, str]] = deque(maxlen=MAX_REMEMBERED_WARNINGS)
         self.outcome = Outcome()
+        self.checked: list[Key] = []  # The results that the latest verdict is about.
 
     def reset(self) -> None:
         self.outcome = Outcome()
@@ -106,9 +113,7 @@ class Notifier:
         return message
 
     def job_failed(self, problem: Problem, job: Job) -> str:
-        if isinstance(job, SaveJob):
-            return self.problem(problem, on_save=True, automatic=job.automatic)
-        return self.problem(problem)
+        return self.problem(problem, on_save=job.is_save, automatic=job.automatic)
 
     def remark(self, line: str) -> None:
         self._record([line])
@@ -121,8 +126,11 @@ class Notifier:
     def cancelled(self) -> None:
         self._record(["The run was cancelled."], Setback.CANCELLED)
 
-    def result(self, result: Result, job: Job) -> None:
-        told = remarks(result, FrontEnd.EDITOR)
+    def result(self, key: Key, result: Result, job: Job, *, is_minor: bool = False) -> None:
+        """A minor one only adds to the last, so it gets no pop-up of its own."""
+        is_first = not (self.outcome.has_checked or self.outcome.has_measured)
+        self.checked = [key] if is_first else [*self.checked, key]
+        told = result.remarks(FrontEnd.EDITOR)
         if reach := reach_in_words(result):
             told.insert(1 if result.verdict.problem else 0, reach)
         setback = _SETBACK_OF_STATUS.get(result.status, Setback.OTHER)
@@ -133,14 +141,18 @@ class Notifier:
         else:
             self.outcome = replace(self.outcome, has_checked=True, scope=_scope_of(result))
         warning = warning_about(result)
-        if not warning:
+        if not warning and not is_minor:
             others = (warned for warned in self._warned if warned[0] != result.run.target)
             self._warned = deque(others, MAX_REMEMBERED_WARNINGS)
-        if isinstance(job, CommandJob) and result.status is not Status.CANCELLED:
-            if warning:
-                self._editor.tell(warning, Severity.WARNING)
-            elif not result.findings:
-                self._editor.tell(" ".join([f"{summary(result)}.", *told]), Severity.HINT)
+        if warning and not (job.is_save or is_minor or result.status is Status.CANCELLED):
+            self._editor.tell(warning, Severity.WARNING)
+
+    def good_news(self, results: Sequence[Result]) -> None:
+        """A command that leaves no mark would seem to have done nothing."""
+        if results and not any(each.findings or warning_about(each) for each in results):
+            lines = (f"{summary_with_reach(each).removesuffix('.')}." for each in results)
+            notes = Result.of_several_tools(results).remarks(FrontEnd.EDITOR)
+            self._editor.tell(" ".join([*lines, *notes]), Severity.HINT)
 
     def is_new_warning(self, target: str | None, message: str) -> bool:
         """Saves show a warning once, and again only after a run of that target had none."""
@@ -168,8 +180,8 @@ def warning_about(result: Result) -> str | None:
     """What the user must know about a result, and cannot see from its marks."""
     verdict = result.verdict
     if verdict.problem:
-        return worded(verdict.problem, FrontEnd.EDITOR)
+        return verdict.problem.worded(FrontEnd.EDITOR)
     if result.run.tests:  # A failing test is marked where it fails, and needs no pop-up.
         aside = (note for note in verdict.notes if isinstance(note, TestsSetAside))
-        return next((worded(note, FrontEnd.EDITOR) for note in aside), None)
-    return " ".join(worded(doubt, FrontEnd.EDITOR) for doubt in verdict.doubts) or None
+        return next((note.worded(FrontEnd.EDITOR) for note in aside), None)
+    return " ".join(doubt.worded(FrontEnd.EDITOR) for doubt in verdict.doubts) or None

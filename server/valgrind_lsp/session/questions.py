@@ -3,11 +3,9 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import msgspec
-
 from valgrind_lsp.model.problem import Question
 from valgrind_lsp.session.editor import Editor
-from valgrind_lsp.session.job import Job, SaveJob
+from valgrind_lsp.session.queue import Job
 from valgrind_lsp.session.scheduler import Scheduler
 from valgrind_lsp.workspace import answers
 
@@ -28,17 +26,14 @@ class Questions:
     def ask_then_restart(self, root: Path, question: Question, job: Job) -> None:
         """An automatic save does not repeat a question."""
         key = root, question.topic, *question.choices
-        if not (isinstance(job, SaveJob) and job.automatic and key in self._asked):
+        if not (job.automatic and key in self._asked):
             self._asked.add(key)
             self.scheduler.in_background(self._ask(root, question, job.restarted()))
 
     def offer_another_choice(self, root: Path, question: Question, job: Job) -> None:
         """Say, once for a workspace, that saves run the tests."""
-        known = answers.recall(root)
-        if TOLD not in known.choices:
-            answers.remember(
-                root, msgspec.structs.replace(known, choices=known.choices | {TOLD: []})
-            )
+        if TOLD not in answers.recall(root).choices:
+            answers.remember_choice(root, TOLD, [])
             self.scheduler.in_background(self._offer(root, question, job.restarted()))
 
     async def _offer(self, root: Path, question: Question, then: Job) -> None:
@@ -51,8 +46,6 @@ class Questions:
         else:
             answer = await self.editor.ask(question.question, question.choices[:MAX_CHOICES])
         if answer:
-            known = answers.recall(root)
-            given = [answer, *known.choices.get(question.topic, ())][:MAX_REMEMBERED]
-            choices = known.choices | {question.topic: given}
-            answers.remember(root, msgspec.structs.replace(known, choices=choices))
+            given = [answer, *answers.recall(root).choices.get(question.topic, ())]
+            answers.remember_choice(root, question.topic, given[:MAX_REMEMBERED])
             self.scheduler.queue.add(then)

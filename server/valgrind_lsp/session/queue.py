@@ -5,13 +5,82 @@ A job that waits for the user gives up its turn meanwhile.
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import Any
 
-from valgrind_lsp.session.job import Job, SaveJob
+from valgrind_lsp.model.events import Event, Listener
+from valgrind_lsp.system.process import Cancellation
 
 DEBOUNCE_SECONDS = 1.0  # An automatic save waits this long, in case the user is still typing.
+
+
+class Job:
+    """A command of the user's."""
+
+    is_save = automatic = False  # An automatic save is the editor's own, so we raise no pop-up.
+
+    def __init__(self, work: Callable[[Any], Awaitable[str]], root: Path | None) -> None:
+        self._work = work  # It is given this job.
+        self.root = root  # Of the workspace that it works in, once that is known.
+        self.cancellation = Cancellation()
+        self.listeners: list[Listener] = []
+
+    def __str__(self) -> str:
+        return f"a command in {self.root}"
+
+    @property
+    def is_cancelled(self) -> bool:
+        return self.cancellation.requested.is_set()
+
+    async def run(self) -> str:
+        """Do the work, and return its outcome in one line."""
+        return await self._work(self)
+
+    def restarted(self) -> "Job":
+        """A new job for the same work."""
+        return Job(self._work, self.root)
+
+    def tell(self, event: Event) -> None:
+        for listener in self.listeners:
+            listener(event)
+
+
+class SaveJob(Job):
+    is_save = True
+
+    def __init__(
+        self,
+        check: Callable[["SaveJob"], Awaitable[str]],
+        files: Sequence[Path],
+        *,
+        automatic: bool,
+    ) -> None:
+        super().__init__(check, None)
+        self.files, self.automatic = list(files), automatic
+        self.running_target: tuple[Path, str] | None = None  # Its workspace and its name.
+        self.checked: set[tuple[Path, str]] = set()
+        # Files of an earlier save that this one interrupted, and the target that was running.
+        self.interrupted: dict[Path, tuple[Path, str]] = {}
+        self.is_retry = False
+
+    def __str__(self) -> str:
+        return f"the check of {', '.join(map(str, self.files))}"
+
+    async def run(self) -> str:
+        try:
+            return await super().run()
+        finally:
+            self.files, self.interrupted = [], {}  # They no longer wait for a check.
+
+    def restarted(self) -> "SaveJob":
+        return SaveJob(self._work, self.files, automatic=self.automatic)
+
+    def absorb(self, earlier: "SaveJob") -> None:
+        self.files += [file for file in earlier.files if file not in self.files]
+        self.interrupted |= earlier.interrupted
+        self.automatic &= earlier.automatic
 
 
 class Queue:
@@ -40,20 +109,20 @@ class Queue:
         return any(
             path in job.files or path in job.interrupted
             for job in (*self._waiting, self._running, self._debounced)
-            if isinstance(job, SaveJob) and not job.cancelled
+            if isinstance(job, SaveJob) and not job.is_cancelled
         )
 
     def cancel_all(self) -> None:
         self._waiting.clear()
         self._debounced = None
         for job in self._started:
-            job.cancel()
+            job.cancellation.cancel()
 
     async def cancel_and_wait(self, unwanted: Callable[[Job], bool]) -> None:
         self._waiting = deque(job for job in self._waiting if not unwanted(job))
         ending = {job: ended for job, ended in self._started.items() if unwanted(job)}
         for job in ending:
-            job.cancel()
+            job.cancellation.cancel()
         for ended in ending.values():
             await ended.wait()
 
@@ -75,12 +144,12 @@ class Queue:
         self._waiting = deque(each for each in self._waiting if not isinstance(each, SaveJob))
         self._debounced = None
         running = self._running
-        if isinstance(running, SaveJob) and running.files and not running.cancelled:
+        if isinstance(running, SaveJob) and running.files and not running.is_cancelled:
             if running.running_target is None:
                 job.absorb(running)
             elif not running.is_retry:  # Its program may hang, so it is retried after this save.
                 job.interrupted |= dict.fromkeys(running.files, running.running_target)
-            running.supersede()
+            running.cancellation.supersede()
 
     def _end_debounce(self, job: SaveJob) -> None:
         if job is self._debounced:

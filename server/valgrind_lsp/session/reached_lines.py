@@ -5,18 +5,17 @@ Invariant: a line counts as reached if any program reached it in the same versio
 
 import asyncio
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby, islice
 from pathlib import Path
 
-from valgrind_lsp.analysis.unreached import lines_not_run, stretches_not_run
-from valgrind_lsp.model.changes import Change
+from valgrind_lsp.model.notes import STALE
 from valgrind_lsp.model.problem import Problem
-from valgrind_lsp.model.reach import Reach
+from valgrind_lsp.model.reach import Change, Reach
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.stack import Location
-from valgrind_lsp.present.notes import STALE
-from valgrind_lsp.present.reach import not_reached, tests_hover
+from valgrind_lsp.reach.unreached import lines_not_run, stretches_not_run
+from valgrind_lsp.reach.views import not_reached, tests_hover
 from valgrind_lsp.session.documents import Documents
 from valgrind_lsp.session.marks import BufferRange, Mark, Marks
 from valgrind_lsp.session.results import Results
@@ -57,7 +56,8 @@ class ReachedLines:
             before = opened | last_committed(workspace.root, own)
             changes = [Change(path, before.get(path, texts[path]), texts[path]) for path in own]
             changes = [change for change in changes if change.before != change.after]
-            return changes, result.with_run(missed=stretches_not_run(reach, changes))
+            run = replace(result.run, missed=stretches_not_run(reach, changes))
+            return changes, replace(result, run=run)
 
         changes, result = await asyncio.to_thread(compare)
         for path in filter(workspace.holds, texts):
@@ -79,7 +79,7 @@ class ReachedLines:
             if known := self._known(path, change.after):
                 result, reach = known
                 stale = self._marks.is_stale(result)
-                result = result.with_run(texts={path: change.after})  # It may be in no program.
+                result = result.with_texts({path: change.after})  # It may be in no program.
                 for stretch in stretches_not_run(reach, [change]):
                     finding = not_reached(stretch, change.after, result.root)
                     place = self._marks.locate(result, Location(path, stretch.lines[0]))

@@ -8,17 +8,21 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from valgrind_lsp.engine.reports import show, show_finished, size_of
+from valgrind_lsp.engine.request import Key
 from valgrind_lsp.model.events import Step
-from valgrind_lsp.pipeline import load_reports
-from valgrind_lsp.present.summary import summary
-from valgrind_lsp.run.worker import offload
+from valgrind_lsp.model.result import Result
+from valgrind_lsp.model.status import Status
+from valgrind_lsp.output.summary import summary
 from valgrind_lsp.session.documents import Documents
 from valgrind_lsp.session.editor import Editor
-from valgrind_lsp.session.job import CommandJob, Job
-from valgrind_lsp.session.results import ResultKey, Results, StoredResult
-from valgrind_lsp.session.runs import Runs
+from valgrind_lsp.session.notifier import Notifier
+from valgrind_lsp.session.queue import Job
+from valgrind_lsp.session.results import Results, StoredResult
 from valgrind_lsp.session.scheduler import Scheduler
 from valgrind_lsp.session.workspaces import Workspaces
+from valgrind_lsp.system.process import Runner
+from valgrind_lsp.system.worker import offload
 from valgrind_lsp.workspace.files import modified, walk
 from valgrind_lsp.workspace.workspace import Workspace
 
@@ -32,7 +36,7 @@ class Reports:
     documents: Documents
     results: Results
     scheduler: Scheduler
-    runs: Runs
+    notifier: Notifier
     # For each workspace, the configured reports that should be on show, with their mtimes.
     _wanted: dict[Path, dict[Path, int]] = field(default_factory=dict)
 
@@ -41,13 +45,16 @@ class Reports:
         workspace = self.workspaces.for_command(None if is_outside else report)
 
         async def work(job: Job) -> str:
-            job.runner.tell(Step(f"Reading {report.name}"))
-            read = partial(load_reports.show, workspace, [report])
-            result = await offload(read, load_reports.size_of([report]), job.runner)
-            key = ResultKey(workspace.root, str(report), "")
-            return summary(await self.runs.show(key, StoredResult(result, report), job))
+            job.tell(Step(f"Reading {report.name}"))
+            read, runner = partial(show, workspace, [report]), Runner(cancellation=job.cancellation)
+            key = Key(workspace.root, str(report), "")
+            result = await self._show(key, await offload(read, size_of([report]), runner), report)
+            self.notifier.result(key, result, job)
+            self.notifier.good_news([result])
+            self.editor.redraw(costs=True, checked=[] if result.verdict.problem else [report])
+            return summary(result)
 
-        self.scheduler.queue.add(CommandJob(work, workspace.root))
+        self.scheduler.queue.add(Job(work, workspace.root))
 
     async def reload(self, workspace: Workspace) -> set[Path]:
         """Load the configured reports if any changed. Return the folders where more may appear."""
@@ -64,17 +71,23 @@ class Reports:
 
     async def _load(self, workspace: Workspace, reports: dict[Path, int]) -> None:
         root, paths = workspace.root, sorted(reports)
-        read = partial(load_reports.show_finished, workspace, paths)
-        results = await offload(read, load_reports.size_of(paths))
+        read = partial(show_finished, workspace, paths)
+        results = await offload(read, size_of(paths))
         if self._wanted.get(root) is not reports:
             return  # A newer load has started, or the folder was removed.
-        self.results.drop(lambda key, _: (key.root, key.subject) == (root, _REPORTS))
+        self.results.drop(lambda key: (key.root, key.subject) == (root, _REPORTS))
         for result in results:
-            self.documents.refresh(result.texts)
-            key = ResultKey(root, _REPORTS, result.tool)
-            await self.results.finish(key, StoredResult(result, paths[0]))
+            await self._show(Key(root, _REPORTS, result.tool), result, paths[0])
             self.editor.log(f"From the reports: {summary(result)}")
         self.editor.redraw(costs=True)
+
+    async def _show(self, key: Key, result: Result, report: Path) -> Result:
+        self.documents.refresh(result.texts)
+        if result.status is Status.FAILED:
+            return result
+        stored = await self.results.compared(key, StoredResult(result, report))
+        self.results.put(key, [stored])
+        return stored.result
 
 
 def _find_reports(workspace: Workspace) -> tuple[set[Path], dict[Path, int]]:

@@ -4,17 +4,17 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from valgrind_lsp.findings.story import story_nodes
+from valgrind_lsp.model.notes import FrontEnd
 from valgrind_lsp.model.result import Result
-from valgrind_lsp.present import markdown
-from valgrind_lsp.present.finding_tree import story_nodes
-from valgrind_lsp.present.measurements import views_of
-from valgrind_lsp.present.notes import FrontEnd, remarks
-from valgrind_lsp.present.summary import summary
-from valgrind_lsp.present.tree import Node
+from valgrind_lsp.output.summary import summary
 from valgrind_lsp.session.marks import BufferRange, Mark, Marks, exists_here
 from valgrind_lsp.session.notifier import Notifier
 from valgrind_lsp.session.results import Results
 from valgrind_lsp.session.settings import Settings
+from valgrind_lsp.views import markdown
+from valgrind_lsp.views.presenter import views_of
+from valgrind_lsp.views.tree import Node
 from valgrind_lsp.workspace.workspace import label
 
 FINDINGS = "findings"
@@ -65,7 +65,7 @@ class ResultTree:
         for stored in (each for each in all_stored if each.result.measurement):
             result = stored.result
             stale = "Stale: " if self.marks.is_stale(result) else ""
-            lines = [summary(result), *remarks(result, FrontEnd.EDITOR)]
+            lines = [summary(result), *result.remarks(FrontEnd.EDITOR)]
             about = "\n\n".join(map(markdown.prose, lines))
             for view in views_of(result, self.settings().event, stored.previous):
                 if view.name not in shown:  # Only the newest result of each kind is shown.

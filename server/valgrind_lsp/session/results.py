@@ -1,20 +1,19 @@
-"""The latest result of each tool on each program."""
+"""The results on show: the ledger's, and reports, each compared with the one before it."""
 
 import asyncio
-import signal
-from collections.abc import Callable, Iterator
+import operator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, filterfalse
 from pathlib import Path
 
-from valgrind_lsp.analysis.comparing import compared
-from valgrind_lsp.analysis.heaps import at_snapshot
-from valgrind_lsp.analysis.suspects import Suspect, suspects
-from valgrind_lsp.model.finding import Finding
-from valgrind_lsp.model.notes import ChildUnchecked
+from valgrind_lsp.engine.request import Key
+from valgrind_lsp.findings.comparing import Suspect, compared, suspects
+from valgrind_lsp.model.finding import Finding, Findings
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.report import Suppression
-from valgrind_lsp.model.result import Result, Status
-from valgrind_lsp.pipeline.options import RunOptions
+from valgrind_lsp.model.result import Result
+from valgrind_lsp.tools.heap.sites import at_snapshot
 
 Rules = frozenset[Suppression]
 
@@ -22,93 +21,82 @@ _MANY_FINDINGS = 1000  # Too many to compare while the editor waits.
 
 
 @dataclass(frozen=True, slots=True)
-class ResultKey:
-    root: Path
-    subject: str  # A target's name, or a report's path.
-    tool: str
-    cut_short: bool = False  # Such a run's result is kept beside the last whole one.
-
-
-@dataclass(frozen=True, slots=True)
 class StoredResult:
     result: Result
     anchor: Path  # The file that shows findings which have no line of their own.
-    options: RunOptions | None = None  # None for a report.
-    fingerprint: str | None = None  # Set if an automatic save may reuse it: see `unchanged.py`.
+    tool_flags: tuple[str, ...] | None = None  # None for a report, which we did not run.
     rules: Rules = frozenset()  # The suppressions that Valgrind was given.
     hidden: tuple[tuple[Finding, Rules], ...] = ()  # Findings suppressed since, and by what.
     previous: Result | None = None  # What its costs are compared with.
     pinned: "StoredResult | None" = None  # The run that the user chose for that.
     suspects: tuple[Suspect, ...] = ()  # The edits since the last run, if a finding is new.
 
-    @property
-    def is_from_save(self) -> bool:
-        return self.options is not None and self.options.on_save
-
     def outdated(self) -> "StoredResult":
-        if self.result.run.outdated:
+        if (result := self.result).run.outdated:
             return self
-        return replace(self, result=self.result.with_run(outdated=True))
+        return replace(self, result=replace(result, run=replace(result.run, outdated=True)))
+
+    def hiding(self, finding: Finding, rules: Rules) -> "StoredResult":
+        def is_it(each: Finding) -> bool:
+            return (each.kind, each.location or each.id) == (
+                finding.kind,
+                finding.location or finding.id,
+            )
+
+        if not (hidden := [(each, rules) for each in self.result.findings if is_it(each)]):
+            return self
+        result = self.result.with_findings(filterfalse(is_it, self.result.findings))
+        return replace(self, result=result, hidden=(*self.hidden, *hidden))
 
 
 class Results:
     def __init__(self) -> None:
-        self._finished: dict[ResultKey, StoredResult] = {}  # Oldest first.
-        self._interim: dict[ResultKey, StoredResult] = {}
+        self._finished: dict[Key, list[StoredResult]] = {}  # Oldest first.
+        self.interim: dict[Key, StoredResult] = {}  # What the runs that go on have found.
 
-    def get(self, key: ResultKey) -> StoredResult | None:
-        return self._finished.get(key)
+    def under(self, key: Key) -> list[StoredResult]:
+        return self._finished.get(key, [])
 
-    def last_whole_run(self, key: ResultKey) -> StoredResult | None:
-        """None if a later run was cut short."""
-        return None if self.get(replace(key, cut_short=True)) else self.get(key)
+    def put(self, key: Key, shown: Sequence[StoredResult]) -> None:
+        self.interim.pop(key, None)
+        self._finished.pop(key, None)
+        if shown:
+            self._finished[key] = list(shown)
 
-    async def finish(self, key: ResultKey, stored: StoredResult) -> Result:
-        result, before, beside = stored.result, self.get(key), replace(key, cut_short=True)
-        if result.status is Status.FAILED:
-            return result
-        # A run of one test or function, or with other arguments, says nothing about the last.
-        if before and _scope(before) == _scope(stored):
-            previous = replace(before.result, findings=replace(before.result.findings, errors=()))
-            if len(result.findings) + len(previous.findings) > _MANY_FINDINGS:
-                result = await asyncio.to_thread(compared, result, previous)
+    async def compared(self, key: Key, stored: StoredResult) -> StoredResult:
+        """With what is on show under the key."""
+        if not (shown := self.under(key)):
+            return stored
+        result, before = stored.result, shown[0]
+        # A run of one function, or with other arguments, says nothing about the last.
+        if _scope(before) == _scope(stored):
+            items = [*before.result.findings]
+            for other in shown[1:]:
+                ids = {each.id for each in items}
+                items += (each for each in other.result.findings if each.id not in ids)
+            previous = replace(before.result, findings=Findings(tuple(items)))
+            if len(result.findings) + len(items) > _MANY_FINDINGS:
+                result = await asyncio.to_thread(_compared, result, previous)
             else:
-                result = compared(result, previous)
+                result = _compared(result, previous)
             edits = suspects(result, previous)
             stored = replace(stored, result=result, previous=previous, suspects=edits)
             if before.previous and _is_unedited(stored, before):
                 stored = replace(stored, previous=before.previous)
-        if before and (pinned := before.pinned):
+        if pinned := before.pinned:
             stored = replace(stored, pinned=pinned)
-            if _flags(pinned) == _flags(stored):  # One function cannot be compared with them all.
+            if pinned.tool_flags == stored.tool_flags:  # One function cannot be compared with all.
                 stored = replace(stored, previous=pinned.result)
-        self._interim.pop(key, None)
-        self._finished.pop(beside, None)
-        if before and stored.options and not _replaces(result, before.result):
-            key = beside
-        self._finished.pop(key, None)
-        self._finished[key] = stored
-        return result
+        return stored
 
-    def keep_beside(self, key: ResultKey, stored: StoredResult) -> None:
-        """Show it with the program's last result, until the next one."""
-        self._interim.pop(key, None)
-        self._finished[replace(key, cut_short=True)] = stored
-
-    def stream(self, key: ResultKey, stored: StoredResult) -> None:
-        self._interim[key] = stored
-
-    def end_stream(self, key: ResultKey) -> None:
-        self._interim.pop(key, None)
-
-    def drop(self, unwanted: Callable[[ResultKey, StoredResult], bool]) -> None:
-        self._finished = {k: e for k, e in self._finished.items() if not unwanted(k, e)}
+    def drop(self, is_unwanted: Callable[[Key], bool]) -> None:
+        self._finished = {key: each for key, each in self._finished.items() if not is_unwanted(key)}
 
     def revise(self, change: Callable[[StoredResult], StoredResult]) -> bool:
         """True if it changed any."""
-        before = self._finished
-        self._finished = {key: change(stored) for key, stored in before.items()}
-        return any(self._finished[key] is not stored for key, stored in before.items())
+        before = list(self.newest_first())
+        self._finished = {key: list(map(change, each)) for key, each in self._finished.items()}
+        return any(map(operator.is_not, before, self.newest_first()))
 
     def pin(self) -> None:
         """Later profiles of each program are compared with the one that is shown now."""
@@ -116,8 +104,8 @@ class Results:
         def pinned(stored: StoredResult) -> StoredResult:
             if not (stored.result.profile or stored.result.heap):
                 return stored
-            result = stored.result.with_run(pinned=True)
-            alone = StoredResult(result, stored.anchor, stored.options)
+            result = _pinned(stored.result, is_pinned=True)
+            alone = StoredResult(result, stored.anchor, stored.tool_flags)
             return replace(stored, result=result, previous=result, pinned=alone)
 
         if not self.revise(pinned):
@@ -129,8 +117,8 @@ class Results:
         def unpinned(stored: StoredResult) -> StoredResult:
             if stored.pinned is None:
                 return stored
-            result = stored.result.with_run(pinned=False)
-            previous = stored.previous.with_run(pinned=False) if stored.previous else None
+            result = _pinned(stored.result, is_pinned=False)
+            previous = stored.previous and _pinned(stored.previous, is_pinned=False)
             return replace(stored, result=result, previous=previous, pinned=None)
 
         if not self.revise(unpinned):
@@ -149,62 +137,51 @@ class Results:
         moved = replace(stored, result=replace(stored.result, measurement=at_snapshot(heap, index)))
         self.revise(lambda each: moved if each is stored else each)
 
-    def newest_first(self) -> Iterator[StoredResult]:
-        return reversed(self._finished.values())
+    def all_keys(self) -> list[Key]:
+        return list(self._finished)
 
-    def of_last_check(self) -> list[Result]:
-        """The newest result and, if a save brought it, the other tools' on that program."""
-        if not self._finished:
-            return []
-        newest_key, newest = next(reversed(self._finished.items()))
-        if not newest.is_from_save:
-            return [newest.result]
-        return [
-            stored.result
-            for key, stored in self._finished.items()
-            if stored.is_from_save and replace(key, tool=newest_key.tool) == newest_key
-        ]
+    def newest_first(self) -> Iterator[StoredResult]:
+        return chain.from_iterable(reversed(self._finished.values()))
 
     def roots(self) -> set[Path]:
         return {key.root for key in self._finished}
 
     @property
     def has_costs(self) -> bool:
-        return any(stored.result.measurement for stored in self._finished.values())
+        return any(stored.result.measurement for stored in self.newest_first())
 
     def shown(self) -> list[StoredResult]:
         """The last run's findings stay beside the new ones until the new run ends."""
-        return [*self._interim.values(), *self.newest_first()]
+        return [*self.interim.values(), *self.newest_first()]
 
 
-def _replaces(result: Result, before: Result) -> bool:
-    """A check that was cut short replaces only another such, as of a program that never ends."""
-    if result.measurement or not _is_cut_short(result):
-        return True
-    return bool(result.findings) and _is_cut_short(before)
+def _compared(result: Result, previous: Result) -> Result:
+    """What a test finds the first time that it runs may have been there all along."""
+    result, tests = compared(result, previous), previous.run.tests
+    if tests is None or set(tests.names).issuperset(
+        result.run.tests.names if result.run.tests else ()
+    ):
+        return result
+    known = set(tests.names)
+    return result.with_findings(
+        replace(each, is_new=None) if known.isdisjoint(each.tests) else each
+        for each in result.findings
+    )
 
 
-def _is_cut_short(result: Result) -> bool:
-    if isinstance(result.verdict.problem, ChildUnchecked):
-        return False  # The program itself ran to its end, and will do the same next time.
-    stopped = (Status.INCOMPLETE, Status.TIMED_OUT, Status.CANCELLED)
-    return result.status in stopped or result.run.exit_code == -signal.SIGTERM
+def _pinned(result: Result, *, is_pinned: bool) -> Result:
+    return replace(result, run=replace(result.run, pinned=is_pinned))
 
 
 def _is_unedited(stored: StoredResult, before: StoredResult) -> bool:
     """Whether a profile repeats the last. A report may be of any version of the source."""
     result = stored.result
-    if not (stored.options and result.measurement and result.texts):
-        return False
-    return result.texts == before.result.texts
-
-
-def _flags(stored: StoredResult) -> object:
-    return stored.options.tool_flags if stored.options else None
+    is_profile = stored.tool_flags is not None and result.measurement is not None
+    return is_profile and bool(result.texts) and result.texts == before.result.texts
 
 
 def _scope(stored: StoredResult) -> object:
-    result, flags = stored.result, _flags(stored)
-    if (tests := result.run.tests) and tests.ran + tests.unaffected > 1:
-        return flags, ()
-    return flags, result.run.command[1:]
+    result, tests = stored.result, stored.result.run.tests
+    if tests is None:
+        return stored.tool_flags, result.run.command[1:]
+    return stored.tool_flags, tests.names if result.measurement else None

@@ -8,13 +8,12 @@ from functools import partial
 
 from valgrind_lsp.model.events import CommandStarted, Event, Output, Step
 from valgrind_lsp.model.problem import IN_THE_LOG, Cancelled, Problem, as_problem
-from valgrind_lsp.run.process import Runner
-from valgrind_lsp.run.tidying import cache_in_use, tidy_cache
 from valgrind_lsp.session.editor import Editor, Progress
-from valgrind_lsp.session.job import Job
 from valgrind_lsp.session.notifier import Notifier
-from valgrind_lsp.session.queue import Queue
+from valgrind_lsp.session.queue import Job, Queue
 from valgrind_lsp.session.transcript import Transcript
+from valgrind_lsp.system.cache import cache_in_use, tidy_cache
+from valgrind_lsp.system.process import Afterwards, Runner
 
 _CANCELLED = "Cancelled"
 _log = logging.getLogger(__name__)
@@ -24,6 +23,7 @@ class Scheduler:
     def __init__(self, editor: Editor, notifier: Notifier, after_job: Callable[[], None]) -> None:
         self._editor, self._notifier, self._after_job = editor, notifier, after_job
         self._background: set[asyncio.Task[None]] = set()
+        self._afterwards: list[Afterwards] = []
         self.queue = Queue(self._perform)
         self.step: str | None = None  # What the running job is doing; None if there is no job.
         self._latest: Job | None = None  # The job that the status is about.
@@ -59,37 +59,36 @@ class Scheduler:
         _log.info("Starting %s", job)
         transcript = Transcript(self._editor)
         with self._notifier.reporting_errors():
-            async with self._editor.show_progress("Valgrind", job.cancel) as progress:
+            async with self._editor.show_progress("Valgrind", job.cancellation.cancel) as progress:
                 self._take_status(job, "Starting")
-                with job.listening(partial(self._on_event, job, progress, transcript)):
-                    progress.outcome = await self._outcome_of(job)
+                job.listeners.append(partial(self._on_event, job, progress, transcript))
+                progress.outcome = await self._outcome_of(job)
+                job.listeners.clear()
                 _log.info("The job ended: %s", progress.outcome)
                 self._latest = self.step = None
                 transcript.end_line()
                 self._after_job()
-        self.in_background(self._follow_up(job.runner))
+        self.in_background(self._tidy_up())
 
     def _take_status(self, job: Job, step: str) -> None:
         self._notifier.reset()
         self._latest, self.step = job, step
 
-    async def _follow_up(self, ended: Runner) -> None:
+    async def _tidy_up(self) -> None:
         # A newer save does not stop this work, or frequent saves would never let it finish.
-        runner = Runner(lambda _: None, ended.confinement)
-        for work in ended.afterwards:
+        while self._afterwards:
+            later = self._afterwards.pop(0)
             with cache_in_use(), suppress(Problem):
-                await work(runner)
+                await later.work(Runner(confinement=later.confinement, is_background=True))
         await asyncio.to_thread(tidy_cache)
 
     async def _outcome_of(self, job: Job) -> str:
         try:
-            with cache_in_use(), job.cleanups:
-                async with job.runner.prestarting_supervisors():
-                    if job.cancelled:
-                        raise Cancelled
-                    return await job.run()
+            if job.is_cancelled:
+                raise Cancelled
+            return await job.run()
         except Cancelled:
-            if not job.is_superseded:
+            if job.cancellation.forced.is_set():  # By the user, and not by a newer save.
                 self._notifier.cancelled()
             return _CANCELLED
         except Exception as error:
@@ -103,3 +102,5 @@ class Scheduler:
             self._editor.redraw()
         elif isinstance(event, CommandStarted | Output):
             transcript.take(event)
+        elif isinstance(event, Afterwards):
+            self._afterwards.append(event)

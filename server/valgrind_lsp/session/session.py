@@ -2,11 +2,13 @@
 
 import asyncio
 from collections.abc import Collection
+from itertools import chain
 from pathlib import Path
 
+from valgrind_lsp.engine.ledger import Ledger
 from valgrind_lsp.model.problem import Problem
-from valgrind_lsp.present.file_view import FileView
-from valgrind_lsp.run.installation import find_valgrind
+from valgrind_lsp.session.checks import Checks
+from valgrind_lsp.session.commands import Commands
 from valgrind_lsp.session.consent import Consent
 from valgrind_lsp.session.documents import Documents
 from valgrind_lsp.session.editor import Editor
@@ -18,16 +20,15 @@ from valgrind_lsp.session.reached_lines import ReachedLines
 from valgrind_lsp.session.reports import Reports
 from valgrind_lsp.session.result_tree import ResultTree
 from valgrind_lsp.session.results import Results
-from valgrind_lsp.session.run_commands import RunCommands
-from valgrind_lsp.session.runs import Runs
 from valgrind_lsp.session.saves import Saves
 from valgrind_lsp.session.scheduler import Scheduler
 from valgrind_lsp.session.settings import Settings
 from valgrind_lsp.session.status import Status, status_of
 from valgrind_lsp.session.suppressions import Suppressions
-from valgrind_lsp.session.trials import Trials
 from valgrind_lsp.session.watcher import Watcher
 from valgrind_lsp.session.workspaces import Workspaces
+from valgrind_lsp.system.installation import find_valgrind
+from valgrind_lsp.views.file_view import FileView
 from valgrind_lsp.workspace import answers
 
 
@@ -43,6 +44,7 @@ class Session:
         # What we know.
         self.workspaces = workspaces = Workspaces()
         self.documents = documents = Documents()
+        self._ledger = ledger = Ledger()
         self.results = results = Results()
 
         # How work gets done, and how we talk to the user about it.
@@ -58,38 +60,27 @@ class Session:
         self.tree = ResultTree(settings, results, marks, notifier)
 
         # What brings new results: a command, a save, or a change on disk.
-        self._runs = runs = Runs(
-            editor,
-            settings,
-            workspaces,
-            documents,
-            results,
-            notifier,
-            questions,
-            reached,
-            scheduler,
+        checks = Checks(
+            editor, settings, workspaces, documents, ledger, results, notifier, questions, reached
         )
-        self.commands = commands = RunCommands(editor, workspaces, scheduler, runs, notifier)
-        self.trials = Trials(editor, workspaces, documents, results, marks, scheduler, runs)
-        self.suppressions = Suppressions(editor, workspaces, results, marks)
-        self.reports = Reports(editor, workspaces, documents, results, scheduler, runs)
+        self.commands = commands = Commands(
+            editor, workspaces, documents, results, marks, scheduler, checks, notifier
+        )
+        self.suppressions = suppressions = Suppressions(editor, workspaces, results, marks)
+        self.reports = reports = Reports(
+            editor, workspaces, documents, results, scheduler, notifier
+        )
         self.saves = Saves(
-            workspaces, consent, scheduler.queue, runs, results, notifier, commands, self._reread
+            workspaces, consent, scheduler.queue, checks, results, notifier, commands, self._reread
         )
+        state = workspaces, documents, ledger, results
         self.watcher = Watcher(
-            editor,
-            workspaces,
-            documents,
-            results,
-            scheduler,
-            notifier,
-            self.reports,
-            self.suppressions,
-            self.files_changed,
+            editor, *state, scheduler, notifier, reports, suppressions, self.files_changed
         )
 
     def status(self, marks: list[Mark], missed: list[Mark]) -> Status:
-        is_stale = any(self.marks.is_stale(result) for result in self.results.of_last_check())
+        latest = map(self.results.under, self._notifier.checked)
+        is_stale = any(self.marks.is_stale(each.result) for each in chain.from_iterable(latest))
         outcome = self._notifier.outcome
         return status_of(self.scheduler.step, outcome, marks, missed, is_stale=is_stale)
 
@@ -107,10 +98,10 @@ class Session:
         self._editor.redraw()
 
     def clear(self) -> None:
-        self.results.drop(lambda *_: True)
+        self._ledger.forget(lambda *_: True)
+        self.results.drop(lambda _: True)
         self._notifier.reset()
         self.workspaces.problems.clear()
-        self._runs.timed_out.clear()
         self._questions.forget()
         self._editor.redraw(costs=True)
 
@@ -118,7 +109,6 @@ class Session:
         for root in {*self.workspaces.folders, *self.results.roots()}:
             answers.forget(root)
         self.consent.forget()
-        self._runs.timed_out.clear()
         self._questions.forget()
 
     async def discard(self, removed: Collection[Path]) -> None:
@@ -133,7 +123,8 @@ class Session:
         if any(map(is_gone, [*self.results.roots(), *self.workspaces.problems])):
             self._notifier.reset()
         self.reports.forget(is_gone)
-        self.results.drop(lambda key, _: is_gone(key.root))
+        self._ledger.forget(lambda root, _: is_gone(root))
+        self.results.drop(lambda key: is_gone(key.root))
         for file in list(filter(is_gone, self.workspaces.problems)):
             del self.workspaces.problems[file]
         self._editor.redraw(costs=True)

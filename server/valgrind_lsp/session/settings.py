@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from valgrind_lsp.run.installation import anchored
+from valgrind_lsp.system.installation import anchored
 
 
 class Settings(msgspec.Struct, frozen=True, rename="camel"):

@@ -4,11 +4,11 @@ from contextlib import suppress as ignoring
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from valgrind_lsp.analysis.silencing import suppressions_for
+from valgrind_lsp.findings.silencing import suppressions_for
+from valgrind_lsp.findings.suppressions import suppress
 from valgrind_lsp.formats.suppressions import read_entries
 from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.model.problem import Problem
-from valgrind_lsp.pipeline.suppressing import suppress
 from valgrind_lsp.session.editor import Editor
 from valgrind_lsp.session.marks import Marks
 from valgrind_lsp.session.results import Results, Rules, StoredResult
@@ -32,20 +32,9 @@ class Suppressions:
         file = suppress(finding, result, self.workspaces.at(result.root))
         rules = frozenset(suppressions_for(finding, result))
 
-        def hide(stored: StoredResult) -> StoredResult:
-            if stored.result is not result:
-                return stored
-            wanted = finding.kind, finding.location, finding.id
-            shown = tuple(f for f in result.findings if (f.kind, f.location, f.id) != wanted)
-            hidden = [(f, rules) for f in result.findings if (f.kind, f.location, f.id) == wanted]
-            return replace(
-                stored,
-                result=result.with_findings(shown),
-                hidden=(*stored.hidden, *hidden),
-                fingerprint=None,  # This is no longer all that the run found.
-            )
-
-        self.results.revise(hide)
+        self.results.revise(
+            lambda each: each.hiding(finding, rules) if each.result is result else each
+        )
         self.editor.tell(f"Suppressed in {label(file, result.root)}.", Severity.HINT)
         self.editor.redraw()
 

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from valgrind_lsp.model.events import Event, Output, Step
 from valgrind_lsp.model.problem import Cancelled, Problem
-from valgrind_lsp.run import attach
+from valgrind_lsp.session import attach
 from valgrind_lsp.session.editor import Editor
-from valgrind_lsp.session.job import Job
+from valgrind_lsp.session.queue import Job
 from valgrind_lsp.session.transcript import without_escapes
 
 CONNECT_SECONDS = 60
@@ -80,7 +80,7 @@ class Terminal:
                         data = data[os.write(self._keyboard, data) :]
                     except BlockingIOError:
                         await asyncio.sleep(_POLL_SECONDS)
-        self._job.cancel()  # The user pressed Ctrl-C, or closed the terminal.
+        self._job.cancellation.cancel()  # The user pressed Ctrl-C, or closed the terminal.
 
 
 @asynccontextmanager
@@ -105,13 +105,14 @@ async def attached_terminal(editor: Editor, name: str, job: Job) -> AsyncIterato
         finally:
             listener.close()
     terminal = arrival.result()
+    job.listeners.append(terminal.on_event)
     try:
-        with job.listening(terminal.on_event):
-            yield terminal
+        yield terminal
     except Problem as problem:
         terminal.say(str(problem))
         raise
     finally:
+        job.listeners.remove(terminal.on_event)
         terminal.close()
 
 
@@ -119,6 +120,6 @@ async def _unless_cancelled(
     event: "asyncio.Future[Terminal] | asyncio.Future[bytes]", job: Job
 ) -> None:
     while not event.done():
-        if job.cancelled:
+        if job.is_cancelled:
             raise Cancelled
         await asyncio.sleep(_POLL_SECONDS)

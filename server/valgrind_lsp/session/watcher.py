@@ -10,6 +10,7 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from valgrind_lsp.engine.ledger import Ledger
 from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result
@@ -35,6 +36,7 @@ class Watcher:
     editor: Editor
     workspaces: Workspaces
     documents: Documents
+    ledger: Ledger
     results: Results
     scheduler: Scheduler
     notifier: Notifier
@@ -118,7 +120,10 @@ class Watcher:
             )
             return stored.outdated() if is_rebuilt else stored
 
-        self.results.drop(lambda _, stored: is_deleted(stored.result))
+        results = self.results
+        gone = {key[:2] for key in results.all_keys() if is_deleted(results.under(key)[0].result)}
+        results.drop(lambda key: key[:2] in gone)
+        self.ledger.forget(lambda root, subject: (root, subject) in gone)
         return self.results.revise(aged)
 
     def _watch(self, folders: frozenset[Path]) -> None:

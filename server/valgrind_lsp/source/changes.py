@@ -6,10 +6,9 @@ from pathlib import Path
 
 from rapidfuzz.fuzz import ratio
 
-from valgrind_lsp.model.changes import Change
-from valgrind_lsp.source.diff import matching_blocks
+from valgrind_lsp.model.reach import Change
 from valgrind_lsp.source.languages import is_code
-from valgrind_lsp.source.line_map import line_map
+from valgrind_lsp.source.line_map import line_map, matching_blocks
 from valgrind_lsp.source.syntax import Syntax, syntax_of
 from valgrind_lsp.workspace.git import paths_changed_since, texts_at
 from valgrind_lsp.workspace.workspace import Workspace

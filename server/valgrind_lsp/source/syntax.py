@@ -11,7 +11,7 @@ from pathlib import Path
 import tree_sitter
 from tree_sitter import Node
 
-from valgrind_lsp.model.finding import Span
+from valgrind_lsp.model.stack import Span
 from valgrind_lsp.source.languages import Language, is_code, source_language
 from valgrind_lsp.source.text import split_lines
 

@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from valgrind_lsp.model.finding import Span
+from valgrind_lsp.model.stack import Span
 
 
 def with_newlines(text: str) -> str:

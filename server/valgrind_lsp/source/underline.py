@@ -6,7 +6,8 @@ from pathlib import Path
 
 from tree_sitter import Node
 
-from valgrind_lsp.model.finding import Focus, Shape, Span
+from valgrind_lsp.model.finding import Focus, Shape
+from valgrind_lsp.model.stack import Span
 from valgrind_lsp.source.syntax import Syntax, syntax_of, text_of, unqualified
 from valgrind_lsp.source.text import line_at, trimmed
 

@@ -1,1 +1,1 @@
-"""One module a tool, named as the user names it. Each has a `TOOL`; see `common/tool.py`."""
+"""One folder for each family of tools, with its flags, readers, analysis and views."""

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from valgrind_lsp.workspace.config import TargetSettings
 from valgrind_lsp.workspace.folders import digest, state_folder
 
 
@@ -13,7 +14,7 @@ class Kept(msgspec.Struct, frozen=True):
     """How the user last chose to run a program."""
 
     args: list[str] | None = None
-    input: str | None = None  # As `remember_input` named it.
+    input: str | None = None  # The name of its `input_file`.
 
 
 class Answers(msgspec.Struct, frozen=True):
@@ -43,11 +44,27 @@ def forget(folder: Path) -> None:
     shutil.rmtree(input_file(folder, ""), ignore_errors=True)
 
 
-def remember_input(folder: Path, typed: bytes) -> str:
-    file = input_file(folder, digest(typed))
-    file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    file.write_bytes(typed)
-    return file.name
+def remember_choice(folder: Path, topic: str, choices: list[str]) -> None:
+    known = recall(folder)
+    remember(folder, msgspec.structs.replace(known, choices=known.choices | {topic: choices}))
+
+
+def keep(folder: Path, target: str, args: tuple[str, ...] | None, typed: bytes) -> None:
+    """Arguments and typed input, for the target's later runs."""
+    known = recall(folder)
+    before, file = known.kept.get(target, Kept()), input_file(folder, digest(typed))
+    if typed:
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        file.write_bytes(typed)
+    kept = Kept(before.args if args is None else list(args), file.name if typed else before.input)
+    remember(folder, msgspec.structs.replace(known, kept=known.kept | {target: kept}))
+
+
+def kept_settings(folder: Path, target: str) -> TargetSettings | None:
+    kept = recall(folder).kept.get(target, Kept())
+    file = input_file(folder, kept.input or "")
+    stdin = str(file) if file.is_file() else None
+    return TargetSettings(args=kept.args, stdin=stdin) if stdin or kept.args is not None else None
 
 
 def input_file(folder: Path, name: str) -> Path:

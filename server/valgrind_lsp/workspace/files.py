@@ -1,10 +1,11 @@
-"""Find files by name. A folder is listed again only when it has changed."""
+"""Find files by name or by glob. A folder is listed again only when it has changed."""
 
 import os
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from valgrind_lsp.workspace.memo import until_changed
 
@@ -19,6 +20,8 @@ _NEVER = (
     "site-packages",
     "autom4te.cache",
 )
+
+_WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,3 +138,15 @@ def _listing(folder: Path) -> _Listing:
         frozenset(each.name for each in entries if each.is_file(follow_symlinks=False)),
         frozenset(each.name for each in entries if each.is_symlink()),
     )
+
+
+def matches_glob(relative: PurePosixPath, patterns: Iterable[str]) -> bool:
+    """A pattern that names a folder matches everything below it."""
+    return any(_compiled(pattern).fullmatch(str(relative)) for pattern in patterns)
+
+
+@lru_cache(maxsize=256)
+def _compiled(pattern: str) -> re.Pattern[str]:
+    parts = re.split(r"(\*\*/|\*\*|\*|\?)", re.sub(r"\*{3,}", "**", str(PurePosixPath(pattern))))
+    body = "".join(_WILDCARDS.get(part) or re.escape(part) for part in parts)
+    return re.compile(".*" if pattern.rstrip("/") == "." else f"{body}(?:/.*)?", re.DOTALL)

@@ -11,10 +11,8 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from valgrind_lsp.model.problem import Problem
-from valgrind_lsp.workspace import globs
-from valgrind_lsp.workspace.config import CONFIG_NAME, Config
-from valgrind_lsp.workspace.config_file import load_config
-from valgrind_lsp.workspace.files import real_path as real_path
+from valgrind_lsp.workspace.config import CONFIG_NAME, Config, load_config
+from valgrind_lsp.workspace.files import matches_glob, real_path
 
 MAX_SOURCE_BYTES = 16 * 1024 * 1024
 DEFAULT_SUPPRESSIONS = "valgrind.supp"
@@ -87,7 +85,7 @@ class Workspace:
         return not is_vendored and not self.matches(real, patterns)
 
     def matches(self, real: Path, patterns: list[str]) -> bool:
-        return real.is_relative_to(self.root) and globs.matches(
+        return real.is_relative_to(self.root) and matches_glob(
             PurePosixPath(real.relative_to(self.root)), patterns
         )
 

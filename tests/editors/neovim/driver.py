@@ -19,13 +19,18 @@ _UNDERLINED = """vim.iter(vim.diagnostic.get(0))
 
 
 class Neovim(Screen):
-    def open(self, project, *files, lua=RUN_ON_SAVE, size=(120, 40), servers=2):
-        """`lua` adds to the user's configuration. TEST_NVIM names another Neovim to try."""
+    def __init__(self, folder):
+        """TEST_NVIM names another Neovim to try."""
+        super().__init__(folder)
         self._nvim = os.environ.get("TEST_NVIM") or require("nvim", EDITORS)
+        self._clangd, self._socket = require("clangd-19"), None
+
+    def open(self, project, *files, lua=RUN_ON_SAVE, size=(120, 40), servers=2):
+        """`lua` adds to the user's configuration."""
         self._socket = self.folder / "nvim"
         init = Path(__file__).with_name("init.lua")
         command = [self._nvim, "--clean", "--listen", self._socket, "-u", init]
-        env = {"PLUG_IN": str(REPOSITORY / "editors/neovim"), "CLANGD": str(require("clangd-19"))}
+        env = {"PLUG_IN": str(REPOSITORY / "editors/neovim"), "CLANGD": str(self._clangd)}
         self.start([*command, "--cmd", f"lua do {lua} end", *files], project.root, size, env)
         self.see(r" \|$")
         self.until(lambda: self.lua("#vim.lsp.get_clients({ bufnr = 0 })") == servers, "servers")
@@ -59,5 +64,7 @@ class Neovim(Screen):
 
     def assert_untroubled(self):
         """An error in a callback is only printed, so nothing else would fail on it."""
+        if self._socket is None:  # The test skipped before it opened anything.
+            return
         assert not self.shows("Press ENTER"), self.text()
         assert (error := self.lua("vim.v.errmsg")) == "", error

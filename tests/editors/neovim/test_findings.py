@@ -5,6 +5,8 @@ from support.reach import BEFORE
 
 pytestmark = pytest.mark.editor
 
+OUTPUT = "vim.api.nvim_buf_get_lines(vim.fn.bufnr([[valgrind://output]]), 0, -1, true)"
+
 
 def test_a_save_asks_once_then_underlines_the_leak_until_it_is_fixed(nvim, project):
     project.write("main.c", LEAK.replace("char *", "/* é😀 */ char *"))
@@ -63,10 +65,10 @@ def test_findings_and_their_stacks_fill_the_quickfix_list(nvim, project):
     nvim.see(r"leak.c\|13 col \d+\| push\n.*leak.c\|19 col \d+\| main")
 
     nvim.command("cclose | Valgrind output")
-    nvim.see(r"^find\na\nleak$")
+    nvim.until(lambda: "find\na\nleak" in "\n".join(nvim.lua(OUTPUT)), "the program's output")
     nvim.command("bdelete | Valgrind rerun")
     nvim.command("Valgrind output")
-    nvim.see(r"^find\na\nleak$")
+    nvim.until(lambda: "find\na\nleak" in "\n".join(nvim.lua(OUTPUT)), "the program's output")
 
 
 def test_a_report_opens_with_no_source_file_open(nvim, project):

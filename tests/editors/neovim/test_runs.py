@@ -1,7 +1,8 @@
 import pytest
 
+from editors.neovim.driver import RUN_ON_SAVE
 from support.programs import require
-from support.project import HANG, is_alive
+from support.project import HANG, LEAK, is_alive
 
 pytestmark = pytest.mark.editor
 
@@ -90,10 +91,21 @@ def test_tools_targets_and_arguments_reach_the_server_as_typed(nvim, project):
     nvim.command("Valgrind run drd -- 'a  b' $HOME % | --")
     nvim.see(r"^<a  b><\$HOME><%><\|><-->\ndrd on an echo.c")
     nvim.command(r"Valgrind run an\ echo.c -- two")
-    nvim.see(r"^<two>\nmemcheck on an echo.c")
+    nvim.see(r"^asan on an echo.c: no findings \(run with two\)")
     nvim.command("Valgrind args")
     nvim.see("^Arguments:")
     nvim.enter("three")
     nvim.see("Use the arguments three")
     nvim.enter("2")
-    nvim.see("^<three>")
+    nvim.see_status("clean, run with three")
+
+
+def test_run_again_writes_the_files_first(nvim, project):
+    project.write("main.c", LEAK)
+    nvim.open(project, "main.c", lua=RUN_ON_SAVE.replace("always", "never"))
+    nvim.command("Valgrind memory")
+    nvim.see_status("1 finding")
+    nvim.command("%s/lost = NULL/free(lost)/")
+    nvim.command("Valgrind rerun")
+    nvim.see_status("clean")
+    assert "free(lost)" in project.read("main.c")

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
-from valgrind_lsp.model.parallelism import Construct, Parallelism, Region
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.tools.openmp.advice import advice
+from valgrind_lsp.tools.openmp.model import Construct, Parallelism, Region
 
 SECOND = 10**9
 HERE = Location(Path("/main.c"), 3)

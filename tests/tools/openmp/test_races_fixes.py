@@ -5,13 +5,12 @@ from pathlib import Path
 import pytest
 
 from valgrind_lsp.model.finding import Finding, Severity
-from valgrind_lsp.present.fixes import sharing_fixes
+from valgrind_lsp.tools.openmp.fixes import sharing_fixes
 
 
 def fixed(name, text, line):
     """The line that the fix rewrites, or None."""
-    message = "Possible data race on `x` in `omp parallel`: thread 1 writes it here"
-    finding = Finding("", "Race", Severity.WARNING, message, None, None, ())
+    finding = Finding("", "Race", Severity.WARNING, "", None, None, (), variable="x")
     for fix in sharing_fixes(finding, Path(name), text, line):
         (edit,) = fix.edits
         old = text.split("\n")[edit.line - 1]

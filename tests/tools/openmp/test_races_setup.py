@@ -7,13 +7,13 @@ import pytest
 
 from support.programs import require
 from valgrind_lsp.model.names import base_name, short_name
+from valgrind_lsp.model.notes import FrontEnd
 from valgrind_lsp.model.problem import BuildFailed
-from valgrind_lsp.present.notes import FrontEnd, worded
-from valgrind_lsp.run.binary import Binary, OpenMpRuntime, inspect_binary
-from valgrind_lsp.tools.common.tool import Program
-from valgrind_lsp.tools.drd import Drd
-from valgrind_lsp.tools.helgrind import Helgrind
-from valgrind_lsp.tools.openmp import libraries, races_setup
+from valgrind_lsp.system.binary import Binary, OpenMpRuntime, inspect_binary
+from valgrind_lsp.tools.openmp import libraries
+from valgrind_lsp.tools.threads.drd import Drd
+from valgrind_lsp.tools.threads.helgrind import Helgrind
+from valgrind_lsp.tools.tool import Program
 
 REGION = "int main(void) {\n#pragma omp parallel\n{ volatile int own = 0; }\n}\n"
 GNU = Binary(Path("app"), openmp_runtime=OpenMpRuntime.GNU)
@@ -24,7 +24,7 @@ def prepared(binary):
 
 
 def doubt_about(binary):
-    return worded(prepared(binary).notes[0], FrontEnd.EDITOR)
+    return prepared(binary).notes[0].worded(FrontEnd.EDITOR)
 
 
 def test_the_library_compiles_without_warnings(project):
@@ -66,9 +66,9 @@ def test_llvms_runtime_is_doubted(project):
 )
 def test_a_library_that_cannot_be_built_is_a_doubt(monkeypatch, error, words):
     async def failing(*_):
-        raise BuildFailed(error)
+        raise BuildFailed(error, error)
 
-    monkeypatch.setattr(races_setup, "compiled", failing)
+    monkeypatch.setattr(libraries, "compiled", failing)
     assert words in doubt_about(GNU)
 
 

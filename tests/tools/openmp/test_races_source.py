@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from support.project import source
-from valgrind_lsp.source.clauses import clause_for, racing_variable
-from valgrind_lsp.source.directives import directives_in
+from valgrind_lsp.tools.openmp.clauses import clause_for, racing_variable
+from valgrind_lsp.tools.openmp.directives import directives_in
 
 
 def outline(name, text):

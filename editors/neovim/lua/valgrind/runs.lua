@@ -47,6 +47,12 @@ function M.start(fixed, call)
   end)
 end
 
+-- Whoever runs it again has usually just edited something.
+function M.again()
+  vim.cmd("silent! wall")
+  server.execute("rerun")
+end
+
 local last_arguments = ""
 
 ---@param call valgrind.Call

@@ -77,7 +77,7 @@ return {
   tests = starts({ tests = true }),
   gdb = starts({ gdb = true }),
   args = { run = runs.with_arguments },
-  rerun = sends("rerun"),
+  rerun = { run = runs.again },
   cancel = sends("cancel"),
   clear = sends("clear"),
   forget = sends("forget"),

@@ -3,16 +3,15 @@
 import re
 from collections.abc import Callable, Iterator
 
-from valgrind_lsp.model.allocators import allocator_in, releaser_for
 from valgrind_lsp.model.finding import Fault, Focus, Severity, Shape
 from valgrind_lsp.model.names import short_name
 from valgrind_lsp.model.report import Detail, Error
 from valgrind_lsp.model.words import counted
-from valgrind_lsp.tools.common.tool import in_valgrinds_words
 from valgrind_lsp.tools.memcheck.addresses import Region, address_of
+from valgrind_lsp.tools.memcheck.allocators import allocator_in, releaser_for
+from valgrind_lsp.tools.tool import in_valgrinds_words
 
-UNINITIALISED = "uninitialised"  # Every message about such a value has this word.
-ORIGIN = "the uninitialised value comes from"
+_ORIGIN = re.compile(r"Uninitialised value was created by an? (\w+)")
 
 _ORIGINS = {
     "heap": "this allocation",
@@ -41,6 +40,8 @@ def explain(error: Error) -> Fault:
         tuple(_story(error)),
         Focus(shape),
         error.count,
+        lacks_origin="uninitialised" in error.text.lower()
+        and not any(_ORIGIN.match(detail.text) for detail in error.details),
     )
 
 
@@ -48,8 +49,11 @@ def _story(error: Error) -> Iterator[Detail]:
     for detail in reversed(error.details):  # Valgrind starts with the latest event.
         if not detail.stack:
             continue
-        if origin := re.match(r"Uninitialised value was created by an? (\w+)", detail.text):
-            yield Detail(f"{ORIGIN} {_ORIGINS.get(origin[1], 'here')}", detail.stack)
+        if origin := _ORIGIN.match(detail.text):
+            yield Detail(
+                f"the uninitialised value comes from {_ORIGINS.get(origin[1], 'here')}",
+                detail.stack,
+            )
         else:
             told = (words for ending, words in _STORY.items() if detail.text.endswith(ending))
             yield Detail(next(told, detail.text or "also here"), detail.stack)
@@ -108,15 +112,15 @@ def _system_call(error: Error) -> str | None:
     ):
         return None
     call, parameter, _, fault = match.groups()
-    if fault == UNINITIALISED:
-        return f"Passes {UNINITIALISED} bytes to the system call `{call}`, in `{parameter}`"
+    if fault == "uninitialised":
+        return f"Passes uninitialised bytes to the system call `{call}`, in `{parameter}`"
     where = address_of(error).phrase()
     return f"Makes the system call `{call}` use memory {where}, through `{parameter}`"
 
 
 def _client_check(error: Error) -> str:
-    if error.text.lower().startswith(UNINITIALISED):
-        return f"The program's own check finds {UNINITIALISED} bytes"
+    if error.text.lower().startswith("uninitialised"):
+        return "The program's own check finds uninitialised bytes"
     return f"The program's own check finds invalid memory {address_of(error).phrase()}"
 
 
@@ -150,8 +154,8 @@ _WORDINGS: dict[str, tuple[Callable[[Error], str | None], Shape]] = {
     "InvalidFree": (_invalid_free, Shape.CALL),
     "MismatchedFree": (_mismatched_free, Shape.CALL),
     "InvalidJump": (_jump, Shape.CALL),
-    "UninitCondition": (_says(f"Makes a decision on an {UNINITIALISED} value"), Shape.CONDITION),
-    "UninitValue": (_says(f"Uses an {UNINITIALISED} value as a pointer or an index"), Shape.ACCESS),
+    "UninitCondition": (_says("Makes a decision on an uninitialised value"), Shape.CONDITION),
+    "UninitValue": (_says("Uses an uninitialised value as a pointer or an index"), Shape.ACCESS),
     "SyscallParam": (_system_call, Shape.CALL),
     "ClientCheck": (_client_check, Shape.CALL),
     "Overlap": (_overlap, Shape.CALL),

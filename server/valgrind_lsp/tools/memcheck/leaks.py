@@ -4,24 +4,27 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import pairwise, takewhile
+from pathlib import Path
 
 from msgspec.structs import replace
 
-from valgrind_lsp.analysis.ownership import is_library_frame
-from valgrind_lsp.analysis.scope import Scope
-from valgrind_lsp.analysis.wrappers import frames_to_skip
+from valgrind_lsp.findings.ownership import is_library_frame
+from valgrind_lsp.findings.placing import Scope
+from valgrind_lsp.findings.wrappers import frames_to_skip
 from valgrind_lsp.model.finding import AMOUNT, MAX_RELATED, Fault, Focus, Severity, Shape
 from valgrind_lsp.model.notes import KeptByLibraries, Note
 from valgrind_lsp.model.report import Detail, Error, Report
 from valgrind_lsp.model.stack import Frame
 from valgrind_lsp.tools.memcheck.causes import with_causes
-from valgrind_lsp.tools.memcheck.kept_blocks import (
-    POSSIBLE,
-    REACHABLE,
-    is_of_a_lost_thread,
-    keeping_library,
-    thread_creator,
-)
+
+POSSIBLE, REACHABLE = "Leak_PossiblyLost", "Leak_StillReachable"
+
+_CREATES_THREAD = re.compile(r"_*(pthread|thrd)_create")
+_DETACHES = re.compile(r"(pthread|thrd)_detach\s*\(|PTHREAD_CREATE_DETACHED")
+_LIBRARY = re.compile(r"(lib[^/]*?)(-[\d.]+)?\.so[\d.]*")
+# What these allocate, they allocate for their caller: `strdup`, a string, an array, an object.
+_ALLOCATES_FOR_CALLER = re.compile(r"lib(c|stdc\+\+|c\+\+\w*|gfortran|gomp|omp|std|python.*)")
 
 DEFINITE, INDIRECT = "Leak_DefinitelyLost", "Leak_IndirectlyLost"
 
@@ -45,6 +48,40 @@ _RUNTIME_FUNCTION = re.compile(
     r"|(GOMP|gomp|kmpc?)_(?!alloc)|gfortran(i_|_st_)|std::ios_base::sync_with_stdio|std::locale::"
     r"|<?(std::(rt|thread|io::stdio|sync::(mpmc|once)|sys\w*::(pal|thread))|test)::)"
 )
+
+
+def thread_creator(leak: Error) -> Frame | None:
+    """The caller of `pthread_create`, if the block is the C library's record of a thread."""
+    if leak.kind != POSSIBLE:
+        return None
+    for callee, caller in pairwise(leak.stack):
+        if _creates_thread(callee) and not _creates_thread(caller):
+            return caller
+    return None
+
+
+def is_of_a_lost_thread(leak: Error, scope: Scope) -> bool:
+    creator = thread_creator(leak)
+    if scope.interrupted or not (creator and creator.path and scope.ownership.owns(creator)):
+        return False
+    # A detached thread that still runs at exit leaves the same block.
+    scope.texts.read([creator.path])
+    return not any(map(_DETACHES.search, scope.texts.known().values()))
+
+
+def keeping_library(leak: Error, scope: Scope) -> str | None:
+    """The system's library that allocated the block and never lost it, such as `libreadline`."""
+    if scope.foreign or leak.kind not in (POSSIBLE, REACHABLE):
+        return None
+    for frame in takewhile(is_library_frame, leak.stack):
+        named = _LIBRARY.fullmatch(Path(frame.object or "").name)
+        if named and not _ALLOCATES_FOR_CALLER.fullmatch(named[1]):
+            return named[1]
+    return None
+
+
+def _creates_thread(frame: Frame) -> bool:
+    return bool(_CREATES_THREAD.match(frame.function or ""))
 
 
 def leak_faults(reports: Sequence[Report], scope: Scope) -> Iterator[Fault]:

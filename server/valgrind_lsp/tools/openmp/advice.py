@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterator
 
 from valgrind_lsp.model.finding import Fault, Focus, Severity, Shape
-from valgrind_lsp.model.parallelism import Parallelism, Region
 from valgrind_lsp.model.stack import Frame, Location
 from valgrind_lsp.model.words import duration, percent
+from valgrind_lsp.tools.openmp.model import Parallelism, Region
 
 UNBALANCED = {"instructions": 1.2, "time": 1.5}  # Times are the noisier.
 NOTABLE_SHARE = 0.05  # Of the run.

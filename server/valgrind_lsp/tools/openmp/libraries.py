@@ -1,16 +1,42 @@
-"""The small C libraries that we preload, compiled on first use with the user's compiler."""
+"""The small C libraries that we preload to explain libgomp, compiled on first use."""
 
+import re
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+from valgrind_lsp.build.compiler import find_compiler
+from valgrind_lsp.model import notes
+from valgrind_lsp.model.notes import Note
 from valgrind_lsp.model.problem import BuildFailed, Problem
-from valgrind_lsp.run.folders import cache_subfolder, run_folder
-from valgrind_lsp.run.process import Command, Runner
 from valgrind_lsp.source.languages import Language
-from valgrind_lsp.targets.flags import find_compiler
+from valgrind_lsp.system.binary import OpenMpRuntime
+from valgrind_lsp.system.cache import cache_subfolder, run_folder
+from valgrind_lsp.system.process import Command, Runner
+from valgrind_lsp.system.records import is_intact, keep_product
+from valgrind_lsp.tools.openmp.directives import directives_in, has_directives
+from valgrind_lsp.tools.tool import Preparation, Program
 from valgrind_lsp.workspace.folders import digest
 
 FLAGS = ("-std=gnu11", "-O2", "-gdwarf-4", "-fPIC", "-shared", "-fno-optimize-sibling-calls")
+
+THREADS = 4  # Valgrind runs one at a time, so the number of cores does not matter.
+MANY_THREADS = 256
+KNOWN_GOMP_VERSION = (5, 1)  # The annotations wrap all that synchronises up to this one.
+
+_FLAGS = (f"--suppressions={Path(__file__).with_name('races.supp')}",)
+_DEFAULTS = {"OMP_NUM_THREADS": str(THREADS)}
+_WIDER = {"OMP_NUM_THREADS": str(MANY_THREADS)}
+_UNCHECKED = {
+    "simd": "between `simd` lanes",
+    "teams": "between `teams`",
+    "target": "on a `target` device",
+}
+_UNCHECKED_WORD = re.compile(rf"(?i)omp\b.*\b({'|'.join(_UNCHECKED)})\b")
+_OBSTACLES = {
+    OpenMpRuntime.STATIC_GNU: notes.StaticLibgomp(),
+    OpenMpRuntime.LLVM: notes.LlvmOpenmp(),
+}
 
 
 async def compiled(name: str, runner: Runner, extra_flags: Sequence[str] = ()) -> Path:
@@ -20,13 +46,14 @@ async def compiled(name: str, runner: Runner, extra_flags: Sequence[str] = ()) -
     words += [*(str(source) for source in sources if source.suffix == ".c"), *extra_flags]
     version = digest(*words, *(source.read_bytes() for source in sources))
     library = cache_subfolder("libraries", version) / f"libvalgrind-lsp-{name}.so"
-    if not library.exists():
+    if not is_intact(library):
         with run_folder() as folder:
             outcome = await runner.run_to_end(Command([*words, "-o", "draft"], folder))
             if outcome.exit_code:
                 lines = outcome.output.strip().split("\n")
-                raise BuildFailed(next((line for line in lines if "error" in line), lines[-1]))
-            (folder / "draft").replace(library)
+                error = next((line for line in lines if "error" in line), lines[-1])
+                raise BuildFailed(error, error)
+            keep_product(folder / "draft", library)
     return library
 
 
@@ -42,3 +69,53 @@ async def tracing_library(runner: Runner) -> Path:
         return await compiled("tracing", runner, ["-pthread", "-ldl"])
     except BuildFailed as failure:
         raise Problem(f"The tracing library cannot be built: {failure}. Check `CC`.") from None
+
+
+async def prepare_for_openmp(program: Program, valgrind: str, runner: Runner) -> Preparation:
+    binary = program.binary
+    # The directives may be in a library, which the program links or an interpreter loads.
+    is_expected = binary.uses_openmp or any(map(has_directives, program.texts.values()))
+    if not is_expected and not binary.is_host:
+        return Preparation()
+    if binary.openmp_runtime in _OBSTACLES:
+        return _unreliable(_OBSTACLES[binary.openmp_runtime])
+    try:
+        # Without debug information, its frames can never be taken for the user's.
+        library = await compiled("annotations", runner, ["-g0", *_header_flags(valgrind)])
+    except Problem as problem:
+        return _unreliable(_why_unbuilt(problem)) if is_expected else Preparation()
+    told = _unchecked_constructs(program)
+    if binary.gomp_version > KNOWN_GOMP_VERSION:
+        told += (notes.NewerLibgomp(),)
+    return Preparation(_FLAGS, _DEFAULTS, preloading(library), told, _WIDER if is_expected else {})
+
+
+def _unchecked_constructs(program: Program) -> tuple[Note, ...]:
+    used = {
+        word
+        for path, text in program.texts.items()
+        if _UNCHECKED_WORD.search(text)  # This spares parsing most files.
+        for directive in directives_in(path, text)
+        for word in directive.words
+    }
+    unchecked = tuple(where for word, where in _UNCHECKED.items() if word in used)
+    return (notes.ConstructsUnchecked(unchecked),) if unchecked else ()
+
+
+def _header_flags(valgrind: str) -> list[str]:
+    """Failing these, the compiler looks in the system's folders; any version's headers do."""
+    found = shutil.which(Path(valgrind).expanduser())
+    programs = [Path(found).absolute(), Path(found).resolve()] if found else []
+    folders = (program.parent.parent / "include" for program in programs)
+    return [f"-I{folder}" for folder in folders if (folder / "valgrind/helgrind.h").is_file()][:1]
+
+
+def _why_unbuilt(problem: Problem) -> Note:
+    error = problem.first_error if isinstance(problem, BuildFailed) else ""
+    if re.search(r"valgrind/\w+\.h\W+(No such file|file not found)", error):
+        return notes.NoValgrindHeaders()
+    return notes.AnnotationsNotBuilt(f"the library that describes it could not be built: {problem}")
+
+
+def _unreliable(cause: Note) -> Preparation:
+    return Preparation(_FLAGS, _DEFAULTS, notes=(cause,))

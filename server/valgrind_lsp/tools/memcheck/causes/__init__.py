@@ -8,9 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from valgrind_lsp.analysis.scope import Scope
-from valgrind_lsp.model.cause import Cause
-from valgrind_lsp.model.finding import Fault
+from valgrind_lsp.findings.placing import Scope
+from valgrind_lsp.model.finding import Cause, Fault
 from valgrind_lsp.model.report import Error
 from valgrind_lsp.tools.memcheck.addresses import Address, Region, address_of
 from valgrind_lsp.tools.memcheck.causes import (

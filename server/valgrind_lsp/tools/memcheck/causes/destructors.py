@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 from tree_sitter import Node
 
-from valgrind_lsp.model.cause import Cause, Repair, Step
+from valgrind_lsp.model.finding import Cause, Repair, Step
 from valgrind_lsp.model.names import short_name
 from valgrind_lsp.source import expressions as code
-from valgrind_lsp.source.pointer_uses import function_name
 from valgrind_lsp.source.syntax import text_of
 from valgrind_lsp.tools.memcheck.causes.evidence import Evidence, File, Site
+from valgrind_lsp.tools.memcheck.causes.pointer_uses import function_name
 
 _MAX_DEPTH = 8
 _MAX_DELETES = 3

@@ -9,19 +9,26 @@ from pathlib import Path
 
 from tree_sitter import Node
 
-from valgrind_lsp.analysis.scope import Scope
-from valgrind_lsp.analysis.wrappers import frames_to_skip
-from valgrind_lsp.model.cause import Repair, Replacement, Step, place_in_words
-from valgrind_lsp.model.finding import Fault, Focus, Shape
+from valgrind_lsp.findings.placing import Scope
+from valgrind_lsp.findings.wrappers import frames_to_skip
+from valgrind_lsp.model.finding import (
+    Fault,
+    Focus,
+    Repair,
+    Replacement,
+    Shape,
+    Step,
+    place_in_words,
+)
 from valgrind_lsp.model.names import base_name
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.report import Error
 from valgrind_lsp.model.stack import Frame, Location, Stack
-from valgrind_lsp.run.debug_types import Type, type_of_variable
 from valgrind_lsp.source import expressions as code
 from valgrind_lsp.source.languages import is_c_family
 from valgrind_lsp.source.syntax import Syntax, lines_of, syntax_of, text_of
 from valgrind_lsp.source.underline import expressions_for
+from valgrind_lsp.system.debug_types import Type, type_of_variable
 from valgrind_lsp.tools.memcheck.addresses import Address
 
 MAX_FUNCTION_LINES = 500

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tree_sitter import Node
 
-from valgrind_lsp.model.cause import Cause, Repair
+from valgrind_lsp.model.finding import Cause, Repair
 from valgrind_lsp.model.names import base_name
 from valgrind_lsp.source import expressions as code
 from valgrind_lsp.source.syntax import text_of

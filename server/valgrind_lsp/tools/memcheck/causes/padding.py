@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 from tree_sitter import Node
 
-from valgrind_lsp.model.cause import Cause, Repair, Step
+from valgrind_lsp.model.finding import Cause, Repair, Step
 from valgrind_lsp.model.words import counted
-from valgrind_lsp.run.debug_types import Type
 from valgrind_lsp.source import expressions as code
-from valgrind_lsp.source.pointer_uses import mentions
 from valgrind_lsp.source.syntax import text_of
+from valgrind_lsp.system.debug_types import Type
 from valgrind_lsp.tools.memcheck.addresses import Region
 from valgrind_lsp.tools.memcheck.causes.evidence import Evidence, Site
+from valgrind_lsp.tools.memcheck.causes.pointer_uses import mentions
 
 _DIRECT = {"fwrite": 0, "write": 1, "pwrite": 1, "send": 1, "sendto": 1}  # Where the data is.
 _ADDS_NOTHING = ("fclose", "ferror", "feof", "ftell", "perror")

@@ -1,0 +1,4 @@
+"""Lackey's counts of instructions."""
+
+TOOLS = {"lackey": "tool.Lackey"}
+MEASURES = "totals"

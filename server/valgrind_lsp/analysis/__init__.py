@@ -1,1 +1,0 @@
-"""Model to model: which line is to blame, what merges, what a profile says."""

@@ -1,0 +1,70 @@
+"""Have a build folder make programs, and record the source that each was made from."""
+
+import asyncio
+from collections.abc import Iterable, Sequence, Set
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from valgrind_lsp.build.sources import read_texts, sources_of
+from valgrind_lsp.build.system import Artifact, BuildContext, BuildFolder
+from valgrind_lsp.model.case import Built
+from valgrind_lsp.workspace.workspace import Workspace
+
+
+@dataclass(frozen=True, slots=True)
+class Builder:
+    workspace: Workspace
+    folder: BuildFolder
+    context: BuildContext
+
+    async def build(
+        self,
+        artifacts: Sequence[Artifact],
+        containing: Path | None = None,
+        affected: Set[Path] = frozenset(),
+    ) -> dict[Artifact, Built]:
+        """Build the artifacts. With `affected`, drop those that contain none of those files."""
+        if not artifacts:
+            return {}
+        folder = self.folder
+        listed = {source for each in artifacts for source in each.sources}
+        saved = frozenset(filter(None, [containing]))
+        # Text read before the build is never newer than what was compiled.
+        texts = await self._own_texts(listed | saved)
+        # Debug information does not name a header that holds only macros.
+        wanted = [replace(each, sources=each.sources | saved) for each in artifacts]
+        artifacts = await folder.build(wanted, self.context)
+        binaries = [path for each in artifacts for path in (each.path, *each.libraries)]
+        named = await sources_of(self.workspace, binaries) if folder.may_omit_sources else {}
+        programs = {}
+        for artifact in artifacts:
+            held = {s for p in (artifact.path, *artifact.libraries) for s in named.get(p, ())}
+            if held and affected and affected.isdisjoint(held):
+                continue
+            texts |= await self._own_texts(held - texts.keys())
+            own = (held or artifact.sources) | {containing}
+            programs[artifact] = Built(
+                artifact.path,
+                {path: text for path, text in texts.items() if path in own},
+                folder.notes,
+                is_fresh=not artifact.is_prebuilt,
+                libraries=artifact.libraries,
+                env=folder.environment(artifact),
+                build=folder.described(artifact),
+                build_folder=folder.path,
+            )
+        return programs
+
+    async def _own_texts(self, paths: Iterable[Path]) -> dict[Path, str]:
+        own = filter(self.workspace.owns, paths)
+        return await asyncio.to_thread(read_texts, self.workspace, own)
+
+
+def combined(programs: Sequence[Built]) -> Built:
+    """The first program, with the sources and binaries of all the others added."""
+    first = programs[0]
+    if len(programs) == 1:
+        return first
+    texts = {path: text for each in programs for path, text in each.texts.items()}
+    binaries = {path for each in programs for path in each.binaries}
+    return replace(first, texts=texts, libraries=tuple(sorted(binaries - {first.program})))

@@ -1,0 +1,218 @@
+"""Loose C and C++ files: a `main`, and the sources beside it that define what it needs."""
+
+import asyncio
+import os
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from valgrind_lsp.build.compiler import (
+    Compiler,
+    UserFlags,
+    compile_flags,
+    described,
+    feature_flags,
+    file_macro_flags,
+    find_compiler,
+    sanitizer_flags,
+)
+from valgrind_lsp.build.errors import build_failed
+from valgrind_lsp.build.loose.mains import linkable_in, mains_in
+from valgrind_lsp.build.loose.objects import Object, compile_object
+from valgrind_lsp.build.sources import with_includes
+from valgrind_lsp.build.target import Target, Unrelated, Variant
+from valgrind_lsp.model.case import Built
+from valgrind_lsp.model.events import Step
+from valgrind_lsp.model.problem import BuildFailed, Problem
+from valgrind_lsp.model.result import Build
+from valgrind_lsp.model.words import listed
+from valgrind_lsp.source.languages import Language, source_language
+from valgrind_lsp.system.cache import cache_subfolder, run_folder
+from valgrind_lsp.system.process import Command, Runner
+from valgrind_lsp.workspace.folders import digest
+
+MAX_SIBLINGS = 100  # Sources without a `main`; a folder with more has a build system.
+
+
+def needed_objects(main: Object, siblings: Sequence[Object], saved: Path | None) -> list[Object]:
+    chosen = [main]
+    available = [sibling for sibling in siblings if "main" not in sibling.strong]
+    while True:
+        defined = frozenset[str]().union(*(each.strong | each.weak for each in chosen))
+        missing = frozenset[str]().union(*(each.undefined for each in chosen)) - defined
+        # Resolve symbols with one definition first; their objects may define the rest.
+        choices = [
+            (symbol, definers)
+            for symbol in sorted(missing)
+            if (definers := _definers(symbol, available, chosen, saved))
+        ]
+        if not choices:
+            return chosen
+        symbol, definers = min(choices, key=lambda choice: len(choice[1]))
+        if len(definers) > 1:
+            raise BuildFailed(
+                f"{main.source.name} needs `{symbol}`, which is defined in "
+                f"{listed(each.source.name for each in definers)}. Move all but one of them to "
+                "another folder, or describe the program as a target in valgrind-lsp.toml."
+            )
+        chosen.append(definers[0])
+        available.remove(definers[0])
+
+
+def _definers(
+    symbol: str, available: Sequence[Object], chosen: Collection[Object], saved: Path | None
+) -> list[Object]:
+    usable = [each for each in available if not any(each.strong & c.strong for c in chosen)]
+    definers = [each for each in usable if symbol in each.strong]
+    if not definers:
+        return [each for each in usable if symbol in each.weak][:1]
+    # Between `list.c` and `list_old.c`, the program means the one whose header it includes.
+    included = {path.stem for each in chosen for path in each.inputs}
+    named = [each for each in definers if each.source.stem in included]
+    return named or [each for each in definers if each.source == saved] or definers
+
+
+@dataclass(frozen=True)
+class LooseProgram(Target):
+    main: Path
+
+    @property
+    def origin(self) -> str:
+        return "a source file that defines main"
+
+    @property
+    def cwd(self) -> Path:
+        return super().cwd if self.settings.cwd else self.main.parent
+
+    @property
+    def is_loose(self) -> bool:
+        return True
+
+    async def build(
+        self, runner: Runner, variant: Variant, containing: Path | None = None
+    ) -> Built:
+        return await _Build(self, runner, variant).run(containing)
+
+    def flags(self) -> UserFlags:
+        return UserFlags.of(self.workspace, self.settings, self.main.parent)
+
+    def texts_of(self, source: Path) -> dict[Path, str]:
+        return with_includes(self.workspace, [source], self.flags().include_folders)
+
+
+class _Build:
+    def __init__(self, program: LooseProgram, runner: Runner, variant: Variant) -> None:
+        self._program, self._runner, self._variant = program, runner, variant
+        self._flags = program.flags()
+        self._texts: dict[Path, dict[Path, str]] = {}  # For each source, read before compiling.
+        self._cores = asyncio.Semaphore(os.cpu_count() or 1)
+
+    async def run(self, containing: Path | None) -> Built:
+        program = self._program
+        siblings = await asyncio.to_thread(self._read_sources)
+        self._runner.tell(Step(f"Building {program.name}"))
+        main, *others = await asyncio.gather(
+            *(self._compile(source, containing) for source in (program.main, *siblings))
+        )
+        if isinstance(main, BuildFailed):
+            raise main if containing is None or self._is_likely_part(containing) else Unrelated
+        if "main" not in main.strong:
+            if containing in (None, program.main) and not siblings:
+                raise Problem(f"{program.name} does not define `main` with these flags.")
+            raise Unrelated
+        objects = needed_objects(main, [o for o in others if isinstance(o, Object)], containing)
+        broken = {s: o for s, o in zip(siblings, others, strict=True) if isinstance(o, BuildFailed)}
+        is_related = containing is None or any(containing in each.inputs for each in objects)
+        is_broken = any(containing in self._texts[source] for source in broken)
+        if containing and not (is_related or is_broken or self._is_likely_part(containing)):
+            raise Unrelated
+        try:
+            executable = await self._link(objects)
+        except BuildFailed as failure:
+            # A sibling that does not compile is the likely reason for an undefined symbol.
+            likely = [source for source in broken if self._main_refers_to(source)] or list(broken)
+            raise (broken[likely[0]] if likely else failure) from None
+        if not is_related:
+            raise Unrelated
+        texts = {p: text for each in objects for p, text in self._texts[each.source].items()}
+        return Built(executable, texts, build=self._description(objects))
+
+    def _read_sources(self) -> list[Path]:
+        program = self._program
+        if program.workspace.read_source(program.main) is None:
+            raise Problem(f"Cannot read {program.main}: it is missing, or larger than 16 MB.")
+        beside = linkable_in(program.workspace, program.main.parent)
+        siblings = [source for source in beside if source != program.main]
+        if len(siblings) > MAX_SIBLINGS:
+            raise Problem(
+                f"{program.main.parent} holds more than {MAX_SIBLINGS} sources, too many to build "
+                "as loose files. Describe the program as a target in valgrind-lsp.toml."
+            )
+        self._texts = {source: program.texts_of(source) for source in (program.main, *siblings)}
+        return [source for source in siblings if source not in self._texts[program.main]]
+
+    def _is_likely_part(self, path: Path) -> bool:
+        """Guess whether the file is in this program, when a failed build cannot tell."""
+        program = self._program
+        is_only_main = len(mains_in(program.workspace, program.main.parent)) == 1
+        return is_only_main or self._main_refers_to(path)
+
+    def _main_refers_to(self, path: Path) -> bool:
+        """Whether `main` includes the file, or a header of the same name."""
+        return path.stem in {included.stem for included in self._texts[self._program.main]}
+
+    async def _compile(self, source: Path, containing: Path | None) -> Object | BuildFailed:
+        program = self._program
+        async with self._cores:
+            try:
+                compiler, flags = self._compiler_and_flags(source)
+                file_macro = file_macro_flags(compiler, program.workspace.root, program.cwd)
+                command = [*compiler.words, *file_macro, *flags]
+                return await compile_object(
+                    program.workspace,
+                    self._runner,
+                    source,
+                    command,
+                    program.name,
+                    is_being_edited=source == containing,
+                )
+            except BuildFailed as failure:
+                return failure
+            except Problem as problem:  # No C++ compiler, say, which a C program can do without.
+                if source == program.main:
+                    raise
+                return BuildFailed(problem.message)
+
+    def _compiler_and_flags(self, source: Path) -> tuple[Compiler, list[str]]:
+        language = source_language(source) or Language.C
+        compiler = find_compiler(language)
+        features = [flag for flag in self._features([source]) if not flag.startswith("-l")]
+        flags = compile_flags(compiler, language, self._variant, self._flags)
+        return compiler, [*features, *flags]
+
+    def _features(self, sources: Iterable[Path]) -> list[str]:
+        return feature_flags(text for source in sources for text in self._texts[source].values())
+
+    async def _link(self, objects: list[Object]) -> Path:
+        program = self._program
+        sources = [each.source for each in objects]
+        has_cpp = Language.CPP in map(source_language, sources)
+        linker = find_compiler(Language.CPP if has_cpp else Language.C)
+        libraries = [*self._features(sources), *self._flags.for_linking()]
+        libraries += sanitizer_flags(self._variant.sanitizers)
+        executable = cache_subfolder("programs", digest(program.main, program.name, self._variant))
+        with run_folder() as folder:
+            draft = folder / "program"
+            words = [*linker.words, *(str(o.path) for o in objects), *libraries, "-o", str(draft)]
+            outcome = await self._runner.run_to_end(Command(words, program.main.parent))
+            if outcome.exit_code:
+                raise await asyncio.to_thread(
+                    build_failed, program.name, outcome.output, is_loose=True
+                )
+            return draft.replace(executable / program.main.stem)
+
+    def _description(self, objects: list[Object]) -> Build:
+        compiler, flags = self._compiler_and_flags(self._program.main)
+        sources = [each.source for each in objects]
+        flags = list(dict.fromkeys([*compiler.words[1:], *flags, *self._features(sources)]))
+        return described(sources, compiler.words[0], flags, self._variant)

@@ -1,0 +1,85 @@
+"""Which loose sources define `main`, and which of them may use a file, by their text alone."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from valgrind_lsp.build.compiler import UserFlags
+from valgrind_lsp.source.includes import Includes
+from valgrind_lsp.source.languages import Language, is_c_family, is_header, source_language
+from valgrind_lsp.source.syntax import Definition, may_define_main, syntax_of
+from valgrind_lsp.workspace.files import MAX_FILES, RealPaths, real_path
+from valgrind_lsp.workspace.memo import until_changed
+from valgrind_lsp.workspace.workspace import Workspace, source_text
+
+MAX_NEARBY_FOLDERS = 50
+
+
+def sources_in(workspace: Workspace, folder: Path) -> list[Path]:
+    paths = RealPaths()
+    try:
+        named = [
+            paths.of_file(path)
+            for path in folder.iterdir()
+            if source_language(path) not in (None, Language.RUST)
+        ]
+    except OSError:
+        return []
+    return sorted({p for p in named if p and workspace.holds(p) and source_language(p)})
+
+
+def main_of(workspace: Workspace, source: Path) -> Definition | None:
+    """`source` is a real path."""
+    try:
+        return _main_of(source) if workspace.can_read(source) else None
+    except OSError:
+        return None
+
+
+def linkable_in(workspace: Workspace, folder: Path) -> list[Path]:
+    """The C and C++ sources that may be linked with another's `main`."""
+    return [
+        source
+        for source in filter(is_c_family, sources_in(workspace, folder))
+        if (main := main_of(workspace, source)) is None or main.conditional
+    ]
+
+
+def mains_in(workspace: Workspace, folder: Path) -> list[Path]:
+    return [source for source in sources_in(workspace, folder) if main_of(workspace, source)]
+
+
+def mains_that_may_use(workspace: Workspace, path: Path) -> list[Path]:
+    """The `main` files whose text suggests that they use the file. Only a build is certain."""
+    if source_language(path) is Language.RUST:
+        return []
+    if source_language(path):
+        main = main_of(workspace, path)
+        if main and not main.conditional:
+            return [path]
+        return [m for m in mains_in(workspace, path.parent) if is_c_family(m) == is_c_family(path)]
+    if not is_header(path):
+        return []
+    includes, users = Includes(workspace), []
+    for folder in _folders_near(workspace, path.parent):
+        if mains := list(filter(is_c_family, mains_in(workspace, folder))):
+            search = UserFlags.of(workspace, workspace.config.defaults, folder).include_folders
+            is_shared = path in includes.reached_from(linkable_in(workspace, folder), search)
+            users += [m for m in mains if is_shared or path in includes.reached_from([m], search)]
+    return users
+
+
+@until_changed(most=MAX_FILES)
+def _main_of(source: Path) -> Definition | None:
+    text = source_text(source) or ""
+    syntax = syntax_of(source, text) if may_define_main(source, text) else None
+    return syntax.main if syntax else None
+
+
+def _folders_near(workspace: Workspace, folder: Path) -> list[Path]:
+    """Where the users of a header in `include/` or `include/name/` are likely to be."""
+    above = [f for f in (folder, *folder.parents[:2]) if f.is_relative_to(workspace.root)]
+    beside: list[Path] = []
+    for parent in above:
+        with suppress(OSError):
+            beside += sorted(f for f in parent.iterdir() if f.is_dir() and f.name[0] != ".")
+    return list(dict.fromkeys(map(real_path, above + beside)))[:MAX_NEARBY_FOLDERS]

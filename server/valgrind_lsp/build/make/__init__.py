@@ -1,0 +1,213 @@
+"""Make and Autotools. They build among the sources, so we build in a mirror of the workspace."""
+
+import asyncio
+import os
+from collections.abc import Sequence, Set
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from valgrind_lsp.build.make.autotools import Autotools
+from valgrind_lsp.build.make.plan import Action, Goal, Invocation, Kind, Plan, Purpose, Step
+from valgrind_lsp.build.make.twin import Twin
+from valgrind_lsp.build.mirror import Mirror
+from valgrind_lsp.build.mirror.built_binaries import (
+    LIBTOOL_FOLDER,
+    binaries_below,
+    built_artifacts,
+    is_named_like_a_test,
+)
+from valgrind_lsp.build.mirror.wrappers import Wrappers
+from valgrind_lsp.build.sources import sources_of
+from valgrind_lsp.build.system import Artifact, BuildContext, BuildFolder, BuildSystem, search_path
+from valgrind_lsp.model.problem import BuildFailed
+from valgrind_lsp.model.result import Build
+from valgrind_lsp.source.languages import is_code
+
+# Up to this many programs are built to see which of them link a file from a static library.
+MAX_BUILT_TO_TELL = 4
+
+_MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
+
+
+@dataclass(frozen=True, kw_only=True)
+class MakeFolder(BuildFolder):
+    twin: Twin
+    plan: Plan
+    outputs: dict[str, Path]  # By the name of the artifact.
+
+    async def build(self, artifacts: Sequence[Artifact], context: BuildContext) -> list[Artifact]:
+        plan = await self.twin.updated_plan(context)
+        outputs = [self.outputs[artifact.name] for artifact in artifacts]
+        # The saved plan may be out of date, or have placeholder steps for the user's builds.
+        unplanned = {each: self.plan.steps[each] for each in outputs if each not in plan.steps}
+        current = replace(self, plan=replace(plan, steps=plan.steps | unplanned))
+        await self.twin.build(current.plan, outputs, context)
+        return [current._as_built(artifact) for artifact in artifacts]
+
+    def described(self, artifact: Artifact) -> Build:
+        if artifact.is_prebuilt:
+            return Build(f"{artifact.name}, used as it is")
+        optimisation = self.twin.wrappers.optimisation()
+        parts = self.plan.parts_of(self.outputs[artifact.name])
+        compiled = [each for part in parts for each in (part, _libtool_object(part))]
+        levels = {optimisation[each] for each in compiled if each in optimisation}
+        return Build(self.origin, any(levels) if levels else None)
+
+    def environment(self, artifact: Artifact) -> dict[str, str]:
+        env = {}
+        if artifact.libraries:
+            env["LD_LIBRARY_PATH"] = search_path("LD_LIBRARY_PATH", artifact.libraries)
+        if (autotools := self.twin.autotools) and artifact.is_test:
+            subfolder = os.path.relpath(self.cwd(artifact), autotools.build_folder)
+            env["srcdir"] = os.path.relpath(autotools.root / subfolder, self.cwd(artifact))
+        return env
+
+    def cwd(self, test: Artifact) -> Path:
+        folder = self.twin.mirror.original_of(self.plan.steps[self.outputs[test.name]].folder)
+        return folder if folder.is_dir() else self.twin.root
+
+    def _as_built(self, artifact: Artifact) -> Artifact:
+        output = self.outputs[artifact.name]
+        if (path := self._binary(output)) is None:
+            if (own := self.twin.mirror.original_of(output)).is_file():  # It was built by hand.
+                return replace(artifact, path=own, is_prebuilt=True)
+            raise BuildFailed(
+                f"Make ran, but left no {artifact.name}. If its rule moves or deletes that file, "
+                "describe the program as a target, with `build` and `program`."
+            )
+        steps = filter(None, map(self.plan.steps.get, self.plan.parts_of(output)[1:]))
+        shared = (s.action.output for s in steps if s.action.kind is Kind.SHARED_LIBRARY)
+        return replace(
+            artifact, path=path, libraries=tuple(filter(None, map(self._binary, shared)))
+        )
+
+    def _binary(self, output: Path) -> Path | None:
+        """Libtool hides the real file, and a rule may move it to another name."""
+        name = f"{output.stem}.so" if output.suffix == ".la" else output.name
+        actions = (step.action for step in self.plan.steps.values())
+        copies = (a.output for a in actions if a.kind is Kind.COPY and output in a.inputs)
+        places = [output.parent / LIBTOOL_FOLDER / name, output.with_name(name), *copies]
+        return next(filter(Path.is_file, places), None)
+
+
+class Make(BuildSystem):
+    name = "Make"
+    can_sanitize = True
+    input_names = r"(GNUm|M|m)akefile.*|config(ure|\.status)|.*\.(mk|mak|ac|am)"
+
+    @classmethod
+    def is_root(cls, folder: Path) -> bool:
+        has_makefile = any((folder / name).is_file() for name in _MAKEFILES)
+        is_generated = (folder / "CMakeCache.txt").exists()
+        return (has_makefile and not is_generated) or Autotools.at(folder) is not None
+
+    def is_set_up(self) -> bool:
+        return bool(binaries_below(self.root))
+
+    async def known(self) -> BuildFolder | None:
+        twin = self._twin(optimised=False)
+        plan = await asyncio.to_thread(twin.last_plan) or Plan({}, frozenset(), {})
+        built = await built_artifacts(self.workspace, self.root)
+        if not plan.steps and not built:
+            return None
+        programs = [each for each in built if each.sources and not each.is_library]
+        return self._folder(twin, _with_default_goal_for(programs, plan, twin), built)
+
+    async def prepared(self, context: BuildContext, files: Set[Path]) -> BuildFolder | None:
+        twin = self._twin(optimised=context.optimised, sanitizers=context.sanitizers)
+        plan = await twin.updated_plan(context)
+        built = await built_artifacts(self.workspace, self.root)
+        folder = await asyncio.to_thread(self._folder, twin, plan, built)
+        if folder.holding(files):
+            return await self._narrowed(folder, built, files, context)
+        # A dry run cannot see into a script. What the user has built shows that there is more.
+        unplanned = [each for each in built if each.sources & files or (each.sources and not files)]
+        if unplanned and (files or not folder.artifacts):
+            await twin.make(plan, Goal(Invocation(twin.folder)), context)
+            made = [each for each in unplanned if twin.mirror.has_own_copy_of(each.path)]
+            return self._folder(twin, _with_default_goal_for(made, plan, twin), built)
+        return folder
+
+    def _twin(self, *, optimised: bool, sanitizers: str | None = None) -> Twin:
+        home = self.twin_for(optimised=optimised, sanitizers=sanitizers)
+        wrappers = Wrappers(Mirror(self.workspace.root, home), optimised, sanitizers)
+        return Twin(self.root, wrappers, Autotools.at(self.root))
+
+    def _folder(self, twin: Twin, plan: Plan, built: Sequence[Artifact]) -> MakeFolder:
+        outputs = {
+            self.workspace.label(twin.mirror.original_of(output)): output
+            for output, step in plan.steps.items()
+            if step.action.kind in (Kind.PROGRAM, Kind.SHARED_LIBRARY)
+        }
+        in_use = {each.name for each in built if not each.is_library} & outputs.keys()
+        artifacts = []
+        for name, output in outputs.items():
+            step = plan.steps[output]
+            is_program = step.action.kind is Kind.PROGRAM
+            is_test = step.purpose is Purpose.TESTS or is_named_like_a_test(name)
+            artifacts.append(
+                Artifact(
+                    name=name,
+                    path=output,
+                    sources=_sources(twin, plan.parts_of(output)),
+                    is_library=not is_program,
+                    is_test=is_program and is_test,
+                    is_optional=name not in in_use
+                    if in_use
+                    else step.purpose is not Purpose.DEFAULT,
+                )
+            )
+        origin = f"{'Autotools' if twin.autotools else 'Make'}, in a separate build in the cache"
+        home = twin.mirror.copy_of(twin.mirror.original)
+        return MakeFolder(home, origin, tuple(artifacts), twin=twin, plan=plan, outputs=outputs)
+
+    async def _narrowed(
+        self, folder: MakeFolder, built: Sequence[Artifact], files: Set[Path], context: BuildContext
+    ) -> MakeFolder:
+        """Leave out the programs that link an archive with one of `files`, but not that member."""
+        twin, plan = folder.twin, folder.plan
+        holders = [each for each in folder.holding(files) if not each.is_library]
+        doubtful = [
+            each
+            for each in holders
+            if files.isdisjoint(_sources(twin, plan.parts_of(each.path, through_archives=False)))
+        ]
+        if len(holders) < 2 or not doubtful:
+            return folder
+        linked = {each.name: each.sources for each in built if each.sources}
+        unknown = [
+            each.path
+            for each in doubtful
+            if each.name not in linked and not each.is_optional and not each.path.exists()
+        ]
+        if 0 < len(unknown) <= MAX_BUILT_TO_TELL:
+            await twin.build(plan, unknown, context)
+        in_twin = await sources_of(self.workspace, [each.path for each in doubtful])
+        unrelated = [
+            each
+            for each in doubtful
+            if (held := in_twin[each.path] | linked.get(each.name, frozenset()))
+            and files.isdisjoint(held)
+        ]
+        if len(unrelated) == len(holders):  # The file may be new, and only linking again can tell.
+            return folder
+        return replace(folder, artifacts=tuple(a for a in folder.artifacts if a not in unrelated))
+
+
+def _sources(twin: Twin, parts: Sequence[Path]) -> frozenset[Path]:
+    return frozenset(twin.mirror.original_of(part) for part in parts if is_code(part))
+
+
+def _libtool_object(part: Path) -> Path:
+    return part.parent / LIBTOOL_FOLDER / f"{part.stem}.o" if part.suffix == ".lo" else part
+
+
+def _with_default_goal_for(artifacts: Sequence[Artifact], plan: Plan, twin: Twin) -> Plan:
+    """The plan, and a step for each of the user's binaries that it lacks."""
+    steps, goal = dict(plan.steps), Goal(Invocation(twin.folder))
+    for each in artifacts:
+        kind = Kind.SHARED_LIBRARY if each.is_library else Kind.PROGRAM
+        output, inputs = twin.mirror.copy_of(each.path), map(twin.mirror.copy_of, each.sources)
+        action = Action(kind, output, tuple(inputs))
+        steps.setdefault(output, Step(action, twin.folder, goal, goal, Purpose.DEFAULT))
+    return replace(plan, steps=steps)

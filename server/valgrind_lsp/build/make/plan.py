@@ -1,0 +1,99 @@
+"""What a Makefile would compile and link, and how to ask for each part. Paths are in the mirror."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import cached_property
+from pathlib import Path
+
+from valgrind_lsp.build.system import reachable
+
+
+class Kind(Enum):
+    OBJECT = auto()
+    ARCHIVE = auto()
+    SHARED_LIBRARY = auto()
+    PROGRAM = auto()
+    COPY = auto()  # By `cp`, `mv` or `ln`.
+
+
+class Purpose(Enum):
+    """Which of the Makefile's goals leads to a step."""
+
+    DEFAULT = auto()
+    TESTS = auto()
+    OTHER = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Invocation:
+    """One start of `make`, by us or by a Makefile, with what its parent passed down."""
+
+    cwd: Path
+    arguments: tuple[str, ...] = ()  # Options and variables, but no goals.
+    env: tuple[tuple[str, str], ...] = ()  # What differs from ours.
+
+
+@dataclass(frozen=True, slots=True)
+class Goal:
+    invocation: Invocation
+    names: tuple[str, ...] = ()  # Empty for the default goal.
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    """A command that makes a file."""
+
+    kind: Kind
+    output: Path
+    inputs: tuple[Path, ...]
+    words: tuple[str, ...] = ()
+    compiler: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    action: Action
+    folder: Path  # Of its Makefile.
+    goal: Goal  # The target whose recipe holds the action.
+    wider_goal: Goal  # The goal of the top Makefile that led to it.
+    purpose: Purpose
+
+
+@dataclass(frozen=True)
+class Plan:
+    steps: dict[Path, Step]  # By output, in the order in which `make` takes them.
+    makefiles: frozenset[Path]
+    # The variables that name a compiler by its whole path, which PATH cannot redirect.
+    compiler_variables: dict[Path, dict[str, str]]  # By the Makefile's folder.
+    generated: dict[Path, Goal] = field(default_factory=dict)  # Code that a rule writes.
+
+    def parts_of(self, output: Path, *, through_archives: bool = True) -> list[Path]:
+        """The output, and then every file that it is built from."""
+
+        def inputs(path: Path) -> Iterable[Path]:
+            step = self.steps.get(path)
+            if step is None or (step.action.kind is Kind.ARCHIVE and not through_archives):
+                return ()
+            return step.action.inputs
+
+        return reachable(output, inputs)
+
+    def steps_for(self, outputs: Iterable[Path]) -> list[Step]:
+        """The steps that build these outputs, in order, including shared libraries' symlinks."""
+        needed = {part for output in outputs for part in self.parts_of(output)}
+        for step in self.steps.values():
+            action = step.action
+            is_link = action.kind is Kind.COPY and is_shared_library(action.output)
+            if is_link and not needed.isdisjoint(action.inputs):
+                needed.add(action.output)
+        return [step for output, step in self.steps.items() if output in needed]
+
+    @cached_property
+    def compilers(self) -> set[str]:
+        return {step.action.compiler for step in self.steps.values() if step.action.compiler}
+
+
+def is_shared_library(path: Path) -> bool:
+    return bool(re.search(r"\.so(\.\d+)*$", path.name))

@@ -1,0 +1,318 @@
+"""A Make project's twin: a mirror of the workspace, in which `make` builds through our wrappers."""
+
+import asyncio
+import os
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, groupby
+from pathlib import Path
+
+from valgrind_lsp.build.make.autotools import Autotools
+from valgrind_lsp.build.make.dry_run import plan_by_dry_run
+from valgrind_lsp.build.make.plan import Goal, Invocation, Kind, Plan, Step, is_shared_library
+from valgrind_lsp.build.mirror import Mirror
+from valgrind_lsp.build.mirror.built_binaries import LIBTOOL_FOLDER, linkage_of
+from valgrind_lsp.build.mirror.wrappers import Wrappers
+from valgrind_lsp.build.sources import named_sources
+from valgrind_lsp.build.system import BuildContext
+from valgrind_lsp.build.twins import remove_damaged, sealing
+from valgrind_lsp.model import events
+from valgrind_lsp.model.problem import BuildFailed
+from valgrind_lsp.source.languages import Language, is_code, source_language
+from valgrind_lsp.system.cache import remove, run_folder
+from valgrind_lsp.system.installation import require
+from valgrind_lsp.system.records import read_record, write_record
+from valgrind_lsp.workspace.files import modified
+from valgrind_lsp.workspace.folders import digest
+
+_BY_PRODUCT = re.compile(rf".*\.(d|lo|la|gch|s?mod|gcda|gcno)|{re.escape(LIBTOOL_FOLDER)}")
+_EDITORS_OWN = re.compile(r"\..*\.sw.|.*~|\.?#.*")  # These change at every save.
+# Errors which show that `make PROGRAM` needs something that a goal such as `all` does first.
+_LACKS_A_PREREQUISITE = re.compile(
+    r"(?i)no such file|no rule to make|undefined reference|cannot (find|open)|can't create"
+    r"|file not found|unable to open"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class _Saved:
+    plan: Plan
+    sources: frozenset[Path]  # The code that the mirror held then.
+    basis: str  # A digest of all that the plan came from.
+
+
+@dataclass(frozen=True)
+class Twin:
+    root: Path  # The user's folder with the top Makefile, or with `configure.ac`.
+    wrappers: Wrappers
+    autotools: Autotools | None
+
+    @property
+    def mirror(self) -> Mirror:
+        return self.wrappers.mirror
+
+    @property
+    def folder(self) -> Path:
+        """Where the top `make` runs."""
+        return self.mirror.copy_of(self.autotools.build_folder if self.autotools else self.root)
+
+    def last_plan(self) -> Plan | None:
+        saved = self._saved()
+        return saved.plan if saved else None
+
+    async def updated_plan(self, context: BuildContext) -> Plan:
+        """Bring the mirror up to date. Make is asked again only if its answer may have changed."""
+        home, saved = self.mirror.home, self._saved()
+        if saved is None and any(chain(home.glob("plan.*"), home.glob("compiled.*"))):
+            # Without its plan we cannot tell what was built, and a dry run would leave that out.
+            await asyncio.to_thread(remove, home)
+        files = await asyncio.to_thread(self._update_mirror, saved.plan if saved else None)
+        if self.autotools:
+            await self.autotools.configure(self.wrappers, context)
+        sources = frozenset(filter(is_code, files))
+        if saved and saved.basis == self._basis(saved.plan, files, context):
+            return saved.plan
+
+        context.runner.tell(events.Step(f"Asking Make what {self.root.name} builds"))
+        if saved:
+            self._forget_renamed_headers(saved.sources, sources)
+        with _set_aside(saved.plan if saved else None, self.mirror) as put_back:
+            plan = await plan_by_dry_run(self.folder, self.wrappers, context)
+            # A file is kept only if the command that made it is still the same.
+            put_back.update((output, step.action) for output, step in plan.steps.items())
+        files = await asyncio.to_thread(self._update_mirror, plan)
+        write_record(self._plan_file, _Saved(plan, sources, self._basis(plan, files, context)))
+        return plan
+
+    async def build(self, plan: Plan, outputs: Sequence[Path], context: BuildContext) -> None:
+        await asyncio.to_thread(remove_damaged, self.mirror.home)
+        async with sealing(self.mirror.home, partial(filter, self.mirror.owns, plan.steps)):
+            await self._build(plan, outputs, context)
+
+    async def _build(self, plan: Plan, outputs: Sequence[Path], context: BuildContext) -> None:
+        steps = _inputs_first(plan.steps_for(outputs))
+        await asyncio.to_thread(self._delete_stale, steps, self._unrecorded(steps))
+        if await self._regenerate(plan, context):
+            await asyncio.to_thread(self._delete_stale, steps, set())
+        try:
+            await self._make_steps(plan, steps, context)
+        except BuildFailed as failure:
+            if not _LACKS_A_PREREQUISITE.search(failure.first_error):
+                raise
+            await self._make_with_prerequisites(plan, steps, outputs, context)
+        # The build may have changed a generated header or a Fortran module that no rule mentions.
+        rounds: list[set[Path]] = []
+        while stale := await asyncio.to_thread(self._delete_stale, steps, set()):
+            await self._make_steps(plan, steps, context)
+            if stale in rounds:  # Every build regenerates it, as with a time stamp.
+                break
+            rounds.append(stale)
+
+    async def make(
+        self, plan: Plan, goal: Goal, context: BuildContext, options: Sequence[str] = ()
+    ) -> None:
+        invocation = goal.invocation
+        env = self.wrappers.environment(context.settings.env, plan.compilers)
+        words = [require("make", "make"), *invocation.arguments, *options]
+        words += [*self._redirected_compilers(plan, invocation), "--", *goal.names]
+        await self.wrappers.run(context, words, invocation.cwd, env | dict(invocation.env))
+
+    async def _make_with_prerequisites(
+        self, plan: Plan, steps: Sequence[Step], outputs: Sequence[Path], context: BuildContext
+    ) -> None:
+        may_borrow = True
+        for goal in dict.fromkeys(s.wider_goal for s in steps if s.action.output in outputs):
+            try:
+                await self.make(plan, goal, context)
+            except BuildFailed as failure:  # It may fail later, in a part that we do not need.
+                # An old library must not stand in for one that no longer compiles.
+                if not _LACKS_A_PREREQUISITE.search(failure.first_error):
+                    may_borrow = False
+        try:
+            await self._make_steps(plan, steps, context)
+        except BuildFailed:
+            if not (may_borrow and self._borrow_missing_inputs(plan, steps)):
+                raise
+            await self._make_steps(plan, steps, context)
+
+    def _borrow_missing_inputs(self, plan: Plan, steps: Sequence[Step]) -> bool:
+        """Link in the inputs that no rule makes, such as a dependency built with CMake."""
+        wanted = set()
+        for step in steps:
+            included = (word[2:] for word in step.action.words if word.startswith("-I"))
+            wanted |= {Path(os.path.normpath(step.folder / name)) for name in included}
+            wanted |= set(step.action.inputs)
+        for library in list(filter(is_shared_library, wanted)):  # The loader uses another name.
+            versions = f"{library.name.partition('.so')[0]}.so*"
+            found = self.mirror.original_of(library.parent).glob(versions)
+            wanted |= {library.with_name(each.name) for each in found}
+        made = {path for output in plan.steps for path in (output, *output.parents)}
+        to_come = {path for path in made if not path.exists()}  # A link would be in their way.
+        free = (path for path in sorted(wanted - made) if to_come.isdisjoint(path.parents))
+        borrowed = [path for path in free if self.mirror.borrow(path)]
+        return bool(borrowed)
+
+    async def _regenerate(self, plan: Plan, context: BuildContext) -> bool:
+        """Update generated code that only a wider goal may ask for, as with `BUILT_SOURCES`."""
+        existing = {path: goal for path, goal in plan.generated.items() if path.exists()}
+        if not existing:
+            return False
+        read = await asyncio.to_thread(self.wrappers.inputs)
+        for goal in _joined_goals(goal for path, goal in existing.items() if path in read):
+            await self.make(plan, goal, context)
+        for goal in _joined_goals(goal for path, goal in existing.items() if path not in read):
+            with suppress(BuildFailed):  # Only another program may need this file.
+                await self.make(plan, goal, context, ["--keep-going"])
+        return True
+
+    async def _make_steps(self, plan: Plan, steps: Sequence[Step], context: BuildContext) -> None:
+        """Only objects are made side by side, as many Makefiles are not safe to run in parallel."""
+        missing = [s for s in steps if _is_independent(s) and not s.action.output.exists()]
+        if len(missing) > 1:
+            for goal in _joined_goals(step.goal for step in missing):
+                await self.make(plan, goal, context, [f"--jobs={os.cpu_count() or 1}"])
+        # Make is asked even for a program that is there, as it may know of inputs that we do not.
+        rest = [
+            s for s in steps if s.action.kind is not Kind.OBJECT or not s.action.output.exists()
+        ]
+        for goal in _joined_goals(step.goal for step in rest):
+            await self.make(plan, goal, context)
+
+    def _redirected_compilers(self, plan: Plan, invocation: Invocation) -> list[str]:
+        steps = plan.steps.values()
+        folder = next((s.folder for s in steps if s.goal.invocation == invocation), self.folder)
+        assignments = []
+        for name, value in plan.compiler_variables.get(folder, {}).items():
+            compiler, _, flags = value.partition(" ")
+            if compiler in plan.compilers:
+                wrapper = shlex.quote(str(self.wrappers.wrapper_for(compiler)))
+                assignments.append(f"{name}={wrapper} {flags}")
+        return assignments
+
+    def _unrecorded(self, steps: Sequence[Step]) -> set[Path]:
+        """The objects whose headers no wrapper recorded. Libtool tracks its own."""
+        compiled = (s.action for s in steps if any(map(source_language, s.action.inputs)))
+        outputs = {action.output for action in compiled if action.output.suffix != ".lo"}
+        return outputs - self.wrappers.optimisation().keys()
+
+    def _delete_stale(self, steps: Sequence[Step], also: set[Path]) -> set[Path]:
+        """Delete what has to be made again, and all that these steps make from it."""
+        stale = also | set(self.wrappers.delete_stale())
+        for action in (step.action for step in steps):
+            made = modified(action.output)
+            is_behind = any(each in stale or 0 < made < modified(each) for each in action.inputs)
+            if is_behind and not action.output.is_symlink():
+                stale.add(action.output)
+            if action.output in stale and self.mirror.owns(action.output):
+                action.output.unlink(missing_ok=True)
+        return stale & {step.action.output for step in steps}
+
+    def _update_mirror(self, plan: Plan | None) -> list[Path]:
+        """Gives the files that it holds. Those that the user's own builds made are left out."""
+
+        def leaves_out(path: Path) -> bool:
+            if self.autotools and self.autotools.is_made_by_configure(path):
+                return True
+            if is_code(path):
+                return False
+            if _BY_PRODUCT.fullmatch(path.name):
+                return not path.is_dir() or path.name == LIBTOOL_FOLDER
+            if plan and self.mirror.copy_of(path) in plan.steps:
+                return True
+            linkage = linkage_of(path)
+            if linkage and self._is_built_from_the_workspace(path):
+                return True
+            # A library or an object that no rule makes is an input, such as a vendor's.
+            return plan is None and (path.suffix in (".o", ".a") or linkage is not None)
+
+        return self.mirror.update(leaves_out)
+
+    def _is_built_from_the_workspace(self, binary: Path) -> bool:
+        names = named_sources(binary)
+        return any(Path(name).is_relative_to(self.mirror.original) for name in names)
+
+    def _forget_renamed_headers(self, before: frozenset[Path], now: frozenset[Path]) -> None:
+        self.wrappers.delete_stale(new_files=now - before)
+        if before - now:  # A list of dependencies that names a removed header stops `make`.
+            for folder, _, names in os.walk(self.mirror.copy_of(self.root)):
+                for name in (name for name in names if name.endswith(".d")):
+                    Path(folder, name).unlink()
+
+    def _basis(self, plan: Plan, files: Sequence[Path], context: BuildContext) -> str:
+        makefiles = [self.mirror.original_of(file) for file in sorted(plan.makefiles)]
+        templates = [file.with_name(f"{file.name}.am") for file in makefiles]
+        candidates = [*makefiles, *templates, self.root / "configure.ac", self.root / "GNUmakefile"]
+        own = (self.mirror.copy_of(file) for file in candidates if file.exists())
+        times = [(file, modified(file)) for file in own if file.suffix != ".d"]
+        flags = {
+            n: v for n, v in os.environ.items() if re.fullmatch(r"[CF]C|CXX|\w*(FLAGS|LIBS)", n)
+        }
+        configured = modified(self.folder / "config.status")
+        env = context.settings.env, sorted(flags.items())
+        return digest(times, env, configured, self._readable_by_make(files))
+
+    def _readable_by_make(self, files: Sequence[Path]) -> list[tuple[Path, int]]:
+        """What may change the plan: the names of code files, and the content of other files."""
+        originals = (self.mirror.original_of(file) for file in sorted(files, key=str))
+        return [
+            (file, 0 if is_code(file) or file.is_dir() else modified(file))
+            for file in originals
+            if not _EDITORS_OWN.fullmatch(file.name)
+        ]
+
+    @property
+    def _plan_file(self) -> Path:
+        return self.mirror.home / "plan.record"
+
+    def _saved(self) -> _Saved | None:
+        return read_record(self._plan_file, _Saved)
+
+
+@contextmanager
+def _set_aside(plan: Plan | None, mirror: Mirror) -> Iterator[dict[Path, object]]:
+    """Hide what the plan has built, as a dry run lists only what is still to do.
+
+    The caller fills in the actions of the new plan. A file whose action is unchanged comes back.
+    """
+    new_actions: dict[Path, object] = {}
+    actions = [step.action for step in plan.steps.values()] if plan else []
+    built = [each for each in actions if os.path.lexists(each.output) and mirror.owns(each.output)]
+    with run_folder() as folder:
+        for index, action in enumerate(built):
+            action.output.rename(folder / str(index))
+        yield new_actions
+        for index, action in enumerate(built):
+            if new_actions.get(action.output) == action:
+                (folder / str(index)).rename(action.output)
+
+
+def _is_independent(step: Step) -> bool:
+    """A Fortran source may need the modules of others, whether or not the Makefile says so."""
+    action = step.action
+    is_fortran = Language.FORTRAN in map(source_language, action.inputs)
+    is_own_target = bool(step.goal.names) and Path(step.goal.names[0]).name == action.output.name
+    return action.kind is Kind.OBJECT and is_own_target and not is_fortran
+
+
+def _inputs_first(steps: Sequence[Step]) -> list[Step]:
+    by_output, ordered = {step.action.output: step for step in steps}, list[Step]()
+
+    def visit(output: Path) -> None:
+        if step := by_output.pop(output, None):
+            for each in step.action.inputs:
+                visit(each)
+            ordered.append(step)
+
+    for step in steps:
+        visit(step.action.output)
+    return ordered
+
+
+def _joined_goals(separate: Iterable[Goal]) -> Iterator[Goal]:
+    for _, group in groupby(separate, lambda goal: goal.invocation):
+        goals = list(group)
+        yield replace(goals[0], names=tuple(dict.fromkeys(n for goal in goals for n in goal.names)))

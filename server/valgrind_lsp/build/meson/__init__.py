@@ -1,0 +1,269 @@
+"""Meson: its introspection files, which can be read without running it."""
+
+import ast
+import asyncio
+import configparser
+import json
+import re
+from collections.abc import Sequence, Set
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from valgrind_lsp.build.compiler import all_optimise, optimises
+from valgrind_lsp.build.errors import build_failed
+from valgrind_lsp.build.meson import tests as meson_tests
+from valgrind_lsp.build.system import (
+    SEARCH_DEPTH,
+    Artifact,
+    BuildContext,
+    BuildFolder,
+    BuildSystem,
+    reachable,
+)
+from valgrind_lsp.build.twins import Twin, sealing
+from valgrind_lsp.model.case import Test
+from valgrind_lsp.model.events import Step
+from valgrind_lsp.model.notes import TwinBuilt
+from valgrind_lsp.model.problem import BuildFailed, Problem
+from valgrind_lsp.model.result import Build
+from valgrind_lsp.model.words import listed
+from valgrind_lsp.system.confinement import mentions_refused_write
+from valgrind_lsp.system.installation import require
+from valgrind_lsp.workspace.config import CONFIG_NAME, TargetSettings
+from valgrind_lsp.workspace.files import RealPaths, folders_with, modified, real_path
+from valgrind_lsp.workspace.memo import until_changed
+
+_INFO = "meson-info/meson-info.json"
+_SHARED = ("shared library", "shared module")
+_LINK_RULE = re.compile(r"^build ((?:\$.|[^:$ ])+)[^:]*: \w*LINKER\w* (.*)", re.M)
+
+
+@dataclass(frozen=True)
+class MesonFolder(BuildFolder):
+    async def build(self, artifacts: Sequence[Artifact], context: BuildContext) -> list[Artifact]:
+        await self._make([self._goal(artifact.path) for artifact in artifacts], context)
+        return list(artifacts)
+
+    async def tests(self, built: Sequence[Artifact], context: BuildContext) -> list[Test]:
+        outputs = {each["id"]: each["filename"] for each in _intro(self.path, "targets")}
+        return await meson_tests.tests_in(self.path, outputs, context)
+
+    async def build_for_tests(
+        self, tests: Sequence[Test], context: BuildContext, *, everything: bool
+    ) -> None:
+        goals = sorted({self._goal(file) for test in tests for file in test.inputs})
+        if everything:
+            goals.append("all")
+        if goals:
+            await self._make(goals, context)
+
+    def _goal(self, file: Path) -> str:
+        return str(file.relative_to(self.path))
+
+    async def _make(self, goals: Sequence[str], context: BuildContext) -> None:
+        words = [require("ninja", "ninja-build"), "--", *goals]
+        async with sealing(self.path):
+            await context.run(words, self.path, listed(goals, most=3), [self.path])
+
+
+class Meson(BuildSystem):
+    name = "Meson"
+    can_sanitize = True
+    input_names = r"meson[._]\w+(\.txt)?|intro-buildoptions\.json"
+    settings_files = ("meson-info/intro-buildoptions.json",)
+    choices = ("build_folder",)
+
+    @classmethod
+    def is_root(cls, folder: Path) -> bool:
+        return (folder / "meson.build").is_file()
+
+    def is_set_up(self) -> bool:
+        return bool(self._folders())
+
+    def is_chosen_by(self, settings: TargetSettings) -> bool:
+        name = settings.build_folder
+        return name is not None and self._is_ours(self.workspace.root / name)
+
+    async def known(self) -> BuildFolder | None:
+        settings = self.workspace.config.defaults
+        twin = self.twin_for(optimised=False, choice=settings.build_folder)
+        folders = await asyncio.to_thread(self._allowed, settings)
+        usable = filter(_has_debug_info, (*folders, twin))
+        return await asyncio.to_thread(next, map(self._read, usable), None)
+
+    async def prepared(self, context: BuildContext, files: Set[Path]) -> BuildFolder | None:
+        folders = await asyncio.to_thread(self._allowed, context.settings)
+        if context.optimised:
+            folders.sort(key=lambda folder: not _is_optimised(folder))
+        # A folder that the user chose is profiled as it is.
+        must_optimise = context.optimised and not context.settings.build_folder
+        for folder in [] if context.sanitizers else folders:
+            suits = _has_debug_info(folder) and (_is_optimised(folder) or not must_optimise)
+            if suits and self.may_build_in(folder, context):
+                return await self._current(folder, context)
+        twin = await self._twin(folders[0] if folders else None, context)
+        return replace(await self._current(twin, context), notes=(TwinBuilt(twin),))
+
+    async def _twin(self, model: Path | None, context: BuildContext) -> Path:
+        choice = context.settings.build_folder
+        if not choice:
+            self.agree_to_twin(context, "meson setup build-debug --buildtype=debug")
+        kind = "debugoptimized" if context.optimised else "debug"
+        options = [*(_chosen_options(model) if model else ()), f"--buildtype={kind}"]
+        if sanitizers := context.sanitizers:
+            options = [
+                each for each in options if not each.startswith(("-Db_sanitize=", "-Db_lundef="))
+            ]
+            options += [f"-Db_sanitize={sanitizers}", "-Db_lundef=false"]
+        folder = self.twin_for(optimised=context.optimised, choice=choice, sanitizers=sanitizers)
+        twin = Twin(folder, options)
+        if await asyncio.to_thread(twin.notes) is None:
+            context.runner.tell(Step(f"Configuring {self.root.name} with Meson"))
+            twin.clear()
+            words = [require("meson", "meson"), "setup", str(twin.folder), *options]
+            await self._configure(words, twin.folder, context)
+            twin.finish()
+        return twin.folder
+
+    async def _current(self, folder: Path, context: BuildContext) -> MesonFolder:
+        inputs = map(Path, _intro(folder, "buildsystem_files"))
+        if max(map(modified, inputs), default=0) > modified(folder / "build.ninja"):
+            words = [require("ninja", "ninja-build"), "-C", str(folder), "build.ninja"]
+            await self._configure(words, folder, context)
+        return await asyncio.to_thread(self._read, folder)
+
+    async def _configure(self, words: list[str], folder: Path, context: BuildContext) -> None:
+        try:
+            async with sealing(folder):
+                await context.run(words, self.root, self.root.name, [folder])
+        except BuildFailed:
+            # Only Meson's log has what a failed `run_command` printed.
+            log = folder / "meson-logs/meson-log.txt"
+            text = log.read_text(encoding="utf-8", errors="replace") if log.exists() else ""
+            if context.is_confined and mentions_refused_write(text):
+                raise build_failed(self.root.name, text, is_confined=True) from None
+            raise
+
+    def _allowed(self, settings: TargetSettings) -> list[Path]:
+        """The user's build folders, or the one that the settings choose."""
+        if settings.preset:
+            raise Problem(
+                f"`preset` is for CMake, and {self.root.name} is built with Meson. "
+                f"Use `build_folder` in {CONFIG_NAME} instead."
+            )
+        if not settings.build_folder:
+            return self._folders()
+        folder = real_path(self.workspace.root / settings.build_folder)
+        if not self._is_ours(folder):
+            raise self.not_a_build_folder(settings.build_folder, "meson setup")
+        return [folder]
+
+    def _folders(self) -> list[Path]:
+        """The most recently used first."""
+        folders = filter(self._is_ours, folders_with(_INFO, self.workspace.root, SEARCH_DEPTH))
+        return sorted(folders, key=lambda folder: -modified(folder / ".ninja_log"))
+
+    def _is_ours(self, folder: Path) -> bool:
+        source = _json(folder / _INFO).get("directories", {}).get("source", "/")
+        return real_path(source) == self.root
+
+    def _read(self, folder: Path) -> MesonFolder:
+        targets = {Path(t["filename"][0]): t for t in _intro(folder, "targets") if t["filename"]}
+        links, paths = _links(folder / "build.ninja"), RealPaths()
+        commands = {word for test in _intro(folder, "tests") for word in test["cmd"]}
+
+        def linked(path: Path) -> list[Path]:
+            return [each for each in links.get(path, ()) if each in targets]
+
+        @cache
+        def sources(path: Path) -> set[Path]:
+            groups = targets[path]["target_sources"]
+            return {paths.of(name) for group in groups for name in group.get("sources", ())}
+
+        artifacts = [
+            Artifact(
+                name=target["name"],
+                path=path,
+                sources=frozenset[Path]().union(*map(sources, parts)),
+                libraries=tuple(each for each in parts[1:] if targets[each]["type"] in _SHARED),
+                is_library=target["type"] in _SHARED,
+                is_test=str(path) in commands,
+            )
+            for path, target in targets.items()
+            if target["type"] in ("executable", *_SHARED)
+            for parts in [reachable(path, linked)]
+        ]
+        groups = (group for target in targets.values() for group in target["target_sources"])
+        description = Build(
+            f"Meson {_option(folder, 'buildtype')}, in {self.place_of(folder)}",
+            all_optimise(each["parameters"] for each in groups if _is_compiled(each)),
+        )
+        return MesonFolder(
+            folder, self.origin_of(folder), tuple(artifacts), description=description
+        )
+
+
+def _json(file: Path) -> Any:
+    try:
+        return _parsed(file)
+    except (OSError, ValueError):
+        return {}
+
+
+@until_changed(most=100)
+def _parsed(file: Path) -> Any:
+    return json.loads(file.read_bytes())
+
+
+def _intro(folder: Path, what: str) -> Any:
+    return _json(folder / "meson-info" / f"intro-{what}.json")
+
+
+def _option(folder: Path, name: str) -> Any:
+    options = _intro(folder, "buildoptions")
+    return next((each["value"] for each in options if each["name"] == name), None)
+
+
+def _has_debug_info(folder: Path) -> bool:
+    return bool(_option(folder, "debug"))
+
+
+def _is_optimised(folder: Path) -> bool:
+    return optimises([f"-O{_option(folder, 'optimization')}"])
+
+
+def _is_compiled(group: dict[str, Any]) -> bool:
+    """The other groups of a target's sources are the linker's, and a custom command's."""
+    return group.get("language") not in (None, "unknown")
+
+
+@until_changed(most=20)
+def _links(ninja_file: Path) -> dict[Path, list[Path]]:
+    """Introspection does not say what links what, so Ninja's rules have to."""
+    rules = ninja_file.read_text(encoding="utf-8", errors="surrogateescape")
+
+    def path(word: str) -> Path:
+        return ninja_file.parent / re.sub(r"\$(.)", r"\1", word)
+
+    def linked(words: str) -> list[Path]:
+        inputs = [path(word) for word in re.findall(r"(?:\$.|[^ $])+", words)]
+        # A shared library is linked through its `.p` folder's symbol file.
+        homes = (Path(str(each.parent).removesuffix(".p")) for each in inputs)
+        return list(dict.fromkeys([*inputs, *homes]))
+
+    return {path(output): linked(inputs) for output, inputs in _LINK_RULE.findall(rules)}
+
+
+def _chosen_options(folder: Path) -> list[str]:
+    given = configparser.ConfigParser(delimiters="=", interpolation=None)
+    given.optionxform = str  # type: ignore[assignment, method-assign]
+    given.read(folder / "meson-private/cmd_line.txt", encoding="utf-8")
+    options = given["options"].items() if "options" in given else ()
+    ours = ("buildtype", "debug", "optimization", "strip", "b_lto", "b_sanitize")
+    words = [f"-D{name}={value}" for name, value in options if name not in ours]
+    for kind in ("native", "cross"):
+        files = ast.literal_eval(given.get("properties", f"{kind}_file", fallback="[]"))
+        words += [f"--{kind}-file={file}" for file in files]
+    return words

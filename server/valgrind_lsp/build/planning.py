@@ -1,0 +1,100 @@
+"""What a test's command starts, and which fixtures it needs in which order."""
+
+import re
+import shutil
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import dropwhile
+from pathlib import Path
+
+from valgrind_lsp.build.system import Artifact, reachable
+from valgrind_lsp.model.case import Test
+from valgrind_lsp.workspace.files import RealPaths, real_path
+from valgrind_lsp.workspace.workspace import Workspace
+
+
+class Programs:
+    """Finds the project's programs in a test's command, through whatever links it names them."""
+
+    def __init__(self, workspace: Workspace, artifacts: Iterable[Artifact]) -> None:
+        self._workspace, self._paths = workspace, RealPaths()
+        self._by_path = {self._paths.of(each.path): each for each in artifacts}
+
+    def started_by(self, test: Test) -> Artifact | None:
+        """None for a wrapper, such as a shell script or `cmake -P`."""
+        return self._by_path.get(self._paths.of(program_of(test))) if test.command else None
+
+    def named_by(self, test: Test) -> list[Artifact]:
+        """The programs that a test's command or variables mention, or that its scripts do."""
+        values = [*test.command, *filter(None, test.env.values())]
+        paths = [test.cwd / part for value in values for part in _parts(value)]
+        named = [self.started_by(test), *(self._by_path.get(self._paths.of(p)) for p in paths)]
+        if named[0] is None:
+            named += [self._by_path.get(self._paths.of(path)) for path in test.inputs]
+            named += self._named_in_scripts(test)
+        return list(dict.fromkeys(filter(None, named)))
+
+    def _named_in_scripts(self, test: Test) -> list[Artifact]:
+        """This only chooses tests. Whether one did run a program is known afterwards."""
+        texts = (self._workspace.read_source(test.cwd / word) or "" for word in test.command)
+        words = {word for text in texts for word in re.findall(r"[\w.+-]+", text)}
+        return [each for each in self._by_path.values() if each.path.name in words]
+
+
+def program_of(test: Test) -> Path:
+    """A program can depend on the name that it is called by, so only its folder is resolved."""
+    name = test.command[0]
+    if "/" not in name:
+        name = shutil.which(name, path=test.env.get("PATH")) or name
+    path = test.cwd / name
+    return real_path(path.parent) / path.name
+
+
+def without_valgrind(test: Test) -> Test:
+    """Some projects start their tests under Valgrind, which cannot run under itself."""
+    if not test.command or Path(test.command[0]).name != "valgrind":
+        return test
+    command = tuple(dropwhile(lambda word: word.startswith("-"), test.command[1:]))
+    return replace(test, command=command) if command else test
+
+
+def with_fixtures(chosen: Sequence[Test], tests: Sequence[Test]) -> list[Test]:
+    """`chosen`, and those of `tests` that set up or clean up for them, in the order to run."""
+    helpers = defaultdict(list)
+    for test in tests:
+        for fixture in () if test.is_disabled else test.sets_up | test.cleans_up:
+            helpers[fixture].append(test)
+
+    def needed_by(fixture: str) -> set[str]:
+        return {other for test in helpers[fixture] for other in test.fixtures}
+
+    direct = {fixture for test in chosen for fixture in test.fixtures}
+    fixtures = {each for fixture in direct for each in reachable(fixture, needed_by)}
+    names = {test.name for test in chosen}
+    added = {t.name: t for each in sorted(fixtures) for t in helpers[each] if t.name not in names}
+    return _in_order([*chosen, *added.values()])
+
+
+def _parts(value: str) -> set[str]:
+    """Possible paths inside an argument, as in `-DPROGRAM=/my build/app` or `./app input`."""
+    return {value, *re.split(r"[=;:,\"']", value), *re.split(r"[=;:,\"'\s]", value)} - {""}
+
+
+def _in_order(tests: Sequence[Test]) -> list[Test]:
+    """Sort tests so that each follows those that it depends on; otherwise keep the order."""
+    ordered: list[Test] = []
+    seen: set[int] = set()
+    pending = [(index, False) for index in reversed(range(len(tests)))]
+    while pending:
+        index, is_ready = pending.pop()
+        test = tests[index]
+        if is_ready:
+            ordered.append(test)
+        elif index not in seen:
+            seen.add(index)
+            pending.append((index, True))
+            if test.is_bound:
+                earlier = [at for at, other in enumerate(tests) if test.waits_for(other)]
+                pending += [(at, False) for at in reversed(earlier)]
+    return ordered

@@ -1,0 +1,169 @@
+"""Turn the tests of some programs, or all of a project's, into cases, and build what they need."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from valgrind_lsp.build import planning
+from valgrind_lsp.build.building import Builder, combined
+from valgrind_lsp.build.system import Artifact
+from valgrind_lsp.model import notes
+from valgrind_lsp.model.case import Built, Case, Declaration, Expectation, Listing, Test
+from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.model.words import listed
+
+
+class Suite:
+    """The project's tests, as its test runner lists them once the given programs are built."""
+
+    def __init__(self, builder: Builder, programs: dict[Artifact, Built]) -> None:
+        self._builder, self._folder, self._context = builder, builder.folder, builder.context
+        self._wanted = list(programs)
+        self._built = {artifact.path: built for artifact, built in programs.items()}
+        self._programs = planning.Programs(builder.workspace, [*self._folder.artifacts, *programs])
+        self._tests: list[Test] = []
+
+    async def whole(self) -> Listing:
+        await self._list()
+        if any(not test.command for test in self._enabled):
+            await self._list_with_everything_built()
+        chosen = [test for test in self._enabled if test.command and not test.only_builds]
+        if not self._tests:
+            raise Problem(f"No tests were found in the project ({self._folder.origin}).")
+        if not chosen:
+            raise Problem(
+                "No test can be checked: each is disabled, lacks its program or only runs a build."
+            )
+        listing = await self._prepared(chosen)
+        return _with_notes(listing, self._left_out(listing.cases))
+
+    async def of_programs(self) -> Listing:
+        await self._list()
+        own = await asyncio.to_thread(self._tests_of, self._wanted)
+        if chosen := [test for test in own if not test.is_disabled]:
+            return await self._prepared(chosen)
+        names = listed(each.name for each in self._wanted)
+        raise Problem(f"No test that is enabled runs {names}. Name it to run it by itself.")
+
+    async def of_program(self) -> Listing:
+        """A program that no test names runs by itself."""
+        await self._list()
+        own = await asyncio.to_thread(self._tests_of, self._wanted)
+        enabled = [test for test in own if not test.is_disabled]
+        if enabled or not own:
+            return await self._prepared(enabled or [self._by_itself()])
+        listing = await self._prepared(own)
+        return _with_notes(listing, [notes.DisabledButAskedFor(self._wanted[0].name)])
+
+    async def of_part(self, part: Declaration) -> Listing:
+        """Unless it is listed, it runs as the program's first test does."""
+        await self._list()
+        (program,) = self._wanted
+        direct = [test for test in self._tests if self._programs.started_by(test) == program]
+        if same := [test for test in direct if test.name == part.name and not test.is_disabled]:
+            return await self._prepared(same[:1])
+        like, command = (direct or [self._by_itself()])[0], (str(program.path), *part.args)
+        test = replace(like, name=part.name, ordinal=1, command=command, expectation=Expectation())
+        listing = await self._prepared([test])
+        cases = (replace(c, part=part.name) if c.is_chosen else c for c in listing.cases)
+        return replace(listing, cases=tuple(cases))
+
+    @property
+    def _enabled(self) -> list[Test]:
+        return [test for test in self._tests if not test.is_disabled]
+
+    async def _list(self) -> None:
+        tests = await self._folder.tests(self._wanted, self._context)
+        seen, self._tests = Counter[str](), []
+        for test in tests:
+            seen[test.name] += 1
+            self._tests.append(replace(planning.without_valgrind(test), ordinal=seen[test.name]))
+
+    async def _list_with_everything_built(self) -> None:
+        """CTest does not tell the command of a test whose program is missing."""
+        await self._folder.build_for_tests([], self._context, everything=True)
+        await self._list()
+
+    def _tests_of(self, programs: Sequence[Artifact]) -> list[Test]:
+        paths = {each.path for each in programs}
+        return [
+            test
+            for test in self._tests
+            if not test.only_builds
+            and any(each.path in paths for each in self._programs.named_by(test))
+        ]
+
+    def _by_itself(self) -> Test:
+        program = self._wanted[0]
+        return Test(program.name, (str(program.path),), self._folder.cwd(program))
+
+    async def _prepared(self, chosen: list[Test]) -> Listing:
+        plan = planning.with_fixtures(chosen, self._tests)
+        if any(not test.command for test in plan):
+            await self._list_with_everything_built()
+            plan = planning.with_fixtures(chosen, self._tests)
+        await self._build_for(plan)
+        if not self._built:
+            raise Problem("The project builds no program, so its tests have nothing to check.")
+        fixtures = {test.name for test in plan} - {test.name for test in chosen}
+        cases = (replace(self._case(t, plan), is_chosen=t.name not in fixtures) for t in plan)
+        total = max(len(self._enabled), len(plan))
+        return Listing(combined(list(self._built.values())), tuple(cases), total)
+
+    async def _build_for(self, tests: list[Test]) -> None:
+        # Nothing tells which programs a script starts, so it gets all that the project builds.
+        has_wrapper = any(self._programs.started_by(test) is None for test in tests)
+        await self._folder.build_for_tests(tests, self._context, everything=has_wrapper)
+        needed = [each for test in tests for each in self._programs.named_by(test)]
+        if has_wrapper:
+            needed += [each for each in self._folder.artifacts if each.path.is_file()]
+        missing = {each.path: each for each in needed if each.path not in self._built}
+        programs = await self._builder.build(list(missing.values()))
+        self._built |= {artifact.path: built for artifact, built in programs.items()}
+
+    def _case(self, test: Test, plan: Sequence[Test]) -> Case:
+        if not test.command:
+            raise Problem(
+                f"The program of the fixture {test.name} was not found, so the tests that need it "
+                "cannot run. Build or install it."
+            )
+        is_wrapper = self._programs.started_by(test) is None
+        named = [self._built[each.path] for each in self._programs.named_by(test)]
+        used = [*named, *self._built.values()] if is_wrapper else named
+        built, program = combined(used), planning.program_of(test)
+        built = replace(
+            built,
+            program=program,
+            args=test.command[1:],
+            env={**built.env, **test.env},
+            libraries=tuple(path for path in built.binaries if path != program),
+            is_wrapper=is_wrapper,
+        )
+        helpers = planning.with_fixtures([test], plan) if test.fixtures else ()
+        fixtures = frozenset(_name_of(each) for each in helpers if each is not test)
+        may_use = tuple(used) if is_wrapper else ()
+        return Case(_name_of(test), built, test.cwd, test, fixtures=fixtures, may_use=may_use)
+
+    def _left_out(self, cases: Sequence[Case]) -> Iterator[notes.Note]:
+        ran = {case.name for case in cases}
+        rest = [test for test in self._enabled if _name_of(test) not in ran]
+        reasons = {
+            notes.TestsDisabled: [test for test in self._tests if test.is_disabled],
+            notes.TestsWithoutProgram: [test for test in rest if not test.command],
+            notes.TestsOnlyBuild: [test for test in rest if test.only_builds],
+        }
+        for kind, tests in reasons.items():
+            if tests:
+                yield kind(tuple(test.name for test in tests))
+        named = {each.path for test in self._tests for each in self._programs.named_by(test)}
+        if unnamed := [each.name for each in self._wanted if each.path not in named]:
+            yield notes.ProgramsInNoTest(tuple(unnamed))
+
+
+def _name_of(test: Test) -> str:
+    return test.name if test.ordinal == 1 else f"{test.name} ({test.ordinal})"
+
+
+def _with_notes(listing: Listing, more: Iterable[notes.Note]) -> Listing:
+    return replace(listing, built=replace(listing.built, notes=(*listing.built.notes, *more)))

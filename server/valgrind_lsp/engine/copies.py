@@ -1,0 +1,86 @@
+"""Check a disposable copy of a loose program, with some of its source rewritten."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from valgrind_lsp.build.compiler import UserFlags
+from valgrind_lsp.build.loose import LooseProgram
+from valgrind_lsp.engine.plan import variant_for
+from valgrind_lsp.engine.running import ToolRun
+from valgrind_lsp.model.case import Built
+from valgrind_lsp.model.finding import Finding
+from valgrind_lsp.model.notes import FoundInCopy
+from valgrind_lsp.model.problem import BuildFailed
+from valgrind_lsp.model.result import Result
+from valgrind_lsp.model.status import Status
+from valgrind_lsp.source.includes import string_literals
+from valgrind_lsp.system.cache import run_folder
+from valgrind_lsp.system.scratch import make_scratch
+from valgrind_lsp.testing.batches import Batch
+from valgrind_lsp.tools.openmp.directives import has_directives
+from valgrind_lsp.tools.openmp.exposing import with_races_exposed
+from valgrind_lsp.workspace.config import TargetSettings
+from valgrind_lsp.workspace.workspace import Workspace
+
+
+def copy_of(target: LooseProgram, texts: Mapping[Path, str], top: Path) -> LooseProgram:
+    """`top` stands for `/`, and `texts` are all the copy's sources."""
+    workspace = target.workspace
+
+    def there(path: Path) -> Path:
+        return top / path.relative_to("/")
+
+    named = (name for text in texts.values() for name in string_literals(text))
+    make_scratch(workspace, target.cwd.resolve(), top, named)
+    for path, text in texts.items():
+        there(path).parent.mkdir(parents=True, exist_ok=True)
+        there(path).write_text(text, encoding="utf-8")
+    flags = UserFlags.of(workspace, target.settings, target.main.parent)
+    includes = [f"-I{there(folder)}" for folder in flags.include_folders]
+    stdin = target.settings.stdin and str(workspace.root / target.settings.stdin)
+    copy = replace(target, workspace=Workspace(there(workspace.root)), main=there(target.main))
+    cflags, cwd = [*includes, *flags.words], str(there(target.cwd.resolve()))
+    return copy.with_settings(TargetSettings(cflags=cflags, cwd=cwd, stdin=stdin))
+
+
+def original_of(path: Path, top: Path) -> Path:
+    return "/" / path.relative_to(top) if path.is_relative_to(top) else path
+
+
+async def run_copy(run: ToolRun, copy: LooseProgram) -> Result:
+    variant = variant_for(run.tool, run.request)
+    (case,) = (await copy.cases(run.runner, variant, None)).cases
+    return (await replace(run, target=copy, show=None).run_one(Batch.of(case))).result
+
+
+async def with_hidden_races(
+    result: Result, target: LooseProgram, built: Built, run: ToolRun
+) -> Result:
+    """Races between `simd` lanes, and against an `atomic`, for a check that found nothing."""
+    texts = dict(built.texts)
+    rewritten: dict[Path, list[range]] = {}
+    for path in [path for path, text in texts.items() if has_directives(text)]:
+        texts[path], rewritten[path] = with_races_exposed(path, texts[path])
+    if result.status is not Status.COMPLETED or result.findings or not any(rewritten.values()):
+        return result
+    stdin = run.request.stdin if isinstance(run.request.stdin, Path) else None
+    silent = replace(
+        run, request=replace(run.request, stdin=stdin, keep_reports=None), is_quiet=True
+    )
+    with run_folder() as top:
+        copy = copy_of(target, texts, top).with_settings(
+            TargetSettings(env={"OMP_NUM_THREADS": "4"})
+        )
+        try:
+            checked = await run_copy(silent, copy)
+        except BuildFailed:  # The first verdict stands.
+            return result
+
+    def is_exposed(race: Finding) -> bool:
+        places = filter(None, (race.location, *(each.location for each in race.related)))
+        return any(at.line in lines for at in places for lines in rewritten.get(at.path, ()))
+
+    found = checked.findings.moved(lambda path: original_of(path, top))
+    races = [finding for finding in found if finding.kind == "Race" and is_exposed(finding)]
+    return result.with_findings(races).with_notes([FoundInCopy()]) if races else result

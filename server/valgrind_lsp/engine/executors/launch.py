@@ -1,0 +1,274 @@
+"""Start a built program: its command line, its environment, its input and its sandbox."""
+
+import asyncio
+import os
+import re
+import shutil
+import signal
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from valgrind_lsp.build.target import Target
+from valgrind_lsp.engine.judge import Ending, Evidence
+from valgrind_lsp.engine.request import Request
+from valgrind_lsp.findings.ending import exit_fault, find_entry
+from valgrind_lsp.findings.ownership import Ownership
+from valgrind_lsp.findings.placing import Texts, place
+from valgrind_lsp.findings.suppressions import files_for_valgrind
+from valgrind_lsp.model.case import Built
+from valgrind_lsp.model.notes import Obstacle
+from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.model.result import Result, Run, Verdict
+from valgrind_lsp.source.includes import string_literals
+from valgrind_lsp.system import valgrind
+from valgrind_lsp.system.cache import run_folder
+from valgrind_lsp.system.confinement import Confinement, Writable, is_enforced
+from valgrind_lsp.system.installation import find_valgrind
+from valgrind_lsp.system.process import Command, Outcome, Runner, Stop, Watcher
+from valgrind_lsp.system.replacing import draft_of
+from valgrind_lsp.system.scratch import MAX_WRITTEN_BYTES, Scratch, make_scratch
+from valgrind_lsp.system.stdin import Input
+from valgrind_lsp.system.valgrind import ReportFolder
+from valgrind_lsp.testing.batches import Batch
+from valgrind_lsp.tools.tool import Preparation, Program, Tool
+from valgrind_lsp.workspace.config import words
+from valgrind_lsp.workspace.files import modified, real_path
+
+Show = Callable[[Result], None]  # Takes the findings so far.
+
+_LOADED = re.compile(rb"calling init: (.+)")
+
+
+@dataclass(frozen=True, slots=True)
+class Exit:
+    command: Command
+    outcome: Outcome
+    ending: Ending
+    loaded: tuple[Path, ...] = ()  # The shared libraries that a wrapper's processes used.
+
+
+@dataclass(frozen=True)
+class Launch:
+    """All that is needed to run one batch under one tool."""
+
+    target: Target
+    batch: Batch
+    program: Program
+    tool: Tool
+    extras: Preparation
+    request: Request
+    stdin: Input
+    args: tuple[str, ...]
+    timeout: float | None
+    can_suppress: bool = False  # Valgrind is to say how each error can be suppressed.
+    is_second_opinion: bool = False  # Memcheck has just run, so only what it cannot see is wanted.
+    is_quiet: bool = False  # The program's output is kept, but not shown as it comes.
+    is_repeat: bool = False  # It only adds to a run that has just ended.
+
+    @property
+    def built(self) -> Built:
+        return self.batch.built
+
+    @property
+    def cannot_be_repeated(self) -> bool:
+        """What was typed or piped cannot be given again."""
+        reads_once = self.stdin.start is None and self.program.binary.may_read_input
+        return reads_once or bool(self.request.debugger_flags)
+
+    @property
+    def may_prompt(self) -> bool:
+        is_typed_to = self.cannot_be_repeated and self.stdin.is_terminal
+        return is_typed_to or bool(self.request.debugger_flags)
+
+    def valgrind_words(self, reports: ReportFolder, extra_flags: Sequence[str] = ()) -> list[str]:
+        workspace, settings, request = self.target.workspace, self.target.settings, self.request
+        suppressions = () if self.tool.profiles else files_for_valgrind(workspace, reports.path)
+        chosen = request.valgrind_path
+        return [
+            # What a launcher starts may be in a container, with a Valgrind of its own.
+            (chosen or "valgrind") if settings.launcher else find_valgrind(chosen),
+            f"--tool={self.tool.name}",
+            *valgrind.common_flags(self.program.binary),
+            *self.tool.flags(reports, workspace.config.options),
+            *self.extras.flags,
+            *extra_flags,
+            *(f"--suppressions={file}" for file in suppressions),
+            *(["--gen-suppressions=all"] if self.can_suppress and not self.tool.profiles else []),
+            *request.tool_flags,
+            *request.debugger_flags,
+            *words(settings.valgrind_args),
+        ]
+
+    async def run(
+        self,
+        runner: Runner,
+        before_program: Sequence[str],
+        *,
+        env: Mapping[str, str | None] | None = None,
+        watcher: Watcher | None = None,
+    ) -> Exit:
+        environment = {**self._environment(), **(env or {})}
+        # Valgrind names the programs that a wrapper starts, but only the loader its libraries.
+        with run_folder() if self.built.is_wrapper else nullcontext() as log:
+            if log:
+                environment |= {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(log / "loader")}
+            ended = await self._run(runner, before_program, environment, watcher)
+            logs = (file.read_bytes() for file in (log.iterdir() if log else ()))
+            loaded = {Path(os.fsdecode(name)) for text in logs for name in _LOADED.findall(text)}
+        return replace(ended, loaded=tuple(loaded))
+
+    async def _run(
+        self,
+        runner: Runner,
+        before_program: Sequence[str],
+        env: Mapping[str, str | None],
+        watcher: Watcher | None,
+    ) -> Exit:
+        launcher = valgrind.launcher_words(words(self.target.settings.launcher), env)
+        is_srun = valgrind.is_srun(launcher)
+        async with self._isolated(runner.confinement) as (confinement, scratch):
+
+            async def watch() -> Stop | None:
+                if scratch is not None and await asyncio.to_thread(scratch.is_overfull):
+                    return Stop.WROTE_TOO_MUCH
+                return await watcher() if watcher else None
+
+            command = Command(
+                [*launcher, *before_program, str(self.built.program), *self.args],
+                scratch.folder if scratch else self.batch.first.cwd,
+                {**env, **valgrind.SRUN_ENVIRONMENT} if is_srun else env,
+                self.stdin.descriptor,
+                timeout=self.timeout,
+                max_file_bytes=MAX_WRITTEN_BYTES if scratch else 0,
+                terminal=self.request.has_terminal,
+                quiet=self.is_quiet or self.is_repeat or self.is_second_opinion,
+                is_background=self.batch.test is not None,
+                confinement=confinement,
+                stops_on_interrupt=is_srun,
+            )
+            outcome = await runner.run(command, watch)
+        is_overfull = scratch and outcome.exit_code == -signal.SIGXFSZ
+        ending = Ending(
+            outcome.exit_code,
+            outcome.output,
+            Stop.WROTE_TOO_MUCH if is_overfull else outcome.stopped,
+            self.timeout,
+            # A launcher reads its input to pass it on, whether or not the program wants any.
+            lacked_input=self.stdin.was_wanted_in_vain and not launcher,
+            files_missed=tuple(map(str, scratch.missed if scratch else ())),
+            files_left_out=tuple(map(str, scratch.left_out if scratch else ())),
+            is_confined=confinement is not None and is_enforced(),
+            may_write_files=self.program.binary.may_write_files,
+        )
+        return Exit(command, outcome, ending)
+
+    def evidence(self, read: Result, ended: Exit) -> Evidence:
+        """What every executor knows of a run. Each adds what its own tool said."""
+        built, ending = self.built, ended.ending
+        used = self._used([*map(Path, read.run.started), *ended.loaded])
+        entry = find_entry(used[0].texts) if built.is_wrapper and used else read.run.entry
+        ownership = Ownership(self.target.workspace)
+        (at_main,) = place([exit_fault(entry)], ownership, Texts(ownership, read.texts))
+        made = modified((built.libraries or built.binaries)[0])  # Not that of a library's host.
+        run = replace(
+            read.run,
+            target=self.batch.name,
+            command=(str(built.program), *self.args),
+            outdated=not built.is_fresh and any(modified(path) > made for path in built.texts),
+            binaries={} if self.target.is_loose else {p: modified(p) for p in built.binaries},
+        )
+        return Evidence(
+            replace(read, run=run),
+            ending,
+            at_main,
+            has_exited=not ending.stopped and ending.exit_code >= 0,
+            ran_own_code=bool(used),
+            caveats=tuple(self.tool.caveats(self.program)),
+        )
+
+    def refusal(self, obstacle: Obstacle) -> Evidence:
+        """For a program that the tool cannot see into."""
+        root, command = self.target.workspace.root, (str(self.built.program),)
+        run = Run(self.tool.name, root, self.batch.name, command=command, texts=self.built.texts)
+        return Evidence(Result(run, Verdict.prevented_by(obstacle)), None)
+
+    def keep(self, reports: ReportFolder) -> None:
+        if (folder := self.request.keep_reports) is None or self.is_repeat:
+            return
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            for file in reports.written():
+                with draft_of(folder / file.name) as draft:
+                    shutil.copyfile(file, draft)
+        except OSError as error:
+            raise Problem(f"Cannot keep the reports in {folder}: {error.strerror}.") from None
+
+    def _used(self, binaries: Sequence[Path]) -> list[Built]:
+        """A relative path may start wherever a script went, so only its name counts."""
+        if not self.built.is_wrapper:
+            return [self.built]
+        paths = {real_path(path) for path in binaries if path.is_absolute()}
+        names = {path.name for path in binaries if not path.is_absolute()}
+        return [
+            each
+            for each in self.batch.first.may_use
+            if any(real_path(path) in paths or path.name in names for path in each.binaries)
+        ]
+
+    def _environment(self) -> dict[str, str | None]:
+        ours = {**valgrind.DEFAULT_ENVIRONMENT, **self.tool.environment, **self.extras.defaults}
+        defaults = {name: value for name, value in ours.items() if name not in os.environ}
+        needed, chosen = self.built.env, self.target.settings.env
+        env = {**defaults, **valgrind.ENVIRONMENT, **needed, **chosen}
+        for name in needed.keys() & chosen.keys():
+            if name.endswith("PATH") and (folders := needed[name]):
+                env[name] = folders + os.pathsep + chosen[name]
+        for name, first in self.extras.searches.items():
+            theirs = env.get(name) or os.environ.get(name)
+            env[name] = os.pathsep.join(filter(None, [first, theirs]))
+        return env
+
+    @asynccontextmanager
+    async def _isolated(
+        self, confinement: Confinement | None
+    ) -> AsyncIterator[tuple[Confinement | None, Scratch | None]]:
+        """In the sandbox, the program runs in a copy of its folder, unless it may write there."""
+        target, built, folder = self.target, self.built, real_path(self.batch.first.cwd)
+        if confinement is None or not folder.is_dir():
+            yield confinement, None
+            return
+        writable = Writable.of(target.workspace.root, target.settings.writable)
+        with writable.paths() as allowed, run_folder() as top:
+            if built.build_folder:
+                allowed.append(real_path(built.build_folder))
+            confinement = replace(
+                confinement.allowing(allowed), may_use_namespace=not target.settings.launcher
+            )
+            if any(map(folder.is_relative_to, allowed)):
+                yield confinement, None
+                return
+
+            def prepare() -> Scratch:
+                scratch = make_scratch(target.workspace, folder, top, self._strings(), but=allowed)
+                scratch.lead_to(allowed)
+                return scratch.with_the_rest_linked() if is_enforced() else scratch
+
+            scratch = await asyncio.to_thread(prepare)
+            yield confinement, scratch
+            await asyncio.to_thread(scratch.hand_back, writable)
+
+    def _strings(self) -> Iterator[str]:
+        """Any of them may be the path of a file that the program uses."""
+        yield from self.args
+        for text in self.built.texts.values():
+            yield from string_literals(text)
+
+
+class Executor(ABC):
+    """Runs a batch under a tool, and says what it saw. What that proves is for the judge."""
+
+    @abstractmethod
+    async def run(self, launch: Launch, runner: Runner, show: Show | None) -> Evidence: ...

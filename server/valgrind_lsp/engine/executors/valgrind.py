@@ -1,0 +1,187 @@
+"""Run a program under Valgrind, with its findings streamed, and read what it left."""
+
+import asyncio
+import signal
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+from valgrind_lsp.build.target import Target
+from valgrind_lsp.engine.executors import symptoms
+from valgrind_lsp.engine.executors.launch import Executor, Exit, Launch, Show
+from valgrind_lsp.engine.executors.observing import Observed, run_observed
+from valgrind_lsp.engine.interpretation import OwnRun, interpret, started_programs
+from valgrind_lsp.engine.judge import Evidence
+from valgrind_lsp.findings.ownership import Ownership
+from valgrind_lsp.findings.suppressions import with_accounts
+from valgrind_lsp.formats.reading import Parsed
+from valgrind_lsp.model import notes
+from valgrind_lsp.model.notes import Obstacle
+from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.model.result import Result
+from valgrind_lsp.model.stack import Location
+from valgrind_lsp.system.binary import Binary, inspect_binary
+from valgrind_lsp.system.cache import run_folder
+from valgrind_lsp.system.process import Outcome, Runner
+from valgrind_lsp.system.valgrind import ReportFolder
+from valgrind_lsp.system.worker import offload
+from valgrind_lsp.tools.tool import Tool
+from valgrind_lsp.workspace.files import real_path
+from valgrind_lsp.workspace.folders import cache_folder
+
+MAX_STREAMED_BYTES = 512 * 1024  # A larger report is read once, at the end.
+
+_NOTABLE_MAPPING = 1_000_000  # Bytes. The loader and the C library map a little for themselves.
+
+
+class ValgrindExecutor(Executor):
+    async def run(self, launch: Launch, runner: Runner, show: Show | None) -> Evidence:
+        if obstacle := symptoms.obstacle_in_binary(launch.program.binary, launch.tool):
+            return launch.refusal(obstacle)
+        with run_folder() as folder:
+            reports = ReportFolder(folder, bool(launch.target.settings.launcher))
+            watcher = _Stream(launch, reports, show).watch if show else None
+            ended, observed = await run_observed(launch, runner, reports, watcher)
+            launch.keep(reports)
+            reading = partial(_evidence, launch, ended, reports, observed)
+            return await offload(reading, reports.size(), runner)
+
+
+@dataclass
+class _Stream:
+    """Shows the findings so far, whenever the reports have grown."""
+
+    launch: Launch
+    reports: ReportFolder
+    show: Show
+    read_bytes: int = 0
+
+    async def watch(self) -> None:
+        if self.read_bytes < (size := self.reports.size()) < MAX_STREAMED_BYTES:
+            self.read_bytes = size
+            with suppress(Problem):  # Too little is written yet to tell what it is.
+                self.show(await asyncio.to_thread(self._so_far))
+
+    def _so_far(self) -> Result:
+        launch, ours = self.launch, ("SIGINT", "SIGTERM", "SIGXFSZ")
+        run = OwnRun(launch.built.texts, interrupted=True, our_signals=ours)
+        parsed = Parsed(Parsed.of(self.reports.reports()).reports)
+        return interpret(Ownership(launch.target.workspace), launch.tool.name, parsed, run)
+
+
+def _evidence(launch: Launch, ended: Exit, reports: ReportFolder, observed: Observed) -> Evidence:
+    tool, binary, ownership = launch.tool, launch.program.binary, Ownership(launch.target.workspace)
+    parsed, unread = _read(reports, ownership)
+    binaries = _own_binaries(launch, ended, parsed)
+    if obstacle := next(
+        filter(None, (symptoms.obstacle_in_binary(b, tool) for b in binaries)), None
+    ):
+        return launch.refusal(obstacle)
+    has_finished = any(report.complete for report in parsed.reports) or bool(parsed.profiles)
+    log, stderr = reports.log(), "" if has_finished else ended.outcome.output
+    _raise_for_bad_suppression(f"{log}\n{stderr}", launch.target, reports)
+    complaint = _complaint(launch, ended, parsed, symptoms.obstacle_in_log(log, stderr))
+    crashes = (ownership.resolved_stack(r.signal.stack) for r in parsed.reports if r.signal)
+    run = OwnRun(
+        launch.built.texts,
+        interrupted=bool(complaint or ended.ending.stopped),
+        our_signals=list(_our_signals(ended, complaint)),
+        has_debug_info=all(each.has_debug_info for each in binaries),
+        is_hosted=binary.is_host and not binaries,
+        switches_stacks=binary.switches_stacks,
+        reach=observed.reach(set(filter(None, map(ownership.location, crashes)))),
+    )
+    read = observed.with_reach(interpret(ownership, tool.name, parsed, run), run.reach, ownership)
+    if heap := read.heap:
+        read = replace(read, measurement=replace(heap, target=launch.batch.name))
+        if observed.mapped > max(heap.peak, _NOTABLE_MAPPING):
+            read = read.with_notes([notes.MappingsUnseen(observed.mapped)], first=True)
+    evidence = launch.evidence(with_accounts(read, parsed.reports, ownership.workspace), ended)
+    children = symptoms.about_children(
+        parsed.reports, observed.calls, ended, follows_all=binary.is_host
+    )
+    has_lines = any(each.has_debug_info for each in binaries)
+    return replace(
+        evidence,
+        has_exited=evidence.has_exited and has_finished and not complaint,
+        complaint=complaint,
+        silence=_silence(tool, ended.outcome, parsed, unread, has_finished=has_finished),
+        children=() if tool.profiles else tuple(children),
+        lacking_lines=() if has_lines else tuple(each.path.name for each in binaries),
+        caveats=(*symptoms.warnings_in_log(log), *evidence.caveats),
+    )
+
+
+def _read(reports: ReportFolder, ownership: Ownership) -> tuple[Parsed, Obstacle | None]:
+    """What the other reports hold is still shown if one cannot be read."""
+    parsed, unread = Parsed(is_own=ownership.may_start_own_function), None
+    for file in reports.reports():
+        try:
+            parsed.read(file)
+        except Problem as problem:
+            unread = notes.ReportUnreadable(problem.message.replace(f"{reports.path}/", ""))
+    return parsed, unread
+
+
+def _own_binaries(launch: Launch, ended: Exit, parsed: Parsed) -> list[Binary]:
+    """The user's executables that ran, which a wrapper script hides until now."""
+    if not launch.program.binary.is_host:
+        return [launch.program.binary]
+    binaries = []
+    for name in started_programs(parsed):
+        with suppress(Problem):  # It was named from another folder, or has been deleted.
+            binaries.append(inspect_binary(ended.command.cwd / name))
+    if launch.built.is_wrapper:  # A test's script may also use tools from anywhere.
+        binaries = [each for each in binaries if real_path(each.path) in launch.built.libraries]
+    return [binary for binary in binaries if not binary.is_host]
+
+
+def _raise_for_bad_suppression(log: str, target: Target, reports: ReportFolder) -> None:
+    if (problem := symptoms.bad_suppression_in(log)) and (at := problem.location):
+        is_our_copy = at.path.parent == reports.path
+        file = target.workspace.suppression_files()[int(at.path.stem)] if is_our_copy else at.path
+        raise Problem(problem.message, Location(file, at.line))
+
+
+def _complaint(
+    launch: Launch, ended: Exit, parsed: Parsed, in_log: Obstacle | None
+) -> Obstacle | None:
+    if any(report.new_failed for report in parsed.reports):
+        return notes.NewFailed()
+    if isinstance(in_log, notes.UnknownInstruction):
+        # A program may try an instruction and catch SIGILL, to learn what the processor has.
+        has_died = any(r.signal and r.signal.name == "SIGILL" for r in parsed.reports)
+        if ended.outcome.exit_code == (launch.target.settings.expect_exit or 0) and not has_died:
+            return None
+    return in_log
+
+
+def _our_signals(ended: Exit, complaint: Obstacle | None) -> Iterator[str]:
+    """Those that we or Valgrind sent, which are no crash of the program's."""
+    if ended.ending.stopped or ended.outcome.exit_code != -signal.SIGTERM:
+        yield "SIGTERM"
+    if ended.ending.stopped and ended.command.stops_on_interrupt:
+        yield "SIGINT"
+    if ended.command.max_file_bytes:
+        yield "SIGXFSZ"
+    if complaint:
+        yield "SIGILL"
+
+
+def _silence(
+    tool: Tool, outcome: Outcome, parsed: Parsed, unread: Obstacle | None, *, has_finished: bool
+) -> Obstacle | None:
+    """Valgrind ended by itself and reported nothing, or less than it should."""
+    last_words = " ".join(outcome.output.strip().split("\n")[-3:])[-400:].rstrip(".")
+    if outcome.disk_was_full:  # Valgrind drops what it cannot write, and says nothing.
+        return notes.DiskFull(f"The disk that holds {cache_folder()}")
+    if outcome.exit_code == -signal.SIGKILL and not has_finished:
+        return notes.ValgrindKilled(missed_leaks=tool.finds_leaks)
+    if unread:
+        return unread
+    if not parsed.reports and not parsed.profiles:
+        return notes.ValgrindDidNotStart(last_words or f"it ended with status {outcome.exit_code}")
+    if outcome.exit_code == 127 and "error while loading shared libraries" in last_words:
+        return notes.LibraryNotLoaded(last_words)
+    return notes.ValgrindKilled() if tool.profiles and not parsed.profiles else None

@@ -1,0 +1,270 @@
+"""What each case of one subject did when it last ran, kept in step with the source.
+
+Invariant: an entry is current only if no code that its cases could depend on has changed since.
+"""
+
+import hashlib
+import os
+import re
+import signal
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TypeVar
+
+from valgrind_lsp.build.systems import is_build_input
+from valgrind_lsp.engine.request import Request
+from valgrind_lsp.model.finding import Finding, Related
+from valgrind_lsp.model.notes import ChildUnchecked, Doubt
+from valgrind_lsp.model.reach import Lines, Reach
+from valgrind_lsp.model.result import Result
+from valgrind_lsp.model.stack import Location, Span
+from valgrind_lsp.model.status import Status
+from valgrind_lsp.registry import DEFAULT_TOOL
+from valgrind_lsp.source.edits import Edit, edit_between
+from valgrind_lsp.source.includes import with_includers, without_comments
+from valgrind_lsp.source.languages import is_c_family, is_header
+from valgrind_lsp.source.text import line_at
+from valgrind_lsp.testing.suites import Graded
+from valgrind_lsp.tools.catalogue import TOOLS
+from valgrind_lsp.workspace.files import MAX_FILES, child, walk
+from valgrind_lsp.workspace.memo import until_changed
+from valgrind_lsp.workspace.workspace import Workspace
+
+Placed = TypeVar("Placed", Finding, Related)
+
+# In C, Fortran, Rust, Make and CMake.
+_INCLUDE = re.compile(r"(?i)include(?:_str|_bytes)?[ \t!(\"<'](.*)")
+
+
+@dataclass(eq=False)
+class Entry:
+    """One batch under one tool."""
+
+    tool: str
+    ids: list[str]  # Of its cases.
+    graded: Graded
+    recipe: str  # A digest of how it ran: see `recipes.py`.
+    seconds: float = 0
+    programs: frozenset[str] = frozenset()  # By name, which is the same in every kind of build.
+    sources: frozenset[Path] = frozenset()
+    is_exact: bool = False  # Its build is unoptimised, so each function that it used has lines.
+    can_suppress: bool = False
+    is_part: bool = False  # It ran one test of a program, which no list of tests names.
+    is_slow: bool = False  # It has never finished within the limit for a save.
+    is_current: bool = True
+    request: Request | None = None  # None until a check has vouched for one from the cache.
+    can_repeat: bool = True  # Running its request again would tell whether its findings hold.
+    beside: Result | None = None  # Another run whose findings this one does not disprove.
+
+    @property
+    def result(self) -> Result:
+        return self.graded.result
+
+    @result.setter
+    def result(self, result: Result) -> None:
+        self.graded = replace(self.graded, result=result)
+
+    @property
+    def is_listed(self) -> bool:
+        """Whether it is the check of a test that its project lists."""
+        return not (self.is_part or TOOLS[self.tool].profiles)
+
+    @property
+    def has_marks(self) -> bool:
+        return self.request is not None and bool(self.result.findings or self.beside)
+
+    @property
+    def reached(self) -> Lines | None:
+        """None unless these are all the lines that it depends on."""
+        result = self.result
+        is_whole = result.status is Status.COMPLETED and not result.verdict.has(Doubt)
+        return result.run.reach.reached if result.run.reach and is_whole and self.is_exact else None
+
+
+@dataclass
+class History:
+    last: dict[tuple[str, str], Entry] = field(default_factory=dict)  # By tool and case.
+    title: str = ""  # The target that was checked last.
+    tests_in_all: int = 0
+    # The rest is kept only for a project's tests.
+    context: str = ""  # A digest of the settings that all its entries ran under.
+    texts: dict[Path, str] = field(default_factory=dict)  # What current entries' lines refer to.
+    digests: dict[Path, bytes] = field(default_factory=dict)  # Of all code and build files.
+    programs: set[Path] = field(default_factory=set)  # Each of their tests has an entry.
+
+    def entries(self, tool: str | None = None) -> list[Entry]:
+        """The oldest first."""
+        return [each for each in dict.fromkeys(self.last.values()) if tool in (None, each.tool)]
+
+    def record(self, entry: Entry) -> None:
+        """A run that was cut short leaves the findings of the last whole one beside it."""
+        earlier = [self.last.pop((entry.tool, each), None) for each in entry.ids]
+        if (before := earlier[0]) and before.request and is_cut_short(entry.result):
+            kept = before.beside or before.result
+            # A program that never ends has only such runs, and the latest tells the most.
+            is_replaced = entry.result.findings and is_cut_short(kept)
+            entry.beside = kept if kept.has_content and not is_replaced else None
+        self.last |= {(entry.tool, each): entry for each in entry.ids}
+
+    def drop(self, unwanted: Iterable[Entry]) -> bool:
+        """True if it had any of them."""
+        gone, count = set(unwanted), len(self.last)
+        self.last = {key: entry for key, entry in self.last.items() if entry not in gone}
+        return len(self.last) < count
+
+    def is_in_step(self, result: Result) -> bool:
+        return all(self.texts.get(path, text) == text for path, text in result.texts.items())
+
+    def catch_up(self, workspace: Workspace, others: Iterable[Path], context: str) -> None:
+        """Take in all that has changed in the workspace, and in the `others` outside it."""
+        known, self.digests = self.digests, _digests(workspace, others)
+        if context != self.context:
+            self.context = context
+            for entry in self.entries():
+                entry.is_current = entry.is_slow = False
+        if known.keys() != self.digests.keys():  # A new file may be compiled, or hide another.
+            _outdate(self.entries())
+        for path in self.digests.keys() - self.texts.keys():
+            if self.digests[path] != known.get(path) and self._current():
+                _outdate(self.affected_by(workspace, path, None))
+        for path, before in list(self.texts.items()):
+            if (after := workspace.read_source(path) or "") != before:
+                self.texts[path] = after
+                is_of_use = any(each.is_current or each.is_slow for each in self.entries())
+                edit = edit_between(path, before, after) if is_of_use else None
+                self._follow(path, edit, self.affected_by(workspace, path, edit))
+
+    def affected_by(self, workspace: Workspace, path: Path, edit: Edit | None) -> set[Entry]:
+        """With no `edit`, anything in the file may have changed."""
+        functions = [before for before, _ in edit.functions] if edit else []
+        if edit and not functions:
+            return set()
+        holders = self._holders(workspace, path)
+        # What has no code anywhere may not be a function at all, but a macro that looks like one.
+        if not edit or not all(self._has_code(path, lines) for lines in functions):
+            return holders
+
+        def may_reach(case: str) -> bool:
+            entry = self.last.get((DEFAULT_TOOL, case))
+            if entry is None or not entry.is_current or (reached := entry.reached) is None:
+                return True
+            return any(not reached.get(path, frozenset()).isdisjoint(each) for each in functions)
+
+        return {entry for entry in holders if any(map(may_reach, entry.ids))}
+
+    def _current(self) -> list[Entry]:
+        return [entry for entry in self.entries() if entry.is_current]
+
+    def _holders(self, workspace: Workspace, path: Path) -> set[Entry]:
+        if is_header(path) or not is_c_family(path):
+            # No binary tells who uses a macro, or a constant of a Fortran or Rust module.
+            return set(self.entries())
+        users = with_includers(workspace, path)
+        holders = {entry for entry in self.entries() if entry.sources & users}
+        return holders or set(self.entries())  # It may be part of a program that generates code.
+
+    def _has_code(self, path: Path, lines: range) -> bool:
+        reaches = filter(None, (entry.result.run.reach for entry in self._current()))
+        known = (each.get(path) for reach in reaches for each in (reach.reached, reach.unreached))
+        return any(not numbers.isdisjoint(lines) for numbers in known if numbers)
+
+    def _follow(self, path: Path, edit: Edit | None, affected: set[Entry]) -> None:
+        _outdate(affected)
+        changed = {line for before, _ in edit.functions for line in before} if edit else set()
+        # A function that changed did not run, and only its first line is still known.
+        starts = (
+            {n: after.start for before, after in edit.functions for n in before} if edit else {}
+        )
+        for entry in self.entries():
+            if entry.is_slow and path in entry.sources:
+                # An edit to a function that it was running may have mended an endless loop.
+                reach = entry.result.run.reach
+                if changed and (reach is None or changed & reach.reached.get(path, frozenset())):
+                    entry.is_slow = False
+                elif reach and not edit:  # Its lines can no longer be told.
+                    entry.result = replace(entry.result, run=replace(entry.result.run, reach=None))
+            if edit and (entry.is_current or entry.is_slow):
+                entry.result = on_text(
+                    entry.result, path, self.texts[path], starts | {**edit.moved}
+                )
+
+
+def is_cut_short(result: Result) -> bool:
+    if result.measurement or isinstance(result.verdict.problem, ChildUnchecked):
+        return False  # The program itself ran to its end, and will do the same next time.
+    stopped = (Status.INCOMPLETE, Status.TIMED_OUT, Status.CANCELLED, Status.FAILED)
+    return result.status in stopped or result.run.exit_code == -signal.SIGTERM
+
+
+def on_text(result: Result, path: Path, text: str, moved: Mapping[int, int]) -> Result:
+    """On another text of a file that has the same code. `moved` says where its lines went."""
+    if (old := result.texts.get(path, text)) == text:
+        return result
+
+    def place(at: Location) -> Location:
+        return Location(path, moved.get(at.line, at.line)) if at.path == path else at
+
+    def lines(each: Lines) -> Lines:
+        if path not in each or not moved:
+            return each
+        return {**each, path: frozenset(moved[line] for line in each[path] if line in moved)}
+
+    def underlined(item: Placed) -> Placed:
+        if not (item.span and (at := item.location) and at.path == path):
+            return item
+        span = _found_again(item.span, line_at(old, at.line), line_at(text, place(at).line))
+        return replace(item, span=span)
+
+    findings = (
+        replace(underlined(f), related=tuple(map(underlined, f.related))) for f in result.findings
+    )
+    run, reach = result.run, result.run.reach
+    run = replace(
+        run,
+        texts={**run.texts, path: text},
+        reach=reach and Reach(lines(reach.reached), lines(reach.unreached)),
+        entry=run.entry and place(run.entry),
+    )
+    return replace(result, run=run).with_findings(finding.moved(place) for finding in findings)
+
+
+def _found_again(span: Span, old: str, new: str) -> Span | None:
+    if old[: span.end] == new[: span.end]:
+        return span
+    expression = old[span.start : span.end]
+    if new.count(expression) != 1:
+        return None
+    return Span(start := new.index(expression), start + len(expression))
+
+
+def _outdate(entries: Iterable[Entry]) -> None:
+    for entry in entries:
+        entry.is_current = False
+
+
+def _digests(workspace: Workspace, others: Iterable[Path]) -> dict[Path, bytes]:
+    """Of code and build files, and of files of any name that those include."""
+    pending, rest = list(others), defaultdict[str, list[Path]](list)
+    for folder, _, names in walk(workspace.root):
+        for path in (child(folder, name) for name in names):
+            (pending if is_build_input(path) else rest[path.name]).append(path)
+    digests = {}
+    for path in pending:
+        with suppress(OSError):
+            digests[path], included = _summary(path)
+            pending += (each for name in included for each in rest.pop(name, ()))
+    return digests
+
+
+@until_changed(most=MAX_FILES)
+def _summary(path: Path) -> tuple[bytes, list[str]]:
+    """A digest that comments do not change, and the base names of what it includes."""
+    text = os.fsdecode(path.read_bytes())
+    if is_c_family(path):
+        lines = without_comments(text).split("\n")
+        text = "\n".join(filter(None, map(str.rstrip, lines)))
+    included = [name for line in _INCLUDE.findall(text) for name in re.findall(r"[\w.+-]+", line)]
+    return hashlib.sha1(os.fsencode(text), usedforsecurity=False).digest(), included

@@ -1,0 +1,160 @@
+"""From what Valgrind wrote to findings and a profile, whoever started Valgrind."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from pathlib import Path
+
+from msgspec import structs
+
+from valgrind_lsp.findings.cross_check import shortfall
+from valgrind_lsp.findings.ending import find_entry, with_crash
+from valgrind_lsp.findings.mpi import without_mpi_noise
+from valgrind_lsp.findings.ownership import Ownership, is_library_frame, is_system_binary
+from valgrind_lsp.findings.placing import Scope, Texts, place
+from valgrind_lsp.formats.reading import Parsed
+from valgrind_lsp.model.finding import Fault, Findings
+from valgrind_lsp.model.notes import AmbiguousFiles, Note, OthersFindingsHidden, ReportCut
+from valgrind_lsp.model.reach import Reach
+from valgrind_lsp.model.report import Report
+from valgrind_lsp.model.result import Result, Run, Verdict
+from valgrind_lsp.model.status import Status
+from valgrind_lsp.registry import TOOL_NAMES
+from valgrind_lsp.tools.tool import Tool, load_tool
+
+MAX_SUPPRESSIBLE = 5000
+_FAULT_SIGNALS = ("SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT", "SIGTRAP", "SIGSYS")
+
+
+@dataclass(frozen=True, slots=True)
+class OwnRun:
+    """What we know of a run that we started, beyond its reports."""
+
+    texts: Mapping[Path, str] = field(default_factory=dict)
+    interrupted: bool = False
+    our_signals: Collection[str] = ("SIGTERM",)  # These are no crash of the program's.
+    has_debug_info: bool = True
+    is_hosted: bool = False  # By an interpreter, whose own errors are not the user's either.
+    switches_stacks: bool = False
+    reach: Reach | None = None
+
+
+def interpret(
+    ownership: Ownership, tool_name: str, parsed: Parsed, run: OwnRun | None = None
+) -> Result:
+    texts = Texts(ownership, run.texts if run else {})
+    reports = [ownership.resolved(report) for report in parsed.reports]
+    foreign = run is None and not ownership.appears_in(reports)
+    programs = [report for report in reports if foreign or not _is_wrapper(report)] or reports
+    first = _first_processes(reports)
+    interrupted = any(report.signal for report in programs) or bool(run and run.interrupted)
+    scope = Scope(
+        ownership,
+        texts,
+        foreign,
+        interrupted,
+        run is not None,
+        bool(run and run.switches_stacks),
+        run.reach if run else None,
+    )
+    tool = load_tool(tool_name) if tool_name in TOOL_NAMES else Tool()
+    faults = _faults(tool, programs, scope)
+    notes = list(tool.notes(programs, scope))
+    if run and run.has_debug_info and (run.is_hosted or any(map(ownership.owns_path, run.texts))):
+        faults, folded = _with_others_folded(faults, ownership, leaks_only=not run.is_hosted)
+        notes += folded
+    crashed = [report for report in programs if _has_crashed(report, first, run or OwnRun())]
+    for report in crashed:
+        faults = with_crash(faults, report, ownership)
+    entry = find_entry(run.texts) if run else None
+
+    command, measurement = first[0].command if first else (), None
+    if parsed.profiles:
+        measured = tool.measure(parsed.profiles, scope)
+        command, measurement = command or measured.command, measured.measurement
+        faults += measured.advice
+        notes += (*measurement.notes(), *measured.notes)
+        texts.read(filter(ownership.owns_path, measurement.paths()))
+    findings = Findings(
+        tuple(place(faults, ownership, texts)),
+        errors=tuple([e for r in programs for e in r.errors if e.suppression][:MAX_SUPPRESSIBLE]),
+        suppressed=sum(sum(report.suppressed.values()) for report in programs),
+    )
+    if ambiguous := sorted(ownership.suffixes.ambiguous):
+        notes.append(AmbiguousFiles(tuple(ambiguous)))
+
+    verdict = Verdict(notes=tuple(notes))
+    if any(report is each for report in crashed for each in first):
+        verdict = replace(verdict, status=Status.CRASHED)
+    elif not _is_complete(first, parsed):
+        verdict = Verdict.prevented_by(ReportCut(), notes)
+    elif unread := shortfall(reports):
+        verdict = Verdict.prevented_by(unread, notes)
+    what_ran = Run(
+        tool_name,
+        ownership.workspace.root,
+        valgrind_version=next((r.valgrind_version for r in reports if r.valgrind_version), None),
+        command=command,
+        started=started_programs(parsed),
+        texts=texts.known(),
+        entry=entry,
+    )
+    return Result(what_ran, verdict, findings, measurement)
+
+
+def started_programs(parsed: Parsed) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(report.command[0] for report in parsed.reports if report.command))
+
+
+def _faults(tool: Tool, reports: Sequence[Report], scope: Scope) -> list[Fault]:
+    faults: list[Fault] = []
+    for rank in dict.fromkeys(report.rank for report in reports):
+        found = tool.faults([report for report in reports if report.rank == rank], scope)
+        faults += (fault if rank is None else structs.replace(fault, rank=rank) for fault in found)
+    return faults if scope.foreign else without_mpi_noise(faults, scope.ownership)
+
+
+def _has_crashed(report: Report, first: Sequence[Report], run: OwnRun) -> bool:
+    if report.signal is None or report.signal.name in run.our_signals:
+        return False
+    # A parent may end its workers with any signal.
+    return report.signal.name in _FAULT_SIGNALS or any(report is each for each in first)
+
+
+def _with_others_folded(
+    faults: list[Fault], ownership: Ownership, *, leaks_only: bool
+) -> tuple[list[Fault], list[Note]]:
+    """Faults in which the user's code has no part become a note."""
+    own: list[Fault] = []
+    others: list[Fault] = []
+    for fault in faults:
+        stacks = (fault.stack, *(detail.stack for detail in fault.related))
+        is_total = fault.kind == "Leak_DefinitelyLost" and not fault.stack  # It may be anyone's.
+        is_own = is_total or any(map(ownership.owns, chain.from_iterable(stacks)))
+        (own if is_own or (leaks_only and fault.bytes is None) else others).append(fault)
+    leaked = sum(fault.bytes or 0 for fault in others)
+    errors = sum(fault.bytes is None for fault in others)
+    return own, [OthersFindingsHidden(leaked, errors)] if leaked or errors else []
+
+
+def _is_wrapper(report: Report) -> bool:
+    """The leaks of a shell that started the program are not the user's."""
+    frames = set(chain.from_iterable(error.stack for error in report.errors))
+    in_system_program = (frame.object and is_system_binary(frame.object) for frame in frames)
+    return all(map(is_library_frame, frames)) and any(in_system_program)
+
+
+def _first_processes(reports: Sequence[Report]) -> list[Report]:
+    pids = {(report.rank, report.pid) for report in reports if report.pid}
+    return [report for report in reports if (report.rank, report.parent_pid) not in pids]
+
+
+def _is_complete(first: Sequence[Report], parsed: Parsed) -> bool:
+    # A child's report ends early whenever it runs another program, and that is no loss.
+    finished = {report.pid for report in first if report.complete}
+    return (
+        bool(first or parsed.profiles)
+        # A profiler's log need not have an ending; its profile does.
+        and all(r.complete or (r.pid and r.pid in finished) or parsed.profiles for r in first)
+        and all(file.complete for file in parsed.profiles)
+    )

@@ -1,0 +1,206 @@
+"""Decide what a finished run proves, and what the user should know about it. Nothing here reads.
+
+Invariant: a run that could not check the program is never `completed`.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from valgrind_lsp.model import notes
+from valgrind_lsp.model.case import Expectation, Grade
+from valgrind_lsp.model.finding import ENDINGS, Finding, worst_first
+from valgrind_lsp.model.notes import Note, Obstacle
+from valgrind_lsp.model.result import Result, Run, Verdict
+from valgrind_lsp.model.status import Status
+from valgrind_lsp.system.confinement import mentions_refused_write
+from valgrind_lsp.system.process import KEPT_OUTPUT_BYTES, Stop
+from valgrind_lsp.system.scratch import MAX_WRITTEN_BYTES
+from valgrind_lsp.testing.batches import Batch
+from valgrind_lsp.testing.frameworks import failed_in
+from valgrind_lsp.testing.suites import Graded
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    """How a process ended, and what it was denied."""
+
+    exit_code: int  # Negative for a signal.
+    output: str = ""
+    stopped: Stop | None = None
+    time_limit: float | None = None
+    lacked_input: bool = False
+    files_missed: tuple[str, ...] = ()  # It names these, and the sandbox's copy lacks them.
+    files_left_out: tuple[str, ...] = ()  # All that the copy lacks.
+    is_confined: bool = False  # The kernel would refuse it a write.
+    may_write_files: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """All that an executor saw of one run."""
+
+    read: Result  # What the tool's reports say, on the user's lines.
+    ending: Ending | None  # None if the tool refused the program, and `read` says why.
+    at_main: Finding | None = None  # The mark for a bad exit status, which has no line of its own.
+    has_exited: bool = True  # The tool followed the program until it exited by itself.
+    complaint: Obstacle | None = None  # The tool said that it could not go on.
+    silence: Obstacle | None = None  # It said less than it should have.
+    children: tuple[Note, ...] = ()
+    lacking_lines: tuple[str, ...] = ()  # The programs that ran, if none has debug information.
+    ran_own_code: bool = True  # A test's script may start none of the project's programs.
+    caveats: tuple[Note, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """What a run is held to."""
+
+    batch: Batch
+    expected_exit: int | None = None  # As the user configured it.
+    finds_leaks: bool = False
+    is_second_opinion: bool = False  # Another tool has said how the program ends.
+
+
+def judge(evidence: Evidence, terms: Terms) -> Graded:
+    batch, ending = terms.batch, evidence.ending
+    if ending is None:
+        return replace(Graded.of(batch, evidence.read), is_checked=True)
+    result = _with_verdict(evidence, ending, terms)
+    has_ended = not ending.stopped and result.status is not Status.FAILED
+    run = replace(
+        result.run, exit_code=ending.exit_code if has_ended else None, output=ending.output
+    )
+    result = replace(result, run=run)
+    if batch.test:
+        return _as_test(result, evidence, ending, terms, batch.test.expectation)
+    if terms.is_second_opinion:
+        result = result.with_findings(f for f in result.findings if f.kind not in ENDINGS)
+    else:
+        result = _as_program(result, evidence, ending, terms)
+    return replace(Graded.of(batch, result), is_checked=True)
+
+
+def _with_verdict(evidence: Evidence, ending: Ending, terms: Terms) -> Result:
+    result = evidence.read
+    if obstacle := evidence.complaint or _interruption(ending, terms) or evidence.silence:
+        result = result.prevented_by(obstacle)
+    for note in () if obstacle else evidence.children:
+        if isinstance(note, Obstacle) and result.status is Status.COMPLETED:
+            result = result.prevented_by(note)
+        elif note != result.verdict.problem:
+            result = result.with_notes([note])
+    if names := evidence.lacking_lines:
+        if result.has_content or result.verdict.problem:
+            return result.with_notes([notes.FindingsLackLines(names)])
+        return result.prevented_by(notes.NoDebugInfo(names))
+    if result.verdict.problem:  # That explains why no line ran.
+        return replace(result, verdict=result.verdict.without(notes.NoLineSeen))
+    return result
+
+
+def _interruption(ending: Ending, terms: Terms) -> Obstacle | None:
+    name, leaks = terms.batch.name, terms.finds_leaks
+    match ending.stopped:
+        case Stop.TIMED_OUT:
+            return notes.TimedOut(name, ending.time_limit or 0, missed_leaks=leaks)
+        case Stop.CANCELLED:
+            return notes.RunCancelled(missed_leaks=leaks)
+        case Stop.WROTE_TOO_MUCH:
+            return notes.WroteTooMuch(name, MAX_WRITTEN_BYTES >> 20, missed_leaks=leaks)
+    return None
+
+
+def _as_program(result: Result, evidence: Evidence, ending: Ending, terms: Terms) -> Result:
+    name, expected, status = terms.batch.name, terms.expected_exit or 0, ending.exit_code
+    has_crashed = result.status is Status.CRASHED
+    gave_up = evidence.has_exited and not has_crashed and status != expected
+    doubts: list[Note] = []
+    if ending.lacked_input:
+        doubts.append(notes.LackedInput(name))
+    elif gave_up:
+        doubts.append(notes.ExitedEarly(name, status))
+    if gave_up and not any(finding.kind == "FatalSignal" for finding in result.findings):
+        instead = f", not {expected}" if expected else ""
+        words = (
+            f"Exits with status {status}{instead}, so it may have given up before doing its work"
+        )
+        result = _with_exit_mark(result, evidence, words)
+    doubts += _doubts(result, ending, name, went_wrong=gave_up or has_crashed)
+    return result.with_notes([*doubts, *evidence.caveats], first=True)
+
+
+def _as_test(
+    result: Result, evidence: Evidence, ending: Ending, terms: Terms, expectation: Expectation
+) -> Graded:
+    name, status, output = terms.batch.name, ending.exit_code, ending.output
+    if status == terms.expected_exit and not expectation.should_fail:
+        expectation = replace(expectation, status=status)
+    grade = None if result.run.exit_code is None else _grade(expectation, ending)
+    failure = expectation.complaint(status, output) if grade is Grade.FAILED else None
+    failed = (tuple(failed_in(output)) or (name,)) if failure else ()
+    graded = replace(Graded.of(terms.batch, result), grade=grade, failed=failed)
+    if not evidence.ran_own_code:
+        return replace(graded, result=_unchecked(result, name, grade, failure))
+    findings = list(result.findings)
+    if terms.batch.built.is_wrapper:
+        folders = [result.root, *filter(None, [terms.batch.built.build_folder])]
+        findings = [finding for finding in findings if _is_in(folders, finding)]
+    if grade is Grade.PASSED and result.status is Status.CRASHED:  # It is meant to crash.
+        findings = [finding for finding in findings if finding.kind != "FatalSignal"]
+        result = replace(result, verdict=replace(result.verdict, status=Status.COMPLETED))
+    result = result.with_findings(findings)
+    if failure and result.status is not Status.CRASHED:
+        result = _with_exit_mark(result, evidence, f"The test {name} {failure}")
+    doubts = _doubts(result, ending, name, went_wrong=bool(failure))
+    result = result.with_notes([*doubts, *evidence.caveats], first=True)
+    if expectation.reads_output and _is_cut(output):
+        result = result.with_notes([notes.OutputPartlyMatched(name)])
+    return replace(graded, result=result, is_checked=True)
+
+
+def _grade(expectation: Expectation, ending: Ending) -> Grade:
+    grade = expectation.grade(ending.exit_code, ending.output)
+    if grade is Grade.FAILED and expectation.pass_patterns and _is_cut(ending.output):
+        # The text may have been in the part that was not kept.
+        return replace(expectation, pass_patterns=()).grade(ending.exit_code, ending.output)
+    return grade
+
+
+def _is_cut(output: str) -> bool:
+    return len(output.encode()) >= 2 * KEPT_OUTPUT_BYTES
+
+
+def _with_exit_mark(result: Result, evidence: Evidence, words: str) -> Result:
+    marks = [replace(evidence.at_main, message=words, wording=words)] if evidence.at_main else []
+    return result.with_findings(sorted([*result.findings, *marks], key=worst_first))
+
+
+def _is_in(folders: list[Path], finding: Finding) -> bool:
+    """Valgrind checks a wrapper too, and Helgrind, for one, finds fault with CMake itself."""
+    if finding.kind == "FatalSignal":  # A crash can ruin the stack that would tell.
+        return True
+    frames = [*finding.stack, *(frame for each in finding.related for frame in each.stack)]
+    places = (Path(place) for frame in frames for place in (frame.path, frame.object) if place)
+    return any(place.is_relative_to(folder) for place in places for folder in folders)
+
+
+def _unchecked(result: Result, name: str, grade: Grade | None, failure: str | None) -> Result:
+    """What Valgrind says of a shell, or of someone else's tool, is nothing for the user."""
+    run = Run(result.tool, result.root, exit_code=result.run.exit_code)
+    if failure:
+        return Result(run, Verdict.prevented_by(notes.ScriptTestFailed(name, failure)))
+    if grade is None:
+        return Result(run, replace(result.verdict, notes=()))
+    return Result(replace(run, exit_code=0))
+
+
+def _doubts(result: Result, ending: Ending, name: str, *, went_wrong: bool) -> Iterator[Note]:
+    if missing := ending.files_missed or (ending.files_left_out if went_wrong else ()):
+        yield notes.FilesNotCopied(missing)
+    if ending.is_confined and (
+        mentions_refused_write(ending.output) or (went_wrong and ending.may_write_files)
+    ):
+        yield notes.WriteMayBeRefused(name, "failed" if went_wrong else "printed an error")
+    if result.run.outdated:
+        yield notes.OlderThanSource(name)

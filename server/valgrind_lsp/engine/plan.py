@@ -1,0 +1,157 @@
+"""Decide which tools run on which cases, and which last results still hold. Nothing here runs."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass
+from pathlib import Path
+
+from valgrind_lsp.build.target import Variant
+from valgrind_lsp.engine.history import Entry, History
+from valgrind_lsp.engine.request import Policy, Request, Reuse
+from valgrind_lsp.model.case import Case
+from valgrind_lsp.model.result import Shard
+from valgrind_lsp.model.status import Status
+from valgrind_lsp.registry import ROLES
+from valgrind_lsp.testing.batches import Batch, batched
+from valgrind_lsp.tools.catalogue import TOOLS, tool_for
+from valgrind_lsp.tools.tool import Program, Tool
+from valgrind_lsp.workspace.config import Config
+
+
+@dataclass(frozen=True, slots=True)
+class Pass:
+    """One tool, over some of a target's cases."""
+
+    tool: Tool
+    cases: frozenset[str] | None = None  # None for all.
+    is_second_opinion: bool = False  # It only adds to memcheck, and may fail without a fuss.
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    to_run: dict[Batch, float]  # The most urgent first, each with the seconds that it last took.
+    kept: list[Entry]  # Their results still hold.
+
+
+def tools_on_save(config: Config) -> tuple[str, ...]:
+    return ROLES if config.on_save is None else tuple(config.on_save)
+
+
+def variant_for(tool: Tool, request: Request) -> Variant:
+    is_profile = tool.counts_instructions
+    optimised = is_profile and request.may_optimise
+    return Variant(is_profile, request.opt_level, optimised, tool.sanitizers)
+
+
+def passes(
+    wanted: Collection[str],
+    programs: Mapping[str, Program],
+    config: Config,
+    marked: Set[tuple[str, str]],
+    policy: Policy,
+) -> Iterator[Pass]:
+    """`programs` has that of each case. `marked` has each tool and case that now has findings."""
+    configured = [TOOLS[name] for name in config.on_save or ()]
+    by_program = {role for role in wanted if role in ROLES} - {each.role for each in configured}
+    alike = {id(program): program for program in programs.values()}  # Many cases share one.
+    suited = {
+        key: [t for t in TOOLS.values() if t.role in by_program and t.runs_on_save(program)]
+        for key, program in alike.items()
+    }
+
+    def applies(tool: Tool, case: str) -> bool:
+        usual = suited[id(programs[case])]
+        if tool in usual or ((tool.name, case) in marked and not tool.caveats(programs[case])):
+            return True
+        # A user who asks for a check gets one, even where a save would see no use in it.
+        is_last_resort = tool is tool_for(tool.role or tool.name) and not policy.is_unasked
+        return is_last_resort and all(each.role != tool.role for each in usual)
+
+    for tool in TOOLS.values():
+        if tool.name in wanted or (tool in configured and tool.role in wanted):
+            yield Pass(tool)
+        elif tool.role in by_program:
+            cases = frozenset(case for case in programs if applies(tool, case))
+            both = {tool, tool_for("memory")}
+            is_second = (
+                tool.role == "memory"
+                and len(both) > 1
+                and all(both <= set(each) for each in suited.values())
+            )
+            if cases:
+                yield Pass(tool, None if len(cases) == len(programs) else cases, is_second)
+
+
+def batches_for(
+    cases: Sequence[Case], only: Set[str] | None, shard: Shard | None
+) -> tuple[list[Batch], list[Batch]]:
+    """All the batches, and those that are asked for."""
+    batches = list(batched(cases))
+    chosen = [each for each in batches if each.first.is_chosen]
+    # By name, so that every machine makes the same split, whatever it remembers.
+    part, parts = shard or (1, 1)
+    names = set(sorted(each.name for each in chosen)[part - 1 :: parts])
+    mine = (each for each in chosen if each.name in names)
+    return batches, [each for each in mine if only is None or not only.isdisjoint(each.ids)]
+
+
+def plan(
+    tool: Tool,
+    recipes: Mapping[Batch, str],
+    wanted: Sequence[Batch],
+    history: History,
+    required: Set[Entry],
+    policy: Policy,
+) -> Plan:
+    """`recipes` has all the batches, in their order. The `required` entries do not hold."""
+
+    def last(batch: Batch) -> Entry | None:
+        return history.last.get((tool.name, batch.first.id))
+
+    def holds(batch: Batch) -> bool:
+        entry = last(batch)
+        if entry is None or entry.recipe != recipes[batch]:
+            return False
+        is_same_run = all(history.last.get((tool.name, each)) is entry for each in batch.ids)
+        is_test = batch.test is not None and not tool.profiles
+        return is_same_run and not is_due(entry, required, policy, is_test=is_test)
+
+    due = [batch for batch in recipes if not holds(batch)]
+    renewed = {fixture for batch in due if batch.test for fixture in batch.test.sets_up}
+    stale = {*due, *(b for b in wanted if b.test and renewed & b.test.fixtures)}
+    if tool.profiles and not stale.isdisjoint(wanted):  # A profile is of all the cases at once.
+        stale = set(wanted)
+    names = {name for b in wanted if b in stale for name in (b.name, *b.first.fixtures)}
+
+    def urgency(batch: Batch) -> tuple[bool, float]:
+        """Those that had findings go first, and then the quickest."""
+        entry = last(batch)
+        return (not entry.result.has_faults, entry.seconds) if entry else (True, 0)
+
+    to_run = sorted((batch for batch in recipes if batch.name in names), key=urgency)
+    kept = filter(None, (last(batch) for batch in wanted if batch.name not in names))
+    return Plan({batch: urgency(batch)[1] for batch in to_run}, list(dict.fromkeys(kept)))
+
+
+def is_due(entry: Entry, required: Set[Entry], policy: Policy, *, is_test: bool = True) -> bool:
+    if entry.is_slow and policy.skips_slow:
+        return False
+    if policy.reuse is Reuse.NOTHING or not (is_test or policy.reuse is Reuse.TESTS_AND_PROGRAMS):
+        return True
+    if entry in required or not entry.is_current:
+        return True
+    if entry.result.verdict.problem:
+        return not (policy.skips_slow and entry.result.status is Status.TIMED_OUT)
+    # The command line reports only what it has seen itself.
+    return bool(entry.result.findings) and not (policy.streams and entry.can_suppress)
+
+
+def programs_to_spare(
+    programs: Sequence[Path], history: History, required: Set[Entry], policy: Policy
+) -> frozenset[str]:
+    """The names of those that need not be built, as none of their tests has to run."""
+    checks = (entry for entry in history.entries() if entry.is_listed)
+    due = {name for entry in checks if is_due(entry, required, policy) for name in entry.programs}
+    settled = [each.name for each in programs if each in history.programs and each.name not in due]
+    if len(settled) == len(programs):  # One build still tells whether the file compiles.
+        del settled[:1]
+    return frozenset(settled) - {each.name for each in programs if each not in history.programs}

@@ -1,0 +1,85 @@
+"""Digests of how a case runs. Its last result can hold only while they stay the same."""
+
+import hashlib
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from valgrind_lsp import __version__
+from valgrind_lsp.build.target import Target
+from valgrind_lsp.engine.request import Request
+from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.system.binary import inspect_binary, own_libraries
+from valgrind_lsp.testing.batches import Batch
+from valgrind_lsp.workspace.folders import digest
+
+_BUILD_VARIABLE = re.compile(r"[CF]C|CXX|\w*(FLAGS|LIBS)|LD_\w+|OMP_\w+|CARGO_PROFILE\w+")
+
+
+def context_of(target: Target, request: Request) -> str:
+    """What all the cases of a target share."""
+    workspace = target.workspace
+    return digest(
+        __version__,
+        target.settings,
+        workspace.config,
+        request.valgrind_path,
+        [workspace.read_source(file) for file in workspace.suppression_files()],
+        sorted(item for item in os.environ.items() if _BUILD_VARIABLE.fullmatch(item[0])),
+    )
+
+
+def command_of(batch: Batch, target: Target, request: Request) -> str:
+    """A script or an input file that a test's command names is part of it."""
+    built, cwd, workspace = batch.built, batch.first.cwd, target.workspace
+    words = [*([str(built.program)] if built.is_wrapper else []), *built.args]
+    named = (cwd / word for word in words if len(word) < 255)
+    own = (path for path in named if path not in built.libraries and workspace.owns(path))
+    return digest(
+        *(built.program, built.args, sorted(built.env.items()), cwd),
+        batch.test and batch.test.expectation,
+        [workspace.read_source(path) for path in own],
+        *(request.args, request.tool_flags, request.opt_level),
+    )
+
+
+def fingerprint_of(batches: Sequence[Batch], target: Target, request: Request) -> tuple[str, bool]:
+    """Of the programs by content, and whether it covers all the code that runs.
+
+    The data that they open is no part of it.
+    """
+    texts = sorted({item for batch in batches for item in batch.built.texts.items()})
+    try:
+        contents = _contents(batches, target)
+    except (OSError, Problem):  # The run will say what is wrong.
+        contents = None
+    # If nothing builds the program, an edit leaves it the same, but out of date.
+    is_built = all(batch.built.is_fresh for batch in batches)
+    commands = [command_of(batch, target, request) for batch in batches]
+    source = None if contents and is_built else texts
+    return digest(context_of(target, request), commands, contents, source), contents is not None
+
+
+def _contents(batches: Sequence[Batch], target: Target) -> list[tuple[Path, str]] | None:
+    workspace, settings = target.workspace, target.settings
+    files = set(workspace.suppression_files())
+    if settings.launcher:  # The program may be on another machine.
+        return None
+    if settings.stdin:
+        files.add(workspace.root / settings.stdin)
+    for built, cwd in ((batch.built, batch.first.cwd) for batch in batches):
+        if built.program not in files:  # Many tests share one program.
+            if inspect_binary(built.program).is_host:  # A script says little of what runs.
+                return None
+            env = {**os.environ, **built.env, **settings.env}
+            folders = [cwd / name for name in (env.get("LD_LIBRARY_PATH") or "").split(":")]
+            files |= {*built.binaries, *own_libraries(built.program, folders)}
+    if not all(map(Path.is_file, files)):  # A pipe gives something else each time.
+        return None
+    return [(path, _content_hash(path)) for path in sorted(files)]
+
+
+def _content_hash(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha1").hexdigest()

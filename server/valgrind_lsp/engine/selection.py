@@ -1,0 +1,114 @@
+"""Spare the tests that no change can affect, and their builds. Call its methods from a thread."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from valgrind_lsp.build.program import ProjectProgram, Scope
+from valgrind_lsp.build.systems import is_build_input
+from valgrind_lsp.engine import plan, recipes
+from valgrind_lsp.engine.history import Entry, History
+from valgrind_lsp.engine.request import Policy, Request, Reuse
+from valgrind_lsp.model.case import Built, Case
+from valgrind_lsp.registry import DEFAULT_TOOL
+from valgrind_lsp.source.edits import edit_between
+from valgrind_lsp.testing.batches import Batch
+from valgrind_lsp.tools.tool import Tool
+from valgrind_lsp.workspace.folders import digest
+from valgrind_lsp.workspace.git import paths_changed_since, texts_at
+
+
+@dataclass
+class TestSelection:
+    whole: ProjectProgram
+    request: Request
+    policy: Policy
+    history: History
+    required: set[Entry] = field(default_factory=set)  # These run again, changed or not.
+    _spared: frozenset[str] = frozenset()  # Programs that are not built, by name.
+    _is_narrowed: bool = False
+
+    @property
+    def target(self) -> ProjectProgram:
+        """With only the programs that have to be built."""
+        if not self._is_narrowed:
+            return self.whole
+        needed = tuple(each for each in self.whole.artifacts if each.path.name not in self._spared)
+        # A program that turns out not to hold the file runs too, or it would be built at each save.
+        return replace(self.whole, artifacts=needed, affected=frozenset())
+
+    def narrow(self, saved: Path | None, *, may_spare: bool) -> None:
+        history, whole, reuse = self.history, self.whole, self.policy.reuse
+        if reuse is Reuse.NOTHING:
+            return
+        before = history.texts.get(saved) if saved else None
+        self._catch_up()
+        if self.request.since:
+            self._require_changes_since(self.request.since)
+            return
+        if saved and reuse is Reuse.TESTS_IF_EDITED and before == history.texts.get(saved, ""):
+            self.required = history.affected_by(whole.workspace, saved, None)
+        if may_spare and whole.scope is Scope.TESTS and self.request.only_cases is None:
+            programs = [each.path for each in whole.artifacts]
+            self._spared = plan.programs_to_spare(programs, history, self.required, self.policy)
+            self._is_narrowed = True
+
+    def widen(self) -> bool:
+        """After a build. True if it generated code that affects the programs that were spared."""
+        self._catch_up()
+        checks = (each for each in self.history.entries() if each.programs & self._spared)
+        if not any(plan.is_due(e, self.required, self.policy) for e in checks if e.is_listed):
+            return False
+        self._spared = frozenset()
+        return True
+
+    def spared_entries(self, tool: Tool, listed: Sequence[Batch]) -> Iterator[Entry]:
+        seen = {case for batch in listed for case in batch.ids}
+        for entry in self.history.entries(tool.name):
+            if entry.is_listed and entry.programs & self._spared and seen.isdisjoint(entry.ids):
+                yield entry
+
+    def sources_of(self, built: Built) -> set[Path]:
+        artifacts = self.whole.folder.artifacts
+        return {path for each in artifacts if each.path in built.binaries for path in each.sources}
+
+    def forget_unlisted(self, cases: Sequence[Case]) -> None:
+        """Drop the tests that the programs no longer have, and note those that are fully known."""
+        history, target = self.history, self.target
+        if target.part or self.request.only_cases is not None:
+            return
+        ids, started = {case.id for case in cases}, {p for c in cases for p in c.built.binaries}
+        own = {case.id.removesuffix(case.name) for case in cases if not case.built.is_wrapper}
+
+        def is_gone(entry: Entry) -> bool:
+            is_theirs = target.scope is Scope.ALL_TESTS or entry.ids[0].startswith(tuple(own))
+            return is_theirs and entry.is_listed and not ids.issuperset(entry.ids)
+
+        history.drop(filter(is_gone, history.entries()))
+        if any((DEFAULT_TOOL, each) not in history.last for each in ids):
+            history.programs -= started
+        elif not target.affected:  # Otherwise only some of the programs' tests were listed.
+            history.programs |= {each.path for each in target.artifacts} & started
+
+    def _catch_up(self) -> None:
+        whole, folder = self.whole, self.whole.folder.path
+        if whole.optimised:  # A profile's build has no part in what is known of the tests.
+            return
+        context = digest(recipes.context_of(whole, self.request), folder)
+        self.history.catch_up(whole.workspace, whole.project.other_inputs(folder), context)
+
+    def _require_changes_since(self, commit: str) -> None:
+        """Run what differs from that commit, as well as what differs from its own last run."""
+        workspace, history = self.whole.workspace, self.history
+
+        def is_input(path: Path) -> bool:
+            is_known = is_build_input(path) or path in history.digests
+            return is_known and not path.is_relative_to(self.whole.folder.path)
+
+        changed = list(filter(is_input, paths_changed_since(workspace.root, commit)))
+        committed = texts_at(workspace.root, commit, changed)
+        for path in changed:
+            present = history.texts.get(path) or workspace.read_source(path) or ""
+            # Backwards, so that the edit's lines are those of the entries.
+            edit = edit_between(path, present, committed.get(path, ""))
+            self.required |= history.affected_by(workspace, path, edit)

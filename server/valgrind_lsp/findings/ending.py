@@ -1,0 +1,96 @@
+"""How the program ended, as a fault: a crash, or an exit status that was not expected."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from valgrind_lsp.findings.ownership import Ownership
+from valgrind_lsp.model.finding import Fault, Focus, Severity, Shape
+from valgrind_lsp.model.report import NULL_PAGE, FatalSignal, Report
+from valgrind_lsp.model.stack import Frame, Location
+from valgrind_lsp.source.syntax import may_define_main, syntax_of
+
+# Valgrind puts the main thread's stack at the top of this range, and nothing below it.
+_BELOW_MAIN_STACK = range(0x1F_0000_0000, 0x1F_FEFF_0000)
+_DEEP_STACK = 48
+_FATAL_ACCESSES = ("InvalidRead", "InvalidWrite", "InvalidJump")
+
+_CRASHES = {
+    "SIGSEGV": ("Crashes on an invalid memory access", Shape.ACCESS),
+    "SIGBUS": ("Crashes on memory that is misaligned or not backed by its file", Shape.ACCESS),
+    "SIGFPE": ("Crashes on an arithmetic error, usually a division by zero", Shape.DIVISION),
+    "SIGILL": ("Crashes on an illegal instruction, such as a missing `return`", Shape.STATEMENT),
+    "SIGABRT": ("Aborts", Shape.STATEMENT),
+    "SIGPIPE": ("Dies from writing to a closed pipe or socket", Shape.STATEMENT),
+}
+_ABORTS = {
+    "__glibcxx_assert_fail": "Fails a check of the C++ library, such as an index out of range",
+    "__replacement_assert": "Fails a check of the C++ library, such as an index out of range",
+    "__assert_fail": "Fails an assertion",
+    "__cxa_throw": "Throws an exception that nothing catches",
+    "std::thread::~thread": "Destroys a `std::thread` that was neither joined nor detached",
+    "__stack_chk_fail": "Overruns an array on the stack",
+}
+
+
+def with_crash(faults: list[Fault], report: Report, ownership: Ownership) -> list[Fault]:
+    """Add the crash to the invalid access on the same line, or else as a fault of its own."""
+    if (signal := report.signal) is None:
+        return faults
+    if _is_stack_overflow(signal):
+        return [*faults, replace(_crash(signal, _STACK_OVERFLOW), rank=report.rank)]
+    where = ownership.location(signal.stack) or signal.stack[:1]
+    here = [f for f in faults if (ownership.location(f.stack) or f.stack[:1]) == where]
+    errors = [fault for fault in here if fault.severity is Severity.ERROR and fault.bytes is None]
+    if not errors:
+        return [*faults, replace(_crash(signal, *_cause(signal)), rank=report.rank)]
+    last = ([fault for fault in errors if fault.kind in _FATAL_ACCESSES] or errors)[-1]
+    ending = f", and crashes ({signal.name})"
+    fatal = replace(last, message=last.message.removesuffix(ending) + ending)
+    return [fatal, *(fault for fault in faults if fault is not last)]
+
+
+def _is_stack_overflow(signal: FatalSignal) -> bool:
+    if signal.name != "SIGSEGV" or signal.address is None:
+        return False
+    # Other threads overflow into a guard page, so only a deep stack shows an overflow.
+    in_recursion = len(signal.stack) >= _DEEP_STACK > 4 * len(set(signal.stack))
+    return signal.address in _BELOW_MAIN_STACK or (in_recursion and signal.hit_protected_page)
+
+
+def exit_fault(entry: Location | None) -> Fault:
+    """Its message depends on what was expected of the program, so the judge words it."""
+    stack = (Frame("main", None, entry.path, entry.line),) if entry else ()
+    return Fault("NonZeroExit", Severity.WARNING, "", stack, focus=Focus(Shape.DEFINITION))
+
+
+def find_entry(texts: Mapping[Path, str]) -> Location | None:
+    """Where `main` is defined."""
+    found = []
+    for path, text in texts.items():
+        syntax = syntax_of(path, text) if may_define_main(path, text) else None
+        if syntax and syntax.main:
+            found.append((syntax.main.conditional, Location(path, syntax.main.name_line)))
+    return min(found)[1] if found else None
+
+
+_STACK_OVERFLOW = (
+    "Crashes from a stack overflow. End the recursion sooner, move large arrays to the heap, "
+    "or raise `ulimit -s`"
+)
+
+
+def _cause(signal: FatalSignal) -> tuple[str, Shape]:
+    if signal.name == "SIGABRT":
+        for marker, cause in _ABORTS.items():
+            if any(marker in (frame.function or "") for frame in signal.stack):
+                return cause, Shape.STATEMENT
+    if signal.name == "SIGSEGV" and signal.address in NULL_PAGE:
+        return "Crashes on a null pointer", Shape.ACCESS
+    return _CRASHES.get(signal.name, ("Is killed by a signal", Shape.STATEMENT))
+
+
+def _crash(signal: FatalSignal, cause: str, shape: Shape = Shape.STATEMENT) -> Fault:
+    message = f"{cause} ({signal.name})"
+    return Fault("FatalSignal", Severity.ERROR, message, signal.stack, focus=Focus(shape))

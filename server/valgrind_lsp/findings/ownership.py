@@ -1,0 +1,180 @@
+"""Tell the user's frames from those of libraries and of Valgrind."""
+
+import ctypes
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cache, cached_property, lru_cache
+from pathlib import Path
+
+from msgspec import structs
+
+from valgrind_lsp.model.report import Detail, Error, Report
+from valgrind_lsp.model.stack import Frame, Location, Stack
+from valgrind_lsp.workspace.files import real_path, walk
+from valgrind_lsp.workspace.workspace import Workspace
+
+_SYSTEM_SOURCE = re.compile(
+    r"/usr/(?!local/src/|src/app)|/rustc?/|.*/\.cargo/(registry|git)/|.*/lib/rustlib/|/build/(glibc|gcc)|.*/include/c\+\+/"
+)
+_INLINED_SOURCE = re.compile(r"^/(.*/)?include/|^/rustc/|/\.cargo/(registry|git)/")
+_SYSTEM_OBJECT = re.compile(r"/(usr/)?(lib(32|64|exec)?|s?bin)/")
+_GLIBC_INTERNAL = re.compile(
+    r"^(_IO_|_dl_|__(?!\w+_MOD_)|\(below main\)|start_thread|allocate_(dtv|stack))|@@?GLIBC"
+)
+_LIBC = ctypes.CDLL(None)
+
+
+class Suffixes:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self.ambiguous: set[str] = set()
+
+    def find(self, reported: Path) -> Path | None:
+        """The one file that shares the longest ending with `reported`."""
+        by_length: dict[int, set[Path]] = defaultdict(set)
+        for folder in self._folders_by_name.get(reported.name, ()):
+            path = folder / reported.name
+            pairs = zip(
+                reversed(path.relative_to(self._workspace.root).parts),
+                reversed(reported.parts),
+                strict=False,
+            )
+            agreeing = [ours == theirs for ours, theirs in pairs]
+            if self._workspace.can_read(real := real_path(path)):
+                by_length[[*agreeing, False].index(False)].add(real)
+        best = by_length[max(by_length, default=0)]
+        if len(best) > 1:
+            self.ambiguous.add(reported.name)
+        return best.pop() if len(best) == 1 else None
+
+    @cached_property
+    def _folders_by_name(self) -> dict[str, list[Path]]:
+        by_name = defaultdict(list)
+        for folder, _, names in walk(self._workspace.root):
+            for name in names:
+                by_name[name].append(folder)
+        return by_name
+
+
+class Ownership:
+    def __init__(self, workspace: Workspace, *, from_elsewhere: bool = False) -> None:
+        self.workspace = workspace
+        self.suffixes = Suffixes(workspace)
+        self._from_elsewhere = from_elsewhere
+        self.resolve_path = cache(self._resolved_path)
+        self.owns_path = cache(workspace.owns)
+        # A large report repeats a few frames endlessly.
+        self.owns = cache(self._owns)
+        self._resolve_frame = cache(self._resolved_frame)
+        self._location_of = cache(self._location)
+
+    def resolved(self, report: Report) -> Report:
+        """The report with real paths, so that one file has one name."""
+        if signal := report.signal:
+            signal = replace(signal, stack=self.resolved_stack(signal.stack))
+        return replace(report, errors=tuple(map(self._error, report.errors)), signal=signal)
+
+    def _owns(self, frame: Frame) -> bool:
+        return bool(frame.path and frame.line and self.owns_path(frame.path))
+
+    def owns_reported(self, path: Path | None) -> bool:
+        return path is not None and self.owns_path(self.resolve_path(path))
+
+    def may_start_own_function(self, path: Path | None) -> bool:
+        """A function of the user's may start with code that was inlined from a library."""
+        return self.owns_reported(path) or bool(_INLINED_SOURCE.search(str(path)))
+
+    def appears_in(self, reports: Iterable[Report]) -> bool:
+        return any(self.owns(f) for r in reports for error in r.errors for f in error.stack)
+
+    def blamed_index(self, stack: Stack, skip: int = 0) -> int | None:
+        """The innermost frame of the user's code; failing that, the nearest thing to it."""
+        for test in (self.owns, _has_program_source):
+            for index, frame in enumerate(stack):
+                if index >= skip and test(frame):
+                    return index
+        return None
+
+    def location(self, stack: Stack, skip: int = 0) -> Location | None:
+        index = self.blamed_index(stack, skip)
+        return None if index is None else self._location_of(stack[index])
+
+    def _location(self, frame: Frame) -> Location | None:
+        location = frame.location
+        if location is None or location.path.is_absolute():
+            return location
+        path = Path(os.path.normpath(self.workspace.root / location.path))
+        # A name that is still relative was not matched, so must not lead to a file by chance.
+        return None if os.path.lexists(path) else Location(path, location.line)
+
+    def _resolved_path(self, reported: Path) -> Path:
+        if len(reported.parts) == 1 and reported.name not in self.workspace.config.source_map:
+            return self.suffixes.find(reported) or reported  # A text log gives only base names.
+        path = self.workspace.resolve(reported)
+        if self.workspace.can_read(path) or _is_system_source(path):
+            return path
+        return (self.suffixes.find(path) or path) if self._from_elsewhere else path
+
+    def _error(self, error: Error) -> Error:
+        resolved = self.resolved_stack
+        details = tuple(Detail(d.text, resolved(d.stack)) for d in error.details)
+        return structs.replace(error, stack=resolved(error.stack), details=details)
+
+    def resolved_stack(self, stack: Stack) -> Stack:
+        return tuple(map(self._resolve_frame, stack))
+
+    def _resolved_frame(self, frame: Frame) -> Frame:
+        if frame.path is None or frame.is_valgrind:
+            return frame
+        if not frame.path.is_absolute() and _SYSTEM_OBJECT.match(frame.object or ""):
+            return frame  # glibc's `malloc/malloc.c` is not the workspace's.
+        path = self.resolve_path(frame.path)
+        if len(frame.path.parts) == 1 and path.is_absolute() and _is_in_glibc(frame):
+            return frame  # It has a `malloc.c` and a `strdup.c` of its own.
+        return structs.replace(frame, path=path)
+
+
+@lru_cache(maxsize=16_384)
+def is_library_frame(frame: Frame) -> bool:
+    """Whether it belongs to Valgrind, the system's libraries or the compiler's headers."""
+    if frame.is_valgrind or _SYSTEM_OBJECT.match(frame.object or ""):
+        return True
+    if frame.path is None:
+        return frame.object is None
+    return _is_system_source(frame.path) or _is_in_glibc(frame)
+
+
+def _is_system_source(path: Path) -> bool:
+    return bool(_SYSTEM_SOURCE.match(str(path))) or _is_glibc(path)
+
+
+def _is_in_glibc(frame: Frame) -> bool:
+    """For a text log's frame, which has a base name and no object."""
+    if frame.path is None or len(frame.path.parts) > 1:
+        return False
+    function = frame.function or ""
+    is_namesake = function == frame.path.stem and hasattr(_LIBC, function)
+    return is_namesake or bool(_GLIBC_INTERNAL.search(function))
+
+
+def is_system_binary(name: str) -> bool:
+    """Whether it is one of the system's executables, and not a library."""
+    return bool(_SYSTEM_OBJECT.match(name)) and "bin" in Path(name).parent.name
+
+
+def _is_glibc(path: Path) -> bool:
+    # The text log names no object beside a source, and glibc's paths are relative.
+    return not path.is_absolute() and len(path.parts) > 1 and path.parts[0] in _GLIBC_FOLDERS
+
+
+def _has_program_source(frame: Frame) -> bool:
+    return frame.location is not None and not is_library_frame(frame)
+
+
+_GLIBC_FOLDERS = frozenset(
+    "assert csu debug dirent dlfcn elf io libio locale malloc misc nptl nss posix signal "
+    "stdio-common stdlib string sysdeps time wcsmbs".split()
+)

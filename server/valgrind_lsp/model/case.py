@@ -1,0 +1,154 @@
+"""The unit of running, of results and of memory: a program, or one of a project's tests."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from pathlib import Path
+
+from valgrind_lsp.model.notes import Note
+from valgrind_lsp.model.result import Build
+
+
+class Grade(Enum):
+    PASSED = auto()
+    FAILED = auto()
+    SKIPPED = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Expectation:
+    """How a test runner decides that a test has passed. The patterns are Python's."""
+
+    status: int = 0
+    should_fail: bool = False
+    may_crash: bool = False  # Whether a crash satisfies `should_fail`.
+    skip_status: int | None = None
+    error_status: int | None = None  # An exit status that fails even under `should_fail`.
+    pass_patterns: tuple[str, ...] = ()  # If given, these decide instead of the exit status.
+    fail_patterns: tuple[str, ...] = ()
+    skip_patterns: tuple[str, ...] = ()
+
+    @property
+    def reads_output(self) -> bool:
+        return bool(self.pass_patterns or self.fail_patterns)
+
+    def grade(self, status: int, output: str) -> Grade:
+        """A negative status stands for a signal."""
+        if status < 0 and not self.may_crash:
+            return Grade.FAILED
+        if status != self.status and status == self.error_status:
+            return Grade.FAILED
+        if status == self.skip_status or _matches(self.skip_patterns, output):
+            return Grade.SKIPPED
+        succeeded = self._flaw(status, output) is None
+        return Grade.FAILED if succeeded == self.should_fail else Grade.PASSED
+
+    def complaint(self, status: int, output: str) -> str:
+        """What is wrong with a test that failed, as the words after its name."""
+        return self._flaw(status, output) or "succeeds, but is expected to fail"
+
+    def _flaw(self, status: int, output: str) -> str | None:
+        if _matches(self.fail_patterns, output):
+            return "fails, as its output reports a failure"
+        if self.pass_patterns and status >= 0:
+            if _matches(self.pass_patterns, output):
+                return None
+            return "fails, as its output lacks the text that it must print"
+        if status == self.status:
+            return None
+        if self.status:
+            return f"fails, with status {status} and not {self.status}"
+        return f"fails, with status {status}"
+
+
+def _matches(patterns: tuple[str, ...], output: str) -> bool:
+    return any(re.search(pattern, output) for pattern in patterns)
+
+
+@dataclass(frozen=True, slots=True)
+class Test:
+    """As its build system lists it."""
+
+    name: str
+    command: tuple[str, ...]  # Empty if its program is not built yet.
+    cwd: Path
+    env: Mapping[str, str | None] = field(default_factory=dict)  # None removes a variable.
+    expectation: Expectation = field(default_factory=Expectation)
+    is_disabled: bool = False
+    only_builds: bool = False  # It runs a compiler, which there is no point in checking.
+    inputs: tuple[Path, ...] = ()  # What the build system has to make first.
+    required_files: tuple[Path, ...] = ()
+    after: frozenset[str] = frozenset()  # Tests that go first, if they run at all.
+    fixtures: frozenset[str] = frozenset()  # Those that it needs.
+    sets_up: frozenset[str] = frozenset()
+    cleans_up: frozenset[str] = frozenset()
+    locks: frozenset[str] = frozenset()  # Two tests that share one never run at once.
+    processors: int = 1
+    is_serial: bool = False
+    ordinal: int = 1  # Two folders, or two of Meson's suites, may each have a test of one name.
+
+    @property
+    def is_bound(self) -> bool:
+        return bool(self.after or self.fixtures or self.cleans_up)
+
+    def waits_for(self, other: "Test") -> bool:
+        return bool(
+            other.name in self.after
+            or other.sets_up & (self.fixtures | self.cleans_up)
+            or other.fixtures & self.cleans_up
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Declaration:
+    """One test in a source file, and the arguments with which its program runs just that."""
+
+    name: str
+    line: int
+    args: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Built:
+    program: Path
+    texts: Mapping[Path, str] = field(default_factory=dict)  # The user's source, as it was built.
+    notes: tuple[Note, ...] = ()
+    is_fresh: bool = True  # False if nothing built it, so that it may be older than its source.
+    libraries: tuple[Path, ...] = ()  # The user's shared libraries that it loads.
+    # Variables that it needs; the target's `env` overrides them. None removes a variable.
+    env: Mapping[str, str | None] = field(default_factory=dict)
+    args: tuple[str, ...] = ()  # These go before the user's.
+    build: Build | None = None
+    build_folder: Path | None = None  # The build system's own, in which a run on save may write.
+    is_wrapper: bool = False  # The program is not the project's own, but may start those that are.
+
+    @property
+    def binaries(self) -> tuple[Path, ...]:
+        return self.program, *self.libraries
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Case:
+    name: str
+    built: Built
+    cwd: Path
+    test: Test | None = None  # None for a program that is no project's test.
+    is_chosen: bool = True  # False for a fixture that runs only for the sake of other tests.
+    part: str | None = None  # The one test that it picks from a program, which no list names.
+    fixtures: frozenset[str] = frozenset()  # The cases that set up or clean up for it.
+    may_use: tuple[Built, ...] = ()  # For a wrapper: the project's programs and shared libraries.
+
+    @property
+    def id(self) -> str:
+        """The same in every kind of build, and however the case was chosen or batched."""
+        return f"{self.built.program.name}: {self.name}" if self.test else self.part or self.name
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    """The cases of a target that has been built."""
+
+    built: Built  # All of its programs together.
+    cases: tuple[Case, ...]
+    tests_in_all: int = 0  # How many the project has. 0 if these cases are no tests.

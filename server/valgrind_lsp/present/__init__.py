@@ -1,1 +1,0 @@
-"""Model to words and documents. Knows no protocol and prints nothing."""

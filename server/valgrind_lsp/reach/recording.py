@@ -1,0 +1,200 @@
+"""Work out which lines a run reaches, while it runs, from Valgrind's list of translated blocks.
+
+Valgrind gives only a block's start. The block runs to its first jump, call or return, which a
+disassembler finds.
+
+Valgrind translates each block just before its first run, so the list costs next to nothing.
+"""
+
+import logging
+import re
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from valgrind_lsp.model.problem import Cancelled, Problem
+from valgrind_lsp.model.reach import Lines, Reach
+from valgrind_lsp.model.stack import Location
+from valgrind_lsp.system.binary import is_system_program, open_elf
+from valgrind_lsp.system.line_table import NO_FILE, units_of
+
+# By ELF's name for the machine: Capstone's architecture and mode, and what may leave a block.
+_MACHINES = {
+    "EM_X86_64": ("X86", "64", r"(bnd |notrack )?(j|call|ret|loop|syscall|ud2|hlt|int|rep)"),
+    "EM_AARCH64": ("ARM64", "ARM", r"b$|b\.|bl$|bl?r(a[ab]z?)?$|ret|[ct]bn?z|svc|brk|udf|hlt"),
+}
+_WINDOW = 48  # Bytes to decode at once. Most blocks are shorter.
+
+FLAGS = (
+    "--trace-flags=10000000",  # One line for each block,
+    "--trace-notbelow=999999999",  # and no details.
+    "--vex-guest-chase=no",  # Or a block follows jumps, and its start does not tell its extent.
+)
+
+# For example: ==== SB 2228 (evchecks 13362) [tid 1] 0x109159 before /src/a b/app+0x1159
+BLOCK = re.compile(rb"==== SB \d+ [^\n]*?(?: (/[^\n]*)\+0x([0-9a-f]+))?\n")
+
+_log = logging.getLogger(__name__)
+
+Block = tuple[Location, ...]  # Its lines, in the order of their code.
+
+
+class UnknownMachine(Exception):
+    """The binary is for a processor whose instructions we do not decode."""
+
+
+class Disassembler:
+    def __init__(self, machine: str) -> None:
+        import capstone
+
+        if machine not in _MACHINES:
+            raise UnknownMachine(machine.removeprefix("EM_"))
+        architecture, mode, endings = _MACHINES[machine]
+        self._capstone: Any = capstone.Cs(
+            getattr(capstone, f"CS_ARCH_{architecture}"), getattr(capstone, f"CS_MODE_{mode}")
+        )
+        self._ends_block = re.compile(endings).match
+
+    def block_length(self, code: bytes, start: int) -> int:
+        """In bytes, for the block at that offset of `code`."""
+        end = start
+        while True:
+            before = end
+            for _, size, mnemonic, _ in self._capstone.disasm_lite(code[end : end + _WINDOW], 0):
+                end += int(size)
+                if self._ends_block(mnemonic):
+                    return end - start
+            if end == before:  # The code ends, or has an instruction that Capstone does not know.
+                return max(end - start, 1)
+
+
+@dataclass(frozen=True, slots=True)
+class CodeMap:
+    """The user's lines in one binary."""
+
+    addresses: list[int]  # Ascending. Each starts a stretch of code, which the next one ends.
+    lines: list[tuple[Location, ...]]  # For each stretch; an optimiser gives one several lines.
+    sections: list[tuple[int, bytes]]  # The address and the bytes of each that holds code.
+    machine: str
+
+    @classmethod
+    def read(
+        cls, binary: Path, own_path: Callable[[Path], Path | None], check: Callable[[], None]
+    ) -> "CodeMap":
+        """`own_path` gives the user's file for a name in the debug information, or None."""
+        starts: dict[int, list[Location]] = {}
+        with open_elf(binary) as elf:
+            code = [each for each in elf.iter_sections() if each["sh_flags"] & 4]  # SHF_EXECINSTR
+            lowest = min((each["sh_addr"] for each in code), default=0)
+            for unit in units_of(elf, check):
+                paths = list(map(own_path, unit.files))
+                # Code that the linker discarded keeps its lines, at an address near 0.
+                kept = (s for s in unit.sequences() if s[0][0] >= lowest) if any(paths) else ()
+                for rows in kept:
+                    for address, file, line in rows:
+                        here = starts.setdefault(address, [])
+                        is_code = file != NO_FILE and line and address < rows[-1][0]
+                        if is_code and (path := paths[file]):
+                            here.append(Location(path, line))
+            sections = [(each["sh_addr"], each.data()) for each in code] if starts else []
+            addresses = sorted(starts)
+            lines = [tuple(starts[address]) for address in addresses]
+            return cls(addresses, lines, sections, elf["e_machine"])
+
+    def stretches_in_block(self, address: int, disassembler: Disassembler) -> range:
+        """Indexes into `lines`."""
+        first = bisect_right(self.addresses, address) - 1
+        if 0 <= first < len(self.addresses) - 1:
+            for start, code in self.sections:
+                if start <= address < start + len(code):
+                    end = address + disassembler.block_length(code, address - start)
+                    return range(first, bisect_left(self.addresses, end))
+        return range(0)
+
+
+class ReachRecorder:
+    """Its work is done on a thread of its own, so that little is left when the program ends."""
+
+    def __init__(self, own_path: Callable[[Path], Path | None], binaries: Iterable[Path]) -> None:
+        self._own_path = cache(own_path)
+        self._maps: dict[bytes, CodeMap | None] = {}
+        self._blocks: set[Block] = set()
+        self._disassembler_for = cache(Disassembler)
+        self._is_abandoned = False
+        self._worker = ThreadPoolExecutor(1)
+        self._work: list[Future[object]] = [self._worker.submit(self._prepare, list(binaries))]
+        self._seen: set[bytes] = set()  # Only a binary that ran has lines that did not.
+
+    def take(self, blocks: list[tuple[bytes, bytes]]) -> None:
+        """Each is a binary and an address in it, as `BLOCK` finds them."""
+        self._work.append(self._worker.submit(self._place, blocks))
+
+    def finish(self) -> "Recording":
+        """Waits for the work. Raises `UnknownMachine`."""
+        for work in self._work:
+            work.result()
+        maps = filter(None, (self._maps[name] for name in self._seen))
+        with_code = {line for each in maps for lines in each.lines for line in lines}
+        return Recording(frozenset(with_code), frozenset(self._blocks))
+
+    def close(self) -> None:
+        self._is_abandoned = True
+        self._worker.shutdown(wait=False, cancel_futures=True)
+
+    def _prepare(self, binaries: list[Path]) -> None:
+        for binary in binaries:
+            if code_map := self._map_of(bytes(binary.resolve())):
+                self._disassembler_for(code_map.machine)
+
+    def _place(self, blocks: list[tuple[bytes, bytes]]) -> None:
+        for name, address in blocks:
+            if code_map := self._map_of(name):
+                self._seen.add(name)
+                disassembler = self._disassembler_for(code_map.machine)
+                stretches = code_map.stretches_in_block(int(address, 16), disassembler)
+                self._blocks.add(tuple(at for index in stretches for at in code_map.lines[index]))
+
+    def _map_of(self, name: bytes) -> CodeMap | None:
+        if name not in self._maps:
+            binary, self._maps[name] = Path(name.decode(errors="surrogateescape")), None
+            if name and not is_system_program(binary) and binary.is_file():
+                try:
+                    code_map = CodeMap.read(binary, self._own_path, self._stop_if_abandoned)
+                    self._maps[name] = code_map if code_map.addresses else None
+                except Problem as problem:
+                    _log.info("No lines are known for %s: %s", binary, problem)
+        return self._maps[name]
+
+    def _stop_if_abandoned(self) -> None:
+        if self._is_abandoned:
+            raise Cancelled
+
+
+@dataclass(frozen=True, slots=True)
+class Recording:
+    with_code: frozenset[Location]
+    blocks: frozenset[Block]
+
+    def reach(self, crashes: Collection[Location]) -> Reach | None:
+        """None if no line was seen to run, since then the list of blocks cannot be trusted.
+
+        A block counts from its start. So nothing is known of its lines after one that crashed.
+        """
+        reached, doubtful = set[Location](), set[Location]()
+        for block in self.blocks:
+            ends = [index + 1 for index, line in enumerate(block) if line in crashes]
+            reached.update(block[: max(ends, default=len(block))])
+            doubtful.update(block)
+        return Reach(_by_file(reached), _by_file(self.with_code - doubtful)) if reached else None
+
+
+def _by_file(locations: Iterable[Location]) -> Lines:
+    lines = defaultdict(set)
+    for location in locations:
+        lines[location.path].add(location.line)
+    return {path: frozenset(numbers) for path, numbers in lines.items()}

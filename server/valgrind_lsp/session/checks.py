@@ -1,0 +1,166 @@
+"""Run a check for the editor, and turn its events into results, questions and messages."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import aclosing
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from valgrind_lsp.build.program import ProjectProgram
+from valgrind_lsp.build.target import Target
+from valgrind_lsp.engine.check import check
+from valgrind_lsp.engine.ledger import Ledger
+from valgrind_lsp.engine.request import (
+    Checked,
+    Chosen,
+    Dropped,
+    Failed,
+    Found,
+    Key,
+    Noted,
+    Policy,
+    Request,
+    Started,
+)
+from valgrind_lsp.model.notes import FrontEnd, UnsavedChanges
+from valgrind_lsp.model.problem import Cancelled, NoProgram, Problem, Question, Unanswered
+from valgrind_lsp.model.result import Result
+from valgrind_lsp.model.status import Status
+from valgrind_lsp.output.summary import progress_summary
+from valgrind_lsp.session.documents import Documents
+from valgrind_lsp.session.editor import Editor
+from valgrind_lsp.session.notifier import Notifier
+from valgrind_lsp.session.questions import Questions
+from valgrind_lsp.session.queue import Job
+from valgrind_lsp.session.reached_lines import ReachedLines
+from valgrind_lsp.session.results import Results, Rules, StoredResult
+from valgrind_lsp.session.settings import Settings
+from valgrind_lsp.session.suppressions import rules_in_force
+from valgrind_lsp.session.workspaces import Workspaces
+from valgrind_lsp.workspace.config import CONFIG_NAME
+
+
+@dataclass
+class Told:
+    """What came of one check."""
+
+    checked: list[Checked] = field(default_factory=list)
+    targets: list[Target] = field(default_factory=list)
+    lines: list[str] = field(default_factory=list)  # For the progress bar.
+
+
+@dataclass
+class Checks:
+    editor: Editor
+    settings: Callable[[], Settings]
+    workspaces: Workspaces
+    documents: Documents
+    ledger: Ledger
+    results: Results
+    notifier: Notifier
+    questions: Questions
+    reached_lines: ReachedLines
+
+    async def perform(self, request: Request, policy: Policy, job: Job) -> Told:
+        request = replace(request, valgrind_path=self.settings().valgrind_path)
+        told, streamed, workspace = Told(), set[Key](), request.query.workspace
+        rules, saved = rules_in_force(workspace), request.query.file if job.is_save else None
+        try:
+            async with aclosing(check(request, policy, self.ledger, job.cancellation)) as events:
+                async for event in events:
+                    job.tell(event)
+                    match event:
+                        case Chosen(target):
+                            told.targets.append(target)
+                            if isinstance(target, ProjectProgram) and target.unasked:
+                                self.questions.offer_another_choice(
+                                    workspace.root, target.unasked, job
+                                )
+                        case Started(_, listing):
+                            self.documents.refresh(listing.built.texts)
+                        case Found(key, result):
+                            streamed.add(key)
+                            self.results.interim[key] = StoredResult(
+                                result, saved or _anchor(result)
+                            )
+                            self.editor.redraw()
+                        case Checked():
+                            await self._show(event, rules, saved, job, told)
+                        case Dropped(key):
+                            await self.refresh(key)
+                        case Noted(note):
+                            self.notifier.remark(note.worded(FrontEnd.EDITOR))
+                        case Failed(NoProgram() as nothing) if job.is_save:
+                            self.notifier.remark(str(nothing))
+                        case Failed(problem):
+                            told.lines.append(self.failed(problem, workspace.root, job))
+        except Cancelled:
+            if job.is_save or not told.checked:  # The user wants what their own run found so far.
+                raise
+            self.notifier.cancelled()
+        finally:
+            for key in streamed:
+                self.results.interim.pop(key, None)
+        return told
+
+    async def refresh(self, key: Key) -> None:
+        """After the ledger has lost some entries."""
+        if before := self.results.under(key):
+            like = StoredResult(
+                before[0].result, before[0].anchor, before[0].tool_flags, before[0].rules
+            )
+            self.results.put(key, await self._shown(key, like, compares=False))
+        self.editor.redraw()
+
+    async def _show(
+        self, event: Checked, rules: Rules, saved: Path | None, job: Job, told: Told
+    ) -> None:
+        key, result, workspace = event.key, event.result, event.request.query.workspace
+        self.documents.refresh(result.texts)
+        if not job.is_save and (unsaved := self.documents.unsaved(result.texts)):
+            result = result.with_notes([UnsavedChanges(tuple(path.name for path in unsaved))])
+        if result.status is not Status.FAILED:  # So Valgrind accepted the suppression files.
+            for file in workspace.suppression_files():
+                self.workspaces.problems.pop(file, None)
+        result = await self.reached_lines.with_missed_changes(result, workspace)
+        own = StoredResult(result, saved or _anchor(result), event.request.tool_flags, rules)
+        shown = await self._shown(key, own, compares=True)
+        if len(shown) == 1 and shown[0].result.verdict is event.result.verdict:
+            findings = shown[0].result.findings
+        else:  # It is only a part of what is shown.
+            findings = (await self.results.compared(key, own)).result.findings
+            if shown and not result.verdict.problem:
+                findings = replace(findings, fixed=shown[0].result.findings.fixed)
+        result = replace(result, findings=findings)
+        self.results.put(key, shown)
+        is_minor = event.is_second_opinion and not result.findings
+        self.notifier.result(key, result, job, is_minor=is_minor)
+        told.checked.append(replace(event, result=result))
+        told.lines += [] if is_minor else [progress_summary(result)]
+        checked = [] if result.verdict.problem else [own.anchor]
+        self.editor.redraw(costs=result.measurement is not None, checked=checked)
+
+    async def _shown(self, key: Key, like: StoredResult, *, compares: bool) -> list[StoredResult]:
+        """What the ledger has, less what the user has suppressed since it ran."""
+        ledger = await asyncio.to_thread(self.ledger.shown, key)
+        hidden = [
+            each for old in self.results.under(key) for each in old.hidden if ledger.has_outdated
+        ]
+        shown = []
+        for result in ledger.results:
+            run = replace(result.run, missed=like.result.run.missed)
+            stored = replace(like, result=replace(result, run=run))
+            for finding, rules in hidden:
+                stored = stored.hiding(finding, rules) if rules <= like.rules else stored
+            shown.append(await self.results.compared(key, stored) if compares else stored)
+        return shown
+
+    def failed(self, problem: Problem, root: Path, job: Job) -> str:
+        if isinstance(problem, Question):
+            self.questions.ask_then_restart(root, problem, job)
+            problem = Unanswered(problem.question)
+        return self.notifier.job_failed(problem, job)
+
+
+def _anchor(result: Result) -> Path:
+    return next(iter(result.texts), result.root / CONFIG_NAME)

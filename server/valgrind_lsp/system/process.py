@@ -1,0 +1,327 @@
+"""The one owner of outside processes.
+
+Invariant: a child gets none of our standard streams unless asked, and cannot outlive its call.
+"""
+
+import asyncio
+import errno
+import logging
+import marshal
+import os
+import shlex
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import tty
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from pathlib import Path
+
+from valgrind_lsp.model.events import CommandStarted, Event, Listener, Output
+from valgrind_lsp.model.problem import Cancelled, Problem
+from valgrind_lsp.system.cache import cache_subfolder, disk_full, is_disk_full, run_folder
+from valgrind_lsp.system.confinement import Confinement, Rules
+
+_SCRIPT = Path(__file__).with_name("supervisor.py")
+
+KEPT_OUTPUT_BYTES = 64 * 1024  # Of the start of the output, and as much of its end.
+
+_BACKGROUND_NICENESS = 10
+_WATCH_SECONDS = 0.25
+_OUT_OF_SPACE = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT))
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Supervisor:
+    process: asyncio.subprocess.Process
+    _lifeline: socket.socket
+
+    @classmethod
+    async def start(cls) -> "Supervisor":
+        ours, theirs = socket.socketpair()
+        with theirs:
+            process = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-I", "-S", _SCRIPT),
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+        return cls(process, ours)
+
+    def order(
+        self,
+        words: Sequence[str],
+        cwd: Path,
+        env: Mapping[str, str],
+        streams: Sequence[int],
+        limits: tuple[int, int],
+        rules: Rules | None,
+        *,
+        interrupts: bool,
+    ) -> None:
+        """`streams` are the three standard ones; `limits` are niceness and a file's size."""
+        variables = {os.fsencode(name): os.fsencode(value) for name, value in env.items()}
+        order = [*map(os.fsencode, words)], bytes(cwd), variables, *limits, rules
+        socket.send_fds(self._lifeline, [b"!"], streams)
+        self._lifeline.sendall(marshal.dumps((order, interrupts)))
+
+    def has_stopped_stragglers(self) -> bool:
+        """Whether processes outlived the command, and had to be stopped. Ask before `end`."""
+        try:
+            return bool(self._lifeline.recv(1, socket.MSG_DONTWAIT))
+        except OSError:
+            return False
+
+    async def end(self) -> int:
+        """Stop whatever still runs. Gives the command's exit code."""
+        self._lifeline.close()
+        return await self.process.wait()
+
+
+class Stop(Enum):
+    """Why we ended a command."""
+
+    CANCELLED = auto()
+    TIMED_OUT = auto()
+    WROTE_TOO_MUCH = auto()
+
+
+Watcher = Callable[[], Awaitable[Stop | None]]
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    words: Sequence[str]
+    cwd: Path
+    env: Mapping[str, str | None] = field(default_factory=dict)  # None removes a variable.
+    stdin: int | None = None  # Default: nothing to read.
+    stdout: int | None = None  # Default: where its standard error goes.
+    timeout: float | None = None
+    max_file_bytes: int = 0
+    terminal: bool = False  # Make it print as it would to a terminal, a line at a time.
+    quiet: bool = False  # Tell the listener nothing of its output.
+    is_background: bool = False  # It runs at low priority.
+    must_finish: bool = False  # A newer save lets it run on; only the user can stop it.
+    confinement: Confinement | None = None  # Default: the runner's.
+    is_trusted: bool = False  # The user configured it, so it may write anywhere, even on save.
+    stops_on_interrupt: bool = False  # To stop it, SIGINT is tried before SIGTERM.
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    exit_code: int  # Negative for a signal.
+    output: str  # Standard output and error, less the middle if there was much.
+    stopped: Stop | None
+    disk_was_full: bool  # As it ended, before anything of its own was removed.
+    had_stragglers: bool  # Processes outlived it, and we stopped them.
+
+
+class Cancellation:
+    """How the owner of some work stops it."""
+
+    def __init__(self) -> None:
+        self.requested = asyncio.Event()
+        self.forced = asyncio.Event()  # Even a command that `must_finish` is stopped.
+
+    def cancel(self) -> None:
+        self.forced.set()
+        self.requested.set()
+
+    def supersede(self) -> None:
+        self.requested.set()
+
+
+@dataclass(frozen=True, slots=True)
+class Afterwards(Event):
+    """Work that makes the next job quicker. An editor does it once this job has ended."""
+
+    work: "Callable[[Runner], Awaitable[None]]"
+    confinement: Confinement | None
+
+
+@dataclass
+class Runner:
+    """Runs the commands of one job, until the job is cancelled."""
+
+    tell: Listener = lambda _: None
+    confinement: Confinement | None = None  # For every command that does not say otherwise.
+    cancellation: Cancellation = field(default_factory=Cancellation)
+    is_background: bool = False  # Its commands run at low priority.
+    _spare: asyncio.Task[Supervisor] | None = None
+
+    @asynccontextmanager
+    async def prestarting_supervisors(self) -> AsyncIterator[None]:
+        """Have each command's supervisor start while the command before it runs."""
+        self._spare = asyncio.create_task(Supervisor.start())
+        try:
+            yield
+        finally:
+            spare, self._spare = self._spare, None
+            with suppress(OSError):
+                await (await spare).end()
+
+    def aside(self) -> "Runner":
+        """A silent runner for our own worker processes, which stops when this one does.
+
+        If this one has stopped already, it still runs: a cancelled run's report has yet to be read.
+        """
+        return Runner() if self.is_stopping else Runner(cancellation=self.cancellation)
+
+    @property
+    def is_stopping(self) -> bool:
+        return self.cancellation.requested.is_set()
+
+    async def run(self, command: Command, watcher: Watcher | None = None) -> Outcome:
+        if self.is_stopping:
+            raise Cancelled
+        if not command.cwd.is_dir():
+            raise Problem(f"The folder {command.cwd} does not exist. Create it, or correct `cwd`.")
+        self.tell(CommandStarted(tuple(command.words), command.cwd))
+        _log.info("Starting in %s: %s", command.cwd, shlex.join(map(str, command.words)))
+        start = time.monotonic()
+        with self._confined(command) as (command, rules), _Output(command, self.tell) as output:
+            try:
+                supervisor = await self._start(command, output.writer, rules)
+            except OSError as error:
+                raise Problem(f"Cannot start {command.words[0]}: {error.strerror}.") from None
+            finally:
+                os.close(output.writer)
+            try:
+                stopped = await self._wait(supervisor.process, command, watcher)
+                had_stragglers = supervisor.has_stopped_stragglers()
+            finally:
+                exit_code = await supervisor.end()
+            seconds = time.monotonic() - start
+            _log.info("%s exited with %d after %.2f s", command.words[0], exit_code, seconds)
+            return Outcome(exit_code, output.finish(), stopped, is_disk_full(), had_stragglers)
+
+    async def run_to_end(self, command: Command) -> Outcome:
+        """For a command whose partial work is of no use."""
+        outcome = await self.run(command)
+        if outcome.stopped is Stop.CANCELLED:
+            raise Cancelled
+        if outcome.exit_code and any(words in outcome.output for words in _OUT_OF_SPACE):
+            raise disk_full()
+        return outcome
+
+    async def read(self, command: Command) -> tuple[str, Outcome]:
+        """All of a command's standard output, which is data and not for the user."""
+        with tempfile.TemporaryFile() as data:
+            outcome = await self.run_to_end(replace(command, stdout=data.fileno()))
+            data.seek(0)
+            return os.fsdecode(data.read()), outcome
+
+    @contextmanager
+    def _confined(self, command: Command) -> Iterator[tuple[Command, Rules | None]]:
+        """The command with a TMPDIR of its own, if it needs one, and the rules for the kernel."""
+        confinement = None if command.is_trusted else command.confinement or self.confinement
+        # A compiler that is stopped can leave its temporary files.
+        if confinement is None and "-o" not in command.words:
+            yield command, None
+            return
+        with run_folder() as folder:
+            (folder / "tmp").mkdir()
+            env = {**command.env, "TMPDIR": str(folder / "tmp")}
+            if confinement:
+                env["CCACHE_DISABLE"] = "1"  # ccache fails if it cannot write its own folder.
+                if env.get("DEBUGINFOD_URLS") or os.environ.get("DEBUGINFOD_URLS"):
+                    # Its usual cache is in the home folder, and Valgrind may need a download.
+                    symbols = cache_subfolder("debuginfod")
+                    env["DEBUGINFOD_CACHE_PATH"] = str(symbols)
+                    confinement = confinement.allowing([symbols])
+            yield replace(command, env=env), confinement.rules(folder) if confinement else None
+
+    async def _start(self, command: Command, output: int, rules: Rules | None) -> Supervisor:
+        if starting := self._spare:
+            self._spare = asyncio.create_task(Supervisor.start())
+        supervisor = await (starting or Supervisor.start())
+        wanted = {**os.environ, "PWD": str(command.cwd), **command.env}
+        env = {name: value for name, value in wanted.items() if value is not None}
+        with Path(os.devnull).open("rb") as nothing:
+            stdin = nothing.fileno() if command.stdin is None else command.stdin
+            streams = stdin, output if command.stdout is None else command.stdout, output
+            is_background = command.is_background or self.is_background
+            limits = _BACKGROUND_NICENESS if is_background else 0, command.max_file_bytes
+            supervisor.order(
+                command.words,
+                command.cwd,
+                env,
+                streams,
+                limits,
+                rules,
+                interrupts=command.stops_on_interrupt,
+            )
+        return supervisor
+
+    async def _wait(
+        self, process: asyncio.subprocess.Process, command: Command, watcher: Watcher | None
+    ) -> Stop | None:
+        cancellation = self.cancellation
+        interruption = cancellation.forced if command.must_finish else cancellation.requested
+        exited = asyncio.ensure_future(process.wait())
+        interrupted = asyncio.ensure_future(interruption.wait())
+        watching = asyncio.ensure_future(_watch(watcher))
+        waits = (exited, interrupted, watching)
+        try:
+            await asyncio.wait(waits, timeout=command.timeout, return_when=asyncio.FIRST_COMPLETED)
+            if exited.done():
+                return None
+            if watching.done():
+                return watching.result()
+            return Stop.CANCELLED if interrupted.done() else Stop.TIMED_OUT
+        finally:
+            for wait in waits:
+                wait.cancel()
+
+
+async def _watch(watcher: Watcher | None) -> Stop:
+    while True:
+        await asyncio.sleep(_WATCH_SECONDS)
+        if watcher and (stop := await watcher()):
+            return stop
+
+
+class _Output:
+    """Relays what a command prints, and keeps a bounded part of it."""
+
+    def __init__(self, command: Command, listener: Listener) -> None:
+        self._reader, self.writer = os.openpty() if command.terminal else os.pipe()
+        if command.terminal:
+            tty.setraw(self.writer)
+        self._listener = None if command.quiet else listener
+        self._kept = bytearray()
+
+    def __enter__(self) -> "_Output":
+        os.set_blocking(self._reader, False)
+        asyncio.get_running_loop().add_reader(self._reader, self._relay)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        asyncio.get_running_loop().remove_reader(self._reader)
+        os.close(self._reader)
+
+    def finish(self) -> str:
+        while self._relay():
+            pass
+        return self._kept.decode(errors="replace")
+
+    def _relay(self) -> bool:
+        try:
+            data = os.read(self._reader, KEPT_OUTPUT_BYTES)
+        except BlockingIOError:
+            return False
+        except OSError:  # How a terminal says that its other end is closed.
+            data = b""
+        if not data:
+            asyncio.get_running_loop().remove_reader(self._reader)
+            return False
+        self._kept += data
+        del self._kept[KEPT_OUTPUT_BYTES:-KEPT_OUTPUT_BYTES]
+        if self._listener:
+            self._listener(Output(data))
+        return True

@@ -1,0 +1,124 @@
+"""The flags and environment that every Valgrind run needs, alone or under a launcher."""
+
+import os
+import resource
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+
+from valgrind_lsp.system.binary import SYSTEM_FOLDERS, Binary
+
+RANK_VARIABLE = "VALGRIND_LSP_RANK"
+
+# Each launcher has its own name for the rank, and Valgrind stops at a variable that is unset.
+_RANK = "${OMPI_COMM_WORLD_RANK:-${PMIX_RANK:-${PMI_RANK:-${SLURM_PROCID:-}}}}"
+_SET_RANK = f'export {RANK_VARIABLE}="{_RANK}"; exec "$@"'
+
+# On SIGTERM, srun kills its tasks before Valgrind can report. With this, it passes a SIGINT on.
+SRUN_ENVIRONMENT = {"SLURM_DISABLE_STATUS": "1"}
+
+MAX_CALLERS = 64
+RAW_LOG = ".raw"  # `collector.py` makes the log from it.
+
+_MAX_STACK_BYTES = 256 * 1024**2
+_KEPT_LOG_BYTES = 128 * 1024
+_NOT_KEPT = (".supp", RAW_LOG)
+# All but /bin/sh, through which `system` and `popen` start the user's own programs.
+_SYSTEM_PROGRAMS = ("/bin/?", "/bin/???*", *(f"{f}/*" for f in SYSTEM_FOLDERS if f != "/bin"))
+
+ENVIRONMENT: dict[str, str | None] = {
+    # On Arch, the C library's symbols come only this way. A launcher may not pass it on unasked.
+    "DEBUGINFOD_URLS": os.environ.get("DEBUGINFOD_URLS"),
+    "VALGRIND_OPTS": None,
+}
+# The user's own values win over these.
+DEFAULT_ENVIRONMENT = {
+    "OMP_WAIT_POLICY": "passive",  # Spinning threads would swamp the run.
+    "PYTHONMALLOC": "malloc",  # Python's own pools hide blocks from Valgrind.
+}
+
+
+def is_srun(launcher: Sequence[str]) -> bool:
+    return bool(launcher) and PurePath(launcher[0]).name == "srun"
+
+
+def launcher_words(launcher: Sequence[str], env: Mapping[str, str | None]) -> list[str]:
+    """What goes before `valgrind`. A launcher need not pass its own environment on."""
+    if not launcher:
+        return []
+    variables = [f"{name}={value}" for name, value in env.items() if value is not None]
+    return [*launcher, "sh", "-c", _SET_RANK, "sh", "env", *variables]
+
+
+@dataclass(frozen=True, slots=True)
+class ReportFolder:
+    """Where one run's files go. Each process writes its own."""
+
+    path: Path
+    by_rank: bool = False
+
+    def pattern(self, tool: str, extension: str) -> str:
+        # Without %n, a child's `exec` would overwrite what the child wrote before it.
+        return f"{self._escaped}/{tool}.%p.%n{self._rank}.{extension}"
+
+    @property
+    def shared_log(self) -> str:
+        """For a tool that writes XML: with %p in the log's name, a forked child gets no XML."""
+        return f"{self._escaped}/valgrind{self._rank}{RAW_LOG}"
+
+    def written(self) -> list[Path]:
+        """The files that Valgrind wrote to. It leaves those that it does not need empty."""
+        return sorted(p for p in self.path.iterdir() if p.suffix not in _NOT_KEPT and _size(p))
+
+    def reports(self) -> list[Path]:
+        return [path for path in self.written() if path.suffix != ".txt"]
+
+    def size(self) -> int:
+        return sum(map(_size, self.reports()))
+
+    def log(self) -> str:
+        """The start and the end of each text file."""
+        parts = []
+        for path in (*self.path.glob("*.txt"), *self.path.glob("*.log")):
+            with path.open("rb") as stream:
+                parts.append(stream.read(_KEPT_LOG_BYTES))
+                stream.seek(max(stream.tell(), path.stat().st_size - _KEPT_LOG_BYTES))
+                parts.append(stream.read(_KEPT_LOG_BYTES))
+        return b"".join(parts).decode(errors="replace")
+
+    @property
+    def _rank(self) -> str:
+        return f".rank%q{{{RANK_VARIABLE}}}" if self.by_rank else ""
+
+    @property
+    def _escaped(self) -> str:
+        return str(self.path).replace("%", "%%")
+
+
+def _size(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except FileNotFoundError:  # The collector has just moved it.
+        return 0
+
+
+def common_flags(binary: Binary) -> list[str]:
+    flags = [
+        "--command-line-only=yes",  # A stray `.valgrindrc` can hide errors.
+        "--vgdb=no",  # Or a killed run leaves pipes in the temporary folder.
+        "--trace-children=yes",
+        f"--num-callers={MAX_CALLERS}",
+        "--fullpath-after=",
+        "--error-limit=no",
+        "--keep-debuginfo=yes",  # For leaks from a library that was unloaded.
+        "--fair-sched=try",
+    ]
+    # Without this flag a large local array looks like a new stack; with it, the reverse.
+    if not binary.switches_stacks:
+        flags.append(f"--max-stackframe={_MAX_STACK_BYTES}")
+    if not binary.is_host:  # A script may start the program through `env` or a shell.
+        flags.append("--trace-children-skip=" + ",".join(_SYSTEM_PROGRAMS))
+    stack = resource.getrlimit(resource.RLIMIT_STACK)[0]
+    if not 0 <= stack <= 16 * 1024**2:  # Valgrind follows `ulimit -s` only up to 16 MB.
+        flags.append(f"--main-stacksize={min(stack % 2**63, _MAX_STACK_BYTES)}")
+    return flags

@@ -1,1 +1,0 @@
-"""What to run, and how to build it."""

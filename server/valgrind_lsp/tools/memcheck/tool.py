@@ -1,0 +1,83 @@
+"""Memcheck: invalid accesses, uninitialised values and leaks."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from valgrind_lsp.findings.placing import Scope
+from valgrind_lsp.model.finding import Fault, Finding, place_in_words
+from valgrind_lsp.model.notes import Note, StackAndGlobalsUnchecked, Unconfirmed
+from valgrind_lsp.model.report import Error, Report
+from valgrind_lsp.model.result import Result
+from valgrind_lsp.system.binary import is_unoptimised
+from valgrind_lsp.system.valgrind import ReportFolder
+from valgrind_lsp.tools.memcheck.causes import with_causes
+from valgrind_lsp.tools.memcheck.errors import explain
+from valgrind_lsp.tools.memcheck.leaks import kept_by_libraries, leak_faults
+from valgrind_lsp.tools.tool import Program, Tool, xml_flags
+from valgrind_lsp.workspace.config import Options
+
+
+class Memcheck(Tool):
+    name = "memcheck"
+    role = "memory"
+    action = "Check memory"
+    activity = "Checking memory of"
+    blind_spot = StackAndGlobalsUnchecked()
+    finds_leaks = True
+    records_reach = True
+    detail_flags = ("--track-origins=yes",)
+
+    def flags(self, folder: ReportFolder, options: Options) -> list[str]:
+        return [*xml_flags(self.name, folder), "--leak-check=full", "--show-leak-kinds=all"]
+
+    def faults(self, reports: Sequence[Report], scope: Scope) -> Iterable[Fault]:
+        errors = (error for report in reports for error in report.errors if error.leak is None)
+        real = (error for error in errors if not (scope.switches_stacks and _in_frame(error)))
+        yield from with_causes([(explain(error), error) for error in real], scope)
+        yield from leak_faults(reports, scope)
+
+    def notes(self, reports: Sequence[Report], scope: Scope) -> Iterable[Note]:
+        return kept_by_libraries(reports, scope)
+
+    def runs_on_save(self, program: Program) -> bool:
+        return program.binary.sanitizer not in ("address", "thread")  # Their own tools run.
+
+    def needs_detail(self, result: Result) -> bool:
+        return any(finding.lacks_origin for finding in result.findings)
+
+    def with_detail(self, result: Result, detailed: Result) -> Result:
+        twins = {(twin.kind, twin.location): twin for twin in detailed.findings}
+
+        def with_origin(finding: Finding) -> Finding:
+            twin = twins.get((finding.kind, finding.location))
+            return replace(finding, related=twin.related) if twin else finding
+
+        def is_artefact(finding: Finding) -> bool:
+            return _may_be_artefact(finding) and (finding.kind, finding.location) not in twins
+
+        ended_alike = len({(each.status, each.run.exit_code) for each in (result, detailed)}) == 1
+        artefacts = list(filter(is_artefact, result.findings)) if ended_alike else []
+        kept = (finding for finding in result.findings if finding not in artefacts)
+        result = result.with_findings(with_origin(f) if f.lacks_origin else f for f in kept)
+        if artefacts:
+            places = (place_in_words(f.location) if f.location else "a library" for f in artefacts)
+            result = result.with_notes([Unconfirmed(tuple(places))])
+        return result.with_texts({**detailed.texts, **result.texts})
+
+
+def _in_frame(error: Error) -> bool:
+    """An access above the stack pointer is valid. Valgrind took its large frame for a new stack."""
+    texts = [detail.text for detail in error.details]
+    is_on_stack = any(re.search(r"is on thread \S+'s stack", text) for text in texts)
+    is_outside = any("below stack pointer" in text or "guard" in text for text in texts)
+    is_access = error.kind in ("InvalidRead", "InvalidWrite") or "unaddressable" in error.text
+    return is_access and is_on_stack and not is_outside
+
+
+def _may_be_artefact(finding: Finding) -> bool:
+    """While it lists blocks, Valgrind cannot recognise an `a && b` that an optimiser reordered."""
+    if finding.kind != "UninitCondition" or not finding.stack or finding.stack[0].is_valgrind:
+        return False
+    return not is_unoptimised(Path(finding.stack[0].object or ""))

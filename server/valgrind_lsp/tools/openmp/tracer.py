@@ -1,0 +1,62 @@
+"""`--tool openmp`: a native run for the threads' times, and callgrind for their instructions."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from valgrind_lsp.formats.reading import Parsed
+from valgrind_lsp.system.valgrind import ReportFolder
+from valgrind_lsp.tools.openmp.trace import Place
+from valgrind_lsp.tools.profile.profilers import Callgrind
+from valgrind_lsp.tools.tool import Preparation, Program, Tool
+from valgrind_lsp.workspace.config import Options
+
+if TYPE_CHECKING:  # Reading a report needs no processes, and asyncio is slow to import.
+    from valgrind_lsp.system.process import Runner
+
+
+class Tracer(Tool):
+    name = "openmp"
+    action = "Analyse OpenMP regions"
+    activity = "Timing the threads of"
+    profiles = counts_instructions = runs_natively = True
+
+    async def prepare(self, program: Program, valgrind: str, runner: "Runner") -> Preparation:
+        from valgrind_lsp.tools.openmp.libraries import preloading, tracing_library
+
+        return Preparation(searches=preloading(await tracing_library(runner)))
+
+
+class ThreadCounter(Callgrind):
+    activity = "Counting the instructions of each thread of"
+
+    def flags(self, folder: ReportFolder, options: Options) -> list[str]:
+        return [*Tool.flags(self, folder, options), "--separate-threads=yes", "--dump-instr=yes"]
+
+
+def instructions_by_thread(files: Sequence[Path]) -> dict[Place, list[int]]:
+    """Callgrind numbers threads as they start, which is the order of libgomp's team."""
+    from valgrind_lsp.tools.profile.table import ADDRESS, CALLEE, FUNCTION  # Imports NumPy.
+
+    counts: dict[Place, dict[int, int]] = defaultdict(lambda: defaultdict(int))
+    for file in files:
+        profile = Parsed.of([file]).profiles[0].measurement
+        if (trace := profile.trace) is None:
+            continue
+        for index, function in enumerate(profile.functions):
+            if "._omp_fn." not in function.name or "'" in function.name:
+                continue
+            own = trace.instructions.where(trace.instructions.keys[:, FUNCTION] == index)
+            if len(own.keys):
+                calls = trace.calls.where(trace.calls.keys[:, FUNCTION] == index)
+                # How long a thread spins in libgomp is up to Valgrind's scheduler.
+                work = (
+                    int(row[1])
+                    for key, row in calls
+                    if "libgomp" not in (profile.functions[key[CALLEE]].object or "")
+                )
+                place = Place(function.object or "", int(own.keys[:, ADDRESS].min()))
+                thread = int(file.name.rpartition("-")[2])
+                counts[place][thread] += int(own.values[:, 0].sum()) + sum(work)
+    return {place: [by_thread[n] for n in sorted(by_thread)] for place, by_thread in counts.items()}

@@ -1,0 +1,251 @@
+"""A profile on the lines of one file."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from valgrind_lsp.model import counters
+from valgrind_lsp.model.words import counted, rough_percent
+from valgrind_lsp.source.syntax import Definition, syntax_of
+from valgrind_lsp.source.text import line_at
+from valgrind_lsp.tools.profile import costs
+from valgrind_lsp.tools.profile.call_tree import iterations_in_words, nests, trips_in_words
+from valgrind_lsp.tools.profile.graph import ALLOCATIONS, Graph, Loop
+from valgrind_lsp.tools.profile.hovers import CallHover, counts_table, trouble
+from valgrind_lsp.tools.profile.model import Profile
+from valgrind_lsp.tools.profile.table import CALLEE, LINE, Cost, Table
+from valgrind_lsp.views import markdown
+from valgrind_lsp.views.file_view import TRY_PARALLEL, FileView, Label, arrow, clause
+from valgrind_lsp.views.tree import ESTIMATE
+
+MAX_HINT_LENGTH = 43  # Where VS Code cuts one.
+SAME_COST = 0.9
+
+# Such a line is charged with the first thread's part of its region, which the lines below show.
+_PARALLEL = re.compile(r"\s*(#\s*pragma\s+|!\$)omp\s+parallel\b", re.IGNORECASE)
+
+
+class FileCosts(FileView):
+    @cached_property
+    def _profile(self) -> Profile:
+        assert self.result.profile
+        return self.result.profile
+
+    @cached_property
+    def _event(self) -> str:
+        """The counter that functions and loops are measured by."""
+        return counters.chosen_event(self.wanted_event, self._profile.events)
+
+    @cached_property
+    def _line_event(self) -> str:
+        """A line can also be measured by its allocations."""
+        return counters.chosen_event(self.wanted_event, costs.events_of(self._profile))
+
+    @cached_property
+    def _counts(self) -> dict[int, int]:
+        return self._with_calls(self._profile, self._line_event)
+
+    @cached_property
+    def _earlier_counts(self) -> dict[int, int] | None:
+        earlier = self.previous.profile if self.previous else None
+        if earlier is None or self._line_event not in costs.events_of(earlier):
+            return None
+        return self._with_calls(earlier, self._line_event)
+
+    @cached_property
+    def _allocations(self) -> dict[int, int]:
+        return costs.counts_by_line(self._profile, self.path, ALLOCATIONS)
+
+    @cached_property
+    def _loops(self) -> list[Loop]:
+        graph, file = self._profile.graph, self._profile.file_id(self.path)
+        return [loop for loop in graph.loops if loop.file == file] if graph else []
+
+    def _hints(self, threshold_percent: float) -> Iterator[Label]:
+        event = self._line_event
+        total = costs.total_of(self._profile, event)
+        heat = costs.counts_by_line(self._profile, self.path, event)
+        for line, count in self._counts.items():
+            if count <= 0 or 100 * count < threshold_percent * total:
+                continue
+            if _PARALLEL.match(line_at(self.built_text, line)):
+                continue
+            about = "≈" if event == ALLOCATIONS and self._is_estimate(line) else ""
+            parts = [rough_percent(count, total), about + counters.rough_amount(count, event)]
+            if remark := "stale" if self.stale else arrow(count, self._count_before(line)):
+                parts.append(remark)
+            if len(" · ".join(parts)) > MAX_HINT_LENGTH:
+                del parts[1]
+            yield Label(line, " · ".join(parts), heat.get(line, 0) / max(total, 1))
+
+    def _lenses(self) -> Iterator[Label]:
+        profile, graph = self._profile, self._profile.graph
+        for definition in self._definitions:
+            functions = costs.functions_of(profile, self.path, definition)
+            cost = self._definition_cost(profile, definition)
+            if not any(cost.values()):
+                continue
+            calls = self._calls_in_words(graph, functions) if graph and functions else ""
+            yield Label(definition.first_line, self._phrase(cost, calls))
+            if graph and functions and self.result.run.target:
+                yield from self._reruns(graph, definition, functions)
+        for loop in (loop for loop in self._loops if loop.hot):
+            is_lens = not self._repeats_its_outer_loop(loop)
+            if is_lens:
+                phrase = self._phrase(loop.inclusive, iterations_in_words(loop))
+                yield Label(loop.line, f"Hot loop: {phrase}")
+            if loop.is_divisible and "._omp_fn." not in profile.functions[loop.function].name:
+                here = {"line": loop.line - 1}
+                yield Label(
+                    loop.line,
+                    "Try this loop in parallel",
+                    run=here,
+                    command=TRY_PARALLEL,
+                    is_lens=is_lens,
+                )
+
+    def _repeats_its_outer_loop(self, loop: Loop) -> bool:
+        """One lens is enough for a nest whose cost is nearly all in its innermost loop."""
+        cost = loop.inclusive[self._event]
+        return any(
+            nests(loop, outer) and cost >= SAME_COST * outer.inclusive[self._event]
+            for outer in self._loops
+            if outer.hot and outer.function == loop.function
+        )
+
+    def _phrase(self, cost: Cost, detail: str) -> str:
+        """A share needs no name while it is of the usual cost, which the hints show too."""
+        share = rough_percent(cost[self._event], self._profile.totals[self._event])
+        if detail and self._line_event == self._profile.events[0]:
+            return f"{share} · {detail}"
+        return f"{share} of {counters.name_of(self._event)}"
+
+    def _hover(self, line: int) -> Iterator[str]:
+        for definition in self._definitions:
+            if definition.first_line <= line <= definition.name_line:
+                cost = self._definition_cost(self._profile, definition)
+                if any(cost.values()):
+                    return self._function_hover(definition, cost)
+        return self._line_hover(line)
+
+    def _function_hover(self, definition: Definition, cost: Cost) -> Iterator[str]:
+        profile, graph, event = self._profile, self._profile.graph, self._event
+        functions = costs.functions_of(profile, self.path, definition)
+        lead = self._lead(cost[event], event)
+        if graph and functions:
+            own = int(profile.function_costs[functions, profile.events.index(event)].sum())
+            lead += f" in {self._calls_in_words(graph, functions)}"
+            if own != cost[event]:
+                lead += f", {rough_percent(own, profile.totals[event])} by itself ({own:,})"
+        trend = clause(cost[event], self._definition_before(definition), self.previous)
+        yield f"{lead}{trend}.{trouble(cost, profile.totals, event)}"
+        yield counts_table("With its calls" if graph and functions else "Its own lines", cost)
+        if graph and functions:
+            heaviest = max(functions, key=lambda each: graph.inclusive[each, 0])
+            if len(functions) > 1:
+                yield f"That is the sum of {len(functions):,} versions. Of the costliest:"
+            yield from CallHover(profile, graph, event, self.follow).of_function(heaviest)
+
+    def _line_hover(self, line: int) -> Iterator[str]:
+        profile, graph, event = self._profile, self._profile.graph, self._line_event
+        own = profile.line_cost(self.path, line)
+        charged = profile.line_cost(self.path, line, profile.charged) or own
+        if not charged:
+            return
+        count = self._counts.get(line, 0)
+        has_calls = event != ALLOCATIONS and count != own.get(event, 0)
+        yield (
+            f"{self._lead(count, event)}{', with what it calls' if has_calls else ''}"
+            f"{clause(count, self._count_before(line), self.previous)}."
+            f"{trouble(charged, profile.totals, event)}"
+        )
+        yield counts_table("This line itself" if own else "Inlined here", own or charged)
+        if loops := [loop for loop in self._loops if loop.line == line]:
+            loop = max(loops, key=lambda each: each.inclusive[self._event])
+            share = rough_percent(loop.inclusive[self._event], profile.totals[self._event])
+            yield f"The whole loop takes {share}: {trips_in_words(loop)}."
+        if graph:
+            hover = CallHover(profile, graph, self._event, self.follow)
+            yield from hover.calls("Calls", self._calls_on(graph, line), CALLEE)
+            if allocations := self._allocations.get(line):
+                text = f"{counted(allocations, 'allocation')}."
+                yield f"≈{text} {ESTIMATE}" if self._is_estimate(line) else text
+        if profile.by_rank and own:
+            yield self._by_rank(line, own[self._event])
+
+    def _lead(self, count: int, event: str) -> str:
+        share = rough_percent(count, costs.total_of(self._profile, event))
+        return f"**{share} of all {markdown.escaped(counters.name_of(event))}** ({count:,})"
+
+    def _by_rank(self, line: int, whole: int) -> str:
+        shares = (
+            f"{rank}: {rough_percent(part.line_cost(self.path, line).get(self._event, 0), whole)}"
+            for rank, part in self._profile.by_rank.items()
+        )
+        return f"By rank: {', '.join(shares)}."
+
+    def _count_before(self, line: int) -> int | None:
+        was = self._line_before(line)
+        if self._earlier_counts is None or was is None:
+            return None
+        return self._earlier_counts.get(was, 0)
+
+    def _definition_before(self, definition: Definition) -> int | None:
+        """None unless the earlier run had just one function of this name in the file."""
+        if self.previous is None or (earlier := self.previous.profile) is None:
+            return None
+        syntax = syntax_of(self.path, self.previous.texts.get(self.path, ""))
+        alike = (
+            [each for each in syntax.definitions if each.name == definition.name] if syntax else []
+        )
+        if len(alike) != 1:
+            return None
+        return self._definition_cost(earlier, alike[0]).get(self._event)
+
+    def _definition_cost(self, profile: Profile, definition: Definition) -> Cost:
+        """With all that it calls, where the profile has calls."""
+        graph = profile.graph
+        if graph is None or not (functions := costs.functions_of(profile, self.path, definition)):
+            return costs.definition_cost(profile, self.path, definition)
+        inclusive = graph.inclusive[functions].sum(axis=0)  # A template's instances may nest.
+        return profile.cost(np.minimum(inclusive, profile.function_costs.sum(axis=0)))
+
+    def _with_calls(self, profile: Profile, event: str) -> dict[int, int]:
+        """What a line costs with all that it calls, the user's own functions too."""
+        counts = costs.counts_by_line(profile, self.path, event)
+        if profile.graph and event != ALLOCATIONS:
+            calls = profile.graph.calls.of_file(profile.file_id(self.path))
+            column = profile.events.index(event)
+            with_all_calls = {
+                line: cost[event] for line, cost in profile.line_costs(self.path).items()
+            }
+            for (_, line, caller, _, _), row in calls.where(calls.keys[:, LINE] > 0):
+                with_all_calls[line] = with_all_calls.get(line, 0) + int(row[1 + column])
+                most = int(profile.graph.inclusive[caller, column])  # Recursive calls overlap.
+                counts[line] = max(counts.get(line, 0), min(with_all_calls[line], most))
+        return counts
+
+    def _calls_on(self, graph: Graph, line: int) -> Table:
+        calls = graph.calls.of_file(self._profile.file_id(self.path))
+        return calls.where(calls.keys[:, LINE] == line)
+
+    def _is_estimate(self, line: int) -> bool:
+        place, graph = (self._profile.file_id(self.path), line), self._profile.graph
+        return any(
+            a.estimate for a in (graph.allocations if graph else ()) if (a.file, a.line) == place
+        )
+
+    def _calls_in_words(self, graph: Graph, functions: list[int]) -> str:
+        return counted(sum(graph.call_counts[each] for each in functions), "call")
+
+    def _reruns(
+        self, graph: Graph, definition: Definition, functions: list[int]
+    ) -> Iterator[Label]:
+        line = definition.first_line
+        if not definition.is_entry:
+            name = self._profile.functions[max(functions, key=lambda f: graph.inclusive[f, 0])].name
+            yield Label(line, "Profile only this function", run={"function": name}, is_lens=False)
+        if any(f in graph.cycle_of and graph.cycle_of[f].may_be_artefact for f in functions):
+            yield Label(line, "Check this cycle", run={"separateCallers": True})

@@ -1,0 +1,3 @@
+"""The compilers' sanitizers, which see what Valgrind cannot."""
+
+TOOLS = {"asan": "asan.Asan", "tsan": "tsan.Tsan"}

@@ -1,0 +1,190 @@
+"""AddressSanitizer with UndefinedBehaviorSanitizer: the stack, globals and arithmetic."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from valgrind_lsp.findings.placing import Scope
+from valgrind_lsp.model.finding import Fault, Focus, Severity, Shape
+from valgrind_lsp.model.names import base_name
+from valgrind_lsp.model.notes import UndefinedValuesUnchecked
+from valgrind_lsp.model.report import NULL_PAGE, Detail, Error, Report
+from valgrind_lsp.model.stack import Frame
+from valgrind_lsp.model.words import capitalised, counted, sized
+from valgrind_lsp.tools.memcheck.addresses import Address, Region
+from valgrind_lsp.tools.memcheck.causes import with_causes
+from valgrind_lsp.tools.memcheck.leaks import leak_faults
+from valgrind_lsp.tools.sanitizers.sanitizer import Sanitizer
+from valgrind_lsp.tools.tool import Program
+
+_SIDE = r"is located (\d{1,20}) bytes (to the right of|after|to the left of|before|inside of)"
+_BLOCK = re.compile(rf"{_SIDE} (\d{{1,20}})-byte region")
+_GLOBAL = re.compile(rf"{_SIDE} global variable '(.*?)' defined in '(.*?)'.* of size (\d{{1,20}})")
+_LOCAL = re.compile(r"\[(\d{1,20}), (\d{1,20})\) '(.*?)'(?: \(line (\d{1,9})\))?")
+_IN_FRAME = re.compile(r"at offset (\d{1,20}) in frame")
+_SIZE = re.compile(r"(?:READ|WRITE) of size (\d{1,20})")
+_BEYOND_MEMCHECK = re.compile(r"(dynamic-)?stack-(buffer|use)|global-|container-|use-after-poison")
+_ENDED = {
+    "stack-use-after-return": "after its function has returned",
+    "stack-use-after-scope": "after its scope has ended",
+}
+_BEHAVIOURS = (
+    (r"signed integer overflow: (.*) cannot .* type '(.*?)'.*", r"Overflows `\2` in \1"),
+    (r"index (\S+) out of bounds for type '(.*?)'.*", r"Uses index \1, which is outside `\2`"),
+    (r"division by zero", "Divides by zero"),
+    (r"shift exponent (\S+) is too large for (\d+)-bit .*", r"Shifts a \2-bit value by \1 bits"),
+    (r"shift exponent (\S+) is negative", r"Shifts by a negative amount, \1"),
+    (
+        r".* misaligned address \S+ for type '(.*?)'.* requires (\d+) byte alignment",
+        r"Uses `\1` at an address that is not a multiple of \2",
+    ),
+    (r"(?:store to|load of|member \w+ \w+) null pointer .*", "Uses a null pointer"),
+)
+
+
+class Asan(Sanitizer):
+    name = "asan"
+    role = "memory"
+    action = "Check the stack, globals and arithmetic"
+    activity = "Checking the stack and arithmetic of"
+    blind_spot = UndefinedValuesUnchecked()
+    finds_leaks = True
+    runtime = "address"
+    sanitizers = "address,undefined"
+
+    def settings(self, program: Program, *, is_second_opinion: bool) -> dict[str, list[str]]:
+        address = ["halt_on_error=0", "detect_stack_use_after_return=1", "handle_abort=1"]
+        address += ["handle_sigill=1", "allocator_may_return_null=1", "verify_asan_link_order=0"]
+        address.append(f"detect_leaks={int(not is_second_opinion)}")
+        behaviour = ["print_stacktrace=1", "print_summary=1", "report_error_type=1"]
+        return {"ASAN_OPTIONS": address, "UBSAN_OPTIONS": behaviour}
+
+    def runs_on_save(self, program: Program) -> bool:
+        sanitizer = program.binary.sanitizer
+        return sanitizer == self.runtime or (program.is_loose and sanitizer is None)
+
+    def adds_to_valgrind(self, error: Error) -> bool:
+        return error.kind == "UndefinedBehavior" or bool(_BEYOND_MEMCHECK.match(error.text))
+
+    def faults(self, reports: Sequence[Report], scope: Scope) -> Iterable[Fault]:
+        errors = [error for report in reports for error in report.errors if error.leak is None]
+        # A bad access is often undefined behaviour too, and the access says more.
+        accesses = [e for e in errors if e.kind in ("InvalidRead", "InvalidWrite")]
+        taken = {scope.ownership.location(error.stack) for error in accesses} - {None}
+        faults = []
+        for error in errors:
+            if error in accesses:
+                faults.append((_access(error, scope), error))
+            elif error.kind != "UndefinedBehavior":
+                faults.append((_other(error), error))
+            elif scope.ownership.location(error.stack) not in taken:
+                faults.append((_behaviour(error), error))
+        yield from with_causes(faults, scope, _block_of)
+        yield from leak_faults(reports, scope)
+
+
+def _access(error: Error, scope: Scope) -> Fault:
+    told = "\n".join(detail.text for detail in error.details)
+    size = int(found[1]) if (found := _SIZE.search(told)) else None
+    fault, name, story = error.text.partition(" ")[0], None, list(_story(error))
+    if (in_frame := _IN_FRAME.search(told)) and (variables := list(_LOCAL.finditer(told))):
+        # The runtime's own mark may be on the next variable, which a long copy also reaches.
+        at = int(in_frame[1])
+        local = min(variables, key=lambda each: max(int(each[1]) - at, at - int(each[2])))
+        start, end, name = int(local[1]), int(local[2]), local[3]
+        where = _near(f"`{name}`", "local", end - start, at - start, size)
+        where = f"in `{name}` {_ENDED[fault]}" if fault in _ENDED else where
+        frames = next((d.stack for d in error.details if "located in stack" in d.text), ())
+        if frames and local[4]:
+            declared = Frame(frames[0].function, None, frames[0].path, int(local[4]))
+            story.append(Detail(f"`{name}` is declared here", (declared,)))
+    elif found := _GLOBAL.search(told):
+        name, length = found[3], int(found[5])
+        if name.startswith(("*.", "<string literal>")):  # The compilers' names for a literal.
+            where, name = _near("a string", "literal", length, _offset(found, length), size), None
+        else:
+            where = _near(f"`{name}`", "global", length, _offset(found, length), size)
+            story += _declaration(name, found[4], error, scope)
+    elif found := _BLOCK.search(told):
+        region = Region.FREED_BLOCK if "after-free" in fault else Region.BLOCK
+        length = int(found[3])
+        where = Address(region, 0, _offset(found, length), length).phrase(size or 1)
+    elif fault == "dynamic-stack-buffer-overflow":
+        where = "outside a local array of variable length"
+    else:
+        address = re.search(r"address (0x[0-9a-f]+)", error.text)
+        value = int(address[1], 16) if address else -1
+        where = Address(Region.NULL if value in NULL_PAGE else Region.UNKNOWN, value).phrase()
+    if error.stack and error.stack[0].path is None:  # In `memcpy`, it names the first bad byte.
+        where = where.replace("just past", "that run past")
+    verb, shape = ("Reads", Shape.READ) if error.kind == "InvalidRead" else ("Writes", Shape.WRITE)
+    message = f"{verb} {counted(size, 'byte')} {where}" if size else f"{verb} {where}"
+    focus = Focus(shape, base_name(name) if name and fault not in _ENDED else None)
+    return Fault(error.kind, Severity.ERROR, message, error.stack, tuple(story), focus)
+
+
+def _block_of(error: Error) -> Address:
+    told = "\n".join(detail.text for detail in error.details)
+    if not (found := _BLOCK.search(told)) or not (story := list(_story(error))):
+        return Address(Region.UNKNOWN)
+    region = Region.FREED_BLOCK if "freed by thread" in told else Region.BLOCK
+    length = int(found[3])
+    return Address(region, 0, _offset(found, length), length, stack=story[-1].stack)
+
+
+def _offset(found: re.Match[str], length: int) -> int:
+    distance, side = int(found[1]), found[2]
+    if side in ("to the right of", "after"):
+        return length + distance
+    return distance if side == "inside of" else -distance
+
+
+def _near(name: str, kind: str, length: int, offset: int, size: int | None) -> str:
+    """As memcheck would say it of a block, but with the variable's name."""
+    block = Address(Region.BLOCK, 0, offset, length)
+    return block.phrase(size or 1).replace(block.block, f"{name}, {sized(length, kind)}")
+
+
+def _declaration(name: str, place: str, error: Error, scope: Scope) -> Iterator[Detail]:
+    if found := re.fullmatch(r"(.*?):(\d{1,9})(:\d+)?", place):
+        # The name is as the compiler was given it, so it may be relative to any folder.
+        file = Path(found[1])
+        same = (f.path for f in error.stack if f.path and f.path.name == file.name)
+        path = next(same, None) or scope.ownership.resolve_path(file)
+        yield Detail(f"`{name}` is declared here", (Frame(None, None, path, int(found[2])),))
+
+
+def _story(error: Error) -> Iterator[Detail]:
+    for detail in reversed(error.details):
+        if detail.stack and (found := re.search(r"(freed|allocated) by thread", detail.text)):
+            yield Detail(f"{found[1]} here", detail.stack)
+
+
+def _behaviour(error: Error) -> Fault:
+    known = (
+        m.expand(words) for pattern, words in _BEHAVIOURS if (m := re.match(pattern, error.text))
+    )
+    message = next(known, f"Has undefined behaviour: {error.text}")
+    shape = Shape.DIVISION if error.text == "division by zero" else Shape.STATEMENT
+    return Fault(error.kind, Severity.ERROR, message, error.stack, focus=Focus(shape))
+
+
+def _other(error: Error) -> Fault:
+    if "double-free" in error.text:
+        message = "Frees a block that was already freed"
+    elif error.kind == "InvalidFree":
+        message = "Frees a pointer that no allocation returned"
+    elif pair := re.search(r"mismatch \((.*) vs (.*)\)", error.text):
+        allocator, releaser = (
+            name.replace("operator ", "").replace(" []", "[]") for name in pair.groups()
+        )
+        message = f"Releases a block from `{allocator}` with `{releaser}`"
+    elif error.kind == "MismatchedFree":
+        message = "Deletes an object as another type; its base class may lack a virtual destructor"
+    elif error.kind == "Overlap":
+        message = f"Copies with `{error.text.partition('-')[0]}` between buffers that overlap"
+    else:
+        message = capitalised(re.sub(r" (on (address )?|at pc )0x.*", "", error.text))
+    return Fault(
+        error.kind, Severity.ERROR, message, error.stack, tuple(_story(error)), Focus(Shape.CALL)
+    )

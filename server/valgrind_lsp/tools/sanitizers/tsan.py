@@ -1,0 +1,105 @@
+"""ThreadSanitizer: races in code that synchronises through atomics, which helgrind cannot judge."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from valgrind_lsp.findings.placing import Scope
+from valgrind_lsp.model.finding import Fault, Focus, Severity, Shape
+from valgrind_lsp.model.names import base_name
+from valgrind_lsp.model.notes import Note, OtherSchedulesUnchecked, SynchronisationUnseen
+from valgrind_lsp.model.report import Detail, Error, Report
+from valgrind_lsp.model.words import capitalised, sized
+from valgrind_lsp.system.binary import OpenMpRuntime
+from valgrind_lsp.tools.sanitizers.sanitizer import Sanitizer
+from valgrind_lsp.tools.threads.checker import uses_atomics
+from valgrind_lsp.tools.tool import Program
+
+_ACCESS = re.compile(r"(?i)(read|write) of size \d+ at \w+ by (main thread|thread T\d+)")
+_PLACE = re.compile(r"Location is (?:global '(.*?)'|heap block of size (\d{1,20})|(stack))")
+_HEX = re.compile(r" ?\((pid=\d+|0x[0-9a-f]+)\)")
+
+
+class Tsan(Sanitizer):
+    name = "tsan"
+    role = "threads"
+    action = "Check threads that use atomics"
+    activity = "Checking threads of"
+    blind_spot = OtherSchedulesUnchecked()
+    runtime = sanitizers = "thread"
+
+    def settings(self, program: Program, *, is_second_opinion: bool) -> dict[str, list[str]]:
+        # By default it sleeps for a second at exit, if any thread is left.
+        options = ["second_deadlock_stack=1", "handle_abort=1", "report_thread_leaks=0"]
+        options.append("atexit_sleep_ms=100")
+        if program.binary.openmp_runtime is OpenMpRuntime.LLVM:  # As LLVM's Archer asks.
+            options.append("ignore_noninstrumented_modules=1")
+        return {"TSAN_OPTIONS": options}
+
+    def runs_on_save(self, program: Program) -> bool:
+        binary = program.binary
+        if binary.sanitizer or not program.can_be_sanitized:
+            return binary.sanitizer == self.runtime
+        if binary.openmp_runtime:
+            return binary.openmp_runtime is OpenMpRuntime.LLVM
+        return binary.starts_threads and uses_atomics(program)
+
+    def caveats(self, program: Program) -> list[Note]:
+        is_unseen = program.binary.openmp_runtime in (OpenMpRuntime.GNU, OpenMpRuntime.STATIC_GNU)
+        return [SynchronisationUnseen(self.name, "GCC's OpenMP")] if is_unseen else []
+
+    def faults(self, reports: Sequence[Report], scope: Scope) -> Iterable[Fault]:
+        for error in (error for report in reports for error in report.errors):
+            if error.kind == "Race":
+                yield from _race(error, scope)
+            else:
+                yield _lock_order(error) if error.kind == "LockOrder" else _other(error)
+
+
+def _race(error: Error, scope: Scope) -> Iterator[Fault]:
+    accesses = [
+        (found[1].lower(), found[2].replace("main", "the main").replace(" T", " "), detail.stack)
+        for detail in error.details
+        if (found := _ACCESS.search(detail.text))
+    ]
+    if not any(stack for *_, stack in accesses):
+        yield _other(error)
+    name, subject, story = None, "", []
+    for detail in error.details:
+        if place := _PLACE.search(detail.text):
+            name = place[1]
+            block = sized(int(place[2]), "block") if place[2] else "a local variable"
+            subject = f" on `{name}`" if name else f" on {block}"
+            story = [Detail("allocated here", detail.stack)] if detail.stack else []
+    accesses.sort(key=lambda access: access[0] != "write")
+    is_one_line = len({scope.ownership.location(stack) for *_, stack in accesses}) == 1
+    for this in accesses[:1] if is_one_line else accesses:
+        action, thread, stack = this
+        others = [each for each in accesses if each is not this]
+        message = f"Data race{subject}: {thread} {action}s it here"
+        message += "".join(f", while {who} {does}s it" for does, who, _ in others)
+        related = [Detail(f"{who} {does}s it here", where) for does, who, where in others if where]
+        focus = Focus(
+            Shape.WRITE if action == "write" else Shape.READ, base_name(name) if name else None
+        )
+        if stack:  # The runtime may have forgotten the earlier one.
+            yield Fault("Race", Severity.WARNING, message, stack, (*related, *story), focus)
+
+
+def _lock_order(error: Error) -> Fault:
+    steps = [each for each in error.details if each.stack and "acquired" in each.text]
+    inner = [step for step in steps if "while holding" in step.text]
+    stack = inner[-1].stack if inner else error.stack
+    related = tuple(
+        Detail("a second lock is taken here" if step in inner else "held since here", step.stack)
+        for step in steps
+        if step.stack is not stack
+    )
+    message = "Takes a lock while holding another, the reverse of elsewhere, so can deadlock"
+    return Fault(error.kind, Severity.WARNING, message, stack, related, Focus(Shape.CALL))
+
+
+def _other(error: Error) -> Fault:
+    others = (each for each in error.details if each.stack and each.stack != error.stack)
+    related = tuple(Detail(each.text.rstrip(":"), each.stack) for each in others)
+    severity = Severity.WARNING if error.kind in ("Race", "Misc") else Severity.ERROR
+    return Fault(error.kind, severity, capitalised(_HEX.sub("", error.text)), error.stack, related)

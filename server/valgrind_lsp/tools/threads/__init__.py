@@ -1,0 +1,3 @@
+"""Valgrind's two checkers of threads."""
+
+TOOLS = {"helgrind": "helgrind.Helgrind", "drd": "drd.Drd"}

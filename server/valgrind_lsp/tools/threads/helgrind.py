@@ -1,0 +1,268 @@
+"""Helgrind: data races, lock-order inversions and misuse of the pthread API."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from valgrind_lsp.findings.placing import Scope
+from valgrind_lsp.model.finding import Fault, Focus, Severity, Shape
+from valgrind_lsp.model.names import base_name
+from valgrind_lsp.model.report import Detail, Error, Report
+from valgrind_lsp.model.stack import Stack
+from valgrind_lsp.model.words import capitalised, listed
+from valgrind_lsp.system.binary import OpenMpRuntime
+from valgrind_lsp.system.valgrind import ReportFolder
+from valgrind_lsp.tools.memcheck.addresses import Region, address_of
+from valgrind_lsp.tools.openmp.races import (
+    MemoryAccess,
+    in_source_terms,
+    is_fortran_io,
+    is_misremembered,
+    is_ordered_by_atomics,
+    is_runtimes_own,
+    region_of,
+    written_place,
+)
+from valgrind_lsp.tools.threads.checker import (
+    ThreadChecker,
+    is_harmless_signal,
+    is_inside_runtime,
+    is_ordered_by_library,
+)
+from valgrind_lsp.tools.tool import Preparation, Program, in_valgrinds_words
+from valgrind_lsp.workspace.config import Options
+
+if TYPE_CHECKING:  # Reading a report needs no processes, and asyncio is slow to import.
+    from valgrind_lsp.system.process import Runner
+
+_ACCESS = re.compile(r"(read|write) of size \d+ .*by thread #(\d+)")
+_HEX = re.compile(r"0x[0-9A-Fa-f]+")
+_SYMBOL = re.compile(r'Address (0x[0-9A-Fa-f]+) is (\d{1,20}) bytes inside data symbol "(.*)"')
+_DECLARED = re.compile(r'Location 0x\w+ is \d+ bytes inside (?:\w+ var "(.*)"|(.*),)')
+_MISUSES = {
+    "UnlockUnlocked": "Unlocks {lock}, which is not locked",
+    "UnlockForeign": "Unlocks {lock}, which another thread holds",
+    "UnlockBogus": "Unlocks something that is not a lock, or was never locked",
+}
+
+
+class Helgrind(ThreadChecker):
+    name = "helgrind"
+    action = "Check threads"
+    understands_openmp = True
+
+    def flags(self, folder: ReportFolder, options: Options) -> list[str]:
+        # Text, because helgrind's XML leaves out the locks that each thread held.
+        return [f"--log-file={folder.pattern(self.name, 'log')}", "--show-error-list=yes"]
+
+    async def prepare(self, program: Program, valgrind: str, runner: "Runner") -> Preparation:
+        from valgrind_lsp.tools.openmp.libraries import prepare_for_openmp
+
+        return await prepare_for_openmp(program, valgrind, runner)
+
+    def runs_on_save(self, program: Program) -> bool:
+        runtime = program.binary.openmp_runtime
+        can_check = runtime is OpenMpRuntime.GNU if runtime else program.binary.starts_threads
+        return (
+            can_check and not program.binary.sanitizer and not self.unseen_synchronisation(program)
+        )
+
+    def faults(self, reports: Sequence[Report], scope: Scope) -> Iterable[Fault]:
+        return [in_source_terms(fault, scope.texts) for fault in self._faults(reports, scope)]
+
+    def _faults(self, reports: Sequence[Report], scope: Scope) -> Iterator[Fault]:
+        races: list[Fault] = []
+        for report in reports:
+            names = _names_by_address(report)
+            for error in report.errors:
+                if error.kind == "Race":
+                    races += _race(error, names, scope)
+                elif error.kind == "LockOrder":
+                    if scope.foreign or not is_fortran_io(error.stack):
+                        yield _lock_order(error, names)
+                elif scope.interrupted and "Exiting thread still holds" in error.text:
+                    yield from _deadlock(error)
+                elif not is_harmless_signal(error):
+                    yield _misuse(error, names)
+        # `n++` races as a read and as a write; the write says more, and the first is shown.
+        yield from sorted(races, key=lambda race: race.focus.shape is not Shape.WRITE)
+
+
+@dataclass(frozen=True, slots=True)
+class _Access:
+    action: str  # "read" or "write"
+    thread: str
+    stack: Stack
+    locks: str | None = None
+
+    @property
+    def verb(self) -> str:
+        return f"{self.action}s"
+
+    @property
+    def holding(self) -> str:
+        return f" holding {self.locks}" if self.locks else ""
+
+
+def _race(error: Error, names: dict[int, str], scope: Scope) -> Iterator[Fault]:
+    accesses = _accesses(error, names)
+    if not accesses:
+        yield in_valgrinds_words(error)
+        return
+    if not scope.foreign and any(is_inside_runtime(access.stack) for access in accesses):
+        return
+    address = address_of(error)
+    # Helgrind may have forgotten the other access; the block's allocation is the next best clue.
+    writes = [each.stack for each in accesses if each.action == "write"] or [address.stack]
+    if any(is_ordered_by_library(stack, scope) for stack in writes):
+        return
+    variable = _variable(error)
+    racing = [MemoryAccess(access.stack, access.action == "write") for access in accesses]
+    if not scope.foreign and is_runtimes_own(racing, address.stack):
+        return
+    if is_ordered_by_atomics(racing, variable, scope.texts):
+        return
+    if len(accesses) == 2 and is_misremembered(accesses[1].stack, accesses[0].stack, scope.texts):
+        del accesses[1], racing[1]
+    regions = [region_of(access.stack, scope.texts) for access in accesses]
+    place = written_place(racing, scope.texts) if any(regions) else None
+    variable = variable or place
+    subject = f" on `{variable}`" if variable else ""
+    story: list[Detail] = []
+    if address.region in (Region.BLOCK, Region.FREED_BLOCK):
+        offset = f"at offset {address.offset:,} of {address.block}"
+        subject = f"{subject} ({offset})" if place else f" {offset}"
+        story.append(Detail("allocated here", address.stack))
+    elif address.region is Region.STACK and not variable:
+        subject = " on a local variable"
+    one_line = len({scope.ownership.location(access.stack) for access in accesses}) == 1
+    pairs = sorted(zip(accesses, regions, strict=True), key=lambda pair: pair[0].action != "write")
+    for this, region in pairs[:1] if one_line else pairs:
+        related, within = list(story), ""
+        if region:
+            start, directive = region
+            within = f" in `omp {directive.name}`"
+            related.append(Detail(f"`omp {directive.name}` starts here", (start,)))
+        message = f"Possible data race{subject}{within}: thread {this.thread} {this.verb} it here"
+        message += this.holding
+        for other in (access for access in accesses if access is not this):
+            message += f", while thread {other.thread} {other.verb} it{other.holding}"
+            pointer = f"thread {other.thread} {other.verb} it here{other.holding}"
+            related.insert(0, Detail(pointer, other.stack))
+        if len(accesses) == 1:
+            message += ", while another thread uses it"
+        shape = Shape.WRITE if this.action == "write" else Shape.READ
+        name = base_name(re.split(r"[.\[(%]|->", variable.lstrip("*"))[0]) if variable else None
+        focus = Focus(shape, name)
+        told = "Race", Severity.WARNING, message, this.stack, tuple(related), focus, error.count
+        yield Fault(*told, variable=variable)
+
+
+def _accesses(error: Error, names: dict[int, str]) -> list[_Access]:
+    """The text log puts a line of locks between each access and its stack; XML does not."""
+    accesses: list[_Access] = []
+    for detail in (Detail(error.text, error.stack), *error.details):
+        if match := _ACCESS.search(detail.text):
+            accesses.append(_Access(match[1], match[2], detail.stack))
+        elif detail.text.startswith("Locks held:") and accesses:
+            last = accesses.pop()
+            locks = listed(_lock(address, names) for address in _HEX.findall(detail.text))
+            held = locks or ("no lock" if detail.text.endswith("none") else "a lock")
+            accesses.append(_Access(last.action, last.thread, last.stack or detail.stack, held))
+    return [access for access in accesses if access.stack]
+
+
+def _variable(error: Error) -> str | None:
+    address = _HEX.search(error.text)
+    for detail in error.details:
+        if declared := _DECLARED.match(detail.text):
+            return declared[1] or declared[2]
+        symbol = _SYMBOL.match(detail.text)
+        if symbol and address and int(symbol[1], 16) == int(address[0], 16):
+            return _source_name(symbol[3])
+    return None
+
+
+def _lock_order(error: Error, names: dict[int, str]) -> Fault:
+    addresses = _HEX.findall(error.text)
+    if len(addresses) != 2:
+        return in_valgrinds_words(error)
+    first, second = (_lock(address, names) for address in addresses)
+    steps = {
+        "Observed (incorrect)": f"{second} is taken here, and still held",
+        "Required order": f"elsewhere, {first} is taken first",
+        "followed by": f"and then {second}",
+    }
+    related = tuple(
+        Detail(words, detail.stack)
+        for detail in error.details
+        for opening, words in steps.items()
+        if detail.stack and detail.text.startswith(opening)
+    )
+    message = f"Takes {first} while holding {second}, the reverse of elsewhere, so can deadlock"
+    focus = Focus(Shape.CALL)
+    return Fault(error.kind, Severity.WARNING, message, error.stack, related, focus, error.count)
+
+
+def _deadlock(error: Error) -> Iterator[Fault]:
+    """A signal ended the thread, so its locks mean something only if it was waiting for more."""
+    if any(re.search(r"(mutex|rwlock)_\w*lock", frame.function or "") for frame in error.stack):
+        message = "Still waits for a lock here while holding another, so is probably deadlocked"
+        yield Fault(error.kind, Severity.ERROR, message, error.stack, focus=Focus(Shape.CALL))
+
+
+def _misuse(error: Error, names: dict[int, str]) -> Fault:
+    if error.kind in _MISUSES:
+        address = _HEX.search(error.text)
+        message = _MISUSES[error.kind].format(lock=_lock(address[0] if address else "0", names))
+    elif error.kind == "PthAPIerror":
+        told = " ".join([error.text, *(detail.text for detail in error.details)])
+        call = re.search(r"call to (\S+) failed(?:.*error code \d+ \((.*?)\))?", told)
+        message = f"`{call[1]}` fails with {call[2] or 'an error'}" if call else error.text
+    elif error.kind in ("Misc", "Dubious"):
+        message = re.sub(r"^Thread #\d+: ", "", error.text)
+        message = message if message.startswith("pthread_") else capitalised(message)
+    else:
+        return in_valgrinds_words(error)
+    related = tuple(
+        Detail("the lock is first used here", detail.stack)
+        for detail in error.details
+        if detail.stack and detail.text.startswith("Lock at")
+    )
+    severity = Severity.WARNING if error.kind == "Dubious" else Severity.ERROR
+    return Fault(
+        error.kind, severity, message, error.stack, related, Focus(Shape.CALL), error.count
+    )
+
+
+def _names_by_address(report: Report) -> dict[int, str]:
+    """Helgrind names a lock once, beside the first error that involves it."""
+    symbols = (_SYMBOL.match(detail.text) for error in report.errors for detail in error.details)
+    return {
+        int(symbol[1], 16): _source_name(symbol[3]) + (f"+{symbol[2]}" if int(symbol[2]) else "")
+        for symbol in symbols
+        if symbol
+    }
+
+
+def _lock(address: str, names: dict[int, str]) -> str:
+    name = names.get(int(address, 16))
+    return f"`{name}`" if name else f"the lock at {address}"
+
+
+def _source_name(symbol: str) -> str:
+    """Valgrind does not demangle data: `_ZL7counter` and `counter.0` are both `counter`."""
+    if critical := re.fullmatch(r"\.?gomp_critical_user_(\w*)", symbol):
+        return f"critical ({critical[1]})" if critical[1] else "critical"
+    if symbol == "gomp_atomic_lock":
+        return "atomic"
+    if not symbol.startswith("_Z"):
+        return re.sub(r"^__\w+_MOD_|\.\d+$", "", symbol)
+    name, rest = symbol, symbol
+    while length := re.search(r"(?<![_\d])\d{1,9}", rest):
+        end = length.end() + int(length[0])
+        if end > len(rest):
+            break
+        name, rest = (name if rest.startswith("B") else rest[length.end() : end]), rest[end:]
+    return name

@@ -1,0 +1,46 @@
+"""Rows of a tree view, whose children are made only when someone looks."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from valgrind_lsp.model.stack import Location, Span
+from valgrind_lsp.views import markdown
+
+ESTIMATE = "≈ marks an estimate: a cost or count that is shared among call paths by proportion."
+
+
+@dataclass(frozen=True, slots=True)
+class Brief:
+    """What a row says in a side bar, which has room for about 35 characters."""
+
+    label: str
+    description: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    label: str
+    description: str = ""
+    tooltip: str = ""  # Markdown.
+    icon: str = ""  # A severity, or one of: file, function, line, library, loop, hot, stack.
+    location: Location | None = None
+    span: Span | None = None
+    children: Callable[[], Sequence["Node"]] | None = None
+    command: tuple[str, Mapping[str, object]] | None = None  # What choosing it asks the server.
+    expanded: bool = False
+    weight: float = 1  # Its share of the whole, where a printed tree has to choose.
+    share: str = ""  # Such as "23%". A side bar puts it before the label, where it is never cut.
+    brief: Brief | None = None
+
+    def briefly(self) -> "Node":
+        """For a side bar. The words that it has no room for move to the tooltip."""
+        if self.brief is None:
+            return self
+        whole = f"**{markdown.escaped(self.label)}**: {markdown.escaped(self.description)}"
+        return replace(
+            self,
+            label=self.brief.label,
+            description=self.brief.description,
+            tooltip=f"{whole}\n\n{self.tooltip}".rstrip(),
+            brief=None,
+        )
