@@ -3,8 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 from valgrind_lsp.build.choosing import candidates_for, no_program_contains, one_of
@@ -13,16 +12,17 @@ from valgrind_lsp.build.target import Unrelated, Variant
 from valgrind_lsp.engine.history import Entry
 from valgrind_lsp.engine.ledger import Ledger
 from valgrind_lsp.engine.plan import variant_for
-from valgrind_lsp.engine.request import Dropped, Failed, Key, Policy, Request, Reuse
+from valgrind_lsp.engine.request import Failed, Key, Policy, Request, Reuse
 from valgrind_lsp.engine.target_check import TargetCheck
+from valgrind_lsp.engine.tool_pass import CheckContext
 from valgrind_lsp.model.case import Declaration
 from valgrind_lsp.model.events import Event
-from valgrind_lsp.model.problem import NoProgram, Problem, Question, TimedOutBefore
+from valgrind_lsp.model.problem import NoProgram, Problem, Question
 from valgrind_lsp.source.includes import with_includers
 from valgrind_lsp.system.cache import cache_in_use
 from valgrind_lsp.system.process import Cancellation, Runner
 from valgrind_lsp.testing.frameworks import declarations
-from valgrind_lsp.tools.catalogue import tool_for
+from valgrind_lsp.tools.catalogue import TOOLS, tool_for
 from valgrind_lsp.workspace import answers
 from valgrind_lsp.workspace.workspace import Workspace
 
@@ -34,7 +34,7 @@ def check(
 ) -> Events:
     """What the user must hear of is a `Failed` event. Only `Cancelled` and our bugs are raised."""
     return events_of(
-        lambda runner: Check(policy, ledger, runner).run(request), policy, cancellation
+        lambda runner: _run(request, CheckContext(policy, ledger, runner)), policy, cancellation
     )
 
 
@@ -65,104 +65,90 @@ async def events_of(
         await asyncio.wait([task])
 
 
-@dataclass
-class Check:
-    policy: Policy
-    ledger: Ledger
-    runner: Runner
-    _handled: set[Entry] = field(default_factory=set)  # Those that this check made or vouched for.
-
-    async def run(self, request: Request) -> None:
-        problems = await self._attempt(request)
-        for problem in problems:
-            self.runner.tell(Failed(problem))
-        can_go_on = all(isinstance(each, NoProgram | TimedOutBefore) for each in problems)
-        if self.policy.follows_up and request.tools and request.query.file and can_go_on:
-            await self._follow_up(request, request.query.file)
-
-    async def targets_for(self, request: Request) -> list[TargetCheck]:
-        query, known = request.query, request.answers
-        if request.test and query.file:
-            query = replace(query, part=_declaration(query.workspace, query.file, request.test))
-        if self.policy.remembers:
-            known = {**answers.recall(query.workspace.root).choices, **known}
-        variants = [variant_for(tool_for(name), request) for name in request.tools]
-        optimised = bool(variants) and all(variant.optimised for variant in variants)
-        context = BuildContext(
-            self.runner, known, optimised=optimised, prefers_tests=self.policy.is_unasked
-        )
-        found = await candidates_for(query, context)
-        parts = request, self.policy, self.ledger, self.runner, self._handled
-        checks = {t.name: TargetCheck(t, found.containing, *parts) for t in found.targets}
-        if not request.just_one or len(checks) == 1:
-            return list(checks.values())
-        # Only the linker can tell which loose programs use a file.
-        for name, each in list(checks.items()) if all(t.is_loose for t in found.targets) else ():
+async def targets_for(request: Request, context: CheckContext) -> list[TargetCheck]:
+    query, known, policy = request.query, request.answers, context.policy
+    if request.test and query.file:
+        query = replace(query, part=_declaration(query.workspace, query.file, request.test))
+    if policy.remembers:
+        known = {**answers.recall(query.workspace.root).choices, **known}
+    variants = [variant_for(tool_for(name), request) for name in request.tools] or [Variant()]
+    optimised = all(variant.optimised for variant in variants)
+    building = BuildContext(
+        context.runner, known, optimised=optimised, prefers_tests=policy.is_unasked
+    )
+    found = await candidates_for(query, building)
+    checks = {t.name: TargetCheck(t, found.containing, request, context) for t in found.targets}
+    if request.just_one and len(checks) > 1 and all(each.is_loose for each in found.targets):
+        for name in list(checks):  # Only the linker can tell which loose programs use a file.
             try:
-                await each.listing(variants[0] if variants else Variant())
+                await checks[name].listing(variants[0])
             except Unrelated:
                 del checks[name]
-        if len(checks) > 1:
-            return [checks[context.answer(one_of(list(checks)))]]
-        return list(checks.values())
+    if request.just_one and len(checks) > 1:
+        return [checks[building.answer(one_of(list(checks)))]]
+    return list(checks.values())
 
-    async def _attempt(self, request: Request) -> list[Problem]:
-        query, problems, is_related = request.query, list[Problem](), False
+
+async def _run(request: Request, context: CheckContext) -> None:
+    problems = await _attempt(request, context)
+    for problem in problems:
+        context.runner.tell(Failed(problem))
+    can_go_on = all(isinstance(each, NoProgram) for each in problems)
+    if context.policy.follows_up and request.tools and request.query.file and can_go_on:
+        await _follow_up(request, request.query.file, context)
+
+
+async def _attempt(request: Request, context: CheckContext) -> list[Problem]:
+    """One target's problem does not hold up the others."""
+    try:
+        checks = await targets_for(request, context)
+    except Problem as problem:
+        return [problem]
+    problems, unrelated = [], 0
+    for each in (each for each in checks if each.target.name not in request.skipped_targets):
         try:
-            checks = await self.targets_for(request)
+            await each.run()
+        except Unrelated:
+            unrelated += 1
         except Problem as problem:
-            return [problem]
-        for each in checks:
-            with suppress(Unrelated):
-                try:
-                    if each.target.name not in request.skipped_targets:
-                        await each.run()
-                except Problem as problem:
-                    problems.append(problem)
-                is_related = True
-        if not is_related:
-            problems.append(
-                no_program_contains(query.workspace, query.file or Path(query.name or ""))
-            )
-        return problems
+            problems.append(problem)
+    if unrelated == len(checks):
+        query = request.query
+        return [no_program_contains(query.workspace, query.file or Path(query.name or ""))]
+    return problems
 
-    async def _follow_up(self, saved: Request, file: Path) -> None:
-        """A mark goes when its fault is mended, so whatever made it has to run again."""
-        workspace = saved.query.workspace
-        users = await asyncio.to_thread(with_includers, workspace, file)
-        text, has_run = workspace.read_source(file), bool(self._handled)
-        again: dict[tuple[Key, int], list[Entry]] = defaultdict(list)
-        for key, entry in self.ledger.entries_in(workspace.root):
-            is_shown = entry.has_marks or entry.result.measurement
-            if entry in self._handled or not is_shown or entry.sources.isdisjoint(users):
-                continue
-            if key.subject in saved.skipped_targets:
-                continue
-            if entry.can_repeat:
-                again[key, id(entry.request)].append(entry)
-            elif has_run and entry.result.texts.get(file, text) != text:
-                self._drop(key, [entry])
-        # The history has taken in the edit by now, so the save would look like one without any.
-        reuse = Reuse.TESTS if self.policy.reuse is Reuse.TESTS_IF_EDITED else self.policy.reuse
-        follower = replace(self, policy=replace(self.policy, reuse=reuse))
-        for (key, _), entries in again.items():
-            first = entries[0].request or saved
-            request = replace(
-                first,
-                query=replace(first.query, workspace=workspace),
-                tools=(key.tool,),
-                only_cases=frozenset(case for entry in entries for case in entry.ids),
-                valgrind_path=saved.valgrind_path,
-            )
-            problems = await follower._attempt(request)
-            if real := [each for each in problems if not isinstance(each, NoProgram | Question)]:
-                self.runner.tell(Failed(real[0]))
-            else:  # Whatever did not run again is no longer there.
-                self._drop(key, [entry for entry in entries if entry not in self._handled])
 
-    def _drop(self, key: Key, entries: list[Entry]) -> None:
-        if self.ledger.history(key.root, key.subject).drop(entries):
-            self.runner.tell(Dropped(key))
+async def _follow_up(saved: Request, file: Path, context: CheckContext) -> None:
+    """A mark goes when its fault is mended, so whatever made it has to run again."""
+    workspace, policy = saved.query.workspace, context.policy
+    users = await asyncio.to_thread(with_includers, workspace, file)
+    text, has_run = workspace.read_source(file), bool(context.handled)
+    again: dict[tuple[Key, int], list[Entry]] = defaultdict(list)
+    for key, entry in context.ledger.entries_in(workspace.root):
+        is_shown = entry.has_marks or entry.result.measurement
+        is_done = entry in context.handled or key.subject in saved.skipped_targets
+        if is_done or not is_shown or entry.sources.isdisjoint(users):
+            continue
+        if entry.can_repeat:
+            again[key, id(entry.request)].append(entry)
+        elif has_run and entry.result.texts.get(file, text) != text:
+            context.drop(key, [entry])
+    if policy.reuse is Reuse.TESTS_IF_EDITED:  # By now the history has taken in the edit.
+        context = replace(context, policy=replace(policy, reuse=Reuse.TESTS))
+    for (key, _), entries in again.items():
+        first, cases = entries[0].request or saved, (case for e in entries for case in e.ids)
+        request = replace(
+            first,
+            query=replace(first.query, workspace=workspace),
+            tools=(key.tool,),
+            only_cases=None if TOOLS[key.tool].profiles else frozenset(cases),
+            valgrind_path=saved.valgrind_path,
+        )
+        problems = await _attempt(request, context)
+        if real := [each for each in problems if not isinstance(each, NoProgram | Question)]:
+            context.runner.tell(Failed(real[0]))
+        else:  # Whatever did not run again is no longer there.
+            context.drop(key, [entry for entry in entries if entry not in context.handled])
 
 
 def _declaration(workspace: Workspace, file: Path, name: str) -> Declaration:

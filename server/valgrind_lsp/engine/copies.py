@@ -54,11 +54,13 @@ async def run_copy(run: ToolRun, copy: LooseProgram) -> Result:
     return (await replace(run, target=copy, show=None).run_one(Batch.of(case))).result
 
 
-async def with_hidden_races(
-    result: Result, target: LooseProgram, built: Built, run: ToolRun
-) -> Result:
+async def with_hidden_races(result: Result, built: Built, run: ToolRun) -> Result:
     """Races between `simd` lanes, and against an `atomic`, for a check that found nothing."""
-    texts = dict(built.texts)
+    target, texts = run.target, dict(built.texts)
+    if not (run.policy.tries_harder and run.tool.understands_openmp):
+        return result
+    if not isinstance(target, LooseProgram):  # Only those can we build from a copy.
+        return result
     rewritten: dict[Path, list[range]] = {}
     for path in [path for path, text in texts.items() if has_directives(text)]:
         texts[path], rewritten[path] = with_races_exposed(path, texts[path])

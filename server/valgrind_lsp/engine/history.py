@@ -55,9 +55,12 @@ class Entry:
     is_part: bool = False  # It ran one test of a program, which no list of tests names.
     is_slow: bool = False  # It has never finished within the limit for a save.
     is_current: bool = True
-    request: Request | None = None  # None until a check has vouched for one from the cache.
     can_repeat: bool = True  # Running its request again would tell whether its findings hold.
-    beside: Result | None = None  # Another run whose findings this one does not disprove.
+
+    def __post_init__(self) -> None:
+        # Neither of these is kept in the cache.
+        self.request: Request | None = None  # None until a check has vouched for the entry.
+        self.beside: Result | None = None  # Another run whose findings this one does not disprove.
 
     @property
     def result(self) -> Result:
@@ -102,7 +105,7 @@ class History:
     def record(self, entry: Entry) -> None:
         """A run that was cut short leaves the findings of the last whole one beside it."""
         earlier = [self.last.pop((entry.tool, each), None) for each in entry.ids]
-        if (before := earlier[0]) and before.request and is_cut_short(entry.result):
+        if (before := next(iter(earlier), None)) and before.request and is_cut_short(entry.result):
             kept = before.beside or before.result
             # A program that never ends has only such runs, and the latest tells the most.
             is_replaced = entry.result.findings and is_cut_short(kept)

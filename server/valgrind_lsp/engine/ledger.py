@@ -12,14 +12,11 @@ import msgspec
 
 from valgrind_lsp.engine.history import Entry, History, is_cut_short
 from valgrind_lsp.engine.request import Key
-from valgrind_lsp.model.case import Grade
-from valgrind_lsp.model.finding import Findings
 from valgrind_lsp.model.notes import Note, kinds_of_note
 from valgrind_lsp.model.result import Result, Run, Verdict
-from valgrind_lsp.model.status import Status
 from valgrind_lsp.system.cache import cache_subfolder
 from valgrind_lsp.system.records import read_record, write_record
-from valgrind_lsp.testing.suites import Graded, suite_result
+from valgrind_lsp.testing.suites import suite_result
 from valgrind_lsp.tools.catalogue import TOOLS
 from valgrind_lsp.workspace.folders import digest
 
@@ -30,26 +27,10 @@ else:
 
 
 class _StoredEntry(msgspec.Struct):
-    tool: str
-    ids: list[str]
-    name: str
-    cases: tuple[str, ...]
-    grade: Grade | None
-    is_checked: bool
-    failed: tuple[str, ...]
-    run: Run  # Its texts are empty, as the history holds them once for all.
-    status: Status
+    entry: Entry  # Its texts are empty, as the history holds them once for all.
+    # Apart, as a record has to know every kind that a note may be.
     problem: _AnyNote | None
     notes: tuple[_AnyNote, ...]
-    findings: Findings
-    recipe: str
-    seconds: float
-    programs: frozenset[str]
-    sources: frozenset[Path]
-    is_exact: bool
-    can_suppress: bool
-    is_slow: bool
-    is_current: bool
 
 
 class _StoredHistory(msgspec.Struct):
@@ -123,27 +104,20 @@ def _file(root: Path, subject: str) -> Path:
 
 
 def _stored(entry: Entry) -> _StoredEntry:
-    graded, result, verdict = entry.graded, entry.result, entry.result.verdict
+    result, verdict, copy = entry.result, entry.result.verdict, replace(entry)
     run = replace(result.run, texts=dict.fromkeys(result.texts, ""), binaries={}, output="")
-    return _StoredEntry(
-        *(entry.tool, entry.ids, graded.name, graded.cases, graded.grade, graded.is_checked),
-        *(graded.failed, run, verdict.status, verdict.problem, verdict.notes, result.findings),
-        *(entry.recipe, entry.seconds, entry.programs, entry.sources, entry.is_exact),
-        *(entry.can_suppress, entry.is_slow, entry.is_current),
-    )
+    copy.result = Result(run, Verdict(verdict.status), result.findings)
+    return _StoredEntry(copy, verdict.problem, verdict.notes)
 
 
 def _loaded(stored: _StoredHistory) -> History:
-    history = History({}, "", 0, stored.context, stored.texts, stored.digests, stored.programs)
+    history = History(
+        context=stored.context, texts=stored.texts, digests=stored.digests, programs=stored.programs
+    )
     for each in stored.entries:
-        run = replace(each.run, texts={path: stored.texts.get(path, "") for path in each.run.texts})
-        result = Result(run, Verdict(each.status, each.problem, each.notes), each.findings)
-        graded = Graded(each.name, each.cases, result, each.grade, each.is_checked, each.failed)
-        entry = Entry(
-            *(each.tool, each.ids, graded, each.recipe, each.seconds, each.programs, each.sources),
-            *(each.is_exact, each.can_suppress),
-            is_slow=each.is_slow,
-            is_current=each.is_current,
-        )
-        history.record(entry)
+        result = each.entry.result
+        texts = {path: stored.texts.get(path, "") for path in result.texts}
+        verdict = Verdict(result.status, each.problem, each.notes)
+        each.entry.result = replace(result, verdict=verdict).with_texts(texts)
+        history.record(each.entry)
     return history

@@ -36,12 +36,10 @@ def command_of(batch: Batch, target: Target, request: Request) -> str:
     words = [*([str(built.program)] if built.is_wrapper else []), *built.args]
     named = (cwd / word for word in words if len(word) < 255)
     own = (path for path in named if path not in built.libraries and workspace.owns(path))
-    return digest(
-        *(built.program, built.args, sorted(built.env.items()), cwd),
-        batch.test and batch.test.expectation,
-        [workspace.read_source(path) for path in own],
-        *(request.args, request.tool_flags, request.opt_level),
-    )
+    texts = [workspace.read_source(path) for path in own]
+    command = built.program, built.args, sorted(built.env.items()), cwd
+    asked_for = request.args, request.tool_flags, request.opt_level
+    return digest(command, batch.test and batch.test.expectation, texts, asked_for)
 
 
 def fingerprint_of(batches: Sequence[Batch], target: Target, request: Request) -> tuple[str, bool]:

@@ -105,7 +105,13 @@ class ToolRun:
         with open_input(source) as stdin:
             extras = await tool.prepare(program, request.valgrind_path or "valgrind", self.runner)
             launch = Launch(
-                *(target, batch, program, tool, extras, request, stdin),
+                target,
+                batch,
+                program,
+                tool,
+                extras,
+                request,
+                stdin,
                 args=(*batch.built.args, *(usual_args if request.args is None else request.args)),
                 timeout=time_limit(target, request, self.policy),
                 can_suppress=self.policy.streams,

@@ -13,7 +13,6 @@ from valgrind_lsp.model.case import Built, Case
 from valgrind_lsp.registry import DEFAULT_TOOL
 from valgrind_lsp.source.edits import edit_between
 from valgrind_lsp.testing.batches import Batch
-from valgrind_lsp.tools.tool import Tool
 from valgrind_lsp.workspace.folders import digest
 from valgrind_lsp.workspace.git import paths_changed_since, texts_at
 
@@ -62,9 +61,10 @@ class TestSelection:
         self._spared = frozenset()
         return True
 
-    def spared_entries(self, tool: Tool, listed: Sequence[Batch]) -> Iterator[Entry]:
+    def spared(self, listed: Sequence[Batch]) -> Iterator[Entry]:
+        """The entries of the tests whose programs were not built."""
         seen = {case for batch in listed for case in batch.ids}
-        for entry in self.history.entries(tool.name):
+        for entry in self.history.entries():
             if entry.is_listed and entry.programs & self._spared and seen.isdisjoint(entry.ids):
                 yield entry
 

@@ -11,11 +11,12 @@ from pathlib import Path
 from valgrind_lsp.build.choosing import no_program_contains
 from valgrind_lsp.build.loose import LooseProgram
 from valgrind_lsp.build.target import Variant
-from valgrind_lsp.engine.check import Check, Events, events_of
+from valgrind_lsp.engine.check import Events, events_of, targets_for
 from valgrind_lsp.engine.copies import copy_of, original_of, run_copy
 from valgrind_lsp.engine.ledger import Ledger
 from valgrind_lsp.engine.request import Policy, Request
 from valgrind_lsp.engine.running import ToolRun
+from valgrind_lsp.engine.tool_pass import CheckContext
 from valgrind_lsp.model.case import Built
 from valgrind_lsp.model.events import Event
 from valgrind_lsp.model.finding import ENDINGS, Finding, Severity
@@ -85,7 +86,7 @@ def try_in_parallel(
 
     async def work(runner: Runner) -> None:
         wanted = replace(request, tools=(_TOOL,), just_one=True)
-        checks = await Check(policy, Ledger(), runner).targets_for(wanted)
+        checks = await targets_for(wanted, CheckContext(policy, Ledger(), runner))
         if not checks:
             raise no_program_contains(request.query.workspace, loop.path)
         if not isinstance(target := checks[0].target, LooseProgram):

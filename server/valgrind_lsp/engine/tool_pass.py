@@ -1,0 +1,284 @@
+"""One tool on one built target: plan its runs, have them run, and put them in the ledger."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from valgrind_lsp.build.choosing import ALL_TESTS, PROGRAM
+from valgrind_lsp.build.program import ProjectProgram
+from valgrind_lsp.build.target import Target
+from valgrind_lsp.engine import plan, recipes
+from valgrind_lsp.engine.copies import with_hidden_races
+from valgrind_lsp.engine.history import Entry, is_cut_short, on_text
+from valgrind_lsp.engine.ledger import Ledger
+from valgrind_lsp.engine.request import (
+    Checked,
+    Dropped,
+    Failed,
+    Found,
+    Key,
+    Noted,
+    Policy,
+    Request,
+    Started,
+)
+from valgrind_lsp.engine.running import ToolRun, time_limit
+from valgrind_lsp.engine.selection import TestSelection
+from valgrind_lsp.model import notes
+from valgrind_lsp.model.case import Listing
+from valgrind_lsp.model.notes import Note
+from valgrind_lsp.model.problem import TimedOutBefore
+from valgrind_lsp.model.result import Result, Run, Verdict
+from valgrind_lsp.model.status import Status
+from valgrind_lsp.system.process import Runner
+from valgrind_lsp.testing.batches import Batch
+from valgrind_lsp.testing.suites import Graded, suite_result
+from valgrind_lsp.workspace.files import modified
+
+
+@dataclass
+class CheckContext:
+    """What all the parts of one check share."""
+
+    policy: Policy
+    ledger: Ledger
+    runner: Runner
+    handled: set[Entry] = field(default_factory=set)  # Those that it made, or found to hold.
+
+    def drop(self, key: Key, entries: Sequence[Entry]) -> None:
+        if self.ledger.history(key.root, key.subject).drop(entries):
+            self.runner.tell(Dropped(key))
+
+
+class ToolPass:
+    def __init__(
+        self,
+        wanted: plan.Pass,
+        target: Target,
+        listing: Listing,
+        key: Key,
+        request: Request,
+        context: CheckContext,
+        tests: TestSelection | None,
+        more_notes: Sequence[Note],
+    ) -> None:
+        self._wanted, self._tool, self._target, self._listing = wanted, wanted.tool, target, listing
+        self._key, self._request, self._context, self._notes = key, request, context, more_notes
+        self._history = context.ledger.history(key.root, key.subject)
+        self._selection = tests
+        # Only a check of tests follows edits. Anything else holds while its program is the same.
+        self._tests = tests if listing.tests_in_all and not wanted.tool.profiles else None
+        self._recipes: dict[Batch, str] = {}
+        self._can_be_reused = False
+        self.was_cut_short = self.has_spent_input = False
+
+    async def run(self) -> None:
+        request, context, tests = self._request, self._context, self._tests
+        only = self._wanted.cases if request.only_cases is None else request.only_cases
+        batches, wanted = plan.batches_for(self._listing.cases, only, request.shard)
+        if not wanted and request.only_cases is not None:
+            return
+        required = await asyncio.to_thread(self._take_stock, batches)
+        planned = plan.plan(
+            self._tool, self._recipes, wanted, self._history, required, context.policy
+        )
+        spared = (e for e in (tests.spared(batches) if tests else ()) if e.tool == self._tool.name)
+        kept = [*planned.kept, *spared]
+        context.handled.update(kept)
+        if not tests and not planned.to_run and kept:
+            self._show_again(kept[0])
+            return
+        entries = await self._run(planned.to_run)
+        result = await asyncio.to_thread(self._sum, entries, kept, len(planned.to_run))
+        if context.runner.is_stopping and (context.policy.is_unasked or not result.has_content):
+            self._salvage(entries)
+        else:
+            self._publish(entries, kept, result)
+        if tests:
+            await asyncio.to_thread(context.ledger.store, self._key.root, self._key.subject)
+
+    def _take_stock(self, batches: Sequence[Batch]) -> set[Entry]:
+        """Work out each batch's recipe. Gives the entries that must not be reused."""
+        target, request = self._target, self._request
+        has_own_input = (
+            request.is_typed or isinstance(request.stdin, Path) or request.debugger_flags
+        )
+        if self._tests:
+            self._recipes = {each: recipes.command_of(each, target, request) for each in batches}
+            self._can_be_reused = not has_own_input and request.args is None
+            return self._tests.required
+        recipe, is_whole = "", False
+        if self._context.policy.remembers:
+            recipe, is_whole = recipes.fingerprint_of(batches, target, request)
+        self._recipes = dict.fromkeys(batches, f"{recipe} {self._wanted.is_second_opinion}")
+        self._can_be_reused = is_whole and not has_own_input
+
+        def has_changed(entry: Entry) -> bool:
+            """Sources outside this build, such as a prebuilt library's, are in no fingerprint."""
+            texts = entry.result.texts
+            others = texts.keys() - self._listing.built.texts.keys()
+            return any(target.workspace.read_source(path) != texts[path] for path in others)
+
+        return set(filter(has_changed, self._history.entries(self._tool.name)))
+
+    def _show_again(self, entry: Entry) -> None:
+        """The very same program has the same line table, so its findings keep their lines."""
+        name, result, tell = self._target.name, entry.result, self._context.runner.tell
+        if entry.is_slow:
+            self.was_cut_short = True
+            fact = f"{self._tool.name} on {name} timed out before"
+            problem = TimedOutBefore(f"{fact}, so saves skip it until the program changes.")
+            if not self._wanted.is_second_opinion:
+                tell(Failed(problem))
+            return
+        for path, text in self._listing.built.texts.items():
+            result = on_text(result, path, text, {})
+        binaries = {path: modified(path) for path in result.run.binaries}
+        entry.result = replace(result, run=replace(result.run, binaries=binaries))
+        tell(Checked(self._key, entry.result, self._again(), self._wanted.is_second_opinion))
+        tell(Noted(notes.NothingChanged(name, self._tool.name)))
+
+    async def _run(self, to_run: dict[Batch, float]) -> list[Entry]:
+        target, policy, runner = self._target, self._context.policy, self._context.runner
+
+        def show(result: Result) -> None:
+            runner.tell(
+                Found(self._key, replace(result, run=replace(result.run, target=target.name)))
+            )
+
+        before = {batch: self._last(batch.first.id) for batch in to_run}
+        if any(e and e.result.verdict.has(notes.FoundByTryingHarder) for e in before.values()):
+            policy = replace(policy, tries_harder=True)  # Or its marks would go, and not be mended.
+        run = ToolRun(
+            target, self._tool, self._request, policy, runner, show if policy.streams else None
+        )
+        run.is_second_opinion = self._wanted.is_second_opinion
+        runner.tell(Started(target, self._listing))
+        await run.run_all(to_run)
+        self.has_spent_input = run.has_spent_input
+        entries = []
+        for batch in filter(run.done.__contains__, self._recipes):  # In the project's order.
+            graded, seconds = run.done[batch]
+            result = await with_hidden_races(graded.result, batch.built, run)
+            entry = self._entry(batch, replace(graded, result=self._described(result)), seconds)
+            # A save may have checked a newer version while this one waited for the user's input.
+            now = self._last(batch.first.id)
+            if now and now is not before[batch] and now.result.texts != result.texts:
+                now.beside = entry.result if result.findings else now.beside
+                entry.ids = []  # So it replaces nothing.
+            entries.append(entry)
+        return entries
+
+    def _entry(self, batch: Batch, graded: Graded, seconds: float) -> Entry:
+        built, result, policy = batch.built, graded.result, self._context.policy
+        is_slow = policy.skips_slow and result.status is Status.TIMED_OUT
+        if is_slow and batch.test and (last := self._last(batch.first.id)):
+            # A test that used to be quick hangs because of an edit, and the next edit may mend it.
+            limit = time_limit(self._target, self._request, policy) or 0
+            seconds, is_slow = last.seconds, last.seconds >= limit
+        listed = self._selection.sources_of(built) if self._selection else ()
+        can_judge = built.is_fresh and not result.verdict.has(notes.SynchronisationUnseen)
+        return Entry(
+            self._tool.name,
+            batch.ids,
+            graded,
+            self._recipes[batch],
+            seconds,
+            programs=frozenset(p.name for p in (*built.binaries, *map(Path, result.run.started))),
+            sources=frozenset(result.texts).union(built.texts, listed),
+            is_exact=built.build is not None and built.build.optimised is False,
+            can_suppress=policy.streams,
+            is_part=batch.first.part is not None,
+            is_slow=is_slow,
+            is_current=self._can_be_reused and not result.run.outdated,
+            can_repeat=self._tool.profiles or (can_judge and not self._request.is_typed),
+        )
+
+    def _sum(self, done: Sequence[Entry], kept: Sequence[Entry], planned: int) -> Result:
+        total, skips_slow = self._listing.tests_in_all, self._context.policy.skips_slow
+        if not total:
+            return done[0].result
+        run, graded = (
+            Run(self._tool.name, self._key.root, self._target.name),
+            [e.graded for e in done],
+        )
+        if len(done) < planned:
+            graded.append(Graded("", (), Result(run, Verdict.prevented_by(notes.RunCancelled()))))
+        earlier = [entry.graded for entry in kept]
+        return self._described(suite_result(run, graded, earlier, total, skips_slow=skips_slow))
+
+    def _described(self, result: Result) -> Result:
+        built, build, tool = self._listing.built, self._listing.built.build, self._tool
+
+        def closing() -> Iterator[Note]:
+            if result.run.reach and build and build.optimised:
+                yield notes.ReachIsApproximate()
+            yield from built.notes
+            if build:
+                yield notes.WhichBuild(build.name)
+                if tool.counts_instructions and build.optimised is False:
+                    yield notes.UnoptimisedProfile()
+            yield from filter(None, [tool.blind_spot, *self._notes])
+
+        return replace(result, run=replace(result.run, build=build)).with_notes(closing())
+
+    def _salvage(self, entries: Sequence[Entry]) -> None:
+        """A cancelled save takes no mark away, but a test that it finished need not run again."""
+        for entry in entries if self._tests else ():
+            earlier = filter(None, map(self._last, entry.ids))
+            if not is_cut_short(entry.result) and not any(each.has_marks for each in earlier):
+                self._record(entry)
+
+    def _publish(self, entries: Sequence[Entry], kept: Sequence[Entry], result: Result) -> None:
+        history, again = self._history, self._again()
+        if self._tool.profiles and self._listing.tests_in_all and entries:
+            entries = [_as_one(entries, result)]
+            history.drop(history.entries(self._tool.name) if result.measurement else ())
+        for entry in entries:
+            self._record(entry)
+        for entry in (*entries, *kept):
+            entry.request = again
+        history.title, history.tests_in_all = self._target.name, self._listing.tests_in_all
+        if self._tests:
+            self._tests.forget_unlisted(self._listing.cases)
+        self.was_cut_short = is_cut_short(result)
+        self._context.runner.tell(Checked(self._key, result, again, self._wanted.is_second_opinion))
+
+    def _record(self, entry: Entry) -> None:
+        history = self._history
+        if self._tests:
+            history.texts = {**entry.result.texts, **history.texts}
+            # A file that was saved during the build outdates the entry from the start.
+            entry.is_current &= history.is_in_step(entry.result)
+        history.record(entry)
+        self._context.handled.add(entry)
+
+    def _last(self, case: str) -> Entry | None:
+        return self._history.last.get((self._tool.name, case))
+
+    def _again(self) -> Request:
+        """The request that runs this very target once more, with nobody at the keyboard."""
+        is_suite = isinstance(self._target, ProjectProgram) and self._target.is_suite
+        choice = ALL_TESTS if is_suite else self._target.name
+        return replace(
+            self._request,
+            answers={**self._request.answers, PROGRAM: [choice]},
+            just_one=True,
+            skipped_targets=frozenset(),
+            only_cases=None,
+            stdin=None,
+            is_typed=False,
+            has_terminal=False,
+        )
+
+
+def _as_one(entries: Sequence[Entry], result: Result) -> Entry:
+    """A profile of many tests is kept only as their sum, which is large enough."""
+    return replace(
+        entries[0],
+        ids=[case for entry in entries for case in entry.ids],
+        graded=replace(entries[0].graded, result=result),
+        sources=frozenset[Path]().union(*(entry.sources for entry in entries)),
+        is_slow=all(entry.is_slow for entry in entries),
+    )
