@@ -5,15 +5,22 @@ pytest.register_assert_rewrite("support")
 
 from support.check import Check  # noqa: E402
 from support.editor import Editor, make_client  # noqa: E402
+from support.programs import link_usual_programs  # noqa: E402
 from support.project import Project  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session")
+def usual_programs(tmp_path_factory):
+    return link_usual_programs(tmp_path_factory.getbasetemp())
+
+
 @pytest.fixture(autouse=True)
-def private_home(tmp_path, monkeypatch):
+def private_home(tmp_path, monkeypatch, usual_programs):
     """No test sees the user's cache or answers, or another test's."""
+    monkeypatch.setenv("PATH", str(usual_programs))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     for name in ("CC", "CXX", "FC", "FORCE_COLOR", "NO_COLOR", "PYTHONDONTWRITEBYTECODE"):

@@ -60,6 +60,7 @@ async def test_saving_a_library_source_or_its_header(editor, project, set_up):
 
 
 def test_a_source_that_another_includes_leads_to_its_program(project):
+    require("cmake")
     write_library(project)
     project.write("whole.c", '#include "lib/store.c"\n#include "app/app.c"\n')
     project.write(

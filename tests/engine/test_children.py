@@ -88,7 +88,7 @@ def test_the_projects_programs_are_followed_through_the_shell(project, body):
 
 def test_a_program_that_could_not_be_followed_is_named(project):
     with_helper(project)
-    ran = run(project, 'system("timeout 60 helper/helper");')
+    ran = run(project, 'system("/usr/bin/timeout 60 helper/helper");')
     assert "names helper, which did not run under Valgrind" in ran.notes
 
 

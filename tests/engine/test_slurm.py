@@ -11,17 +11,24 @@ import pytest
 
 from support.library import OVERRUN, SOUND, library, make_library
 from support.mpi import configure_mpi
+from support.programs import require
 from support.project import COMMAND, HANG, PATIENCE_SECONDS, is_alive
 from support.slurm import ask, cluster, wait_until
 
 
 @pytest.fixture(scope="module")
-def slurm():
+def running_cluster():
     # Munge wants a short path to its socket, which everyone may enter.
     with tempfile.TemporaryDirectory() as name:
         Path(name).chmod(0o755)
         with cluster(Path(name)) as env:
             yield env
+
+
+@pytest.fixture
+def slurm(running_cluster):
+    require("srun")
+    return running_cluster
 
 
 def jobs(slurm, states):

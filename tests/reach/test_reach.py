@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from support.programs import require
 from support.project import source
 from valgrind_lsp.reach.recording import Disassembler
 
@@ -86,6 +87,7 @@ PROGRAMS = {
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_each_language(project, name):
+    require("gfortran" if name.endswith(".f90") else "cc")
     project.write(name, PROGRAMS[name])
     if name.endswith(".rs"):
         project.tool("rustc", "-g", name, "-o", "app")
@@ -179,6 +181,7 @@ def test_tests_add_up(project):
 
 
 def test_ranks_add_up(project):
+    require("mpirun")
     project.write(
         "main.c",
         """

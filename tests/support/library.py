@@ -1,5 +1,6 @@
 """A CMake library under git, whose test number N calls only its function number N."""
 
+from support.programs import require
 from support.project import source
 
 SOUND, OVERRUN = "bytes[SIZE - 1] = 0;", "bytes[SIZE] = 0;"
@@ -27,6 +28,7 @@ def make_library(project, count=3, more=""):
         )
     project.write("CMakeLists.txt", lists + source(more))
     project.write(".gitignore", "build\n")
+    require("ninja")
     project.tool("cmake", "-B", "build", "-G", "Ninja", "-DCMAKE_BUILD_TYPE=Debug")
     project.tool("git", "init", "-q")
     commit(project)

@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+from support.programs import require
+
 # It meets its twin if both hold a lock file at the same time, and exits with 1 if it does.
 MEETS = r"""
     #include <fcntl.h>
@@ -23,6 +25,7 @@ MEETS = r"""
 def cmake(project, rest, language="C"):
     head = f"cmake_minimum_required(VERSION 3.16)\nproject(p {language})\nenable_testing()\n"
     project.write("CMakeLists.txt", head + rest)
+    require("ninja")
     project.tool("cmake", "-B", "build", "-G", "Ninja", "-DCMAKE_BUILD_TYPE=Debug")
 
 

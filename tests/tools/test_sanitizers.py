@@ -5,18 +5,23 @@ import re
 import pytest
 
 from support.library import OVERRUN, SOUND, library, make_library
+from support.programs import require, require_clang_with
 
-COMPILERS = pytest.mark.parametrize(
-    "env", [{"CC": "gcc", "CXX": "g++"}, {"CC": "clang", "CXX": "clang++"}], ids=["gcc", "clang"]
-)
 OVERRUNS = "int main(int argc, char **argv) {\n    int a[4];\n    a[3 + argc] = 1;\n}\n"
+
+
+@pytest.fixture(params=["gcc", "clang"])
+def env(request):
+    if request.param == "gcc":
+        return {"CC": "gcc", "CXX": "g++"}
+    require_clang_with("-fsanitize=address")
+    return {"CC": "clang", "CXX": "clang++"}
 
 
 def checked(check, source, tool="asan", **how):
     return check(source, tool=tool, flags=["--timeout", "60"], **how)
 
 
-@COMPILERS
 def test_the_stack_globals_and_arithmetic(check, env):
     checked(
         check,
@@ -54,7 +59,6 @@ def test_the_stack_globals_and_arithmetic(check, env):
     )
 
 
-@COMPILERS
 @pytest.mark.parametrize(
     ("statement", "kind", "words"),
     [
@@ -71,6 +75,7 @@ def test_a_crash_is_one_finding(project, env, statement, kind, words):
 
 
 def test_fortran(project):
+    require("gfortran")
     project.write(
         "main.f90", "program p\ninteger :: a(4), i\ni = 5\na(i) = 1\nprint *, a(1)\nend\n"
     )
@@ -108,7 +113,6 @@ QUEUE = """
 """
 
 
-@COMPILERS
 def test_a_lock_free_queue_is_clean_until_its_acquire_is_relaxed(project, env):
     project.write("main.cpp", QUEUE)
     assert project.run("--tool", "tsan", "main.cpp", env=env).code == 0
@@ -120,6 +124,7 @@ def test_a_lock_free_queue_is_clean_until_its_acquire_is_relaxed(project, env):
 
 @pytest.mark.parametrize(("clause", "lines"), [("reduction(+:sum)", []), ("", [4])])
 def test_openmp_under_clang(project, clause, lines):
+    require_clang_with("-fsanitize=thread", "-fopenmp")
     loop = f"#pragma omp parallel for {clause}\nfor (int i = 0; i < 999; i++) sum += i;"
     project.write("main.c", f"int main(void) {{\nint sum = 0;\n{loop}\n}}\n")
     ran = project.run("--tool", "tsan", "main.c", env={"CC": "clang"})
@@ -135,6 +140,7 @@ BUILD_FILES = {
 
 @pytest.mark.parametrize("name", BUILD_FILES)
 def test_a_project_gets_a_twin_and_keeps_its_usual_build(project, name):
+    require({"Makefile": "make", "CMakeLists.txt": "cmake", "meson.build": "meson"}[name])
     project.write(name, BUILD_FILES[name].encode())
     project.write("main.c", OVERRUNS)
     assert project.run("--tool", "asan", "main.c").marks == [("main.c", 3, "InvalidWrite")]

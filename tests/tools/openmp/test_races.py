@@ -125,6 +125,7 @@ LANES = {
     ],
 )
 def test_a_dependence_between_simd_lanes(project, name, step, clause, lines):
+    require("gfortran" if name.endswith(".f90") else "cc")
     project.write(name, LANES[name].replace("STEP", step).replace("CLAUSE", clause))
     ran = project.run("--tool", "helgrind", name)
     assert ran.marks == [(name, line, "Race") for line in lines], ran.brief

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support.programs import require
+from support.programs import require_clang_with
 from valgrind_lsp.model.names import base_name, short_name
 from valgrind_lsp.model.notes import FrontEnd
 from valgrind_lsp.model.problem import BuildFailed
@@ -50,7 +50,7 @@ def test_a_static_libgomp_is_doubted_and_spared_on_save(project):
 
 
 def test_llvms_runtime_is_doubted(project):
-    require("clang")
+    require_clang_with("-fopenmp")
     project.write("main.c", REGION)
     project.tool("clang", "-fopenmp", "-fPIC", "-c", "main.c")
     project.tool("cc", "-shared", "main.o", "-o", "app")
