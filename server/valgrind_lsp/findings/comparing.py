@@ -122,7 +122,7 @@ def _in_file(change: Change, result: Result, earlier: Result) -> Iterator[Suspec
 
     def suspect(line: int, removed: str | None = None) -> Suspect:
         around = syntax.function_at(line)
-        function = range(around.first_line, around.last_line + 1) if around else range(0)
+        function = around.lines if around else range(0)
         is_reached = bool(reach and around)
         words = "just changed, and reached by this run" if is_reached else "just changed"
         if removed:

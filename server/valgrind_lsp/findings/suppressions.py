@@ -21,7 +21,7 @@ from valgrind_lsp.model.report import Error, Report, Suppression
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.stack import Frame, Location
 from valgrind_lsp.model.status import Status
-from valgrind_lsp.source.syntax import syntax_of
+from valgrind_lsp.source.syntax import function_at
 from valgrind_lsp.source.text import line_at
 from valgrind_lsp.workspace.files import real_path
 from valgrind_lsp.workspace.workspace import DEFAULT_SUPPRESSIONS, Workspace
@@ -67,8 +67,7 @@ def _lines_with(code: str, function: str | None, path: Path, text: str) -> list[
 
 
 def _function_at(line: int, path: Path, text: str) -> str | None:
-    syntax = syntax_of(path, text)
-    function = syntax.function_at(line) if syntax else None
+    function = function_at(path, text, line)
     return " ".join(function.name.split()) if function else None
 
 

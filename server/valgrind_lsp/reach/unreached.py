@@ -31,7 +31,7 @@ def _not_run(path: Path, text: str, reached: Numbers, unreached: Numbers) -> Num
     found = set(unreached)
     pending = []
     for function in syntax.definitions:
-        lines = range(function.first_line, function.last_line + 1)
+        lines = function.lines
         if reached.isdisjoint(lines):  # An unused function may have no code at all.
             found.update(lines)
         elif not unreached.isdisjoint(lines):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tree_sitter import Node
 
-from valgrind_lsp.source.syntax import Syntax, syntax_of
+from valgrind_lsp.source.syntax import Syntax, lines_of, syntax_of
 from valgrind_lsp.source.text import split_lines
 
 _COMMENT_OPENING = re.compile(rb"/(?=[/*])|!|^[Cc*]", re.MULTILINE)  # The last is old Fortran's.
@@ -62,11 +62,7 @@ def _outline(path: Path, text: str) -> _Outline | None:
         heading, body = code[function.start_byte : start], code[start:end]
         if not (_FAR_REACHING_HEADING.search(heading) or _FAR_REACHING_BODY.search(body)):
             outside.append(_compact(code[position:start]))
-            lines = range(
-                function.start_point[0] + 1,
-                function.end_point[0] + (2 if function.end_point[1] else 1),
-            )
-            functions.append((lines, _compact(body)))
+            functions.append((lines_of(function), _compact(body)))
             position = end
     lines_of_code = code.replace(b"\2", b"\n").split(b"\n")
     numbers = (n for n, line in enumerate(lines_of_code, 1) if line.strip(b" \t\0"))

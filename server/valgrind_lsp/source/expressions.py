@@ -7,12 +7,13 @@ from functools import lru_cache
 
 from tree_sitter import Node
 
-from valgrind_lsp.source.syntax import text_of
-from valgrind_lsp.source.underline import callee
+from valgrind_lsp.source.syntax import text_of, unqualified
 
+CALLS = ("call_expression", "new_expression", "delete_expression")
 LOOPS = ("for_statement", "while_statement", "do_statement", "for_range_loop")
 FUNCTIONS = ("function_definition", "lambda_expression")
 
+_BUILT_IN_TYPES = ("primitive_type", "sized_type_specifier")
 _CASTS = ("static_cast", "reinterpret_cast", "const_cast")
 _DECLARING = (
     "declaration",
@@ -84,6 +85,13 @@ def operator_of(node: Node) -> str | None:
     return operator.type if operator else None
 
 
+def dereferences(node: Node) -> bool:
+    """As `*p`, `p[i]` and `p->x` do."""
+    if node.type == "pointer_expression":
+        return operator_of(node) == "*"
+    return node.type == "subscript_expression" or operator_of(node) == "->"
+
+
 def operands(node: Node) -> list[Node]:
     return [child for child in node.named_children if child.type != "comment"]
 
@@ -93,8 +101,19 @@ def arguments(call: Node) -> list[Node]:
     return operands(listed) if listed else []
 
 
+def callee(node: Node) -> str | None:
+    """The name that a call, `new` or `delete` would have in a stack."""
+    if node.type == "call_expression":
+        name = unqualified(node.child_by_field_name("function"))
+        return text_of(name) if name else None
+    if node.type in CALLS:
+        is_array = any(child.type in ("[", "new_declarator") for child in node.children)
+        return f"operator {node.type.removesuffix('_expression')}{'[]' if is_array else ''}"
+    return None
+
+
 def called(node: Node) -> str:
-    """The name that a call, `new` or `delete` would have in a stack. Empty for anything else."""
+    """As `callee`, but empty for anything else."""
     function = node.child_by_field_name("function")
     if function and function.type == "template_function":
         return text_of(function.children[0])
@@ -140,6 +159,12 @@ def quoted(node: Node) -> str:
 
 def type_name(node: Node | None) -> str:
     return re.sub(r"\b(struct|class|union|const|volatile)\b|\s", "", text_of(node)) if node else ""
+
+
+def has_built_in_type(node: Node) -> bool:
+    """Of a declaration or a `new`, whatever its declarator adds."""
+    kind = node.child_by_field_name("type")
+    return kind is not None and kind.type in _BUILT_IN_TYPES
 
 
 def number_in(node: Node | None) -> int | None:
@@ -232,6 +257,10 @@ def is_assigned_twice(value: Node) -> bool:
     outer = dressed(assignment).parent
     passing = ("assignment_expression", "init_declarator", "argument_list", "return_statement")
     return outer is not None and outer.type in passing
+
+
+def is_returned(value: Node) -> bool:
+    return value.parent is not None and value.parent.type == "return_statement"
 
 
 def changes_of(name: str, within: Node) -> list[Node]:

@@ -42,3 +42,11 @@ def is_code(path: Path) -> bool:
 
 def is_c_family(path: Path) -> bool:
     return is_header(path) or source_language(path) in (Language.C, Language.CPP)
+
+
+def is_fortran(path: Path) -> bool:
+    return source_language(path) is Language.FORTRAN
+
+
+def is_fixed_form(path: Path) -> bool:
+    return path.suffix.lower() in (".f", ".for")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tree_sitter import Node
 
-from valgrind_lsp.source.syntax import Syntax, text_of
+from valgrind_lsp.source.syntax import Syntax, lines_of, text_of
 
 _LOOPS = (
     *("for_statement", "for_range_loop", "while_statement", "do_statement", "do_loop"),
@@ -59,14 +59,11 @@ def loops_in(syntax: Syntax) -> list[SourceLoop]:
 
 
 def _loop(node: Node, outer: SourceLoop | None) -> SourceLoop:
-    first, (end_row, end_column) = node.start_point[0] + 1, node.end_point
+    first = node.start_point[0] + 1
     body = node.child_by_field_name("body")
     split = body.start_byte if body else node.named_children[0].end_byte
-    source = node.text or b""
-    heading, rest = (
-        part.decode()
-        for part in (source[: split - node.start_byte], source[split - node.start_byte :])
-    )
+    source, length = node.text or b"", split - node.start_byte
+    heading, rest = source[:length].decode(), source[length:].decode()
     heading_lines = range(first, first + heading.rstrip().count("\n") + 1)
     is_endless = re.fullmatch(
         r"(?i)\s*(\w+:)?\s*(do|loop|while\s*\(\s*(1|true)\s*\)|for\s*\([^;]*;\s*;.*\))\s*", heading
@@ -77,7 +74,7 @@ def _loop(node: Node, outer: SourceLoop | None) -> SourceLoop:
     shares_a_line = "\n" not in heading[len(heading.rstrip()) :]
     return SourceLoop(
         line=first,
-        last_line=end_row + 1 if end_column else end_row,
+        last_line=lines_of(node).stop - 1,
         heading=range(0) if is_endless else heading_lines,
         outer=outer,
         lasting_counter=counter

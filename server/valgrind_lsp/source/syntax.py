@@ -12,7 +12,7 @@ import tree_sitter
 from tree_sitter import Node
 
 from valgrind_lsp.model.stack import Span
-from valgrind_lsp.source.languages import Language, is_code, source_language
+from valgrind_lsp.source.languages import Language, is_code, is_fixed_form, source_language
 from valgrind_lsp.source.text import split_lines
 
 MAX_PARSED_CHARACTERS = 2 * 1024 * 1024
@@ -39,6 +39,10 @@ class Definition:
     is_entry: bool  # `main`, or Fortran's `program`.
     parameters: frozenset[str]
     modules: tuple[str, ...]  # The Rust modules around it in its file, outermost first.
+
+    @property
+    def lines(self) -> range:
+        return range(self.first_line, self.last_line + 1)
 
 
 class Syntax:
@@ -79,7 +83,7 @@ class Syntax:
 
     @cached_property
     def _functions(self) -> dict[int, Definition]:
-        return {n: d for d in self.definitions for n in range(d.first_line, d.last_line + 1)}
+        return {n: d for d in self.definitions for n in d.lines}
 
     @cached_property
     def code(self) -> dict[int, bytes]:
@@ -133,9 +137,19 @@ class Syntax:
 def syntax_of(path: Path, text: str) -> Syntax | None:
     if not is_code(path) or len(text) > MAX_PARSED_CHARACTERS:
         return None
-    if path.suffix.lower() in (".f", ".for"):  # The grammar knows only free form's comments.
+    if is_fixed_form(path):  # The grammar knows only free form's comments.
         text = _FIXED_FORM_COMMENT.sub("!", text)
     return _parsed(text, source_language(path) or Language.CPP)
+
+
+def definitions_in(path: Path, text: str) -> tuple[Definition, ...]:
+    syntax = syntax_of(path, text)
+    return syntax.definitions if syntax else ()
+
+
+def function_at(path: Path, text: str, line: int) -> Definition | None:
+    syntax = syntax_of(path, text)
+    return syntax.function_at(line) if syntax else None
 
 
 def may_define_main(path: Path, text: str) -> bool:

@@ -8,10 +8,10 @@ from tree_sitter import Node
 
 from valgrind_lsp.model.finding import Focus, Shape
 from valgrind_lsp.model.stack import Span
-from valgrind_lsp.source.syntax import Syntax, syntax_of, text_of, unqualified
+from valgrind_lsp.source.expressions import CALLS, callee, dereferences, operator_of
+from valgrind_lsp.source.syntax import Syntax, syntax_of, text_of
 from valgrind_lsp.source.text import line_at, trimmed
 
-_CALLS = ("call_expression", "new_expression", "delete_expression")
 _CONDITIONS = ("if_statement", "while_statement", "for_statement", "do_statement")
 _BRANCHES = (*_CONDITIONS, "switch_statement", "conditional_expression")
 _NEVER_EVALUATED = ("sizeof_expression", "alignof_expression", "decltype")
@@ -47,17 +47,6 @@ def expressions_for(syntax: Syntax, line: int, focus: Focus) -> list[Node]:
     return _outermost(_fitting(list(filter(_is_evaluated, syntax.nodes_on(line))), focus))
 
 
-def callee(node: Node) -> str | None:
-    """The name that a call, `new` or `delete` would have in a stack."""
-    if node.type == "call_expression":
-        name = unqualified(node.child_by_field_name("function"))
-        return text_of(name) if name else None
-    if node.type in _CALLS:
-        is_array = any(child.type in ("[", "new_declarator") for child in node.children)
-        return f"operator {node.type.removesuffix('_expression')}{'[]' if is_array else ''}"
-    return None
-
-
 def _fitting(nodes: list[Node], focus: Focus) -> list[Node]:
     match focus.shape:
         case Shape.CALL:
@@ -69,7 +58,7 @@ def _fitting(nodes: list[Node], focus: Focus) -> list[Node]:
             row = nodes[0].start_point[0] if nodes else None
             return [_unbracketed(test) for test in tests if test and test.start_point[0] == row]
         case Shape.DIVISION:
-            return [node for node in nodes if _operator(node) in ("/", "%", "/=", "%=")]
+            return [node for node in nodes if operator_of(node) in ("/", "%", "/=", "%=")]
         case Shape.STATEMENT | Shape.DEFINITION:
             return []
 
@@ -77,7 +66,7 @@ def _fitting(nodes: list[Node], focus: Focus) -> list[Node]:
 def _calls(nodes: list[Node], name: str) -> list[Node]:
     if name == "operator[]":
         return [node for node in nodes if node.type == "subscript_expression"]
-    calls = [node for node in nodes if node.type in _CALLS]
+    calls = [node for node in nodes if node.type in CALLS]
     public = re.sub(r"^_+(GI_+|IO_(new_)?|libc_|isoc\d+_)?|_(chk|sse|avx|evex)\w*$", "", name)
     for spelling in (name, public, _STAND_INS.get(public)):
         if named := [call for call in calls if spelling and callee(call) == spelling]:
@@ -97,14 +86,8 @@ def _accesses(nodes: list[Node], focus: Focus) -> list[Node]:
         if uses := [use for use in map(_whole_place, named) if _does(use, focus.shape)]:
             # `n = n + 1` is one variable, however often the line spells it.
             return uses[:1] if len(set(map(text_of, uses))) == 1 else uses
-    places = (_whole_place(node) for node in nodes if _dereferences(node))
+    places = (_whole_place(node) for node in nodes if dereferences(node))
     return list({place.id: place for place in places if _does(place, focus.shape)}.values())
-
-
-def _dereferences(node: Node) -> bool:
-    if node.type == "pointer_expression":
-        return _operator(node) == "*"
-    return node.type == "subscript_expression" or _operator(node) == "->"
 
 
 def _whole_place(node: Node) -> Node:
@@ -126,19 +109,19 @@ def _does(place: Node, shape: Shape) -> bool:
         outer, parent = parent, parent.parent
     if parent is None:
         return False
-    if parent.type == "pointer_expression" and _operator(parent) == "&":
+    if parent.type == "pointer_expression" and operator_of(parent) == "&":
         return False
     assigned = parent.type == "assignment_expression" and parent.children[0] == outer
     if shape is Shape.WRITE:
         return assigned or parent.type == "update_expression"
     # `p->next->x = 1` writes `x`, and reads `p->next` on the way.
-    only_written = assigned and _operator(parent) == "=" and not _has_inner_load(place)
+    only_written = assigned and operator_of(parent) == "=" and not _has_inner_load(place)
     return shape is Shape.ACCESS or not only_written
 
 
 def _has_inner_load(place: Node) -> bool:
     inner = place.child_by_field_name("argument")
-    return inner is not None and _dereferences(place) and _dereferences(inner)
+    return inner is not None and dereferences(place) and dereferences(inner)
 
 
 def _is_evaluated(node: Node) -> bool:
@@ -162,11 +145,6 @@ def _unbracketed(node: Node) -> Node:
     bracketed = node.type in ("parenthesized_expression", "condition_clause")
     inner = node.named_children[-1] if bracketed and node.named_children else node
     return inner if inner.start_point[0] == node.start_point[0] else node
-
-
-def _operator(node: Node) -> str | None:
-    operator = node.child_by_field_name("operator")
-    return operator.type if operator else None
 
 
 def _statement(syntax: Syntax, nodes: list[Node]) -> Span | None:

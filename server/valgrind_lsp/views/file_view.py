@@ -12,7 +12,7 @@ from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.model.words import rough_percent
 from valgrind_lsp.source.line_map import line_map
-from valgrind_lsp.source.syntax import Definition, syntax_of
+from valgrind_lsp.source.syntax import Definition, definitions_in
 from valgrind_lsp.source.text import line_at
 
 TRY_PARALLEL = "valgrind-lsp.tryParallel"
@@ -93,8 +93,7 @@ class FileView(ABC):
 
     @cached_property
     def _definitions(self) -> tuple[Definition, ...]:
-        syntax = syntax_of(self.path, self.built_text)
-        return syntax.definitions if syntax else ()
+        return definitions_in(self.path, self.built_text)
 
     def _line_before(self, line: int) -> int | None:
         """The line's number in the previous run, even if edited since. 0 for a new line."""

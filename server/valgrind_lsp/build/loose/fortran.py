@@ -17,8 +17,8 @@ from valgrind_lsp.model.case import Built
 from valgrind_lsp.model.events import Step
 from valgrind_lsp.model.problem import BuildFailed
 from valgrind_lsp.model.words import listed
-from valgrind_lsp.source.languages import Language, source_language
-from valgrind_lsp.source.syntax import syntax_of
+from valgrind_lsp.source.languages import Language, is_fortran
+from valgrind_lsp.source.syntax import definitions_in
 from valgrind_lsp.system.cache import cache_subfolder, run_folder
 from valgrind_lsp.system.process import Command, Runner
 from valgrind_lsp.workspace.files import real_path
@@ -65,8 +65,7 @@ class FortranProgram(LooseProgram):
         texts = {
             source: self.workspace.read_source(source) or ""
             for source in sources_in(self.workspace, self.main.parent)
-            if source_language(source) is Language.FORTRAN
-            and (source == self.main or not main_of(self.workspace, source))
+            if is_fortran(source) and (source == self.main or not main_of(self.workspace, source))
         }
         code = {source: re.sub(r"!.*", "", text.lower()) for source, text in texts.items()}
         # A module in the program's own file wins over a sibling's of the same name.
@@ -74,8 +73,8 @@ class FortranProgram(LooseProgram):
         externals = {
             definition.name.lower(): source
             for source in (*code, self.main)
-            if source not in homes.values() and (syntax := syntax_of(source, texts.get(source, "")))
-            for definition in syntax.definitions
+            if source not in homes.values()
+            for definition in definitions_in(source, texts.get(source, ""))
         }
         needs: dict[Path, set[Path]] = {}
         pending = [self.main]

@@ -105,8 +105,7 @@ class FileHeap(FileView):
         return self._sites(earlier).get(was, Site(None, 0)).bytes
 
     def _held_by(self, definition: Definition) -> int:
-        heap = self._heap
-        lines = range(definition.first_line, definition.last_line + 1)
+        heap, lines = self._heap, definition.lines
         own = sum(site.bytes for line, site in self._sites(heap).items() if line in lines)
         # DHAT's call paths count the bytes of the whole run, not those held at the peak.
         through = sum(

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from valgrind_lsp.source.languages import is_fortran
 from valgrind_lsp.source.loops import loops_in
-from valgrind_lsp.source.syntax import syntax_of
-from valgrind_lsp.tools.openmp.directives import code_lines, is_fortran
+from valgrind_lsp.source.syntax import definitions_in, syntax_of
+from valgrind_lsp.tools.openmp.directives import code_lines
 
 _NAME = r"[A-Za-z_]\w*"
 _KEYWORDS = r"(?:return|else|case|sizeof|print|\d+)\b"  # Before a name, they do not declare it.
@@ -112,17 +113,16 @@ def _is_written_first(uses: Sequence[_Step], name: str) -> bool:
 
 
 def _is_used_by_a_callee(path: Path, text: str, lines: range, name: str) -> bool:
-    syntax = syntax_of(path, text)
     bodies = {
         each.name.lower() if is_fortran(path) else each.name: each
-        for each in (syntax.definitions if syntax else ())
-        if not each.first_line <= lines.start <= each.last_line
+        for each in definitions_in(path, text)
+        if lines.start not in each.lines
     }
     pending = [_source(path, text, lines)]
     while pending:
         for callee in bodies.keys() & set(re.findall(_NAME, pending.pop())):
             definition = bodies.pop(callee)
-            body = _source(path, text, range(definition.first_line, definition.last_line + 1))
+            body = _source(path, text, definition.lines)
             declares = re.search(rf"(\b(?!{_KEYWORDS})\w+ +\**|::.*\b){name}\b", body)
             if _mentions(body, name) and not declares and name not in definition.parameters:
                 return True
@@ -133,7 +133,7 @@ def _is_used_by_a_callee(path: Path, text: str, lines: range, name: str) -> bool
 def is_read_after(path: Path, text: str, lines: range, name: str) -> bool:
     """Later in the function, or on the next pass of a loop around these lines."""
     syntax = syntax_of(path, text)
-    around = [d for d in syntax.definitions if d.first_line <= lines.start] if syntax else []
+    around = [d for d in definitions_in(path, text) if d.first_line <= lines.start]
     ends = [d.last_line for d in around if d.last_line >= lines.stop - 1]
     loops = loops_in(syntax) if syntax else []
     onward = [range(lines.stop, min(ends, default=len(code_lines(path, text))) + 1)]

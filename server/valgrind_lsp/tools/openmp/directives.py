@@ -6,7 +6,11 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
-from valgrind_lsp.source.languages import Language, is_c_family, source_language
+from valgrind_lsp.source.languages import (
+    is_c_family,
+    is_fixed_form,
+    is_fortran,
+)
 from valgrind_lsp.source.syntax import Syntax, syntax_of
 from valgrind_lsp.source.text import split_lines
 
@@ -56,22 +60,9 @@ class Directive:
         return self.line <= line <= self.end_line
 
 
-def directives_in(path: Path, text: str) -> list[Directive]:
-    """The directives, outer ones first. Fortran's `end` directives only set an `end_line`."""
-    return list(_directives(path, text))
-
-
 def has_directives(text: str) -> bool:
     """A quick look, in any language."""
     return bool(_ANY_SENTINEL.search(text))
-
-
-def is_fortran(path: Path) -> bool:
-    return source_language(path) is Language.FORTRAN
-
-
-def is_fixed_form(path: Path) -> bool:
-    return path.suffix.lower() in (".f", ".for")
 
 
 @lru_cache(maxsize=32)
@@ -92,10 +83,17 @@ def _blanked(match: re.Match[str]) -> str:
 
 
 @lru_cache(maxsize=32)
-def _directives(path: Path, text: str) -> tuple[Directive, ...]:
+def directives_in(path: Path, text: str) -> tuple[Directive, ...]:
+    """The directives, outer ones first. Fortran's `end` directives only set an `end_line`."""
     if is_fortran(path):
         return tuple(_in_fortran(path, text))
     return tuple(_in_c(path, text)) if is_c_family(path) and "omp" in text else ()
+
+
+def directives_within(directives: Sequence[Directive], line: int) -> list[Directive]:
+    """The one that starts on the line, and those inside it."""
+    own = next((each for each in directives if each.line == line), None)
+    return [each for each in directives if own and own.holds(each.line)]
 
 
 def _directive(line: int, last_line: int, text: str) -> Directive:

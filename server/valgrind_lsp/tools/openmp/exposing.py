@@ -5,11 +5,13 @@ helgrind takes a locked instruction for a read.
 """
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
+from valgrind_lsp.source.languages import is_fixed_form, is_fortran
 from valgrind_lsp.source.text import split_lines
 from valgrind_lsp.tools.openmp.clauses import clause_for, racing_variable
-from valgrind_lsp.tools.openmp.directives import Directive, directives_in, is_fixed_form, is_fortran
+from valgrind_lsp.tools.openmp.directives import Directive, directives_in
 
 _NAMES = ("simd", "parallel for simd", "parallel do simd")
 _LIMITS_LANES = re.compile(r"(?i)\b(safelen|linear|ordered|inscan|if)\b")
@@ -19,7 +21,7 @@ _END = re.compile(r"(?i)\s*!\$omp\s+end\s*(parallel\s*do\s*)?simd")
 
 def with_races_exposed(path: Path, text: str) -> tuple[str, list[range]]:
     """Also gives the lines of the constructs that it rewrote."""
-    directives = [] if is_fixed_form(path) else directives_in(path, text)
+    directives = () if is_fixed_form(path) else directives_in(path, text)
     loops = [each for each in directives if _is_plain_simd(each, directives)]
     lines = list(split_lines(text))
     for loop in loops:
@@ -36,7 +38,7 @@ def with_races_exposed(path: Path, text: str) -> tuple[str, list[range]]:
     return "\n".join(lines), [each.body for each in (*loops, *atomics)]
 
 
-def _is_plain_simd(loop: Directive, directives: list[Directive]) -> bool:
+def _is_plain_simd(loop: Directive, directives: Sequence[Directive]) -> bool:
     has_inner = any(other.line in loop.body for other in directives)
     return loop.name in _NAMES and not has_inner and not _LIMITS_LANES.search(loop.text)
 

@@ -7,9 +7,10 @@ from pathlib import Path
 from valgrind_lsp.findings.fixes import Fix, LineEdit
 from valgrind_lsp.model.finding import Finding
 from valgrind_lsp.model.stack import Span
+from valgrind_lsp.source.languages import is_fixed_form, is_fortran
 from valgrind_lsp.source.text import line_at
 from valgrind_lsp.tools.openmp.clauses import clause_for
-from valgrind_lsp.tools.openmp.directives import Directive, directives_in, is_fixed_form, is_fortran
+from valgrind_lsp.tools.openmp.directives import Directive, directives_in, directives_within
 
 _SCHEDULE = re.compile(r"(?i)schedule\s*\([^)]*\)")
 _TRAILER = re.compile(r"\s*(//.*|/\*.*|\\|&|(?<=\s)!(?!\$).*)?\s*$")
@@ -23,16 +24,8 @@ def schedule_fixes(finding: Finding, path: Path, text: str, line: int) -> list[F
 
 def _edit(path: Path, text: str, line: int) -> tuple[int, Span, str] | None:
     """Line, span and replacement, for the one loop of the region that starts on `line`."""
-    directives = directives_in(path, text)
-    region = next((each for each in directives if each.line == line), None)
-    loops = [
-        d
-        for d in directives
-        if region
-        and line <= d.line <= region.end_line
-        and {"for", "do"} & set(d.words)
-        and "end" not in d.words
-    ]
+    directives = directives_within(directives_in(path, text), line)
+    loops = [d for d in directives if {"for", "do"} & set(d.words) and "end" not in d.words]
     if len(loops) != 1 or re.search(r"(?i)dynamic|guided", loops[0].text):
         return None
     for number in range(loops[0].line, loops[0].last_line + 1):

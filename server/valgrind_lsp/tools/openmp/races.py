@@ -13,7 +13,7 @@ from valgrind_lsp.model.names import outlined_from, region_name
 from valgrind_lsp.model.report import Detail
 from valgrind_lsp.model.stack import Frame, Stack
 from valgrind_lsp.source.loops import loops_in
-from valgrind_lsp.source.syntax import syntax_of
+from valgrind_lsp.source.syntax import function_at, syntax_of
 from valgrind_lsp.tools.openmp.clauses import assigned_place
 from valgrind_lsp.tools.openmp.directives import Directive, code_lines, directives_in
 
@@ -192,10 +192,8 @@ class _Site:
 
     def neighbours(self) -> list[Directive]:
         """The directives of the same function."""
-        syntax = syntax_of(self.path, self.text)
-        around = (d for d in syntax.definitions if self.line <= d.last_line) if syntax else ()
-        inside = [d for d in around if d.first_line <= self.line]
-        lines = range(inside[-1].first_line, inside[-1].last_line + 1) if inside else range(0)
+        function = function_at(self.path, self.text, self.line)
+        lines = function.lines if function else range(0)
         return [each for each in directives_in(self.path, self.text) if each.line in lines]
 
     def _atomic(self) -> Directive | None:

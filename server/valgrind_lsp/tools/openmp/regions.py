@@ -13,7 +13,7 @@ from valgrind_lsp.findings.placing import Texts
 from valgrind_lsp.formats.result_schema import Activity
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.system.inlining import ReadableBinaries
-from valgrind_lsp.tools.openmp.directives import Directive, directives_in
+from valgrind_lsp.tools.openmp.directives import Directive, directives_in, directives_within
 from valgrind_lsp.tools.openmp.model import Construct, Lane, Parallelism, Region, Stretch
 from valgrind_lsp.tools.openmp.trace import Kind, Place, ProcessTrace, Site
 
@@ -40,11 +40,8 @@ class Places:
             return self._barriers[site.place]
         # A return address is in the code that follows; the byte before it is in the call.
         step = int(site.kind not in (Kind.CRITICAL, Kind.ORDERED))
-        line = (
-            self._lines.get(Place(site.place.binary, site.place.offset - step))
-            if site.place
-            else None
-        )
+        place = site.place
+        line = self._lines.get(Place(place.binary, place.offset - step)) if place else None
         names = _ENDS_IN_A_BARRIER if site.kind is Kind.BARRIER else (site.kind.name.lower(),)
         return self._nearest(line, names)
 
@@ -53,20 +50,16 @@ class Places:
 
     def within(self, region: Location | None) -> list[Directive]:
         """A region's own directive, and those inside it."""
-        directives: list[Directive] = self._directives(region.path) if region else []
-        own = next((each for each in directives if region and each.line == region.line), None)
-        return [each for each in directives if own and own.line <= each.line <= own.end_line]
+        return directives_within(self._directives(region.path), region.line) if region else []
 
     def _nearest(self, line: Location | None, names: Iterable[str]) -> Location | None:
         if line is None:
             return None
         named = [each for each in self._directives(line.path) if each.words[0] in names]
-        around = [each for each in named if each.line <= line.line <= each.end_line]
-        nearest = (
-            around[-1]
-            if around
-            else min(named, key=lambda d: abs(d.line - line.line), default=None)
-        )
+        around = [each for each in named if each.holds(line.line)]
+        if around:
+            return Location(line.path, around[-1].line)
+        nearest = min(named, key=lambda d: abs(d.line - line.line), default=None)
         return Location(line.path, nearest.line) if nearest else line
 
     def _barriers_in_order(self, sites: Sequence[Site]) -> dict[Place | None, Location]:

@@ -11,7 +11,7 @@ from valgrind_lsp.findings.placing import Texts
 from valgrind_lsp.model.names import base_name
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.source.languages import source_language
-from valgrind_lsp.source.syntax import Definition, syntax_of
+from valgrind_lsp.source.syntax import Definition, definitions_in
 from valgrind_lsp.source.text import line_at
 from valgrind_lsp.tools.profile.graph import ALLOCATIONS
 from valgrind_lsp.tools.profile.model import Function, Profile
@@ -36,7 +36,7 @@ def with_definitions(profile: Profile, texts: Texts) -> Profile:
     functions, keys = list(profile.functions), {}
     for path in profile.own_files:
         text = texts.get(path) or ""
-        syntax = syntax_of(path, text)
+        definitions = definitions_in(path, text)
         lines_by_function = defaultdict(list)
         for _, line, function in profile.lines.of_file(profile.file_id(path)).keys.tolist():
             if line:
@@ -44,7 +44,7 @@ def with_definitions(profile: Profile, texts: Texts) -> Profile:
             if line and functions[function].path == path:
                 lines_by_function[function].append(line)
         for index, lines in lines_by_function.items():
-            line = _first_line(functions[index].name, lines, syntax.definitions if syntax else ())
+            line = _first_line(functions[index].name, lines, definitions)
             functions[index] = functions[index]._replace(line=line)
     return replace(profile, functions=tuple(functions), line_keys=keys)
 
@@ -72,13 +72,12 @@ def _with_inlined_code_reunited(profile: Profile) -> Profile:
 
 def _first_line(name: str, lines: list[int], definitions: tuple[Definition, ...]) -> int:
     for definition in definitions:
-        spanned = range(definition.first_line, definition.last_line + 1)
-        if is_named(definition, name) and any(line in spanned for line in lines):
+        if is_defined_by(definition, name, lines):
             return definition.first_line
     return min(lines)
 
 
-def is_named(definition: Definition, symbol: str) -> bool:
+def _is_named(definition: Definition, symbol: str) -> bool:
     name = base_name(symbol)
     # Fortran ignores case, and its symbols end in an underscore.
     in_fortran = definition.name.lower() == name.removesuffix("_") or (
@@ -87,17 +86,22 @@ def is_named(definition: Definition, symbol: str) -> bool:
     return definition.name == name or in_fortran
 
 
+def is_defined_by(definition: Definition, symbol: str, lines: list[int]) -> bool:
+    """`lines` are those on which the symbol has costs."""
+    return _is_named(definition, symbol) and any(line in definition.lines for line in lines)
+
+
 def functions_of(profile: Profile, path: Path, definition: Definition) -> list[int]:
     """A template has one for each instantiation."""
     rows = profile.lines.of_file(profile.file_id(path)).keys
     functions = ((i, profile.functions[i]) for i in np.unique(rows[:, FUNCTION]).tolist())
     place = path, definition.first_line
-    return [i for i, f in functions if (f.path, f.line) == place and is_named(definition, f.name)]
+    return [i for i, f in functions if (f.path, f.line) == place and _is_named(definition, f.name)]
 
 
 def definition_cost(profile: Profile, path: Path, definition: Definition) -> Cost:
     """A definition's own lines, whichever function they ran in, and the code inlined into it."""
-    lines = range(definition.first_line, definition.last_line + 1)
+    lines = definition.lines
     rows = profile.lines.of_file(profile.file_id(path))
     within = (lines.start <= rows.keys[:, LINE]) & (rows.keys[:, LINE] < lines.stop)
     # Lambdas and OpenMP regions are functions of their own, so there may be several.

@@ -8,7 +8,7 @@ import numpy as np
 
 from valgrind_lsp.model import counters
 from valgrind_lsp.model.words import counted, rough_percent
-from valgrind_lsp.source.syntax import Definition, syntax_of
+from valgrind_lsp.source.syntax import Definition, definitions_in
 from valgrind_lsp.source.text import line_at
 from valgrind_lsp.tools.profile import costs
 from valgrind_lsp.tools.profile.call_tree import iterations_in_words, nests, trips_in_words
@@ -196,10 +196,8 @@ class FileCosts(FileView):
         """None unless the earlier run had just one function of this name in the file."""
         if self.previous is None or (earlier := self.previous.profile) is None:
             return None
-        syntax = syntax_of(self.path, self.previous.texts.get(self.path, ""))
-        alike = (
-            [each for each in syntax.definitions if each.name == definition.name] if syntax else []
-        )
+        before = definitions_in(self.path, self.previous.texts.get(self.path, ""))
+        alike = [each for each in before if each.name == definition.name]
         if len(alike) != 1:
             return None
         return self._definition_cost(earlier, alike[0]).get(self._event)

@@ -10,8 +10,8 @@ import numpy as np
 
 from valgrind_lsp.findings.placing import Texts
 from valgrind_lsp.model.stack import Location
-from valgrind_lsp.source.syntax import syntax_of
-from valgrind_lsp.tools.profile.costs import is_named
+from valgrind_lsp.source.syntax import definitions_in
+from valgrind_lsp.tools.profile.costs import is_defined_by
 from valgrind_lsp.tools.profile.model import Function, Profile, Trace
 from valgrind_lsp.tools.profile.recursion import split_name
 from valgrind_lsp.tools.profile.table import ADDRESS, FILE, FUNCTION, Table
@@ -74,10 +74,9 @@ def _file_that_defines(profile: Profile, function: int, texts: Texts) -> Path | 
     for file, line, _ in rows.keys[profile.in_own_lines(rows)].tolist():
         lines_by_file[profile.files[file]].append(line)
     for path, lines in lines_by_file.items():
-        syntax = syntax_of(path, texts.get(path) or "") if path else None
-        for each in syntax.definitions if syntax else ():
-            if is_named(each, name) and any(each.first_line <= n <= each.last_line for n in lines):
-                return path
+        definitions = definitions_in(path, texts.get(path) or "") if path else ()
+        if any(is_defined_by(each, name, lines) for each in definitions):
+            return path
     return None
 
 

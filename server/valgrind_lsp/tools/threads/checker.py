@@ -16,8 +16,6 @@ from valgrind_lsp.source.text import line_at
 from valgrind_lsp.tools.memcheck.causes.pointer_uses import mentions
 from valgrind_lsp.tools.tool import Program, Tool
 
-_BUILT_IN_TYPES = ("primitive_type", "sized_type_specifier")
-
 # These synchronise through atomic instructions and futexes, which neither tool understands.
 _ATOMICS = re.compile(
     r"\b(_Atomic|atomic(_\w+)?\s*[<(]|atomic_\w+|__atomic_\w+|__sync_\w+"
@@ -62,8 +60,7 @@ def _is_private_or_called(name: Node) -> bool:
 
 
 def _is_number(variable: code.Variable) -> bool:
-    kind = variable.declaration.child_by_field_name("type")
-    return kind is not None and kind.type in _BUILT_IN_TYPES and not variable.shape
+    return code.has_built_in_type(variable.declaration) and not variable.shape
 
 
 def _is_settled(name: Node) -> bool:
@@ -101,8 +98,8 @@ def _is_initialised_at_run_time(node: Node) -> bool:
     is_local = node.parent is not None and node.parent.type == "compound_statement"
     if node.type != "declaration" or not is_local or "static" not in map(text_of, node.children):
         return False
-    kind = node.child_by_field_name("type")
-    return (kind is not None and kind.type not in _BUILT_IN_TYPES) or "(" in text_of(node)
+    has_type = node.child_by_field_name("type") is not None
+    return (has_type and not code.has_built_in_type(node)) or "(" in text_of(node)
 
 
 class ThreadChecker(Tool):

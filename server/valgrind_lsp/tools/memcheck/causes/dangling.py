@@ -15,7 +15,6 @@ _GROWS = re.compile(r"(push|emplace)_back|emplace|insert|resize|reserve|append|o
 _CONTAINER = re.compile(r"std::(\w+::)?(vector|basic_string)<")
 # With one of these in the stack, it is an element's own block that went, and not the container's.
 _ENDS_AN_ELEMENT = re.compile(r"::~|_Destroy|operator=")
-_NOT_POINTERS = ("primitive_type", "sized_type_specifier")
 _CONSTANTS = re.compile(r".*literal|concatenated_string|sizeof_expression|null|true|false")
 _STREAMS = ("stdout", "stderr", "stdin")
 
@@ -140,8 +139,7 @@ def _pointers(here: Site) -> Iterator[Node]:
     for node in _nodes_of_statement(here):
         if code.enclosing(node, "sizeof_expression"):
             continue
-        follows = node.type == "pointer_expression" and code.operator_of(node) == "*"
-        if follows or node.type == "subscript_expression" or code.operator_of(node) == "->":
+        if code.dereferences(node):
             yield code.operands(node)[0]
         elif node.type == "identifier":
             may_be_passed = here.callee and code.variable_of(node) and _may_be_a_pointer(node)
@@ -175,7 +173,6 @@ def _may_be_a_pointer(node: Node) -> bool:
         return False
     if (variable := code.variable_of(node)) is None:
         return True
-    kind = variable.declaration.child_by_field_name("type")
     if variable.shape == "[]" and not variable.is_parameter:
         return False
-    return bool(variable.shape) or kind is None or kind.type not in _NOT_POINTERS
+    return bool(variable.shape) or not code.has_built_in_type(variable.declaration)

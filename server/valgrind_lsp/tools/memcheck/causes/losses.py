@@ -15,7 +15,6 @@ _MAX_EXITS = 3
 _ENDS = {Use.RELEASED: "frees", Use.RETURNED: "returns"}
 _STANDARD = ("malloc", "calloc", "strdup", "strndup", "operator new", "operator new[]")
 _STATEMENTS = ("expression_statement", "return_statement", "continue_statement", "break_statement")
-_BUILT_IN_TYPES = ("primitive_type", "sized_type_specifier")
 _LEAVES_UNSEEN = r"\b(catch\s*\(|(sig)?longjmp|pthread_(exit|cancel))"
 
 
@@ -24,8 +23,7 @@ def lost_pointer(evidence: Evidence) -> Cause | None:
     for site in evidence.sites(evidence.fault.stack):
         if (call := site.call) is None or not _gives_the_block(site, call, evidence):
             return None
-        parent = code.dressed(call).parent
-        if parent and parent.type == "return_statement":
+        if code.is_returned(code.dressed(call)):
             continue
         name = code.destination_of(call)
         pointer = code.variable_of(name) if name else None
@@ -54,11 +52,15 @@ def _overwritten_place(site: Site, call: Node, place: Node) -> Cause | None:
     overwrite = None if code.is_assigned_twice(call) else next_overwrite(call, place)
     if overwrite is None or any(code.descendants(place, "update_expression", "call_expression")):
         return None
-    name = code.quoted(place)
+    return _overwritten(site, code.quoted(place), overwrite, f"at {site.file.place(overwrite)}")
+
+
+def _overwritten(site: Site, name: str, by: Node, when: str, repair: Repair | None = None) -> Cause:
     return Cause(
-        f"{name} is overwritten at {site.file.place(overwrite)} before it is freed",
+        f"{name} is overwritten {when} before it is freed",
         f"Free the block before {name} gets another value.",
-        (site.file.step(f"{name} is overwritten here", overwrite, is_later=True),),
+        (site.file.step(f"{name} is overwritten here", by, is_later=True),),
+        repair,
     )
 
 
@@ -80,8 +82,7 @@ def _has_an_alias(pointer: code.Variable, site: Site) -> bool:
 
 def _is_returned_itself(pointer: code.Variable, site: Site) -> bool:
     names = (n for n in mentions(pointer.name, site.function) if use_of(n) is Use.RETURNED)
-    parents = (code.dressed(name).parent for name in names)
-    return all(parent and parent.type == "return_statement" for parent in parents)
+    return all(code.is_returned(code.dressed(name)) for name in names)
 
 
 def _cause(
@@ -103,17 +104,12 @@ def _cause(
     if fate.overwrites:
         is_own_next_pass = code.contains(losses[0], call)
         when = "by the loop's next pass" if is_own_next_pass else f"at {places}"
-        return Cause(
-            f"{name} is overwritten {when} before it is freed",
-            f"Free the block before {name} gets another value.",
-            (file.step(f"{name} is overwritten here", losses[0], is_later=True),),
-            repair,
-        )
+        return _overwritten(site, name, losses[0], when, repair)
     if any(each.type == "compound_statement" for each in losses):
         return None
-    if not any(release.start_byte > losses[-1].end_byte for release in releases):
+    skipped = next((each for each in releases if each.start_byte > losses[-1].end_byte), None)
+    if skipped is None:
         return None
-    skipped = next(release for release in releases if release.start_byte > losses[-1].end_byte)
     jumps = listed(dict.fromkeys(f"`{each.children[0].type}`" for each in losses), "or")
     verb = "leaves" if len(losses) == 1 else "may leave"
     function, ends = function_name(site.function), _ENDS[use_of(skipped)]
@@ -176,7 +172,7 @@ def _release_of(evidence: Evidence, site: Site, call: Node, pointer: code.Variab
     }
     # A constructor may hand its object to someone else, so a class needs the function's own word.
     made = call.child_by_field_name("type")
-    is_plain = made is None or (made.type in _BUILT_IN_TYPES and pointer.type != "void")
+    is_plain = made is None or (code.has_built_in_type(call) and pointer.type != "void")
     is_evident = code.called(call) in _STANDARD and is_plain
     return release if theirs == {release.replace(" ", "")} or (is_evident and not theirs) else None
 
@@ -230,8 +226,7 @@ def _leaves_no_copy(mention: Node, loss: Node, pointer: code.Variable) -> bool:
     if use is not Use.HARMLESS:
         return False
     # A member may be an array, whose name points into the block, or own a block of its own.
-    kind = pointer.declaration.child_by_field_name("type")
-    is_flat = kind is not None and kind.type in _BUILT_IN_TYPES
+    is_flat = code.has_built_in_type(pointer.declaration)
     place = code.dressed(mention).parent
     if is_flat or place is None or code.root_of(place) != mention:
         return True

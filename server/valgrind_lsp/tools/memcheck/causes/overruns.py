@@ -23,6 +23,10 @@ class _Allocation:
     pointer: Node | None
 
     @property
+    def sizes(self) -> list[Node]:
+        return [each for each in self.factors if each.type == "sizeof_expression"]
+
+    @property
     def counts(self) -> list[Node]:
         return [each for each in self.factors if each.type != "sizeof_expression"]
 
@@ -166,10 +170,9 @@ def size_of_pointer(evidence: Evidence) -> Cause | None:
     if (block := _allocation(evidence)) is None or block.pointer is None:
         return None
     site, pointer = block.site, block.pointer
-    sizes = [each for each in block.factors if each.type == "sizeof_expression"]
-    if len(sizes) != 1 or block.call.type != "call_expression":
+    if len(block.sizes) != 1 or block.call.type != "call_expression":
         return None
-    (size,) = sizes
+    (size,) = block.sizes
     measured = code.operands(size)[-1]
     is_itself = code.spelling(measured) == code.spelling(pointer)
     if not is_itself and not code.spelling(measured).endswith("*"):
@@ -233,16 +236,11 @@ def one_past_the_end(evidence: Evidence) -> Cause | None:
 def _only_element(here: Site, evidence: Evidence) -> Node | None:
     """The subscript that faulted, if the line reaches memory in no other way."""
     nodes = here.file.syntax.nodes_on(here.line)
-    places = [
-        node
-        for node in nodes
-        if node.type == "subscript_expression"
-        or (node.type == "pointer_expression" and code.operator_of(node) == "*")
-        if not code.enclosing(node, "sizeof_expression")
-    ]
+    arrows = [node for node in nodes if code.operator_of(node) == "->"]
+    others = (node for node in nodes if code.dereferences(node) and node not in arrows)
+    places = [node for node in others if not code.enclosing(node, "sizeof_expression")]
     if evidence.fault.kind == "InvalidWrite":
         places = list(filter(_is_written, places))
-    arrows = [node for node in nodes if code.operator_of(node) == "->"]
     if len(set(map(code.spelling, places))) != 1 or places[0].type != "subscript_expression":
         return None
     if evidence.fault.kind == "InvalidRead" and any(
@@ -291,15 +289,14 @@ def _is_sized_rightly(block: _Allocation | None, evidence: Evidence) -> bool:
 
 
 def _is_per_element(block: _Allocation) -> bool:
-    sizes = [each for each in block.factors if each.type == "sizeof_expression"]
-    if block.pointer is None or len(sizes) > 1:
+    if block.pointer is None or len(block.sizes) > 1:
         return False
     variable, pointer = code.variable_of(block.pointer), code.spelling(block.pointer)
     declared = variable.type if variable and variable.shape == "*" else None
     if block.call.type == "new_expression":
-        return not sizes
-    if sizes:
-        measured = code.type_name(code.bare(code.operands(sizes[0])[-1]))
+        return not block.sizes
+    if block.sizes:
+        measured = code.type_name(code.bare(code.operands(block.sizes[0])[-1]))
         return measured in (f"*{pointer}", f"{pointer}[0]", declared)
     return declared in ("char", "unsignedchar", "uint8_t")
 

@@ -82,7 +82,7 @@ def _culprit(evidence: Evidence, site: Site) -> _Output | None:
     is_private = (
         code.called(code.only_value(stream)) == "fopen"
         and variable is not None
-        and not any(code.destination_of(use) or _is_returned(use) for use in uses)
+        and not any(code.destination_of(use) or code.is_returned(use) for use in uses)
         and all(call in writes or _is_harmless(call) for call in calls)
     )
     was_flushed = any(code.called(call) in _FLUSHES for call in calls)
@@ -109,10 +109,6 @@ def _only_raw_write(evidence: Evidence, first: Site) -> tuple[Site, _Output] | N
     stack = (*first.stack, *files[0].step("", call).stack)
     site = Site(files[0], code.line_of(call), function, stack, "fwrite")
     return site, _Output(call, code.arguments(call)[0])
-
-
-def _is_returned(use: Node) -> bool:
-    return use.parent is not None and use.parent.type == "return_statement"
 
 
 def _is_harmless(call: Node) -> bool:

@@ -14,7 +14,7 @@ from pygments.token import Token, _TokenType
 from valgrind_lsp.model import counters
 from valgrind_lsp.model.names import short_name
 from valgrind_lsp.model.result import Result, Totals
-from valgrind_lsp.source.languages import Language, is_header, source_language
+from valgrind_lsp.source.languages import Language, is_fixed_form, is_header, source_language
 from valgrind_lsp.source.text import split_lines, with_newlines
 from valgrind_lsp.tools.profile.allocation_event import with_allocations
 from valgrind_lsp.tools.profile.call_tree import trips_in_words
@@ -62,7 +62,7 @@ def highlighted(path: Path, text: str) -> Lines:
     language = Language.CPP if is_header(path) else source_language(path)
     if language is None:
         return plain(text)
-    name = "fortranfixed" if path.suffix.lower() in (".f", ".for") else _LEXERS[language]
+    name = "fortranfixed" if is_fixed_form(path) else _LEXERS[language]
     lines: Lines = [[]]
     tokens = get_lexer_by_name(name, stripnl=False).get_tokens(with_newlines(text).rstrip())
     for kind, token in tokens:
