@@ -238,3 +238,7 @@ _BY_KIND = {kind: each for group in EXPLANATIONS.values() for each in group for 
 
 def explanation_of(kind: str) -> Explanation | None:
     return _BY_KIND.get(kind)
+
+
+def title_of(kind: str) -> str:
+    return _BY_KIND[kind].title if kind in _BY_KIND else kind

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from valgrind_lsp.findings.kinds import explanation_of
+from valgrind_lsp.findings.kinds import explanation_of, title_of
 from valgrind_lsp.model.finding import Finding, Related
 from valgrind_lsp.model.notes import STALE
 from valgrind_lsp.model.stack import Frame, Location, Stack
@@ -67,8 +67,7 @@ class Source:
 def finding_hover(
     finding: Finding, tool: str, source: Source, changes: Sequence[Related], *, stale: bool
 ) -> str:
-    explanation = explanation_of(finding.kind)
-    title = explanation.title if explanation else finding.kind
+    title, explanation = title_of(finding.kind), explanation_of(finding.kind)
     news = {True: ", new in this run", False: ", still there", None: ""}[finding.is_new]
     parts = [f"**{markdown.escaped(title)}** ({markdown.escaped(tool)}{news})"]
     if stale:

@@ -277,13 +277,13 @@ def _starts(line: str) -> str | None:
 
 def _signal(headline: str, details: list[Detail]) -> FatalSignal:
     stack = next((detail.stack for detail in details if detail.stack), ())
-    event = Detail(details[1].text if len(details) > 1 else "", stack)
-    address = _FAULT_ADDRESS.search(event.text)
+    event = details[1].text if len(details) > 1 else ""
+    address = _FAULT_ADDRESS.search(event)
     return FatalSignal(
         _SIGNAL.findall(headline)[0],
-        event.stack,
+        stack,
         int(address[1], 16) if address else None,
-        event.text.startswith("Bad permissions"),
+        event.startswith("Bad permissions"),
     )
 
 

@@ -241,9 +241,8 @@ class _Reader:
     def _error(self, element: Element) -> tuple[str, Error]:
         """With the number by which its count comes later."""
         unique, kind, leak, suppression = "", "", None, None
-        parts = [
-            Detail("")
-        ]  # A stack belongs to the sentence before it, and a sentence may have none.
+        # A stack belongs to the sentence before it, and a sentence may have none.
+        parts = [Detail("")]
         for child in element:
             match child.tag:
                 case "unique":

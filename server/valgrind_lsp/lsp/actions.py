@@ -5,7 +5,7 @@ from pathlib import Path
 
 from lsprotocol import types
 
-from valgrind_lsp.findings.silencing import can_silence
+from valgrind_lsp.findings.suppressions import can_silence
 from valgrind_lsp.lsp.addresses import lines_in
 from valgrind_lsp.lsp.commands import ALLOW_RUN_ON_SAVE, APPLY_FIX, RUN, SUPPRESS, run_commands
 from valgrind_lsp.lsp.handshake import FIX_KIND, REWRITE_KIND, RUN_KIND

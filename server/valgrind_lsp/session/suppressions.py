@@ -4,8 +4,7 @@ from contextlib import suppress as ignoring
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from valgrind_lsp.findings.silencing import suppressions_for
-from valgrind_lsp.findings.suppressions import suppress
+from valgrind_lsp.findings.suppressions import suppress, suppressions_for
 from valgrind_lsp.formats.suppressions import read_entries
 from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.model.problem import Problem

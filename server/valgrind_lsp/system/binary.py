@@ -2,14 +2,18 @@
 
 import os
 import re
-from collections.abc import Iterator
+import shutil
+import subprocess
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from valgrind_lsp.model.problem import Cancelled, Problem
+from valgrind_lsp.model.stack import Location
 from valgrind_lsp.system.line_table import units_of
 
 if TYPE_CHECKING:
@@ -36,6 +40,7 @@ _WRITES_FILES = re.compile(
     rb"|fstream|filebuf|filesystem|system\0|exec|spawn|syscall"
 )
 _RUNTIME_LIBRARY = re.compile(rb"lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s|atomic|gomp|gfortran)\.")
+_LINE = re.compile(r"(/.*):(\d+)")
 
 
 class OpenMpRuntime(Enum):
@@ -202,3 +207,38 @@ def open_elf(path: Path) -> Iterator["ELFFile"]:
         raise Problem(
             f"{path} is neither a Linux program nor a script that starts with `#!`: {error}."
         ) from None
+
+
+class ReadableBinaries:
+    """What the programs that ran can add to a profile, where they are at hand."""
+
+    def __init__(self, may_read: Callable[[Path], bool]) -> None:
+        self._may_read = may_read
+        self._is_unoptimised = cache(is_unoptimised)
+
+    def is_unoptimised(self, binary: str | None) -> bool:
+        return (
+            binary is not None
+            and self._may_read(Path(binary))
+            and self._is_unoptimised(Path(binary))
+        )
+
+    def inlined_at(self, binary: str | None, addresses: Sequence[int]) -> dict[int, list[Location]]:
+        """For each address, its line and then the lines into which it was inlined."""
+        addr2line = shutil.which("addr2line")
+        if not (addr2line and addresses and binary and self._may_read(Path(binary))):
+            return {}
+        answer = subprocess.run(
+            [addr2line, "--addresses", "--inlines", f"--exe={binary}"],
+            input="\n".join(map(hex, addresses)).encode(),
+            capture_output=True,
+            check=False,
+        )
+        chains: dict[int, list[Location]] = {}
+        chain: list[Location] = []
+        for line in os.fsdecode(answer.stdout).splitlines():
+            if line.startswith("0x"):
+                chain = chains[int(line, 16)] = []
+            elif place := _LINE.match(line):
+                chain.append(Location(Path(place[1]), int(place[2])))
+        return chains

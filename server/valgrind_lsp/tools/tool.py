@@ -128,9 +128,8 @@ def xml_flags(tool: str, folder: "ReportFolder") -> list[str]:
     return ["--xml=yes", f"--xml-file={xml}", f"--log-file={folder.shared_log}"]
 
 
-def in_valgrinds_words(error: Error, severity: Severity = Severity.WARNING) -> Fault:
+def in_valgrinds_words(error: Error) -> Fault:
     """For a kind that we have no better words for."""
     related = tuple(detail for detail in error.details if detail.stack)
-    return Fault(
-        error.kind, severity, error.text or error.kind, error.stack, related, count=error.count
-    )
+    message = error.text or error.kind
+    return Fault(error.kind, Severity.WARNING, message, error.stack, related, count=error.count)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from valgrind_lsp.findings.kinds import Explanation, explanation_of
+from valgrind_lsp.findings.kinds import Explanation, explanation_of, title_of
 from valgrind_lsp.findings.story import marked_step, steps_in_order
 from valgrind_lsp.model.finding import Finding, Related
 from valgrind_lsp.model.result import Result
@@ -60,7 +60,7 @@ class FindingsSection:
 
 
 def findings_section(result: Result) -> FindingsSection:
-    racing = {each.location for each in result.findings if each.kind == "Race"} - {None}
+    racing = _racing(result.findings)
     findings = sorted(_each_race_once(result.findings, racing), key=_worst_first)
     views = [_finding_view(each, result, racing) for each in findings[:MAX_FINDINGS]]
     filters: dict[str, Counter[str]] = {}
@@ -68,8 +68,7 @@ def findings_section(result: Result) -> FindingsSection:
         for name, values in view.facets.items():
             filters.setdefault(name, Counter()).update(values)
     gone = result.findings.fixed or ()
-    gone_racing = {each.location for each in gone if each.kind == "Race"} - {None}
-    fixed = sorted(_each_race_once(gone, gone_racing), key=_worst_first)
+    fixed = sorted(_each_race_once(gone, _racing(gone)), key=_worst_first)
     return FindingsSection(
         views,
         len(findings),
@@ -77,6 +76,10 @@ def findings_section(result: Result) -> FindingsSection:
         [_fixed_view(each, result) for each in fixed[:MAX_FINDINGS]],
         len(fixed),
     )
+
+
+def _racing(findings: Iterable[Finding]) -> set[Location | None]:
+    return {each.location for each in findings if each.kind == "Race"} - {None}
 
 
 def _worst_first(finding: Finding) -> tuple[int, bool, bool, int]:
@@ -127,14 +130,14 @@ def _finding_view(finding: Finding, result: Result, racing: set[Location | None]
     files = [label(at.path, result.root) if at else _OUTSIDE for at in places]
     states = {True: ["New"], False: ["Still there"], None: []}
     facets = {
-        "Kind": [_title(finding)],
+        "Kind": [title_of(finding.kind)],
         "File": list(dict.fromkeys(files)),
         "Test": list(finding.tests),
         "State": states[finding.is_new],
     }
     return FindingView(
         finding,
-        _title(finding),
+        title_of(finding.kind),
         explanation_of(finding.kind),
         place_at(finding.location, result),
         facets,
@@ -146,12 +149,7 @@ def _finding_view(finding: Finding, result: Result, racing: set[Location | None]
 def _fixed_view(finding: Finding, result: Result) -> FindingView:
     """Its line is that of the earlier source, so it has no link and no excerpt."""
     place = Place(place_at(finding.location, result).text)
-    return FindingView(finding, _title(finding), None, place, {}, (), ())
-
-
-def _title(finding: Finding) -> str:
-    explanation = explanation_of(finding.kind)
-    return explanation.title if explanation else finding.kind
+    return FindingView(finding, title_of(finding.kind), None, place, {}, (), ())
 
 
 def _step_view(step: Related, result: Result) -> StepView:

@@ -1,9 +1,10 @@
-"""Where a bad address lies, from Valgrind's sentence about it."""
+"""Where a bad address lies, and what allocated its block, from Valgrind's account of it."""
 
 import re
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from valgrind_lsp.model.names import base_name
 from valgrind_lsp.model.report import NULL_PAGE, Error
 from valgrind_lsp.model.stack import Stack
 from valgrind_lsp.model.words import counted, number, sized
@@ -35,20 +36,25 @@ class Address:
     block_size: int = 0
     symbol: str = ""
     stack: Stack = ()  # Where the block was freed, or else allocated.
+    name: str = ""  # What to call the block, if it is a variable.
 
     @property
     def block(self) -> str:
-        return sized(self.block_size, "block")
+        return self.name or sized(self.block_size, "block")
 
-    def phrase(self, access_size: int = 1) -> str:
-        """Follows a verb and its object, as in "Reads 4 bytes ..."."""
+    def phrase(self, access_size: int = 1, *, may_start_earlier: bool = False) -> str:
+        """Follows a verb and its object, as in "Reads 4 bytes ...".
+
+        `may_start_earlier` says that this is the access's first bad byte, and not its first.
+        """
         match self.region:
             case Region.BLOCK:
-                return self._in_or_near_block(access_size)
+                return self._in_or_near_block(access_size, may_start_earlier)
             case Region.FREED_BLOCK if 0 <= self.offset < self.block_size:
                 return f"in {self.block} that was already freed"
             case Region.FREED_BLOCK:
-                return f"{self._in_or_near_block(access_size)} that was already freed"
+                near = self._in_or_near_block(access_size, may_start_earlier)
+                return f"{near} that was already freed"
             case Region.NULL if self.value:
                 return f"through a null pointer, at offset {self.value}"
             case Region.NULL:
@@ -64,13 +70,14 @@ class Address:
             case Region.UNKNOWN:
                 return "at an invalid address"
 
-    def _in_or_near_block(self, access_size: int) -> str:
+    def _in_or_near_block(self, access_size: int, may_start_earlier: bool) -> str:
         beyond = self.offset - self.block_size
         if self.offset < 0:
             gap = "just" if -self.offset <= access_size else f"starting {_bytes(-self.offset)}"
             return f"{gap} before the start of {self.block}"
         if beyond >= 0:
-            gap = f"starting {_bytes(beyond)}" if beyond else "just"
+            at_the_end = "that run" if may_start_earlier else "just"
+            gap = f"starting {_bytes(beyond)}" if beyond else at_the_end
             return f"{gap} past the end of {self.block}"
         if beyond + access_size > 0:
             return f"that run {_bytes(beyond + access_size)} past the end of {self.block}"
@@ -100,3 +107,14 @@ def address_of(error: Error) -> Address:
 
 def _bytes(count: int) -> str:
     return counted(count, "byte")
+
+
+def allocator_in(stack: Stack) -> str | None:
+    """The allocating or releasing function on top of a stack, as source spells it: `new[]`."""
+    if not stack or not stack[0].function:
+        return None
+    return base_name(stack[0].function).removeprefix("operator ")
+
+
+def releaser_for(allocator: str) -> str:
+    return {"new": "delete", "new[]": "delete[]"}.get(allocator, "free")

@@ -7,8 +7,7 @@ from valgrind_lsp.model.finding import Fault, Focus, Severity, Shape
 from valgrind_lsp.model.names import short_name
 from valgrind_lsp.model.report import Detail, Error
 from valgrind_lsp.model.words import counted
-from valgrind_lsp.tools.memcheck.addresses import Region, address_of
-from valgrind_lsp.tools.memcheck.allocators import allocator_in, releaser_for
+from valgrind_lsp.tools.memcheck.addresses import Region, address_of, allocator_in, releaser_for
 from valgrind_lsp.tools.tool import in_valgrinds_words
 
 _ORIGIN = re.compile(r"Uninitialised value was created by an? (\w+)")
@@ -17,6 +16,12 @@ _ORIGINS = {
     "heap": "this allocation",
     "stack": "a local variable of this function",
     "client": "this client request",
+}
+_SHAPES = {  # Any other error is in a call.
+    "InvalidRead": Shape.READ,
+    "InvalidWrite": Shape.WRITE,
+    "UninitCondition": Shape.CONDITION,
+    "UninitValue": Shape.ACCESS,
 }
 _STORY = {
     "free'd": "freed here",
@@ -31,14 +36,15 @@ _STORY = {
 def explain(error: Error) -> Fault:
     if error.kind not in _WORDINGS:
         return in_valgrinds_words(error)
-    word, shape = _WORDINGS[error.kind]
+    wording = _WORDINGS[error.kind]
+    message = wording if isinstance(wording, str) else wording(error)
     return Fault(
         error.kind,
         Severity.ERROR,
-        word(error) or error.text or error.kind,
+        message or error.text or error.kind,
         error.stack,
         tuple(_story(error)),
-        Focus(shape),
+        Focus(_SHAPES.get(error.kind, Shape.CALL)),
         error.count,
         lacks_origin="uninitialised" in error.text.lower()
         and not any(_ORIGIN.match(detail.text) for detail in error.details),
@@ -144,44 +150,30 @@ def _alignment(error: Error) -> str | None:
     return f"Asks for an alignment of {match[1]}, which {match[2] or 'is not valid'}"
 
 
-def _says(sentence: str | None) -> Callable[[Error], str | None]:
-    return lambda _: sentence
-
-
-_WORDINGS: dict[str, tuple[Callable[[Error], str | None], Shape]] = {
-    "InvalidRead": (_access, Shape.READ),
-    "InvalidWrite": (_access, Shape.WRITE),
-    "InvalidFree": (_invalid_free, Shape.CALL),
-    "MismatchedFree": (_mismatched_free, Shape.CALL),
-    "InvalidJump": (_jump, Shape.CALL),
-    "UninitCondition": (_says("Makes a decision on an uninitialised value"), Shape.CONDITION),
-    "UninitValue": (_says("Uses an uninitialised value as a pointer or an index"), Shape.ACCESS),
-    "SyscallParam": (_system_call, Shape.CALL),
-    "ClientCheck": (_client_check, Shape.CALL),
-    "Overlap": (_overlap, Shape.CALL),
-    "FishyValue": (_fishy, Shape.CALL),
-    "InvalidMemPool": (_says("Uses a memory pool that was never created"), Shape.CALL),
-    "CoreMemError": (_says("Hands the system memory that the program does not own"), Shape.CALL),
-    "ReallocSizeZero": (
-        _says("Calls `realloc` with size 0, which frees on some systems and not on others"),
-        Shape.CALL,
-    ),
-    "InvalidSize": (_says("Allocates 0 bytes, which systems treat differently"), Shape.CALL),
-    "UnsafeZeroSize": (_says("Allocates 0 bytes, which systems treat differently"), Shape.CALL),
-    "InvalidAlignment": (_alignment, Shape.CALL),
-    "InvalidSizeAndAlignment": (
-        _says("Allocates a size that is not a multiple of the alignment"),
-        Shape.CALL,
-    ),
-    "MismatchedAllocateDeallocateSize": (
-        _wrong_size,
-        Shape.CALL,
-    ),
+_WORDINGS: dict[str, str | Callable[[Error], str | None]] = {
+    "InvalidRead": _access,
+    "InvalidWrite": _access,
+    "InvalidFree": _invalid_free,
+    "MismatchedFree": _mismatched_free,
+    "InvalidJump": _jump,
+    "UninitCondition": "Makes a decision on an uninitialised value",
+    "UninitValue": "Uses an uninitialised value as a pointer or an index",
+    "SyscallParam": _system_call,
+    "ClientCheck": _client_check,
+    "Overlap": _overlap,
+    "FishyValue": _fishy,
+    "InvalidMemPool": "Uses a memory pool that was never created",
+    "CoreMemError": "Hands the system memory that the program does not own",
+    "ReallocSizeZero": "Calls `realloc` with size 0, which frees on some systems and not on others",
+    "InvalidSize": "Allocates 0 bytes, which systems treat differently",
+    "UnsafeZeroSize": "Allocates 0 bytes, which systems treat differently",
+    "InvalidAlignment": _alignment,
+    "InvalidSizeAndAlignment": "Allocates a size that is not a multiple of the alignment",
+    "MismatchedAllocateDeallocateSize": _wrong_size,
     "MismatchedAllocateDeallocateAlignment": (
-        _says("Releases a block with another alignment than it was allocated with"),
-        Shape.CALL,
+        "Releases a block with another alignment than it was allocated with"
     ),
-    "FdBadClose": (_says("Closes a file descriptor that was already closed"), Shape.CALL),
-    "FdBadUse": (_says("Uses a file descriptor that is not open"), Shape.CALL),
-    "FdNotClosed": (_says("Opens a file descriptor that is never closed"), Shape.CALL),
+    "FdBadClose": "Closes a file descriptor that was already closed",
+    "FdBadUse": "Uses a file descriptor that is not open",
+    "FdNotClosed": "Opens a file descriptor that is never closed",
 }

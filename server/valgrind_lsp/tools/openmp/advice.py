@@ -53,9 +53,8 @@ def _about(region: Region) -> Iterator[Fault]:
             "`schedule(static, 1)` or `schedule(dynamic)`"
         )
         yield _hint("UnbalancedLoop", message, region.location)
-    whole = sum(region.work) + sum(
-        region.at_locks
-    )  # Ignore the idle time of a thread that finished early.
+    # Ignore the idle time of a thread that finished early.
+    whole = sum(region.work) + sum(region.at_locks)
     for construct in region.constructs:
         waited = sum(construct.waited)
         if construct.kind in ("critical", "lock") and waited >= max(

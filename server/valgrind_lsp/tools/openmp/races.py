@@ -16,6 +16,7 @@ from valgrind_lsp.source.loops import loops_in
 from valgrind_lsp.source.syntax import function_at, syntax_of
 from valgrind_lsp.tools.openmp.clauses import assigned_place
 from valgrind_lsp.tools.openmp.directives import Directive, code_lines, directives_in
+from valgrind_lsp.tools.threads.checker import Access
 
 _OUTLINING = frozenset(("parallel", "task", "taskloop", "teams", "target"))
 _RUNTIME = re.compile(r"/libvalgrind-lsp-annotations\.so|/libgomp[^/]*\.so|/libgomp/")
@@ -85,15 +86,7 @@ def _readable(stack: Stack, texts: Texts) -> Stack:
     return tuple(frames) or stack
 
 
-@dataclass(frozen=True, slots=True)
-class MemoryAccess:
-    """One of a race's accesses."""
-
-    stack: Stack
-    writes: bool
-
-
-def is_runtimes_own(accesses: Sequence[MemoryAccess], allocation: Stack) -> bool:
+def is_runtimes_own(accesses: Sequence[Access], allocation: Stack) -> bool:
     """Whether the race is on one of libgomp's buffers, which a suppression cannot express.
 
     libgomp clears the buffers of `scan` and of task reductions, and hands them to the user's code
@@ -142,16 +135,14 @@ def is_fortran_io(stack: Stack) -> bool:
     return "libgfortran" in (caller.object or str(caller.path))
 
 
-def written_place(accesses: Sequence[MemoryAccess], texts: Texts) -> str | None:
+def written_place(accesses: Sequence[Access], texts: Texts) -> str | None:
     """What the source calls the memory, for a local or a block, which Valgrind cannot name."""
     sites = (_site(access, texts) for access in accesses if access.writes)
     places = (assigned_place(site.path, site.text, site.line) for site in sites if site)
     return next(filter(None, places), None)
 
 
-def is_ordered_by_atomics(
-    accesses: Sequence[MemoryAccess], variable: str | None, texts: Texts
-) -> bool:
+def is_ordered_by_atomics(accesses: Sequence[Access], variable: str | None, texts: Texts) -> bool:
     """`atomic` compiles to plain instructions, so only the source shows it."""
     sites = [site for access in accesses if (site := _site(access, texts))]
     if len(sites) != 2:
@@ -201,7 +192,7 @@ class _Site:
         return next((d for d in found if d.name == "atomic" and d.holds(self.line)), None)
 
 
-def _site(access: MemoryAccess, texts: Texts) -> _Site | None:
+def _site(access: Access, texts: Texts) -> _Site | None:
     location = access.stack[0].location
     text = texts.get(location.path) if location else None
     return _Site(location.path, text, location.line, access.writes) if location and text else None

@@ -12,7 +12,7 @@ from valgrind_lsp.findings.ownership import Ownership
 from valgrind_lsp.findings.placing import Texts
 from valgrind_lsp.formats.result_schema import Activity
 from valgrind_lsp.model.stack import Location
-from valgrind_lsp.system.inlining import ReadableBinaries
+from valgrind_lsp.system.binary import ReadableBinaries
 from valgrind_lsp.tools.openmp.directives import Directive, directives_in, directives_within
 from valgrind_lsp.tools.openmp.model import Construct, Lane, Parallelism, Region, Stretch
 from valgrind_lsp.tools.openmp.trace import Kind, Place, ProcessTrace, Site

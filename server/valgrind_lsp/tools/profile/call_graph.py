@@ -13,14 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from valgrind_lsp.findings.placing import Texts
+from valgrind_lsp.system.binary import ReadableBinaries
 from valgrind_lsp.tools.profile.costs import with_definitions
 from valgrind_lsp.tools.profile.graph import Allocation, Graph
-from valgrind_lsp.tools.profile.inlining import (
-    Binaries,
-    Owned,
-    with_inlined_code_rolled_up,
-    with_true_homes,
-)
+from valgrind_lsp.tools.profile.inlining import Owned, with_inlined_code_rolled_up, with_true_homes
 from valgrind_lsp.tools.profile.loops import survey
 from valgrind_lsp.tools.profile.model import Profile, Trace
 from valgrind_lsp.tools.profile.recursion import folded
@@ -169,7 +165,7 @@ def with_graph(
     profile: Profile,
     trace: Trace,
     texts: Texts,
-    binaries: Binaries,
+    binaries: ReadableBinaries,
     owned: Owned,
     *,
     keeps_levels: bool,

@@ -8,9 +8,9 @@ from valgrind_lsp.model.measurement import MeasuredFile
 from valgrind_lsp.model.names import short_name
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.stack import Location
+from valgrind_lsp.system.binary import ReadableBinaries
 from valgrind_lsp.tools.profile.call_graph import with_graph
 from valgrind_lsp.tools.profile.costs import localised, with_definitions
-from valgrind_lsp.tools.profile.inlining import Binaries
 from valgrind_lsp.tools.profile.model import Profile
 
 MAX_RANKS = 16  # Line costs are kept for this many ranks, and totals for all.
@@ -20,7 +20,7 @@ _FORK = frozenset(("fork", "_Fork", "__fork", "__libc_fork"))
 CostFile = MeasuredFile[Profile]
 
 
-def profile_of(files: Sequence[CostFile], scope: Scope, binaries: Binaries) -> Profile:
+def profile_of(files: Sequence[CostFile], scope: Scope, binaries: ReadableBinaries) -> Profile:
     ownership = scope.ownership
 
     def owned(location: Location) -> Location | None:

@@ -1,16 +1,16 @@
 """Undo what inlining does to a profile: a function in the wrong file, and cost on no line of it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 
 from valgrind_lsp.findings.placing import Texts
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.source.syntax import definitions_in
+from valgrind_lsp.system.binary import ReadableBinaries
 from valgrind_lsp.tools.profile.costs import is_defined_by
 from valgrind_lsp.tools.profile.model import Function, Profile, Trace
 from valgrind_lsp.tools.profile.recursion import split_name
@@ -19,17 +19,8 @@ from valgrind_lsp.tools.profile.table import ADDRESS, FILE, FUNCTION, Table
 Owned = Callable[[Location], Location | None]  # The place in the workspace, if it is the user's.
 
 
-class Binaries(Protocol):
-    """What the programs that ran can add, where they are at hand."""
-
-    def is_unoptimised(self, binary: str | None) -> bool: ...
-
-    def inlined_at(self, binary: str | None, addresses: Sequence[int]) -> dict[int, list[Location]]:
-        """For each address, its line and then the lines into which it was inlined."""
-
-
 def with_true_homes(
-    profile: Profile, trace: Trace, texts: Texts, binaries: Binaries, owned: Owned
+    profile: Profile, trace: Trace, texts: Texts, binaries: ReadableBinaries, owned: Owned
 ) -> Profile:
     """Callgrind gives a function the file of its first instruction, which may be inlined."""
     functions, count = profile.functions, len(profile.functions)
@@ -81,7 +72,7 @@ def _file_that_defines(profile: Profile, function: int, texts: Texts) -> Path | 
 
 
 def with_inlined_code_rolled_up(
-    profile: Profile, trace: Trace, binaries: Binaries, owned: Owned
+    profile: Profile, trace: Trace, binaries: ReadableBinaries, owned: Owned
 ) -> tuple[Profile, Trace]:
     """Callgrind bills inlined code to its header; the debug information knows who called it."""
     objects = [f.object if profile.is_own(i) else None for i, f in enumerate(profile.functions)]

@@ -8,7 +8,7 @@ from valgrind_lsp.findings.placing import Scope
 from valgrind_lsp.model.measurement import MeasuredFile
 from valgrind_lsp.model.notes import ForkedChildrenLeftOut
 from valgrind_lsp.model.problem import Problem
-from valgrind_lsp.system.inlining import ReadableBinaries
+from valgrind_lsp.system.binary import ReadableBinaries
 from valgrind_lsp.system.valgrind import ReportFolder
 from valgrind_lsp.tools.tool import Measured, Tool
 from valgrind_lsp.workspace.config import CacheName, Options

@@ -87,12 +87,18 @@ def _access(error: Error, scope: Scope) -> Fault:
     told = "\n".join(detail.text for detail in error.details)
     size = int(found[1]) if (found := _SIZE.search(told)) else None
     fault, name, story = error.text.partition(" ")[0], None, list(_story(error))
+    # In `memcpy`, it names the first bad byte.
+    is_in_library = bool(error.stack) and error.stack[0].path is None
+
+    def phrase(address: Address) -> str:
+        return address.phrase(size or 1, may_start_earlier=is_in_library)
+
     if (in_frame := _IN_FRAME.search(told)) and (variables := list(_LOCAL.finditer(told))):
         # The runtime's own mark may be on the next variable, which a long copy also reaches.
         at = int(in_frame[1])
         local = min(variables, key=lambda each: max(int(each[1]) - at, at - int(each[2])))
         start, end, name = int(local[1]), int(local[2]), local[3]
-        where = _near(f"`{name}`", "local", end - start, at - start, size)
+        where = phrase(_in_variable(f"`{name}`", "local", end - start, at - start))
         where = f"in `{name}` {_ENDED[fault]}" if fault in _ENDED else where
         frames = next((d.stack for d in error.details if "located in stack" in d.text), ())
         if frames and local[4]:
@@ -101,22 +107,21 @@ def _access(error: Error, scope: Scope) -> Fault:
     elif found := _GLOBAL.search(told):
         name, length = found[3], int(found[5])
         if name.startswith(("*.", "<string literal>")):  # The compilers' names for a literal.
-            where, name = _near("a string", "literal", length, _offset(found, length), size), None
+            where = phrase(_in_variable("a string", "literal", length, _offset(found, length)))
+            name = None
         else:
-            where = _near(f"`{name}`", "global", length, _offset(found, length), size)
+            where = phrase(_in_variable(f"`{name}`", "global", length, _offset(found, length)))
             story += _declaration(name, found[4], error, scope)
     elif found := _BLOCK.search(told):
         region = Region.FREED_BLOCK if "after-free" in fault else Region.BLOCK
         length = int(found[3])
-        where = Address(region, 0, _offset(found, length), length).phrase(size or 1)
+        where = phrase(Address(region, 0, _offset(found, length), length))
     elif fault == "dynamic-stack-buffer-overflow":
         where = "outside a local array of variable length"
     else:
         address = re.search(r"address (0x[0-9a-f]+)", error.text)
         value = int(address[1], 16) if address else -1
         where = Address(Region.NULL if value in NULL_PAGE else Region.UNKNOWN, value).phrase()
-    if error.stack and error.stack[0].path is None:  # In `memcpy`, it names the first bad byte.
-        where = where.replace("just past", "that run past")
     verb, shape = ("Reads", Shape.READ) if error.kind == "InvalidRead" else ("Writes", Shape.WRITE)
     message = f"{verb} {counted(size, 'byte')} {where}" if size else f"{verb} {where}"
     focus = Focus(shape, base_name(name) if name and fault not in _ENDED else None)
@@ -139,10 +144,9 @@ def _offset(found: re.Match[str], length: int) -> int:
     return distance if side == "inside of" else -distance
 
 
-def _near(name: str, kind: str, length: int, offset: int, size: int | None) -> str:
-    """As memcheck would say it of a block, but with the variable's name."""
-    block = Address(Region.BLOCK, 0, offset, length)
-    return block.phrase(size or 1).replace(block.block, f"{name}, {sized(length, kind)}")
+def _in_variable(name: str, kind: str, length: int, offset: int) -> Address:
+    """As memcheck would have it for a block, but with the variable's name."""
+    return Address(Region.BLOCK, 0, offset, length, name=f"{name}, {sized(length, kind)}")
 
 
 def _declaration(name: str, place: str, error: Error, scope: Scope) -> Iterator[Detail]:

@@ -11,7 +11,7 @@ from valgrind_lsp.model.report import Detail, Error, Report
 from valgrind_lsp.model.words import capitalised, sized
 from valgrind_lsp.system.binary import OpenMpRuntime
 from valgrind_lsp.tools.sanitizers.sanitizer import Sanitizer
-from valgrind_lsp.tools.threads.checker import uses_atomics
+from valgrind_lsp.tools.threads.checker import Access, sides_to_mark, uses_atomics
 from valgrind_lsp.tools.tool import Program
 
 _ACCESS = re.compile(r"(?i)(read|write) of size \d+ at \w+ by (main thread|thread T\d+)")
@@ -57,11 +57,11 @@ class Tsan(Sanitizer):
 
 def _race(error: Error, scope: Scope) -> Iterator[Fault]:
     accesses = [
-        (found[1].lower(), found[2].replace("main", "the main").replace(" T", " "), detail.stack)
+        Access(_thread_in_words(found[2]), found[1].lower() == "write", detail.stack)
         for detail in error.details
         if (found := _ACCESS.search(detail.text))
     ]
-    if not any(stack for *_, stack in accesses):
+    if not any(access.stack for access in accesses):
         yield _other(error)
     name, subject, story = None, "", []
     for detail in error.details:
@@ -70,19 +70,15 @@ def _race(error: Error, scope: Scope) -> Iterator[Fault]:
             block = sized(int(place[2]), "block") if place[2] else "a local variable"
             subject = f" on `{name}`" if name else f" on {block}"
             story = [Detail("allocated here", detail.stack)] if detail.stack else []
-    accesses.sort(key=lambda access: access[0] != "write")
-    is_one_line = len({scope.ownership.location(stack) for *_, stack in accesses}) == 1
-    for this in accesses[:1] if is_one_line else accesses:
-        action, thread, stack = this
-        others = [each for each in accesses if each is not this]
-        message = f"Data race{subject}: {thread} {action}s it here"
-        message += "".join(f", while {who} {does}s it" for does, who, _ in others)
-        related = [Detail(f"{who} {does}s it here", where) for does, who, where in others if where]
-        focus = Focus(
-            Shape.WRITE if action == "write" else Shape.READ, base_name(name) if name else None
-        )
-        if stack:  # The runtime may have forgotten the earlier one.
-            yield Fault("Race", Severity.WARNING, message, stack, (*related, *story), focus)
+    for this, race, pointers in sides_to_mark(accesses, scope):
+        if this.stack:  # The runtime may have forgotten the earlier one.
+            message = f"Data race{subject}: {race}"
+            focus = Focus(this.shape, base_name(name) if name else None)
+            yield Fault("Race", Severity.WARNING, message, this.stack, (*pointers, *story), focus)
+
+
+def _thread_in_words(thread: str) -> str:
+    return thread.replace("main", "the main").replace(" T", " ")
 
 
 def _lock_order(error: Error) -> Fault:

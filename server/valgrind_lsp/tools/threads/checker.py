@@ -1,12 +1,15 @@
-"""What helgrind and DRD share: which programs they can judge, and which races are real."""
+"""What checkers of threads share: which programs they can judge, and which races are real."""
 
 import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 from tree_sitter import Node
 
 from valgrind_lsp.findings.placing import Scope
+from valgrind_lsp.model.finding import Shape
 from valgrind_lsp.model.notes import Note, OtherSchedulesUnchecked, SynchronisationUnseen
-from valgrind_lsp.model.report import Error
+from valgrind_lsp.model.report import Detail, Error
 from valgrind_lsp.model.stack import Location, Stack
 from valgrind_lsp.source import expressions as code
 from valgrind_lsp.source.includes import without_comments
@@ -161,3 +164,44 @@ def is_ordered_by_library(write: Stack, scope: Scope) -> bool:
 def is_harmless_signal(error: Error) -> bool:
     """Signalling a condition variable after unlocking its mutex is correct, and common."""
     return bool(re.search(r"associated lock is not held by (any|calling) thread", error.text))
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    """One side of a race."""
+
+    thread: str  # In words, as in "thread 2".
+    writes: bool
+    stack: Stack
+    locks: str | None = None
+
+    @property
+    def shape(self) -> Shape:
+        return Shape.WRITE if self.writes else Shape.READ
+
+    def in_words(self, what: str) -> str:
+        holding = f" holding {self.locks}" if self.locks else ""
+        return f"{self.thread} {'writes' if self.writes else 'reads'} {what}{holding}"
+
+
+def sides_to_mark(
+    accesses: Sequence[Access], scope: Scope
+) -> Iterator[tuple[Access, str, list[Detail]]]:
+    """Each with the race as seen from there, and pointers to the other sides. Writes come first."""
+    ordered = sorted(accesses, key=lambda access: not access.writes)
+    is_one_line = len({scope.ownership.location(access.stack) for access in accesses}) == 1
+    for this in ordered[:1] if is_one_line else ordered:
+        others = [each for each in ordered if each is not this]
+        clauses = [this.in_words("it here"), *(each.in_words("it") for each in others)]
+        pointers = [Detail(each.in_words("it here"), each.stack) for each in others if each.stack]
+        yield this, ", while ".join(clauses), pointers
+
+
+def retold(error: Error, words_by_pattern: Mapping[str, str]) -> tuple[Detail, ...]:
+    """The stacks whose sentences match, under our words for them."""
+    return tuple(
+        Detail(words, detail.stack)
+        for detail in error.details
+        for pattern, words in words_by_pattern.items()
+        if detail.stack and re.search(pattern, detail.text)
+    )

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from valgrind_lsp.findings.placing import Scope
 from valgrind_lsp.model.finding import Fault, Focus, Severity, Shape
-from valgrind_lsp.model.report import Detail, Error, Report
+from valgrind_lsp.model.report import Error, Report
 from valgrind_lsp.model.words import counted
 from valgrind_lsp.system.valgrind import ReportFolder
 from valgrind_lsp.tools.openmp.races import in_source_terms
@@ -14,6 +14,7 @@ from valgrind_lsp.tools.threads.checker import (
     is_inside_runtime,
     is_ordered_by_library,
     reads_only_settled_statics,
+    retold,
 )
 from valgrind_lsp.tools.tool import in_valgrinds_words, xml_flags
 from valgrind_lsp.workspace.config import Options
@@ -75,12 +76,7 @@ def _explain(error: Error) -> Fault:
         message = re.sub(r": \w+ 0x.*|\.$", "", error.text)
     else:
         return in_valgrinds_words(error)
-    related = tuple(
-        Detail(words, detail.stack)
-        for detail in error.details
-        for marker, words in _STORY.items()
-        if detail.stack and marker in detail.text
-    )
+    related = retold(error, _STORY)
     return Fault(error.kind, severity, message, error.stack, related, focus, error.count)
 
 

@@ -2,20 +2,18 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from valgrind_lsp.findings.placing import Scope
 from valgrind_lsp.model.finding import Fault, Focus, Severity, Shape
 from valgrind_lsp.model.names import base_name
 from valgrind_lsp.model.report import Detail, Error, Report
-from valgrind_lsp.model.stack import Stack
 from valgrind_lsp.model.words import capitalised, listed
 from valgrind_lsp.system.binary import OpenMpRuntime
 from valgrind_lsp.system.valgrind import ReportFolder
 from valgrind_lsp.tools.memcheck.addresses import Region, address_of
 from valgrind_lsp.tools.openmp.races import (
-    MemoryAccess,
     in_source_terms,
     is_fortran_io,
     is_misremembered,
@@ -25,10 +23,13 @@ from valgrind_lsp.tools.openmp.races import (
     written_place,
 )
 from valgrind_lsp.tools.threads.checker import (
+    Access,
     ThreadChecker,
     is_harmless_signal,
     is_inside_runtime,
     is_ordered_by_library,
+    retold,
+    sides_to_mark,
 )
 from valgrind_lsp.tools.tool import Preparation, Program, in_valgrinds_words
 from valgrind_lsp.workspace.config import Options
@@ -89,22 +90,6 @@ class Helgrind(ThreadChecker):
         yield from sorted(races, key=lambda race: race.focus.shape is not Shape.WRITE)
 
 
-@dataclass(frozen=True, slots=True)
-class _Access:
-    action: str  # "read" or "write"
-    thread: str
-    stack: Stack
-    locks: str | None = None
-
-    @property
-    def verb(self) -> str:
-        return f"{self.action}s"
-
-    @property
-    def holding(self) -> str:
-        return f" holding {self.locks}" if self.locks else ""
-
-
 def _race(error: Error, names: dict[int, str], scope: Scope) -> Iterator[Fault]:
     accesses = _accesses(error, names)
     if not accesses:
@@ -114,19 +99,18 @@ def _race(error: Error, names: dict[int, str], scope: Scope) -> Iterator[Fault]:
         return
     address = address_of(error)
     # Helgrind may have forgotten the other access; the block's allocation is the next best clue.
-    writes = [each.stack for each in accesses if each.action == "write"] or [address.stack]
+    writes = [each.stack for each in accesses if each.writes] or [address.stack]
     if any(is_ordered_by_library(stack, scope) for stack in writes):
         return
     variable = _variable(error)
-    racing = [MemoryAccess(access.stack, access.action == "write") for access in accesses]
-    if not scope.foreign and is_runtimes_own(racing, address.stack):
+    if not scope.foreign and is_runtimes_own(accesses, address.stack):
         return
-    if is_ordered_by_atomics(racing, variable, scope.texts):
+    if is_ordered_by_atomics(accesses, variable, scope.texts):
         return
     if len(accesses) == 2 and is_misremembered(accesses[1].stack, accesses[0].stack, scope.texts):
-        del accesses[1], racing[1]
-    regions = [region_of(access.stack, scope.texts) for access in accesses]
-    place = written_place(racing, scope.texts) if any(regions) else None
+        del accesses[1]
+    regions = {access: region_of(access.stack, scope.texts) for access in accesses}
+    place = written_place(accesses, scope.texts) if any(regions.values()) else None
     variable = variable or place
     subject = f" on `{variable}`" if variable else ""
     story: list[Detail] = []
@@ -136,40 +120,39 @@ def _race(error: Error, names: dict[int, str], scope: Scope) -> Iterator[Fault]:
         story.append(Detail("allocated here", address.stack))
     elif address.region is Region.STACK and not variable:
         subject = " on a local variable"
-    one_line = len({scope.ownership.location(access.stack) for access in accesses}) == 1
-    pairs = sorted(zip(accesses, regions, strict=True), key=lambda pair: pair[0].action != "write")
-    for this, region in pairs[:1] if one_line else pairs:
-        related, within = list(story), ""
-        if region:
+    name = base_name(re.split(r"[.\[(%]|->", variable.lstrip("*"))[0]) if variable else None
+    for this, race, pointers in sides_to_mark(accesses, scope):
+        related, within = (*pointers, *story), ""
+        if region := regions[this]:
             start, directive = region
             within = f" in `omp {directive.name}`"
-            related.append(Detail(f"`omp {directive.name}` starts here", (start,)))
-        message = f"Possible data race{subject}{within}: thread {this.thread} {this.verb} it here"
-        message += this.holding
-        for other in (access for access in accesses if access is not this):
-            message += f", while thread {other.thread} {other.verb} it{other.holding}"
-            pointer = f"thread {other.thread} {other.verb} it here{other.holding}"
-            related.insert(0, Detail(pointer, other.stack))
+            related += (Detail(f"`omp {directive.name}` starts here", (start,)),)
+        message = f"Possible data race{subject}{within}: {race}"
         if len(accesses) == 1:
             message += ", while another thread uses it"
-        shape = Shape.WRITE if this.action == "write" else Shape.READ
-        name = base_name(re.split(r"[.\[(%]|->", variable.lstrip("*"))[0]) if variable else None
-        focus = Focus(shape, name)
-        told = "Race", Severity.WARNING, message, this.stack, tuple(related), focus, error.count
-        yield Fault(*told, variable=variable)
+        yield Fault(
+            "Race",
+            Severity.WARNING,
+            message,
+            this.stack,
+            related,
+            Focus(this.shape, name),
+            error.count,
+            variable=variable,
+        )
 
 
-def _accesses(error: Error, names: dict[int, str]) -> list[_Access]:
+def _accesses(error: Error, names: dict[int, str]) -> list[Access]:
     """The text log puts a line of locks between each access and its stack; XML does not."""
-    accesses: list[_Access] = []
+    accesses: list[Access] = []
     for detail in (Detail(error.text, error.stack), *error.details):
         if match := _ACCESS.search(detail.text):
-            accesses.append(_Access(match[1], match[2], detail.stack))
+            accesses.append(Access(f"thread {match[2]}", match[1] == "write", detail.stack))
         elif detail.text.startswith("Locks held:") and accesses:
             last = accesses.pop()
             locks = listed(_lock(address, names) for address in _HEX.findall(detail.text))
             held = locks or ("no lock" if detail.text.endswith("none") else "a lock")
-            accesses.append(_Access(last.action, last.thread, last.stack or detail.stack, held))
+            accesses.append(replace(last, stack=last.stack or detail.stack, locks=held))
     return [access for access in accesses if access.stack]
 
 
@@ -190,16 +173,11 @@ def _lock_order(error: Error, names: dict[int, str]) -> Fault:
         return in_valgrinds_words(error)
     first, second = (_lock(address, names) for address in addresses)
     steps = {
-        "Observed (incorrect)": f"{second} is taken here, and still held",
-        "Required order": f"elsewhere, {first} is taken first",
-        "followed by": f"and then {second}",
+        r"^Observed \(incorrect\)": f"{second} is taken here, and still held",
+        "^Required order": f"elsewhere, {first} is taken first",
+        "^followed by": f"and then {second}",
     }
-    related = tuple(
-        Detail(words, detail.stack)
-        for detail in error.details
-        for opening, words in steps.items()
-        if detail.stack and detail.text.startswith(opening)
-    )
+    related = retold(error, steps)
     message = f"Takes {first} while holding {second}, the reverse of elsewhere, so can deadlock"
     focus = Focus(Shape.CALL)
     return Fault(error.kind, Severity.WARNING, message, error.stack, related, focus, error.count)
@@ -225,11 +203,7 @@ def _misuse(error: Error, names: dict[int, str]) -> Fault:
         message = message if message.startswith("pthread_") else capitalised(message)
     else:
         return in_valgrinds_words(error)
-    related = tuple(
-        Detail("the lock is first used here", detail.stack)
-        for detail in error.details
-        if detail.stack and detail.text.startswith("Lock at")
-    )
+    related = retold(error, {"^Lock at": "the lock is first used here"})
     severity = Severity.WARNING if error.kind == "Dubious" else Severity.ERROR
     return Fault(
         error.kind, severity, message, error.stack, related, Focus(Shape.CALL), error.count

@@ -8,7 +8,7 @@ from tree_sitter import Node
 from valgrind_lsp.model.finding import Cause, Step
 from valgrind_lsp.source import expressions as code
 from valgrind_lsp.source.syntax import text_of
-from valgrind_lsp.tools.memcheck.allocators import allocator_in
+from valgrind_lsp.tools.memcheck.addresses import allocator_in
 from valgrind_lsp.tools.memcheck.causes.evidence import Evidence, Site
 
 _GROWS = re.compile(r"(push|emplace)_back|emplace|insert|resize|reserve|append|operator\+=")

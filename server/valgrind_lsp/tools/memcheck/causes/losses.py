@@ -6,7 +6,7 @@ from valgrind_lsp.model.finding import Cause, Repair
 from valgrind_lsp.model.words import listed
 from valgrind_lsp.source import expressions as code
 from valgrind_lsp.source.syntax import text_of
-from valgrind_lsp.tools.memcheck.allocators import allocator_in, releaser_for
+from valgrind_lsp.tools.memcheck.addresses import allocator_in, releaser_for
 from valgrind_lsp.tools.memcheck.causes.evidence import Edit, Evidence, Site
 from valgrind_lsp.tools.memcheck.causes.flow import Fate, fate_of, has_labels, next_overwrite
 from valgrind_lsp.tools.memcheck.causes.pointer_uses import Use, function_name, mentions, use_of

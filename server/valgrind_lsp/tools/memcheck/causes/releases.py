@@ -7,7 +7,7 @@ from tree_sitter import Node
 from valgrind_lsp.model.finding import Cause
 from valgrind_lsp.source import expressions as code
 from valgrind_lsp.source.syntax import text_of
-from valgrind_lsp.tools.memcheck.allocators import allocator_in, releaser_for
+from valgrind_lsp.tools.memcheck.addresses import allocator_in, releaser_for
 from valgrind_lsp.tools.memcheck.causes.evidence import Evidence, Site
 from valgrind_lsp.tools.memcheck.causes.pointer_uses import function_name
 
