@@ -15,7 +15,7 @@ from valgrind_lsp.formats import limits, valgrind_xml
 from valgrind_lsp.formats.text_log import read_text_log
 from valgrind_lsp.formats.valgrind_xml import read_xml
 from valgrind_lsp.model.notes import SnapshotsNotRead
-from valgrind_lsp.tools.heap import massif_file as massif
+from valgrind_lsp.tools.heap import reader as heap_reader
 from valgrind_lsp.tools.heap.reader import read_dhat
 from valgrind_lsp.tools.profile.cost_file import read_cost_file
 
@@ -87,7 +87,7 @@ def test_a_text_log_of_processes_that_take_turns(randoms):
 def test_massif(randoms):
     for random in randoms(80):
         data = heaps.massif(random)
-        file = massif.read_massif(io.BytesIO(data), every_tree=True)
+        file = heap_reader.read_massif(io.BytesIO(data), every_tree=True)
         assert (snapshots_of(file.measurement), file.complete) == (
             plain_heaps.read_massif(data),
             True,
@@ -95,11 +95,11 @@ def test_massif(randoms):
 
 
 def test_a_sample_of_massifs_trees_has_the_largest(monkeypatch):
-    monkeypatch.setattr(massif, "SAMPLE_BYTES", 1)
+    monkeypatch.setattr(heap_reader, "SAMPLE_BYTES", 1)
     left_out = 0
     for seed in range(80):
         data = heaps.massif(Random(seed))
-        file = massif.read_massif(io.BytesIO(data), every_tree=False)
+        file = heap_reader.read_massif(io.BytesIO(data), every_tree=False)
         found, expected = snapshots_of(file.measurement), plain_heaps.read_massif(data)
         dropped = [(a, b) for a, b in zip(found, expected, strict=True) if a != b]
         assert all(a == [*b[:4], None] for a, b in dropped)

@@ -48,37 +48,29 @@ def print_trees(console: Console, views: Iterable[View], top: int) -> None:
             console.print(
                 Text.assemble(plain(root.label, "bold"), "  ", plain(root.description, "dim"))
             )
-            rows = _rows(
-                root.children(), 1, view.printed_depth, top, into_libraries=view.prints_libraries
-            )
-            for row in islice(rows, LINES_PER_ROW * top):
-                has_estimate |= "≈" in row.plain
-                console.print(row)
+            for depth, node in islice(_rows(root.children(), 1, view, top), LINES_PER_ROW * top):
+                has_estimate |= node.has_estimate
+                name = plain(node.label, _ROW_STYLES.get(node.icon, ""))
+                figures = plain(node.description, "cyan")
+                console.print(Text.assemble("  " * depth, name, "  ", figures))
             console.print()
     if has_estimate:
         console.print(plain(ESTIMATE, "dim"))
 
 
-def _rows(
-    nodes: Sequence[Node], depth: int, deepest: int, top: int, *, into_libraries: bool
-) -> Iterator[Text]:
+def _rows(nodes: Sequence[Node], depth: int, view: View, top: int) -> Iterator[tuple[int, Node]]:
     for node in [node for node in nodes if node.weight >= LEAST_WEIGHT][:top]:
-        label = plain(node.label, _ROW_STYLES.get(node.icon, ""))
-        yield Text.assemble("  " * depth, label, "  ", plain(node.description, "cyan"))
-        # A library call matters for its total, unless it calls back into the user's code.
-        if node.children and depth < deepest:
-            below: Iterable[Text] = _rows(
-                node.children(), depth + 1, deepest, top, into_libraries=into_libraries
-            )
-            if node.icon == "library" and not into_libraries:
-                below = (
-                    [] if all(map(_is_dim, below := list(islice(below, MAX_LOOKAHEAD)))) else below
-                )
+        yield depth, node
+        if node.children is None or depth >= view.printed_depth:
+            continue
+        below = _rows(node.children(), depth + 1, view, top)
+        if node.icon != "library" or view.prints_libraries:
             yield from below
-
-
-def _is_dim(row: Text) -> bool:
-    return any(span.style == "dim" for span in row.spans)
+            continue
+        # A library call matters for its total, unless it calls back into the user's code.
+        ahead = list(islice(below, MAX_LOOKAHEAD))
+        if any(each.icon != "library" for _, each in ahead):
+            yield from ahead
 
 
 def print_result(

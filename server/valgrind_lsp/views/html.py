@@ -120,6 +120,14 @@ def annotated(
     return Listing(str(path), label(path, result.root), lines) if lines else None
 
 
+def annotated_files(result: Result, figures: Mapping[Location, Sequence[int]]) -> list[Listing]:
+    files: dict[Path, dict[int, Sequence[int]]] = {}
+    for at, row in figures.items():
+        files.setdefault(at.path, {})[at.line] = row
+    listings = (annotated(result, path, lines, lines) for path, lines in files.items())
+    return list(filter(None, listings))
+
+
 def code_at(result: Result, at: Location) -> str:
     return line_at(result.texts.get(at.path, ""), at.line).strip()[:_WIDEST]
 

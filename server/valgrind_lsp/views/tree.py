@@ -31,6 +31,7 @@ class Node:
     weight: float = 1  # Its share of the whole, where a printed tree has to choose.
     share: str = ""  # Such as "23%". A side bar puts it before the label, where it is never cut.
     brief: Brief | None = None
+    has_estimate: bool = False  # Its description marks one, which `ESTIMATE` explains.
 
     def briefly(self) -> "Node":
         """For a side bar. The words that it has no room for move to the tooltip."""

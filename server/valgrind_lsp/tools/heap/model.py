@@ -51,6 +51,10 @@ class Snapshot:
     stack: int
     holders: tuple[Holder, ...] | None = None  # None if massif recorded no call paths for it.
 
+    @property
+    def total(self) -> int:
+        return self.heap + self.extra + self.stack
+
 
 @dataclass(frozen=True, slots=True)
 class Usage:

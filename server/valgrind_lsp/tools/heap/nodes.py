@@ -24,9 +24,10 @@ def peak_in_words(heap: Heap) -> str:
     return f"{'largest sampled' if heap.is_sampled else 'peak'} {counted(heap.peak, 'byte')}"
 
 
-def moment_of(heap: Heap) -> str:
-    is_peak = heap.shown is None or heap.snapshots[heap.shown].heap == heap.peak
-    return "at the peak" if is_peak else f"at snapshot {heap.shown}"
+def moment_of(heap: Heap, *, briefly: bool = False) -> str:
+    if heap.shown is None or heap.snapshots[heap.shown].heap == heap.peak:
+        return "at peak" if briefly else "at the peak"
+    return f"at snapshot {heap.shown}"
 
 
 def held_then(heap: Heap) -> int:
@@ -76,10 +77,10 @@ def site_nodes(heap: Heap, root: Path) -> list[Node]:
 
 def snapshot_nodes(heap: Heap) -> list[Node]:
     """The heap over time, as a bar a row."""
-    top = max(each.heap + each.extra + each.stack for each in heap.snapshots) or 1
+    top = max(each.total for each in heap.snapshots) or 1
     nodes = []
     for index, each in enumerate(heap.snapshots):
-        filled = round(_BAR_WIDTH * (each.heap + each.extra + each.stack) / top)
+        filled = round(_BAR_WIDTH * each.total / top)
         bar = "█" * filled + "▁" * (_BAR_WIDTH - filled)
         parts, remarks = [f"{each.heap:,} B"], []
         if each.stack:

@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import get_args
 
 from valgrind_lsp.formats.result_schema import Activity
 from valgrind_lsp.model.result import Result
+from valgrind_lsp.model.stack import Location
 from valgrind_lsp.tools.openmp.model import Lane, Parallelism, Region
 from valgrind_lsp.views.html import (
     Entry,
     Head,
     Listing,
     SortableTable,
-    annotated,
+    annotated_files,
     code_at,
     place_at,
 )
@@ -96,12 +96,10 @@ def _table(result: Result, run: Parallelism) -> SortableTable:
 
 
 def _listings(result: Result, run: Parallelism) -> list[Listing]:
-    files: dict[Path, dict[int, list[int]]] = {}
+    figures: dict[Location, list[int]] = {}
     for region in run.regions:
         for at in filter(None, (each.location for each in region.constructs)):
-            files.setdefault(at.path, {}).setdefault(at.line, [])
+            figures.setdefault(at, [])
         if region.location:
-            files.setdefault(region.location.path, {})[region.location.line] = [
-                region.elapsed // 1000
-            ]
-    return list(filter(None, (annotated(result, path, at, at) for path, at in files.items())))
+            figures[region.location] = [region.elapsed // 1000]
+    return annotated_files(result, figures)

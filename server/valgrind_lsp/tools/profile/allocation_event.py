@@ -16,9 +16,7 @@ from valgrind_lsp.tools.profile.table import (
     CALLEE,
     CALLEE_CHAIN,
     CALLER_CHAIN,
-    FILE,
     FUNCTION,
-    LINE,
     Column,
     Mask,
     Table,
@@ -55,8 +53,7 @@ def _by_line(graph: Graph) -> Table:
     """A line that is part of several functions counts for the one that calls most from it."""
     rows = []
     for each in graph.allocations:
-        calls = graph.calls.of_file(each.file)
-        calls = calls.where(calls.keys[:, LINE] == each.line)
+        calls = graph.calls_on(each.file, each.line)
         if len(calls.keys):
             function = calls.keys[calls.values[:, 0].argmax(), FUNCTION]
             rows.append((each.file, each.line, function, each.calls))
@@ -128,7 +125,6 @@ def _padded(values: Column, left: int, right: int) -> Column:
 
 
 def _loop_with(loop: Loop, made: Table) -> Loop:
-    keys = made.keys
-    is_here = (keys[:, FILE] == loop.file) & (keys[:, FUNCTION] == loop.function)
-    is_inside = is_here & (loop.line <= keys[:, LINE]) & (keys[:, LINE] <= loop.last_line)
+    is_here = made.keys[:, FUNCTION] == loop.function
+    is_inside = is_here & made.on_lines(loop.file, loop.line, loop.last_line)
     return replace(loop, self={**loop.self, ALLOCATIONS: int(made.values[is_inside].sum())})

@@ -23,14 +23,12 @@ from valgrind_lsp.model.words import counted
 from valgrind_lsp.tools.profile.graph import Graph, Loop
 from valgrind_lsp.tools.profile.loops import main_of
 from valgrind_lsp.tools.profile.model import START_UP, Profile
-from valgrind_lsp.tools.profile.recursion import components
+from valgrind_lsp.tools.profile.recursion import component_leaders
 from valgrind_lsp.tools.profile.table import (
     CALLEE,
     CALLEE_CHAIN,
     CALLER_CHAIN,
-    FILE,
     FUNCTION,
-    LINE,
     Column,
     Mask,
     Table,
@@ -67,9 +65,7 @@ class Contexts:
         is_alone = np.bincount(self.functions)[self.functions, None] == 1
         self.own: Column = np.where(is_alone, whole, np.minimum(np.maximum(ins - outs, 0), whole))
 
-        self._cycle = np.arange(count)
-        for members in components(self._calls.keys[:, [FUNCTION, CALLEE]], count):
-            self._cycle[members] = members[0]
+        self._cycle = component_leaders(self._calls.keys[:, [FUNCTION, CALLEE]], count)
         callers, callees = (self._cycle[self._calls.keys[:, end]] for end in (FUNCTION, CALLEE))
         leaving = self._calls.where(callers != callees).spread(FUNCTION, count)[:, 1:]
         self._kept = self.own + leaving  # Unlike calls within a cycle, these never overlap.
@@ -118,15 +114,12 @@ class Contexts:
 def _numbered(calls: Column, function_count: int) -> tuple[Column, Column]:
     """Each context's function, and the calls' keys with contexts in place of functions."""
     ends = np.vstack([calls[:, [FUNCTION, CALLER_CHAIN]], calls[:, [CALLEE, CALLEE_CHAIN]]])
-    apart = np.setdiff1d(
-        np.arange(function_count), ends[:, 0]
-    )  # These neither call nor are called.
+    # These neither call nor are called.
+    apart = np.setdiff1d(np.arange(function_count), ends[:, 0])
     nodes, numbers = groups(list(np.vstack([ends, np.c_[apart, np.zeros_like(apart)]]).T))
     pairs = numbers[: len(ends)].reshape(2, -1).T
     of_itself = pairs[calls[:, FUNCTION] == calls[:, CALLEE]]
-    merged = np.arange(len(nodes))
-    for members in components(np.vstack([of_itself, of_itself[:, ::-1]]), len(nodes)):
-        merged[members] = members[0]
+    merged = component_leaders(np.vstack([of_itself, of_itself[:, ::-1]]), len(nodes))
     kept, contexts = np.unique(merged, return_inverse=True)
     keys = calls[:, :CALLER_CHAIN].copy()
     keys[:, [FUNCTION, CALLEE]] = contexts[pairs]
@@ -297,7 +290,7 @@ class CallTrees:
 
     def _function(self, index: int, cost: int) -> Branch:
         function = self._profile.functions[index]
-        place = Location(function.path, function.line) if function.path and function.line else None
+        place = function.location
         label = short_name(function.name) + (" (recursive)" if index in self._graph.levels else "")
         return Branch("function", label, index, place, cost, is_own=self._profile.is_own(index))
 
@@ -371,11 +364,7 @@ def _outside(calls: Table, loops: list[Loop], outer: Loop | None) -> Table:
 
 
 def _within(calls: Table, loop: Loop) -> Mask:
-    lines = calls.keys[:, LINE]
-    mask: Mask = (
-        (calls.keys[:, FILE] == loop.file) & (loop.line <= lines) & (lines <= loop.last_line)
-    )
-    return mask
+    return calls.on_lines(loop.file, loop.line, loop.last_line)
 
 
 def _heaviest(branches: Iterable[Branch]) -> list[Branch]:

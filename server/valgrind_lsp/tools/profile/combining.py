@@ -1,22 +1,51 @@
-"""From the cost files of one run to one profile."""
+"""From the cost files of one run to one profile, with libraries' work on the user's lines.
 
-from collections.abc import Sequence
+A library may call the user's code back, as `qsort` does. That cost has lines of its own, so the
+line that calls the library is charged only with the rest.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from valgrind_lsp.findings.placing import Scope
+import numpy as np
+from numpy.typing import NDArray
+
+from valgrind_lsp.findings.placing import Scope, Texts
 from valgrind_lsp.model.measurement import MeasuredFile
 from valgrind_lsp.model.names import short_name
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.system.binary import ReadableBinaries
-from valgrind_lsp.tools.profile.call_graph import with_graph
 from valgrind_lsp.tools.profile.costs import localised, with_definitions
-from valgrind_lsp.tools.profile.model import Profile
+from valgrind_lsp.tools.profile.graph import Allocation, Graph
+from valgrind_lsp.tools.profile.inlining import Owned, with_inlined_code_rolled_up, with_true_homes
+from valgrind_lsp.tools.profile.loops import survey
+from valgrind_lsp.tools.profile.model import Profile, Trace
+from valgrind_lsp.tools.profile.recursion import folded
+from valgrind_lsp.tools.profile.table import (
+    ADDRESS,
+    CALLEE,
+    FILE,
+    FUNCTION,
+    LINE,
+    Column,
+    Mask,
+    Table,
+)
+from valgrind_lsp.tools.profile.workers import with_workers_attached
 
+MAX_DEPTH = 200  # Of library calls between the user's line and a callback.
 MAX_RANKS = 16  # Line costs are kept for this many ranks, and totals for all.
 
 _FORK = frozenset(("fork", "_Fork", "__fork", "__libc_fork"))
+_ALLOCATOR = re.compile(
+    r"(__GI_)?(__libc_|__)?(malloc|calloc|realloc|reallocarray|aligned_alloc|posix_memalign"
+    r"|memalign|p?valloc)(@.*)?$|operator new(\[\])?\((?!unsigned long, void\*\))"
+)
 
+_Place = tuple[int, int]  # File and line.
 CostFile = MeasuredFile[Profile]
 
 
@@ -31,7 +60,7 @@ def profile_of(files: Sequence[CostFile], scope: Scope, binaries: ReadableBinari
         raise Problem("These profiles count different events. Show them one at a time.")
     profile = localised(Profile.merged([file.measurement for file in files]), ownership)
     if trace := profile.trace:
-        profile = with_graph(
+        profile = _with_graph(
             profile, trace, scope.texts, binaries, owned, keeps_levels=scope.is_own_run
         )
     else:
@@ -66,3 +95,154 @@ def without_repeats(files: Sequence[CostFile]) -> list[CostFile]:
         if parent.pid == file.pid or (file.rank, file.command) in restarting:
             kept.append(file)
     return kept
+
+
+def _with_graph(
+    profile: Profile,
+    trace: Trace,
+    texts: Texts,
+    binaries: ReadableBinaries,
+    owned: Owned,
+    *,
+    keeps_levels: bool,
+) -> Profile:
+    if profile.own_files:
+        profile = with_true_homes(profile, trace, texts, binaries, owned)
+        profile, trace = with_inlined_code_rolled_up(profile, trace, binaries, owned)
+    parts = folded(profile, with_workers_attached(profile, trace), keeps_levels=keeps_levels)
+    profile = with_definitions(parts.profile, texts)
+
+    keys = parts.trace.calls.keys.copy()
+    keys[:, ADDRESS] = 0
+    calls = Table(keys, parts.trace.calls.values).summed()
+    # Calls at two levels of a recursion overlap.
+    calls.values[:, 1:] = np.minimum(calls.values[:, 1:], parts.inclusive[calls.keys[:, CALLEE]])
+    graph = Graph(
+        inclusive=parts.inclusive,
+        calls=calls,
+        charged=_charged(profile, parts.trace.instructions, calls),
+        levels=parts.levels,
+        cycles=parts.cycles,
+        loops=tuple(survey(profile, parts, texts, binaries.is_unoptimised)),
+        chained=parts.chained,
+    )
+    return replace(profile, graph=replace(graph, allocations=_allocations(profile, graph)))
+
+
+def _charged(profile: Profile, instructions: Table, calls: Table) -> Table:
+    """By the user's file, line and function."""
+    own_rows = instructions.where(profile.in_own_lines(instructions))
+    if not profile.own_files:
+        return own_rows.by(FILE, LINE, FUNCTION)
+    count = len(profile.functions)
+    is_own = np.array([profile.is_own(index) for index in range(count)], bool)
+    costs = Table(calls.keys, calls.values[:, 1:])
+    costs = costs.where(costs.keys[:, FUNCTION] != costs.keys[:, CALLEE])
+
+    holds_own_code = is_own.copy()
+    holds_own_code[own_rows.keys[:, FUNCTION]] = True
+    calls_back = _with_callers(holds_own_code, costs) & ~is_own
+    to_libraries = costs.where(~is_own[costs.keys[:, CALLEE]])
+    beyond_own_rows = profile.function_costs - own_rows.spread(FUNCTION, count)
+    caused = _without_callbacks(profile, to_libraries, calls_back, beyond_own_rows)
+    parts = (own_rows, caused.where(profile.in_own_lines(caused)))
+    return Table.joined([each.by(FILE, LINE, FUNCTION) for each in parts]).summed()
+
+
+def _with_callers(functions: Mask, calls: Table) -> Mask:
+    """Those functions, and all from which they can be reached."""
+    found, callers, callees = functions.copy(), calls.keys[:, FUNCTION], calls.keys[:, CALLEE]
+    while (new := found[callees] & ~found[callers]).any():
+        found[callers[new]] = True
+    return found
+
+
+def _without_callbacks(profile: Profile, calls: Table, calls_back: Mask, own: Column) -> Table:
+    """Each function that calls back divides its library's work among its calls, by their cost."""
+    count, is_divided = len(calls_back), calls_back[calls.keys[:, CALLEE]]
+    plain, divided = calls.where(~is_divided), calls.where(is_divided)
+    callers, callees = divided.keys[:, FUNCTION], divided.keys[:, CALLEE]
+    shares = divided.values / np.maximum(divided.spread(CALLEE, count), 1)[callees]
+    is_passed_up = ~profile.in_own_lines(divided) & calls_back[callers]
+
+    direct = own + plain.where(~profile.in_own_lines(plain)).spread(FUNCTION, count)
+    amounts = np.zeros_like(divided.values)
+    for _ in range(MAX_DEPTH):  # Each pass reaches one caller further up.
+        work = direct + Table(divided.keys, amounts).where(is_passed_up).spread(FUNCTION, count)
+        before, amounts = amounts, (shares * work[callees]).astype(np.int64)
+        if np.array_equal(amounts, before):
+            break
+    return Table.joined([plain, Table(divided.keys, np.minimum(amounts, divided.values))])
+
+
+def _allocations(profile: Profile, graph: Graph) -> tuple[Allocation, ...]:
+    """Each library function hands its allocations up to its callers, until a line of the user's."""
+    if not profile.own_files:
+        return ()
+    allocators = {i for i, each in enumerate(profile.functions) if _ALLOCATOR.match(each.name)}
+    own_files = set(profile.own_file_ids)
+
+    def library_callers(function: int) -> list[int]:
+        calls = graph.calls_to(function)
+        callers: list[int] = calls.keys[~profile.in_own_lines(calls), FUNCTION].tolist()
+        return [caller for caller in callers if caller not in allocators]
+
+    order = _callees_first(sorted(allocators), library_callers)
+    position = {function: index for index, function in enumerate(order)}
+    beneath: dict[int, float] = defaultdict(float)
+    counts: dict[_Place, float] = defaultdict(float)
+    is_shared: set[int] = set()  # Functions whose own figure is already an estimate.
+    estimated: set[_Place] = set()
+    for function in order:
+        calls = graph.calls_to(function)
+        # `new` calling `malloc` is one allocation, and a recursive call is no new cause.
+        is_cause = [
+            caller not in allocators
+            and (function in allocators or mine or position[caller] > position[function])
+            for caller, mine in zip(
+                calls.keys[:, FUNCTION].tolist(), profile.in_own_lines(calls), strict=True
+            )
+        ]
+        calls = calls.where(np.array(is_cause, bool))
+        amounts = (
+            calls.values[:, 0] if function in allocators else _shares(beneath[function], calls)
+        )
+        is_estimate = function in is_shared or (function not in allocators and len(amounts) > 1)
+        for ((file, line, caller, _, _), _row), amount in zip(calls, amounts.tolist(), strict=True):
+            if file in own_files and line:
+                counts[file, line] += amount
+                estimated |= {(file, line)} if is_estimate and amount else set()
+            else:
+                beneath[caller] += amount
+                is_shared |= {caller} if is_estimate and amount else set()
+    found = (Allocation(*at, round(count), at in estimated) for at, count in counts.items())
+    return tuple(sorted((each for each in found if each.calls), key=lambda each: -each.calls))
+
+
+def _shares(amount: float, calls: Table) -> NDArray[np.float64] | Column:
+    """Callgrind does not say which calls allocated, but those that did cost more."""
+    counts, costs = calls.values[:, 0], np.maximum(calls.values[:, 1], 0)
+    if not counts.sum():
+        return np.zeros(len(counts))
+    each = costs / np.maximum(counts, 1)
+    excess = (each - each[counts > 0].min()) * counts
+    is_uniform = round(amount) % counts.sum() == 0
+    cheapest_need_none = amount <= counts[excess > 0].sum()
+    weights = counts if is_uniform or not excess.any() else excess if cheapest_need_none else costs
+    shares: NDArray[np.float64] = amount * weights / weights.sum()
+    return shares
+
+
+def _callees_first(starts: list[int], callers: Callable[[int], list[int]]) -> list[int]:
+    """A depth-first search's order of finishing, reversed."""
+    seen, finished = set(starts), []
+    for start in starts:
+        way = [(start, iter(callers(start)))]
+        while way:
+            unseen = next((each for each in way[-1][1] if each not in seen), None)
+            if unseen is None:
+                finished.append(way.pop()[0])
+            else:
+                seen.add(unseen)
+                way.append((unseen, iter(callers(unseen))))
+    return finished[::-1]

@@ -15,7 +15,7 @@ from valgrind_lsp.tools.profile.call_tree import iterations_in_words, nests, tri
 from valgrind_lsp.tools.profile.graph import ALLOCATIONS, Graph, Loop
 from valgrind_lsp.tools.profile.hovers import CallHover, counts_table, trouble
 from valgrind_lsp.tools.profile.model import Profile
-from valgrind_lsp.tools.profile.table import CALLEE, LINE, Cost, Table
+from valgrind_lsp.tools.profile.table import CALLEE, LINE, Cost
 from valgrind_lsp.views import markdown
 from valgrind_lsp.views.file_view import TRY_PARALLEL, FileView, Label, arrow, clause
 from valgrind_lsp.views.tree import ESTIMATE
@@ -168,7 +168,8 @@ class FileCosts(FileView):
             yield f"The whole loop takes {share}: {trips_in_words(loop)}."
         if graph:
             hover = CallHover(profile, graph, self._event, self.follow)
-            yield from hover.calls("Calls", self._calls_on(graph, line), CALLEE)
+            calls = graph.calls_on(profile.file_id(self.path), line)
+            yield from hover.calls("Calls", calls, CALLEE)
             if allocations := self._allocations.get(line):
                 text = f"{counted(allocations, 'allocation')}."
                 yield f"≈{text} {ESTIMATE}" if self._is_estimate(line) else text
@@ -224,10 +225,6 @@ class FileCosts(FileView):
                 most = int(profile.graph.inclusive[caller, column])  # Recursive calls overlap.
                 counts[line] = max(counts.get(line, 0), min(with_all_calls[line], most))
         return counts
-
-    def _calls_on(self, graph: Graph, line: int) -> Table:
-        calls = graph.calls.of_file(self._profile.file_id(self.path))
-        return calls.where(calls.keys[:, LINE] == line)
 
     def _is_estimate(self, line: int) -> bool:
         place, graph = (self._profile.file_id(self.path), line), self._profile.graph

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from valgrind_lsp.tools.profile.table import CALLEE, FUNCTION, Column, Cost, Table
+from valgrind_lsp.tools.profile.table import CALLEE, FUNCTION, LINE, Column, Cost, Table
 
 T = TypeVar("T")
 
@@ -60,14 +60,17 @@ class Loop:
             self.iterations / self.entries if self.entries and self.iterations is not None else None
         )
 
+    @property
+    def has_estimated_counts(self) -> bool:
+        return self.estimate and self.iterations is not None
+
 
 @dataclass(frozen=True, eq=False)
 class Graph:
     inclusive: Column  # A row for each function.
     calls: Table  # By file, line, caller, 0 and callee: the count, then the inclusive costs.
-    charged: (
-        Table  # By the user's file, line and function: own cost, and that of its library calls.
-    )
+    # By the user's file, line and function: own cost, and that of its library calls.
+    charged: Table
     levels: Mapping[int, tuple[Level, ...]] = field(default_factory=dict)  # Of recursive functions.
     cycles: tuple[Cycle, ...] = ()
     allocations: tuple[Allocation, ...] = ()
@@ -130,6 +133,10 @@ class Graph:
         counts: list[int] = self.calls.spread(CALLEE, len(self.inclusive))[:, 0].tolist()
         return counts
 
+    @property
+    def allocation_count(self) -> int:
+        return sum(each.calls for each in self.allocations)
+
     @cached_property
     def cycle_of(self) -> dict[int, Cycle]:
         return {member: cycle for cycle in self.cycles for member in cycle.members}
@@ -149,6 +156,10 @@ class Graph:
 
     def calls_to(self, function: int) -> Table:
         return self._where(CALLEE, function)
+
+    def calls_on(self, file: int, line: int) -> Table:
+        calls = self.calls.of_file(file)
+        return calls.where(calls.keys[:, LINE] == line)
 
     def _where(self, column: int, function: int) -> Table:
         order, keys = self._orders[column]

@@ -131,7 +131,9 @@ class CallHover:
             for (file, line, caller, _, callee), row in calls.where(callers & callees)
             if caller != callee
         ]
-        name, share = cycle_name(self._profile, cycle), self._share(cycle.inclusive[self._event])
+        names = (f"`{short_name(self._profile.functions[each].name)}`" for each in cycle.members)
+        name = f"The cycle of {listed(names, most=5)}"
+        share = self._share(cycle.inclusive[self._event])
         yield f"{markdown.prose(name)} takes {share} in all: {listed(closing, most=MAX_NAMES)}."
         if cycle.may_be_artefact:
             yield ARTEFACT
@@ -139,16 +141,10 @@ class CallHover:
     def _link(self, index: int, site: Location | None) -> str:
         function = self._profile.functions[index]
         name = markdown.code(short_name(function.name))
-        if site is None and function.path and function.line:
-            site = Location(function.path, function.line)
+        site = site or function.location
         if site and site.path in self._profile.own_files:
             return markdown.link(name, self._follow(site))
         return name
 
     def _share(self, cost: int) -> str:
         return rough_percent(cost, self._profile.totals[self._event])
-
-
-def cycle_name(profile: Profile, cycle: Cycle) -> str:
-    names = (f"`{short_name(profile.functions[member].name)}`" for member in cycle.members)
-    return f"The cycle of {listed(names, most=5)}"

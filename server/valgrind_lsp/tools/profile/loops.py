@@ -252,10 +252,8 @@ def _code(folded: Folded, file: int, function: int) -> Code:
 def _costs(folded: Folded, file: int, function: int, loop: SourceLoop) -> tuple[Column, Column]:
     def within(table: Table) -> Table:
         table = table.of_file(file)
-        lines = table.keys[:, LINE]
-        return table.where(
-            (table.keys[:, FUNCTION] == function) & (loop.line <= lines) & (lines <= loop.last_line)
-        )
+        is_here = table.keys[:, FUNCTION] == function
+        return table.where(is_here & table.on_lines(file, loop.line, loop.last_line))
 
     own = within(folded.trace.instructions).values.sum(axis=0)
     outermost = within(folded.outermost.instructions).values.sum(axis=0)

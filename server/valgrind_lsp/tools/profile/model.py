@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from valgrind_lsp.model.measurement import Measurement, Move
+from valgrind_lsp.model.names import short_name
 from valgrind_lsp.model.notes import (
     ApparentCallCycle,
     CallCycle,
@@ -37,6 +38,14 @@ class Function(NamedTuple):
     object: str | None = None
     path: Path | None = None
     line: int | None = None  # The first of its definition, where the source could be read.
+
+    @property
+    def location(self) -> Location | None:
+        return Location(self.path, self.line) if self.path and self.line else None
+
+    @property
+    def label(self) -> str:
+        return "unknown function" if self.name == "???" else short_name(self.name)
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,7 +126,7 @@ class Profile(Measurement):
             if cycle.inclusive[event] >= _NOTABLE_SHARE * total:
                 names = tuple(self.functions[member].name for member in cycle.members)
                 yield ApparentCallCycle(names) if cycle.may_be_artefact else CallCycle(names)
-        if graph and any(loop.estimate and loop.iterations is not None for loop in graph.loops):
+        if graph and any(loop.has_estimated_counts for loop in graph.loops):
             yield LoopCountsEstimated()
         if self.rank_totals:
             yield CostByRank(event, tuple((r, cost[event]) for r, cost in self.rank_totals.items()))
@@ -186,6 +195,10 @@ class Profile(Measurement):
             for each in self.functions
         )
         return np.fromiter(found, bool, len(self.functions))
+
+    @property
+    def start_up_cost(self) -> Cost:
+        return self.cost(self.function_costs[self.is_start_up].sum(axis=0))
 
     @cached_property
     def own_file_ids(self) -> list[int]:

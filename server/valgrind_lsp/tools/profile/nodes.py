@@ -17,8 +17,7 @@ from valgrind_lsp.tools.profile.call_tree import (
     loop_label,
     trips_in_words,
 )
-from valgrind_lsp.tools.profile.changes import Change, Changes
-from valgrind_lsp.tools.profile.cost_table import CostRow, cost_table
+from valgrind_lsp.tools.profile.costs import Change, Changes, CostRow, cost_table
 from valgrind_lsp.tools.profile.graph import Graph
 from valgrind_lsp.tools.profile.hovers import counts_table
 from valgrind_lsp.tools.profile.loops import THREAD_COUNTS, ranked
@@ -36,17 +35,19 @@ _OPEN_SHARE = 0.1
 
 
 def cost_nodes(result: Result, profile: Profile, event: str) -> list[Node]:
+    total = profile.totals[event]
+
     def nodes(rows: Sequence[CostRow], depth: int) -> list[Node]:
         return [
             Node(
                 name_of_row(row, depth),
-                figures(row.cost, profile, event),
-                explained(row.cost, profile),
+                f"{percent(row.cost[event], total)} · {amount(row.cost[event], event)}",
+                _explained(row.cost, profile),
                 _ICONS[depth] if row.is_own else "library",
                 row.location,
                 children=partial(nodes, row.children, depth + 1) if row.children else None,
                 expanded=row.is_own and index == 0,
-                share=rough_percent(row.cost[event], profile.totals[event]),
+                share=rough_percent(row.cost[event], total),
                 brief=Brief(name_of_row(row, depth) if depth else PurePath(row.label).name),
             )
             for index, row in enumerate(rows)
@@ -61,11 +62,7 @@ def cost_nodes(result: Result, profile: Profile, event: str) -> list[Node]:
     return nodes(cost_table(profile, event, result.root), 0)
 
 
-def figures(cost: Cost, profile: Profile, event: str) -> str:
-    return f"{percent(cost[event], profile.totals[event])} · {counters.amount(cost[event], event)}"
-
-
-def explained(cost: Cost, profile: Profile) -> str:
+def _explained(cost: Cost, profile: Profile) -> str:
     table = counts_table("", cost)
     if caches := counters.caches_in_words(profile.caches):
         return f"{table}\n\nSimulated caches: {markdown.escaped(caches)}."
@@ -111,13 +108,14 @@ def parallel_candidates(profile: Profile, graph: Graph) -> list[Node]:
                 location,
                 share=rough_percent(loop.inclusive[event], profile.totals[event]),
                 brief=Brief(_place(location), "unlikely" if candidate.objection else best),
+                has_estimate=loop.has_estimated_counts,
             )
         )
     return nodes
 
 
 def allocation_nodes(profile: Profile, graph: Graph, root: Path) -> list[Node]:
-    total = sum(each.calls for each in graph.allocations)
+    total = graph.allocation_count
     return [
         Node(
             f"{label(at.path, root)}:{at.line}",
@@ -127,6 +125,7 @@ def allocation_nodes(profile: Profile, graph: Graph, root: Path) -> list[Node]:
             at,
             share=rough_percent(each.calls, total),
             brief=Brief(_place(at), f"{'≈' if each.estimate else ''}{each.calls:,}"),
+            has_estimate=each.estimate,
         )
         for each in graph.allocations[:MAX_ALLOCATIONS]
         if (at := profile.location(each.file, each.line))
@@ -183,6 +182,7 @@ def _nodes(
             weight=branch.cost / total if total else 0,
             share=_share(branch, total),
             brief=_brief(branch),
+            has_estimate=_has_estimate(branch),
         )
         for branch in branches
     ]
@@ -192,7 +192,14 @@ def _share(branch: Branch, total: int) -> str:
     if branch.closes_a_cycle:
         return ""
     share = rough_percent(branch.cost, total)
-    return f"≈{share}" if branch.is_estimate and not share.startswith("<") else share
+    is_under_one_percent = 0 < 100 * branch.cost < total
+    return f"≈{share}" if branch.is_estimate and not is_under_one_percent else share
+
+
+def _has_estimate(branch: Branch) -> bool:
+    if branch.loop and branch.loop.has_estimated_counts:
+        return True
+    return branch.is_estimate and not branch.closes_a_cycle
 
 
 def _brief(branch: Branch) -> Brief:

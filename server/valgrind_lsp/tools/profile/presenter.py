@@ -8,14 +8,11 @@ from pathlib import Path
 from rich.text import Text
 
 from valgrind_lsp.model import counters
-from valgrind_lsp.model.names import short_name
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.model.words import capitalised, percent
 from valgrind_lsp.source.text import line_at
-from valgrind_lsp.tools.profile.changes import cost_changes
-from valgrind_lsp.tools.profile.cost_table import CostRow, cost_table
-from valgrind_lsp.tools.profile.costs import hottest_lines
+from valgrind_lsp.tools.profile.costs import CostRow, cost_changes, cost_table, hottest_lines
 from valgrind_lsp.tools.profile.graph import Graph
 from valgrind_lsp.tools.profile.model import START_UP, Profile
 from valgrind_lsp.tools.profile.nodes import (
@@ -78,43 +75,15 @@ class _Table:
         return Text.assemble(figures, subject, style=style)
 
 
-def profile_lines(result: Result, profile: Profile, wanted: str, top: int) -> Iterator[Text]:
-    event = counters.chosen_event(wanted, profile.events)
-    table = _Table(result, profile, event)
-    least = max(profile.totals[event] * LEAST_SHARE, 1) if top <= ONE_SCREEN else 1
-    yield table.heading("Function, by self cost")
-    yield table.row(profile.totals, plain("whole program", "bold"))
-    yield from _functions(table, profile, event, top, least)
-    yield Text()
-    if hot := [each for each in hottest_lines(profile, event, top) if each.cost >= least]:
-        yield table.heading("Line, with the libraries that it calls" if profile.graph else "Line")
-        for at in (each.location for each in hot):
-            place = plain(f"{label(at.path, result.root)}:{at.line}")
-            cost = profile.line_cost(at.path, at.line, profile.charged)
-            yield table.row(cost, place + table.source(at))
-        yield Text()
-    if top <= ONE_SCREEN:
-        more = "files and call trees" if profile.graph else "files"
-        yield plain(f"--top 25 shows more rows, and the {more}.", "dim")
-        return
-    yield table.heading("File, function, line")
-    yield from _files(table, cost_table(profile, event, result.root), top)
-    yield Text()
-    if profile.caches:
-        yield plain(f"Caches: {counters.caches_in_words(profile.caches)}.", "dim")
-        yield Text()
-
-
 def _functions(
     table: _Table, profile: Profile, event: str, top: int, least: float
 ) -> Iterator[Text]:
     column, costs = profile.events.index(event), profile.function_costs
-    linking = profile.cost(costs[profile.is_start_up].sum(axis=0))
+    linking = profile.start_up_cost
     rows = [(linking[event], table.row(linking, plain(START_UP), is_own=False))]
     others = costs[:, column] * ~profile.is_start_up
     for index in (-others).argsort(kind="stable")[:top].tolist():
-        name = profile.functions[index].name
-        subject = plain("unknown function" if name == "???" else short_name(name))
+        subject = plain(profile.functions[index].label)
         whole = table.share(int(profile.graph.inclusive[index, column])) if profile.graph else None
         if whole and whole != table.share(int(others[index])):
             subject += plain(f"  {whole} with its calls", "cyan")
@@ -166,7 +135,32 @@ class ProfilePresenter(Presenter[Profile]):
         return FileCosts if path in profile.own_files else None
 
     def text(self, result: Result, profile: Profile, event: str, top: int) -> Iterator[Text]:
-        return profile_lines(result, profile, event, top)
+        event = counters.chosen_event(event, profile.events)
+        table = _Table(result, profile, event)
+        least = max(profile.totals[event] * LEAST_SHARE, 1) if top <= ONE_SCREEN else 1
+        yield table.heading("Function, by self cost")
+        yield table.row(profile.totals, plain("whole program", "bold"))
+        yield from _functions(table, profile, event, top, least)
+        yield Text()
+        if hot := [each for each in hottest_lines(profile, event, top) if each.cost >= least]:
+            yield table.heading(
+                "Line, with the libraries that it calls" if profile.graph else "Line"
+            )
+            for at in (each.location for each in hot):
+                place = plain(f"{label(at.path, result.root)}:{at.line}")
+                cost = profile.line_cost(at.path, at.line, profile.charged)
+                yield table.row(cost, place + table.source(at))
+            yield Text()
+        if top <= ONE_SCREEN:
+            more = "files and call trees" if profile.graph else "files"
+            yield plain(f"--top 25 shows more rows, and the {more}.", "dim")
+            return
+        yield table.heading("File, function, line")
+        yield from _files(table, cost_table(profile, event, result.root), top)
+        yield Text()
+        if profile.caches:
+            yield plain(f"Caches: {counters.caches_in_words(profile.caches)}.", "dim")
+            yield Text()
 
     def section(
         self, result: Result, profile: Profile, event: str, earlier: Result | None
@@ -190,7 +184,7 @@ def _call_views(result: Result, profile: Profile, graph: Graph, event: str) -> I
         yield View("loops", node, printed_depth=1)
     if graph.allocations:
         lines = partial(allocation_nodes, profile, graph, result.root)
-        total = f"{sum(each.calls for each in graph.allocations):,} from your lines"
+        total = f"{graph.allocation_count:,} from your lines"
         yield View("allocations", Node("Allocations", total, children=lines), printed_depth=1)
 
 

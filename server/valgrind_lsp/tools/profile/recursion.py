@@ -102,15 +102,21 @@ def components(edges: Column, count: int) -> list[list[int]]:
     return [sorted(c) for c in rustworkx.strongly_connected_components(graph) if len(c) > 1]
 
 
+def component_leaders(edges: Column, count: int) -> Column:
+    """For each node, the first of its component. Outside any, the node itself."""
+    leaders = np.arange(count)
+    for members in components(edges, count):
+        leaders[members] = members[0]
+    return leaders
+
+
 def _inclusive(
     raw: Profile, calls: Table, ids: Column, is_first: Column, profile: Profile
 ) -> Column:
     count = len(raw.functions)
     callers, callees = calls.keys[:, FUNCTION], calls.keys[:, CALLEE]
     # In a file without levels, a cycle's members hold no more than the whole cycle does.
-    group = np.arange(count)
-    for members in components(calls.keys[:, [FUNCTION, CALLEE]], count):
-        group[members] = members[0]
+    group = component_leaders(calls.keys[:, [FUNCTION, CALLEE]], count)
     bound = (
         raw.function_costs
         + calls.where(group[callers] != group[callees]).spread(FUNCTION, count)[:, 1:]

@@ -49,6 +49,11 @@ class Table:
         """The table must be sorted."""
         return self.where(slice(*np.searchsorted(self.keys[:, FILE], [file, file + 1]).tolist()))
 
+    def on_lines(self, file: int, first: int, last: int) -> Mask:
+        lines = self.keys[:, LINE]
+        mask: Mask = (self.keys[:, FILE] == file) & (first <= lines) & (lines <= last)
+        return mask
+
     def renumbered(self, files: Column, functions: Column) -> "Table":
         keys = self.keys.copy()
         keys[:, FILE], keys[:, FUNCTION] = files[keys[:, FILE]], functions[keys[:, FUNCTION]]

@@ -12,7 +12,6 @@ from pygments.lexers import get_lexer_by_name
 from pygments.token import Token, _TokenType
 
 from valgrind_lsp.model import counters
-from valgrind_lsp.model.names import short_name
 from valgrind_lsp.model.result import Result, Totals
 from valgrind_lsp.source.languages import Language, is_fixed_form, is_header, source_language
 from valgrind_lsp.source.text import split_lines, with_newlines
@@ -153,7 +152,7 @@ def _functions(numbering: Numbering, now: Numbered) -> Data:
             cycles[now.functions[list(cycle.members)]] = number
         cycles[START_UP_ROW] = calls[START_UP_ROW] = 0
     return {
-        "name": [_short(each.name) for each in functions],
+        "name": [START_UP if each.name == START_UP else each.label for each in functions],
         "symbol": [each.name for each in functions],
         "object": [PurePath(each.object or "").name for each in functions],
         "file": numbering.function_files,
@@ -161,12 +160,6 @@ def _functions(numbering: Numbering, now: Numbered) -> Data:
         "calls": calls.tolist(),
         "cycle": cycles.tolist(),
     }
-
-
-def _short(name: str) -> str:
-    if name == "???":
-        return "unknown function"
-    return name if name == START_UP else short_name(name)
 
 
 def _files(numbering: Numbering, now: Numbered, result: Result, column: int) -> list[Data]:

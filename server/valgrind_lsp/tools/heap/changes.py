@@ -11,8 +11,7 @@ from typing import NamedTuple
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.tools.heap.model import Heap, Holder, Site
 from valgrind_lsp.tools.heap.nodes import origin_in_words
-from valgrind_lsp.tools.heap.page.tables import site_entry
-from valgrind_lsp.views.html import Place, place_at
+from valgrind_lsp.views.html import Entry, Place, code_at, place_at
 from valgrind_lsp.views.stacks import without_start_up
 from valgrind_lsp.workspace.workspace import label
 
@@ -191,3 +190,14 @@ def _summed(name: str, place: Place, pairs: Sequence[Pair]) -> Change:
 def _largest(changes: Iterable[Change]) -> list[Change]:
     moved = (change for change in changes if change.before != change.after)
     return sorted(moved, key=lambda change: -abs(change.after - change.before))[:MAX_CHANGES]
+
+
+def site_entry(result: Result, site: Site, figures: Sequence[int]) -> Entry:
+    """Named by its source line, or by its function if the source is not here."""
+    frame, at = site.frame, site.location
+    function = (frame.function or "") if frame else ""
+    place = place_at(at, result)
+    if not at and frame and frame.function:
+        place = Place(Path(frame.object or frame.path or "").name)
+    code = code_at(result, at) if at else ""
+    return Entry(code or origin_in_words(frame), place, figures, function)
