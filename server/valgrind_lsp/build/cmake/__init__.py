@@ -7,11 +7,10 @@ from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from valgrind_lsp.build.cmake import api as cmake_api
 from valgrind_lsp.build.cmake import ctest
-from valgrind_lsp.build.cmake import folders as cmake_folders
-from valgrind_lsp.build.cmake import presets as cmake_presets
-from valgrind_lsp.build.cmake.folders import Cache
+from valgrind_lsp.build.cmake.api import leave_query, reply_in
+from valgrind_lsp.build.cmake.folders import Cache, cache_at, caches_of
+from valgrind_lsp.build.cmake.presets import Preset, best_presets, presets_of, require_preset
 from valgrind_lsp.build.compiler import sanitizer_flags
 from valgrind_lsp.build.system import Artifact, BuildContext, BuildFolder, BuildSystem
 from valgrind_lsp.build.twins import Twin, TwinNote, sealing
@@ -71,12 +70,12 @@ class CMake(BuildSystem):
         return (folder / "CMakeLists.txt").is_file()
 
     def is_set_up(self) -> bool:
-        return bool(cmake_folders.of(self.workspace, self.root))
+        return bool(caches_of(self.workspace, self.root))
 
     def is_chosen_by(self, settings: TargetSettings) -> bool:
         if settings.build_folder:
-            return bool(cmake_folders.at(self.workspace.root / settings.build_folder, self.root))
-        presets = cmake_presets.of(self.workspace, self.root)
+            return bool(cache_at(self.workspace.root / settings.build_folder, self.root))
+        presets = presets_of(self.workspace, self.root)
         return any(preset.name == settings.preset for preset in presets)
 
     async def known(self) -> BuildFolder | None:
@@ -113,13 +112,13 @@ class CMake(BuildSystem):
     def _allowed(self, settings: TargetSettings) -> list[Cache]:
         """The user's build folders, or the one that the settings choose."""
         if name := settings.build_folder:
-            cache = cmake_folders.at(real_path(self.workspace.root / name), self.root)
+            cache = cache_at(real_path(self.workspace.root / name), self.root)
             if cache is None:
                 raise self.not_a_build_folder(name, "cmake -B")
             return [cache]
-        caches = cmake_folders.of(self.workspace, self.root)
+        caches = caches_of(self.workspace, self.root)
         if settings.preset:
-            presets = cmake_presets.of(self.workspace, self.root)
+            presets = presets_of(self.workspace, self.root)
             chosen = [each.folder for each in presets if each.name == settings.preset]
             # In a folder that presets share, there is no telling which of them was used.
             is_shared = sum(each.folder in chosen for each in presets) > 1
@@ -146,7 +145,7 @@ class CMake(BuildSystem):
             choice=_choice(context.settings),
             sanitizers=context.sanitizers,
         )
-        presets = cmake_presets.of(self.workspace, self.root)
+        presets = presets_of(self.workspace, self.root)
         twin = Twin(folder, model.options if model else presets)
         if (notes := await asyncio.to_thread(twin.notes)) is None:
             if model:
@@ -167,14 +166,14 @@ class CMake(BuildSystem):
         return replace(found, notes=(TwinBuilt(folder), *notes)) if found else None
 
     async def _configure_by_preset(
-        self, twin: Twin, presets: list[cmake_presets.Preset], context: BuildContext
+        self, twin: Twin, presets: list[Preset], context: BuildContext
     ) -> list[TwinNote]:
         """Configure with the best preset that works, or none. Returns notes on skipped presets."""
         if chosen := context.settings.preset:
-            await cmake_presets.require_usable(chosen, self.root, context)
+            await require_preset(chosen, self.root, context)
             await self._configure_afresh(twin, ["--preset", chosen], context)
             return []
-        names, notes = await cmake_presets.best_first(presets, self.root, context)
+        names, notes = await best_presets(presets, self.root, context)
         for name in names[:MAX_PRESETS_TRIED]:
             try:
                 await self._configure_afresh(twin, ["--preset", name], context)
@@ -205,14 +204,14 @@ class CMake(BuildSystem):
 
     async def _configure(self, folder: Path, options: list[str], context: BuildContext) -> None:
         context.runner.tell(Step(f"Configuring {self.root.name} with CMake"))
-        cmake_api.ask(folder)
+        leave_query(folder)
         words = [require("cmake", "cmake"), *options]
         async with sealing(folder):
             await context.run(words, self.root, self.root.name, [folder])
 
     def _read(self, folder: Path, *, optimised: bool) -> CMakeFolder | None:
         """None if CMake has to run first."""
-        if (reply := cmake_api.reply_in(folder, optimised=optimised)) is None:
+        if (reply := reply_in(folder, optimised=optimised)) is None:
             return None
         name = f"CMake {reply.config or 'with no build type'}, in {self.place_of(folder)}"
         return CMakeFolder(

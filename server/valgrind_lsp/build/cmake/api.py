@@ -38,7 +38,7 @@ class Reply:
         )
 
 
-def ask(folder: Path) -> None:
+def leave_query(folder: Path) -> None:
     """Write the query file. CMake answers it the next time that it runs in the folder."""
     queries = folder / _API / "query" / _CLIENT
     queries.mkdir(parents=True, exist_ok=True)

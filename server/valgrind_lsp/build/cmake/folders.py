@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from valgrind_lsp.build.cmake import presets as cmake_presets
+from valgrind_lsp.build.cmake.presets import presets_of
 from valgrind_lsp.build.compiler import optimises
 from valgrind_lsp.build.system import SEARCH_DEPTH
 from valgrind_lsp.workspace.files import folders_with, modified, real_path
@@ -78,20 +78,20 @@ class Cache:
         return [name for name in off if not name.startswith("CMAKE_")]
 
 
-def of(workspace: Workspace, root: Path) -> list[Cache]:
+def caches_of(workspace: Workspace, root: Path) -> list[Cache]:
     """Unoptimised ones first, then the most recently used."""
     folders = {*folders_with(CACHE_FILE, workspace.root, SEARCH_DEPTH)}
     folders |= {*folders_with(CACHE_FILE, root, SEARCH_DEPTH)} if root != workspace.root else set()
-    folders |= {each.folder for each in cmake_presets.of(workspace, root) if each.folder}
+    folders |= {each.folder for each in presets_of(workspace, root) if each.folder}
 
     def rank(cache: Cache) -> tuple[bool, int]:
         is_debug = (cache.config(optimised=False) or "").lower() == "debug"
         return not is_debug, -modified(cache.folder / CACHE_FILE)
 
-    return sorted(filter(None, (at(folder, root) for folder in folders)), key=rank)
+    return sorted(filter(None, (cache_at(folder, root) for folder in folders)), key=rank)
 
 
-def at(folder: Path, root: Path) -> Cache | None:
+def cache_at(folder: Path, root: Path) -> Cache | None:
     """None unless it is a build folder of the project in `root`."""
     if not os.path.isfile(folder / CACHE_FILE):  # noqa: PTH113
         return None

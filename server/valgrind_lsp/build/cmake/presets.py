@@ -29,7 +29,7 @@ class Preset:
     definition: str  # Its JSON and its ancestors', so that an edit to any of them shows.
 
 
-def of(workspace: Workspace, root: Path) -> list[Preset]:
+def presets_of(workspace: Workspace, root: Path) -> list[Preset]:
     """The project's presets, except hidden ones. This executes nothing."""
     presets: dict[str, dict[str, Any]] = {}
     files = [root / name for name in _FILES]
@@ -45,7 +45,7 @@ def of(workspace: Workspace, root: Path) -> list[Preset]:
         return []  # CMake needs no presets, and says what is wrong with them when it is asked.
 
 
-async def best_first(
+async def best_presets(
     presets: list[Preset], root: Path, context: BuildContext
 ) -> tuple[list[str], list[TwinNote]]:
     """The names of those that CMake can use here, and notes on any better one that it cannot."""
@@ -63,7 +63,7 @@ async def best_first(
     return [name for name in names if name in usable], notes
 
 
-async def require_usable(name: str, root: Path, context: BuildContext) -> None:
+async def require_preset(name: str, root: Path, context: BuildContext) -> None:
     usable = await _usable(root, context)
     if name not in usable:
         others = f"It can use {listed(usable, 'or', 20)}." if usable else "It can use none."

@@ -99,6 +99,14 @@ class LooseProgram(Target):
     def texts_of(self, source: Path) -> dict[Path, str]:
         return with_includes(self.workspace, [source], self.flags().include_folders)
 
+    async def link(self, runner: Runner, command: Command, draft: Path, variant: Variant) -> Path:
+        """Run the command that makes `draft`, and move that to its place in the cache."""
+        outcome = await runner.run_to_end(command)
+        if outcome.exit_code:
+            raise await asyncio.to_thread(build_failed, self.name, outcome.output, is_loose=True)
+        home = cache_subfolder("programs", digest(self.main, self.name, variant))
+        return draft.replace(home / self.main.stem)
+
 
 class _Build:
     def __init__(self, program: LooseProgram, runner: Runner, variant: Variant) -> None:
@@ -200,16 +208,11 @@ class _Build:
         linker = find_compiler(Language.CPP if has_cpp else Language.C)
         libraries = [*self._features(sources), *self._flags.for_linking()]
         libraries += sanitizer_flags(self._variant.sanitizers)
-        executable = cache_subfolder("programs", digest(program.main, program.name, self._variant))
         with run_folder() as folder:
             draft = folder / "program"
             words = [*linker.words, *(str(o.path) for o in objects), *libraries, "-o", str(draft)]
-            outcome = await self._runner.run_to_end(Command(words, program.main.parent))
-            if outcome.exit_code:
-                raise await asyncio.to_thread(
-                    build_failed, program.name, outcome.output, is_loose=True
-                )
-            return draft.replace(executable / program.main.stem)
+            command = Command(words, program.main.parent)
+            return await program.link(self._runner, command, draft, self._variant)
 
     def _description(self, objects: list[Object]) -> Build:
         compiler, flags = self._compiler_and_flags(self._program.main)

@@ -9,7 +9,6 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 from valgrind_lsp.build.compiler import compile_flags, described, find_compiler
-from valgrind_lsp.build.errors import build_failed
 from valgrind_lsp.build.loose import LooseProgram
 from valgrind_lsp.build.loose.mains import main_of, sources_in
 from valgrind_lsp.build.target import Unrelated, Variant
@@ -19,10 +18,9 @@ from valgrind_lsp.model.problem import BuildFailed
 from valgrind_lsp.model.words import listed
 from valgrind_lsp.source.languages import Language, is_fortran
 from valgrind_lsp.source.syntax import definitions_in
-from valgrind_lsp.system.cache import cache_subfolder, run_folder
+from valgrind_lsp.system.cache import run_folder
 from valgrind_lsp.system.process import Command, Runner
 from valgrind_lsp.workspace.files import real_path
-from valgrind_lsp.workspace.folders import digest
 
 _MODULE = re.compile(r"^\s*module\s+(\w+)\s*$", re.M)
 _USE = re.compile(r"^\s*use\b(?:\s*,\s*\w+)?\s*(?:::)?\s*(\w+)", re.M)
@@ -47,17 +45,13 @@ class FortranProgram(LooseProgram):
         user = self.flags()
         flags = compile_flags(compiler, Language.FORTRAN, variant, user)
         flags += ["-fopenmp"] if any(map(_OPENMP.search, texts.values())) else []
-        home = cache_subfolder("programs", digest(self.main, self.name, variant))
         with run_folder() as top:
             cwd, sources = _stand_in(top, real_path(self.cwd), texts)
             real_places = [f"-fdebug-prefix-map={top}=", f"-I{self.main.parent}"]
             words = [*compiler.words, *real_places, *flags, *sources, *user.linker_inputs]
-            outcome = await runner.run_to_end(Command([*words, "-o", str(top / "a.out")], cwd))
-            if outcome.exit_code:
-                raise await asyncio.to_thread(
-                    build_failed, self.name, outcome.output, is_loose=True
-                )
-            program = (top / "a.out").replace(home / self.main.stem)
+            draft = top / "a.out"
+            command = Command([*words, "-o", str(draft)], cwd)
+            program = await self.link(runner, command, draft, variant)
         return Built(program, texts, build=described(texts, compiler.words[0], flags, variant))
 
     def _sources_in_order(self) -> dict[Path, str]:

@@ -1,11 +1,12 @@
-"""Meson: its introspection files, which can be read without running it."""
+"""Meson: its introspection files, which can be read without running it, and its tests."""
 
 import ast
 import asyncio
 import configparser
 import json
 import re
-from collections.abc import Sequence, Set
+import shlex
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -13,7 +14,6 @@ from typing import Any
 
 from valgrind_lsp.build.compiler import all_optimise, optimises
 from valgrind_lsp.build.errors import build_failed
-from valgrind_lsp.build.meson import tests as meson_tests
 from valgrind_lsp.build.system import (
     SEARCH_DEPTH,
     Artifact,
@@ -23,7 +23,7 @@ from valgrind_lsp.build.system import (
     reachable,
 )
 from valgrind_lsp.build.twins import Twin, sealing
-from valgrind_lsp.model.case import Test
+from valgrind_lsp.model.case import Expectation, Test
 from valgrind_lsp.model.events import Step
 from valgrind_lsp.model.notes import TwinBuilt
 from valgrind_lsp.model.problem import BuildFailed, Problem
@@ -38,6 +38,11 @@ from valgrind_lsp.workspace.memo import until_changed
 _INFO = "meson-info/meson-info.json"
 _SHARED = ("shared library", "shared module")
 _LINK_RULE = re.compile(r"^build ((?:\$.|[^:$ ])+)[^:]*: \w*LINKER\w* (.*)", re.M)
+_PROBE = Path(__file__).with_name("probe.py")
+_SKIPPED, _HARD_ERROR = 77, 99
+_TAP_FAILURE = r"(?m)^(not ok\b(?!.*#\s*(?i:todo))|Bail out!)"
+_TAP_SKIP = r"(?m)^1\.\.0\b"
+_REGENERATE = re.compile(r"^ command = (.*) --internal regenerate ", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -47,8 +52,11 @@ class MesonFolder(BuildFolder):
         return list(artifacts)
 
     async def tests(self, built: Sequence[Artifact], context: BuildContext) -> list[Test]:
+        """As `meson test` would run and judge them."""
         outputs = {each["id"]: each["filename"] for each in _intro(self.path, "targets")}
-        return await meson_tests.tests_in(self.path, outputs, context)
+        words = [*_meson_of(self.path), "runpython", str(_PROBE), str(self.path)]
+        listing = await context.read(words, self.path, "the list of tests", [self.path])
+        return [_test(entry, self.path, outputs) for entry in json.loads(listing)]
 
     async def build_for_tests(
         self, tests: Sequence[Test], context: BuildContext, *, everything: bool
@@ -267,3 +275,41 @@ def _chosen_options(folder: Path) -> list[str]:
         files = ast.literal_eval(given.get("properties", f"{kind}_file", fallback="[]"))
         words += [f"--{kind}-file={file}" for file in files]
     return words
+
+
+def _test(entry: dict[str, Any], folder: Path, outputs: Mapping[str, Sequence[str]]) -> Test:
+    """`outputs` has the files of each of Meson's targets, by its id."""
+    return Test(
+        name=entry["name"],
+        command=tuple(entry["command"]),
+        cwd=Path(entry["cwd"] or folder),
+        env=entry["env"],
+        expectation=_expectation(entry),
+        is_disabled=entry["is_excluded"],
+        is_serial=not entry["is_parallel"],
+        inputs=tuple(Path(file) for key in entry["depends"] for file in outputs.get(key, ())),
+    )
+
+
+def _meson_of(folder: Path) -> list[str]:
+    """Only the Meson that set a folder up can read its data, and that may not be on PATH."""
+    rules = (folder / "build.ninja").read_text(encoding="utf-8", errors="surrogateescape")
+    if rule := _REGENERATE.search(rules):
+        return shlex.split(re.sub(r"\$(.)", r"\1", rule[1]))
+    return [require("meson", "meson")]
+
+
+def _expectation(entry: dict[str, Any]) -> Expectation:
+    if entry["protocol"] == "tap":
+        return Expectation(
+            should_fail=entry["should_fail"],
+            fail_patterns=(_TAP_FAILURE,),
+            skip_patterns=(_TAP_SKIP,),
+        )
+    return Expectation(
+        status=entry["status"],
+        should_fail=entry["should_fail"],
+        may_crash=True,
+        skip_status=None if entry["status"] == _SKIPPED else _SKIPPED,
+        error_status=_HARD_ERROR,
+    )
