@@ -9,7 +9,6 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 from valgrind_lsp.build.compiler import compile_flags, described, find_compiler
-from valgrind_lsp.build.errors import build_failed
 from valgrind_lsp.build.loose import LooseProgram
 from valgrind_lsp.build.loose.mains import main_of, sources_in
 from valgrind_lsp.build.target import Unrelated, Variant
@@ -17,12 +16,11 @@ from valgrind_lsp.model.case import Built
 from valgrind_lsp.model.events import Step
 from valgrind_lsp.model.problem import BuildFailed
 from valgrind_lsp.model.words import listed
-from valgrind_lsp.source.languages import Language, source_language
-from valgrind_lsp.source.syntax import syntax_of
-from valgrind_lsp.system.cache import cache_subfolder, run_folder
+from valgrind_lsp.source.languages import Language, is_fortran
+from valgrind_lsp.source.syntax import definitions_in
+from valgrind_lsp.system.cache import run_folder
 from valgrind_lsp.system.process import Command, Runner
 from valgrind_lsp.workspace.files import real_path
-from valgrind_lsp.workspace.folders import digest
 
 _MODULE = re.compile(r"^\s*module\s+(\w+)\s*$", re.M)
 _USE = re.compile(r"^\s*use\b(?:\s*,\s*\w+)?\s*(?:::)?\s*(\w+)", re.M)
@@ -47,17 +45,13 @@ class FortranProgram(LooseProgram):
         user = self.flags()
         flags = compile_flags(compiler, Language.FORTRAN, variant, user)
         flags += ["-fopenmp"] if any(map(_OPENMP.search, texts.values())) else []
-        home = cache_subfolder("programs", digest(self.main, self.name, variant))
         with run_folder() as top:
             cwd, sources = _stand_in(top, real_path(self.cwd), texts)
             real_places = [f"-fdebug-prefix-map={top}=", f"-I{self.main.parent}"]
             words = [*compiler.words, *real_places, *flags, *sources, *user.linker_inputs]
-            outcome = await runner.run_to_end(Command([*words, "-o", str(top / "a.out")], cwd))
-            if outcome.exit_code:
-                raise await asyncio.to_thread(
-                    build_failed, self.name, outcome.output, is_loose=True
-                )
-            program = (top / "a.out").replace(home / self.main.stem)
+            draft = top / "a.out"
+            command = Command([*words, "-o", str(draft)], cwd)
+            program = await self.link(runner, command, draft, variant)
         return Built(program, texts, build=described(texts, compiler.words[0], flags, variant))
 
     def _sources_in_order(self) -> dict[Path, str]:
@@ -65,8 +59,7 @@ class FortranProgram(LooseProgram):
         texts = {
             source: self.workspace.read_source(source) or ""
             for source in sources_in(self.workspace, self.main.parent)
-            if source_language(source) is Language.FORTRAN
-            and (source == self.main or not main_of(self.workspace, source))
+            if is_fortran(source) and (source == self.main or not main_of(self.workspace, source))
         }
         code = {source: re.sub(r"!.*", "", text.lower()) for source, text in texts.items()}
         # A module in the program's own file wins over a sibling's of the same name.
@@ -74,8 +67,8 @@ class FortranProgram(LooseProgram):
         externals = {
             definition.name.lower(): source
             for source in (*code, self.main)
-            if source not in homes.values() and (syntax := syntax_of(source, texts.get(source, "")))
-            for definition in syntax.definitions
+            if source not in homes.values()
+            for definition in definitions_in(source, texts.get(source, ""))
         }
         needs: dict[Path, set[Path]] = {}
         pending = [self.main]

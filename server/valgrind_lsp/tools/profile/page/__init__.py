@@ -12,9 +12,8 @@ from pygments.lexers import get_lexer_by_name
 from pygments.token import Token, _TokenType
 
 from valgrind_lsp.model import counters
-from valgrind_lsp.model.names import short_name
 from valgrind_lsp.model.result import Result, Totals
-from valgrind_lsp.source.languages import Language, is_header, source_language
+from valgrind_lsp.source.languages import Language, is_fixed_form, is_header, source_language
 from valgrind_lsp.source.text import split_lines, with_newlines
 from valgrind_lsp.tools.profile.allocation_event import with_allocations
 from valgrind_lsp.tools.profile.call_tree import trips_in_words
@@ -62,7 +61,7 @@ def highlighted(path: Path, text: str) -> Lines:
     language = Language.CPP if is_header(path) else source_language(path)
     if language is None:
         return plain(text)
-    name = "fortranfixed" if path.suffix.lower() in (".f", ".for") else _LEXERS[language]
+    name = "fortranfixed" if is_fixed_form(path) else _LEXERS[language]
     lines: Lines = [[]]
     tokens = get_lexer_by_name(name, stripnl=False).get_tokens(with_newlines(text).rstrip())
     for kind, token in tokens:
@@ -153,7 +152,7 @@ def _functions(numbering: Numbering, now: Numbered) -> Data:
             cycles[now.functions[list(cycle.members)]] = number
         cycles[START_UP_ROW] = calls[START_UP_ROW] = 0
     return {
-        "name": [_short(each.name) for each in functions],
+        "name": [START_UP if each.name == START_UP else each.label for each in functions],
         "symbol": [each.name for each in functions],
         "object": [PurePath(each.object or "").name for each in functions],
         "file": numbering.function_files,
@@ -161,12 +160,6 @@ def _functions(numbering: Numbering, now: Numbered) -> Data:
         "calls": calls.tolist(),
         "cycle": cycles.tolist(),
     }
-
-
-def _short(name: str) -> str:
-    if name == "???":
-        return "unknown function"
-    return name if name == START_UP else short_name(name)
 
 
 def _files(numbering: Numbering, now: Numbered, result: Result, column: int) -> list[Data]:
