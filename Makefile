@@ -6,11 +6,15 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editab
 SECONDS := 60
 READERS := callgrind cachegrind xml text_log massif dhat result_json suppressions openmp_trace
 
-.PHONY: demo test tools lint bench fuzz docs vsix dist screenshots
+.PHONY: demo quick test tools lint bench fuzz docs vsix dist screenshots
 
 # The example leaks, so a run that works exits with 1.
 demo: $(INSTALLED)
 	$(BIN)/valgrind-lsp run examples/leak.c </dev/null; test $$? -eq 1
+
+# The tables, and a few tests of each way from a request to a finding.
+quick: $(INSTALLED)
+	$(BIN)/pytest --numprocesses auto --dist worksteal --quiet @tests/quick.txt
 
 test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses auto --dist worksteal $(PYTEST_FLAGS)

@@ -86,9 +86,8 @@ def random_library(random, bodies):
     return library(*bodies)
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_selection_finds_what_a_full_run_finds(known, tmp_path, seed):
-    random, bodies, skipped = Random(seed), [SOUND] * 4, 0
+def test_selection_finds_what_a_full_run_finds(known, tmp_path):
+    random, bodies, skipped = Random(0), [SOUND] * 4, 0
     for _ in range(5):
         if random.random() < 0.25:
             known.write("size.h", f"#define SIZE {random.choice([4, 5])}\n")

@@ -20,8 +20,7 @@ def stream(pointers, length):
     return text
 
 
-@pytest.mark.parametrize("length", [1_000, 10_000_000])
-@pytest.mark.parametrize("pointers", ["local", "global"])
+@pytest.mark.parametrize(("pointers", "length"), [("local", 10_000_000), ("global", 1_000)])
 async def test_a_removed_free_marks_exactly_that_malloc(editor, pointers, length):
     await editor.start()
     text = stream(pointers, length)

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from support.programs import require
+from support.programs import require, require_header
 
 # It meets its twin if both hold a lock file at the same time, and exits with 1 if it does.
 MEETS = r"""
@@ -77,6 +77,7 @@ def test_the_time_limit_is_for_each_test_and_names_the_slow_one(project):
 
 
 def test_a_large_googletest_program_is_split_and_each_case_runs_once(project):
+    require_header("gtest/gtest.h")
     cases = "".join(
         f'TEST(S, C{n}) {{ printf("case {n} in %d\\n", getpid()); }}\n' for n in range(20)
     )

@@ -46,8 +46,10 @@ def with_crash(faults: list[Fault], report: Report, ownership: Ownership) -> lis
     if not errors:
         return [*faults, replace(_crash(signal, *_cause(signal)), rank=report.rank)]
     last = ([fault for fault in errors if fault.kind in _FATAL_ACCESSES] or errors)[-1]
-    ending = f", and crashes ({signal.name})"
-    fatal = replace(last, message=last.message.removesuffix(ending) + ending)
+    if last.fatal_signal == signal.name:  # Several processes crashed there.
+        return faults
+    message = f"{last.message}, and crashes ({signal.name})"
+    fatal = replace(last, message=message, fatal_signal=signal.name)
     return [fatal, *(fault for fault in faults if fault is not last)]
 
 

@@ -117,6 +117,7 @@ class Fault(Struct, frozen=True):
     cause: Cause | None = None
     variable: str | None = None  # What a race is on, as the source spells it.
     lacks_origin: bool = False  # It uses an undefined value, and the tool did not say whose.
+    fatal_signal: str | None = None  # The program died of this access.
 
 
 def sentence(wording: str, count: int, size: int | None, ranks: tuple[int, ...]) -> str:
