@@ -12,6 +12,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """A test with a time limit of its own is long, so it must not be left until last."""
+    items.sort(key=lambda item: item.get_closest_marker("timeout") is None)
+
+
 @pytest.fixture(scope="session")
 def usual_programs(tmp_path_factory):
     return link_usual_programs(tmp_path_factory.getbasetemp())

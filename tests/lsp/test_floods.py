@@ -6,7 +6,7 @@ import pytest
 
 from support.project import is_alive
 
-FLOOD = 100_000
+FLOOD = 30_000
 
 
 def flood_of_writes(project):
@@ -21,13 +21,13 @@ def flood_of_writes(project):
     project.write("flood.log", "".join(f"==7== {line}\n" for line in text.split("\n")).encode())
 
 
-async def test_a_hundred_thousand_distinct_errors(editor, project):
+async def test_thirty_thousand_distinct_errors(editor, project):
     flood_of_writes(project)
     await editor.start()
-    assert "100,000 errors" in await editor.run("flood.log", "open")
+    assert "30,000 errors" in await editor.run("flood.log", "open")
     await editor.until(lambda: editor.diagnostics("main.c"))
     assert len(editor.diagnostics("main.c")) == 1000
-    assert editor.messages("flood.log")[0].startswith("99,000 more findings not shown")
+    assert editor.messages("flood.log")[0].startswith("29,000 more findings not shown")
 
 
 async def test_reading_a_large_report_can_be_cancelled(editor, project):

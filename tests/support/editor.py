@@ -6,12 +6,14 @@ import re
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from types import SimpleNamespace
+from unittest.mock import patch
 
 from lsprotocol import types
 from pygls.protocol import default_converter
 from pytest_lsp import LanguageClient, client_capabilities
 from pytest_lsp.client import DEFAULT_CLIENT_FEATURES, register_lsp_features
 
+from support.forking import ForkedServer
 from support.project import COMMAND, PATIENCE_SECONDS, source
 
 ALWAYS = {"runOnSave": "always"}
@@ -58,7 +60,7 @@ class Squiggle:
 
 
 class Editor:
-    def __init__(self, client, project, command=COMMAND):
+    def __init__(self, client, project, command=None):
         self._command = command
         self.client, self.project = client, project
         self.folder = project.root  # As the editor spells it.
@@ -72,7 +74,11 @@ class Editor:
             capabilities.workspace.code_lens = types.CodeLensWorkspaceClientCapabilities(True)
             capabilities.experimental = {"valgrind": True} if plug_in else None
         self._encoding = encoding
-        await self.client.start_io(*self._command)
+        if self._command:
+            await self.client.start_io(*self._command)
+        else:
+            with patch("asyncio.create_subprocess_exec", ForkedServer.start):
+                await self.client.start_io(*COMMAND)
         return await self.client.initialize_session(
             types.InitializeParams(
                 capabilities=capabilities,

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import aclosing
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -61,13 +61,23 @@ class Checks:
     questions: Questions
     reached_lines: ReachedLines
 
-    async def perform(self, request: Request, policy: Policy, job: Job) -> Told:
+    async def perform(
+        self,
+        request: Request,
+        policy: Policy,
+        job: Job,
+        while_running: Callable[[], AbstractAsyncContextManager[None]] = nullcontext,
+    ) -> Told:
+        """`while_running` is entered when cases start, and left before their outcome is told."""
         request = replace(request, valgrind_path=self.settings().valgrind_path)
         told, streamed, workspace = Told(), set[Key](), request.query.workspace
         rules, saved = rules_in_force(workspace), request.query.file if job.is_save else None
         try:
-            async with aclosing(check(request, policy, self.ledger, job.cancellation)) as events:
+            events = check(request, policy, self.ledger, job.cancellation)
+            async with AsyncExitStack() as running, aclosing(events):
                 async for event in events:
+                    if isinstance(event, Checked | Failed):
+                        await running.aclose()
                     job.tell(event)
                     match event:
                         case Chosen(target):
@@ -78,6 +88,7 @@ class Checks:
                                 )
                         case Started(_, listing):
                             self.documents.refresh(listing.built.texts)
+                            await running.enter_async_context(while_running())
                         case Found(key, result):
                             streamed.add(key)
                             self.results.interim[key] = StoredResult(

@@ -90,7 +90,7 @@ class Commands:
                 and not each.is_second_opinion
                 and self.notifier.is_new_warning(name, warning)
             ):
-                self.scheduler.in_background(self._offer_a_run(each, warning))
+                self._warn(each, warning)
 
     def try_loop(self, loop: Location) -> None:
         self.documents.refresh([loop.path])
@@ -116,12 +116,12 @@ class Commands:
             if command.under_gdb:
                 return self._hand_to_gdb(told.targets[0], request)
             async with attached_terminal(self.editor, told.targets[0].name, job) as terminal:
+                waiting = partial(self.scheduler.waiting_for_user, job)
                 if request.args is None:
-                    async with self.scheduler.waiting_for_user(job):
+                    async with waiting():
                         request = replace(request, args=await terminal.read_arguments())
                 request = replace(request, stdin=terminal.stdin, is_typed=True, has_terminal=True)
-                async with self.scheduler.waiting_for_user(job):  # Builds take turns anyway.
-                    told = await self.checks.perform(request, COMMAND, job)
+                told = await self.checks.perform(request, COMMAND, job, waiting)
                 terminal.say("; ".join(told.lines))
             typed = terminal.typed
         self.notifier.good_news([each.result for each in told.checked])
@@ -143,7 +143,7 @@ class Commands:
         self.editor.open_terminal(f"gdb {target.name}", [*ours, target.name, "--", *args], root)
         return f"gdb is on {target.name} in the terminal"
 
-    async def _offer_a_run(self, checked: Checked, warning: str) -> None:
+    def _warn(self, checked: Checked, warning: str) -> None:
         result, choices = checked.result, []
         timed_out = result.status is Status.TIMED_OUT
         needs_the_user = timed_out or result.verdict.has(LackedInput) or result.run.exit_code
@@ -152,10 +152,15 @@ class Commands:
         if timed_out:
             choices.append(_NO_LIMIT)
             warning += f" Saves skip {result.tool} until the program changes."
-        if not choices:
+        if choices:
+            request = replace(checked.request, tools=(result.tool,))
+            self.scheduler.in_background(self._offer_a_run(request, warning, choices))
+        else:
             self.editor.tell(warning, Severity.WARNING)
-        elif choice := await self.editor.ask(warning, choices):
-            request, types = replace(checked.request, tools=(result.tool,)), choice == _IN_TERMINAL
+
+    async def _offer_a_run(self, request: Request, warning: str, choices: Sequence[str]) -> None:
+        if choice := await self.editor.ask(warning, choices):
+            types = choice == _IN_TERMINAL
             self._start(RunCommand(request, in_terminal=types, offers_to_keep=types))
 
     async def _offer_to_keep(

@@ -1,11 +1,12 @@
 """Keep slow reading off the loop that answers the editor.
 
-A thread would hold the interpreter lock, so large work goes to a process of its own. The pickles
-that pass between the two last only for the call.
+A thread would hold the interpreter lock, so large work goes to a process of its own. The work and
+its answer are pickled into a memory file, which is the worker's standard input.
 """
 
 import asyncio
 import logging
+import os
 import pickle
 import sys
 import traceback
@@ -14,7 +15,6 @@ from pathlib import Path
 from typing import TypeVar
 
 from valgrind_lsp.model.problem import Problem
-from valgrind_lsp.system.cache import run_folder
 from valgrind_lsp.system.process import Command, Runner
 
 T = TypeVar("T")
@@ -31,11 +31,11 @@ async def offload(work: Callable[[], T], input_bytes: int, runner: Runner | None
     """
     if input_bytes < LARGE_BYTES:
         return await asyncio.to_thread(work)
-    with run_folder() as folder:
-        exchange = folder / "work.pickle"
+    with os.fdopen(os.memfd_create("work")) as memory:
+        exchange = Path(f"/proc/self/fd/{memory.fileno()}")
         exchange.write_bytes(pickle.dumps(work))
         # -P and this folder keep the workspace off the import path.
-        command = Command([sys.executable, "-P", "-m", __name__, str(exchange)], folder)
+        command = Command([sys.executable, "-P", "-m", __name__], Path("/"), stdin=memory.fileno())
         outcome = await (runner.aside() if runner else Runner()).run_to_end(command)
         if outcome.exit_code:
             _log.error("The worker exited with %d:\n%s", outcome.exit_code, outcome.output)
@@ -60,4 +60,4 @@ def _serve(exchange: Path) -> None:
 
 
 if __name__ == "__main__":
-    _serve(Path(sys.argv[1]))
+    _serve(Path("/proc/self/fd/0"))

@@ -63,6 +63,7 @@ def test_a_waiting_terminal_holds_up_no_save_and_its_result_names_its_arguments(
     nvim.press("C-w", "p", "i")
     nvim.enter("x")
     nvim.see(r"memcheck on waits.c: no findings \(run with --loud\)")
+    nvim.see_status("1 finding, run with --loud")
 
 
 def test_a_suppression_and_a_row_of_the_tree_follow_an_edit(nvim, project):
