@@ -212,3 +212,12 @@ async def test_without_the_kernels_help_a_save_builds_in_the_mirror(
         enforcement.cache_clear()
     assert folder.environment(artifact)["CARGO_MANIFEST_DIR"] == str(project.root)
     assert contents(project.root, cargo_home) == before
+
+
+async def test_a_damaged_program_in_the_cache_is_built_again(editor, project, tmp_path):
+    package(project)
+    await editor.start()
+    first = await editor.check("src/main.rs", MAIN)
+    (program,) = (tmp_path / "cache").rglob("target/debug/app")
+    os.truncate(program, 100)
+    assert await editor.check("src/main.rs") == first

@@ -90,3 +90,11 @@ def test_a_failed_write_leaves_the_earlier_file_whole(project):
     assert done.returncode == 2
     assert b"Cannot write page.html" in done.stderr
     assert contents(project) == before
+
+
+@pytest.mark.parametrize("name", ["massif.log", "asan.main.7", "valgrind.txt"])
+def test_no_kept_report_replaces_the_input(project, name):
+    project.write("main.c", LEAK)
+    project.write(name, "precious")
+    ran = project.cli("run", "--stdin", name, "--keep-reports", ".", "main.c")
+    assert (ran.code, "would overwrite" in ran.err) == (2, True)

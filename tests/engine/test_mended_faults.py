@@ -184,3 +184,46 @@ def test_a_second_tool_gets_the_same_input_or_does_not_run(project):
     piped = project.run("--tool", "memory", "main.c", stdin="1")
     assert (piped.code, piped.marks) == (0, [])
     assert {"tool-skipped", "stack-and-globals-unchecked"} <= set(piped.json["note_codes"])
+
+
+@pytest.mark.parametrize("is_test", [False, True])
+async def test_a_mark_from_other_arguments_outlasts_a_save_that_has_none(editor, project, is_test):
+    text = "#include <stdlib.h>\nint main(int n, char **v) {\nif (n > 1) malloc(1);\n}\n"
+    project.write("main.c", text)
+    if is_test:
+        rules = "project(p C)\nenable_testing()\nadd_executable(a main.c)\nadd_test(a a)\n"
+        project.write("CMakeLists.txt", rules)
+        project.tool("cmake", "-B", "build", "-DCMAKE_BUILD_TYPE=Debug")
+    await editor.start(plug_in=True)
+    editor.open("main.c")
+    await editor.run("main.c", tool="memcheck", args=["x"])
+    await editor.check("main.c", f"int global;\n{text}")
+    assert faults(editor, "main.c") == [(4, "Leak_DefinitelyLost", False)]
+    for edit in ("free(malloc(1))", "free(malloc(2))"):
+        await editor.check("main.c", text.replace("malloc(1)", edit))
+        assert faults(editor, "main.c") == []
+        assert editor.client.private["valgrind/status"][-1].state == "clean"
+
+
+async def test_no_save_follows_up_a_target_whose_sources_leave_the_file_out(editor, project):
+    project.write("main.c", LEAK)
+    project.write("build.sh", "echo built >>log; cc -g main.c -o app")
+    target = 'targets.t = { build = "sh build.sh", program = "app", sources = ["other.c"] }'
+    project.write("valgrind-lsp.toml", target)
+    await editor.start()
+    await editor.run(target="t", tool="memcheck")
+    await editor.check("main.c", LEAK.replace("40", "41"))
+    assert project.read("log") == "built\n"
+
+
+def test_the_baseline_and_the_reports_of_two_tools(project):
+    text = LEAK.replace("lost = NULL;", "int a[1];\n        lost = NULL, a[1] = 1;")
+    project.write("main.c", text)
+    both = project.run("--tool", "memory", "--keep-reports", "kept", "main.c")
+    assert {finding["tool"] for finding in both.findings} == {"memcheck", "asan"}
+    assert project.show(*(project.root / "kept").iterdir()).marks == both.marks
+
+    project.write("main.c", LEAK.replace("lost = NULL;", "lost[40] = 1, free(lost);"))
+    project.write("known.json", project.run("--tool", "memory", "main.c").out)
+    alone = project.run("--tool", "asan", "--baseline", "known.json", "main.c")
+    assert (alone.code, len(alone.findings)) == (0, 1)

@@ -113,3 +113,34 @@ def test_a_killed_process_loses_its_claims_at_once():
                 assert (is_ours, theirs.exists(), ours.exists()) == (not is_alive, is_alive, True)
             other.kill()
             other.wait()
+
+
+@pytest.mark.parametrize("pattern", ["Makefile2", "made.h", "*.d"])
+def test_garbage_in_one_kind_of_file(project, tmp_path, pattern):
+    project.write("main.c", LEAK + '    #include "made.h"\n')
+    if pattern == "*.d":
+        project.write("made.h", "")
+        project.write("Makefile", b"CFLAGS = -MMD\nmain: main.o\n-include main.d\n")
+    else:
+        require("cmake")
+        rest = 'file(WRITE ${CMAKE_BINARY_DIR}/made.h "")\ninclude_directories(${CMAKE_BINARY_DIR})'
+        project.write("CMakeLists.txt", BUILDS["CMakeLists.txt"] + rest)
+    env = {"CMAKE_GENERATOR": "Unix Makefiles"}
+    assert project.run("main.c", env=env).marks == LEAKED
+    files = list((tmp_path / "cache").rglob(pattern))
+    assert files
+    for file in files:
+        file.write_text("garbage\n")
+    assert project.run("main.c", env=env).marks == LEAKED
+
+
+def test_a_product_whose_folder_became_a_link_is_the_users(project, tmp_path):
+    project.write("main.c", LEAK)
+    compiling = b"obj/main.o: main.c\n\tmkdir -p obj\n\t$(CC) -g -c -o $@ $<\n"
+    project.write("Makefile", b"app: obj/main.o\n\t$(CC) -o $@ $<\n" + compiling)
+    project.run()
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    (project.root / "obj").symlink_to(elsewhere)
+    project.tool("make")
+    project.run("app")
+    assert (elsewhere / "main.o").exists()

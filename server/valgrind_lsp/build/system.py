@@ -18,6 +18,7 @@ from valgrind_lsp.model.notes import Note
 from valgrind_lsp.model.problem import Cancelled, Problem, Question
 from valgrind_lsp.model.result import Build
 from valgrind_lsp.source.languages import Language, is_code, source_language
+from valgrind_lsp.system import records
 from valgrind_lsp.system.cache import cache_subfolder, turn
 from valgrind_lsp.system.confinement import Confinement, Writable
 from valgrind_lsp.system.process import Command, Runner
@@ -207,8 +208,9 @@ class BuildSystem(ABC):
 
     @property
     def twin(self) -> Path:
-        """Our own build folder."""
-        return cache_subfolder("twins") / f"{self.root.name[:40]}-{digest(self.root, self.name)}"
+        """Our own build folder. A release with other records has another."""
+        key = digest(self.root, self.name, records.FORMAT)
+        return cache_subfolder("twins") / f"{self.root.name[:40]}-{key}"
 
     def twin_for(
         self, *, optimised: bool, choice: str | None = None, sanitizers: str | None = None

@@ -21,18 +21,21 @@ from valgrind_lsp.model.notes import (
     PresetsUnreadable,
     PresetsUnusable,
 )
+from valgrind_lsp.source.languages import is_code
 from valgrind_lsp.system.cache import cache_subfolder, remove
 from valgrind_lsp.system.records import read_record, write_record
+from valgrind_lsp.workspace.files import real_path
 from valgrind_lsp.workspace.folders import digest
 
 TwinNote = OptionsSwitchedOn | PresetFailed | PresetsUnreadable | PresetsUnusable
 
 _SEAL = "valgrind-lsp-seal.record"
-_PRODUCT = re.compile(r".*\.(o|a|s?mod|so(\.\d+)*)")
-# What configuring wrote. Nothing makes one of these again by itself.
+_PRODUCT = re.compile(r".*\.(o|d|a|s?mod|rlib|rmeta|so(\.\d+)*)")
+_NOT_MADE = re.compile(r".*-src|incremental")  # rustc looks after the second itself.
+# What configuring wrote, beside generated code. Nothing makes one of these again by itself.
 _SETTING = re.compile(
-    r"CMakeCache\.txt|build\.ninja|Makefile|\.cmake/api/v1/reply/.*|(.*/)?CTestTestfile\.cmake"
-    r"|CMakeFiles/.*\.(cmake|make|ninja|txt)|meson-(info|private)/.*\.(json|dat)"
+    r"CMakeCache\.txt|build\.ninja|\.cmake/api/v1/reply/.*|meson-(info|private)/.*\.(json|dat)"
+    r"|(.*/)?(Makefile2?|CTestTestfile\.cmake|CMakeFiles/.*\.(cmake|make|ninja|txt))"
 )
 
 
@@ -82,7 +85,7 @@ async def sealing(
     """Around whatever builds in a folder, so that later damage shows. The user's own get none."""
 
     def seal() -> None:
-        states = {file: _state(file) for file in (files() if files else _made_in(folder))}
+        states = {file: _state(file) for file in (files() if files else made_in(folder))}
         write_record(folder / _SEAL, _Seal({f: state for f, state in states.items() if state}))
 
     is_ours = folder.parent == cache_subfolder("twins")
@@ -97,7 +100,9 @@ async def sealing(
 
 def remove_damaged(folder: Path) -> list[Path]:
     seal = read_record(folder / _SEAL, _Seal) or _Seal({})
-    damaged = [file for file, state in seal.files.items() if _state(file) != state]
+    changed = (file for file, state in seal.files.items() if _state(file) != state)
+    # A folder of a mirror may since have become a link to one of the user's.
+    damaged = [file for file in changed if real_path(file.parent) == file.parent]
     for file in damaged:
         file.unlink(missing_ok=True)
     return damaged
@@ -111,13 +116,13 @@ def _state(file: Path) -> tuple[int, int] | None:
 
 
 def _is_setting(folder: Path, file: Path) -> bool:
-    return bool(_SETTING.fullmatch(str(file), len(str(folder)) + 1))
+    return is_code(file) or bool(_SETTING.fullmatch(str(file), len(str(folder)) + 1))
 
 
-def _made_in(folder: Path) -> Iterator[Path]:
+def made_in(folder: Path) -> Iterator[Path]:
     """Not what a test may write there, nor the sources that the build fetched or copied."""
     for parent, subfolders, names in os.walk(folder):
-        subfolders[:] = [name for name in subfolders if not name.endswith("-src")]
+        subfolders[:] = [name for name in subfolders if not _NOT_MADE.fullmatch(name)]
         for file in (Path(parent, name) for name in names):
             is_program = not file.suffix and os.access(file, os.X_OK) and linkage_of(file)
             if is_program or _PRODUCT.fullmatch(file.name) or _is_setting(folder, file):

@@ -51,8 +51,11 @@ class Delivery:
     def deliver(self, result: Result) -> int:
         if self.baseline and result.status is not Status.FAILED:
             if set(self.baseline.tools) & set(result.tools):
-                known = (f for f in self.baseline.findings if f.tool in (None, *result.tools))
-                result = compared(result, self.baseline.with_findings(known))
+                # Another tool's finding is known, but this run cannot tell that it is fixed.
+                own = (f for f in self.baseline.findings if f.tool in (None, *result.tools))
+                fixed = compared(result, self.baseline.with_findings(own)).findings.fixed
+                result = compared(result, self.baseline)
+                result = replace(result, findings=replace(result.findings, fixed=fixed))
             else:
                 problem = f"The baseline is from {self.baseline.tool}, and this is {result.tool}."
                 result = Result(

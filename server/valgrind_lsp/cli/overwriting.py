@@ -9,6 +9,7 @@ from pathlib import Path
 from valgrind_lsp.cli.flags import RunFlags, ShowFlags
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result
+from valgrind_lsp.registry import TOOL_NAMES
 from valgrind_lsp.source.languages import is_code
 from valgrind_lsp.workspace.config import CONFIG_NAME, words
 from valgrind_lsp.workspace.files import real_path, walk
@@ -24,7 +25,7 @@ _OTHER_SOURCE = re.compile(
     """,
     re.VERBOSE,
 )
-_REPORT_NAME = re.compile(r"valgrind(\.rank\d*)?\.txt|[\w-]+\.\d+\.\d+\..*")
+_REPORT_NAME = re.compile(rf"(valgrind|{'|'.join(TOOL_NAMES)})\..*|[\w-]+\.\d+\.\d+\..*")
 
 
 def refusal_before_run(flags: RunFlags | ShowFlags) -> str | None:

@@ -24,6 +24,7 @@ from valgrind_lsp.system.process import Cancellation, Runner
 from valgrind_lsp.testing.frameworks import declarations
 from valgrind_lsp.tools.catalogue import TOOLS, tool_for
 from valgrind_lsp.workspace import answers
+from valgrind_lsp.workspace.config import TargetSettings
 from valgrind_lsp.workspace.workspace import Workspace
 
 Events = AsyncGenerator[Event, None]
@@ -129,6 +130,9 @@ async def _follow_up(saved: Request, file: Path, context: CheckContext) -> None:
         is_done = entry in context.handled or key.subject in saved.skipped_targets
         if is_done or not is_shown or entry.sources.isdisjoint(users):
             continue
+        globs = workspace.config.targets.get(key.subject, TargetSettings()).sources
+        if globs is not None and not workspace.matches(file, globs):
+            continue  # The user has said which saves may run that target.
         if entry.can_repeat:
             again[key, id(entry.request)].append(entry)
         elif has_run and entry.result.texts.get(file, text) != text:

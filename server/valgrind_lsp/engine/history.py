@@ -52,7 +52,7 @@ class Entry:
     sources: frozenset[Path] = frozenset()
     is_exact: bool = False  # Its build is unoptimised, so each function that it used has lines.
     can_suppress: bool = False
-    is_part: bool = False  # It ran one test of a program, which no list of tests names.
+    is_part: bool = False  # Its cases have a `part`, so no list of tests names them.
     is_slow: bool = False  # It has never finished within the limit for a save.
     is_current: bool = True
     can_repeat: bool = True  # Running its request again would tell whether its findings hold.

@@ -2,7 +2,7 @@
 
 import glob
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -38,6 +38,8 @@ def show(workspace: Workspace, paths: Sequence[Path], *, in_full: bool = True) -
 
         return merged_shards(results)
     tools = parsed.tools
+    if len(tools) > 1 and all(t in TOOL_NAMES and not load_tool(t).profiles for t in tools):
+        return _of_several_tools(ownership, files)
     if len(tools) > 1:
         raise Problem(f"These reports come from {listed(sorted(tools))}. Show one tool at a time.")
     result = _interpreted(ownership, min(tools, default=DEFAULT_TOOL), parsed)
@@ -68,6 +70,15 @@ def size_of(paths: Sequence[Path]) -> int:
             for part in _parts_of(path):
                 size += part.stat().st_size * (_PACKING if part.suffix == ".gz" else 1)
     return size
+
+
+def _of_several_tools(ownership: Ownership, files: Iterable[Path]) -> Result:
+    by_tool: dict[str, Parsed] = defaultdict(Parsed)
+    for file in files:
+        parsed = Parsed(is_own=ownership.may_start_own_function).with_files([file])
+        by_tool[min(parsed.tools, default=DEFAULT_TOOL)].add(parsed)
+    order = sorted(by_tool, key=lambda name: bool(load_tool(name).sanitizers))  # As in a run.
+    return Result.of_several_tools([_interpreted(ownership, t, by_tool[t]) for t in order])
 
 
 def _interpreted(ownership: Ownership, tool: str, parsed: Parsed) -> Result:

@@ -75,7 +75,7 @@ class TestSelection:
     def forget_unlisted(self, cases: Sequence[Case]) -> None:
         """Drop the tests that the programs no longer have, and note those that are fully known."""
         history, target = self.history, self.target
-        if target.part or self.request.only_cases is not None:
+        if any(case.part for case in cases) or self.request.only_cases is not None:
             return
         ids, started = {case.id for case in cases}, {p for c in cases for p in c.built.binaries}
         own = {case.id.removesuffix(case.name) for case in cases if not case.built.is_wrapper}

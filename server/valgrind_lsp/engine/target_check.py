@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import re
+import shlex
 from dataclasses import replace
 from pathlib import Path
 
@@ -108,10 +109,19 @@ class TargetCheck:
         is_direct = request.gives_input or request.debugger_flags or settings.args or settings.stdin
         is_suite = isinstance(target, ProjectProgram) and target.is_suite
         if is_direct and not is_suite and all(case.built.is_wrapper for case in chosen):
-            return target.as_one_case(listing.built)
+            listing = target.as_one_case(listing.built)
+            chosen = list(listing.cases)
         if request.debugger_flags and (len(list(batched(chosen))) > 1 or settings.launcher):
             raise Problem("gdb attaches to one process. Name one program, with no launcher.")
-        return listing
+        return self._with_arguments(listing)
+
+    def _with_arguments(self, listing: Listing) -> Listing:
+        """Other arguments make another case, whose findings the usual run does not disprove."""
+        args, profiles = self._request.args, any(tool_for(t).profiles for t in self._request.tools)
+        if args is None or args == tuple(words(self.target.settings.args)) or profiles:
+            return listing
+        cases = (replace(each, part=shlex.join([each.id, *args])) for each in listing.cases)
+        return replace(listing, cases=tuple(cases))
 
     async def _passes(self) -> tuple[list[plan.Pass], list[tuple[Key, Entry]]]:
         """Also gives the entries of tools that no longer suit, as helgrind with atomics."""

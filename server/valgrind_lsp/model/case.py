@@ -135,14 +135,15 @@ class Case:
     cwd: Path
     test: Test | None = None  # None for a program that is no project's test.
     is_chosen: bool = True  # False for a fixture that runs only for the sake of other tests.
-    part: str | None = None  # The one test that it picks from a program, which no list names.
+    part: str | None = None  # Names a run that no list has: one picked test, or other arguments.
     fixtures: frozenset[str] = frozenset()  # The cases that set up or clean up for it.
     may_use: tuple[Built, ...] = ()  # For a wrapper: the project's programs and shared libraries.
 
     @property
     def id(self) -> str:
         """The same in every kind of build, and however the case was chosen or batched."""
-        return f"{self.built.program.name}: {self.name}" if self.test else self.part or self.name
+        listed = f"{self.built.program.name}: {self.name}" if self.test else self.name
+        return self.part or listed
 
 
 @dataclass(frozen=True, slots=True)

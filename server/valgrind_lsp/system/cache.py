@@ -63,7 +63,9 @@ def turn(*subject: object) -> Iterator[bool]:
 
 def remove(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
-    if folder.exists():  # A program may have made a folder that cannot be written to.
+    if folder.is_symlink():
+        folder.unlink()
+    elif folder.exists():  # A program may have made a folder that cannot be written to.
         for parent, subfolders, _ in os.walk(folder):
             for subfolder in (Path(parent, name) for name in subfolders):
                 with suppress(OSError):

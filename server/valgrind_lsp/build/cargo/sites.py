@@ -7,9 +7,10 @@ Invariant: on save, Cargo writes only in its target folder and in our cache. So 
 import asyncio
 import os
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -18,6 +19,7 @@ from valgrind_lsp.build.cargo.metadata import Metadata
 from valgrind_lsp.build.compiler import find_compiler
 from valgrind_lsp.build.mirror import Mirror
 from valgrind_lsp.build.system import BuildContext, BuildSystem
+from valgrind_lsp.build.twins import made_in, remove_damaged, sealing
 from valgrind_lsp.source.languages import Language
 from valgrind_lsp.system.cache import cache_subfolder
 from valgrind_lsp.system.confinement import is_enforced
@@ -51,7 +53,8 @@ class Site:
         """Run Cargo in `folder`, or in its copy, and give its standard output."""
         settings = msgspec.structs.replace(context.settings, env=self.environment(context))
         context = replace(context, settings=settings)
-        return await context.read(self._words(args), self._cwd(folder), what, self.writes)
+        async with self._sealing():
+            return await context.read(self._words(args), self._cwd(folder), what, self.writes)
 
     async def has_all_it_needs(self, context: BuildContext) -> bool:
         """Whether Cargo can settle the dependencies, and has the source of each."""
@@ -71,6 +74,15 @@ class Site:
     def without_mirror(self, text: str) -> str:
         """With the user's paths in place of their copies."""
         return text.replace(f"{self.mirror.top}/", "/") if self.mirror else text
+
+    @asynccontextmanager
+    async def _sealing(self) -> AsyncIterator[None]:
+        if self.mirror is None:
+            yield
+            return
+        await asyncio.to_thread(remove_damaged, self.mirror.home)
+        async with sealing(self.mirror.home, partial(made_in, self.target)):
+            yield
 
     def _words(self, args: Sequence[str]) -> list[str]:
         return [*find_compiler(Language.RUST).words, *self.flags, *args]

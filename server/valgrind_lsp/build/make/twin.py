@@ -90,7 +90,8 @@ class Twin:
 
     async def build(self, plan: Plan, outputs: Sequence[Path], context: BuildContext) -> None:
         await asyncio.to_thread(remove_damaged, self.mirror.home)
-        async with sealing(self.mirror.home, partial(filter, self.mirror.owns, plan.steps)):
+        made = [*plan.steps, *(output.with_suffix(".d") for output in plan.steps)]
+        async with sealing(self.mirror.home, partial(filter, self.mirror.owns, made)):
             await self._build(plan, outputs, context)
 
     async def _build(self, plan: Plan, outputs: Sequence[Path], context: BuildContext) -> None:
