@@ -24,7 +24,7 @@ def ledger_of(*entries):
 
 
 def shown(ledger):
-    results = ledger.shown(KEY).results
+    results = ledger.shown(KEY)
     return [
         [(f.location.line, f.bytes) for f in each.findings] for each in results if each.findings
     ]
@@ -70,4 +70,4 @@ def test_tests_come_back_from_the_cache_whole_but_are_not_shown_until_a_check():
     (again,) = later.of_tests(ROOT, "tests").entries()
     assert (again.graded, again.ids, again.seconds) == (first.graded, first.ids, 3)
     assert again.result.texts == {SOURCE: "int a;\n"}
-    assert later.shown(KEY).results == []
+    assert later.shown(KEY) == []

@@ -197,7 +197,7 @@ async def test_a_mark_from_other_arguments_outlasts_a_save_that_has_none(editor,
     await editor.start(plug_in=True)
     editor.open("main.c")
     await editor.run("main.c", tool="memcheck", args=["x"])
-    await editor.check("main.c", f"int global;\n{text}")
+    assert "fixed" not in await editor.check("main.c", f"int global;\n{text}")
     assert faults(editor, "main.c") == [(4, "Leak_DefinitelyLost", False)]
     for edit in ("free(malloc(1))", "free(malloc(2))"):
         await editor.check("main.c", text.replace("malloc(1)", edit))

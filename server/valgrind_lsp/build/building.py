@@ -8,6 +8,7 @@ from pathlib import Path
 from valgrind_lsp.build.sources import read_texts, sources_of
 from valgrind_lsp.build.system import Artifact, BuildContext, BuildFolder
 from valgrind_lsp.model.case import Built
+from valgrind_lsp.source.includes import Includes
 from valgrind_lsp.workspace.workspace import Workspace
 
 
@@ -36,13 +37,14 @@ class Builder:
         artifacts = await folder.build(wanted, self.context)
         binaries = [path for each in artifacts for path in (each.path, *each.libraries)]
         named = await sources_of(self.workspace, binaries) if folder.may_omit_sources else {}
+        unnamed = await asyncio.to_thread(self._headers_without_code, set().union(*named.values()))
         programs = {}
         for artifact in artifacts:
             held = {s for p in (artifact.path, *artifact.libraries) for s in named.get(p, ())}
             if held and affected and affected.isdisjoint(held):
                 continue
-            texts |= await self._own_texts(held - texts.keys())
-            own = (held or artifact.sources) | {containing}
+            texts |= await self._own_texts((held | unnamed) - texts.keys())
+            own = (held or artifact.sources) | unnamed | {containing}
             programs[artifact] = Built(
                 artifact.path,
                 {path: text for path, text in texts.items() if path in own},
@@ -54,6 +56,12 @@ class Builder:
                 build_folder=folder.path,
             )
         return programs
+
+    def _headers_without_code(self, sources: set[Path]) -> set[Path]:
+        """A result goes stale when one of these changes, though no binary names them."""
+        own, root = list(filter(self.workspace.owns, sources)), self.workspace.root
+        folders = sorted({root, root / "include", *(source.parent for source in own)})
+        return set(Includes(self.workspace).reached_from(own, folders)) - sources
 
     async def _own_texts(self, paths: Iterable[Path]) -> dict[Path, str]:
         own = filter(self.workspace.owns, paths)

@@ -35,14 +35,14 @@ class Suite:
             raise Problem(
                 "No test can be checked: each is disabled, lacks its program or only runs a build."
             )
-        listing = await self._prepared(chosen)
+        listing = self._in_full(await self._prepared(chosen))
         return _with_notes(listing, self._left_out(listing.cases))
 
     async def of_programs(self) -> Listing:
         await self._list()
         own = await asyncio.to_thread(self._tests_of, self._wanted)
         if chosen := [test for test in own if not test.is_disabled]:
-            return await self._prepared(chosen)
+            return self._in_full(await self._prepared(chosen))
         names = listed(each.name for each in self._wanted)
         raise Problem(f"No test that is enabled runs {names}. Name it to run it by itself.")
 
@@ -52,7 +52,7 @@ class Suite:
         own = await asyncio.to_thread(self._tests_of, self._wanted)
         enabled = [test for test in own if not test.is_disabled]
         if enabled or not own:
-            return await self._prepared(enabled or [self._by_itself()])
+            return self._in_full(await self._prepared(enabled or [self._by_itself()]))
         listing = await self._prepared(own)
         return _with_notes(listing, [notes.DisabledButAskedFor(self._wanted[0].name)])
 
@@ -68,6 +68,9 @@ class Suite:
         listing = await self._prepared([test])
         cases = (replace(c, part=part.name) if c.is_chosen else c for c in listing.cases)
         return replace(listing, cases=tuple(cases))
+
+    def _in_full(self, listing: Listing) -> Listing:
+        return replace(listing, in_full=frozenset(each.path for each in self._wanted))
 
     @property
     def _enabled(self) -> list[Test]:

@@ -12,12 +12,12 @@ from valgrind_lsp.build.target import Unrelated, Variant
 from valgrind_lsp.engine.history import Entry
 from valgrind_lsp.engine.ledger import Ledger
 from valgrind_lsp.engine.plan import variant_for
-from valgrind_lsp.engine.request import Failed, Key, Policy, Request, Reuse
+from valgrind_lsp.engine.request import Failed, Key, Policy, Request, Reuse, Tally
 from valgrind_lsp.engine.target_check import TargetCheck
 from valgrind_lsp.engine.tool_pass import CheckContext
 from valgrind_lsp.model.case import Declaration
 from valgrind_lsp.model.events import Event
-from valgrind_lsp.model.problem import NoProgram, Problem, Question
+from valgrind_lsp.model.problem import NoProgram, NoTest, Problem, Question
 from valgrind_lsp.source.includes import with_includers
 from valgrind_lsp.system.cache import cache_in_use
 from valgrind_lsp.system.process import Cancellation, Runner
@@ -91,7 +91,7 @@ async def targets_for(request: Request, context: CheckContext) -> list[TargetChe
 
 
 async def _run(request: Request, context: CheckContext) -> None:
-    problems = await _attempt(request, context)
+    problems = await _attempt(request, context, context.runner.tell)
     for problem in problems:
         context.runner.tell(Failed(problem))
     can_go_on = all(isinstance(each, NoProgram) for each in problems)
@@ -99,20 +99,27 @@ async def _run(request: Request, context: CheckContext) -> None:
         await _follow_up(request, request.query.file, context)
 
 
-async def _attempt(request: Request, context: CheckContext) -> list[Problem]:
+async def _attempt(
+    request: Request, context: CheckContext, count: Callable[[Tally], None] = lambda _: None
+) -> list[Problem]:
     """One target's problem does not hold up the others."""
     try:
         checks = await targets_for(request, context)
     except Problem as problem:
         return [problem]
     problems, unrelated = [], 0
-    for each in (each for each in checks if each.target.name not in request.skipped_targets):
+    due = {c.target.name: c for c in checks if c.target.name not in request.skipped_targets}
+    done, waiting = frozenset[str](), frozenset(due)
+    count(Tally(done, waiting))
+    for name, each in due.items():
+        done, waiting = done | {name}, waiting - {name}
         try:
             await each.run()
         except Unrelated:
-            unrelated += 1
+            unrelated, done = unrelated + 1, done - {name}
         except Problem as problem:
             problems.append(problem)
+        count(Tally(done, waiting))
     if unrelated == len(checks):
         query = request.query
         return [no_program_contains(query.workspace, query.file or Path(query.name or ""))]
@@ -128,7 +135,7 @@ async def _follow_up(saved: Request, file: Path, context: CheckContext) -> None:
     for key, entry in context.ledger.entries_in(workspace.root):
         is_shown = entry.has_marks or entry.result.measurement
         is_done = entry in context.handled or key.subject in saved.skipped_targets
-        if is_done or not is_shown or entry.sources.isdisjoint(users):
+        if is_done or not (is_shown and entry.fits_sandbox) or entry.sources.isdisjoint(users):
             continue
         globs = workspace.config.targets.get(key.subject, TargetSettings()).sources
         if globs is not None and not workspace.matches(file, globs):
@@ -149,7 +156,9 @@ async def _follow_up(saved: Request, file: Path, context: CheckContext) -> None:
             valgrind_path=saved.valgrind_path,
         )
         problems = await _attempt(request, context)
-        if real := [each for each in problems if not isinstance(each, NoProgram | Question)]:
+        if real := [
+            each for each in problems if not isinstance(each, NoProgram | NoTest | Question)
+        ]:
             context.runner.tell(Failed(real[0]))
         else:  # Whatever did not run again is no longer there.
             context.drop(key, [entry for entry in entries if entry not in context.handled])

@@ -56,6 +56,7 @@ class Entry:
     is_slow: bool = False  # It has never finished within the limit for a save.
     is_current: bool = True
     can_repeat: bool = True  # Running its request again would tell whether its findings hold.
+    fits_sandbox: bool = True  # False if it wrote to a path in its arguments, as no save could.
 
     def __post_init__(self) -> None:
         # Neither of these is kept in the cache.
@@ -96,7 +97,7 @@ class History:
     context: str = ""  # A digest of the settings that all its entries ran under.
     texts: dict[Path, str] = field(default_factory=dict)  # What current entries' lines refer to.
     digests: dict[Path, bytes] = field(default_factory=dict)  # Of all code and build files.
-    programs: set[Path] = field(default_factory=set)  # Each of their tests has an entry.
+    programs: set[Path] = field(default_factory=set)  # A save's tools have seen all their tests.
 
     def entries(self, tool: str | None = None) -> list[Entry]:
         """The oldest first."""

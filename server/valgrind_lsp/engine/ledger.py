@@ -4,7 +4,7 @@ A project's tests are also kept in the cache, so that a restart or CI need not r
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Union
 
@@ -41,12 +41,6 @@ class _StoredHistory(msgspec.Struct):
     programs: set[Path]
 
 
-@dataclass(frozen=True, slots=True)
-class Shown:
-    results: list[Result]  # The first adds up all that can be added. The others stand beside it.
-    has_outdated: bool = False  # Some of them ran before a change that may matter.
-
-
 class Ledger:
     def __init__(self) -> None:
         self._histories: dict[tuple[Path, str], History] = {}
@@ -75,7 +69,8 @@ class Ledger:
     def forget(self, is_unwanted: Callable[[Path, str], bool]) -> None:
         self._histories = {k: each for k, each in self._histories.items() if not is_unwanted(*k)}
 
-    def shown(self, key: Key) -> Shown:
+    def shown(self, key: Key) -> list[Result]:
+        """The first adds up all that can be added. The others stand beside it."""
         history = self.history(key.root, key.subject)
         entries = [entry for entry in history.entries(key.tool) if entry.request]
         added, apart, seen = [], [], set[str]()
@@ -95,8 +90,7 @@ class Ledger:
             results.insert(0, suite_result(run, graded, (), history.tests_in_all, skips_slow=False))
         else:
             results[:0] = (entry.result for entry in added)
-        has_outdated = any(entry.beside or not entry.is_current for entry in entries)
-        return Shown(results, has_outdated)
+        return results
 
 
 def _file(root: Path, subject: str) -> Path:

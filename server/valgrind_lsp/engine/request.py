@@ -103,6 +103,14 @@ class Key(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
+class Tally(Event):
+    """How far the request's own targets are, by name. Follow-ups are not counted."""
+
+    done: frozenset[str]
+    waiting: frozenset[str]
+
+
+@dataclass(frozen=True, slots=True)
 class Chosen(Event):
     target: Target
 
@@ -134,8 +142,8 @@ class Checked(Event):
 
 
 @dataclass(frozen=True, slots=True)
-class Dropped(Event):
-    """Some results no longer apply, and have left the ledger."""
+class Revised(Event):
+    """The ledger has changed under this key, though nothing ran under it."""
 
     key: Key
 

@@ -9,7 +9,7 @@ from valgrind_lsp.build.systems import is_build_input
 from valgrind_lsp.engine import plan, recipes
 from valgrind_lsp.engine.history import Entry, History
 from valgrind_lsp.engine.request import Policy, Request, Reuse
-from valgrind_lsp.model.case import Built, Case
+from valgrind_lsp.model.case import Built, Listing, program_in
 from valgrind_lsp.registry import DEFAULT_TOOL
 from valgrind_lsp.source.edits import edit_between
 from valgrind_lsp.testing.batches import Batch
@@ -72,23 +72,30 @@ class TestSelection:
         artifacts = self.whole.folder.artifacts
         return {path for each in artifacts if each.path in built.binaries for path in each.sources}
 
-    def forget_unlisted(self, cases: Sequence[Case]) -> None:
-        """Drop the tests that the programs no longer have, and note those that are fully known."""
-        history, target = self.history, self.target
-        if any(case.part for case in cases) or self.request.only_cases is not None:
-            return
-        ids, started = {case.id for case in cases}, {p for c in cases for p in c.built.binaries}
-        own = {case.id.removesuffix(case.name) for case in cases if not case.built.is_wrapper}
+    def unlisted(self, listing: Listing) -> list[Entry]:
+        """The entries of tests that their programs no longer have."""
+        if not self._is_whole(listing):
+            return []
+        ids = {case.id for case in listing.cases}
+        own = {program.name for program in listing.in_full}
 
         def is_gone(entry: Entry) -> bool:
-            is_theirs = target.scope is Scope.ALL_TESTS or entry.ids[0].startswith(tuple(own))
+            is_theirs = self.whole.scope is Scope.ALL_TESTS or program_in(entry.ids[0]) in own
             return is_theirs and entry.is_listed and not ids.issuperset(entry.ids)
 
-        history.drop(filter(is_gone, history.entries()))
-        if any((DEFAULT_TOOL, each) not in history.last for each in ids):
-            history.programs -= started
-        elif not target.affected:  # Otherwise only some of the programs' tests were listed.
-            history.programs |= {each.path for each in target.artifacts} & started
+        return list(filter(is_gone, self.history.entries()))
+
+    def unsettle(self, listing: Listing) -> None:
+        """Until all of a save's tools have seen these programs, none of them may be spared."""
+        self.history.programs -= {path for case in listing.cases for path in case.built.binaries}
+
+    def settle(self, listing: Listing) -> None:
+        is_known = all((DEFAULT_TOOL, case.id) in self.history.last for case in listing.cases)
+        if self.policy.is_unasked and self._is_whole(listing) and is_known:
+            self.history.programs |= listing.in_full
+
+    def _is_whole(self, listing: Listing) -> bool:
+        return self.request.only_cases is None and not any(case.part for case in listing.cases)
 
     def _catch_up(self) -> None:
         whole, folder = self.whole, self.whole.folder.path

@@ -18,7 +18,7 @@ from valgrind_lsp.engine.tool_pass import CheckContext, ToolPass
 from valgrind_lsp.model import notes
 from valgrind_lsp.model.case import Listing
 from valgrind_lsp.model.notes import Note
-from valgrind_lsp.model.problem import BuildFailed, Cancelled, Problem, Routine
+from valgrind_lsp.model.problem import BuildFailed, Cancelled, NoTest, Problem
 from valgrind_lsp.registry import DEFAULT_TOOL, ROLES
 from valgrind_lsp.system.installation import NO_SANITIZER_RUNTIME, find_valgrind
 from valgrind_lsp.system.stdin import rewinding
@@ -58,6 +58,14 @@ class TargetCheck:
         if not self._request.tools:
             return
         await self._prepare()
+        try:
+            await self._run_passes()
+        finally:
+            if (tests := self._tests) and (suite := tests.whole.suite_name):
+                root = self.target.workspace.root
+                await asyncio.to_thread(self._context.ledger.store, root, suite)
+
+    async def _run_passes(self) -> None:
         passes, outmoded = await self._passes()
         earlier: list[ToolPass] = []
         for each in passes:
@@ -72,6 +80,8 @@ class TargetCheck:
                 raise Cancelled
         for key, entry in outmoded:
             self._context.drop(key, [entry])
+        if self._tests and self._listings:
+            self._tests.settle(next(iter(self._listings.values())))
 
     async def listing(self, variant: Variant) -> Listing:
         """Each build is made once, however many tools use it."""
@@ -104,7 +114,7 @@ class TargetCheck:
         chosen = [case for case in listing.cases if case.is_chosen]
         if self._context.policy.is_unasked and all(c.test and c.test.is_disabled for c in chosen):
             fact = f"Every test of {target.name} is disabled"
-            raise Routine(f"{fact}, so a save runs none. Run it yourself to check it.")
+            raise NoTest(f"{fact}, so a save runs none. Run it yourself to check it.")
         # Arguments, input and a debugger are meant for a program, and not for a script around it.
         is_direct = request.gives_input or request.debugger_flags or settings.args or settings.stdin
         is_suite = isinstance(target, ProjectProgram) and target.is_suite

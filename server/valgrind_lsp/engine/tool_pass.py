@@ -1,8 +1,9 @@
 """One tool on one built target: plan its runs, have them run, and put them in the ledger."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 
 from valgrind_lsp.build.choosing import ALL_TESTS, PROGRAM
@@ -14,13 +15,13 @@ from valgrind_lsp.engine.history import Entry, is_cut_short, on_text
 from valgrind_lsp.engine.ledger import Ledger
 from valgrind_lsp.engine.request import (
     Checked,
-    Dropped,
     Failed,
     Found,
     Key,
     Noted,
     Policy,
     Request,
+    Revised,
     Started,
 )
 from valgrind_lsp.engine.running import ToolRun, time_limit
@@ -48,7 +49,7 @@ class CheckContext:
 
     def drop(self, key: Key, entries: Sequence[Entry]) -> None:
         if self.ledger.history(key.root, key.subject).drop(entries):
-            self.runner.tell(Dropped(key))
+            self.runner.tell(Revised(key))
 
 
 class ToolPass:
@@ -89,14 +90,14 @@ class ToolPass:
         if not tests and not planned.to_run and kept:
             self._show_again(kept[0])
             return
+        if tests and planned.to_run:
+            tests.unsettle(self._listing)
         entries = await self._run(planned.to_run)
         result = await asyncio.to_thread(self._sum, entries, kept, len(planned.to_run))
         if context.runner.is_stopping and (context.policy.is_unasked or not result.has_content):
             self._salvage(entries)
         else:
             self._publish(entries, kept, result)
-        if tests:
-            await asyncio.to_thread(context.ledger.store, self._key.root, self._key.subject)
 
     def _take_stock(self, batches: Sequence[Batch]) -> set[Entry]:
         """Work out each batch's recipe. Gives the entries that must not be reused."""
@@ -134,8 +135,7 @@ class ToolPass:
             return
         for path, text in self._listing.built.texts.items():
             result = on_text(result, path, text, {})
-        binaries = {path: modified(path) for path in result.run.binaries}
-        entry.result = replace(result, run=replace(result.run, binaries=binaries))
+        entry.result = _with_times(result, modified)
         tell(Checked(self._key, entry.result, self._again(), self._wanted.is_second_opinion))
         tell(Noted(notes.NothingChanged(name, self._tool.name)))
 
@@ -155,13 +155,17 @@ class ToolPass:
         )
         run.is_second_opinion = self._wanted.is_second_opinion
         runner.tell(Started(target, self._listing))
+        named = {Path(word) for word in self._request.args or () if word.startswith("/")}
+        times = {path: modified(path) for path in named if not path.is_char_device()}
         await run.run_all(to_run)
+        has_written = any(modified(path) != before for path, before in times.items())
         self.has_spent_input = run.has_spent_input
         entries = []
         for batch in filter(run.done.__contains__, self._recipes):  # In the project's order.
             graded, seconds = run.done[batch]
             result = await with_hidden_races(graded.result, batch.built, run)
             entry = self._entry(batch, replace(graded, result=self._described(result)), seconds)
+            entry.fits_sandbox = not has_written
             # A save may have checked a newer version while this one waited for the user's input.
             now = self._last(batch.first.id)
             if now and now is not before[batch] and now.result.texts != result.texts:
@@ -241,9 +245,20 @@ class ToolPass:
             entry.request = again
         history.title, history.tests_in_all = self._target.name, self._listing.tests_in_all
         if self._tests:
-            self._tests.forget_unlisted(self._listing.cases)
+            self._tidy_history(self._tests)
         self.was_cut_short = is_cut_short(result)
         self._context.runner.tell(Checked(self._key, result, again, self._wanted.is_second_opinion))
+
+    def _tidy_history(self, tests: TestSelection) -> None:
+        revised, time_of = tests.unlisted(self._listing), cache(modified)
+        self._history.drop(revised)
+        for entry in self._history.entries():
+            relinked = _with_times(entry.result, time_of)
+            if entry.is_current and relinked.run.binaries != entry.result.run.binaries:
+                entry.result = relinked  # Its code is the same.
+                revised.append(entry)
+        for tool in {entry.tool for entry in revised} - {self._tool.name}:
+            self._context.runner.tell(Revised(self._key._replace(tool=tool)))
 
     def _record(self, entry: Entry) -> None:
         history = self._history
@@ -271,6 +286,11 @@ class ToolPass:
             is_typed=False,
             has_terminal=False,
         )
+
+
+def _with_times(result: Result, time_of: Callable[[Path], int]) -> Result:
+    binaries = {path: time_of(path) for path in result.run.binaries}
+    return replace(result, run=replace(result.run, binaries=binaries))
 
 
 def _as_one(entries: Sequence[Entry], result: Result) -> Entry:

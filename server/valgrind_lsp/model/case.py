@@ -146,6 +146,10 @@ class Case:
         return self.part or listed
 
 
+def program_in(test_id: str) -> str:
+    return test_id.partition(": ")[0]
+
+
 @dataclass(frozen=True, slots=True)
 class Listing:
     """The cases of a target that has been built."""
@@ -153,3 +157,4 @@ class Listing:
     built: Built  # All of its programs together.
     cases: tuple[Case, ...]
     tests_in_all: int = 0  # How many the project has. 0 if these cases are no tests.
+    in_full: frozenset[Path] = frozenset()  # The programs all of whose tests are among the cases.

@@ -50,6 +50,10 @@ class Routine(Problem):
     """Nothing to interrupt the user for."""
 
 
+class NoTest(Routine):
+    """A program's tests are all disabled, or it has none."""
+
+
 class BuildFailed(Routine):
     """The program does not compile, as is usual while the user types."""
 

@@ -174,8 +174,10 @@ class Result:
         verdict = Verdict.merged([result.verdict for result in results])
         notes = (n for n in verdict.notes if not (isinstance(n, BlindSpot) and n.seen_by in tools))
         texts = {path: text for result in results for path, text in result.texts.items()}
+        each_tools = [result.run.tests for result in results if result.run.tests]
+        tests = Tests.merged(each_tools) if each_tools else None
         return cls(
-            replace(first.run, other_tools=tuple(tools[1:]), texts=texts),
+            replace(first.run, other_tools=tuple(tools[1:]), texts=texts, tests=tests),
             replace(verdict, notes=tuple(notes)),
             Findings(
                 tuple(sorted(findings, key=worst_first)),

@@ -13,13 +13,13 @@ from valgrind_lsp.engine.ledger import Ledger
 from valgrind_lsp.engine.request import (
     Checked,
     Chosen,
-    Dropped,
     Failed,
     Found,
     Key,
     Noted,
     Policy,
     Request,
+    Revised,
     Started,
 )
 from valgrind_lsp.model.notes import FrontEnd, UnsavedChanges
@@ -33,7 +33,7 @@ from valgrind_lsp.session.notifier import Notifier
 from valgrind_lsp.session.questions import Questions
 from valgrind_lsp.session.queue import Job
 from valgrind_lsp.session.reached_lines import ReachedLines
-from valgrind_lsp.session.results import Results, Rules, StoredResult
+from valgrind_lsp.session.results import Results, Rules, StoredResult, with_true_fixes
 from valgrind_lsp.session.settings import Settings
 from valgrind_lsp.session.suppressions import rules_in_force
 from valgrind_lsp.session.workspaces import Workspaces
@@ -97,7 +97,7 @@ class Checks:
                             self.editor.redraw()
                         case Checked():
                             await self._show(event, rules, saved, job, told)
-                        case Dropped(key):
+                        case Revised(key):
                             await self.refresh(key)
                         case Noted(note):
                             self.notifier.remark(note.worded(FrontEnd.EDITOR))
@@ -115,7 +115,7 @@ class Checks:
         return told
 
     async def refresh(self, key: Key) -> None:
-        """After the ledger has lost some entries."""
+        """After the ledger has changed, though nothing ran."""
         if before := self.results.under(key):
             like = StoredResult(
                 before[0].result, before[0].anchor, before[0].tool_flags, before[0].rules
@@ -153,18 +153,14 @@ class Checks:
 
     async def _shown(self, key: Key, like: StoredResult, *, compares: bool) -> list[StoredResult]:
         """What the ledger has, less what the user has suppressed since it ran."""
-        ledger = await asyncio.to_thread(self.ledger.shown, key)
-        hidden = [
-            each for old in self.results.under(key) for each in old.hidden if ledger.has_outdated
-        ]
         shown = []
-        for result in ledger.results:
+        for result in await asyncio.to_thread(self.ledger.shown, key):
             run = replace(result.run, missed=like.result.run.missed)
             stored = replace(like, result=replace(result, run=run))
-            for finding, rules in hidden:
-                stored = stored.hiding(finding, rules) if rules <= like.rules else stored
+            for old in self.results.under(key):
+                stored = stored.hiding_as(old)
             shown.append(await self.results.compared(key, stored) if compares else stored)
-        return shown
+        return with_true_fixes(shown)
 
     def failed(self, problem: Problem, root: Path, job: Job) -> str:
         if isinstance(problem, Question):

@@ -15,6 +15,8 @@ from valgrind_lsp.system.process import Cancellation
 
 DEBOUNCE_SECONDS = 1.0  # An automatic save waits this long, in case the user is still typing.
 
+Targets = set[tuple[Path, str]]  # Each by its workspace and its name.
+
 
 class Job:
     """A command of the user's."""
@@ -59,10 +61,10 @@ class SaveJob(Job):
     ) -> None:
         super().__init__(check, None)
         self.files, self.automatic = list(files), automatic
-        self.running_target: tuple[Path, str] | None = None  # Its workspace and its name.
-        self.checked: set[tuple[Path, str]] = set()
-        # Files of an earlier save that this one interrupted, and the target that was running.
-        self.interrupted: dict[Path, tuple[Path, str]] = {}
+        self.has_run = False  # Some program, which may hang.
+        self.checked: Targets = set()
+        self.unfinished: dict[Path, Targets] = {}  # For each file whose check has begun.
+        self.interrupted: dict[Path, Targets] = {}  # What an earlier save left unfinished.
         self.is_retry = False
 
     def __str__(self) -> str:
@@ -145,10 +147,13 @@ class Queue:
         self._debounced = None
         running = self._running
         if isinstance(running, SaveJob) and running.files and not running.is_cancelled:
-            if running.running_target is None:
+            if not running.has_run:
                 job.absorb(running)
             elif not running.is_retry:  # Its program may hang, so it is retried after this save.
-                job.interrupted |= dict.fromkeys(running.files, running.running_target)
+                job.files += [
+                    f for f in running.files if f not in (*running.unfinished, *job.files)
+                ]
+                job.interrupted |= running.interrupted | running.unfinished
             running.cancellation.supersede()
 
     def _end_debounce(self, job: SaveJob) -> None:

@@ -38,15 +38,21 @@ class StoredResult:
 
     def hiding(self, finding: Finding, rules: Rules) -> "StoredResult":
         def is_it(each: Finding) -> bool:
-            return (each.kind, each.location or each.id) == (
-                finding.kind,
-                finding.location or finding.id,
-            )
+            return _place_of(each) == _place_of(finding)
 
         if not (hidden := [(each, rules) for each in self.result.findings if is_it(each)]):
             return self
         result = self.result.with_findings(filterfalse(is_it, self.result.findings))
         return replace(self, result=result, hidden=(*self.hidden, *hidden))
+
+    def hiding_as(self, old: "StoredResult") -> "StoredResult":
+        """On another text, a finding on the same line may be another one."""
+        stored = self
+        for finding, rules in old.hidden:
+            path = finding.location.path if finding.location else old.anchor
+            if rules <= self.rules and self.result.texts.get(path) == old.result.texts.get(path):
+                stored = stored.hiding(finding, rules)
+        return stored
 
 
 class Results:
@@ -72,8 +78,8 @@ class Results:
         if _scope(before) == _scope(stored):
             items = [*before.result.findings]
             for other in shown[1:]:
-                ids = {each.id for each in items}
-                items += (each for each in other.result.findings if each.id not in ids)
+                places = set(map(_place_of, items))
+                items += (each for each in other.result.findings if _place_of(each) not in places)
             previous = replace(before.result, findings=Findings(tuple(items)))
             if len(result.findings) + len(items) > _MANY_FINDINGS:
                 result = await asyncio.to_thread(_compared, result, previous)
@@ -153,6 +159,20 @@ class Results:
     def shown(self) -> list[StoredResult]:
         """The last run's findings stay beside the new ones until the new run ends."""
         return [*self.interim.values(), *self.newest_first()]
+
+
+def with_true_fixes(shown: list[StoredResult]) -> list[StoredResult]:
+    """What the first result lacks may live on, at another line, in a result beside it."""
+    if len(shown) < 2 or not (fixed := shown[0].result.findings.fixed):
+        return shown
+    first, *others = shown
+    kinds = {each.kind for other in others for each in other.result.findings}
+    findings = replace(first.result.findings, fixed=tuple(f for f in fixed if f.kind not in kinds))
+    return [replace(first, result=replace(first.result, findings=findings)), *others]
+
+
+def _place_of(finding: Finding) -> object:
+    return finding.kind, finding.location or finding.id
 
 
 def _compared(result: Result, previous: Result) -> Result:

@@ -8,7 +8,7 @@ from pathlib import Path
 from valgrind_lsp.build.choosing import TargetQuery
 from valgrind_lsp.build.lookup import may_run
 from valgrind_lsp.engine.plan import tools_on_save
-from valgrind_lsp.engine.request import Request, Reuse, Started, on_save
+from valgrind_lsp.engine.request import Request, Reuse, Started, Tally, on_save
 from valgrind_lsp.model.events import Event
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.session.checks import Checks
@@ -59,19 +59,14 @@ class Saves:
         return await self.consent.given(folder, automatic=automatic)
 
     async def _check_files(self, job: SaveJob) -> str:
-        def note_target(event: Event) -> None:
-            if isinstance(event, Started):
-                job.running_target = event.target.workspace.root, event.target.name
-
-        job.listeners.append(note_target)
         lines: list[str] = []
         for path in filter(self.workspaces.folder_of, job.files):  # Its folder may be closed now.
             try:
                 lines += await self._check_file(path, job)
             except Problem as problem:
                 lines.append(self.notifier.job_failed(problem, job))
-        for path, target in job.interrupted.items():
-            if path not in job.files and target not in job.checked:
+        for path, targets in job.interrupted.items():
+            if path not in job.files and targets - job.checked:
                 retry = SaveJob(self._check_files, [path], automatic=job.automatic)
                 retry.is_retry = True
                 self.queue.add(retry)
@@ -86,9 +81,20 @@ class Saves:
         # Of two files saved together, the second one's edit is known before its turn comes.
         by_hand = Reuse.TESTS_IF_EDITED if len(job.files) == 1 else Reuse.TESTS
         reuse = Reuse.TESTS_AND_PROGRAMS if job.automatic else by_hand
+
+        def keep_count(event: Event) -> None:
+            if isinstance(event, Tally):
+                job.checked |= {(root, name) for name in event.done}
+                job.unfinished[path] = {(root, name) for name in event.waiting}
+            elif isinstance(event, Started):
+                job.has_run = True
+                job.unfinished.setdefault(path, set()).add((root, event.target.name))
+
+        job.listeners.append(keep_count)
         told = await self.checks.perform(request, on_save(self.workspaces.folders, reuse), job)
+        job.listeners.remove(keep_count)
+        job.unfinished[path] = set()
         names = {target.name for target in told.targets}
-        job.checked |= {(root, name) for name in names}
         self.results.drop(
             lambda key: key.tool == TRIAL and key.root == root and key.subject in names
         )

@@ -122,6 +122,8 @@ class Watcher:
 
         results = self.results
         gone = {key[:2] for key in results.all_keys() if is_deleted(results.under(key)[0].result)}
+        for root in {root for root, _ in gone}:  # A suite goes only with its last program.
+            gone -= {key[:2] for key, e in self.ledger.entries_in(root) if not is_deleted(e.result)}
         results.drop(lambda key: key[:2] in gone)
         self.ledger.forget(lambda root, subject: (root, subject) in gone)
         return self.results.revise(aged)
