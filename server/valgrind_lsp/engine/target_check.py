@@ -128,9 +128,11 @@ class TargetCheck:
     def _with_arguments(self, listing: Listing) -> Listing:
         """Other arguments make another case, whose findings the usual run does not disprove."""
         args, profiles = self._request.args, any(tool_for(t).profiles for t in self._request.tools)
-        if args is None or args == tuple(words(self.target.settings.args)) or profiles:
+        is_usual = args is None or args == tuple(words(self.target.settings.args))
+        # What is typed cannot be repeated, and is meant to replace a run that lacked input.
+        if is_usual or profiles or self._request.is_typed:
             return listing
-        cases = (replace(each, part=shlex.join([each.id, *args])) for each in listing.cases)
+        cases = (replace(each, part=shlex.join([each.id, *(args or ())])) for each in listing.cases)
         return replace(listing, cases=tuple(cases))
 
     async def _passes(self) -> tuple[list[plan.Pass], list[tuple[Key, Entry]]]:
