@@ -51,11 +51,7 @@ class Delivery:
     def deliver(self, result: Result) -> int:
         if self.baseline and result.status is not Status.FAILED:
             if set(self.baseline.tools) & set(result.tools):
-                # Another tool's finding is known, but this run cannot tell that it is fixed.
-                own = (f for f in self.baseline.findings if f.tool in (None, *result.tools))
-                fixed = compared(result, self.baseline.with_findings(own)).findings.fixed
-                result = compared(result, self.baseline)
-                result = replace(result, findings=replace(result.findings, fixed=fixed))
+                result = _against(result, self.baseline)
             else:
                 problem = f"The baseline is from {self.baseline.tool}, and this is {result.tool}."
                 result = Result(
@@ -207,3 +203,13 @@ def _read_baseline(path: Path) -> Result:
     if not results or results[0].status is Status.FAILED:
         raise Problem(f"{path} is no baseline. Make one with `--format json --output FILE`.")
     return results[0]
+
+
+def _against(result: Result, baseline: Result) -> Result:
+    """Another tool's finding is known, but this run cannot tell that it is fixed."""
+    marked = compared(result, baseline)
+    own = [each for each in baseline.findings if each.tool in (None, *result.tools)]
+    if len(own) == len(baseline.findings):
+        return marked
+    fixed = compared(result, baseline.with_findings(own)).findings.fixed
+    return replace(marked, findings=replace(marked.findings, fixed=fixed))

@@ -129,13 +129,19 @@ async def _attempt(
 async def _follow_up(saved: Request, file: Path, context: CheckContext) -> None:
     """A mark goes when its fault is mended, so whatever made it has to run again."""
     workspace, policy = saved.query.workspace, context.policy
+    shown = [
+        (key, entry)
+        for key, entry in context.ledger.entries_in(workspace.root)
+        if (entry.has_marks or entry.result.measurement) and entry.fits_sandbox
+        if entry not in context.handled and key.subject not in saved.skipped_targets
+    ]
+    if not shown:  # As after most saves, which then need no search for the file's includers.
+        return
     users = await asyncio.to_thread(with_includers, workspace, file)
     text, has_run = workspace.read_source(file), bool(context.handled)
     again: dict[tuple[Key, int], list[Entry]] = defaultdict(list)
-    for key, entry in context.ledger.entries_in(workspace.root):
-        is_shown = entry.has_marks or entry.result.measurement
-        is_done = entry in context.handled or key.subject in saved.skipped_targets
-        if is_done or not (is_shown and entry.fits_sandbox) or entry.sources.isdisjoint(users):
+    for key, entry in shown:
+        if entry.sources.isdisjoint(users):
             continue
         globs = workspace.config.targets.get(key.subject, TargetSettings()).sources
         if globs is not None and not workspace.matches(file, globs):
