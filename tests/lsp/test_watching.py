@@ -1,3 +1,6 @@
+import pytest
+
+from support.programs import require
 from support.project import LEAK
 
 
@@ -43,3 +46,27 @@ async def test_reports_load_when_they_are_whole(editor, project):
     await editor.until(lambda: editor.messages("main.c") == ["Leaks 40 bytes in 1 block"])
     project.write("build/tests/cut.memcheck.xml", whole)
     await editor.until(lambda: editor.messages("main.c") == ["Leaks 80 bytes in 2 blocks"])
+
+
+SEARCHING = {
+    "Makefile": b"app: src/main.c\n\t$(CC) -I conf/linux -o $@ $<\n",
+    "CMakeLists.txt": "project(p C)\nadd_executable(app src/main.c)\n"
+    "target_include_directories(app PRIVATE conf/linux)\n",
+    "meson.build": "project('p', 'c')\n"
+    "executable('app', 'src/main.c', include_directories: 'conf/linux')\n",
+}
+
+
+@pytest.mark.parametrize("build_file", SEARCHING)
+async def test_a_header_of_macros_anywhere_on_the_include_path(editor, project, build_file):
+    require({"Makefile": "make", "CMakeLists.txt": "cmake", "meson.build": "meson"}[build_file])
+    project.write(build_file, SEARCHING[build_file])
+    project.write("conf/linux/size.h", "#define SIZE 4\n")
+    project.write("src/main.c", '#include "size.h"\nint main(void) { return SIZE - 4; }\n')
+    await editor.start(plug_in=True)
+    editor.client.answers.append("Build")
+    editor.save("src/main.c")
+    statuses = editor.client.private["valgrind/status"]
+    await editor.until(lambda: statuses and statuses[-1].state == "clean")
+    project.write("conf/linux/size.h", "#define SIZE 5\n")
+    await editor.until(lambda: statuses[-1].state == "stale")

@@ -1,6 +1,7 @@
 """What is damaged in the cache is made again, and it needs no `flock`, no FIFOs and no one machine."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -46,6 +47,26 @@ def test_damaged_files_are_made_again_without_a_word(project, tmp_path, build_fi
             os.truncate(file, file.stat().st_size // 2)
         again = project.run(*words)
         assert (again.marks, again.notes) == (first.marks, first.notes), again.brief
+
+
+@pytest.mark.parametrize("build_file", ["loose", "Makefile", "CMakeLists.txt"])
+def test_a_folder_for_a_file_or_a_file_for_a_folder(project, tmp_path, build_file):
+    project.write("main.c", LEAK)
+    if BUILDS[build_file]:
+        require("cmake" if build_file == "CMakeLists.txt" else "make")
+        project.write(build_file, BUILDS[build_file])
+    assert project.run("main.c").marks == LEAKED
+    cache = tmp_path / "cache/valgrind-lsp"
+    patterns = ("objects/*", "programs/*/*", "*/*.record", "twins/*/*.record", "twins/**/*.o")
+    for file in {file for pattern in patterns for file in cache.glob(pattern) if file.is_file()}:
+        file.unlink()
+        (file / "inside").mkdir(parents=True)
+    assert (again := project.run("main.c")).marks == LEAKED, again.brief
+    for pattern in ("*/*", "*"):
+        for folder in filter(Path.is_dir, list(cache.glob(pattern))):
+            shutil.rmtree(folder)
+            folder.touch()
+        assert (again := project.run("main.c")).marks == LEAKED, again.brief
 
 
 def test_a_record_reads_back_only_if_it_is_whole_and_of_this_version(tmp_path, monkeypatch):

@@ -37,7 +37,9 @@ class Builder:
         artifacts = await folder.build(wanted, self.context)
         binaries = [path for each in artifacts for path in (each.path, *each.libraries)]
         named = await sources_of(self.workspace, binaries) if folder.may_omit_sources else {}
-        unnamed = await asyncio.to_thread(self._headers_without_code, set().union(*named.values()))
+        searched = {folder for each in artifacts for folder in each.include_folders}
+        compiled = set[Path]().union(*named.values())
+        unnamed = await asyncio.to_thread(self._headers_without_code, compiled, searched)
         programs = {}
         for artifact in artifacts:
             held = {s for p in (artifact.path, *artifact.libraries) for s in named.get(p, ())}
@@ -57,11 +59,11 @@ class Builder:
             )
         return programs
 
-    def _headers_without_code(self, sources: set[Path]) -> set[Path]:
+    def _headers_without_code(self, sources: set[Path], searched: set[Path]) -> set[Path]:
         """A result goes stale when one of these changes, though no binary names them."""
-        own, root = list(filter(self.workspace.owns, sources)), self.workspace.root
-        folders = sorted({root, root / "include", *(source.parent for source in own)})
-        return set(Includes(self.workspace).reached_from(own, folders)) - sources
+        own, includes = list(filter(self.workspace.owns, sources)), Includes(self.workspace)
+        folders = sorted(searched | {source.parent for source in own})
+        return set(includes.reached_from(own, folders, every_match=True)) - sources
 
     async def _own_texts(self, paths: Iterable[Path]) -> dict[Path, str]:
         own = filter(self.workspace.owns, paths)

@@ -88,12 +88,7 @@ class UserFlags:
 
     @property
     def include_folders(self) -> list[Path]:
-        return [
-            Path(word.removeprefix(flag))
-            for word in self.words
-            for flag in _INCLUDE_FLAGS
-            if word.startswith(flag)
-        ]
+        return include_folders(self.words, Path("/"))
 
     def for_compiling(self, language: Language) -> list[str]:
         def applies(word: str) -> bool:
@@ -176,13 +171,18 @@ def feature_flags(texts: Iterable[str]) -> list[str]:
     return [flag for flag, needed in needs.items() if needed]
 
 
+def include_folders(flags: Iterable[str], cwd: Path) -> list[Path]:
+    matches = filter(None, map(_FLAG_WITH_PATH.fullmatch, _anchored(flags, cwd)))
+    return [Path(os.path.normpath(each[2])) for each in matches if each[1] in _INCLUDE_FLAGS]
+
+
 def _flags_by_line(text: str) -> list[str]:
     """One flag a line, as clangd reads it; people also write `-I include` on one."""
     lines = (re.sub(r"^(-[ILDx]|-i\w+)\s+", "\\1\n", line.strip()) for line in text.split("\n"))
     return [word for line in lines for word in line.split("\n") if word and word[0] != "#"]
 
 
-def _anchored(flags: list[str], folder: Path) -> Iterator[str]:
+def _anchored(flags: Iterable[str], folder: Path) -> Iterator[str]:
     remaining = iter(flags)
     for flag in remaining:
         if match := _FLAG_WITH_PATH.fullmatch(flag):

@@ -42,6 +42,7 @@ class Artifact:
     path: Path
     sources: frozenset[Path]  # Its own, and those of the project's libraries that it links.
     libraries: tuple[Path, ...] = ()  # The project's shared libraries that it loads.
+    include_folders: tuple[Path, ...] = ()  # Of all those sources.
     is_library: bool = False
     is_test: bool = False
     is_optional: bool = False  # The usual build leaves it out, so it is never the obvious choice.
@@ -208,22 +209,24 @@ class BuildSystem(ABC):
 
     @property
     def twin(self) -> Path:
-        """Our own build folder. A release with other records has another."""
-        key = digest(self.root, self.name, records.FORMAT)
-        return cache_subfolder("twins") / f"{self.root.name[:40]}-{key}"
+        """Our own build folder."""
+        return self.twin_for(optimised=False)
 
     def twin_for(
         self, *, optimised: bool, choice: str | None = None, sanitizers: str | None = None
     ) -> Path:
         """Each kind of build has its own, as does each folder or preset that the user chooses."""
-        name = self.twin.name
+        # A release with other records has other twins.
+        name = f"{self.root.name[:40]}-{digest(self.root, self.name, records.FORMAT)}"
         if choice:
             name += f"-{digest(choice)}"
         if optimised:
             name += "-optimised"
         if sanitizers:
             name += f"-{sanitizers.partition(',')[0]}"
-        return self.twin.with_name(name)
+        if (folder := cache_subfolder("twins") / name).is_file():  # Damage.
+            folder.unlink()
+        return folder
 
     def may_build_in(self, folder: Path, context: BuildContext) -> bool:
         """A save can write all of its build folder, so that must not hold the source."""

@@ -68,7 +68,7 @@ class Twin:
 
     def reopen(self) -> None:
         """Mark the twin as unconfigured, before a change of options that may fail."""
-        self._record.unlink(missing_ok=True)
+        remove(self._record)
 
     def finish(self, notes: Sequence[TwinNote] = ()) -> None:
         write_record(self._record, _Record(digest(self.recipe), list(notes)))
@@ -90,7 +90,7 @@ async def sealing(
 
     is_ours = folder.parent == cache_subfolder("twins")
     if is_ours:
-        (folder / _SEAL).unlink(missing_ok=True)
+        remove(folder / _SEAL)
     try:
         yield
     finally:
@@ -104,7 +104,7 @@ def remove_damaged(folder: Path) -> list[Path]:
     # A folder of a mirror may since have become a link to one of the user's.
     damaged = [file for file in changed if real_path(file.parent) == file.parent]
     for file in damaged:
-        file.unlink(missing_ok=True)
+        remove(file)
     return damaged
 
 

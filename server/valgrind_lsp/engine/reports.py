@@ -39,7 +39,9 @@ def show(workspace: Workspace, paths: Sequence[Path], *, in_full: bool = True) -
         return merged_shards(results)
     tools = parsed.tools
     if len(tools) > 1 and all(t in TOOL_NAMES and not load_tool(t).profiles for t in tools):
-        return _of_several_tools(ownership, files)
+        results = _by_tool(ownership, (_read(ownership, file) for file in files))
+        results.sort(key=lambda each: bool(load_tool(each.tool).sanitizers))  # As in a run.
+        return Result.of_several_tools(results)
     if len(tools) > 1:
         raise Problem(f"These reports come from {listed(sorted(tools))}. Show one tool at a time.")
     result = _interpreted(ownership, min(tools, default=DEFAULT_TOOL), parsed)
@@ -50,16 +52,12 @@ def show(workspace: Workspace, paths: Sequence[Path], *, in_full: bool = True) -
 
 def show_finished(workspace: Workspace, paths: Sequence[Path]) -> list[Result]:
     """A result for each tool, from those of the reports that are whole."""
-    results: list[Result] = []
-    ownership = Ownership(workspace, from_elsewhere=True)
-    by_tool: dict[str, Parsed] = defaultdict(Parsed)
+    ownership, read = Ownership(workspace, from_elsewhere=True), []
     for path in paths:
         with suppress(Problem):  # It may be only just begun.
-            parsed = Parsed(is_own=ownership.may_start_own_function).with_files([path])
-            results += [_in_this_workspace(result, ownership) for result in parsed.results]
-            if parsed.is_whole:
-                by_tool[min(parsed.tools, default=DEFAULT_TOOL)].add(parsed)
-    return results + [_interpreted(ownership, tool, each) for tool, each in by_tool.items()]
+            read.append(_read(ownership, path))
+    stored = [_in_this_workspace(result, ownership) for each in read for result in each.results]
+    return stored + _by_tool(ownership, (each for each in read if each.is_whole))
 
 
 def size_of(paths: Sequence[Path]) -> int:
@@ -72,13 +70,15 @@ def size_of(paths: Sequence[Path]) -> int:
     return size
 
 
-def _of_several_tools(ownership: Ownership, files: Iterable[Path]) -> Result:
+def _read(ownership: Ownership, file: Path) -> Parsed:
+    return Parsed(is_own=ownership.may_start_own_function).with_files([file])
+
+
+def _by_tool(ownership: Ownership, files: Iterable[Parsed]) -> list[Result]:
     by_tool: dict[str, Parsed] = defaultdict(Parsed)
-    for file in files:
-        parsed = Parsed(is_own=ownership.may_start_own_function).with_files([file])
+    for parsed in files:
         by_tool[min(parsed.tools, default=DEFAULT_TOOL)].add(parsed)
-    order = sorted(by_tool, key=lambda name: bool(load_tool(name).sanitizers))  # As in a run.
-    return Result.of_several_tools([_interpreted(ownership, t, by_tool[t]) for t in order])
+    return [_interpreted(ownership, tool, each) for tool, each in by_tool.items()]
 
 
 def _interpreted(ownership: Ownership, tool: str, parsed: Parsed) -> Result:

@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -67,9 +68,12 @@ class Includes:
         return included
 
     def reached_from(
-        self, sources: Iterable[Path], folders: Sequence[str | Path]
+        self, sources: Iterable[Path], folders: Sequence[str | Path], *, every_match: bool = False
     ) -> Iterator[Path]:
-        """`sources`, and every file of the workspace that they include."""
+        """`sources`, and every file of the workspace that they include.
+
+        `every_match` is for folders in no known order, of which any may be the one that counts.
+        """
         search, searched, seen = list(map(str, folders)), set(), set()
         pending = [self.find(folder_of(source), source.name) for source in sources]
         while pending:
@@ -82,7 +86,8 @@ class Includes:
             for name in elsewhere:
                 if name not in searched:
                     searched.add(name)
-                    pending.append(next(filter(None, (self.find(f, name) for f in search)), None))
+                    found = filter(None, (self.find(folder, name) for folder in search))
+                    pending += islice(found, None if every_match else 1)
 
 
 def folder_of(file: Path) -> str:

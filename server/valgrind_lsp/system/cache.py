@@ -34,7 +34,13 @@ def cache_subfolder(*names: str) -> Path:
     folder = cache_folder().joinpath(*names)
     with _writing():
         cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except (FileExistsError, NotADirectoryError):  # Damage: a file has taken a folder's name.
+            for each in (cache_folder().joinpath(*names[: n + 1]) for n in range(len(names))):
+                if not each.is_dir():
+                    each.unlink(missing_ok=True)
+            folder.mkdir(parents=True, exist_ok=True)
         if not os.access(folder, os.W_OK):
             raise PermissionError(errno.EACCES, f"{folder.name} is read-only")
     return folder.resolve()
@@ -61,17 +67,25 @@ def turn(*subject: object) -> Iterator[bool]:
         yield is_ours
 
 
-def remove(folder: Path) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
-    if folder.is_symlink():
-        folder.unlink()
-    elif folder.exists():  # A program may have made a folder that cannot be written to.
-        for parent, subfolders, _ in os.walk(folder):
+def remove(path: Path) -> None:
+    """Whatever is there. A link is not followed."""
+    shutil.rmtree(path, ignore_errors=True)
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+    else:  # A program may have made a folder that cannot be written to.
+        for parent, subfolders, _ in os.walk(path):
             for subfolder in (Path(parent, name) for name in subfolders):
                 with suppress(OSError):
                     if not subfolder.is_symlink():
                         subfolder.chmod(0o700)
-        shutil.rmtree(folder, ignore_errors=True)
+        shutil.rmtree(path, ignore_errors=True)
+
+
+def place_for(file: Path) -> Path:
+    """A file of the cache that is about to be replaced, with no folder in its way."""
+    if file.is_dir():
+        remove(file)
+    return file
 
 
 def is_disk_full() -> bool:

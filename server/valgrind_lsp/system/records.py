@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from valgrind_lsp import __version__
+from valgrind_lsp.system.cache import place_for
 from valgrind_lsp.system.replacing import draft_of
 
 T = TypeVar("T")
@@ -33,7 +34,7 @@ def write_record(file: Path, record: object) -> None:
     """If that fails, as on a full disk or for a name that is not UTF-8, there is no record."""
     try:
         body = msgspec.msgpack.encode(record, enc_hook=_path_as_bytes)
-        with draft_of(file) as draft:
+        with draft_of(place_for(file)) as draft:
             draft.write_bytes(_header(type(record), body) + b"\n" + body)
     except (OSError, UnicodeEncodeError) as error:
         _log.info("%s was not written: %s", file, error)
@@ -44,7 +45,7 @@ def write_record(file: Path, record: object) -> None:
 def keep_product(draft: Path, file: Path) -> None:
     """Move something that a compiler made into the cache, with a checksum beside it."""
     checksum = zlib.crc32(draft.read_bytes())
-    draft.replace(file)
+    draft.replace(place_for(file))
     write_record(_checksum_of(file), checksum)
 
 
@@ -71,6 +72,6 @@ def install_script(file: Path, text: str) -> None:
         if file.read_bytes() == text.encode() and os.access(file, os.X_OK):
             return
     file.parent.mkdir(parents=True, exist_ok=True)
-    with draft_of(file) as draft:
+    with draft_of(place_for(file)) as draft:
         draft.write_text(text)
         draft.chmod(0o755)

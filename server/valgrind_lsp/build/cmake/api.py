@@ -4,13 +4,13 @@ import json
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from valgrind_lsp.build.cmake import ctest
 from valgrind_lsp.build.cmake.folders import Cache
-from valgrind_lsp.build.compiler import all_optimise
+from valgrind_lsp.build.compiler import all_optimise, include_folders
 from valgrind_lsp.build.system import Artifact, reachable
 from valgrind_lsp.workspace.files import RealPaths, modified
 from valgrind_lsp.workspace.memo import Memo
@@ -108,6 +108,13 @@ def _made_of(folder: Path, targets: dict[str, Any]) -> dict[Artifact, list[str]]
     def path(key: str) -> Path:
         return Path(folder / targets[key]["artifacts"][0]["path"])
 
+    @cache
+    def searched(key: str) -> list[Path]:
+        groups = targets[key].get("compileGroups", ())
+        flags = (flag for each in _compiler_flags({key: targets[key]}) for flag in each)
+        named = (Path(each["path"]) for group in groups for each in group.get("includes", ()))
+        return [*named, *include_folders(flags, folder)]
+
     registered = ctest.registration_text(folder)
     made_of = {}
     for key, target in targets.items():
@@ -119,6 +126,7 @@ def _made_of(folder: Path, targets: dict[str, Any]) -> dict[Artifact, list[str]]
                 path=path(key),
                 sources=frozenset(),
                 libraries=tuple(path(p) for p in parts[1:] if targets[p]["type"] in _SHARED),
+                include_folders=tuple({each for part in parts for each in searched(part)}),
                 is_library=is_library,
                 is_test=not is_library and ctest.is_test(path(key), registered),
             )

@@ -27,7 +27,7 @@ from valgrind_lsp.model.problem import BuildFailed, Problem
 from valgrind_lsp.model.result import Build
 from valgrind_lsp.model.words import listed
 from valgrind_lsp.source.languages import Language, source_language
-from valgrind_lsp.system.cache import cache_subfolder, run_folder
+from valgrind_lsp.system.cache import cache_subfolder, place_for, run_folder
 from valgrind_lsp.system.process import Command, Runner
 from valgrind_lsp.workspace.folders import digest
 
@@ -105,7 +105,7 @@ class LooseProgram(Target):
         if outcome.exit_code:
             raise await asyncio.to_thread(build_failed, self.name, outcome.output, is_loose=True)
         home = cache_subfolder("programs", digest(self.main, self.name, variant))
-        return draft.replace(home / self.main.stem)
+        return draft.replace(place_for(home / self.main.stem))
 
 
 class _Build:

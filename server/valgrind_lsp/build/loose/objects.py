@@ -17,7 +17,7 @@ from valgrind_lsp.build.errors import build_failed
 from valgrind_lsp.build.loose.inputs import Inputs, ask_search_path, command_digest
 from valgrind_lsp.build.loose.precompiled import PrecompiledHeader
 from valgrind_lsp.model.problem import BuildFailed
-from valgrind_lsp.system.cache import cache_subfolder, run_folder
+from valgrind_lsp.system.cache import cache_subfolder, remove, run_folder
 from valgrind_lsp.system.installation import require
 from valgrind_lsp.system.process import Afterwards, Command, Runner
 from valgrind_lsp.system.records import is_intact, keep_product, read_record, write_record
@@ -121,7 +121,7 @@ class _Compilation:
                 asyncio.to_thread(_symbols, draft, self.command),
             )
             record = _Record(inputs, self.search_path, *symbols)
-            cached.with_suffix(".record").unlink(missing_ok=True)
+            remove(cached.with_suffix(".record"))
             keep_product(draft, cached)
             write_record(cached.with_suffix(".record"), record)
         return record

@@ -75,10 +75,14 @@ class MakeFolder(BuildFolder):
                 f"Make ran, but left no {artifact.name}. If its rule moves or deletes that file, "
                 "describe the program as a target, with `build` and `program`."
             )
-        steps = filter(None, map(self.plan.steps.get, self.plan.parts_of(output)[1:]))
-        shared = (s.action.output for s in steps if s.action.kind is Kind.SHARED_LIBRARY)
+        steps = list(filter(None, map(self.plan.steps.get, self.plan.parts_of(output))))
+        shared = (s.action.output for s in steps[1:] if s.action.kind is Kind.SHARED_LIBRARY)
+        searched = {each for step in steps for each in step.include_folders}
         return replace(
-            artifact, path=path, libraries=tuple(filter(None, map(self._binary, shared)))
+            artifact,
+            path=path,
+            libraries=tuple(filter(None, map(self._binary, shared))),
+            include_folders=tuple(map(self.twin.mirror.original_of, searched)),
         )
 
     def _binary(self, output: Path) -> Path | None:

@@ -7,6 +7,7 @@ from enum import Enum, auto
 from functools import cached_property
 from pathlib import Path
 
+from valgrind_lsp.build.compiler import include_folders
 from valgrind_lsp.build.system import reachable
 
 
@@ -59,6 +60,10 @@ class Step:
     goal: Goal  # The target whose recipe holds the action.
     wider_goal: Goal  # The goal of the top Makefile that led to it.
     purpose: Purpose
+
+    @property
+    def include_folders(self) -> list[Path]:
+        return include_folders(self.action.words, self.folder)
 
 
 @dataclass(frozen=True)

@@ -144,9 +144,7 @@ class Twin:
         """Link in the inputs that no rule makes, such as a dependency built with CMake."""
         wanted = set()
         for step in steps:
-            included = (word[2:] for word in step.action.words if word.startswith("-I"))
-            wanted |= {Path(os.path.normpath(step.folder / name)) for name in included}
-            wanted |= set(step.action.inputs)
+            wanted |= {*step.include_folders, *step.action.inputs}
         for library in list(filter(is_shared_library, wanted)):  # The loader uses another name.
             versions = f"{library.name.partition('.so')[0]}.so*"
             found = self.mirror.original_of(library.parent).glob(versions)

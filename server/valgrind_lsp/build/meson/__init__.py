@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from valgrind_lsp.build.compiler import all_optimise, optimises
+from valgrind_lsp.build.compiler import all_optimise, include_folders, optimises
 from valgrind_lsp.build.errors import build_failed
 from valgrind_lsp.build.system import (
     SEARCH_DEPTH,
@@ -190,12 +190,18 @@ class Meson(BuildSystem):
             groups = targets[path]["target_sources"]
             return {paths.of(name) for group in groups for name in group.get("sources", ())}
 
+        @cache
+        def searched(path: Path) -> list[Path]:
+            groups = filter(_is_compiled, targets[path]["target_sources"])
+            return include_folders((flag for each in groups for flag in each["parameters"]), folder)
+
         artifacts = [
             Artifact(
                 name=target["name"],
                 path=path,
                 sources=frozenset[Path]().union(*map(sources, parts)),
                 libraries=tuple(each for each in parts[1:] if targets[each]["type"] in _SHARED),
+                include_folders=tuple({each for part in parts for each in searched(part)}),
                 is_library=target["type"] in _SHARED,
                 is_test=str(path) in commands,
             )

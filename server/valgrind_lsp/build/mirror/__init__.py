@@ -144,12 +144,12 @@ class Mirror:
     def _copy(self, path: Path, status: os.stat_result, copy: Path, *, keeps_time: bool) -> None:
         if link := self._link_for(path, status):
             if not (copy.is_symlink() and copy.readlink() == link):
-                _delete(copy)
+                remove(copy)
                 copy.symlink_to(link)
         elif copy.is_file() and not copy.is_symlink() and _has_same_content(path, copy):
             shutil.copymode(path, copy)
         else:
-            _delete(copy)
+            remove(copy)
             shutil.copy(path, copy)
             # An edit gets the present time, or `make` would miss a file restored with an older one.
             moment = min(status.st_mtime_ns, time.time_ns()) if keeps_time else time.time_ns()
@@ -181,9 +181,3 @@ def _make_folder(copy: Path) -> None:
     if copy.is_symlink() or copy.is_file():
         copy.unlink()
     copy.mkdir(exist_ok=True)
-
-
-def _delete(copy: Path) -> None:
-    if copy.is_dir() and not copy.is_symlink():
-        remove(copy)
-    copy.unlink(missing_ok=True)
