@@ -1,3 +1,6 @@
+import tempfile
+from pathlib import Path
+
 import pytest
 from hypothesis import settings
 
@@ -6,7 +9,7 @@ pytest.register_assert_rewrite("support")
 from support.check import Check  # noqa: E402
 from support.editor import Editor, make_client  # noqa: E402
 from support.programs import link_usual_programs  # noqa: E402
-from support.project import Project  # noqa: E402
+from support.project import REPOSITORY, Project  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -36,6 +39,14 @@ def private_home(tmp_path, monkeypatch, usual_programs):
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path / "project")
+
+
+@pytest.fixture
+def elsewhere():
+    """A folder that is no workspace, and is not in `/tmp`."""
+    (REPOSITORY / "build").mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=REPOSITORY / "build") as name:
+        yield Path(name)
 
 
 @pytest.fixture

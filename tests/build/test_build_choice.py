@@ -11,8 +11,8 @@ from valgrind_lsp.build.system import BuildContext
 from valgrind_lsp.build.target import Variant
 from valgrind_lsp.model.notes import NoOptimisedTwin
 from valgrind_lsp.system.binary import is_unoptimised
-from valgrind_lsp.system.confinement import is_enforced
 from valgrind_lsp.system.process import Runner
+from valgrind_lsp.system.sandbox.confinement import is_enforced
 from valgrind_lsp.workspace.workspace import Workspace
 
 # The size of the leak tells which build ran.

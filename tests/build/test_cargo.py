@@ -11,8 +11,8 @@ import pytest
 from support.programs import require
 from valgrind_lsp.build.cargo import Cargo
 from valgrind_lsp.build.system import BuildContext
-from valgrind_lsp.system.confinement import Confinement, enforcement, is_enforced
 from valgrind_lsp.system.process import Runner
+from valgrind_lsp.system.sandbox.confinement import Confinement, enforcement, is_enforced
 from valgrind_lsp.workspace.workspace import Workspace
 
 PASSES = "#[test]\nfn passes() {}\n"

@@ -1,6 +1,7 @@
 """The mirror deletes nothing through a link, lacks no input, and follows more than sources."""
 
 import os
+import shutil
 
 import pytest
 
@@ -134,3 +135,28 @@ async def test_unused_writable_paths_leave_no_folders(editor, project):
     await editor.start()
     await editor.check("main.c", CLEAN)
     assert not (project.root / "a").exists()
+
+
+def test_make_with_the_users_own_dot_d(project):
+    name = "app.d/size.h"
+    project.write(name, "#define SIZE 4\n")
+    project.write("main.c", f'#include "{name}"\nint main(void) {{ return SIZE < 0; }}\n')
+    project.write("Makefile", f"app: main.c {name}\n\t$(CC) -g main.c -o app\n")
+    first = project.run("main.c")
+    assert first.code == 0, first.brief
+    project.write(name, "#define SIZE 44\n")
+    second = project.run("main.c")
+    assert second.code == 0, second.brief
+
+
+def test_make_when_a_folder_becomes_a_file(project):
+    project.write("tool/x.c", "int x(void) { return 0; }\n")
+    project.write("main.c", "int x(void);\nint main(void) { return x(); }\n")
+    project.write("Makefile", "CFLAGS = -g\napp: main.o tool/x.o\n\t$(CC) $^ -o app\n")
+    assert project.run("main.c").code == 0
+    (project.root / "tool/x.c").rename(project.root / "x.c")
+    shutil.rmtree(project.root / "tool")
+    project.write("tool", "#!/bin/sh\n", executable=True)
+    project.write("Makefile", "CFLAGS = -g\napp: main.o x.o\n\t$(CC) $^ -o app\n")
+    runs = [project.run("main.c") for _ in range(2)]
+    assert [each.code for each in runs] == [0, 0], runs[-1].out[-600:] + runs[-1].err

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from support.project import COMMAND, LEAK
+from support.project import CLEAN, COMMAND, LEAK
 
 CONFIG = """
     suppressions = ["known.txt"]
@@ -98,3 +98,10 @@ def test_no_kept_report_replaces_the_input(project, name):
     project.write(name, "precious")
     ran = project.cli("run", "--stdin", name, "--keep-reports", ".", "main.c")
     assert (ran.code, "would overwrite" in ran.err) == (2, True)
+
+
+def test_keep_reports_beside_the_suppressions(project):
+    project.write("main.c", CLEAN)
+    project.write("valgrind.supp", "")
+    ran = project.cli("run", "--keep-reports", ".", "main.c")
+    assert ran.code == 0, ran.err

@@ -1,16 +1,15 @@
 """Nothing that a save builds or runs changes a file of the user's."""
 
-import shutil
-import tempfile
 from pathlib import Path
 
 import pytest
 
 from support.editor import another_editor
 from support.files import snapshot
+from support.kernels import KERNELS, without
 from support.mpi import MPIRUN
 from support.programs import require
-from support.project import COMMAND, REPOSITORY, Project
+from support.project import COMMAND, Project
 
 VANDAL = r"""
     #include <libgen.h>
@@ -88,26 +87,6 @@ SET_UP = {
     "cmake": ("cmake", "-B", "build", "-DCMAKE_BUILD_TYPE=Debug"),
     "meson": ("meson", "setup", "build"),
 }
-# Makes one system call fail for the command that follows, as an old kernel or a container does.
-WITHOUT = """
-    #include <errno.h>
-    #include <linux/filter.h>
-    #include <linux/seccomp.h>
-    #include <sys/prctl.h>
-    #include <sys/syscall.h>
-    #include <unistd.h>
-    int main(int argc, char **argv) {
-        struct sock_filter rules[] = {
-            BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
-            BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, CALL, 0, 1),
-            BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
-            BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-        };
-        struct sock_fprog filter = {4, rules};
-        if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter)) return 1;
-        return execvp(argv[1], argv + 1);
-    }
-"""
 WRITER = """
     #include <stdio.h>
     int main(void) {
@@ -118,12 +97,6 @@ WRITER = """
         }
     }
 """
-
-
-def without(call, project):
-    source = project.write("../without.c", WITHOUT)
-    project.tool("cc", f"-DCALL=SYS_{call}", source, "-o", source.with_suffix(""))
-    return [str(source.with_suffix(""))]
 
 
 @pytest.fixture
@@ -166,21 +139,17 @@ async def test_a_save_changes_no_file_by_any_path(world, system):
     await assert_harmless(world(), system)
 
 
-async def test_landlock_alone_protects_a_workspace_outside_the_temporary_folder(world):
-    top = Path(tempfile.mkdtemp(prefix=".test-", dir=REPOSITORY))
-    try:
-        await assert_harmless(world(top), "make")
-    finally:
-        shutil.rmtree(top)
+async def test_landlock_alone_protects_a_workspace_outside_the_temporary_folder(world, elsewhere):
+    await assert_harmless(world(elsewhere), "make", without("unshare", "seccomp"))
 
 
 async def test_landlock_alone_protects_one_inside_it(world):
     project = world()
-    await assert_harmless(project, "make", without("unshare", project))
+    await assert_harmless(project, "make", without("unshare", "seccomp"))
 
 
-async def test_without_landlock_relative_paths_are_safe_and_the_user_is_told(project):
-    launcher = without("landlock_create_ruleset", project)
+async def test_with_no_enforcement_relative_paths_are_safe_and_the_user_is_told(project):
+    launcher = without("landlock", "unshare", "seccomp")
     project.write("data.txt", "precious")
     project.write("Makefile", b"app: main.c\n\techo lost > data.txt; cc -o $@ $<\n")
     async with another_editor(project, launcher, options={}) as editor:
@@ -192,18 +161,44 @@ async def test_without_landlock_relative_paths_are_safe_and_the_user_is_told(pro
     assert "The kernel stops a save" in project.cli("doctor").out
 
 
-async def test_a_refused_write_is_explained_and_writable_allows_it(editor, project):
-    names = [f"{project.root}/out/a.txt", "out/b.txt", "run.log", f"{project.root}/sum.txt"]
+@pytest.mark.parametrize("kernel", ["all", "no-namespaces"])
+async def test_a_refused_write_is_no_fault_and_writable_allows_it(project, elsewhere, kernel):
+    names = [elsewhere / "sum.txt", project.root / "out/a.txt", "out/b.txt", "run.log"]
     program = WRITER.replace("NAMES", ", ".join(f'"{name}"' for name in names))
-    await editor.start()
-    await editor.check("main.c", program)
-    assert "refused write may be why" in editor.pop_ups[0] and "'writable" in editor.pop_ups[0]
-    assert project.files() == ["main.c"]
-    allowed = '[defaults]\nwritable = ["out/**", "*.log", "sum.txt", "unused/"]\n'
-    project.write("valgrind-lsp.toml", allowed)
-    assert "no findings" in await editor.check("main.c")
+    async with another_editor(project, KERNELS[kernel]) as editor:
+        assert "no findings" not in await editor.check("main.c", program)
+        assert editor.diagnostics("main.c") == []
+        warning = await editor.until(lambda: editor.client.questions)
+        assert (
+            f"may not change {names[0]}" in warning[0].message and "'writable" in warning[0].message
+        )
+        assert [each.title for each in warning[0].actions] == ["Run it, and let it write"]
+        assert project.files() == ["main.c"]
+        allowed = f'[defaults]\nwritable = ["out/**", "*.log", "{names[0]}", "unused/"]\n'
+        project.write("valgrind-lsp.toml", allowed)
+        assert "no findings" in await editor.check("main.c")
     assert [project.read(name) for name in names] == ["new"] * 4
     assert not (project.root / "unused").exists()
+
+
+async def test_a_program_that_gives_up_quietly_keeps_the_marks_of_a_free_run(editor, elsewhere):
+    program = f"""
+        #include <stdio.h>
+        #include <stdlib.h>
+        int main(void) {{
+            FILE *file = fopen("{elsewhere}/out.txt", "w");
+            if (!file)
+                return 0;
+            char *volatile lost = malloc(40);
+            lost = NULL;
+            return fclose(file);
+        }}
+    """
+    await editor.start()
+    editor.open("main.c", program)
+    await editor.run("main.c", tool="memcheck")
+    await editor.check("main.c")
+    assert [each.code for each in editor.squiggles("main.c")] == ["Leak_DefinitelyLost"]
 
 
 async def test_a_configured_build_is_trusted_but_its_program_is_not(editor, project):

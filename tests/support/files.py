@@ -5,6 +5,12 @@ import os
 from pathlib import Path
 
 
+def stamps(top, but=()):
+    """The content, mode and time of everything."""
+    statuses = {name: ((top / name).lstat(), each) for name, each in snapshot(top, but).items()}
+    return {name: (each, s.st_mode, s.st_mtime_ns) for name, (s, each) in statuses.items()}
+
+
 def snapshot(top, but=()):
     """A digest of each file, the target of each link and None for each folder, by relative path."""
     found = {}

@@ -1,4 +1,4 @@
-from valgrind_lsp.system import scratch
+from valgrind_lsp.system.sandbox import scratch
 from valgrind_lsp.workspace.workspace import Workspace
 
 
@@ -9,8 +9,8 @@ def test_a_huge_tree_is_all_readable_through_few_links(project, tmp_path, monkey
     for name in names:
         project.write(name, name)
     (project.root / "out").mkdir()
-    made = scratch.make_scratch(Workspace(project.root), project.root, tmp_path / "top", [])
-    copy = made.with_the_rest_linked().folder
+    made = scratch.make_scratch(Workspace(project.root), [project.root], tmp_path / "top", [])
+    (copy,) = made.with_the_rest_linked().folders
     assert [(copy / name).read_text() for name in names] == names
     assert sum(not folder.is_symlink() for folder in (copy / "data").iterdir()) == 1
     assert not (copy / "out").is_symlink()

@@ -8,7 +8,7 @@ from pathlib import Path
 from valgrind_lsp.build.sources import read_texts, sources_of
 from valgrind_lsp.build.system import Artifact, BuildContext, BuildFolder
 from valgrind_lsp.model.case import Built
-from valgrind_lsp.source.includes import Includes
+from valgrind_lsp.source.includes import Includes, folder_of
 from valgrind_lsp.workspace.workspace import Workspace
 
 
@@ -37,14 +37,12 @@ class Builder:
         artifacts = await folder.build(wanted, self.context)
         binaries = [path for each in artifacts for path in (each.path, *each.libraries)]
         named = await sources_of(self.workspace, binaries) if folder.may_omit_sources else {}
-        searched = {folder for each in artifacts for folder in each.include_folders}
-        compiled = set[Path]().union(*named.values())
-        unnamed = await asyncio.to_thread(self._headers_without_code, compiled, searched)
-        programs = {}
+        programs, includes = {}, Includes(self.workspace)
         for artifact in artifacts:
             held = {s for p in (artifact.path, *artifact.libraries) for s in named.get(p, ())}
             if held and affected and affected.isdisjoint(held):
                 continue
+            unnamed = await asyncio.to_thread(self._headers_without_code, artifact, held, includes)
             texts |= await self._own_texts((held | unnamed) - texts.keys())
             own = (held or artifact.sources) | unnamed | {containing}
             programs[artifact] = Built(
@@ -59,11 +57,12 @@ class Builder:
             )
         return programs
 
-    def _headers_without_code(self, sources: set[Path], searched: set[Path]) -> set[Path]:
+    def _headers_without_code(
+        self, artifact: Artifact, sources: set[Path], includes: Includes
+    ) -> set[Path]:
         """A result goes stale when one of these changes, though no binary names them."""
-        own, includes = list(filter(self.workspace.owns, sources)), Includes(self.workspace)
-        folders = sorted(searched | {source.parent for source in own})
-        return set(includes.reached_from(own, folders, every_match=True)) - sources
+        folders = {*map(str, artifact.include_folders), *map(folder_of, sources)}
+        return set(includes.reached_from(sources, sorted(folders), every_match=True)) - sources
 
     async def _own_texts(self, paths: Iterable[Path]) -> dict[Path, str]:
         own = filter(self.workspace.owns, paths)

@@ -176,6 +176,11 @@ def include_folders(flags: Iterable[str], cwd: Path) -> list[Path]:
     return [Path(os.path.normpath(each[2])) for each in matches if each[1] in _INCLUDE_FLAGS]
 
 
+def libraries_by_path(flags: Iterable[str]) -> tuple[Path, ...]:
+    """Build systems name their own by relative paths."""
+    return tuple(Path(flag) for flag in flags if flag[:1] == "/" and _LINKER_INPUT.match(flag))
+
+
 def _flags_by_line(text: str) -> list[str]:
     """One flag a line, as clangd reads it; people also write `-I include` on one."""
     lines = (re.sub(r"^(-[ILDx]|-i\w+)\s+", "\\1\n", line.strip()) for line in text.split("\n"))

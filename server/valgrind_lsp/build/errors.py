@@ -14,7 +14,7 @@ from valgrind_lsp.build.compiler import find_compiler
 from valgrind_lsp.model.problem import BuildFailed, Problem
 from valgrind_lsp.model.words import listed
 from valgrind_lsp.source.languages import Language
-from valgrind_lsp.system.confinement import mentions_refused_write
+from valgrind_lsp.system.sandbox.confinement import mentions_refused_write
 from valgrind_lsp.workspace.files import real_path
 
 _MAX_SYMBOLS, _MAX_LIBRARIES = 20, 3

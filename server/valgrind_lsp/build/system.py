@@ -20,8 +20,9 @@ from valgrind_lsp.model.result import Build
 from valgrind_lsp.source.languages import Language, is_code, source_language
 from valgrind_lsp.system import records
 from valgrind_lsp.system.cache import cache_subfolder, turn
-from valgrind_lsp.system.confinement import Confinement, Writable
 from valgrind_lsp.system.process import Command, Runner
+from valgrind_lsp.system.sandbox.confinement import Confinement
+from valgrind_lsp.system.sandbox.writable import Writable
 from valgrind_lsp.workspace.config import CONFIG_NAME, TargetSettings
 from valgrind_lsp.workspace.files import walk
 from valgrind_lsp.workspace.folders import digest
@@ -43,6 +44,7 @@ class Artifact:
     sources: frozenset[Path]  # Its own, and those of the project's libraries that it links.
     libraries: tuple[Path, ...] = ()  # The project's shared libraries that it loads.
     include_folders: tuple[Path, ...] = ()  # Of all those sources.
+    prebuilt_inputs: tuple[Path, ...] = ()  # Libraries that it links, and that no rule makes.
     is_library: bool = False
     is_test: bool = False
     is_optional: bool = False  # The usual build leaves it out, so it is never the obvious choice.

@@ -7,6 +7,7 @@ failed or cancelled try left behind is thrown away, and never decides a later on
 import asyncio
 import os
 import re
+import stat
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -110,8 +111,8 @@ def remove_damaged(folder: Path) -> list[Path]:
 
 def _state(file: Path) -> tuple[int, int] | None:
     with suppress(OSError):
-        status = file.lstat()
-        return status.st_size, status.st_mtime_ns
+        if not stat.S_ISDIR((status := file.lstat()).st_mode):
+            return status.st_size, status.st_mtime_ns
     return None
 
 

@@ -17,10 +17,11 @@ from valgrind_lsp.model.notes import FrontEnd, SanitizerFailed
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.words import listed
 from valgrind_lsp.source.languages import Language
-from valgrind_lsp.system import confinement, valgrind
+from valgrind_lsp.system import valgrind
 from valgrind_lsp.system.cache import cache_subfolder, run_folder
 from valgrind_lsp.system.installation import NO_SANITIZER_RUNTIME, find_valgrind, require
 from valgrind_lsp.system.process import Command, Outcome, Runner
+from valgrind_lsp.system.sandbox import confinement
 from valgrind_lsp.tools.catalogue import TOOLS
 from valgrind_lsp.tools.tool import Tool
 from valgrind_lsp.views.terminal import plain
@@ -101,13 +102,12 @@ async def _cache() -> str:
 
 
 async def _protection() -> str:
-    if not confinement.is_enforced():
-        raise Problem(f"{confinement.protection_in_words()} Linux 5.13 and later can have it.")
-    if confinement.has_private_temporary_folders():
-        temporary = "A save gets a private /tmp."
-    else:
-        temporary = "Files in /tmp are not protected, as user namespaces are forbidden here."
-    return f"{confinement.protection_in_words()} {temporary}"
+    protection = await confinement.protection_in_words()
+    if await confinement.has_namespaces():
+        return f"{protection} A program runs under an overlay, at its real paths."
+    if not confinement.has_guard():
+        raise Problem(protection)
+    return f"{protection} A program runs in a copy of its folder, as namespaces are forbidden here."
 
 
 async def _configuration(root: Path) -> str:

@@ -25,7 +25,9 @@ _OTHER_SOURCE = re.compile(
     """,
     re.VERBOSE,
 )
-_REPORT_NAME = re.compile(rf"(valgrind|{'|'.join(TOOL_NAMES)})\..*|[\w-]+\.\d+\.\d+\..*")
+_REPORT_NAME = re.compile(
+    rf"(valgrind|{'|'.join(TOOL_NAMES)})\.(.*\.)?(txt|log|\d+)|[\w-]+\.\d+\.\d+\..*"
+)
 
 
 def refusal_before_run(flags: RunFlags | ShowFlags) -> str | None:

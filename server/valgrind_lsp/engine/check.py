@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import replace
 from pathlib import Path
 
-from valgrind_lsp.build.choosing import candidates_for, no_program_contains, one_of
+from valgrind_lsp.build.choosing import PROGRAM, candidates_for, no_program_contains, one_of
 from valgrind_lsp.build.system import BuildContext
 from valgrind_lsp.build.target import Unrelated, Variant
 from valgrind_lsp.engine.history import Entry
@@ -132,8 +132,8 @@ async def _follow_up(saved: Request, file: Path, context: CheckContext) -> None:
     shown = [
         (key, entry)
         for key, entry in context.ledger.entries_in(workspace.root)
-        if (entry.has_marks or entry.result.measurement) and entry.fits_sandbox
-        if entry not in context.handled and key.subject not in saved.skipped_targets
+        if entry.has_marks or entry.result.measurement
+        if entry not in context.handled and _target_of(entry) not in saved.skipped_targets
     ]
     if not shown:  # As after most saves, which then need no search for the file's includers.
         return
@@ -143,7 +143,7 @@ async def _follow_up(saved: Request, file: Path, context: CheckContext) -> None:
     for key, entry in shown:
         if entry.sources.isdisjoint(users):
             continue
-        globs = workspace.config.targets.get(key.subject, TargetSettings()).sources
+        globs = workspace.config.targets.get(_target_of(entry), TargetSettings()).sources
         if globs is not None and not workspace.matches(file, globs):
             continue  # The user has said which saves may run that target.
         if entry.can_repeat:
@@ -168,6 +168,10 @@ async def _follow_up(saved: Request, file: Path, context: CheckContext) -> None:
             context.runner.tell(Failed(real[0]))
         else:  # Whatever did not run again is no longer there.
             context.drop(key, [entry for entry in entries if entry not in context.handled])
+
+
+def _target_of(entry: Entry) -> str:
+    return entry.request.answers[PROGRAM][0] if entry.request else ""
 
 
 def _declaration(workspace: Workspace, file: Path, name: str) -> Declaration:

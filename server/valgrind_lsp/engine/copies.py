@@ -16,7 +16,7 @@ from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.status import Status
 from valgrind_lsp.source.includes import string_literals
 from valgrind_lsp.system.cache import run_folder
-from valgrind_lsp.system.scratch import make_scratch
+from valgrind_lsp.system.sandbox.scratch import make_scratch
 from valgrind_lsp.testing.batches import Batch
 from valgrind_lsp.tools.openmp.directives import has_directives
 from valgrind_lsp.tools.openmp.exposing import with_races_exposed
@@ -31,8 +31,8 @@ def copy_of(target: LooseProgram, texts: Mapping[Path, str], top: Path) -> Loose
     def there(path: Path) -> Path:
         return top / path.relative_to("/")
 
-    named = (name for text in texts.values() for name in string_literals(text))
-    make_scratch(workspace, target.cwd.resolve(), top, named)
+    named = {name for text in texts.values() for name in string_literals(text)}
+    make_scratch(workspace, [target.cwd.resolve()], top, named)
     for path, text in texts.items():
         there(path).parent.mkdir(parents=True, exist_ok=True)
         there(path).write_text(text, encoding="utf-8")

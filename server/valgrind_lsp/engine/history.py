@@ -17,7 +17,7 @@ from typing import TypeVar
 from valgrind_lsp.build.systems import is_build_input
 from valgrind_lsp.engine.request import Request
 from valgrind_lsp.model.finding import Finding, Related
-from valgrind_lsp.model.notes import ChildUnchecked, Doubt
+from valgrind_lsp.model.notes import ChildUnchecked, Doubt, WriteRefused
 from valgrind_lsp.model.reach import Lines, Reach
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.stack import Location, Span
@@ -52,11 +52,10 @@ class Entry:
     sources: frozenset[Path] = frozenset()
     is_exact: bool = False  # Its build is unoptimised, so each function that it used has lines.
     can_suppress: bool = False
-    is_part: bool = False  # Its cases have a `part`, so no list of tests names them.
+    is_part: bool = False  # Its cases have a `part` or are disabled, so no suite runs them.
     is_slow: bool = False  # It has never finished within the limit for a save.
     is_current: bool = True
     can_repeat: bool = True  # Running its request again would tell whether its findings hold.
-    fits_sandbox: bool = True  # False if it wrote to a path in its arguments, as no save could.
 
     def __post_init__(self) -> None:
         # Neither of these is kept in the cache.
@@ -106,11 +105,12 @@ class History:
     def record(self, entry: Entry) -> None:
         """A run that was cut short leaves the findings of the last whole one beside it."""
         earlier = [self.last.pop((entry.tool, each), None) for each in entry.ids]
-        if (before := next(iter(earlier), None)) and before.request and is_cut_short(entry.result):
+        if (before := next(iter(earlier), None)) and before.request:
             kept = before.beside or before.result
             # A program that never ends has only such runs, and the latest tells the most.
             is_replaced = entry.result.findings and is_cut_short(kept)
-            entry.beside = kept if kept.has_content and not is_replaced else None
+            tells_less = is_cut_short(entry.result) or _gave_up(entry.result, kept)
+            entry.beside = kept if tells_less and kept.has_content and not is_replaced else None
         self.last |= {(entry.tool, each): entry for each in entry.ids}
 
     def drop(self, unwanted: Iterable[Entry]) -> bool:
@@ -201,6 +201,16 @@ def is_cut_short(result: Result) -> bool:
         return False  # The program itself ran to its end, and will do the same next time.
     stopped = (Status.INCOMPLETE, Status.TIMED_OUT, Status.CANCELLED, Status.FAILED)
     return result.status in stopped or result.run.exit_code == -signal.SIGTERM
+
+
+def _gave_up(result: Result, earlier: Result) -> bool:
+    """It was refused a write that the earlier run was not, and left more lines unrun."""
+    if not result.verdict.has(WriteRefused) or earlier.verdict.has(WriteRefused):
+        return False
+    if not (result.run.reach and earlier.run.reach):
+        return True
+    (ran, lines), (ran_before, lines_before) = result.run.reach.counts, earlier.run.reach.counts
+    return lines - ran > lines_before - ran_before
 
 
 def on_text(result: Result, path: Path, text: str, moved: Mapping[int, int]) -> Result:

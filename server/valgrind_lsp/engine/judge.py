@@ -8,17 +8,29 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from valgrind_lsp.model import notes
-from valgrind_lsp.model.case import Expectation, Grade
+from valgrind_lsp.model.case import Expectation, Grade, Test
 from valgrind_lsp.model.finding import ENDINGS, Finding, worst_first
 from valgrind_lsp.model.notes import Note, Obstacle
 from valgrind_lsp.model.result import Result, Run, Verdict
 from valgrind_lsp.model.status import Status
-from valgrind_lsp.system.confinement import mentions_refused_write
 from valgrind_lsp.system.process import KEPT_OUTPUT_BYTES, Stop
-from valgrind_lsp.system.scratch import MAX_WRITTEN_BYTES
+from valgrind_lsp.system.sandbox.confinement import mentions_refused_write
 from valgrind_lsp.testing.batches import Batch
 from valgrind_lsp.testing.frameworks import failed_in
 from valgrind_lsp.testing.suites import Graded
+
+
+@dataclass(frozen=True, slots=True)
+class Denials:
+    """How its sandbox kept a program from running as it would in a terminal."""
+
+    is_overlay: bool = False
+    most_bytes: int = 0  # That it may write.
+    refused: tuple[str, ...] = ()  # The paths that it was not let change.
+    hindered: tuple[str, ...] = ()  # Those whose change may have gone otherwise.
+    files_missed: tuple[str, ...] = ()  # It names these, and the scratch copy lacks them.
+    files_left_out: tuple[str, ...] = ()  # All that the copy lacks.
+    may_be_refused: bool = False  # It has code that writes files, and no guard saw whether it did.
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,10 +42,7 @@ class Ending:
     stopped: Stop | None = None
     time_limit: float | None = None
     lacked_input: bool = False
-    files_missed: tuple[str, ...] = ()  # It names these, and the sandbox's copy lacks them.
-    files_left_out: tuple[str, ...] = ()  # All that the copy lacks.
-    is_confined: bool = False  # The kernel would refuse it a write.
-    may_write_files: bool = False
+    sandbox: Denials | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,13 +81,48 @@ def judge(evidence: Evidence, terms: Terms) -> Graded:
         result.run, exit_code=ending.exit_code if has_ended else None, output=ending.output
     )
     result = replace(result, run=run)
+    if went_wrong(ending, terms) and (obstacle := _sandbox_in_the_way(ending, batch.name)):
+        result = result.with_findings(f for f in result.findings if not is_aftermath(f, result))
+        result = replace(result, verdict=Verdict.prevented_by(obstacle))
+        return replace(Graded.of(batch, result), is_checked=True)
     if batch.test:
-        return _as_test(result, evidence, ending, terms, batch.test.expectation)
+        return _as_test(result, evidence, ending, terms, _expectation(batch.test, ending, terms))
     if terms.is_second_opinion:
         result = result.with_findings(f for f in result.findings if f.kind not in ENDINGS)
     else:
         result = _as_program(result, evidence, ending, terms)
     return replace(Graded.of(batch, result), is_checked=True)
+
+
+def went_wrong(ending: Ending, terms: Terms) -> bool:
+    if ending.stopped:
+        return False
+    if terms.batch.test:
+        return _grade(_expectation(terms.batch.test, ending, terms), ending) is Grade.FAILED
+    return ending.exit_code != (terms.expected_exit or 0)
+
+
+def is_aftermath(finding: Finding, result: Result) -> bool:
+    """What may come of giving up: a bad end, blocks not freed, a use of `fopen`'s null pointer."""
+    is_of_no_block = result.status is Status.CRASHED and not finding.related
+    return finding.kind in ENDINGS or finding.kind.startswith("Leak_") or is_of_no_block
+
+
+def _sandbox_in_the_way(ending: Ending, name: str) -> Obstacle | None:
+    if (denials := ending.sandbox) is None:
+        return None
+    if paths := denials.refused or denials.hindered:
+        return notes.SandboxInTheWay(name, paths)
+    if denials.may_be_refused and mentions_refused_write(ending.output):
+        return notes.SandboxInTheWay(name, ("a file",))
+    return None
+
+
+def _expectation(test: Test, ending: Ending, terms: Terms) -> Expectation:
+    is_as_configured = ending.exit_code == terms.expected_exit and not test.expectation.should_fail
+    return (
+        replace(test.expectation, status=ending.exit_code) if is_as_configured else test.expectation
+    )
 
 
 def _with_verdict(evidence: Evidence, ending: Ending, terms: Terms) -> Result:
@@ -106,8 +150,8 @@ def _interruption(ending: Ending, terms: Terms) -> Obstacle | None:
             return notes.TimedOut(name, ending.time_limit or 0, missed_leaks=leaks)
         case Stop.CANCELLED:
             return notes.RunCancelled(missed_leaks=leaks)
-        case Stop.WROTE_TOO_MUCH:
-            return notes.WroteTooMuch(name, MAX_WRITTEN_BYTES >> 20, missed_leaks=leaks)
+        case Stop.WROTE_TOO_MUCH if ending.sandbox:
+            return notes.WroteTooMuch(name, ending.sandbox.most_bytes >> 20, missed_leaks=leaks)
     return None
 
 
@@ -126,7 +170,7 @@ def _as_program(result: Result, evidence: Evidence, ending: Ending, terms: Terms
             f"Exits with status {status}{instead}, so it may have given up before doing its work"
         )
         result = _with_exit_mark(result, evidence, words)
-    doubts += _doubts(result, ending, name, went_wrong=gave_up or has_crashed)
+    doubts += _doubts(result, ending, name, has_failed=gave_up or has_crashed)
     return result.with_notes([*doubts, *evidence.caveats], first=True)
 
 
@@ -134,8 +178,6 @@ def _as_test(
     result: Result, evidence: Evidence, ending: Ending, terms: Terms, expectation: Expectation
 ) -> Graded:
     name, status, output = terms.batch.name, ending.exit_code, ending.output
-    if status == terms.expected_exit and not expectation.should_fail:
-        expectation = replace(expectation, status=status)
     grade = None if result.run.exit_code is None else _grade(expectation, ending)
     failure = expectation.complaint(status, output) if grade is Grade.FAILED else None
     failed = (tuple(failed_in(output)) or (name,)) if failure else ()
@@ -152,7 +194,7 @@ def _as_test(
     result = result.with_findings(findings)
     if failure and result.status is not Status.CRASHED:
         result = _with_exit_mark(result, evidence, f"The test {name} {failure}")
-    doubts = _doubts(result, ending, name, went_wrong=bool(failure))
+    doubts = _doubts(result, ending, name, has_failed=bool(failure))
     result = result.with_notes([*doubts, *evidence.caveats], first=True)
     if expectation.reads_output and _is_cut(output):
         result = result.with_notes([notes.OutputPartlyMatched(name)])
@@ -195,12 +237,13 @@ def _unchecked(result: Result, name: str, grade: Grade | None, failure: str | No
     return Result(replace(run, exit_code=0))
 
 
-def _doubts(result: Result, ending: Ending, name: str, *, went_wrong: bool) -> Iterator[Note]:
-    if missing := ending.files_missed or (ending.files_left_out if went_wrong else ()):
+def _doubts(result: Result, ending: Ending, name: str, *, has_failed: bool) -> Iterator[Note]:
+    denials = ending.sandbox or Denials()
+    if missing := denials.files_missed or (denials.files_left_out if has_failed else ()):
         yield notes.FilesNotCopied(missing)
-    if ending.is_confined and (
-        mentions_refused_write(ending.output) or (went_wrong and ending.may_write_files)
-    ):
-        yield notes.WriteMayBeRefused(name, "failed" if went_wrong else "printed an error")
+    if denials.refused:
+        yield notes.WriteRefused(name, denials.refused)
+    if denials.may_be_refused and (has_failed or mentions_refused_write(ending.output)):
+        yield notes.WriteMayBeRefused(name, "failed" if has_failed else "printed an error")
     if result.run.outdated:
         yield notes.OlderThanSource(name)

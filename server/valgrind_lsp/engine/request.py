@@ -13,7 +13,7 @@ from valgrind_lsp.model.events import Event
 from valgrind_lsp.model.notes import Note
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result, Shard
-from valgrind_lsp.system.confinement import Confinement
+from valgrind_lsp.system.sandbox.confinement import Confinement
 from valgrind_lsp.system.stdin import InputSource
 
 SAVE_SECONDS = 30

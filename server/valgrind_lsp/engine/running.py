@@ -5,9 +5,11 @@ import math
 import os
 import time
 from collections import Counter, defaultdict
-from contextlib import suppress
+from collections.abc import Sequence
+from contextlib import aclosing, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import filterfalse
 from pathlib import Path
 
 from valgrind_lsp.build.target import Target
@@ -15,17 +17,20 @@ from valgrind_lsp.engine.executors.launch import Executor, Launch, Show
 from valgrind_lsp.engine.executors.sanitizer import SanitizerExecutor
 from valgrind_lsp.engine.executors.tracer import TracingExecutor
 from valgrind_lsp.engine.executors.valgrind import ValgrindExecutor
-from valgrind_lsp.engine.judge import Terms, judge
+from valgrind_lsp.engine.judge import Evidence, Terms, is_aftermath, judge, went_wrong
 from valgrind_lsp.engine.request import Policy, Request
 from valgrind_lsp.model import notes
-from valgrind_lsp.model.case import Built
+from valgrind_lsp.model.case import Built, Test
 from valgrind_lsp.model.events import Output, Step
 from valgrind_lsp.model.notes import Obstacle
 from valgrind_lsp.model.problem import Cancelled, Problem
 from valgrind_lsp.model.result import Result, Run, Verdict
 from valgrind_lsp.model.status import Status
+from valgrind_lsp.source.includes import string_literals
 from valgrind_lsp.system.binary import inspect_binary
 from valgrind_lsp.system.process import Runner
+from valgrind_lsp.system.sandbox.sandboxes import Sandboxes
+from valgrind_lsp.system.sandbox.writable import Writable
 from valgrind_lsp.system.stdin import open_input
 from valgrind_lsp.system.valgrind import is_srun
 from valgrind_lsp.testing.batches import Batch, cores, parts_of, run_side_by_side
@@ -34,6 +39,8 @@ from valgrind_lsp.tools.tool import Program, Tool
 from valgrind_lsp.workspace.config import words
 
 SECOND_TRY_SECONDS = 10  # Or three times the first run, if that is longer.
+# Under a tool, a test's own time limit is this many times as long, besides the time to start.
+SLOWDOWN, START_SECONDS = 20, 5
 MAX_THREADS = 5000  # Valgrind's own limit is 500.
 
 
@@ -50,8 +57,11 @@ async def program_of(target: Target, built: Built) -> Program:
     return Program(binary, built.texts, target.is_loose, target.can_be_sanitized)
 
 
-def time_limit(target: Target, request: Request, policy: Policy) -> float | None:
-    return request.timeout or (policy.time_limit and (target.settings.timeout or policy.time_limit))
+def time_limit(target: Target, request: Request, policy: Policy, test: Test | None) -> float | None:
+    if chosen := request.timeout or (policy.time_limit and target.settings.timeout):
+        return chosen
+    own = test.timeout * SLOWDOWN + START_SECONDS if test and test.timeout else None
+    return min(filter(None, [own, policy.time_limit]), default=None)
 
 
 @dataclass
@@ -66,6 +76,7 @@ class ToolRun:
     is_quiet: bool = False
     has_spent_input: bool = False
     done: dict[Batch, tuple[Graded, float]] = field(default_factory=dict)  # With their seconds.
+    _shared: Sandboxes | None = None  # The tests'.
     _so_far: dict[Batch, Result] = field(default_factory=dict)  # Of each part that has findings.
 
     async def run_all(self, last_seconds: dict[Batch, float]) -> None:
@@ -88,8 +99,10 @@ class ToolRun:
             if len(parts) > 1:
                 self._show(part, graded.result)
 
-        with suppress(Cancelled):
-            await run_side_by_side(list(parts), jobs, run, lambda: self.runner.is_stopping)
+        self._shared = self._sandboxes([each for each in last_seconds if each.test])
+        async with aclosing(self._shared) if self._shared else nullcontext():
+            with suppress(Cancelled):
+                await run_side_by_side(list(parts), jobs, run, lambda: self.runner.is_stopping)
         if parts and not self.done:
             raise Cancelled
 
@@ -97,7 +110,8 @@ class ToolRun:
         target, tool, request = self.target, self.tool, self.request
         if not batch.first.is_chosen:
             request = replace(request, args=None, stdin=None, debugger_flags=())
-        usual_args = () if batch.test or batch.first.part else words(target.settings.args)
+        is_usual = batch.first.is_chosen and (batch.test or not batch.first.part)
+        usual_args = words(target.settings.args) if is_usual else ()
         source = request.stdin
         if target.settings.stdin and not isinstance(source, Path) and not request.is_typed:
             source = target.workspace.root / target.settings.stdin
@@ -113,7 +127,8 @@ class ToolRun:
                 request,
                 stdin,
                 args=(*batch.built.args, *(usual_args if request.args is None else request.args)),
-                timeout=time_limit(target, request, self.policy),
+                timeout=time_limit(target, request, self.policy, batch.test),
+                sandboxes=self._shared if batch.test else self._sandboxes([batch]),
                 can_suppress=self.policy.streams,
                 is_second_opinion=self.is_second_opinion,
                 is_quiet=self.is_quiet,
@@ -128,7 +143,7 @@ class ToolRun:
             self.has_spent_input = True
             return await self._judged(_with_flags(launch, *tool.detail_flags))
         start = time.monotonic()
-        graded = await self._judged(launch)
+        launch, graded = await self._in_the_better_sandbox(launch)
         if isinstance(graded.result.verdict.problem, notes.TooManyThreads):
             # Room for more threads slows every run, so it is asked for only when it was lacking.
             launch = _with_flags(launch, f"--max-threads={MAX_THREADS}")
@@ -145,6 +160,27 @@ class ToolRun:
                 result = tool.with_detail(result, detailed.result)
         return replace(graded, result=result)
 
+    async def _in_the_better_sandbox(self, launch: Launch) -> tuple[Launch, Graded]:
+        """An overlay changes owners, inodes and pipes, so a failure in one needs a second look."""
+        evidence, terms = await self._evidence(launch), self._terms(launch)
+        first, ending = judge(evidence, terms), evidence.ending
+        if not (ending and ending.sandbox and ending.sandbox.is_overlay) or ending.lacked_input:
+            return launch, first
+        is_explained = not all(is_aftermath(f, evidence.read) for f in evidence.read.findings)
+        if is_explained or not went_wrong(ending, terms):
+            return launch, first
+        launch_in_copy = replace(launch, may_overlay=False)
+        with suppress(Cancelled):
+            launch.stdin.rewind()
+            # Most failures are the program's own, which a native run shows in a moment.
+            native = (await replace(launch_in_copy, is_repeat=True).run(self.runner, [])).ending
+            if not went_wrong(native, terms):
+                step = f"{self.tool.activity} {launch.batch.name} again, in a copy of its folder"
+                second = await self._evidence(launch_in_copy, step)
+                if second.ending and not went_wrong(second.ending, terms):
+                    return launch_in_copy, judge(second, terms)
+        return launch, first
+
     async def _with_second_try(self, launch: Launch, first: Result, seconds: float) -> Result:
         """Only its races count, since the program may not be meant for so many threads."""
         limit = min(launch.timeout or math.inf, max(SECOND_TRY_SECONDS, 3 * seconds))
@@ -160,19 +196,45 @@ class ToolRun:
         return found.with_texts(second.texts).with_notes([note])
 
     async def _judged(self, launch: Launch, step_again: str | None = None) -> Graded:
+        return judge(await self._evidence(launch, step_again), self._terms(launch))
+
+    async def _evidence(self, launch: Launch, step_again: str | None = None) -> Evidence:
         if step_again:
             self.runner.tell(Step(step_again))
             launch.stdin.rewind()
         show = partial(self._show, launch.batch) if self.show and not launch.is_repeat else None
-        evidence = await executor_for(self.tool).run(launch, self.runner, show)
+        return await executor_for(self.tool).run(launch, self.runner, show)
+
+    def _terms(self, launch: Launch) -> Terms:
         expected = self.target.settings.expect_exit
-        return judge(
-            evidence, Terms(launch.batch, expected, self.tool.finds_leaks, self.is_second_opinion)
+        return Terms(launch.batch, expected, self.tool.finds_leaks, self.is_second_opinion)
+
+    def _sandboxes(self, batches: Sequence[Batch]) -> Sandboxes | None:
+        workspace, settings = self.target.workspace, self.target.settings
+        if self.runner.confinement is None or not batches:
+            return None
+
+        def strings() -> set[str]:
+            texts = {text for batch in batches for text in batch.built.texts.values()}
+            args = (word for batch in batches for word in batch.built.args)
+            given = self.request.args or words(settings.args)
+            return {*args, *given, *(each for text in texts for each in string_literals(text))}
+
+        return Sandboxes(
+            self.runner.confinement,
+            workspace,
+            Writable.of(workspace.root, settings.writable),
+            {batch.first.cwd for batch in batches},
+            set(filter(None, (batch.built.build_folder for batch in batches))),
+            strings,
+            is_shared=batches[0].test is not None,
+            # In a user namespace, `ssh` distrusts its own configuration.
+            may_overlay=not settings.launcher,
         )
 
     async def _attempt(self, batch: Batch) -> Graded:
         try:
-            if not (obstacle := self._obstacle(batch)):
+            if not (obstacle := await self._obstacle(batch)):
                 return await self.run_one(batch)
         except Problem as problem:
             # One script that cannot be started is no reason to give up the other tests.
@@ -182,14 +244,15 @@ class ToolRun:
         run = Run(self.tool.name, self.target.workspace.root)
         return Graded.of(batch, Result(run, Verdict.prevented_by(obstacle)))
 
-    def _obstacle(self, batch: Batch) -> Obstacle | None:
+    async def _obstacle(self, batch: Batch) -> Obstacle | None:
         if (test := batch.test) is None:
             return None
         for other, (graded, _) in self.done.items() if test.fixtures else ():
             if other.test and other.test.sets_up & test.fixtures and not graded.has_succeeded:
                 return notes.FixtureFailed(batch.name, other.name)
-        missing = (file for file in test.required_files if not file.exists())
-        return next((notes.RequiredFileMissing(batch.name, file) for file in missing), None)
+        async with self._shared.one() if self._shared else nullcontext() as sandbox:
+            missing = filterfalse(sandbox.has if sandbox else Path.exists, test.required_files)
+            return next((notes.RequiredFileMissing(batch.name, file) for file in missing), None)
 
     def _show(self, part: Batch, result: Result) -> None:
         """Always the findings of all the batches, so that no mark goes and comes back."""

@@ -1,5 +1,6 @@
 """Spare the tests that no change can affect, and their builds. Call its methods from a thread."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,6 +14,8 @@ from valgrind_lsp.model.case import Built, Listing, program_in
 from valgrind_lsp.registry import DEFAULT_TOOL
 from valgrind_lsp.source.edits import edit_between
 from valgrind_lsp.testing.batches import Batch
+from valgrind_lsp.tools.catalogue import tool_for
+from valgrind_lsp.workspace.files import modified
 from valgrind_lsp.workspace.folders import digest
 from valgrind_lsp.workspace.git import paths_changed_since, texts_at
 
@@ -77,7 +80,10 @@ class TestSelection:
         if not self._is_whole(listing):
             return []
         ids = {case.id for case in listing.cases}
-        own = {program.name for program in listing.in_full}
+        # An id has only the program's file name, which another may share.
+        namesakes = Counter(each.path.name for each in self.whole.folder.programs)
+        namesakes.subtract(path.name for path in listing.in_full)
+        own = {path.name for path in listing.in_full if namesakes[path.name] <= 0}
 
         def is_gone(entry: Entry) -> bool:
             is_theirs = self.whole.scope is Scope.ALL_TESTS or program_in(entry.ids[0]) in own
@@ -91,7 +97,8 @@ class TestSelection:
 
     def settle(self, listing: Listing) -> None:
         is_known = all((DEFAULT_TOOL, case.id) in self.history.last for case in listing.cases)
-        if self.policy.is_unasked and self._is_whole(listing) and is_known:
+        is_profile = any(tool_for(name).profiles for name in self.request.tools)
+        if self.policy.is_unasked and self._is_whole(listing) and is_known and not is_profile:
             self.history.programs |= listing.in_full
 
     def _is_whole(self, listing: Listing) -> bool:
@@ -101,7 +108,9 @@ class TestSelection:
         whole, folder = self.whole, self.whole.folder.path
         if whole.optimised:  # A profile's build has no part in what is known of the tests.
             return
-        context = digest(recipes.context_of(whole, self.request), folder)
+        linked = sorted({path for each in whole.folder.artifacts for path in each.prebuilt_inputs})
+        times = [(path, modified(path)) for path in linked]
+        context = digest(recipes.context_of(whole, self.request), folder, times)
         self.history.catch_up(whole.workspace, whole.project.other_inputs(folder), context)
 
     def _require_changes_since(self, commit: str) -> None:

@@ -112,7 +112,8 @@ class TargetCheck:
     def _as_asked_for(self, listing: Listing) -> Listing:
         target, request, settings = self.target, self._request, self.target.settings
         chosen = [case for case in listing.cases if case.is_chosen]
-        if self._context.policy.is_unasked and all(c.test and c.test.is_disabled for c in chosen):
+        is_unasked = self._context.policy.is_unasked and request.only_cases is None
+        if is_unasked and all(case.test and case.test.is_disabled for case in chosen):
             fact = f"Every test of {target.name} is disabled"
             raise NoTest(f"{fact}, so a save runs none. Run it yourself to check it.")
         # Arguments, input and a debugger are meant for a program, and not for a script around it.
@@ -129,8 +130,10 @@ class TargetCheck:
         """Other arguments make another case, whose findings the usual run does not disprove."""
         args, profiles = self._request.args, any(tool_for(t).profiles for t in self._request.tools)
         is_usual = args is None or args == tuple(words(self.target.settings.args))
-        # What is typed cannot be repeated, and is meant to replace a run that lacked input.
-        if is_usual or profiles or self._request.is_typed:
+        # A run in a terminal takes the place of one that needed the user.
+        usual = self._history(listing).last.get((DEFAULT_TOOL, listing.cases[0].id))
+        has_worked = usual and not (usual.result.verdict.problem or usual.result.verdict.doubts)
+        if is_usual or profiles or (self._request.is_typed and not has_worked):
             return listing
         cases = (replace(each, part=shlex.join([each.id, *(args or ())])) for each in listing.cases)
         return replace(listing, cases=tuple(cases))

@@ -155,17 +155,13 @@ class ToolPass:
         )
         run.is_second_opinion = self._wanted.is_second_opinion
         runner.tell(Started(target, self._listing))
-        named = {Path(word) for word in self._request.args or () if word.startswith("/")}
-        times = {path: modified(path) for path in named if not path.is_char_device()}
         await run.run_all(to_run)
-        has_written = any(modified(path) != before for path, before in times.items())
         self.has_spent_input = run.has_spent_input
         entries = []
         for batch in filter(run.done.__contains__, self._recipes):  # In the project's order.
             graded, seconds = run.done[batch]
             result = await with_hidden_races(graded.result, batch.built, run)
             entry = self._entry(batch, replace(graded, result=self._described(result)), seconds)
-            entry.fits_sandbox = not has_written
             # A save may have checked a newer version while this one waited for the user's input.
             now = self._last(batch.first.id)
             if now and now is not before[batch] and now.result.texts != result.texts:
@@ -179,7 +175,7 @@ class ToolPass:
         is_slow = policy.skips_slow and result.status is Status.TIMED_OUT
         if is_slow and batch.test and (last := self._last(batch.first.id)):
             # A test that used to be quick hangs because of an edit, and the next edit may mend it.
-            limit = time_limit(self._target, self._request, policy) or 0
+            limit = time_limit(self._target, self._request, policy, batch.test) or 0
             seconds, is_slow = last.seconds, last.seconds >= limit
         listed = self._selection.sources_of(built) if self._selection else ()
         can_judge = built.is_fresh and not result.verdict.has(notes.SynchronisationUnseen)
@@ -193,7 +189,7 @@ class ToolPass:
             sources=frozenset(result.texts).union(built.texts, listed),
             is_exact=built.build is not None and built.build.optimised is False,
             can_suppress=policy.streams,
-            is_part=batch.first.part is not None,
+            is_part=batch.first.part is not None or bool(batch.test and batch.test.is_disabled),
             is_slow=is_slow,
             is_current=self._can_be_reused and not result.run.outdated,
             can_repeat=self._tool.profiles or (can_judge and not self._request.is_typed),

@@ -75,6 +75,7 @@ class Test:
     cwd: Path
     env: Mapping[str, str | None] = field(default_factory=dict)  # None removes a variable.
     expectation: Expectation = field(default_factory=Expectation)
+    timeout: float | None = None  # In seconds, for a native run.
     is_disabled: bool = False
     only_builds: bool = False  # It runs a compiler, which there is no point in checking.
     inputs: tuple[Path, ...] = ()  # What the build system has to make first.
@@ -120,7 +121,7 @@ class Built:
     env: Mapping[str, str | None] = field(default_factory=dict)
     args: tuple[str, ...] = ()  # These go before the user's.
     build: Build | None = None
-    build_folder: Path | None = None  # The build system's own, in which a run on save may write.
+    build_folder: Path | None = None  # The build system's own.
     is_wrapper: bool = False  # The program is not the project's own, but may start those that are.
 
     @property
@@ -142,8 +143,8 @@ class Case:
     @property
     def id(self) -> str:
         """The same in every kind of build, and however the case was chosen or batched."""
-        listed = f"{self.built.program.name}: {self.name}" if self.test else self.name
-        return self.part or listed
+        name = self.part or self.name
+        return f"{self.built.program.name}: {name}" if self.test else name
 
 
 def program_in(test_id: str) -> str:

@@ -31,6 +31,10 @@ _NO_LINES = (
     "and do not strip it."
 )
 _NO_REACH = "Which lines ran is not known"
+_HOW_TO_ALLOW = (
+    'To allow it, name the path in `writable = ["out/**"]`, in a target or under [defaults] in '
+    "valgrind-lsp.toml. A run that you start may write anywhere."
+)
 _OPENMP_UNSEEN = "Race reports are unreliable, as helgrind cannot see OpenMP's synchronisation: "
 
 
@@ -338,6 +342,15 @@ class LeaksNotSought(Incomplete, frozen=True):
     )
 
 
+class SandboxInTheWay(Incomplete, frozen=True):
+    target: str
+    paths: Names
+    text = (
+        "A run on save may not change {paths}, and {target} failed after it tried to. That need "
+        f"not be a fault of yours. {_HOW_TO_ALLOW}"
+    )
+
+
 class DiskFull(Incomplete, frozen=True):
     disk: str = "The disk"
     text = "{disk} is full. Free some space, and run again."
@@ -414,13 +427,21 @@ class FilesNotCopied(Doubt, frozen=True):
     )
 
 
+class WriteRefused(Doubt, frozen=True):
+    target: str
+    paths: Names
+    text = (
+        "A run on save may not change {paths}. {target} tried to, so it may have done less than "
+        f"in a terminal. {_HOW_TO_ALLOW}"
+    )
+
+
 class WriteMayBeRefused(Doubt, frozen=True):
     target: str
     symptom: str
     text = (
         "A run on save cannot change your files, and a refused write may be why {target} "
-        '{symptom}. To allow one, name its path in `writable = ["out/**"]`, in a target or under '
-        "[defaults] in valgrind-lsp.toml. A run that you start may write anywhere."
+        f"{{symptom}}. {_HOW_TO_ALLOW}"
     )
 
 

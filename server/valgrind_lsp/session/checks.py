@@ -117,8 +117,9 @@ class Checks:
     async def refresh(self, key: Key) -> None:
         """After the ledger has changed, though nothing ran."""
         if before := self.results.under(key):
+            first, since = before[0], (rules for each in before for _, rules in each.hidden)
             like = StoredResult(
-                before[0].result, before[0].anchor, before[0].tool_flags, before[0].rules
+                first.result, first.anchor, first.tool_flags, first.rules.union(*since)
             )
             self.results.put(key, await self._shown(key, like, compares=False))
         self.editor.redraw()

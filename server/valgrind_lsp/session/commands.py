@@ -12,7 +12,7 @@ from valgrind_lsp.build.target import Target
 from valgrind_lsp.engine.request import COMMAND, Checked, Key, Request
 from valgrind_lsp.engine.trial import NoVerdict, TrialOutcome, try_in_parallel
 from valgrind_lsp.model.finding import Severity
-from valgrind_lsp.model.notes import FrontEnd, LackedInput
+from valgrind_lsp.model.notes import FrontEnd, LackedInput, SandboxInTheWay, WriteRefused
 from valgrind_lsp.model.problem import Problem, Question
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.model.status import Status
@@ -36,6 +36,7 @@ from valgrind_lsp.workspace.config import words
 TRIAL = "trial"  # In place of a tool. The next save takes such a result away.
 
 _NO_LIMIT, _IN_TERMINAL, _KEEP = "Run without a time limit", "Run in a terminal", "Keep"
+_UNCONFINED = "Run it, and let it write"
 _ADD = "Add the directive"
 
 
@@ -152,6 +153,10 @@ class Commands:
         if timed_out:
             choices.append(_NO_LIMIT)
             warning += f" Saves skip {result.tool} until the program changes."
+        elif isinstance(result.verdict.problem, SandboxInTheWay) or result.verdict.has(
+            WriteRefused
+        ):
+            choices.append(_UNCONFINED)
         if choices:
             request = replace(checked.request, tools=(result.tool,))
             self.scheduler.in_background(self._offer_a_run(request, warning, choices))

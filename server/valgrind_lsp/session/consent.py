@@ -12,7 +12,7 @@ from valgrind_lsp.model.problem import Unanswered
 from valgrind_lsp.session.editor import Editor
 from valgrind_lsp.session.notifier import Notifier
 from valgrind_lsp.session.settings import Settings
-from valgrind_lsp.system.confinement import protection_in_words
+from valgrind_lsp.system.sandbox.confinement import protection_in_words
 from valgrind_lsp.workspace import answers
 
 YES, NO = "Yes, run on save", "No, never here"
@@ -63,13 +63,14 @@ class Consent:
     async def _ask(self, folder: Path) -> bool | None:
         question = f"Check {folder.name} with Valgrind each time you save?"
         risk = "This builds its code and really runs the program, so agree only if you trust it."
+        protection = await protection_in_words()
         self._notifier.reset()
         self._notifier.problem(
             Unanswered(f"{question} Save again if the question is out of sight.")
         )
         self._editor.redraw()
         choice = await self._editor.ask(
-            f"{question} {risk} {protection_in_words()}",
+            f"{question} {risk} {protection}",
             [YES, NO],
             otherwise=f'To check each save, choose the code action "{ALLOW_ACTION}". {risk}',
         )

@@ -71,7 +71,8 @@ def remove(path: Path) -> None:
     """Whatever is there. A link is not followed."""
     shutil.rmtree(path, ignore_errors=True)
     if path.is_symlink() or not path.is_dir():
-        path.unlink(missing_ok=True)
+        with suppress(FileNotFoundError, NotADirectoryError):
+            path.unlink()
     else:  # A program may have made a folder that cannot be written to.
         for parent, subfolders, _ in os.walk(path):
             for subfolder in (Path(parent, name) for name in subfolders):
@@ -169,7 +170,7 @@ def _evict(items: list[_Item]) -> bool:
                 if has_live_claim(cache_subfolder(CLAIMS, "users")):
                     return False
                 for index, item in enumerate(items):
-                    item.path.rename(trash / str(index))
+                    shutil.move(item.path, trash / str(index))
                 return True
         finally:
             remove(trash)

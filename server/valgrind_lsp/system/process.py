@@ -15,22 +15,29 @@ import sys
 import tempfile
 import time
 import tty
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from pathlib import Path
 
 from valgrind_lsp.model.events import CommandStarted, Event, Listener, Output
 from valgrind_lsp.model.problem import Cancelled, Problem
-from valgrind_lsp.system.cache import cache_subfolder, disk_full, is_disk_full, run_folder
-from valgrind_lsp.system.confinement import Confinement, Rules
+from valgrind_lsp.system.cache import disk_full, is_disk_full, run_folder
+from valgrind_lsp.system.sandbox.confinement import (
+    Confinement,
+    Refusals,
+    Rules,
+    confined_environment,
+)
 
 _SCRIPT = Path(__file__).with_name("supervisor.py")
 
 KEPT_OUTPUT_BYTES = 64 * 1024  # Of the start of the output, and as much of its end.
 
 _BACKGROUND_NICENESS = 10
+_LINGER_SECONDS = 3.0  # A forked child may finish just after its parent; a daemon never does.
+_BUILD_LINGER_SECONDS = 0.2  # What a build leaves running is a server, such as a compiler cache's.
 _WATCH_SECONDS = 0.25
 _OUT_OF_SPACE = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT))
 _log = logging.getLogger(__name__)
@@ -55,20 +62,21 @@ class Supervisor:
 
     def order(
         self,
-        words: Sequence[str],
-        cwd: Path,
+        command: "Command",
         env: Mapping[str, str],
-        streams: Sequence[int],
-        limits: tuple[int, int],
-        rules: Rules | None,
-        *,
-        interrupts: bool,
+        descriptors: Sequence[int],
+        rules: Rules,
     ) -> None:
-        """`streams` are the three standard ones; `limits` are niceness and a file's size."""
+        """`descriptors` are the three standard streams, and our end of the output."""
+        words = [*map(os.fsencode, command.words)]
         variables = {os.fsencode(name): os.fsencode(value) for name, value in env.items()}
-        order = [*map(os.fsencode, words)], bytes(cwd), variables, *limits, rules
-        socket.send_fds(self._lifeline, [b"!"], streams)
-        self._lifeline.sendall(marshal.dumps((order, interrupts)))
+        niceness = _BACKGROUND_NICENESS if command.is_background else 0
+        how = niceness, command.has_fixed_addresses, rules.landlock
+        linger = _BUILD_LINGER_SECONDS if command.must_finish else _LINGER_SECONDS
+        start = words, bytes(command.cwd), variables, *how
+        socket.send_fds(self._lifeline, [b"!"], [*descriptors, *rules.namespaces])
+        order = start, rules.guard, linger, command.stops_on_interrupt
+        self._lifeline.sendall(marshal.dumps(order))
 
     def has_stopped_stragglers(self) -> bool:
         """Whether processes outlived the command, and had to be stopped. Ask before `end`."""
@@ -102,7 +110,8 @@ class Command:
     stdin: int | None = None  # Default: nothing to read.
     stdout: int | None = None  # Default: where its standard error goes.
     timeout: float | None = None
-    max_file_bytes: int = 0
+    # Older sanitizers cannot start under the wide address randomisation of newer kernels.
+    has_fixed_addresses: bool = False
     terminal: bool = False  # Make it print as it would to a terminal, a line at a time.
     quiet: bool = False  # Tell the listener nothing of its output.
     is_background: bool = False  # It runs at low priority.
@@ -119,6 +128,7 @@ class Outcome:
     stopped: Stop | None
     disk_was_full: bool  # As it ended, before anything of its own was removed.
     had_stragglers: bool  # Processes outlived it, and we stopped them.
+    refusals: Refusals
 
 
 class Cancellation:
@@ -184,21 +194,24 @@ class Runner:
         self.tell(CommandStarted(tuple(command.words), command.cwd))
         _log.info("Starting in %s: %s", command.cwd, shlex.join(map(str, command.words)))
         start = time.monotonic()
-        with self._confined(command) as (command, rules), _Output(command, self.tell) as output:
-            try:
-                supervisor = await self._start(command, output.writer, rules)
-            except OSError as error:
-                raise Problem(f"Cannot start {command.words[0]}: {error.strerror}.") from None
-            finally:
-                os.close(output.writer)
-            try:
-                stopped = await self._wait(supervisor.process, command, watcher)
-                had_stragglers = supervisor.has_stopped_stragglers()
-            finally:
-                exit_code = await supervisor.end()
+        async with self._confined(command) as (command, rules, folder):
+            with _Output(command, self.tell) as output:
+                try:
+                    supervisor = await self._start(command, output, rules)
+                except OSError as error:
+                    raise Problem(f"Cannot start {command.words[0]}: {error.strerror}.") from None
+                finally:
+                    os.close(output.writer)
+                try:
+                    stopped = await self._wait(supervisor.process, command, watcher)
+                    had_stragglers = supervisor.has_stopped_stragglers()
+                finally:
+                    exit_code = await supervisor.end()
+                printed = output.finish()
             seconds = time.monotonic() - start
             _log.info("%s exited with %d after %.2f s", command.words[0], exit_code, seconds)
-            return Outcome(exit_code, output.finish(), stopped, is_disk_full(), had_stragglers)
+            refusals = Refusals.noted_in(folder) if folder else Refusals()
+            return Outcome(exit_code, printed, stopped, is_disk_full(), had_stragglers, refusals)
 
     async def run_to_end(self, command: Command) -> Outcome:
         """For a command whose partial work is of no use."""
@@ -216,46 +229,36 @@ class Runner:
             data.seek(0)
             return os.fsdecode(data.read()), outcome
 
-    @contextmanager
-    def _confined(self, command: Command) -> Iterator[tuple[Command, Rules | None]]:
-        """The command with a TMPDIR of its own, if it needs one, and the rules for the kernel."""
+    @asynccontextmanager
+    async def _confined(
+        self, command: Command
+    ) -> AsyncIterator[tuple[Command, Rules, Path | None]]:
+        """The command, the rules for the kernel, and a folder of its own if it needs one."""
         confinement = None if command.is_trusted else command.confinement or self.confinement
         # A compiler that is stopped can leave its temporary files.
         if confinement is None and "-o" not in command.words:
-            yield command, None
+            yield command, Rules(), None
             return
         with run_folder() as folder:
             (folder / "tmp").mkdir()
             env = {**command.env, "TMPDIR": str(folder / "tmp")}
-            if confinement:
-                env["CCACHE_DISABLE"] = "1"  # ccache fails if it cannot write its own folder.
-                if env.get("DEBUGINFOD_URLS") or os.environ.get("DEBUGINFOD_URLS"):
-                    # Its usual cache is in the home folder, and Valgrind may need a download.
-                    symbols = cache_subfolder("debuginfod")
-                    env["DEBUGINFOD_CACHE_PATH"] = str(symbols)
-                    confinement = confinement.allowing([symbols])
-            yield replace(command, env=env), confinement.rules(folder) if confinement else None
+            if confinement is None:
+                yield replace(command, env=env), Rules(), folder
+                return
+            async with confinement.rules(folder) as rules:
+                yield replace(command, env=env | confined_environment(folder)), rules, folder
 
-    async def _start(self, command: Command, output: int, rules: Rules | None) -> Supervisor:
+    async def _start(self, command: Command, output: "_Output", rules: Rules) -> Supervisor:
         if starting := self._spare:
             self._spare = asyncio.create_task(Supervisor.start())
         supervisor = await (starting or Supervisor.start())
         wanted = {**os.environ, "PWD": str(command.cwd), **command.env}
         env = {name: value for name, value in wanted.items() if value is not None}
+        command = replace(command, is_background=command.is_background or self.is_background)
         with Path(os.devnull).open("rb") as nothing:
             stdin = nothing.fileno() if command.stdin is None else command.stdin
-            streams = stdin, output if command.stdout is None else command.stdout, output
-            is_background = command.is_background or self.is_background
-            limits = _BACKGROUND_NICENESS if is_background else 0, command.max_file_bytes
-            supervisor.order(
-                command.words,
-                command.cwd,
-                env,
-                streams,
-                limits,
-                rules,
-                interrupts=command.stops_on_interrupt,
-            )
+            stdout = output.writer if command.stdout is None else command.stdout
+            supervisor.order(command, env, (stdin, stdout, output.writer, output.reader), rules)
         return supervisor
 
     async def _wait(
@@ -290,20 +293,20 @@ class _Output:
     """Relays what a command prints, and keeps a bounded part of it."""
 
     def __init__(self, command: Command, listener: Listener) -> None:
-        self._reader, self.writer = os.openpty() if command.terminal else os.pipe()
+        self.reader, self.writer = os.openpty() if command.terminal else os.pipe()
         if command.terminal:
             tty.setraw(self.writer)
         self._listener = None if command.quiet else listener
         self._kept = bytearray()
 
     def __enter__(self) -> "_Output":
-        os.set_blocking(self._reader, False)
-        asyncio.get_running_loop().add_reader(self._reader, self._relay)
+        os.set_blocking(self.reader, False)
+        asyncio.get_running_loop().add_reader(self.reader, self._relay)
         return self
 
     def __exit__(self, *_: object) -> None:
-        asyncio.get_running_loop().remove_reader(self._reader)
-        os.close(self._reader)
+        asyncio.get_running_loop().remove_reader(self.reader)
+        os.close(self.reader)
 
     def finish(self) -> str:
         while self._relay():
@@ -312,13 +315,13 @@ class _Output:
 
     def _relay(self) -> bool:
         try:
-            data = os.read(self._reader, KEPT_OUTPUT_BYTES)
+            data = os.read(self.reader, KEPT_OUTPUT_BYTES)
         except BlockingIOError:
             return False
         except OSError:  # How a terminal says that its other end is closed.
             data = b""
         if not data:
-            asyncio.get_running_loop().remove_reader(self._reader)
+            asyncio.get_running_loop().remove_reader(self.reader)
             return False
         self._kept += data
         del self._kept[KEPT_OUTPUT_BYTES:-KEPT_OUTPUT_BYTES]

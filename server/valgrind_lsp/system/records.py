@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 import zlib
 from contextlib import suppress
 from functools import cache
@@ -45,7 +46,7 @@ def write_record(file: Path, record: object) -> None:
 def keep_product(draft: Path, file: Path) -> None:
     """Move something that a compiler made into the cache, with a checksum beside it."""
     checksum = zlib.crc32(draft.read_bytes())
-    draft.replace(place_for(file))
+    shutil.move(draft, place_for(file))
     write_record(_checksum_of(file), checksum)
 
 

@@ -1,12 +1,11 @@
 """Run a command, and end every process under it when it exits or when a socket closes.
 
-The socket is standard input, and the command comes over it from `supervision.py`. The server holds
+The socket is standard input, and the command comes over it from `process.py`. The server holds
 the other end, so the kernel closes it even if the server is killed.
 
 Invariant: imports only the standard library, and little of that, as it starts before every command.
 """
 
-# ruff: noqa: SIM105, PTH123, PTH208 (contextlib and pathlib are slow to import)
 import _signal as signal  # type: ignore[import-not-found]  # Without the slow enumerations.
 import _socket
 import ctypes
@@ -18,26 +17,24 @@ import sys
 import time
 
 sys.path.append(__file__.rsplit("/", 3)[0])  # Python is started without its site folders.
-from valgrind_lsp.system import sandbox
-
-TYPE_CHECKING = False  # `typing` is slow to import.
-if TYPE_CHECKING:
-    from valgrind_lsp.system.confinement import Rules
+from valgrind_lsp.system.sandbox import calls, kernel
+from valgrind_lsp.system.sandbox.guard import Guard, Keeper, Witness
 
 GRACE_SECONDS = 3.0  # Valgrind writes its leak report or profile on SIGTERM.
-LINGER_SECONDS = 3.0  # A forked child may finish just after its parent; a daemon never does.
 MAX_OPEN_FILES = 1 << 19  # Valgrind fails to start under a limit near 10^9.
 
 _LIFELINE = 0
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
-_prctl = ctypes.CDLL(None).prctl
+_ASK_PERSONALITY, _ADDR_NO_RANDOMIZE = 0xFFFFFFFF, 0x40000
+_libc = ctypes.CDLL(None)
 
 
 class Tree:
     """The command's process and all its descendants, which become ours when orphaned."""
 
-    def __init__(self, leader: int, wakeup: int) -> None:
+    def __init__(self, leader: int, wakeup: int, guards: dict[int, Guard]) -> None:
         self._leader, self._wakeup = leader, wakeup
+        self._guards = guards  # By the descriptor on which calls wait.
         self.status: int | None = None
         self.empty = False
 
@@ -50,21 +47,30 @@ class Tree:
             if remaining is not None and remaining <= 0:
                 break
             poll = select.poll()
-            for descriptor in watched:
+            for descriptor in (*watched, *self._guards):
                 poll.register(descriptor, select.POLLIN)
             milliseconds = None if remaining is None else remaining * 1000
-            ready = [descriptor for descriptor, _ in poll.poll(milliseconds)]
+            ready = dict(poll.poll(milliseconds))
+            for listener in ready.keys() & self._guards.keys():
+                if ready[listener] & select.POLLIN:
+                    self._guards[listener].answer(listener)
+                else:  # No process is left that could call.
+                    del self._guards[listener]
             signals = os.read(self._wakeup, 4096) if self._wakeup in ready else b""
             if lifeline is not None and (lifeline in ready or signal.SIGTERM in signals):
                 return False
         return True
 
     def send(self, signum: int) -> None:
-        for pid in _descendants(os.getpid()):
-            try:
-                os.kill(pid, signum)
-            except OSError:
-                pass
+        """Twice over, as a compiler may start its linker while we look for processes."""
+        told: list[int] = []
+        for _ in range(2):
+            for pid in [each for each in _descendants(os.getpid()) if each not in told]:
+                told.append(pid)
+                try:
+                    os.kill(pid, signum)
+                except OSError:
+                    pass
 
     def _reap(self) -> bool:
         """Reap the children that have exited. True while any process is left."""
@@ -97,12 +103,25 @@ def _lower_limit(limit: int, most: int) -> None:
     resource.setrlimit(limit, (soft, hard))
 
 
-def _receive_streams() -> list[int]:
-    """Empty if the server had no command after all."""
-    lifeline = _socket.socket(fileno=_LIFELINE)
-    _, attached, _, _ = lifeline.recvmsg(1, _socket.CMSG_SPACE(64), _socket.MSG_CMSG_CLOEXEC)
-    lifeline.detach()
-    return [descriptor for _, _, data in attached for descriptor in memoryview(data).cast("i")]
+def _receive_descriptors(descriptor: int) -> list[int]:
+    """Empty if the other end was closed with nothing sent."""
+    channel = _socket.socket(fileno=descriptor)
+    _, attached, _, _ = channel.recvmsg(1, _socket.CMSG_SPACE(64), _socket.MSG_CMSG_CLOEXEC)
+    channel.detach()
+    return [each for _, _, data in attached for each in memoryview(data).cast("i")]
+
+
+def _fork(guard: Guard | None) -> tuple[int, dict[int, Guard]]:
+    """With a guard, the child's calls wait for it, on the descriptor that the parent gets."""
+    if guard is None:
+        return os.fork(), {}
+    ours, theirs = _socket.socketpair()
+    if (child := os.fork()) == 0:
+        listener = calls.intercept().to_bytes(4, sys.byteorder)
+        theirs.sendmsg([b"!"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, listener)])
+        return 0, {}
+    theirs.close()
+    return child, dict.fromkeys(_receive_descriptors(ours.fileno()), guard)
 
 
 def _become(
@@ -111,32 +130,41 @@ def _become(
     cwd: bytes,
     env: dict[bytes, bytes],
     niceness: int,
-    max_file_bytes: int,
-    rules: "Rules | None",
+    has_fixed_addresses: bool,
+    landlock: list[bytes] | None,
 ) -> None:
     try:
         for standard, stream in enumerate(streams):
             os.dup2(stream, standard)
-        if rules:
-            mounts, writable = rules
-            if mounts:
-                sandbox.make_private(*mounts)
-            sandbox.allow_writes_only_below(writable)
+        if landlock is not None:
+            kernel.allow_writes_only_below(landlock)
         os.chdir(cwd)
-        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         os.setpgid(0, 0)  # So that the program's `kill(0, ...)` spares us.
         for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(ignored_by_python, signal.SIG_DFL)
         os.nice(niceness)
         _lower_limit(resource.RLIMIT_NOFILE, MAX_OPEN_FILES)
-        if max_file_bytes:
-            _lower_limit(resource.RLIMIT_FSIZE, max_file_bytes)
+        if has_fixed_addresses:
+            _libc.personality(_libc.personality(_ASK_PERSONALITY) | _ADDR_NO_RANDOMIZE)
         os.execvpe(words[0], words, env)
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", error)
         os.write(2, b"cannot run %b: %b\n" % (words[0], os.fsencode(str(cause))))
     finally:
         os._exit(127)
+
+
+def _try_the_guard() -> int:
+    """0 if a guard can read a path here, and let its call go on."""
+    child, guards = _fork(Keeper(b"/proc", [b"/proc"], b"/proc", [], [], [], []))
+    if child == 0:
+        os.close(os.open("/proc/self/comm", os.O_WRONLY))
+        os._exit(0)
+    ((listener, guard),) = guards.items()
+    signal.alarm(int(GRACE_SECONDS))  # An old kernel takes no answer.
+    guard.answer(listener)
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
 
 
 def _say_that_some_are_left() -> None:
@@ -147,22 +175,28 @@ def _say_that_some_are_left() -> None:
 
 
 def main() -> int:
-    if not (streams := _receive_streams()):
+    if not (descriptors := _receive_descriptors(_LIFELINE)):
         return 0
+    # We hold the output's other end too. If the server is killed, `make` would else die of SIGPIPE
+    # as it says that it deletes a half-made file, and never delete it.
+    streams, _output, namespaces = descriptors[:3], descriptors[3], descriptors[4:]
     with open(_LIFELINE, "rb", closefd=False) as lifeline:
-        order, interrupts = marshal.load(lifeline)
-    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+        order, guarding, linger_seconds, interrupts = marshal.load(lifeline)
+    guard = (Witness if namespaces else Keeper)(*guarding) if guarding else None
+    kernel.join(namespaces)
+    _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1)
     _lower_limit(resource.RLIMIT_CORE, 0)  # Or a crash leaves `vgcore.PID` in the user's folder.
     wakeup, wakeup_writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(wakeup_writer, warn_on_full_buffer=False)
     for signum in (signal.SIGCHLD, signal.SIGTERM):
         signal.signal(signum, lambda *_: None)
-    if (leader := os.fork()) == 0:
+    leader, guards = _fork(guard)
+    if leader == 0:
         _become(streams, *order)
 
-    tree = Tree(leader, wakeup)
+    tree = Tree(leader, wakeup, guards)
     has_exited = tree.wait(None, lifeline=_LIFELINE)
-    if has_exited and tree.wait(LINGER_SECONDS, lifeline=_LIFELINE) and not tree.empty:
+    if has_exited and tree.wait(linger_seconds, lifeline=_LIFELINE) and not tree.empty:
         _say_that_some_are_left()
     if interrupts and tree.status is None:
         os.kill(leader, signal.SIGINT)
@@ -173,6 +207,8 @@ def main() -> int:
     while not tree.empty:
         tree.send(signal.SIGKILL)
         tree.wait(0.1)
+    if guard:
+        guard.finish()
 
     status = tree.status or 0
     if status < 0:  # Die as the command did, so that the server sees the signal.
@@ -185,4 +221,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    os._exit(main())
+    os._exit(_try_the_guard() if sys.argv[1:] else main())

@@ -60,7 +60,11 @@ def batched(cases: Sequence[Case]) -> Iterator[Batch]:
             alike,
             replace(built, args=framework.joined([case.built.args for case in alike])),
             # One case that is skipped must not hide another that fails.
-            replace(test, expectation=replace(test.expectation, skip_patterns=())),
+            replace(
+                test,
+                expectation=replace(test.expectation, skip_patterns=()),
+                timeout=test.timeout and test.timeout * len(alike),
+            ),
         )
 
 

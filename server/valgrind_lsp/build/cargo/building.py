@@ -31,7 +31,8 @@ _WITH_LINES = ("debug=2", 'strip="none"')
 # Cargo starts this in place of the program, and it prints the environment that it was given. Cargo
 # splits it at spaces. The last `:` keeps the shell alive while its environment is read.
 _RECORDER = "sh -c cat</proc/$$/environ;:"
-_NOT_CARGOS = {"TMPDIR", "PWD", "CCACHE_DISABLE", "DEBUGINFOD_CACHE_PATH"}  # The runner sets these.
+# The runner sets these.
+_NOT_CARGOS = re.compile(r"TMPDIR|PWD|CCACHE_DISABLE|DEBUGINFOD_CACHE_PATH|SCCACHE_\w+")
 
 
 def profile_flags(packages: Iterable[str], *, optimised: bool) -> list[str]:
@@ -149,7 +150,7 @@ class CargoFolder(BuildFolder):
         return {
             name: site.without_mirror(value)
             for name, _, value in variables
-            if given.get(name) != value and name not in _NOT_CARGOS
+            if given.get(name) != value and not _NOT_CARGOS.fullmatch(name)
         }
 
     def _flags(self, program: Program, context: BuildContext) -> list[str]:

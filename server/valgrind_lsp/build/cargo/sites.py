@@ -22,9 +22,9 @@ from valgrind_lsp.build.system import BuildContext, BuildSystem
 from valgrind_lsp.build.twins import made_in, remove_damaged, sealing
 from valgrind_lsp.source.languages import Language
 from valgrind_lsp.system.cache import cache_subfolder
-from valgrind_lsp.system.confinement import is_enforced
 from valgrind_lsp.system.process import Command
 from valgrind_lsp.system.records import install_script
+from valgrind_lsp.system.sandbox.confinement import is_enforced
 from valgrind_lsp.workspace.files import modified, real_path
 from valgrind_lsp.workspace.folders import digest
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from valgrind_lsp.build.cmake import ctest
 from valgrind_lsp.build.cmake.folders import Cache
-from valgrind_lsp.build.compiler import all_optimise, include_folders
+from valgrind_lsp.build.compiler import all_optimise, include_folders, libraries_by_path
 from valgrind_lsp.build.system import Artifact, reachable
 from valgrind_lsp.workspace.files import RealPaths, modified
 from valgrind_lsp.workspace.memo import Memo
@@ -115,6 +115,7 @@ def _made_of(folder: Path, targets: dict[str, Any]) -> dict[Artifact, list[str]]
         named = (Path(each["path"]) for group in groups for each in group.get("includes", ()))
         return [*named, *include_folders(flags, folder)]
 
+    made = {str(path(key)) for key, target in targets.items() if target.get("artifacts")}
     registered = ctest.registration_text(folder)
     made_of = {}
     for key, target in targets.items():
@@ -127,6 +128,11 @@ def _made_of(folder: Path, targets: dict[str, Any]) -> dict[Artifact, list[str]]
                 sources=frozenset(),
                 libraries=tuple(path(p) for p in parts[1:] if targets[p]["type"] in _SHARED),
                 include_folders=tuple({each for part in parts for each in searched(part)}),
+                prebuilt_inputs=libraries_by_path(
+                    each["fragment"].strip('"')
+                    for each in target.get("link", {}).get("commandFragments", ())
+                    if each["role"] == "libraries" and each["fragment"].strip('"') not in made
+                ),
                 is_library=is_library,
                 is_test=not is_library and ctest.is_test(path(key), registered),
             )

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -105,7 +106,7 @@ class LooseProgram(Target):
         if outcome.exit_code:
             raise await asyncio.to_thread(build_failed, self.name, outcome.output, is_loose=True)
         home = cache_subfolder("programs", digest(self.main, self.name, variant))
-        return draft.replace(place_for(home / self.main.stem))
+        return Path(shutil.move(draft, place_for(home / self.main.stem)))
 
 
 class _Build:

@@ -6,6 +6,7 @@ from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from valgrind_lsp.build.compiler import libraries_by_path
 from valgrind_lsp.build.make.autotools import Autotools
 from valgrind_lsp.build.make.plan import Action, Goal, Invocation, Kind, Plan, Purpose, Step
 from valgrind_lsp.build.make.twin import Twin
@@ -154,6 +155,11 @@ class Make(BuildSystem):
                     name=name,
                     path=output,
                     sources=_sources(twin, plan.parts_of(output)),
+                    prebuilt_inputs=libraries_by_path(
+                        str(twin.mirror.original_of(each))
+                        for each in step.action.inputs
+                        if each not in plan.steps
+                    ),
                     is_library=not is_program,
                     is_test=is_program and is_test,
                     is_optional=name not in in_use

@@ -42,7 +42,7 @@ _RULE = re.compile(
     r"^(?<!# Not a target:\n)([^#\s.%][^\s:=%]*)::? ?([^=\n]*)\n((?:[#\t].*\n)*)", re.M
 )
 _NOT_PASSED_ON = re.compile(
-    r"VALGRIND_LSP_.*|MAKEFILES|MFLAGS|LANGUAGE|LC_.*|TMPDIR|_|(OLD)?PWD|SHLVL"
+    r"VALGRIND_LSP_.*|MAKEFILES|MFLAGS|LANGUAGE|LC_.*|TMPDIR|_|(OLD)?PWD|SHLVL|SCCACHE_.*"
 )
 
 

@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import shlex
+import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -90,7 +91,8 @@ class Twin:
 
     async def build(self, plan: Plan, outputs: Sequence[Path], context: BuildContext) -> None:
         await asyncio.to_thread(remove_damaged, self.mirror.home)
-        made = [*plan.steps, *(output.with_suffix(".d") for output in plan.steps)]
+        objects = (each for each, step in plan.steps.items() if step.action.kind is Kind.OBJECT)
+        made = [*plan.steps, *(each.with_suffix(".d") for each in objects)]
         async with sealing(self.mirror.home, partial(filter, self.mirror.owns, made)):
             await self._build(plan, outputs, context)
 
@@ -207,7 +209,7 @@ class Twin:
             if is_behind and not action.output.is_symlink():
                 stale.add(action.output)
             if action.output in stale and self.mirror.owns(action.output):
-                action.output.unlink(missing_ok=True)
+                remove(action.output)
         return stale & {step.action.output for step in steps}
 
     def _update_mirror(self, plan: Plan | None) -> list[Path]:
@@ -282,11 +284,11 @@ def _set_aside(plan: Plan | None, mirror: Mirror) -> Iterator[dict[Path, object]
     built = [each for each in actions if os.path.lexists(each.output) and mirror.owns(each.output)]
     with run_folder() as folder:
         for index, action in enumerate(built):
-            action.output.rename(folder / str(index))
+            shutil.move(action.output, folder / str(index))
         yield new_actions
         for index, action in enumerate(built):
             if new_actions.get(action.output) == action:
-                (folder / str(index)).rename(action.output)
+                shutil.move(folder / str(index), action.output)
 
 
 def _is_independent(step: Step) -> bool:

@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from valgrind_lsp.build.compiler import all_optimise, include_folders, optimises
+from valgrind_lsp.build.compiler import all_optimise, include_folders, libraries_by_path, optimises
 from valgrind_lsp.build.errors import build_failed
 from valgrind_lsp.build.system import (
     SEARCH_DEPTH,
@@ -29,8 +29,8 @@ from valgrind_lsp.model.notes import TwinBuilt
 from valgrind_lsp.model.problem import BuildFailed, Problem
 from valgrind_lsp.model.result import Build
 from valgrind_lsp.model.words import listed
-from valgrind_lsp.system.confinement import mentions_refused_write
 from valgrind_lsp.system.installation import require
+from valgrind_lsp.system.sandbox.confinement import mentions_refused_write
 from valgrind_lsp.workspace.config import CONFIG_NAME, TargetSettings
 from valgrind_lsp.workspace.files import RealPaths, folders_with, modified, real_path
 from valgrind_lsp.workspace.memo import until_changed
@@ -202,6 +202,9 @@ class Meson(BuildSystem):
                 sources=frozenset[Path]().union(*map(sources, parts)),
                 libraries=tuple(each for each in parts[1:] if targets[each]["type"] in _SHARED),
                 include_folders=tuple({each for part in parts for each in searched(part)}),
+                prebuilt_inputs=libraries_by_path(
+                    str(each) for each in links.get(path, ()) if not each.is_relative_to(folder)
+                ),
                 is_library=target["type"] in _SHARED,
                 is_test=str(path) in commands,
             )

@@ -17,9 +17,9 @@ from pathlib import Path
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.source.languages import is_code
 from valgrind_lsp.system.cache import remove
-from valgrind_lsp.system.confinement import is_enforced
 from valgrind_lsp.system.records import read_record, write_record
-from valgrind_lsp.system.scratch import link_what_is_missing
+from valgrind_lsp.system.sandbox.confinement import is_enforced
+from valgrind_lsp.system.sandbox.scratch import link_what_is_missing
 from valgrind_lsp.workspace.files import MAX_FILES, modified, real_path
 from valgrind_lsp.workspace.folders import cache_folder
 from valgrind_lsp.workspace.memo import Stamp

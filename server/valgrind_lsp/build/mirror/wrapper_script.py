@@ -5,7 +5,6 @@ Usage: python -I -S wrapper_script.py WRAPPER ARGUMENT...
 Invariant: imports only the standard library, and little of that, as it starts for every object.
 """
 
-# ruff: noqa: PTH105, PTH113, PTH119, PTH122, PTH123
 import marshal
 import os
 import sys
@@ -69,7 +68,7 @@ def record_dry_run(make: str, arguments: list[str]) -> int:
     """Keep how `make` was started, and what it prints, apart from the makes that it starts."""
     record = f"{os.environ['VALGRIND_LSP_DRY_RUN']}/{time.time_ns()}"
     with open(f"{record}.start", "wb") as file:
-        marshal.dump((arguments, os.getcwd(), dict(os.environ)), file)  # noqa: PTH109
+        marshal.dump((arguments, os.getcwd(), dict(os.environ)), file)
     with open(f"{record}.out", "wb") as file:
         os.dup2(file.fileno(), 1)
     # Under this name, `$(MAKE)` leads to the wrapper again.
@@ -95,7 +94,7 @@ def _record_dependencies(
         rules = pipe.read()
     if os.waitpid(child, 0)[1]:
         return  # What has no record is compiled again every time.
-    record = os.getcwd(), outputs, rules, words  # noqa: PTH109
+    record = os.getcwd(), outputs, rules, words
     name = f"{home}/compiled/{time.time_ns()}-{os.getpid()}"
     with open(f"{name}.draft", "wb") as file:
         marshal.dump(record, file)

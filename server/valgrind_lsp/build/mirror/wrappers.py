@@ -24,8 +24,9 @@ from valgrind_lsp.build.mirror import Mirror, wrapper_script
 from valgrind_lsp.build.mirror.built_binaries import LIBTOOL_FOLDER
 from valgrind_lsp.build.system import BuildContext
 from valgrind_lsp.model.problem import BuildFailed
-from valgrind_lsp.system.confinement import Confinement
+from valgrind_lsp.system.cache import remove
 from valgrind_lsp.system.records import install_script, read_record, write_record
+from valgrind_lsp.system.sandbox.confinement import Confinement
 
 COMPILER = re.compile(
     r"([\w.]+-)*(g?cc|[cg]\+\+|c[89]9|clang(\+\+)?|gfortran|f77|f95|flang|ic[cx]|icp[cx]|ifx|ifort"
@@ -111,10 +112,10 @@ class Wrappers:
             del compiled[bytes(output)]
             if not self.mirror.owns(output):
                 continue
-            output.unlink(missing_ok=True)
+            remove(output)
             # Libtool's rules know only the `.lo` file that stands for the object.
             folder = output.parents[1] if output.parent.name == LIBTOOL_FOLDER else output.parent
-            (folder / f"{output.stem}.lo").unlink(missing_ok=True)
+            remove(folder / f"{output.stem}.lo")
         if stale:
             write_record(self._index, compiled)
         return stale

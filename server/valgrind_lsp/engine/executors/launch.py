@@ -4,15 +4,14 @@ import asyncio
 import os
 import re
 import shutil
-import signal
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, nullcontext
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from valgrind_lsp.build.target import Target
-from valgrind_lsp.engine.judge import Ending, Evidence
+from valgrind_lsp.engine.judge import Denials, Ending, Evidence
 from valgrind_lsp.engine.request import Request
 from valgrind_lsp.findings.ending import exit_fault, find_entry
 from valgrind_lsp.findings.ownership import Ownership
@@ -22,14 +21,13 @@ from valgrind_lsp.model.case import Built
 from valgrind_lsp.model.notes import Obstacle
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result, Run, Verdict
-from valgrind_lsp.source.includes import string_literals
 from valgrind_lsp.system import valgrind
 from valgrind_lsp.system.cache import run_folder
-from valgrind_lsp.system.confinement import Confinement, Writable, is_enforced
 from valgrind_lsp.system.installation import find_valgrind
 from valgrind_lsp.system.process import Command, Outcome, Runner, Stop, Watcher
 from valgrind_lsp.system.replacing import draft_of
-from valgrind_lsp.system.scratch import MAX_WRITTEN_BYTES, Scratch, make_scratch
+from valgrind_lsp.system.sandbox.confinement import has_guard, is_enforced
+from valgrind_lsp.system.sandbox.sandboxes import Sandbox, Sandboxes
 from valgrind_lsp.system.stdin import Input
 from valgrind_lsp.system.valgrind import ReportFolder
 from valgrind_lsp.testing.batches import Batch
@@ -63,6 +61,8 @@ class Launch:
     stdin: Input
     args: tuple[str, ...]
     timeout: float | None
+    sandboxes: Sandboxes | None
+    may_overlay: bool = True
     can_suppress: bool = False  # Valgrind is to say how each error can be suppressed.
     is_second_opinion: bool = False  # Memcheck has just run, so only what it cannot see is wanted.
     is_quiet: bool = False  # The program's output is kept, but not shown as it comes.
@@ -129,41 +129,61 @@ class Launch:
     ) -> Exit:
         launcher = valgrind.launcher_words(words(self.target.settings.launcher), env)
         is_srun = valgrind.is_srun(launcher)
-        async with self._isolated(runner.confinement) as (confinement, scratch):
+        boxes = self.sandboxes
+        async with boxes.one(may_overlay=self.may_overlay) if boxes else nullcontext() as sandbox:
 
             async def watch() -> Stop | None:
-                if scratch is not None and await asyncio.to_thread(scratch.is_overfull):
+                if sandbox is not None and await asyncio.to_thread(sandbox.is_overfull):
                     return Stop.WROTE_TOO_MUCH
                 return await watcher() if watcher else None
 
             command = Command(
                 [*launcher, *before_program, str(self.built.program), *self.args],
-                scratch.folder if scratch else self.batch.first.cwd,
+                sandbox.folder_for(self.batch.first.cwd) if sandbox else self.batch.first.cwd,
                 {**env, **valgrind.SRUN_ENVIRONMENT} if is_srun else env,
                 self.stdin.descriptor,
                 timeout=self.timeout,
-                max_file_bytes=MAX_WRITTEN_BYTES if scratch else 0,
+                has_fixed_addresses=bool(self.tool.sanitizers),
                 terminal=self.request.has_terminal,
                 quiet=self.is_quiet or self.is_repeat or self.is_second_opinion,
                 is_background=self.batch.test is not None,
-                confinement=confinement,
+                confinement=sandbox.confinement if sandbox else None,
                 stops_on_interrupt=is_srun,
             )
             outcome = await runner.run(command, watch)
-        is_overfull = scratch and outcome.exit_code == -signal.SIGXFSZ
+            stopped = outcome.stopped
+            if sandbox and outcome.exit_code and not stopped:
+                stopped = (
+                    Stop.WROTE_TOO_MUCH if await asyncio.to_thread(sandbox.is_overfull) else None
+                )
         ending = Ending(
             outcome.exit_code,
             outcome.output,
-            Stop.WROTE_TOO_MUCH if is_overfull else outcome.stopped,
+            stopped,
             self.timeout,
             # A launcher reads its input to pass it on, whether or not the program wants any.
             lacked_input=self.stdin.was_wanted_in_vain and not launcher,
-            files_missed=tuple(map(str, scratch.missed if scratch else ())),
-            files_left_out=tuple(map(str, scratch.left_out if scratch else ())),
-            is_confined=confinement is not None and is_enforced(),
-            may_write_files=self.program.binary.may_write_files,
+            sandbox=self._denials(sandbox, outcome) if sandbox else None,
         )
         return Exit(command, outcome, ending)
+
+    def _denials(self, sandbox: Sandbox, outcome: Outcome) -> Denials:
+        def named(paths: Sequence[Path]) -> tuple[str, ...]:
+            return tuple(map(self.target.workspace.label, paths))
+
+        scratch, is_blind = (
+            sandbox.scratch,
+            not has_guard() and (sandbox.is_overlay or is_enforced()),
+        )
+        return Denials(
+            sandbox.is_overlay,
+            sandbox.most_bytes,
+            refused=named(outcome.refusals.refused),
+            hindered=named(outcome.refusals.hindered),
+            files_missed=named(scratch.missed if scratch else ()),
+            files_left_out=named(scratch.left_out if scratch else ()),
+            may_be_refused=is_blind and self.program.binary.may_write_files,
+        )
 
     def evidence(self, read: Result, ended: Exit) -> Evidence:
         """What every executor knows of a run. Each adds what its own tool said."""
@@ -230,41 +250,6 @@ class Launch:
             theirs = env.get(name) or os.environ.get(name)
             env[name] = os.pathsep.join(filter(None, [first, theirs]))
         return env
-
-    @asynccontextmanager
-    async def _isolated(
-        self, confinement: Confinement | None
-    ) -> AsyncIterator[tuple[Confinement | None, Scratch | None]]:
-        """In the sandbox, the program runs in a copy of its folder, unless it may write there."""
-        target, built, folder = self.target, self.built, real_path(self.batch.first.cwd)
-        if confinement is None or not folder.is_dir():
-            yield confinement, None
-            return
-        writable = Writable.of(target.workspace.root, target.settings.writable)
-        with writable.paths() as allowed, run_folder() as top:
-            if built.build_folder:
-                allowed.append(real_path(built.build_folder))
-            confinement = replace(
-                confinement.allowing(allowed), may_use_namespace=not target.settings.launcher
-            )
-            if any(map(folder.is_relative_to, allowed)):
-                yield confinement, None
-                return
-
-            def prepare() -> Scratch:
-                scratch = make_scratch(target.workspace, folder, top, self._strings(), but=allowed)
-                scratch.lead_to(allowed)
-                return scratch.with_the_rest_linked() if is_enforced() else scratch
-
-            scratch = await asyncio.to_thread(prepare)
-            yield confinement, scratch
-            await asyncio.to_thread(scratch.hand_back, writable)
-
-    def _strings(self) -> Iterator[str]:
-        """Any of them may be the path of a file that the program uses."""
-        yield from self.args
-        for text in self.built.texts.values():
-            yield from string_literals(text)
 
 
 class Executor(ABC):

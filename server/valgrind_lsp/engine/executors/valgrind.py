@@ -64,7 +64,7 @@ class _Stream:
                 self.show(await asyncio.to_thread(self._so_far))
 
     def _so_far(self) -> Result:
-        launch, ours = self.launch, ("SIGINT", "SIGTERM", "SIGXFSZ")
+        launch, ours = self.launch, ("SIGINT", "SIGTERM")
         run = OwnRun(launch.built.texts, interrupted=True, our_signals=ours)
         parsed = Parsed(Parsed.of(self.reports.reports()).reports)
         return interpret(Ownership(launch.target.workspace), launch.tool.name, parsed, run)
@@ -163,8 +163,6 @@ def _our_signals(ended: Exit, complaint: Obstacle | None) -> Iterator[str]:
         yield "SIGTERM"
     if ended.ending.stopped and ended.command.stops_on_interrupt:
         yield "SIGINT"
-    if ended.command.max_file_bytes:
-        yield "SIGXFSZ"
     if complaint:
         yield "SIGILL"
 

@@ -1,0 +1,1 @@
+"""What keeps a save from changing the user's files."""

@@ -1,0 +1,197 @@
+"""Which files a command may write, and how this kernel can enforce that."""
+
+import errno
+import io
+import marshal
+import os
+import subprocess
+import sys
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+from valgrind_lsp.system.cache import RUNS, cache_subfolder
+from valgrind_lsp.system.sandbox import guard, kernel
+from valgrind_lsp.system.sandbox.namespace import Namespace, namespace
+from valgrind_lsp.workspace.files import real_path
+
+_TEMPORARY_FOLDERS = ("/tmp", "/var/tmp")  # `tmpfile` and many programs ignore TMPDIR.
+_SUPERVISOR = Path(__file__).parents[1] / "supervisor.py"
+_TOOLS_CACHES = "tools"
+_PROBE_SECONDS = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Rules:
+    """One command's, as the supervisor takes them."""
+
+    namespaces: tuple[int, ...] = ()
+    landlock: list[bytes] | None = None  # The paths that it allows.
+    guard: tuple[bytes | list[bytes], ...] | None = (
+        None  # The arguments of a `Witness` or a `Keeper`.
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Refusals:
+    """How the sandbox got in a command's way. With no guard, that is not known."""
+
+    refused: tuple[Path, ...] = ()
+    hindered: tuple[Path, ...] = ()  # These went otherwise than in a terminal.
+
+    @classmethod
+    def noted_in(cls, folder: Path) -> "Refusals":
+        def paths(kind: bytes) -> tuple[Path, ...]:
+            file = folder / os.fsdecode(kind)
+            names = os.fsdecode(file.read_bytes()).split("\0")[:-1] if file.exists() else ()
+            return tuple(map(Path, names))
+
+        return cls(paths(guard.REFUSED), paths(guard.HINDERED))
+
+
+@dataclass(frozen=True, slots=True)
+class Leeway:
+    """What a program may do with no overlay, beyond what a build may. See `guard.Keeper`."""
+
+    kept: Path  # The guard's notes, which all the commands of one sandbox share.
+    scratch: Path
+    open_folders: tuple[Path, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Confinement:
+    """Nothing is writable but `writable`, the folders of our runs, devices and temporary files."""
+
+    workspaces: tuple[Path, ...] = ()  # These stay read-only even if they lie in `/tmp`.
+    writable: tuple[Path, ...] = ()
+    namespace: Namespace | None = None  # Where it runs.
+    leeway: Leeway | None = None
+
+    def allowing(self, paths: Iterable[Path]) -> "Confinement":
+        return replace(self, writable=(*self.writable, *paths))
+
+    def covering(self, folders: Iterable[Path]) -> AbstractAsyncContextManager[Namespace | None]:
+        """A namespace in which changes to these, and to the temporary folders, go elsewhere."""
+        granted = [*map(real_path, self.writable)]
+        wanted = {each for each in folders if not any(map(each.is_relative_to, granted))}
+        outermost = sorted(each for each in wanted if wanted.isdisjoint(each.parents))
+        temporary = [each for each in _temporary_folders() if each not in granted]
+        shared = [each for each in self._always_writable() if not each.is_char_device()]
+        return namespace(outermost, temporary, [*shared, *granted])
+
+    @asynccontextmanager
+    async def rules(self, private_folder: Path) -> AsyncIterator[Rules]:
+        """`private_folder` belongs to this one command, and takes the guard's notes."""
+        writable = _names([*self._always_writable(), *map(real_path, self.writable)])
+        notes, temporary, version = bytes(private_folder), _temporary_folders(), _landlock()
+        async with AsyncExitStack() as stack:
+            space = self.namespace
+            if space is None and not has_guard():
+                space = await stack.enter_async_context(self.covering(()))
+            if space:
+                # Landlock stops a write through an inherited descriptor's name in /proc.
+                landlock = [*writable, *_names(space.changes)] if version >= 2 else None
+                yield Rules(space.descriptors, landlock, (notes, writable) if has_guard() else None)
+            elif has_guard():
+                leeway = self.leeway or Leeway(private_folder, private_folder, ())
+                if self.leeway is None:
+                    stack.callback(remove_created, private_folder)
+                opened = _names(leeway.open_folders)
+                covered = _names([*self.workspaces, *temporary]) + opened if self.leeway else []
+                more = bytes(leeway.kept), _names(temporary), opened, covered
+                keeper = notes, writable, *more, [bytes(leeway.scratch)]
+                landlock = [*writable, *_names(temporary), *opened] if version else None
+                yield Rules((), landlock, keeper)
+            else:
+                yield Rules((), writable if version else None)
+
+    def _always_writable(self) -> list[Path]:
+        """Devices go one by one, as `/dev/shm` is an ordinary folder and could hold a workspace."""
+        protected = [*self.workspaces, real_path(Path.home())]
+        with os.scandir("/dev") as entries:
+            devices = [Path(entry.path) for entry in entries if not entry.is_symlink()]
+        free = (each for each in devices if not any(p.is_relative_to(each) for p in protected))
+        ours = map(cache_subfolder, (RUNS, _TOOLS_CACHES))
+        return [*ours, *free, Path("/proc")]  # A thread sets its name through /proc.
+
+
+def confined_environment(private_folder: Path) -> dict[str, str]:
+    """For the tools whose own caches are in the home folder, and fail if they cannot write them."""
+    caches = cache_subfolder(_TOOLS_CACHES)
+    return {
+        "CCACHE_DISABLE": "1",
+        "DEBUGINFOD_CACHE_PATH": str(caches / "debuginfod"),
+        "SCCACHE_DIR": str(caches / "sccache"),
+        # Its server starts in the sandbox, so the user's own builds must not find it.
+        "SCCACHE_SERVER_UDS": rf"\x00valgrind-lsp-{private_folder.name}",
+    }
+
+
+def remove_created(kept: Path) -> None:
+    """What commands created outside our folders, unless something else has changed it since."""
+    file, stamps = kept / os.fsdecode(guard.STAMPS), dict[bytes, object]()
+    records = io.BytesIO(file.read_bytes() if file.exists() else b"")
+    with suppress(EOFError):
+        while True:
+            stamps |= marshal.load(records)
+    for name in sorted(stamps, reverse=True):  # Inner ones first.
+        path = Path(os.fsdecode(name))
+        with suppress(OSError):
+            if path.is_dir() and not path.is_symlink():
+                path.rmdir()
+            elif guard.stamp_of(name) == stamps[name]:
+                path.unlink()
+
+
+@cache
+def has_guard() -> bool:
+    """It needs Linux 5.5, the right to read a child's memory, and no other such filter."""
+    words = [sys.executable, "-I", "-S", str(_SUPERVISOR), "--try-the-guard"]
+    tried = subprocess.run(
+        words, stdin=subprocess.DEVNULL, capture_output=True, timeout=_PROBE_SECONDS, check=False
+    )
+    return tried.returncode == 0
+
+
+def is_enforced() -> bool:
+    """Whether a link to one of the user's files is safe from writes."""
+    return has_guard() or bool(_landlock())
+
+
+async def has_namespaces() -> bool:
+    async with Confinement().covering(()) as space:
+        return space is not None
+
+
+async def protection_in_words() -> str:
+    if has_guard() or await has_namespaces():
+        return "The kernel stops a save from changing your files."
+    if version := _landlock():
+        truncating = "" if version >= 3 else ", nor from emptying one with `truncate`"
+        return (
+            "The kernel stops a save from writing or deleting your files, but not from changing "
+            f"their modes and times{truncating}."
+        )
+    return (
+        "This kernel cannot stop a save from changing or deleting your files, as it allows no "
+        "namespaces, seccomp or Landlock. The program runs in a copy of its folder, which "
+        "protects relative paths only."
+    )
+
+
+def mentions_refused_write(output: str) -> bool:
+    """Landlock refuses with EACCES, and a read-only mount with EROFS."""
+    return any(os.strerror(code) in output for code in (errno.EACCES, errno.EROFS))
+
+
+_landlock = cache(kernel.landlock_version)
+
+
+def _temporary_folders() -> list[Path]:
+    return sorted({real_path(name) for name in _TEMPORARY_FOLDERS if Path(name).is_dir()})
+
+
+def _names(paths: Iterable[Path]) -> list[bytes]:
+    return [bytes(path) for path in dict.fromkeys(paths)]

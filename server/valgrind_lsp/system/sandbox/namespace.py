@@ -1,0 +1,93 @@
+"""A mount namespace in which some folders lie under overlays, and all else is read-only.
+
+It lives as long as we hold its descriptors, so one command after another can join it.
+"""
+
+import asyncio
+import logging
+import marshal
+import os
+import re
+import sys
+import threading
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from valgrind_lsp.system.cache import run_folder
+from valgrind_lsp.system.sandbox import kernel
+from valgrind_lsp.workspace.files import real_path
+from valgrind_lsp.workspace.folders import cache_folder
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Namespace:
+    descriptors: tuple[int, ...]  # To join, in this order.
+    root: Path  # Its `/`, as we can reach it.
+    changes: dict[Path, Path]  # For each covered folder, the folder that takes its changes.
+
+
+@asynccontextmanager
+async def namespace(
+    covered: Sequence[Path], temporary: Sequence[Path], writable: Sequence[Path]
+) -> AsyncIterator[Namespace | None]:
+    """None if the kernel will not make it: Docker and Ubuntu 24.04 forbid that by default."""
+    mounts = _mount_points()
+    divided = [each for each in (*covered, *temporary) if any(each in m.parents for m in mounts)]
+    if not set(divided) <= set(temporary):
+        _log.info("No overlay can cover %s, as it holds other mounts.", divided[0])
+        yield None
+        return
+    folders = list(dict.fromkeys([*covered, *temporary]))
+    # An overlay hides sockets, and may miss what we add to the cache later.
+    hidden = (each for each in (*_sockets(), real_path(cache_folder())) if each not in folders)
+    real = [each for each in hidden if not set(folders).isdisjoint(each.parents)]
+    with run_folder() as layers:
+        lists = ([*map(bytes, each)] for each in (folders, divided, writable, real))
+        if not (held := await _made(marshal.dumps((bytes(layers), *lists)))):
+            yield None
+            return
+        root, top = (Path(f"/proc/self/fd/{each}") for each in held[:2])
+        try:
+            yield Namespace(held[2:], root, {f: top / str(n) for n, f in enumerate(folders)})
+        finally:
+            threading.Thread(target=_close, args=[held]).start()  # Unmounting takes a while.
+
+
+async def _made(order: bytes) -> tuple[int, ...]:
+    """Descriptors of its root, of its layers and of its namespaces."""
+    pipe, words = asyncio.subprocess.PIPE, (sys.executable, "-I", "-S", kernel.__file__)
+    maker = await asyncio.create_subprocess_exec(*words, stdin=pipe, stdout=pipe, stderr=pipe)
+    assert maker.stdin and maker.stdout and maker.stderr
+    try:
+        maker.stdin.write(order)
+        if not await maker.stdout.read(1):
+            _log.info("No namespace: %s", (await maker.stderr.read()).splitlines()[-1:])
+            return ()
+        its, ours = Path(f"/proc/{maker.pid}"), Path("/proc/self")
+        spaces = [each for each in ("ns/user", "ns/mnt") if not (its / each).samefile(ours / each)]
+        places = [os.open(its / each, os.O_PATH) for each in ("root", "cwd")]
+        return *places, *(os.open(its / each, os.O_RDONLY) for each in spaces)
+    finally:
+        maker.stdin.close()
+        await maker.wait()
+
+
+def _close(descriptors: Iterable[int]) -> None:
+    for descriptor in descriptors:
+        os.close(descriptor)
+
+
+def _mount_points() -> list[Path]:
+    lines = Path("/proc/self/mountinfo").read_bytes().splitlines()
+    names = (re.sub(rb"\\(\d{3})", lambda n: bytes([int(n[1], 8)]), x.split()[4]) for x in lines)
+    return [Path(os.fsdecode(name)) for name in names]
+
+
+def _sockets() -> set[Path]:
+    listing = Path("/proc/net/unix").read_bytes()
+    names = set(re.findall(rb"(?m)^(?:\S+ +){7}(/.*)", listing))
+    return {real_path(os.fsdecode(name)) for name in names}
