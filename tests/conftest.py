@@ -11,6 +11,8 @@ from support.editor import Editor, make_client  # noqa: E402
 from support.programs import link_usual_programs  # noqa: E402
 from support.project import REPOSITORY, Project  # noqa: E402
 
+HOME = Path.home()
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -44,8 +46,9 @@ def project(tmp_path):
 @pytest.fixture
 def elsewhere():
     """A folder that is no workspace, and is not in `/tmp`."""
-    (REPOSITORY / "build").mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=REPOSITORY / "build") as name:
+    parent = HOME if "tmp" in REPOSITORY.parts[:3] else REPOSITORY / "build"
+    parent.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=parent) as name:
         yield Path(name)
 
 

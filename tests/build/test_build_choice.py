@@ -9,7 +9,6 @@ from support.programs import require
 from valgrind_lsp.build.choosing import TargetQuery, candidates_for
 from valgrind_lsp.build.system import BuildContext
 from valgrind_lsp.build.target import Variant
-from valgrind_lsp.model.notes import NoOptimisedTwin
 from valgrind_lsp.system.binary import is_unoptimised
 from valgrind_lsp.system.process import Runner
 from valgrind_lsp.system.sandbox.confinement import is_enforced
@@ -137,9 +136,9 @@ async def test_an_optimised_twin_never_replaces_the_users_program(project):
     place = "RUNTIME_OUTPUT_DIRECTORY ${CMAKE_SOURCE_DIR}/bin"
     write_cmake(project, f"    set_target_properties(app PROPERTIES {place})\n")
     project.tool("cmake", "-B", "build", "-DCMAKE_BUILD_TYPE=Debug")
+    project.tool("cmake", "--build", "build")
     built = await built_for(project, found_optimised=True, optimised=True)
-    assert is_unoptimised(project.root / "bin/app")
-    assert built.notes[-1] == NoOptimisedTwin()
+    assert is_unoptimised(project.root / "bin/app") and not is_unoptimised(built.program)
 
 
 @both_systems

@@ -1,9 +1,13 @@
 """What real tools print when they fail, and the sentence that we make of it."""
 
+from pathlib import Path
+
 import pytest
 
 from support.programs import require
 from valgrind_lsp.build.errors import build_failed
+from valgrind_lsp.system.process import Command, Outcome
+from valgrind_lsp.system.sandbox.confinement import Refusals
 
 WARNING_FIRST = 'int f(void) {\nerror: return "a.c:1: error: no";\n}\nint g(void) { return x; }\n'
 CRATE = '[package]\nname = "a"\nversion = "0.1.0"\n'
@@ -45,13 +49,18 @@ FAILURES = {
 }
 
 
+def message_for(done):
+    outcome = Outcome(done.returncode, done.stdout + done.stderr, None, False, False, Refusals())
+    return build_failed("a", Command(list(map(str, done.args)), Path()), outcome).message
+
+
 @pytest.mark.parametrize("failure", FAILURES)
 def test_the_first_real_error_is_quoted(project, failure):
     (program, *args), files, expected = FAILURES[failure]
     for name, text in files.items():
         project.write(name, text)
     done = project.tool(require(program), *args, check=False)
-    message = build_failed("a", done.stdout + done.stderr).message
+    message = message_for(done)
     assert all(part in message for part in expected), message
 
 
@@ -67,10 +76,10 @@ def test_a_failed_link_of_loose_files_names_the_flag_that_mends_it(project):
 
 def test_a_failed_link_in_a_project_points_to_its_build_files(project):
     project.write("main.c", USES_LIBM)
-    output = project.tool("cc", "main.c", check=False).stderr
-    assert "add `-lm` where the build files" in build_failed("a", output).message
+    done = project.tool("cc", "main.c", check=False)
+    assert "add `-lm` where the build files" in message_for(done)
 
 
 def test_no_library_is_suggested_for_the_users_own_function(project):
     project.write("main.c", "int yet_to_write(void);\nint main(void) { return yet_to_write(); }\n")
-    assert "yet_to_write'. Fix that" in project.run("main.c").err
+    assert project.run("main.c").err.endswith("yet_to_write'. We ran `cc main.c`.\n")

@@ -8,11 +8,13 @@ from pathlib import Path
 
 import pytest
 
+from support.editor import another_editor
+from support.kernels import without
 from support.programs import require
 from valgrind_lsp.build.cargo import Cargo
 from valgrind_lsp.build.system import BuildContext
 from valgrind_lsp.system.process import Runner
-from valgrind_lsp.system.sandbox.confinement import Confinement, enforcement, is_enforced
+from valgrind_lsp.system.sandbox.confinement import is_enforced
 from valgrind_lsp.workspace.workspace import Workspace
 
 PASSES = "#[test]\nfn passes() {}\n"
@@ -193,24 +195,17 @@ async def test_a_save_gets_its_dependencies_and_leaves_cargos_home_alone(
     assert contents(project.root, cargo_home) == before
 
 
-async def test_without_the_kernels_help_a_save_builds_in_the_mirror(
-    project, cargo_home, monkeypatch
-):
-    monkeypatch.setattr("valgrind_lsp.system.sandbox.landlock_version", lambda: 0)
-    enforcement.cache_clear()
+async def test_without_the_kernels_help_a_save_builds_in_the_mirror(project, cargo_home):
     package(project, "[dependencies]\npart.path = '../part'")
     package(project, name="part", folder="../part")
     project.write("../part/src/lib.rs", "")
     project.write("build.rs", 'fn main() { std::fs::write("made.txt", "").unwrap(); }')
-    project.write("src/main.rs", MAIN)
+    check = f'assert_eq!(std::env::var("CARGO_MANIFEST_DIR").unwrap(), "{project.root}");'
+    project.write("src/main.rs", f"fn main() {{ {check} }}")
     (project.root / "target").mkdir()
     before = contents(project.root, cargo_home)
-    try:
-        runner = Runner(lambda _: None, Confinement((project.root,)))
-        folder, artifact = await built(project, BuildContext(runner))
-    finally:
-        enforcement.cache_clear()
-    assert folder.environment(artifact)["CARGO_MANIFEST_DIR"] == str(project.root)
+    async with another_editor(project, without("landlock", "unshare", "seccomp")) as editor:
+        assert "no findings" in await editor.check("src/main.rs"), editor.log
     assert contents(project.root, cargo_home) == before
 
 

@@ -67,7 +67,7 @@ async def test_nothing_is_configured_before_consent_or_by_listing(editor, projec
     write(project, "    file(WRITE ${CMAKE_SOURCE_DIR}/executed x)\n")
     project.tool("cmake", "-B", "build", "-DCMAKE_BUILD_TYPE=Debug")
     (project.root / "executed").unlink()
-    assert "would execute its build files" in project.cli("targets").err
+    assert "app     CMake, in build" in project.cli("targets").out
     await editor.start({})
     editor.save("lib/store.c")
     await editor.until(lambda: editor.client.questions)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from support.made import batch, finding, result
-from valgrind_lsp.engine.judge import Ending, Evidence, Terms, judge
+from valgrind_lsp.engine.judge import Denials, Ending, Evidence, Terms, judge
 from valgrind_lsp.model import notes
 from valgrind_lsp.model.case import Expectation, Grade
 from valgrind_lsp.model.result import Verdict
@@ -21,6 +21,10 @@ def judged(ending, expectation=None, read=None, expected_exit=None, is_second=Fa
     has_exited = ending.exit_code >= 0 and not ending.stopped
     evidence = Evidence(read or result(), ending, AT_MAIN, has_exited, **seen)
     return judge(evidence, Terms(of, expected_exit, True, is_second))
+
+
+def confined(status, output="", **denials):
+    return Ending(status, output, sandbox=Denials(**denials))
 
 
 def outline(graded):
@@ -64,13 +68,27 @@ def outline(graded):
             {"lacking_lines": ("t",), "read": result(finding())},
             ("completed", ["findings-lack-lines"], ["Leak_DefinitelyLost"]),
         ),
-        (Ending(0, files_missed=("a",)), {}, ("completed", ["files-not-copied"], [])),
-        (Ending(0, files_left_out=("a",)), {}, ("completed", [], [])),
-        (Ending(0, "Permission denied"), {}, ("completed", [], [])),
+        (confined(0, files_missed=("a",)), {}, ("completed", ["files-not-copied"], [])),
+        (confined(0, files_left_out=("a",)), {}, ("completed", [], [])),
+        (confined(0, refused=("a",)), {}, ("completed", ["write-refused"], [])),
+        (confined(0, hindered=("a",)), {}, ("completed", [], [])),
+        (confined(1, refused=("a",)), {}, ("incomplete", ["sandbox-in-the-way"], [])),
+        (confined(1, hindered=("a",)), {}, ("incomplete", ["sandbox-in-the-way"], [])),
         (
-            Ending(0, "Permission denied", is_confined=True),
+            confined(-11, refused=("a",)),
+            {"read": CRASHED},
+            ("incomplete", ["sandbox-in-the-way"], []),
+        ),
+        (confined(1, "Permission denied"), {}, ("completed", ["exited-early"], ["NonZeroExit"])),
+        (
+            confined(0, "Permission denied", may_be_refused=True),
             {},
             ("completed", ["write-may-be-refused"], []),
+        ),
+        (
+            confined(1, "Permission denied", may_be_refused=True),
+            {},
+            ("incomplete", ["sandbox-in-the-way"], []),
         ),
     ],
 )

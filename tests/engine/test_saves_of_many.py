@@ -153,7 +153,7 @@ async def test_the_mark_of_a_test_that_is_now_disabled_goes(editor, project):
     assert (kinds(editor, "lib.c"), state(editor)) == ([], "clean")
 
 
-async def test_a_command_that_no_save_could_repeat_keeps_its_mark(editor, project):
+async def test_a_command_that_writes_a_file_is_repeated_under_the_overlay(editor, project):
     text = source("""
         #include <stdio.h>
         #include <stdlib.h>
@@ -166,7 +166,7 @@ async def test_a_command_that_no_save_could_repeat_keeps_its_mark(editor, projec
     editor.open("main.c", text)
     await editor.run("main.c", args=[str(project.root / "out")])
     assert "fixed" not in await editor.check("main.c", f"// A comment.\n{text}")
-    assert kinds(editor, "main.c") == ["Stale Leak_DefinitelyLost"]
+    assert kinds(editor, "main.c") == ["Leak_DefinitelyLost"]
 
 
 async def test_a_suppressed_finding_stays_away_when_another_case_runs(editor, project):

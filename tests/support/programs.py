@@ -17,7 +17,7 @@ _FULL_PATH = os.environ["PATH"]
 _OPTIONAL = re.compile(
     r"""(\w+-linux-gnu-)?(
         clang.* | llvm.* | gfortran.* | f77 | f95 | cargo.* | rust.* | ccache
-      | cmake | ctest | meson | ninja | aclocal.* | auto(conf|header|m4te|make.*|reconf)
+      | fpm | sccache | cmake | ctest | meson | ninja | aclocal.* | auto(conf|header|m4te|make.*|reconf)
       | libtool.* | pkg-?conf.* | mpi.* | gdb | lcov | genhtml | strace | time
       | sbatch | srun | slurm.* | munge.* | chromium | node | npm | nvim | hx | tmux
     )""",

@@ -1,15 +1,20 @@
 """Have a build folder make programs, and record the source that each was made from."""
 
 import asyncio
-from collections.abc import Iterable, Sequence, Set
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Awaitable, Callable, Iterable, Sequence, Set
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypeVar
 
 from valgrind_lsp.build.sources import read_texts, sources_of
 from valgrind_lsp.build.system import Artifact, BuildContext, BuildFolder
 from valgrind_lsp.model.case import Built
+from valgrind_lsp.model.problem import BuildFailed
 from valgrind_lsp.source.includes import Includes, folder_of
 from valgrind_lsp.workspace.workspace import Workspace
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +22,7 @@ class Builder:
     workspace: Workspace
     folder: BuildFolder
     context: BuildContext
+    unbuilt: dict[Artifact, BuildFailed] = field(default_factory=dict)
 
     async def build(
         self,
@@ -24,7 +30,7 @@ class Builder:
         containing: Path | None = None,
         affected: Set[Path] = frozenset(),
     ) -> dict[Artifact, Built]:
-        """Build the artifacts. With `affected`, drop those that contain none of those files."""
+        """Those that fail go to `unbuilt`. With `affected`, drop those that have none of them."""
         if not artifacts:
             return {}
         folder = self.folder
@@ -34,7 +40,13 @@ class Builder:
         texts = await self._own_texts(listed | saved)
         # Debug information does not name a header that holds only macros.
         wanted = [replace(each, sources=each.sources | saved) for each in artifacts]
-        artifacts = await folder.build(wanted, self.context)
+        made: list[Artifact] = []
+
+        async def build(some: Sequence[Artifact]) -> None:
+            made.extend(await folder.build(some, self.context))
+
+        self.unbuilt.update(await build_what_builds(wanted, build, lambda each: each.sources))
+        artifacts = made
         binaries = [path for each in artifacts for path in (each.path, *each.libraries)]
         named = await sources_of(self.workspace, binaries) if folder.may_omit_sources else {}
         programs, includes = {}, Includes(self.workspace)
@@ -67,6 +79,37 @@ class Builder:
     async def _own_texts(self, paths: Iterable[Path]) -> dict[Path, str]:
         own = filter(self.workspace.owns, paths)
         return await asyncio.to_thread(read_texts, self.workspace, own)
+
+
+async def build_what_builds(
+    wanted: Sequence[T],
+    build: Callable[[Sequence[T]], Awaitable[object]],
+    sources_in: Callable[[T], Set[Path]],
+) -> dict[T, BuildFailed]:
+    """Gives those that do not build. Not every build system can go on after an error."""
+    failures: dict[T, BuildFailed] = {}
+    pending = [list(wanted)] if wanted else []
+    while pending:
+        try:
+            await build(group := pending.pop())
+        except BuildFailed as failure:
+            if failure.refused:  # That is for the build system to deal with.
+                raise
+            is_again = any(failure.first_error == each.first_error for each in failures.values())
+            broken = [each for each in group if _is_about(failure, sources_in(each))]
+            # The same error twice is in something that many of them need, such as a header.
+            if not broken and (len(group) == 1 or is_again):
+                broken = group
+            failures |= dict.fromkeys(broken, failure)
+            rest = [each for each in group if each not in failures]
+            half = 0 if broken else len(rest) // 2
+            pending += filter(None, [rest[half:], rest[:half]])
+    return failures
+
+
+def _is_about(failure: BuildFailed, sources: Set[Path]) -> bool:
+    place = re.match(r"(?:\.\.?/)*([^:]+):\d+:", failure.first_error)
+    return place is not None and any(f"/{each}".endswith(f"/{place[1]}") for each in sources)
 
 
 def combined(programs: Sequence[Built]) -> Built:

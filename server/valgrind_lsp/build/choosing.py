@@ -12,7 +12,7 @@ from valgrind_lsp.build.named import NamedProgram
 from valgrind_lsp.build.program import ProjectProgram, Scope, prepare, target_for
 from valgrind_lsp.build.setuptools import Setuptools
 from valgrind_lsp.build.system import Artifact, BuildContext, BuildFolder, BuildSystem
-from valgrind_lsp.build.systems import BUILD_SYSTEMS, projects_around
+from valgrind_lsp.build.systems import BUILD_SYSTEMS, advice_on_another_system, projects_around
 from valgrind_lsp.build.target import Target
 from valgrind_lsp.model.case import Declaration
 from valgrind_lsp.model.problem import NoProgram, Problem, Question
@@ -79,9 +79,11 @@ def one_of(names: list[str], subject: str = "") -> Question:
     return Question(f"{fact} Name one: {programs}.{tests}", PROGRAM, f"{fact} Run which?", names)
 
 
-def no_program_contains(workspace: Workspace, source: Path) -> NoProgram:
+def no_program_contains(workspace: Workspace, source: Path) -> Problem:
     if projects := projects_around(workspace, source):
         cause = f"no executable of the {projects[0].name} project holds its code. Build one"
+    elif not workspace.config.targets and (advice := advice_on_another_system(workspace, source)):
+        return Problem(advice)
     else:
         cause = "no file beside it has a `main` that uses it. Add one"
     name = workspace.label(source)
@@ -89,7 +91,7 @@ def no_program_contains(workspace: Workspace, source: Path) -> NoProgram:
 
 
 def nothing_to_run(workspace: Workspace) -> str:
-    return (
+    return advice_on_another_system(workspace, workspace.root) or (
         f"There is nothing to run in {workspace.root}. Name a source file that has a `main`, or "
         f"an executable, or describe a target in {CONFIG_NAME}."
     )
@@ -119,7 +121,7 @@ class _Chooser:
         query, workspace = self._query, self._workspace
         targets = [] if query.tests else lookup.configured_targets(workspace)
         for project in [] if targets else await self._projects():
-            if (folder := await self._prepared(project, frozenset())) is None:
+            if targets or (folder := await self._prepared(project, frozenset())) is None:
                 break
             if query.tests:
                 # Only the test runner knows whether there are scripts among the tests.
@@ -129,7 +131,8 @@ class _Chooser:
             targets += [self._target(project, folder, [each]) for each in _usual(folder.programs)]
         if query.tests:
             systems = listed((each.name for each in BUILD_SYSTEMS), "or")
-            raise Problem(f"No tests were found. They come from {systems}.")
+            advice = advice_on_another_system(workspace, real_path(query.cwd))
+            raise Problem(f"No tests were found. {advice or f'They come from {systems}.'}")
         if not targets:
             targets = list(await asyncio.to_thread(lookup.loose_programs, workspace))
             targets = [each for each in targets if each.cwd == real_path(query.cwd)] or targets
@@ -143,8 +146,7 @@ class _Chooser:
         if not query.tests and (configured := await self._configured_for(file)):
             return Candidates(configured, file)
         projects = await asyncio.to_thread(projects_around, workspace, file)
-        # A Python package often has a Makefile too, which only runs its tests.
-        for project in projects[:1] + [p for p in projects[1:] if isinstance(p, Setuptools)]:
+        for project in projects:
             affected = await asyncio.to_thread(with_includers, workspace, file)
             folder = await self._prepared(project, affected)
             if folder and (holders := folder.holding(affected)):
@@ -174,13 +176,14 @@ class _Chooser:
     ) -> ProjectProgram:
         programs = [each for each in holders if not each.is_library]
         tests = [each for each in programs if each.is_test]
+        tested = [each for each in programs if each.is_test or each.is_tested]
         if not programs:
             return self._target(project, folder, holders[:1])
         if self._query.part:  # Every test links a Rust library, but only one holds its unit tests.
             smallest = min(tests or programs, key=lambda each: len(each.sources))
             return self._target(project, folder, [smallest])
         usual = _usual(programs)
-        names = [ALL_TESTS] if tests and len(usual) > 1 else []
+        names = [ALL_TESTS] if tested and len(usual) > 1 else []
         names += [each.name for each in sorted(usual, key=lambda each: (each.is_test, each.name))]
         # A save takes the tests, unless the user has chosen a program for a run of their own.
         has_chosen = not set(names).isdisjoint(self._context.answers.get(PROGRAM, ()))
@@ -189,7 +192,7 @@ class _Chooser:
         if choice == ALL_TESTS:
             # A program that is no test may still be started by a test's script.
             name = f"the tests of {self._workspace.label(file)}"
-            suite = self._target(project, folder, tests or programs, name)
+            suite = self._target(project, folder, tested or programs, name)
             unasked = one_of(names, file.name) if is_default else None
             return replace(suite, scope=Scope.TESTS, unasked=unasked)
         return self._target(project, folder, [each for each in programs if each.name == choice][:1])
@@ -207,7 +210,7 @@ class _Chooser:
         around = await asyncio.to_thread(
             projects_around, self._workspace, real_path(self._query.cwd)
         )
-        return around[:1]
+        return [each for each in around if each is around[0] or not isinstance(each, Setuptools)]
 
     async def _prepared(self, project: BuildSystem, files: frozenset[Path]) -> BuildFolder | None:
         return await prepare(project, self._defaults, self._context, files)

@@ -80,9 +80,9 @@ class UserFlags:
             if (text := workspace.read_source(parent / FLAGS_FILE)) is not None:
                 if complaint := encoding_complaint((parent / FLAGS_FILE).read_bytes()):
                     raise Problem(f"This file is {complaint}.", Location(parent / FLAGS_FILE, 1))
-                flags += _anchored(_flags_by_line(text), parent)
+                flags += anchored(_flags_by_line(text), parent)
                 break
-        flags += _anchored(words(settings.cflags), workspace.root)
+        flags += anchored(words(settings.cflags), workspace.root)
         # `-x` is there for clangd's sake, and would make the linker read objects as source.
         return cls(tuple(flag for flag in flags if not flag.startswith("-x")))
 
@@ -172,7 +172,7 @@ def feature_flags(texts: Iterable[str]) -> list[str]:
 
 
 def include_folders(flags: Iterable[str], cwd: Path) -> list[Path]:
-    matches = filter(None, map(_FLAG_WITH_PATH.fullmatch, _anchored(flags, cwd)))
+    matches = filter(None, map(_FLAG_WITH_PATH.fullmatch, anchored(flags, cwd)))
     return [Path(os.path.normpath(each[2])) for each in matches if each[1] in _INCLUDE_FLAGS]
 
 
@@ -187,7 +187,7 @@ def _flags_by_line(text: str) -> list[str]:
     return [word for line in lines for word in line.split("\n") if word and word[0] != "#"]
 
 
-def _anchored(flags: Iterable[str], folder: Path) -> Iterator[str]:
+def anchored(flags: Iterable[str], folder: Path) -> Iterator[str]:
     remaining = iter(flags)
     for flag in remaining:
         if match := _FLAG_WITH_PATH.fullmatch(flag):

@@ -63,7 +63,7 @@ class ConfiguredProgram(Target):
             async with turn_to_build(self.workspace, runner):
                 outcome = await runner.run_to_end(building)
             if outcome.exit_code:
-                raise await asyncio.to_thread(build_failed, self.name, outcome.output)
+                raise await asyncio.to_thread(build_failed, self.name, building, outcome)
         after = await self._texts() if command else before
         if containing and self.settings.sources is None and after and containing not in after:
             raise Unrelated

@@ -3,9 +3,11 @@
 import mmap
 import os
 import re
+import shlex
 import struct
 import subprocess
-from collections.abc import Iterator, Set
+import textwrap
+from collections.abc import Iterator, Sequence, Set
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -14,7 +16,8 @@ from valgrind_lsp.build.compiler import find_compiler
 from valgrind_lsp.model.problem import BuildFailed, Problem
 from valgrind_lsp.model.words import listed
 from valgrind_lsp.source.languages import Language
-from valgrind_lsp.system.sandbox.confinement import mentions_refused_write
+from valgrind_lsp.system.process import Command, Outcome
+from valgrind_lsp.system.sandbox.confinement import has_guard, mentions_refused_write
 from valgrind_lsp.workspace.files import real_path
 
 _MAX_SYMBOLS, _MAX_LIBRARIES = 20, 3
@@ -151,20 +154,35 @@ def _exported(image: mmap.mmap, symbols: Set[str]) -> Iterator[str]:
 
 
 def build_failed(
-    name: str, output: str, *, is_confined: bool = False, is_loose: bool = False
+    name: str,
+    command: Command,
+    outcome: Outcome,
+    differences: Sequence[str] = (),
+    *,
+    is_loose: bool = False,
 ) -> BuildFailed:
-    """After a failed link this searches the system's libraries, so call it in a thread."""
-    plain = _COLOUR.sub("", output).strip()
+    """After a failed link this searches the system's libraries, so call it in a thread.
+
+    The user's own build may well work, so the message says what we ran, and what differs.
+    """
+    plain, refused = _COLOUR.sub("", outcome.output).strip(), outcome.refusals.refused
     cause = _cause(plain.splitlines()).strip()[:_MAX_QUOTED].rstrip(".")
-    if is_confined and mentions_refused_write(plain):
-        remedy = (
-            "This build may write only in its own folder. If it has to write elsewhere, name "
-            "those paths in `writable`, under [defaults] in valgrind-lsp.toml."
+    words = [Path(command.words[0]).name, *command.words[1:]]
+    shown = textwrap.shorten(shlex.join(words), _MAX_QUOTED // 2, placeholder=" …")
+    how = listed(differences, most=len(differences))
+    sentences = [
+        f"The build of {name} failed, so nothing was checked: {cause}.",
+        f"We ran `{shown}`{f', {how}' if how else ''}.",
+    ]
+    if refused or (command.confinement and not has_guard() and mentions_refused_write(plain)):
+        places = listed(map(str, refused), most=3) if refused else "elsewhere"
+        sentences.append(
+            f"Unlike yours, this build may write only in its own folder. To let it write {places}, "
+            "name the paths in `writable`, under [defaults] in valgrind-lsp.toml."
         )
-    else:
-        remedy = _advice_on_libraries(plain, is_loose=is_loose) or "Fix that, and run again."
-    message = f"The build of {name} failed, so nothing was checked: {cause}. {remedy}"
-    return BuildFailed(message, cause)
+    elif advice := _advice_on_libraries(plain, is_loose=is_loose):
+        sentences.append(advice)
+    return BuildFailed(" ".join(sentences), cause, refused)
 
 
 def _cause(lines: list[str]) -> str:

@@ -7,15 +7,17 @@ from pathlib import Path
 import msgspec
 
 from valgrind_lsp.build.configured import ConfiguredProgram, Executable, that_may_contain
+from valgrind_lsp.build.database import Database
 from valgrind_lsp.build.loose import LooseProgram
 from valgrind_lsp.build.loose.fortran import FortranProgram
 from valgrind_lsp.build.loose.mains import mains_in, mains_that_may_use
 from valgrind_lsp.build.named import NamedProgram, names_a_projects_program
 from valgrind_lsp.build.program import ProjectProgram
 from valgrind_lsp.build.system import BuildSystem
-from valgrind_lsp.build.systems import projects_around, projects_in
+from valgrind_lsp.build.systems import advice_on_another_system, project_roots, projects_around
 from valgrind_lsp.build.target import Target
 from valgrind_lsp.source.languages import Language, is_code, source_language
+from valgrind_lsp.workspace.config import TargetSettings
 from valgrind_lsp.workspace.files import RealPaths, walk
 from valgrind_lsp.workspace.workspace import Workspace
 
@@ -30,7 +32,7 @@ def configured_targets(workspace: Workspace) -> list[Target]:
             targets.append(NamedProgram.of(workspace, name, own))
         elif source_language(program):
             settings = msgspec.structs.replace(settings, cwd=settings.cwd or ".")
-            targets.append(_kind_of(program)(workspace, name, settings, program))
+            targets.append(_loose_target(workspace, name, settings, program))
         else:
             targets.append(ConfiguredProgram(workspace, name, settings))
     return targets
@@ -49,10 +51,13 @@ async def all_targets(workspace: Workspace) -> tuple[list[Target], list[BuildSys
     """The known targets, and the projects whose build system must run to list theirs."""
     targets, unknown = configured_targets(workspace), []
     named = {target.name for target in targets if isinstance(target, NamedProgram)}
-    projects = [each[0] for each in await asyncio.to_thread(projects_in, workspace)]
+    best = (
+        each for root in project_roots(workspace) for each in projects_around(workspace, root)[:1]
+    )
+    projects = await asyncio.to_thread(list, best)
     covered: set[Path] = set()
     for project in projects:
-        folder = await project.known()
+        folder = await project.listed()
         if folder is None:
             unknown.append(project)
             continue
@@ -109,12 +114,19 @@ async def may_run(workspace: Workspace, path: Path) -> bool:
         (is_code(path) and await asyncio.to_thread(projects_around, workspace, path))
         or await configured_for(workspace, path, most=1)
         or await asyncio.to_thread(loose_for, workspace, path)
+        or (is_code(path) and advice_on_another_system(workspace, path))
     )
 
 
 def _loose(workspace: Workspace, main: Path) -> LooseProgram:
-    return _kind_of(main)(workspace, workspace.label(main), workspace.config.defaults, main)
+    return _loose_target(workspace, workspace.label(main), workspace.config.defaults, main)
 
 
-def _kind_of(main: Path) -> type[LooseProgram]:
-    return FortranProgram if source_language(main) is Language.FORTRAN else LooseProgram
+def _loose_target(
+    workspace: Workspace, name: str, settings: TargetSettings, main: Path
+) -> LooseProgram:
+    if source_language(main) is Language.FORTRAN:
+        return FortranProgram(workspace, name, settings, main)
+    database = Database.near(workspace, main)
+    is_listed = database is not None and main in database.entries
+    return LooseProgram(workspace, name, settings, main, database if is_listed else None)

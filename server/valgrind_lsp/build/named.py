@@ -17,7 +17,7 @@ from valgrind_lsp.build.system import (
     BuildFolder,
     BuildSystem,
 )
-from valgrind_lsp.build.systems import projects_in
+from valgrind_lsp.build.systems import all_projects_around, project_roots
 from valgrind_lsp.build.target import Target, Variant
 from valgrind_lsp.model.case import Built
 from valgrind_lsp.model.problem import NoProgram, Problem
@@ -86,7 +86,8 @@ class NamedProgram(Target):
 
     def _project(self) -> BuildSystem:
         """The project that the settings select, or else the likeliest, which reports the error."""
-        projects = [project for found in projects_in(self.workspace) for project in found]
+        roots = project_roots(self.workspace)
+        projects = [each for root in roots for each in all_projects_around(self.workspace, root)]
         able = [project for project in projects if _choices_in(self.settings)[0] in project.choices]
         if not able:
             raise Problem(

@@ -4,7 +4,6 @@ import re
 import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from itertools import dropwhile
 from pathlib import Path
 
@@ -37,7 +36,7 @@ class Programs:
 
     def _named_in_scripts(self, test: Test) -> list[Artifact]:
         """This only chooses tests. Whether one did run a program is known afterwards."""
-        texts = (self._workspace.read_source(test.cwd / word) or "" for word in test.command)
+        texts = (self._workspace.read_source(file) or "" for file in test.files)
         words = {word for text in texts for word in re.findall(r"[\w.+-]+", text)}
         return [each for each in self._by_path.values() if each.path.name in words]
 
@@ -51,12 +50,11 @@ def program_of(test: Test) -> Path:
     return real_path(path.parent) / path.name
 
 
-def without_valgrind(test: Test) -> Test:
+def without_valgrind(command: tuple[str, ...]) -> tuple[str, ...]:
     """Some projects start their tests under Valgrind, which cannot run under itself."""
-    if not test.command or Path(test.command[0]).name != "valgrind":
-        return test
-    command = tuple(dropwhile(lambda word: word.startswith("-"), test.command[1:]))
-    return replace(test, command=command) if command else test
+    if not command or Path(command[0]).name != "valgrind":
+        return command
+    return tuple(dropwhile(lambda word: word.startswith("-"), command[1:])) or command
 
 
 def with_fixtures(chosen: Sequence[Test], tests: Sequence[Test]) -> list[Test]:

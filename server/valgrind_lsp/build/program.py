@@ -1,10 +1,10 @@
 """Targets that a project's own build system makes: a program, some tests, or a hosted library."""
 
-from collections.abc import AsyncIterator, Sequence, Set
-from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Sequence, Set
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
@@ -24,9 +24,11 @@ from valgrind_lsp.build.system import (
 from valgrind_lsp.build.target import Target, Unrelated, Variant
 from valgrind_lsp.model.case import Built, Listing
 from valgrind_lsp.model.events import Step
-from valgrind_lsp.model.problem import Problem, Question
+from valgrind_lsp.model.problem import BuildFailed, Problem, Question
 from valgrind_lsp.system.process import Runner
 from valgrind_lsp.workspace.config import CONFIG_NAME, TargetSettings, words
+
+T = TypeVar("T")
 
 
 class Scope(Enum):
@@ -46,6 +48,7 @@ class ProjectProgram(Target):
     scope: Scope = Scope.PROGRAM
     affected: frozenset[Path] = frozenset()  # It is of interest only if it holds one of these.
     optimised: bool = False  # The kind of build that `folder` is for.
+    is_outdated: bool = False  # Its project has since settled on another `folder`.
     is_named: bool = False  # In the configuration, which may choose another build for it.
     unasked: Question | None = field(default=None, compare=False)  # We chose for the user.
 
@@ -59,9 +62,16 @@ class ProjectProgram(Target):
         return self.scope in (Scope.TESTS, Scope.ALL_TESTS)
 
     @property
+    def is_only_tested(self) -> bool:
+        return all(each.is_tested and not each.is_test for each in self.artifacts)
+
+    @property
     def suite_name(self) -> str | None:
         """What its tests are filed under, whichever of them run. None if it runs no tests."""
-        has_tests = self.scope is Scope.PROGRAM and any(each.is_test for each in self.artifacts)
+        # A program that the user names runs as it is, but a file is best checked by the tests.
+        has_tests = self.scope is Scope.PROGRAM and any(
+            each.is_test or (each.is_tested and self.affected) for each in self.artifacts
+        )
         if not (has_tests or self.is_suite or self.part) or self.needs_host:
             return None
         project = f"{self.project.name} in {self.project.root}"
@@ -75,14 +85,17 @@ class ProjectProgram(Target):
     async def build(
         self, runner: Runner, variant: Variant, containing: Path | None = None
     ) -> Built:
-        async with self._built(runner, variant, containing) as (_, programs):
-            built = combined(list(programs.values()))
+        async def build(_: Builder, programs: dict[Artifact, Built]) -> Built:
+            return combined(list(programs.values()))
+
+        built = await self._once_built(build, runner, variant, containing)
         return await hosted(built, self, runner) if self.needs_host else built
 
     async def cases(self, runner: Runner, variant: Variant, containing: Path | None) -> Listing:
         if self.suite_name is None:
             return await super().cases(runner, variant, containing)
-        async with self._built(runner, variant, containing) as (builder, programs):
+
+        async def list_tests(builder: Builder, programs: dict[Artifact, Built]) -> Listing:
             suite = Suite(builder, programs)
             if self.part:
                 return await suite.of_part(self.part)
@@ -90,33 +103,45 @@ class ProjectProgram(Target):
                 return await suite.whole()
             return await (suite.of_programs() if self.is_suite else suite.of_program())
 
+        return await self._once_built(list_tests, runner, variant, containing)
+
     @property
     def needs_host(self) -> bool:
         return bool(self.artifacts) and self.artifacts[0].is_library
 
-    @asynccontextmanager
-    async def _built(
-        self, runner: Runner, variant: Variant, containing: Path | None
-    ) -> AsyncIterator[tuple[Builder, dict[Artifact, Built]]]:
+    async def _once_built(
+        self,
+        then: Callable[[Builder, dict[Artifact, Built]], Awaitable[T]],
+        runner: Runner,
+        variant: Variant,
+        containing: Path | None,
+    ) -> T:
         sanitizers = self.variant_like(variant).sanitizers
         # The user has agreed to build this target, so its other kind of build needs no question.
         context = BuildContext(
             runner, {TWIN: [BUILD_TWIN]}, optimised=variant.optimised, sanitizers=sanitizers
         ).with_settings(self.workspace, self.settings)
-        async with turn_to_build(self.workspace, runner):
-            folder, artifacts = await self._in_the_right_build(context)
-            runner.tell(Step(f"Building {self.name}"))
-            builder = Builder(self.workspace, folder, context)
-            programs = await builder.build(artifacts, containing, self.affected)
-            if not programs and self.scope is not Scope.ALL_TESTS:
-                raise Unrelated
-            yield builder, programs
+        try:
+            async with turn_to_build(self.workspace, runner):
+                folder, artifacts = await self._in_the_right_build(context)
+                runner.tell(Step(f"Building {self.name}"))
+                builder = Builder(self.workspace, folder, context)
+                programs = await builder.build(artifacts, containing, self.affected)
+                if not programs and builder.unbuilt:
+                    raise next(iter(builder.unbuilt.values()))
+                if not programs and self.scope is not Scope.ALL_TESTS:
+                    raise Unrelated
+                return await then(builder, programs)
+        except BuildFailed as failure:
+            if not self.project.takes_note_of(failure):
+                raise
+        return await replace(self, is_outdated=True)._once_built(then, runner, variant, containing)
 
     async def _in_the_right_build(
         self, context: BuildContext
     ) -> tuple[BuildFolder, Sequence[Artifact]]:
         """The same program in the build that this run needs: debug, optimised or sanitized."""
-        if context.optimised == self.optimised and not context.sanitizers:
+        if context.optimised == self.optimised and not (context.sanitizers or self.is_outdated):
             return self.folder, self.artifacts
         sources = frozenset[Path]().union(*(each.sources for each in self.artifacts))
         folder = await self.project.prepared(context, self.affected or sources)
@@ -141,7 +166,10 @@ async def prepare(
     env = await environment(workspace, settings, context.runner)
     context = context.with_settings(workspace, msgspec.structs.replace(settings, env=env))
     async with turn_to_build(workspace, context.runner):
-        return await project.prepared(context, files)
+        folder = await project.prepared(context, files)
+    if folder and project.choice:
+        return replace(folder, notes=(*folder.notes, project.choice))
+    return folder
 
 
 def target_for(

@@ -2,16 +2,18 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from valgrind_lsp.build import planning
 from valgrind_lsp.build.building import Builder, combined
 from valgrind_lsp.build.system import Artifact
 from valgrind_lsp.model import notes
 from valgrind_lsp.model.case import Built, Case, Declaration, Expectation, Listing, Test
-from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.model.problem import BuildFailed, Problem
 from valgrind_lsp.model.words import listed
+from valgrind_lsp.workspace.files import real_path
 
 
 class Suite:
@@ -20,7 +22,7 @@ class Suite:
     def __init__(self, builder: Builder, programs: dict[Artifact, Built]) -> None:
         self._builder, self._folder, self._context = builder, builder.folder, builder.context
         self._wanted = list(programs)
-        self._built = {artifact.path: built for artifact, built in programs.items()}
+        self._built = _by_path(programs)
         self._programs = planning.Programs(builder.workspace, [*self._folder.artifacts, *programs])
         self._tests: list[Test] = []
 
@@ -43,6 +45,8 @@ class Suite:
         own = await asyncio.to_thread(self._tests_of, self._wanted)
         if chosen := [test for test in own if not test.is_disabled]:
             return self._in_full(await self._prepared(chosen))
+        for failure in self._builder.unbuilt.values():
+            raise failure
         names = listed(each.name for each in self._wanted)
         raise Problem(f"No test that is enabled runs {names}. Name it to run it by itself.")
 
@@ -60,7 +64,10 @@ class Suite:
         """Unless it is listed, it runs as the program's first test does."""
         await self._list()
         (program,) = self._wanted
-        direct = [test for test in self._tests if self._programs.started_by(test) == program]
+        started = ((test, self._programs.started_by(test)) for test in self._tests)
+        direct = [
+            test for test, it in started if it and it.path in (program.path, program.stand_in)
+        ]
         if same := [test for test in direct if test.name == part.name and not test.is_disabled]:
             return await self._prepared(same[:1])
         like, command = (direct or [self._by_itself()])[0], (str(program.path), *part.args)
@@ -81,15 +88,26 @@ class Suite:
         seen, self._tests = Counter[str](), []
         for test in tests:
             seen[test.name] += 1
-            self._tests.append(replace(planning.without_valgrind(test), ordinal=seen[test.name]))
+            command = planning.without_valgrind(test.command)
+            self._tests.append(replace(test, command=command, ordinal=seen[test.name]))
 
     async def _list_with_everything_built(self) -> None:
         """CTest does not tell the command of a test whose program is missing."""
-        await self._folder.build_for_tests([], self._context, everything=True)
+        await self._build_besides([], everything=True)
         await self._list()
 
+    async def _build_besides(self, tests: Sequence[Test], *, everything: bool) -> None:
+        try:
+            await self._folder.build_for_tests(tests, self._context, everything=everything)
+        except BuildFailed:
+            # If one of its programs is at fault, the tests that do without that one can run.
+            rest = [each for each in self._folder.artifacts if each.path not in self._built]
+            self._built |= _by_path(await self._builder.build(rest if everything else ()))
+            if not self._builder.unbuilt:
+                raise
+
     def _tests_of(self, programs: Sequence[Artifact]) -> list[Test]:
-        paths = {each.path for each in programs}
+        paths = {path for each in programs for path in (each.path, each.stand_in)}
         return [
             test
             for test in self._tests
@@ -107,23 +125,43 @@ class Suite:
             await self._list_with_everything_built()
             plan = planning.with_fixtures(chosen, self._tests)
         await self._build_for(plan)
+        plan, unbuilt = self._without_the_unbuilt(plan)
         if not self._built:
             raise Problem("The project builds no program, so its tests have nothing to check.")
         fixtures = {test.name for test in plan} - {test.name for test in chosen}
         cases = (replace(self._case(t, plan), is_chosen=t.name not in fixtures) for t in plan)
         total = max(len(self._enabled), len(plan))
-        return Listing(combined(list(self._built.values())), tuple(cases), total)
+        built = combined(list(self._built.values()))
+        return Listing(built, tuple(cases), total, unbuilt=unbuilt)
+
+    def _without_the_unbuilt(
+        self, tests: list[Test]
+    ) -> tuple[list[Test], notes.ProgramsNotBuilt | None]:
+        if not (failures := self._builder.unbuilt):
+            return tests, None
+        lost = {each.path for each in failures}
+
+        def can_run(test: Test) -> bool:
+            return all(each.path not in lost for each in self._programs.named_by(test))
+
+        unset = {fixture for test in tests if not can_run(test) for fixture in test.sets_up}
+        first = next(iter(failures.values()))
+        if not (left := [test for test in tests if can_run(test) and not test.fixtures & unset]):
+            raise first
+        names = tuple(each.name for each in failures)
+        return left, notes.ProgramsNotBuilt(names, first.first_error or first.message)
 
     async def _build_for(self, tests: list[Test]) -> None:
         # Nothing tells which programs a script starts, so it gets all that the project builds.
         has_wrapper = any(self._programs.started_by(test) is None for test in tests)
-        await self._folder.build_for_tests(tests, self._context, everything=has_wrapper)
+        await self._build_besides(tests, everything=has_wrapper)
         needed = [each for test in tests for each in self._programs.named_by(test)]
         if has_wrapper:
             needed += [each for each in self._folder.artifacts if each.path.is_file()]
-        missing = {each.path: each for each in needed if each.path not in self._built}
+        tried = {*self._built, *(each.path for each in self._builder.unbuilt)}
+        missing = {each.path: each for each in needed if each.path not in tried}
         programs = await self._builder.build(list(missing.values()))
-        self._built |= {artifact.path: built for artifact, built in programs.items()}
+        self._built |= _by_path(programs)
 
     def _case(self, test: Test, plan: Sequence[Test]) -> Case:
         if not test.command:
@@ -135,6 +173,8 @@ class Suite:
         named = [self._built[each.path] for each in self._programs.named_by(test)]
         used = [*named, *self._built.values()] if is_wrapper else named
         built, program = combined(used), planning.program_of(test)
+        if not is_wrapper and real_path(program) != real_path(built.program):  # A stand-in.
+            program = built.program
         built = replace(
             built,
             program=program,
@@ -151,6 +191,7 @@ class Suite:
     def _left_out(self, cases: Sequence[Case]) -> Iterator[notes.Note]:
         ran = {case.name for case in cases}
         rest = [test for test in self._enabled if _name_of(test) not in ran]
+        rest = [] if self._builder.unbuilt else rest  # Another note says why.
         reasons = {
             notes.TestsDisabled: [test for test in self._tests if test.is_disabled],
             notes.TestsWithoutProgram: [test for test in rest if not test.command],
@@ -160,8 +201,12 @@ class Suite:
             if tests:
                 yield kind(tuple(test.name for test in tests))
         named = {each.path for test in self._tests for each in self._programs.named_by(test)}
-        if unnamed := [each.name for each in self._wanted if each.path not in named]:
+        if unnamed := [a.name for a in self._wanted if named.isdisjoint((a.path, a.stand_in))]:
             yield notes.ProgramsInNoTest(tuple(unnamed))
+
+
+def _by_path(programs: Mapping[Artifact, Built]) -> dict[Path, Built]:
+    return {p: built for a, built in programs.items() for p in (a.path, a.stand_in) if p}
 
 
 def _name_of(test: Test) -> str:

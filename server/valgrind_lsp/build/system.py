@@ -3,30 +3,34 @@
 import asyncio
 import os
 import random
+import re
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence, Set
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 from typing import ClassVar, TypeVar
 
+import msgspec
+
 from valgrind_lsp.build.errors import build_failed
 from valgrind_lsp.model.case import Test
 from valgrind_lsp.model.events import Step
 from valgrind_lsp.model.notes import Note
-from valgrind_lsp.model.problem import Cancelled, Problem, Question
+from valgrind_lsp.model.problem import BuildFailed, Cancelled, Problem, Question
 from valgrind_lsp.model.result import Build
 from valgrind_lsp.source.languages import Language, is_code, source_language
 from valgrind_lsp.system import records
 from valgrind_lsp.system.cache import cache_subfolder, turn
-from valgrind_lsp.system.process import Command, Runner
+from valgrind_lsp.system.process import Command, Outcome, Runner
 from valgrind_lsp.system.sandbox.confinement import Confinement
 from valgrind_lsp.system.sandbox.writable import Writable
 from valgrind_lsp.workspace.config import CONFIG_NAME, TargetSettings
 from valgrind_lsp.workspace.files import walk
 from valgrind_lsp.workspace.folders import digest
-from valgrind_lsp.workspace.workspace import Workspace
+from valgrind_lsp.workspace.memo import until_changed
+from valgrind_lsp.workspace.workspace import THIRD_PARTY_FOLDERS, Workspace, source_text
 
 T = TypeVar("T")
 
@@ -47,6 +51,8 @@ class Artifact:
     prebuilt_inputs: tuple[Path, ...] = ()  # Libraries that it links, and that no rule makes.
     is_library: bool = False
     is_test: bool = False
+    is_tested: bool = False  # It need be no test program, but some of the tests may run it.
+    stand_in: Path | None = None  # A script that starts it, and that tests name in its place.
     is_optional: bool = False  # The usual build leaves it out, so it is never the obvious choice.
     is_prebuilt: bool = False  # We cannot build it, so it may be older than its source.
 
@@ -64,6 +70,7 @@ class BuildContext:
     writable: Writable = field(default_factory=Writable)
     confinement: Confinement | None = None  # For a build that is confined even when not on save.
     prefers_tests: bool = False  # Where several programs fit, take the tests without asking.
+    differences: tuple[str, ...] = ()  # From the user's own build, for the message if it fails.
 
     def answer(self, question: Question) -> str:
         for given in self.answers.get(question.topic, ()):
@@ -79,20 +86,23 @@ class BuildContext:
         writable = Writable.of(workspace.root, settings.writable)
         return replace(self, settings=settings, writable=writable)
 
+    def with_variables(self, env: Mapping[str, str]) -> "BuildContext":
+        """The user's own settings still win."""
+        settings = msgspec.structs.replace(self.settings, env={**env, **self.settings.env})
+        return replace(self, settings=settings)
+
     async def run(self, words: Sequence[str], cwd: Path, what: str, writes: Iterable[Path]) -> str:
         """On save, it can write only below `writes`, which must exist, and to `writable` paths."""
         with self._command(words, cwd, writes) as command:
             outcome = await self.runner.run_to_end(command)
-        if outcome.exit_code:
-            raise await _failure(what, command, outcome.output)
+        await self._raise_if_failed(what, command, outcome)
         return outcome.output
 
     async def read(self, words: Sequence[str], cwd: Path, what: str, writes: Iterable[Path]) -> str:
         """As `run`, for a command whose standard output is data."""
         with self._command(words, cwd, writes) as command:
             data, outcome = await self.runner.read(command)
-        if outcome.exit_code:
-            raise await _failure(what, command, outcome.output)
+        await self._raise_if_failed(what, command, outcome)
         return data
 
     @contextmanager
@@ -101,19 +111,20 @@ class BuildContext:
     ) -> Iterator[Command]:
         # A generator that the build makes and runs must not fail for its own leaks.
         lenient = {"ASAN_OPTIONS": "detect_leaks=0:halt_on_error=0"} if self.sanitizers else {}
-        env = {**lenient, **self.settings.env}
+        env, is_sanitized = {**lenient, **self.settings.env}, bool(self.sanitizers)
         # A killed linker leaves a partial file, which `make` would think up to date.
-        command = Command(words, cwd, env, must_finish=True)
+        command = Command(words, cwd, env, must_finish=True, has_fixed_addresses=is_sanitized)
         if (confinement := self.confinement or self.runner.confinement) is None:
             yield command
             return
         with self.writable.paths() as writable:
             yield replace(command, confinement=confinement.allowing([*writes, *writable]))
 
-
-async def _failure(what: str, command: Command, output: str) -> Problem:
-    is_confined = command.confinement is not None
-    return await asyncio.to_thread(build_failed, what, output, is_confined=is_confined)
+    async def _raise_if_failed(self, what: str, command: Command, outcome: Outcome) -> None:
+        if outcome.exit_code:
+            added = [f"with -fsanitize={self.sanitizers}"] if self.sanitizers else []
+            differences = [*self.differences, *added]
+            raise await asyncio.to_thread(build_failed, what, command, outcome, differences)
 
 
 @dataclass(frozen=True)
@@ -164,12 +175,20 @@ class BuildFolder(ABC):
         return {}
 
 
+class ListedFolder(BuildFolder):
+    """Enough is known to name its programs, but not to build them."""
+
+    async def build(self, artifacts: Sequence[Artifact], context: BuildContext) -> list[Artifact]:
+        raise Problem(f"{self.origin} has yet to be asked how it builds. Name the program to run.")
+
+
 @dataclass(frozen=True)
 class BuildSystem(ABC):
     """One project's. Its programs and tests come from one of its `BuildFolder`s."""
 
     workspace: Workspace
     root: Path
+    choice: Note | None = field(default=None, compare=False)  # Why it, and not another here.
 
     name: ClassVar[str]
     can_sanitize: ClassVar[bool] = False
@@ -186,6 +205,10 @@ class BuildSystem(ABC):
     def compiles(cls, path: Path) -> bool:
         return source_language(path) is not Language.RUST
 
+    def has_tests(self) -> bool:
+        """By the text of its files, as nothing may run yet. It only decides among several."""
+        return False
+
     @abstractmethod
     def is_set_up(self) -> bool:
         """Whether the user has a build folder for it."""
@@ -197,6 +220,14 @@ class BuildSystem(ABC):
     @abstractmethod
     async def prepared(self, context: BuildContext, files: Set[Path]) -> BuildFolder | None:
         """A build folder with debug information, preferably for `files`. None if none suits."""
+
+    async def listed(self) -> BuildFolder | None:
+        """As `known`, but it need only name its programs."""
+        return await self.known()
+
+    def takes_note_of(self, failure: BuildFailed) -> bool:
+        """True if `prepared` now gives a folder in which the build may work."""
+        return False
 
     def other_inputs(self, folder: Path) -> list[Path]:
         """What a build in this folder reads, and a walk of the workspace may not find."""
@@ -265,6 +296,26 @@ def reachable(start: T, next_to: Callable[[T], Iterable[T]]) -> list[T]:
         found += [other for other in dict.fromkeys(next_to(each)) if other not in seen]
         seen.update(found[len(seen) :])
     return found
+
+
+def files_named(name: str, root: Path) -> Iterator[Path]:
+    own = (
+        each
+        for each in walk(root)
+        if THIRD_PARTY_FOLDERS.isdisjoint(each[0].parts[len(root.parts) :])
+    )
+    return (folder / name for folder, _, names in own if name in names)
+
+
+def mentions(files: Iterable[Path], pattern: str) -> bool:
+    return any(re.search(pattern, _text_of(file)) for file in filter(Path.is_file, files))
+
+
+@until_changed(most=10_000)
+def _text_of(file: Path) -> str:
+    with suppress(OSError):
+        return re.sub(r"(?m)^\s*#.*", "", source_text(file) or "")
+    return ""
 
 
 def search_path(variable: str, libraries: Iterable[Path]) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from valgrind_lsp.build.choosing import TargetQuery
 from valgrind_lsp.build.system import BUILD_TWIN, HOST, TWIN
-from valgrind_lsp.build.systems import BUILD_SYSTEMS
+from valgrind_lsp.build.systems import is_project_root
 from valgrind_lsp.cli.delivery import CLEAN, FAULTY
 from valgrind_lsp.cli.flags import RunFlags
 from valgrind_lsp.cli.following import Debugger, follow
@@ -104,7 +104,7 @@ def query_for(name: str | None, tests: bool) -> TargetQuery:
         above = (
             folder for folder in reversed(start.parents) if folder.is_relative_to(real_path(cwd))
         )
-        root = next((f for f in above if any(each.is_root(f) for each in BUILD_SYSTEMS)), root)
+        root = next((f for f in above if is_project_root(f)), root)
     return TargetQuery(Workspace.at(root), cwd, name=name, tests=tests)
 
 

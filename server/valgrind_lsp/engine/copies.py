@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from valgrind_lsp.build.compiler import UserFlags
 from valgrind_lsp.build.loose import LooseProgram
 from valgrind_lsp.engine.plan import variant_for
 from valgrind_lsp.engine.running import ToolRun
@@ -36,10 +35,12 @@ def copy_of(target: LooseProgram, texts: Mapping[Path, str], top: Path) -> Loose
     for path, text in texts.items():
         there(path).parent.mkdir(parents=True, exist_ok=True)
         there(path).write_text(text, encoding="utf-8")
-    flags = UserFlags.of(workspace, target.settings, target.main.parent)
+    flags = target.flags()
     includes = [f"-I{there(folder)}" for folder in flags.include_folders]
     stdin = target.settings.stdin and str(workspace.root / target.settings.stdin)
-    copy = replace(target, workspace=Workspace(there(workspace.root)), main=there(target.main))
+    copy = replace(
+        target, workspace=Workspace(there(workspace.root)), main=there(target.main), database=None
+    )
     cflags, cwd = [*includes, *flags.words], str(there(target.cwd.resolve()))
     return copy.with_settings(TargetSettings(cflags=cflags, cwd=cwd, stdin=stdin))
 

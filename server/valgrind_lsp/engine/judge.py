@@ -51,7 +51,7 @@ class Evidence:
 
     read: Result  # What the tool's reports say, on the user's lines.
     ending: Ending | None  # None if the tool refused the program, and `read` says why.
-    at_main: Finding | None = None  # The mark for a bad exit status, which has no line of its own.
+    at_end: Finding | None = None  # The mark for a bad exit status, mostly on `main`.
     has_exited: bool = True  # The tool followed the program until it exited by itself.
     complaint: Obstacle | None = None  # The tool said that it could not go on.
     silence: Obstacle | None = None  # It said less than it should have.
@@ -150,8 +150,9 @@ def _interruption(ending: Ending, terms: Terms) -> Obstacle | None:
             return notes.TimedOut(name, ending.time_limit or 0, missed_leaks=leaks)
         case Stop.CANCELLED:
             return notes.RunCancelled(missed_leaks=leaks)
-        case Stop.WROTE_TOO_MUCH if ending.sandbox:
-            return notes.WroteTooMuch(name, ending.sandbox.most_bytes >> 20, missed_leaks=leaks)
+        case Stop.WROTE_TOO_MUCH:
+            most = (ending.sandbox or Denials()).most_bytes
+            return notes.WroteTooMuch(name, most >> 20, missed_leaks=leaks)
     return None
 
 
@@ -162,7 +163,7 @@ def _as_program(result: Result, evidence: Evidence, ending: Ending, terms: Terms
     doubts: list[Note] = []
     if ending.lacked_input:
         doubts.append(notes.LackedInput(name))
-    elif gave_up:
+    elif gave_up and not (evidence.at_end and evidence.at_end.kind not in ENDINGS):
         doubts.append(notes.ExitedEarly(name, status))
     if gave_up and not any(finding.kind == "FatalSignal" for finding in result.findings):
         instead = f", not {expected}" if expected else ""
@@ -214,8 +215,10 @@ def _is_cut(output: str) -> bool:
 
 
 def _with_exit_mark(result: Result, evidence: Evidence, words: str) -> Result:
-    marks = [replace(evidence.at_main, message=words, wording=words)] if evidence.at_main else []
-    return result.with_findings(sorted([*result.findings, *marks], key=worst_first))
+    if (mark := evidence.at_end) is None:
+        return result
+    mark = replace(mark, message=words, wording=words) if mark.kind in ENDINGS else mark
+    return result.with_findings(sorted([*result.findings, mark], key=worst_first))
 
 
 def _is_in(folders: list[Path], finding: Finding) -> bool:

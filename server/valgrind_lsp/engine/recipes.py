@@ -34,7 +34,8 @@ def command_of(batch: Batch, target: Target, request: Request) -> str:
     """A script or an input file that a test's command names is part of it."""
     built, cwd, workspace = batch.built, batch.first.cwd, target.workspace
     words = [*([str(built.program)] if built.is_wrapper else []), *built.args]
-    named = (cwd / word for word in words if len(word) < 255)
+    named = [cwd / word for word in words if len(word) < 255]
+    named += batch.test.originals if batch.test else ()
     own = (path for path in named if path not in built.libraries and workspace.owns(path))
     texts = [workspace.read_source(path) for path in own]
     command = built.program, built.args, sorted(built.env.items()), cwd

@@ -115,6 +115,8 @@ class ToolRun:
         source = request.stdin
         if target.settings.stdin and not isinstance(source, Path) and not request.is_typed:
             source = target.workspace.root / target.settings.stdin
+        if batch.test and batch.test.stdin and not request.gives_input:
+            source = batch.test.stdin
         program = await program_of(target, batch.built)
         with open_input(source) as stdin:
             extras = await tool.prepare(program, request.valgrind_path or "valgrind", self.runner)
@@ -167,7 +169,7 @@ class ToolRun:
         if not (ending and ending.sandbox and ending.sandbox.is_overlay) or ending.lacked_input:
             return launch, first
         is_explained = not all(is_aftermath(f, evidence.read) for f in evidence.read.findings)
-        if is_explained or not went_wrong(ending, terms):
+        if is_explained or evidence.complaint or evidence.silence or not went_wrong(ending, terms):
             return launch, first
         launch_in_copy = replace(launch, may_overlay=False)
         with suppress(Cancelled):

@@ -102,7 +102,8 @@ class TestSelection:
             self.history.programs |= listing.in_full
 
     def _is_whole(self, listing: Listing) -> bool:
-        return self.request.only_cases is None and not any(case.part for case in listing.cases)
+        is_part = self.request.only_cases is not None or any(case.part for case in listing.cases)
+        return not (is_part or listing.unbuilt)
 
     def _catch_up(self) -> None:
         whole, folder = self.whole, self.whole.folder.path

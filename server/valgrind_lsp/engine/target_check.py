@@ -119,7 +119,8 @@ class TargetCheck:
         # Arguments, input and a debugger are meant for a program, and not for a script around it.
         is_direct = request.gives_input or request.debugger_flags or settings.args or settings.stdin
         is_suite = isinstance(target, ProjectProgram) and target.is_suite
-        if is_direct and not is_suite and all(case.built.is_wrapper for case in chosen):
+        is_tool = isinstance(target, ProjectProgram) and target.is_only_tested
+        if is_direct and not is_suite and (is_tool or all(c.built.is_wrapper for c in chosen)):
             listing = target.as_one_case(listing.built)
             chosen = list(listing.cases)
         if request.debugger_flags and (len(list(batched(chosen))) > 1 or settings.launcher):

@@ -206,7 +206,11 @@ class ToolPass:
         if len(done) < planned:
             graded.append(Graded("", (), Result(run, Verdict.prevented_by(notes.RunCancelled()))))
         earlier = [entry.graded for entry in kept]
-        return self._described(suite_result(run, graded, earlier, total, skips_slow=skips_slow))
+        result = suite_result(run, graded, earlier, total, skips_slow=skips_slow)
+        if unbuilt := self._listing.unbuilt:
+            is_first = result.verdict.problem is None
+            result = result.prevented_by(unbuilt) if is_first else result.with_notes([unbuilt])
+        return self._described(result)
 
     def _described(self, result: Result) -> Result:
         built, build, tool = self._listing.built, self._listing.built.build, self._tool

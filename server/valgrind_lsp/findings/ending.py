@@ -1,5 +1,6 @@
 """How the program ended, as a fault: a crash, or an exit status that was not expected."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -10,11 +11,16 @@ from valgrind_lsp.model.finding import Fault, Focus, Severity, Shape
 from valgrind_lsp.model.report import NULL_PAGE, FatalSignal, Report
 from valgrind_lsp.model.stack import Frame, Location
 from valgrind_lsp.source.syntax import may_define_main, syntax_of
+from valgrind_lsp.source.text import line_at
 
 # Valgrind puts the main thread's stack at the top of this range, and nothing below it.
 _BELOW_MAIN_STACK = range(0x1F_0000_0000, 0x1F_FEFF_0000)
 _DEEP_STACK = 48
 _FATAL_ACCESSES = ("InvalidRead", "InvalidWrite", "InvalidJump")
+
+_OUT_OF_BOUNDS = re.compile(
+    r"At line (\d+) of file (.*?)\r?\nFortran runtime error: (Index .* of array '(.*?)' .*)"
+)
 
 _CRASHES = {
     "SIGSEGV": ("Crashes on an invalid memory access", Shape.ACCESS),
@@ -96,3 +102,22 @@ def _cause(signal: FatalSignal) -> tuple[str, Shape]:
 def _crash(signal: FatalSignal, cause: str, shape: Shape = Shape.STATEMENT) -> Fault:
     message = f"{cause} ({signal.name})"
     return Fault("FatalSignal", Severity.ERROR, message, signal.stack, focus=Focus(shape))
+
+
+def failed_fortran_check(output: str, texts: Mapping[Path, str]) -> Fault | None:
+    """gfortran's check of an index ends the program just before memcheck would see the access."""
+    if (said := _OUT_OF_BOUNDS.search(output)) is None:
+        return None
+    line, name, complaint, array = int(said[1]), said[2], said[3].strip(), said[4]
+    ending = "/" + re.sub(r"^(\.{0,2}/)+", "", name)
+    files = [path for path in texts if str(path).endswith(ending) or name.endswith(str(path))]
+    if len(files) != 1:
+        return None
+    # Inner parentheses go first, which leaves `a = ...` of `if (x) a(f(i)) = ...`.
+    statement, count = line_at(texts[files[0]], line).lower(), 1
+    while count:
+        statement, count = re.subn(r"\([^()]*\)", " ", statement)
+    is_write = re.search(rf"\b{re.escape(array.rpartition('%')[2])}\b[\w% ]*=(?![=>])", statement)
+    kind, verb = ("InvalidWrite", "Writes") if is_write else ("InvalidRead", "Reads")
+    message = f"{verb} out of bounds, and gfortran's check ends the program: {complaint}"
+    return Fault(kind, Severity.ERROR, message, (Frame(None, None, files[0], line),))

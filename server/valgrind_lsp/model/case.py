@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
 
-from valgrind_lsp.model.notes import Note
+from valgrind_lsp.model.notes import Note, ProgramsNotBuilt
 from valgrind_lsp.model.result import Build
+
+SKIPPED, HARD_ERROR = 77, 99  # Exit statuses, under Automake and Meson.
 
 
 class Grade(Enum):
@@ -22,12 +24,21 @@ class Expectation:
 
     status: int = 0
     should_fail: bool = False
+    may_fail: bool = False  # Its exit status is ignored.
     may_crash: bool = False  # Whether a crash satisfies `should_fail`.
     skip_status: int | None = None
     error_status: int | None = None  # An exit status that fails even under `should_fail`.
     pass_patterns: tuple[str, ...] = ()  # If given, these decide instead of the exit status.
     fail_patterns: tuple[str, ...] = ()
     skip_patterns: tuple[str, ...] = ()
+
+    @classmethod
+    def of_tap(cls, *, should_fail: bool) -> "Expectation":
+        """For the Test Anything Protocol."""
+        failure = r"(?m)^(not ok\b(?!.*#\s*(?i:todo))|Bail out!)"
+        return cls(
+            should_fail=should_fail, fail_patterns=(failure,), skip_patterns=(r"(?m)^1\.\.0\b",)
+        )
 
     @property
     def reads_output(self) -> bool:
@@ -55,7 +66,7 @@ class Expectation:
             if _matches(self.pass_patterns, output):
                 return None
             return "fails, as its output lacks the text that it must print"
-        if status == self.status:
+        if status == self.status or self.may_fail:
             return None
         if self.status:
             return f"fails, with status {status} and not {self.status}"
@@ -75,6 +86,8 @@ class Test:
     cwd: Path
     env: Mapping[str, str | None] = field(default_factory=dict)  # None removes a variable.
     expectation: Expectation = field(default_factory=Expectation)
+    stdin: Path | None = None
+    originals: tuple[Path, ...] = ()  # If it runs in a mirror: the user's files that it names.
     timeout: float | None = None  # In seconds, for a native run.
     is_disabled: bool = False
     only_builds: bool = False  # It runs a compiler, which there is no point in checking.
@@ -88,6 +101,11 @@ class Test:
     processors: int = 1
     is_serial: bool = False
     ordinal: int = 1  # Two folders, or two of Meson's suites, may each have a test of one name.
+
+    @property
+    def files(self) -> list[Path]:
+        """Any of them may be a script or an input of the user's."""
+        return [*self.originals, *(self.cwd / word for word in self.command if len(word) < 255)]
 
     @property
     def is_bound(self) -> bool:
@@ -159,3 +177,4 @@ class Listing:
     cases: tuple[Case, ...]
     tests_in_all: int = 0  # How many the project has. 0 if these cases are no tests.
     in_full: frozenset[Path] = frozenset()  # The programs all of whose tests are among the cases.
+    unbuilt: ProgramsNotBuilt | None = None  # Their tests are not.

@@ -294,6 +294,12 @@ class NoTestRanOwnCode(NothingRan, frozen=True):
     )
 
 
+class ProgramsNotBuilt(Incomplete, frozen=True):
+    programs: Names
+    cause: str
+    text = "{programs} did not build, so only the other tests were checked: {cause}."
+
+
 class ShardsMissing(Incomplete, frozen=True):
     missing: Names  # The first few, and how many more there are.
     text = "These shards do not cover the suite. Show them together with {missing}."
@@ -943,11 +949,21 @@ class PresetFailed(Note, frozen=True):
     )
 
 
-class NoOptimisedTwin(Note, frozen=True):
+class BuildSystemChosen(Note, frozen=True):
+    name: str
+    others: Names
+    reason: str
     text = (
-        "This project puts its programs outside the build folder, where an optimised build would "
-        "replace yours, so none was built."
+        "{name} builds this, {reason}, and not {others}. To choose, set `build_system` under "
+        "[defaults] in valgrind-lsp.toml."
     )
+
+
+class BuildSystemUnknown(Note, frozen=True):
+    """The program was compiled as loose files, as we do not drive its build system."""
+
+    advice: str
+    text = "This was compiled as loose files. {advice}"
 
 
 class BuiltInPlace(Note, frozen=True):

@@ -2,6 +2,8 @@
 
 import logging
 import traceback
+from collections.abc import Sequence
+from pathlib import Path
 
 from valgrind_lsp.model.stack import Location
 
@@ -59,9 +61,17 @@ class BuildFailed(Routine):
 
     code = "build-failed"
 
-    def __init__(self, message: str, first_error: str = "") -> None:
+    def __init__(self, message: str, first_error: str = "", refused: Sequence[Path] = ()) -> None:
         super().__init__(message)
         self.first_error = first_error  # In the words of the compiler or the build system.
+        self.refused = refused  # The paths that our sandbox did not let it write.
+
+    def without(self, mirror: str) -> "BuildFailed":
+        """With the user's own paths in place of their copies."""
+        message, first_error = (
+            each.replace(mirror, "") for each in (self.message, self.first_error)
+        )
+        return BuildFailed(message, first_error, self.refused)
 
 
 class Unanswered(Routine):

@@ -15,6 +15,7 @@ _FORTRAN = (".f90", ".f95", ".f03", ".f08", ".f", ".for")
 _SOURCES = {
     ".c": Language.C,
     **dict.fromkeys((".cc", ".cpp", ".cxx", ".c++", ".cp", ".C", ".CPP"), Language.CPP),
+    **dict.fromkeys((".cppm", ".cxxm", ".ixx"), Language.CPP),  # Modules.
     **dict.fromkeys(_FORTRAN + tuple(map(str.upper, _FORTRAN)), Language.FORTRAN),
     ".rs": Language.RUST,
 }

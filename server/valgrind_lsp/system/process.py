@@ -38,6 +38,7 @@ KEPT_OUTPUT_BYTES = 64 * 1024  # Of the start of the output, and as much of its 
 _BACKGROUND_NICENESS = 10
 _LINGER_SECONDS = 3.0  # A forked child may finish just after its parent; a daemon never does.
 _BUILD_LINGER_SECONDS = 0.2  # What a build leaves running is a server, such as a compiler cache's.
+_LONGEST_TEMPORARY_FOLDER = 70
 _WATCH_SECONDS = 0.25
 _OUT_OF_SPACE = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT))
 _log = logging.getLogger(__name__)
@@ -246,6 +247,13 @@ class Runner:
                 yield replace(command, env=env), Rules(), folder
                 return
             async with confinement.rules(folder) as rules:
+                # A socket's path is short. The guard lets a build create files in /tmp too.
+                if (
+                    command.must_finish
+                    and rules.guard
+                    and len(bytes(folder)) > _LONGEST_TEMPORARY_FOLDER
+                ):
+                    env["TMPDIR"] = "/tmp"
                 yield replace(command, env=env | confined_environment(folder)), rules, folder
 
     async def _start(self, command: Command, output: "_Output", rules: Rules) -> Supervisor:

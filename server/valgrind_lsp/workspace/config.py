@@ -25,6 +25,7 @@ Key = tuple[str, ...]
 _COMMAND_KEYS = ("build", "args", "launcher", "valgrind_args", "cflags", "host", "features")
 _EXPECTED = {
     "on_save": f"a list of the tools {listed(TOOL_NAMES)}",
+    "build_system": "cmake, meson, make, cargo, fpm or compile_commands",
     "caches": 'a table such as { LL = "33554432,16,64" }, for I1, D1 or LL: size, ways, line',
     "env": 'a table of strings, such as { OMP_NUM_THREADS = "4" }',
 }
@@ -87,6 +88,10 @@ class TargetSettings(_Table, frozen=True):
     cflags: Annotated[Words | None, _doc("Flags for sources that valgrind-lsp compiles.")] = None
     writable: Annotated[
         list[str] | None, _doc("Globs for real paths that a save may write, such as `out/**`.")
+    ] = None
+    build_system: Annotated[
+        Literal["cmake", "meson", "make", "cargo", "fpm", "compile_commands"] | None,
+        _doc("Which to use where there are several; only in `[defaults]`."),
     ] = None
     build_folder: Annotated[str | None, _doc("The CMake or Meson build folder to use.")] = None
     preset: Annotated[str | None, _doc("The CMake configure preset to use.")] = None
@@ -177,6 +182,8 @@ def _complaints(document: dict[str, Any]) -> Iterator[tuple[Key, str]]:
     targets = targets if isinstance(targets, dict) else {}
     for name, table in targets.items():
         yield from _table_complaints(("targets", name), table, TargetSettings)
+        if "build_system" in table:
+            yield ("targets", name, "build_system"), "`build_system` belongs under [defaults]."
         if _lacks_program(table, document.get("defaults", {})):
             yield ("targets", name), f"The target `{name}` needs a `program` to run."
     yield from _table_complaints(("options",), document.get("options", {}), Options)

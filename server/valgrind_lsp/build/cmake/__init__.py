@@ -1,61 +1,49 @@
 """CMake: find or make a build folder, and build in it."""
 
 import asyncio
-import os
 import re
-from collections.abc import Sequence, Set
-from dataclasses import dataclass, replace
+import shlex
+from collections.abc import Set
+from dataclasses import replace
 from pathlib import Path
 
-from valgrind_lsp.build.cmake import ctest
+from valgrind_lsp.build.cmake import generated
 from valgrind_lsp.build.cmake.api import leave_query, reply_in
-from valgrind_lsp.build.cmake.folders import Cache, cache_at, caches_of
+from valgrind_lsp.build.cmake.building import CMakeFolder, Place
+from valgrind_lsp.build.cmake.folders import (
+    CACHE_FILE,
+    LANGUAGES,
+    TWINS_PRESET,
+    Cache,
+    cache_at,
+    caches_of,
+)
 from valgrind_lsp.build.cmake.presets import Preset, best_presets, presets_of, require_preset
 from valgrind_lsp.build.compiler import sanitizer_flags
-from valgrind_lsp.build.system import Artifact, BuildContext, BuildFolder, BuildSystem
-from valgrind_lsp.build.twins import Twin, TwinNote, sealing
-from valgrind_lsp.model.case import Test
+from valgrind_lsp.build.mirror import Mirror
+from valgrind_lsp.build.system import (
+    BuildContext,
+    BuildFolder,
+    BuildSystem,
+    ListedFolder,
+    files_named,
+    mentions,
+)
+from valgrind_lsp.build.twins import Twin, TwinNote
 from valgrind_lsp.model.events import Step
-from valgrind_lsp.model.notes import NoOptimisedTwin, OptionsSwitchedOn, PresetFailed, TwinBuilt
+from valgrind_lsp.model.notes import OptionsSwitchedOn, PresetFailed, TwinBuilt
 from valgrind_lsp.model.problem import BuildFailed
 from valgrind_lsp.model.result import Build
-from valgrind_lsp.model.words import listed
-from valgrind_lsp.system.installation import require
+from valgrind_lsp.system.cache import cache_subfolder
 from valgrind_lsp.workspace.config import TargetSettings
 from valgrind_lsp.workspace.files import modified, real_path
+from valgrind_lsp.workspace.folders import digest
 
 MAX_PRESETS_TRIED = 3  # Configuring is slow, and a project can have dozens.
 
 _GLOBS = "CMakeFiles/VerifyGlobs.cmake"  # There if a `file(GLOB)` has CONFIGURE_DEPENDS.
+_TESTS = r"(?i)\b(\w*add_tests?|\w+_discover_tests|enable_testing)\s*\(|include\s*\(\s*CTest"
 _ADDS_PROGRAMS = re.compile(r"(?i)(?!.*(disable|skip|no_|without|install)).*(test|sample|example)")
-
-
-@dataclass(frozen=True)
-class CMakeFolder(BuildFolder):
-    config: str = ""
-    configured: int = 0  # When CMake last ran there.
-
-    async def build(self, artifacts: Sequence[Artifact], context: BuildContext) -> list[Artifact]:
-        names = [artifact.name for artifact in artifacts]
-        await self._make(["--target", *names], listed(names, most=3), context)
-        return list(artifacts)
-
-    async def tests(self, built: Sequence[Artifact], context: BuildContext) -> list[Test]:
-        registered = await ctest.tests_in(self.path, self.config, context)
-        return registered or await super().tests(built, context)
-
-    async def build_for_tests(
-        self, tests: Sequence[Test], context: BuildContext, *, everything: bool
-    ) -> None:
-        if everything:
-            await self._make([], "what the tests may need", context)
-
-    async def _make(self, goals: list[str], what: str, context: BuildContext) -> None:
-        words = [require("cmake", "cmake"), "--build", str(self.path)]
-        words += ["--config", self.config] if self.config else []
-        words += ["--parallel", str(os.cpu_count() or 1), *goals]
-        async with sealing(self.path):
-            await context.run(words, self.path, what, [self.path])
 
 
 class CMake(BuildSystem):
@@ -68,6 +56,16 @@ class CMake(BuildSystem):
     @classmethod
     def is_root(cls, folder: Path) -> bool:
         return (folder / "CMakeLists.txt").is_file()
+
+    def has_tests(self) -> bool:
+        return mentions(files_named("CMakeLists.txt", self.root), _TESTS)
+
+    def takes_note_of(self, failure: BuildFailed) -> bool:
+        """From now on its twins build from a mirror, and a save uses a twin."""
+        is_ours = any(map(self.workspace.holds, failure.refused))
+        if is_news := is_ours and not self._writes_sources.exists():
+            self._writes_sources.touch()
+        return is_news
 
     def is_set_up(self) -> bool:
         return bool(caches_of(self.workspace, self.root))
@@ -83,31 +81,55 @@ class CMake(BuildSystem):
         caches = await asyncio.to_thread(self._allowed, settings)
         folders = [cache.folder for cache in caches if cache.config(optimised=False) is not None]
         folders.append(self.twin_for(optimised=False, choice=_choice(settings)))
-        answered = (self._read(folder, optimised=False) for folder in folders)
+        answered = (self._read(self._place(folder), optimised=False) for folder in folders)
         return await asyncio.to_thread(next, filter(None, answered), None)
 
+    async def listed(self) -> BuildFolder | None:
+        caches = await asyncio.to_thread(self._allowed, self.workspace.config.defaults)
+        if (known := await self.known()) or not caches:
+            return known
+        folder = caches[0].folder
+        programs = await asyncio.to_thread(generated.programs_in, folder)
+        return ListedFolder(folder, self.origin_of(folder), programs) if programs else None
+
     async def prepared(self, context: BuildContext, files: Set[Path]) -> BuildFolder | None:
+        try:
+            return await self._prepared(context, files)
+        except BuildFailed as failure:
+            if not self.takes_note_of(failure):
+                raise
+        return await self._prepared(context, files)
+
+    async def _prepared(self, context: BuildContext, files: Set[Path]) -> BuildFolder | None:
         caches = await asyncio.to_thread(self._allowed, context.settings)
         if context.sanitizers:
             return await self._twin(caches[0] if caches else None, context, files)
         # A folder that the user chose is profiled as it is.
         must_optimise = context.optimised and not _choice(context.settings)
         suitable = [cache for cache in caches if cache.config(optimised=must_optimise) is not None]
+        is_barred = context.is_confined and self._writes_sources.exists()
+        is_barred &= not context.settings.writable
         found = None
-        for cache in suitable:
+        for cache in () if is_barred else suitable:
             if self.may_build_in(cache.folder, context):
-                found = await self._answered(cache.folder, context, files)
-                if _has_program(found, files):
+                found = await self._answered(self._place(cache.folder), context, files)
+                if found and context.is_confined and not _may_write_products(found, context):
+                    found = None
+                elif _has_program(found, files):
                     return found
         if found and (found.holding(files) or not must_optimise):
             return found
-        if not _choice(context.settings):
-            lacks = "only a build among its sources, which a save leaves alone"
+        if not _choice(context.settings) and not is_barred:
+            lacks = "only a build that writes among its sources, which a save leaves alone"
             command = "cmake -B build-debug -DCMAKE_BUILD_TYPE=Debug"
             self.agree_to_twin(context, command, lacks if suitable else None)
         if context.optimised:
-            return await self._optimised_twin(caches, context, files)
+            caches.sort(key=lambda cache: not cache.is_optimised)
         return await self._twin(caches[0] if caches else None, context, files)
+
+    @property
+    def _writes_sources(self) -> Path:
+        return cache_subfolder("writes-sources") / digest(self.root)
 
     def _allowed(self, settings: TargetSettings) -> list[Cache]:
         """The user's build folders, or the one that the settings choose."""
@@ -125,17 +147,18 @@ class CMake(BuildSystem):
             return [cache for cache in caches if cache.folder in chosen and not is_shared]
         return caches
 
-    async def _optimised_twin(
-        self, caches: list[Cache], context: BuildContext, files: Set[Path]
-    ) -> BuildFolder | None:
-        model = min(caches, key=lambda cache: not cache.is_optimised, default=None)
-        twin = await self._twin(model, context, files)
-        if twin is None or all(each.path.is_relative_to(twin.path) for each in twin.artifacts):
-            return twin
-        usual = await self.prepared(replace(context, optimised=False), files) if caches else None
-        if usual is None:
-            return twin
-        return replace(usual, notes=(*usual.notes, NoOptimisedTwin()))
+    def _place(self, folder: Path, model: Cache | None = None) -> Place:
+        """`model` is the user's folder that a twin is made like."""
+        like = model or (
+            Cache.read(folder) if (folder / CACHE_FILE).is_file() else Cache(folder, {})
+        )
+        preset = like.preset_among(presets_of(self.workspace, self.root))
+        place = Place(folder, like, preset)
+        if folder.parent != self.twin.parent:
+            return place
+        mirror = Mirror(self.workspace.root, folder.with_name(f"{folder.name}-sources"))
+        has_mirror = self._writes_sources.exists()
+        return replace(place, protected=self.workspace.root, mirror=mirror if has_mirror else None)
 
     async def _twin(
         self, model: Cache | None, context: BuildContext, files: Set[Path]
@@ -145,83 +168,114 @@ class CMake(BuildSystem):
             choice=_choice(context.settings),
             sanitizers=context.sanitizers,
         )
-        presets = presets_of(self.workspace, self.root)
-        twin = Twin(folder, model.options if model else presets)
+        place, presets = self._place(folder, model), presets_of(self.workspace, self.root)
+        like = (model.options, model["CMAKE_COMMAND"], place.preset.env) if model else None
+        twin = Twin(folder, (like or [each.definition for each in presets], bool(place.mirror)))
+        if place.mirror:
+            earlier = await asyncio.to_thread(reply_in, folder, optimised=context.optimised)
+            await place.update_mirror(earlier.products if earlier else frozenset())
         if (notes := await asyncio.to_thread(twin.notes)) is None:
             if model:
-                await self._configure_afresh(twin, model.options, context)
+                await self._configure_afresh(twin, place, model.options, context)
                 notes = []
             else:
-                notes = await self._configure_by_preset(twin, presets, context)
+                notes = await self._configure_by_preset(twin, place, presets, context)
             twin.finish(notes)
-        found = await self._answered(folder, context, files)
+        place = self._place(folder, model)
+        found = await self._answered(place, context, files)
+        if found and found.writes_among_sources and not place.mirror:
+            self._writes_sources.touch()
+            return await self._twin(model, context, files)
         off = [name for name in Cache.read(folder).switched_off if _ADDS_PROGRAMS.match(name)]
         # Many projects leave their tests out by default.
         if off and not _has_program(found, files):
             twin.reopen()
-            await self._configure(folder, [str(folder), *(f"-D{n}=ON" for n in off)], context)
+            await self._configure(place, [str(folder), *(f"-D{n}=ON" for n in off)], context)
             notes.append(OptionsSwitchedOn(tuple(off)))
             twin.finish(notes)
-            found = self._read(folder, optimised=context.optimised)
+            found = self._read(place, optimised=context.optimised)
         return replace(found, notes=(TwinBuilt(folder), *notes)) if found else None
 
     async def _configure_by_preset(
-        self, twin: Twin, presets: list[Preset], context: BuildContext
+        self, twin: Twin, place: Place, presets: list[Preset], context: BuildContext
     ) -> list[TwinNote]:
         """Configure with the best preset that works, or none. Returns notes on skipped presets."""
+        place = replace(place, like=Cache(place.folder, {}), preset=Preset(""))
+
+        async def configure(name: str) -> None:
+            options = ["--preset", name, f"-D{TWINS_PRESET}:INTERNAL={name}"]
+            await self._configure_afresh(twin, place, options, context)
+
         if chosen := context.settings.preset:
             await require_preset(chosen, self.root, context)
-            await self._configure_afresh(twin, ["--preset", chosen], context)
+            await configure(chosen)
             return []
         names, notes = await best_presets(presets, self.root, context)
         for name in names[:MAX_PRESETS_TRIED]:
             try:
-                await self._configure_afresh(twin, ["--preset", name], context)
+                await configure(name)
                 return notes
-            except BuildFailed:
+            except BuildFailed as failure:
+                if any(map(self.workspace.holds, failure.refused)) and not place.mirror:
+                    raise
                 notes.append(PresetFailed(name))
-        await self._configure_afresh(twin, [], context)
+        await self._configure_afresh(twin, place, [], context)
         return notes
 
-    async def _configure_afresh(self, twin: Twin, like: list[str], context: BuildContext) -> None:
+    async def _configure_afresh(
+        self, twin: Twin, place: Place, like: list[str], context: BuildContext
+    ) -> None:
         twin.clear()
-        kind = "RelWithDebInfo" if context.optimised else "Debug"
-        places = ["-S", str(self.root), "-B", str(twin.folder)]
-        options = [*places, *like, f"-DCMAKE_BUILD_TYPE={kind}"]
-        if context.sanitizers:  # CMake links with these flags too.
-            flags = " ".join(["-g", *sanitizer_flags(context.sanitizers)])
-            options += [f"-DCMAKE_{each}_FLAGS_DEBUG={flags}" for each in ("C", "CXX", "Fortran")]
-        await self._configure(twin.folder, options, context)
+        source = place.mirror.copy_of(self.root) if place.mirror else self.root
+        kind = place.like.only_config or ("RelWithDebInfo" if context.optimised else "Debug")
+        options = ["-S", str(source), "-B", str(twin.folder), *like, f"-DCMAKE_BUILD_TYPE={kind}"]
+        options += [f"-DCMAKE_CONFIGURATION_TYPES={kind}"] if place.like.has_configs else []
+        flags = sanitizer_flags(context.sanitizers)  # CMake links with these flags too.
+        flags += [f"-ffile-prefix-map={place.mirror.top}/=/"] if place.mirror else []
+        if flags or place.like.only_config:
+            all_flags = shlex.join(
+                ["-g", *(["-O2", "-DNDEBUG"] if context.optimised else []), *flags]
+            )
+            options += [f"-DCMAKE_{each}_FLAGS_{kind.upper()}={all_flags}" for each in LANGUAGES]
+        await self._configure(place, options, context)
 
     async def _answered(
-        self, folder: Path, context: BuildContext, files: Set[Path]
-    ) -> BuildFolder | None:
-        found = await asyncio.to_thread(self._read, folder, optimised=context.optimised)
+        self, place: Place, context: BuildContext, files: Set[Path]
+    ) -> CMakeFolder | None:
+        found = await asyncio.to_thread(self._read, place, optimised=context.optimised)
         if found and not _may_glob(found, files):
             return found
-        await self._configure(folder, [str(folder)], context)
-        return await asyncio.to_thread(self._read, folder, optimised=context.optimised)
+        await self._configure(place, [str(place.folder)], context)
+        return await asyncio.to_thread(self._read, place, optimised=context.optimised)
 
-    async def _configure(self, folder: Path, options: list[str], context: BuildContext) -> None:
+    async def _configure(self, place: Place, options: list[str], context: BuildContext) -> None:
         context.runner.tell(Step(f"Configuring {self.root.name} with CMake"))
-        leave_query(folder)
-        words = [require("cmake", "cmake"), *options]
-        async with sealing(folder):
-            await context.run(words, self.root, self.root.name, [folder])
+        leave_query(place.folder)
+        cwd = place.mirror.copy_of(self.root) if place.mirror else self.root
+        await place.run(options, cwd, self.root.name, context.with_variables(place.preset.env))
 
-    def _read(self, folder: Path, *, optimised: bool) -> CMakeFolder | None:
+    def _read(self, place: Place, *, optimised: bool) -> CMakeFolder | None:
         """None if CMake has to run first."""
+        folder, mirror = place.folder, place.mirror
         if (reply := reply_in(folder, optimised=optimised)) is None:
             return None
         name = f"CMake {reply.config or 'with no build type'}, in {self.place_of(folder)}"
         return CMakeFolder(
             folder,
             self.origin_of(folder),
-            reply.artifacts(),
+            reply.artifacts(mirror.original_of if mirror else lambda path: path),
             description=Build(name, reply.optimised),
+            place=place,
             config=reply.config,
             configured=reply.written,
+            products=reply.products,
         )
+
+
+def _may_write_products(found: CMakeFolder, context: BuildContext) -> bool:
+    return all(
+        found.path in each.parents or context.writable.allows(each) for each in found.products
+    )
 
 
 def _choice(settings: TargetSettings) -> str | None:

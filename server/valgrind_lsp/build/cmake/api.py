@@ -1,8 +1,9 @@
 """CMake's file API: leave a query in a build folder, and read the replies."""
 
 import json
+import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -28,12 +29,21 @@ class Reply:
     inputs: list[Path]  # The project's files that CMake read.
     sources: dict[str, list[str]]  # By target, as CMake spells them.
     made_of: dict[Artifact, list[str]]  # Each artifact, as yet without sources, and its targets.
+    products: frozenset[Path]  # The files of all its targets.
 
-    def artifacts(self) -> tuple[Artifact, ...]:
+    def artifacts(self, users: Callable[[Path], Path]) -> tuple[Artifact, ...]:
+        """`users` gives the user's own path for one in a mirror."""
         paths = RealPaths()
-        real = {key: frozenset(map(paths.of, names)) for key, names in self.sources.items()}
+        real = {
+            key: frozenset(users(paths.of(name)) for name in names)
+            for key, names in self.sources.items()
+        }
         return tuple(
-            replace(artifact, sources=frozenset[Path]().union(*(real[part] for part in parts)))
+            replace(
+                artifact,
+                sources=frozenset[Path]().union(*(real[part] for part in parts)),
+                include_folders=tuple(map(users, artifact.include_folders)),
+            )
             for artifact, parts in self.made_of.items()
         )
 
@@ -85,6 +95,11 @@ def _read(replies: Path, *, optimised: bool) -> Reply:
             for key, target in targets.items()
         },
         made_of=_made_of(folder, targets),
+        products=frozenset(
+            Path(os.path.normpath(folder / each["path"]))
+            for target in targets.values()
+            for each in target.get("artifacts", ())
+        ),
     )
 
 
@@ -106,7 +121,7 @@ def _made_of(folder: Path, targets: dict[str, Any]) -> dict[Artifact, list[str]]
         ]
 
     def path(key: str) -> Path:
-        return Path(folder / targets[key]["artifacts"][0]["path"])
+        return Path(os.path.normpath(folder / targets[key]["artifacts"][0]["path"]))
 
     @cache
     def searched(key: str) -> list[Path]:

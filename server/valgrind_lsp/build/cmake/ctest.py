@@ -4,13 +4,16 @@ import json
 import os
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from valgrind_lsp.build.cmake.folders import Cache
+from valgrind_lsp.build.cmake.presets import Preset
 from valgrind_lsp.build.system import BuildContext
 from valgrind_lsp.model.case import Expectation, Test
 from valgrind_lsp.model.problem import Problem
-from valgrind_lsp.system.installation import require
+from valgrind_lsp.system.cache import run_folder
 from valgrind_lsp.workspace.files import walk
 
 _FILE = "CTestTestfile.cmake"
@@ -33,11 +36,31 @@ def is_test(program: Path, registered: str) -> bool:
     return bool(re.search(rf'[/"]{name}("|(\[\d+\]|[-_]\w+)_include\.cmake)', registered))
 
 
-async def tests_in(folder: Path, config: str, context: BuildContext) -> list[Test]:
-    words = [require("ctest", "cmake"), "--show-only=json-v1", *(["-C", config] if config else [])]
-    listing = await context.read(words, folder, "the list of tests", [folder])
-    inherited = {**os.environ, **context.settings.env}
-    return [_test(each, folder, inherited) for each in json.loads(listing or "{}").get("tests", ())]
+async def tests_in(cache: Cache, config: str, preset: Preset, context: BuildContext) -> list[Test]:
+    """Those that the test preset leaves out count as disabled."""
+    context = context.with_variables(preset.test_env)
+    words = [cache.program("ctest"), "--show-only=json-v1", *(["-C", config] if config else [])]
+    entries = await _listing(cache.folder, words, context)
+    chosen = entries
+    if preset.test_filter:
+        chosen = await _listing(cache.folder, [*words, *preset.test_filter], context)
+    names, inherited = {each["name"] for each in chosen}, {**os.environ, **context.settings.env}
+    return [
+        replace(
+            t, env={**preset.test_env, **t.env}, is_disabled=t.is_disabled or t.name not in names
+        )
+        for t in (_test(each, cache.folder, inherited) for each in entries)
+    ]
+
+
+async def _listing(folder: Path, words: list[str], context: BuildContext) -> list[dict[str, Any]]:
+    """CTest empties the log of the last run, even to list. So it runs in a folder of our own."""
+    with run_folder() as ours:
+        (ours / _FILE).write_bytes(b"subdirs([====[%b]====])\n" % bytes(folder))
+        for custom in folder.glob("CTestCustom.c*"):
+            (ours / custom.name).symlink_to(custom)
+        listing = await context.read(words, ours, "the list of tests", [folder])
+    return list(json.loads(listing or "{}").get("tests", ()))
 
 
 def _test(entry: dict[str, Any], folder: Path, inherited: Mapping[str, str]) -> Test:
@@ -51,7 +74,8 @@ def _test(entry: dict[str, Any], folder: Path, inherited: Mapping[str, str]) -> 
     def patterns(key: str) -> tuple[str, ...]:
         return tuple(map(_python_pattern, properties.get(key, ())))
 
-    env = dict(pair.partition("=")[::2] for pair in properties.get("ENVIRONMENT", ()))
+    pairs = (each.partition("=") for each in properties.get("ENVIRONMENT", ()))
+    env = {variable: value if equals else None for variable, equals, value in pairs}
     changes = properties.get("ENVIRONMENT_MODIFICATION", ())
     return Test(
         name=name,
@@ -65,6 +89,7 @@ def _test(entry: dict[str, Any], folder: Path, inherited: Mapping[str, str]) -> 
             fail_patterns=patterns("FAIL_REGULAR_EXPRESSION"),
             skip_patterns=patterns("SKIP_REGULAR_EXPRESSION"),
         ),
+        timeout=float(properties.get("TIMEOUT", 0)) or None,
         is_disabled=bool(properties.get("DISABLED")),
         only_builds=any((Path(command[0]).name, word) in _BUILDS for word in command),
         required_files=tuple(cwd / file for file in properties.get("REQUIRED_FILES", ())),
@@ -79,7 +104,9 @@ def _test(entry: dict[str, Any], folder: Path, inherited: Mapping[str, str]) -> 
     )
 
 
-def _modified(test: str, env: Mapping[str, str], changes: Iterable[str]) -> dict[str, str | None]:
+def _modified(
+    test: str, env: Mapping[str, str | None], changes: Iterable[str]
+) -> dict[str, str | None]:
     """What ENVIRONMENT_MODIFICATION changes. Each change is `NAME=operation:value`."""
     changed: dict[str, str | None] = {}
     for change in changes:

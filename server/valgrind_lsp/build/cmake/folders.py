@@ -2,21 +2,30 @@
 
 import os
 import re
+import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from valgrind_lsp.build.cmake.presets import presets_of
+from valgrind_lsp.build.cmake.presets import Preset, presets_of
 from valgrind_lsp.build.compiler import optimises
 from valgrind_lsp.build.system import SEARCH_DEPTH
+from valgrind_lsp.system.installation import require
 from valgrind_lsp.workspace.files import folders_with, modified, real_path
 from valgrind_lsp.workspace.memo import until_changed
 from valgrind_lsp.workspace.workspace import Workspace
 
 CACHE_FILE = "CMakeCache.txt"
+LANGUAGES = ("C", "CXX", "Fortran")
+TWINS_PRESET = "VALGRIND_LSP_PRESET"  # A variable in the cache of a twin.
 
 _ENTRY = re.compile(r"^([\w.+-]+):(\w+)=(.*)$", re.M)
 _DEBUG_TYPES = ("debug", "relwithdebinfo")
-_NOT_COPIED = ("CMAKE_BUILD_TYPE", "CMAKE_CONFIGURATION_TYPES", "CMAKE_MAKE_PROGRAM")
+_NOT_COPIED = re.compile(r"CMAKE_(BUILD_TYPE|CONFIGURATION_TYPES|DEFAULT_\w+|CROSS_CONFIGS)")
+# These name what the build reads, which a package manager may have put in the build folder.
+_INPUTS = re.compile(
+    r"CMAKE_(TOOLCHAIN_FILE|PREFIX_PATH|MODULE_PATH|PROJECT_\w*INCLUDES?)|VCPKG_\w+|\w+_ROOT"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,22 +64,56 @@ class Cache:
         return any(optimises(self._flags(name).split()) for name in self._configs)
 
     @property
+    def has_configs(self) -> bool:
+        return "Multi-Config" in self["CMAKE_GENERATOR"]
+
+    @property
     def _configs(self) -> list[str]:
         return (self["CMAKE_CONFIGURATION_TYPES"] or self["CMAKE_BUILD_TYPE"]).split(";")
 
     def _flags(self, config: str) -> str:
-        keys = [f"CMAKE_{language}_FLAGS" for language in ("C", "CXX", "Fortran")]
+        keys = [f"CMAKE_{language}_FLAGS" for language in LANGUAGES]
         return " ".join(f"{self[key]} {self[f'{key}_{config.upper()}']}" for key in keys)
 
     @property
     def options(self) -> list[str]:
         """What the user chose, to make another folder like this one."""
-        return [
+        options = [
             f"-D{name}:{kind}={value}"
             for name, (kind, value) in self.entries.items()
-            if kind not in ("INTERNAL", "STATIC") and str(self.folder) not in value
-            if name not in _NOT_COPIED and "NOTFOUND" not in value
+            if kind not in ("INTERNAL", "STATIC") and "NOTFOUND" not in value
+            if not _NOT_COPIED.fullmatch(name)
+            if str(self.folder) not in value or _INPUTS.fullmatch(name)
         ]
+        # vcpkg would install again what this folder has.
+        options += ["-DVCPKG_MANIFEST_INSTALL=OFF"] if self["VCPKG_INSTALLED_DIR"] else []
+        return ["-G", self["CMAKE_GENERATOR"], *options]
+
+    @property
+    def only_config(self) -> str | None:
+        """Conan's packages exist only in the configuration that they were installed for."""
+        added = self["CMAKE_TOOLCHAIN_FILE"] + self["CMAKE_PROJECT_TOP_LEVEL_INCLUDES"]
+        return self["CMAKE_BUILD_TYPE"] or None if "conan" in added.lower() else None
+
+    def program(self, name: str) -> str:
+        """`cmake` or `ctest`, of the version that made the folder. Another would rewrite it."""
+        own = self["CMAKE_COMMAND" if name == "cmake" else "CMAKE_CTEST_COMMAND"]
+        return shutil.which(own) or require(name, "cmake")
+
+    def preset_among(self, presets: Sequence[Preset]) -> Preset:
+        """The one that made the folder, as far as can be told; or else one that adds nothing."""
+
+        def is_it(preset: Preset) -> bool:
+            if self[TWINS_PRESET]:
+                return preset.name == self[TWINS_PRESET]
+            kind = preset.variables.get("CMAKE_BUILD_TYPE", self["CMAKE_BUILD_TYPE"])
+            return preset.folder == self.folder and kind == self["CMAKE_BUILD_TYPE"]
+
+        def likeness(preset: Preset) -> int:
+            # CMake turns a program's name into its path.
+            return sum(1 if self[n].endswith(v) else -1 for n, v in preset.variables.items())
+
+        return max(filter(is_it, presets), key=likeness, default=Preset(""))
 
     @property
     def switched_off(self) -> list[str]:

@@ -4,7 +4,7 @@ import asyncio
 import os
 import shutil
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from valgrind_lsp.build.compiler import (
@@ -17,13 +17,16 @@ from valgrind_lsp.build.compiler import (
     find_compiler,
     sanitizer_flags,
 )
+from valgrind_lsp.build.database import Database
 from valgrind_lsp.build.errors import build_failed
-from valgrind_lsp.build.loose.mains import linkable_in, mains_in
+from valgrind_lsp.build.loose.mains import linkable, mains_in, sources_in
 from valgrind_lsp.build.loose.objects import Object, compile_object
 from valgrind_lsp.build.sources import with_includes
+from valgrind_lsp.build.systems import advice_on_another_system
 from valgrind_lsp.build.target import Target, Unrelated, Variant
 from valgrind_lsp.model.case import Built
 from valgrind_lsp.model.events import Step
+from valgrind_lsp.model.notes import BuildSystemUnknown
 from valgrind_lsp.model.problem import BuildFailed, Problem
 from valgrind_lsp.model.result import Build
 from valgrind_lsp.model.words import listed
@@ -33,6 +36,11 @@ from valgrind_lsp.system.process import Command, Runner
 from valgrind_lsp.workspace.folders import digest
 
 MAX_SIBLINGS = 100  # Sources without a `main`; a folder with more has a build system.
+MAX_LISTED = (
+    2000  # The same in a `compile_commands.json`. Each is compiled, to see what it defines.
+)
+
+_DESCRIBE_IT = "Describe the program as a target in valgrind-lsp.toml."
 
 
 def needed_objects(main: Object, siblings: Sequence[Object], saved: Path | None) -> list[Object]:
@@ -76,10 +84,15 @@ def _definers(
 @dataclass(frozen=True)
 class LooseProgram(Target):
     main: Path
+    database: Database | None = field(default=None, compare=False)  # It lists `main`.
 
     @property
     def origin(self) -> str:
-        return "a source file that defines main"
+        return (
+            f"a main of {self.database.file.name}"
+            if self.database
+            else "a source file that defines main"
+        )
 
     @property
     def cwd(self) -> Path:
@@ -92,19 +105,53 @@ class LooseProgram(Target):
     async def build(
         self, runner: Runner, variant: Variant, containing: Path | None = None
     ) -> Built:
-        return await _Build(self, runner, variant).run(containing)
+        advice = None if self.database else advice_on_another_system(self.workspace, self.main)
+        try:
+            built = await _Build(self, runner, variant).run(containing)
+        except BuildFailed as failure:
+            if advice:
+                raise BuildFailed(f"{failure.message} {advice}", failure.first_error) from None
+            raise
+        return replace(built, notes=(BuildSystemUnknown(advice),)) if advice else built
 
-    def flags(self) -> UserFlags:
-        return UserFlags.of(self.workspace, self.settings, self.main.parent)
+    def flags(self, source: Path | None = None) -> UserFlags:
+        own = UserFlags.of(self.workspace, self.settings, self.main.parent)
+        _, theirs = self.database.command_for(source or self.main) if self.database else (None, [])
+        return UserFlags((*theirs, *own.words))
+
+    def compiler_for(self, source: Path) -> Compiler:
+        theirs, _ = self.database.command_for(source) if self.database else (None, [])
+        return theirs or find_compiler(source_language(source) or Language.C)
+
+    def siblings(self) -> list[Path]:
+        """The sources that may be linked with it."""
+        workspace, database = self.workspace, self.database
+        sources = (
+            database.sources(workspace) if database else sources_in(workspace, self.main.parent)
+        )
+        siblings = [each for each in linkable(workspace, sources) if each != self.main]
+        if len(siblings) > (most := MAX_LISTED if database else MAX_SIBLINGS):
+            raise Problem(
+                f"{database.file if database else self.main.parent} holds more than {most:,} "
+                "sources, too many to build as loose files. "
+                + (advice_on_another_system(workspace, self.main) or _DESCRIBE_IT)
+            )
+        return siblings
 
     def texts_of(self, source: Path) -> dict[Path, str]:
-        return with_includes(self.workspace, [source], self.flags().include_folders)
+        return with_includes(self.workspace, [source], self.flags(source).include_folders)
 
-    async def link(self, runner: Runner, command: Command, draft: Path, variant: Variant) -> Path:
-        """Run the command that makes `draft`, and move that to its place in the cache."""
+    async def link(
+        self, runner: Runner, command: Command, draft: Path, variant: Variant, told: Sequence[str]
+    ) -> Path:
+        """Run the command that makes `draft`, and move that to its place in the cache.
+
+        `told` is the command as the user would have typed it.
+        """
         outcome = await runner.run_to_end(command)
         if outcome.exit_code:
-            raise await asyncio.to_thread(build_failed, self.name, outcome.output, is_loose=True)
+            command = replace(command, words=told)
+            raise await asyncio.to_thread(build_failed, self.name, command, outcome, is_loose=True)
         home = cache_subfolder("programs", digest(self.main, self.name, variant))
         return Path(shutil.move(draft, place_for(home / self.main.stem)))
 
@@ -112,7 +159,6 @@ class LooseProgram(Target):
 class _Build:
     def __init__(self, program: LooseProgram, runner: Runner, variant: Variant) -> None:
         self._program, self._runner, self._variant = program, runner, variant
-        self._flags = program.flags()
         self._texts: dict[Path, dict[Path, str]] = {}  # For each source, read before compiling.
         self._cores = asyncio.Semaphore(os.cpu_count() or 1)
 
@@ -150,13 +196,7 @@ class _Build:
         program = self._program
         if program.workspace.read_source(program.main) is None:
             raise Problem(f"Cannot read {program.main}: it is missing, or larger than 16 MB.")
-        beside = linkable_in(program.workspace, program.main.parent)
-        siblings = [source for source in beside if source != program.main]
-        if len(siblings) > MAX_SIBLINGS:
-            raise Problem(
-                f"{program.main.parent} holds more than {MAX_SIBLINGS} sources, too many to build "
-                "as loose files. Describe the program as a target in valgrind-lsp.toml."
-            )
+        siblings = program.siblings()
         self._texts = {source: program.texts_of(source) for source in (program.main, *siblings)}
         return [source for source in siblings if source not in self._texts[program.main]]
 
@@ -194,9 +234,9 @@ class _Build:
 
     def _compiler_and_flags(self, source: Path) -> tuple[Compiler, list[str]]:
         language = source_language(source) or Language.C
-        compiler = find_compiler(language)
+        compiler = self._program.compiler_for(source)
         features = [flag for flag in self._features([source]) if not flag.startswith("-l")]
-        flags = compile_flags(compiler, language, self._variant, self._flags)
+        flags = compile_flags(compiler, language, self._variant, self._program.flags(source))
         return compiler, [*features, *flags]
 
     def _features(self, sources: Iterable[Path]) -> list[str]:
@@ -205,15 +245,16 @@ class _Build:
     async def _link(self, objects: list[Object]) -> Path:
         program = self._program
         sources = [each.source for each in objects]
-        has_cpp = Language.CPP in map(source_language, sources)
-        linker = find_compiler(Language.CPP if has_cpp else Language.C)
-        libraries = [*self._features(sources), *self._flags.for_linking()]
+        in_cpp = (each for each in sources if source_language(each) is Language.CPP)
+        linker = program.compiler_for(next(in_cpp, program.main))
+        libraries = [*self._features(sources), *program.flags().for_linking()]
         libraries += sanitizer_flags(self._variant.sanitizers)
         with run_folder() as folder:
             draft = folder / "program"
             words = [*linker.words, *(str(o.path) for o in objects), *libraries, "-o", str(draft)]
             command = Command(words, program.main.parent)
-            return await program.link(self._runner, command, draft, self._variant)
+            told = [*linker.words, *(each.name for each in sources), *libraries]
+            return await program.link(self._runner, command, draft, self._variant, told)
 
     def _description(self, objects: list[Object]) -> Build:
         compiler, flags = self._compiler_and_flags(self._program.main)

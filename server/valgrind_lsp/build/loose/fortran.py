@@ -51,7 +51,8 @@ class FortranProgram(LooseProgram):
             words = [*compiler.words, *real_places, *flags, *sources, *user.linker_inputs]
             draft = top / "a.out"
             command = Command([*words, "-o", str(draft)], cwd)
-            program = await self.link(runner, command, draft, variant)
+            told = [*compiler.words, *flags, *sources, *user.linker_inputs]
+            program = await self.link(runner, command, draft, variant, told)
         return Built(program, texts, build=described(texts, compiler.words[0], flags, variant))
 
     def _sources_in_order(self) -> dict[Path, str]:

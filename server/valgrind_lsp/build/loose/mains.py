@@ -1,10 +1,12 @@
 """Which loose sources define `main`, and which of them may use a file, by their text alone."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from valgrind_lsp.build.compiler import UserFlags
-from valgrind_lsp.source.includes import Includes
+from valgrind_lsp.build.database import Database
+from valgrind_lsp.source.includes import Includes, with_includers
 from valgrind_lsp.source.languages import Language, is_c_family, is_header, source_language
 from valgrind_lsp.source.syntax import Definition, may_define_main, syntax_of
 from valgrind_lsp.workspace.files import MAX_FILES, RealPaths, real_path
@@ -35,11 +37,11 @@ def main_of(workspace: Workspace, source: Path) -> Definition | None:
         return None
 
 
-def linkable_in(workspace: Workspace, folder: Path) -> list[Path]:
+def linkable(workspace: Workspace, sources: Iterable[Path]) -> list[Path]:
     """The C and C++ sources that may be linked with another's `main`."""
     return [
         source
-        for source in filter(is_c_family, sources_in(workspace, folder))
+        for source in filter(is_c_family, sources)
         if (main := main_of(workspace, source)) is None or main.conditional
     ]
 
@@ -52,6 +54,14 @@ def mains_that_may_use(workspace: Workspace, path: Path) -> list[Path]:
     """The `main` files whose text suggests that they use the file. Only a build is certain."""
     if source_language(path) is Language.RUST:
         return []
+    if (database := Database.near(workspace, path)) and is_c_family(path):
+        users = with_includers(workspace, path) & database.entries.keys()
+        own = sorted(users - set(linkable(workspace, users)))
+        if users:
+            everything = sorted(database.sources(workspace))
+            return (
+                own if len(own) == len(users) else [s for s in everything if main_of(workspace, s)]
+            )
     if source_language(path):
         main = main_of(workspace, path)
         if main and not main.conditional:
@@ -59,13 +69,14 @@ def mains_that_may_use(workspace: Workspace, path: Path) -> list[Path]:
         return [m for m in mains_in(workspace, path.parent) if is_c_family(m) == is_c_family(path)]
     if not is_header(path):
         return []
-    includes, users = Includes(workspace), []
+    includes, found = Includes(workspace), []
     for folder in _folders_near(workspace, path.parent):
         if mains := list(filter(is_c_family, mains_in(workspace, folder))):
             search = UserFlags.of(workspace, workspace.config.defaults, folder).include_folders
-            is_shared = path in includes.reached_from(linkable_in(workspace, folder), search)
-            users += [m for m in mains if is_shared or path in includes.reached_from([m], search)]
-    return users
+            shared = linkable(workspace, sources_in(workspace, folder))
+            is_shared = path in includes.reached_from(shared, search)
+            found += [m for m in mains if is_shared or path in includes.reached_from([m], search)]
+    return found
 
 
 @until_changed(most=MAX_FILES)

@@ -111,7 +111,9 @@ class _Compilation:
             words = [*self.command, *early, *listing, "-c", str(source), "-o", str(draft)]
             outcome = await self.runner.run_to_end(Command(words, source.parent))
             if outcome.exit_code or not draft.exists() or not rule.exists():
-                raise build_failed(self.label, outcome.output)
+                told = [word for word in self.command if "prefix-map=" not in word]
+                plain = Command([*told, "-c", source.name], source.parent)
+                raise build_failed(self.label, plain, outcome)
             # The compiler does not list what a precompiled header holds.
             names = dict.fromkeys([str(source), *held, *prerequisites(rule)])
             read = (n for n in names if not (header and n.startswith(str(header.path))))

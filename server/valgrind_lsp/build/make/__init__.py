@@ -2,10 +2,13 @@
 
 import asyncio
 import os
+import re
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
+from valgrind_lsp.build.building import build_what_builds
 from valgrind_lsp.build.compiler import libraries_by_path
 from valgrind_lsp.build.make.autotools import Autotools
 from valgrind_lsp.build.make.plan import Action, Goal, Invocation, Kind, Plan, Purpose, Step
@@ -19,10 +22,21 @@ from valgrind_lsp.build.mirror.built_binaries import (
 )
 from valgrind_lsp.build.mirror.wrappers import Wrappers
 from valgrind_lsp.build.sources import sources_of
-from valgrind_lsp.build.system import Artifact, BuildContext, BuildFolder, BuildSystem, search_path
+from valgrind_lsp.build.system import (
+    Artifact,
+    BuildContext,
+    BuildFolder,
+    BuildSystem,
+    files_named,
+    mentions,
+    search_path,
+)
+from valgrind_lsp.model.case import Test
 from valgrind_lsp.model.problem import BuildFailed
 from valgrind_lsp.model.result import Build
+from valgrind_lsp.source.includes import string_literals
 from valgrind_lsp.source.languages import is_code
+from valgrind_lsp.workspace.workspace import source_text
 
 # Up to this many programs are built to see which of them link a file from a static library.
 MAX_BUILT_TO_TELL = 4
@@ -37,13 +51,53 @@ class MakeFolder(BuildFolder):
     outputs: dict[str, Path]  # By the name of the artifact.
 
     async def build(self, artifacts: Sequence[Artifact], context: BuildContext) -> list[Artifact]:
-        plan = await self.twin.updated_plan(context)
         outputs = [self.outputs[artifact.name] for artifact in artifacts]
-        # The saved plan may be out of date, or have placeholder steps for the user's builds.
-        unplanned = {each: self.plan.steps[each] for each in outputs if each not in plan.steps}
-        current = replace(self, plan=replace(plan, steps=plan.steps | unplanned))
-        await self.twin.build(current.plan, outputs, context)
+        current = replace(self, plan=await self.twin.build(self.plan, outputs, context))
         return [current._as_built(artifact) for artifact in artifacts]
+
+    async def tests(self, built: Sequence[Artifact], context: BuildContext) -> list[Test]:
+        plan, mirror = await self.twin.updated_plan(context), self.twin.mirror
+        if not plan.tests:
+            return await super().tests(built, context)
+        programs, tests = plan.programs(), []
+        started = {test.command[0] for test in plan.tests}
+        usual = [each for each in programs if plan.steps[each].purpose is Purpose.DEFAULT]
+        for test in plan.tests:
+            is_direct = Path(test.command[0]) in programs
+            # Other tests' programs are no concern of this one. A script may start any program.
+            inputs = [each for each in test.inputs if not is_direct or str(each) not in started]
+            if not is_direct and programs.keys().isdisjoint(inputs):
+                inputs += usual
+            # A relative path in `writable` has to mean the user's own file.
+            is_at_home = is_direct and context.settings.writable
+            home = mirror.original_of(test.cwd)
+            tests.append(
+                replace(
+                    test,
+                    cwd=home if is_at_home and home.is_dir() else test.cwd,
+                    inputs=tuple(inputs),
+                    originals=tuple(map(mirror.original_of, test.originals)),
+                )
+            )
+        return tests
+
+    async def build_for_tests(
+        self, tests: Sequence[Test], context: BuildContext, *, everything: bool
+    ) -> None:
+        plan = await self.twin.updated_plan(context)
+        linked = (Kind.PROGRAM, Kind.SHARED_LIBRARY, Kind.COPY)
+        steps = {o: step for o, step in plan.steps.items() if step.action.kind in linked}
+        usual = [output for output, step in steps.items() if step.purpose is not Purpose.OTHER]
+        mentioned = await asyncio.to_thread(_words_in, plan, tests)
+        wanted = [output for output in usual if everything or output.name in mentioned]
+        wanted += (each for test in tests for each in test.inputs if each in steps)
+        # What does not build is named if a test is known to start it.
+        await build_what_builds(
+            list(dict.fromkeys(wanted)),
+            partial(self.twin.build, plan, context=context),
+            lambda output: _sources(self.twin, plan.parts_of(output)),
+        )
+        await self.twin.prepare_tests(plan, context)
 
     def described(self, artifact: Artifact) -> Build:
         if artifact.is_prebuilt:
@@ -82,6 +136,7 @@ class MakeFolder(BuildFolder):
         return replace(
             artifact,
             path=path,
+            stand_in=None if path == output else output,
             libraries=tuple(filter(None, map(self._binary, shared))),
             include_folders=tuple(map(self.twin.mirror.original_of, searched)),
         )
@@ -105,6 +160,12 @@ class Make(BuildSystem):
         has_makefile = any((folder / name).is_file() for name in _MAKEFILES)
         is_generated = (folder / "CMakeCache.txt").exists()
         return (has_makefile and not is_generated) or Autotools.at(folder) is not None
+
+    def has_tests(self) -> bool:
+        names = (*_MAKEFILES, "Makefile.in")
+        if mentions((self.root / name for name in names), r"(?m)^(check|tests?)\b[^=\n]*:(?!=)"):
+            return True
+        return mentions(files_named("Makefile.am", self.root), r"(?m)^TESTS\b")
 
     def is_set_up(self) -> bool:
         return bool(binaries_below(self.root))
@@ -145,11 +206,13 @@ class Make(BuildSystem):
             if step.action.kind in (Kind.PROGRAM, Kind.SHARED_LIBRARY)
         }
         in_use = {each.name for each in built if not each.is_library} & outputs.keys()
-        artifacts = []
+        artifacts, started = [], {Path(test.command[0]) for test in plan.tests}
+        has_scripts = not started <= plan.steps.keys()
         for name, output in outputs.items():
             step = plan.steps[output]
             is_program = step.action.kind is Kind.PROGRAM
-            is_test = step.purpose is Purpose.TESTS or is_named_like_a_test(name)
+            is_likely = is_named_like_a_test(name) and (output in started or not plan.tests)
+            is_test = step.purpose is Purpose.TESTS or is_likely
             artifacts.append(
                 Artifact(
                     name=name,
@@ -162,6 +225,7 @@ class Make(BuildSystem):
                     ),
                     is_library=not is_program,
                     is_test=is_program and is_test,
+                    is_tested=is_program and (output in started or has_scripts),
                     is_optional=name not in in_use
                     if in_use
                     else step.purpose is not Purpose.DEFAULT,
@@ -206,6 +270,18 @@ class Make(BuildSystem):
 
 def _sources(twin: Twin, parts: Sequence[Path]) -> frozenset[Path]:
     return frozenset(twin.mirror.original_of(part) for part in parts if is_code(part))
+
+
+def _words_in(plan: Plan, tests: Sequence[Test]) -> set[str]:
+    """A test may start or load another product, whose name it is given or has in a string."""
+    texts = [word for test in tests for word in (*test.command[1:], *map(str, test.env.values()))]
+    for test in tests:
+        for part in plan.parts_of(Path(test.command[0]), through_archives=False):
+            if step := plan.steps.get(part):
+                texts += (word for word in step.action.words if word.startswith("-D"))
+            elif is_code(part) and part.is_file():
+                texts += string_literals(source_text(part) or "")
+    return {word for text in texts for word in re.findall(r"[\w.+-]+", text)}
 
 
 def _libtool_object(part: Path) -> Path:

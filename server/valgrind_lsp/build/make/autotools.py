@@ -1,5 +1,6 @@
 """Configure an Autotools project afresh in its mirror, with the user's options if they have any."""
 
+import os
 import re
 import shlex
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from valgrind_lsp.workspace.files import folders_with
 _MADE_BY_CONFIGURE = re.compile(
     r"config\.(status|log|cache)|libtool|stamp-h\d*|\.deps|\.dirstamp|autom4te\.cache"
 )
+_BOOTSTRAPS = ("autogen.sh", "bootstrap", "bootstrap.sh", "buildconf")
 _FLAG_VARIABLES = ("CFLAGS", "CXXFLAGS", "FCFLAGS", "FFLAGS")
 
 
@@ -26,7 +28,8 @@ class Autotools:
 
     @classmethod
     def at(cls, root: Path) -> "Autotools | None":
-        return cls(root) if (root / "configure.ac").is_file() else None
+        names = ("configure.ac", "configure.in")
+        return cls(root) if any((root / name).is_file() for name in names) else None
 
     @cached_property
     def build_folder(self) -> Path:
@@ -51,8 +54,7 @@ class Autotools:
         stamp.unlink(missing_ok=True)
         context.runner.tell(Step(f"Configuring {self.root.name} with Autotools"))
         if not (self.root / "configure").exists():
-            words = [require("autoreconf", "autoconf"), "--install"]
-            await wrappers.run(context, words, root, env)
+            await wrappers.run(context, _bootstrapping(root), root, {"NOCONFIGURE": "1", **env})
         folder.mkdir(parents=True, exist_ok=True)
         # A relative path keeps spaces in the parent folders away from `configure`.
         script = "../" * len(folder.relative_to(root).parts) + "configure"
@@ -67,3 +69,10 @@ class Autotools:
             options = shlex.split("".join(shlex.split(given[1])))
             return [each for each in options if not each.startswith(("--srcdir", "--cache-file"))]
         return [] if optimised else [f"{name}=-g -O0" for name in _FLAG_VARIABLES]
+
+
+def _bootstrapping(root: Path) -> list[str]:
+    """The command that writes `configure`."""
+    for script in filter(Path.is_file, (root / name for name in _BOOTSTRAPS)):
+        return [f"./{script.name}"] if os.access(script, os.X_OK) else ["sh", script.name]
+    return [require("autoreconf", "autoconf"), "--install"]

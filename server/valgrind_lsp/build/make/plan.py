@@ -9,6 +9,7 @@ from pathlib import Path
 
 from valgrind_lsp.build.compiler import include_folders
 from valgrind_lsp.build.system import reachable
+from valgrind_lsp.model.case import Test
 
 
 class Kind(Enum):
@@ -60,10 +61,19 @@ class Step:
     goal: Goal  # The target whose recipe holds the action.
     wider_goal: Goal  # The goal of the top Makefile that led to it.
     purpose: Purpose
+    is_run_at_once: bool = False  # The recipe that links it goes on to run it.
 
     @property
     def include_folders(self) -> list[Path]:
         return include_folders(self.action.words, self.folder)
+
+
+@dataclass(frozen=True, slots=True)
+class Chore:
+    """A rule of the default goal that compiles nothing, and may write code."""
+
+    goal: Goal
+    names: frozenset[str]  # Of the files of code that it mentions.
 
 
 @dataclass(frozen=True)
@@ -73,6 +83,25 @@ class Plan:
     # The variables that name a compiler by its whole path, which PATH cannot redirect.
     compiler_variables: dict[Path, dict[str, str]]  # By the Makefile's folder.
     generated: dict[Path, Goal] = field(default_factory=dict)  # Code that a rule writes.
+    chores: tuple[Chore, ...] = ()
+    tests: tuple[Test, ...] = ()
+    preparations: tuple[Goal, ...] = ()  # What the test goals make first, other than programs.
+
+    def programs(self) -> dict[Path, Path]:
+        """Each, by its own path and by those of its copies."""
+        actions = [step.action for step in self.steps.values()]
+        linked = {each.output: each.output for each in actions if each.kind is Kind.PROGRAM}
+        copies = (a for a in actions if a.kind is Kind.COPY and a.inputs[0] in linked)
+        return linked | {each.output: each.inputs[0] for each in copies}
+
+    def folders(self) -> set[Path]:
+        """All that it is known to read or write in."""
+        steps = self.steps.values()
+        files = [*self.steps, *self.makefiles, *self.generated]
+        files += (each for step in steps for each in step.action.inputs)
+        searched = (folder for step in steps for folder in step.include_folders)
+        cwds = (test.cwd for test in self.tests)
+        return {*(file.parent for file in files), *searched, *cwds, *self.compiler_variables}
 
     def parts_of(self, output: Path, *, through_archives: bool = True) -> list[Path]:
         """The output, and then every file that it is built from."""

@@ -5,31 +5,43 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, groupby
+from itertools import chain, count, groupby
 from pathlib import Path
 
 from valgrind_lsp.build.make.autotools import Autotools
 from valgrind_lsp.build.make.dry_run import plan_by_dry_run
-from valgrind_lsp.build.make.plan import Goal, Invocation, Kind, Plan, Step, is_shared_library
+from valgrind_lsp.build.make.plan import (
+    Chore,
+    Goal,
+    Invocation,
+    Kind,
+    Plan,
+    Step,
+    is_shared_library,
+)
 from valgrind_lsp.build.mirror import Mirror
 from valgrind_lsp.build.mirror.built_binaries import LIBTOOL_FOLDER, linkage_of
+from valgrind_lsp.build.mirror.wrapper_script import HELD
 from valgrind_lsp.build.mirror.wrappers import Wrappers
 from valgrind_lsp.build.sources import named_sources
 from valgrind_lsp.build.system import BuildContext
 from valgrind_lsp.build.twins import remove_damaged, sealing
 from valgrind_lsp.model import events
 from valgrind_lsp.model.problem import BuildFailed
-from valgrind_lsp.source.languages import Language, is_code, source_language
+from valgrind_lsp.source.languages import C_FAMILY_SUFFIXES, Language, is_code, source_language
 from valgrind_lsp.system.cache import remove, run_folder
 from valgrind_lsp.system.installation import require
 from valgrind_lsp.system.records import read_record, write_record
-from valgrind_lsp.workspace.files import modified
+from valgrind_lsp.workspace.files import modified, walk
 from valgrind_lsp.workspace.folders import digest
 
+MAX_WIDENINGS = 4  # After this many, the whole tree is copied.
+
+_BUILD_FILE = re.compile(r"(GNUm|M|m)akefile.*|configure.*|config\.status")
 _BY_PRODUCT = re.compile(rf".*\.(d|lo|la|gch|s?mod|gcda|gcno)|{re.escape(LIBTOOL_FOLDER)}")
 _EDITORS_OWN = re.compile(r"\..*\.sw.|.*~|\.?#.*")  # These change at every save.
 # Errors which show that `make PROGRAM` needs something that a goal such as `all` does first.
@@ -67,6 +79,52 @@ class Twin:
 
     async def updated_plan(self, context: BuildContext) -> Plan:
         """Bring the mirror up to date. Make is asked again only if its answer may have changed."""
+        return await self._with_enough_mirrored(partial(self._updated_plan, context))
+
+    async def build(self, known: Plan, outputs: Sequence[Path], context: BuildContext) -> Plan:
+        """`known` may have steps for programs that the user has built, and no dry run shows."""
+
+        async def attempt() -> Plan:
+            plan = await self._updated_plan(context)
+            unplanned = {each: known.steps[each] for each in outputs if each not in plan.steps}
+            plan = replace(plan, steps=plan.steps | unplanned)
+            await asyncio.to_thread(remove_damaged, self.mirror.home)
+            objects = (o for o, step in plan.steps.items() if step.action.kind is Kind.OBJECT)
+            made = [*plan.steps, *(each.with_suffix(".d") for each in objects)]
+            async with sealing(self.mirror.home, partial(filter, self.mirror.owns, made)):
+                await self._build(plan, outputs, context)
+            read = await asyncio.to_thread(self.wrappers.inputs) if self.mirror.has_links else ()
+            self.mirror.want(file.parent for file in read)
+            return plan
+
+        return await self._with_enough_mirrored(attempt)
+
+    async def prepare_tests(self, plan: Plan, context: BuildContext) -> None:
+        for goal in _joined_goals(plan.preparations):
+            with suppress(BuildFailed):  # It may be the manual. A test will say what it lacks.
+                await self.make(plan, goal, context, ["--keep-going"])
+
+    async def _with_enough_mirrored(self, work: Callable[[], Awaitable[Plan]]) -> Plan:
+        """In a huge tree, work that turns out to use a folder that is only linked is done again."""
+        for tries in count():
+            if tries == MAX_WIDENINGS:
+                self.mirror.want_all()
+            before = self.mirror.wanted()
+            try:
+                plan = await work()
+            except BuildFailed as failure:
+                # From within a linked folder, `..` is the user's, which lacks what we generate.
+                is_lacking = _LACKS_A_PREREQUISITE.search(failure.first_error)
+                if self.mirror.wanted() == before and is_lacking and "../" in failure.first_error:
+                    self.mirror.want_all()
+                if self.mirror.wanted() == before:
+                    raise
+            else:
+                if self.mirror.wanted() == before:
+                    break
+        return plan
+
+    async def _updated_plan(self, context: BuildContext) -> Plan:
         home, saved = self.mirror.home, self._saved()
         if saved is None and any(chain(home.glob("plan.*"), home.glob("compiled.*"))):
             # Without its plan we cannot tell what was built, and a dry run would leave that out.
@@ -75,7 +133,9 @@ class Twin:
         if self.autotools:
             await self.autotools.configure(self.wrappers, context)
         sources = frozenset(filter(is_code, files))
-        if saved and saved.basis == self._basis(saved.plan, files, context):
+        if saved and saved.basis == await asyncio.to_thread(
+            self._basis, saved.plan, files, context
+        ):
             return saved.plan
 
         context.runner.tell(events.Step(f"Asking Make what {self.root.name} builds"))
@@ -86,20 +146,16 @@ class Twin:
             # A file is kept only if the command that made it is still the same.
             put_back.update((output, step.action) for output, step in plan.steps.items())
         files = await asyncio.to_thread(self._update_mirror, plan)
-        write_record(self._plan_file, _Saved(plan, sources, self._basis(plan, files, context)))
+        basis = await asyncio.to_thread(self._basis, plan, files, context)
+        write_record(self._plan_file, _Saved(plan, sources, basis))
+        self.mirror.want(plan.folders() if self.mirror.has_links else ())
         return plan
-
-    async def build(self, plan: Plan, outputs: Sequence[Path], context: BuildContext) -> None:
-        await asyncio.to_thread(remove_damaged, self.mirror.home)
-        objects = (each for each, step in plan.steps.items() if step.action.kind is Kind.OBJECT)
-        made = [*plan.steps, *(each.with_suffix(".d") for each in objects)]
-        async with sealing(self.mirror.home, partial(filter, self.mirror.owns, made)):
-            await self._build(plan, outputs, context)
 
     async def _build(self, plan: Plan, outputs: Sequence[Path], context: BuildContext) -> None:
         steps = _inputs_first(plan.steps_for(outputs))
         await asyncio.to_thread(self._delete_stale, steps, self._unrecorded(steps))
-        if await self._regenerate(plan, context):
+        done = await self._do_chores(plan, (), context)
+        if await self._regenerate(plan, context) or done:
             await asyncio.to_thread(self._delete_stale, steps, set())
         try:
             await self._make_steps(plan, steps, context)
@@ -107,6 +163,7 @@ class Twin:
             if not _LACKS_A_PREREQUISITE.search(failure.first_error):
                 raise
             await self._make_with_prerequisites(plan, steps, outputs, context)
+        await self._do_chores(plan, done, context)
         # The build may have changed a generated header or a Fortran module that no rule mentions.
         rounds: list[set[Path]] = []
         while stale := await asyncio.to_thread(self._delete_stale, steps, set()):
@@ -122,7 +179,33 @@ class Twin:
         env = self.wrappers.environment(context.settings.env, plan.compilers)
         words = [require("make", "make"), *invocation.arguments, *options]
         words += [*self._redirected_compilers(plan, invocation), "--", *goal.names]
-        await self.wrappers.run(context, words, invocation.cwd, env | dict(invocation.env))
+        held = [output for output, step in plan.steps.items() if step.is_run_at_once]
+        env |= {**dict(invocation.env), "VALGRIND_LSP_HELD": "\n".join(map(str, held))}
+        aside = {each: Path(f"{each}{HELD}") for each in held if self.mirror.owns(each)}
+        try:
+            await self.wrappers.run(context, words, invocation.cwd, env)
+        except BuildFailed:
+            # A recipe that checks what its program prints fails on the wrapper's stand-in.
+            own = [file for each, file in aside.items() if plan.steps[each].goal == goal]
+            if not own or not all(map(Path.exists, own)):
+                raise
+        finally:
+            for program, file in aside.items():
+                with suppress(FileNotFoundError):
+                    file.replace(program)
+
+    async def _do_chores(
+        self, plan: Plan, done: Collection[Chore], context: BuildContext
+    ) -> list[Chore]:
+        """Those that mention a file which the compiler has read, as `make` would do them first."""
+        if not (left := [chore for chore in plan.chores if chore not in done]):
+            return []
+        inputs = await asyncio.to_thread(self.wrappers.inputs)
+        read = {path.name for path in inputs if path.is_relative_to(self.mirror.top)}
+        due = [chore for chore in left if chore.names & read]
+        for goal in _joined_goals(chore.goal for chore in due):
+            await self.make(plan, goal, context)
+        return due
 
     async def _make_with_prerequisites(
         self, plan: Plan, steps: Sequence[Step], outputs: Sequence[Path], context: BuildContext
@@ -180,8 +263,10 @@ class Twin:
         rest = [
             s for s in steps if s.action.kind is not Kind.OBJECT or not s.action.output.exists()
         ]
-        for goal in _joined_goals(step.goal for step in rest):
-            await self.make(plan, goal, context)
+        for is_alone, group in groupby(rest, lambda step: step.is_run_at_once):
+            goals = dict.fromkeys(step.goal for step in group)
+            for goal in goals if is_alone else _joined_goals(goals):
+                await self.make(plan, goal, context)
 
     def _redirected_compilers(self, plan: Plan, invocation: Invocation) -> list[str]:
         steps = plan.steps.values()
@@ -230,7 +315,7 @@ class Twin:
             # A library or an object that no rule makes is an input, such as a vendor's.
             return plan is None and (path.suffix in (".o", ".a") or linkage is not None)
 
-        return self.mirror.update(leaves_out)
+        return self.mirror.update(leaves_out, needs=_BUILD_FILE)
 
     def _is_built_from_the_workspace(self, binary: Path) -> bool:
         names = named_sources(binary)
@@ -254,7 +339,18 @@ class Twin:
         }
         configured = modified(self.folder / "config.status")
         env = context.settings.env, sorted(flags.items())
-        return digest(times, env, configured, self._readable_by_make(files))
+        return digest(times, env, configured, self._readable_by_make(files), self._linked_files())
+
+    def _linked_files(self) -> list[object]:
+        """As `_readable_by_make`, for the folders that are only linked."""
+        if (copied := self.mirror.wanted()) is None:
+            return []
+        return [
+            name if name.endswith(C_FAMILY_SUFFIXES) else (name, modified(folder / name))
+            for folder, _, names in walk(self.mirror.original)
+            if folder not in copied
+            for name in names
+        ]
 
     def _readable_by_make(self, files: Sequence[Path]) -> list[tuple[Path, int]]:
         """What may change the plan: the names of code files, and the content of other files."""

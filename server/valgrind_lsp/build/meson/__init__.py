@@ -13,24 +13,24 @@ from pathlib import Path
 from typing import Any
 
 from valgrind_lsp.build.compiler import all_optimise, include_folders, libraries_by_path, optimises
-from valgrind_lsp.build.errors import build_failed
 from valgrind_lsp.build.system import (
     SEARCH_DEPTH,
     Artifact,
     BuildContext,
     BuildFolder,
     BuildSystem,
+    files_named,
+    mentions,
     reachable,
 )
 from valgrind_lsp.build.twins import Twin, sealing
-from valgrind_lsp.model.case import Expectation, Test
+from valgrind_lsp.model.case import HARD_ERROR, SKIPPED, Expectation, Test
 from valgrind_lsp.model.events import Step
 from valgrind_lsp.model.notes import TwinBuilt
-from valgrind_lsp.model.problem import BuildFailed, Problem
+from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Build
 from valgrind_lsp.model.words import listed
 from valgrind_lsp.system.installation import require
-from valgrind_lsp.system.sandbox.confinement import mentions_refused_write
 from valgrind_lsp.workspace.config import CONFIG_NAME, TargetSettings
 from valgrind_lsp.workspace.files import RealPaths, folders_with, modified, real_path
 from valgrind_lsp.workspace.memo import until_changed
@@ -39,9 +39,6 @@ _INFO = "meson-info/meson-info.json"
 _SHARED = ("shared library", "shared module")
 _LINK_RULE = re.compile(r"^build ((?:\$.|[^:$ ])+)[^:]*: \w*LINKER\w* (.*)", re.M)
 _PROBE = Path(__file__).with_name("probe.py")
-_SKIPPED, _HARD_ERROR = 77, 99
-_TAP_FAILURE = r"(?m)^(not ok\b(?!.*#\s*(?i:todo))|Bail out!)"
-_TAP_SKIP = r"(?m)^1\.\.0\b"
 _REGENERATE = re.compile(r"^ command = (.*) --internal regenerate ", re.MULTILINE)
 
 
@@ -86,6 +83,9 @@ class Meson(BuildSystem):
     @classmethod
     def is_root(cls, folder: Path) -> bool:
         return (folder / "meson.build").is_file()
+
+    def has_tests(self) -> bool:
+        return mentions(files_named("meson.build", self.root), r"(?m)^\s*test\s*\(")
 
     def is_set_up(self) -> bool:
         return bool(self._folders())
@@ -143,16 +143,8 @@ class Meson(BuildSystem):
         return await asyncio.to_thread(self._read, folder)
 
     async def _configure(self, words: list[str], folder: Path, context: BuildContext) -> None:
-        try:
-            async with sealing(folder):
-                await context.run(words, self.root, self.root.name, [folder])
-        except BuildFailed:
-            # Only Meson's log has what a failed `run_command` printed.
-            log = folder / "meson-logs/meson-log.txt"
-            text = log.read_text(encoding="utf-8", errors="replace") if log.exists() else ""
-            if context.is_confined and mentions_refused_write(text):
-                raise build_failed(self.root.name, text, is_confined=True) from None
-            raise
+        async with sealing(folder):
+            await context.run(words, self.root, self.root.name, [folder])
 
     def _allowed(self, settings: TargetSettings) -> list[Path]:
         """The user's build folders, or the one that the settings choose."""
@@ -310,15 +302,11 @@ def _meson_of(folder: Path) -> list[str]:
 
 def _expectation(entry: dict[str, Any]) -> Expectation:
     if entry["protocol"] == "tap":
-        return Expectation(
-            should_fail=entry["should_fail"],
-            fail_patterns=(_TAP_FAILURE,),
-            skip_patterns=(_TAP_SKIP,),
-        )
+        return Expectation.of_tap(should_fail=entry["should_fail"])
     return Expectation(
         status=entry["status"],
         should_fail=entry["should_fail"],
         may_crash=True,
-        skip_status=None if entry["status"] == _SKIPPED else _SKIPPED,
-        error_status=_HARD_ERROR,
+        skip_status=None if entry["status"] == SKIPPED else SKIPPED,
+        error_status=HARD_ERROR,
     )

@@ -5,31 +5,40 @@ Invariant: a file is copied again only when its content has changed, so a build 
 
 import filecmp
 import os
+import re
 import shutil
 import stat
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import msgspec
+
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.source.languages import is_code
 from valgrind_lsp.system.cache import remove
 from valgrind_lsp.system.records import read_record, write_record
-from valgrind_lsp.system.sandbox.confinement import is_enforced
+from valgrind_lsp.system.sandbox.confinement import has_guard, is_enforced
 from valgrind_lsp.system.sandbox.scratch import link_what_is_missing
-from valgrind_lsp.workspace.files import MAX_FILES, modified, real_path
+from valgrind_lsp.workspace.files import MAX_FILES, modified, real_path, walk
 from valgrind_lsp.workspace.folders import cache_folder
 from valgrind_lsp.workspace.memo import Stamp
 
 MAX_COPIED_DATA_BYTES = 4 * 1024**2  # A larger file is linked, unless it is source.
+MAX_COPIED_AT_ONCE = 3000  # In a tree with more files, a folder is linked until a build needs it.
 
 # A folder with one of these files is another tool's, such as a build folder, and is left out.
 _MARKS_OF_OTHER_TOOLS = {"CMakeCache.txt", "meson-private", "CACHEDIR.TAG", "config.status"}
 _MARKS_OF_SOURCES = {"configure", "CMakeLists.txt"}  # Unless it was built among its sources.
 _ONLY_READ = {".git", ".hg", ".svn", "node_modules"}
+
+
+class _Wanted(msgspec.Struct):
+    folders: frozenset[Path] | None
+
 
 _Stamps = dict[bytes, Stamp | None]  # By the user's path. None if it must be compared again.
 
@@ -71,9 +80,40 @@ class Mirror:
         outermost.symlink_to(self.original_of(outermost))
         return True
 
-    def update(self, leaves_out: Callable[[Path], bool] = lambda _: False) -> list[Path]:
-        """Copy the workspace's changes, and list the copies. Build outputs are kept."""
+    @property
+    def has_links(self) -> bool:
+        """Whether some folders are only linked, as the tree is huge."""
+        return self.wanted() is not None
+
+    def wanted(self) -> frozenset[Path] | None:
+        """The folders that are copied. None if all are."""
+        return (read_record(self._wanted_file, _Wanted) or _Wanted(None)).folders
+
+    def want(self, folders: Iterable[Path]) -> None:
+        """Have the next update copy these, if they are only linked. Either path will do."""
+        if (before := self.wanted()) is not None:
+            own = (self.original_of(each) for each in set(folders))
+            chains = {each for folder in own for each in (folder, *folder.parents)}
+            inner = (each for each in chains - before if each.is_relative_to(self.original))
+            if new := set(filter(Path.is_dir, inner)):
+                write_record(self._wanted_file, _Wanted(before | new))
+
+    def want_all(self) -> None:
+        if self.has_links:
+            write_record(self._wanted_file, _Wanted(None))
+
+    def update(
+        self,
+        leaves_out: Callable[[Path], bool] = lambda _: False,
+        needs: re.Pattern[str] | None = None,
+    ) -> list[Path]:
+        """Copy the workspace's changes, and list the copies. Build outputs are kept.
+
+        With `needs`, a huge tree starts with only the folders that hold a file of such a name.
+        """
         self.copy_of(self.original).mkdir(parents=True, exist_ok=True)
+        if needs:
+            self._choose_folders(needs)
         known, stamps, copies = read_record(self._index, _Stamps) or {}, _Stamps(), []
         last_built = modified(self._index)
         # Oldest first, so that files which changed together keep their order for `make`.
@@ -109,9 +149,24 @@ class Mirror:
     def _index(self) -> Path:
         return self.home / "mirrored.record"
 
+    @property
+    def _wanted_file(self) -> Path:
+        return self.home / "wanted.record"
+
+    def _choose_folders(self, needs: re.Pattern[str]) -> None:
+        is_new = not (self._index.exists() or self._wanted_file.exists())
+        if not has_guard():  # Only it can tell where a build wanted to write.
+            self.want_all()
+        elif is_new or self.has_links:
+            listed = {folder: names for folder, _, names in walk(self.original)}
+            if is_new and sum(map(len, listed.values())) > MAX_COPIED_AT_ONCE:
+                write_record(self._wanted_file, _Wanted(frozenset([self.original])))
+            self.want(f for f, names in listed.items() if any(map(needs.fullmatch, names)))
+
     def _entries(self, leaves_out: Callable[[Path], bool]) -> Iterator[tuple[Path, os.stat_result]]:
         """What is to be copied or linked. The folders around them are made on the way."""
         pending, count, cache = [self.original], 0, real_path(cache_folder())
+        wanted = self.wanted()
         while pending:
             folder = pending.pop()
             try:
@@ -136,7 +191,8 @@ class Mirror:
                 if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
                     yield path, status
                 elif stat.S_ISDIR(status.st_mode):
-                    if name not in _ONLY_READ and not (path / "pyvenv.cfg").exists():
+                    is_wanted = name not in _ONLY_READ and (wanted is None or path in wanted)
+                    if is_wanted and not (path / "pyvenv.cfg").exists():
                         pending.append(path)
                     elif is_enforced():
                         yield path, status

@@ -10,6 +10,8 @@ import os
 import sys
 import time
 
+HELD = ".valgrind-lsp-held"
+
 _LINKER_STRIPS = {"-s", "-S", "--strip-all", "--strip-debug"}
 # Valgrind cannot read split debug information, nor find lines in what `-g1` leaves.
 _DROPPED = {"-s", "-g0", "-g1", "-gsplit-dwarf"}
@@ -49,7 +51,16 @@ def compile_for_valgrind(compiler: str, arguments: list[str], home: str) -> int:
         return status
     if sources:
         _record_dependencies(words, sources, outputs, home)
+    if os.path.abspath(outputs[0]) in os.environ.get("VALGRIND_LSP_HELD", "").split("\n"):
+        _hold_back(outputs[0])
     return 0
+
+
+def _hold_back(program: str) -> None:
+    """The recipe is about to run it, which is no part of a build. See `Twin.make`."""
+    os.replace(program, program + HELD)
+    with open(os.open(program, os.O_WRONLY | os.O_CREAT, 0o755), "w") as stand_in:
+        stand_in.write("#!/bin/sh\n")
 
 
 def optimises(words: list[str]) -> bool:
@@ -71,8 +82,10 @@ def record_dry_run(make: str, arguments: list[str]) -> int:
         marshal.dump((arguments, os.getcwd(), dict(os.environ)), file)
     with open(f"{record}.out", "wb") as file:
         os.dup2(file.fileno(), 1)
+    is_rehearsal = "VALGRIND_LSP_REHEARSAL" in os.environ  # Then its shell runs nothing.
+    options = ["-i"] if is_rehearsal else ["--dry-run", "--trace", "--print-data-base"]
     # Under this name, `$(MAKE)` leads to the wrapper again.
-    os.execv(make, ["make", "--dry-run", "--trace", "--print-data-base", "-k", *arguments, "-j1"])
+    os.execv(make, ["make", *options, "-k", *arguments, "-j1"])
 
 
 def _record_dependencies(

@@ -77,17 +77,19 @@ class Wrappers:
 
     async def run(
         self, context: BuildContext, words: Sequence[str], cwd: Path, env: Mapping[str, str]
-    ) -> None:
+    ) -> str:
         """On save or not, a build in the mirror can write nothing of the user's."""
         settings = msgspec.structs.replace(context.settings, env=dict(env))
         confinement = context.runner.confinement or Confinement((self.mirror.original,))
-        context = replace(context, settings=settings, confinement=confinement)
+        flags = "`-g` and `-O2`" if self.optimises else "`-g`"
+        how = f"in a copy of the workspace without your built files, with {flags} added"
+        context = replace(context, settings=settings, confinement=confinement, differences=(how,))
         try:
             with self.mirror.being_built():
-                await context.run(words, cwd, self.mirror.original.name, [self.mirror.home])
+                return await context.run(words, cwd, self.mirror.original.name, [self.mirror.home])
         except BuildFailed as failure:
-            texts = failure.message, failure.first_error  # With the user's own paths in them.
-            raise BuildFailed(*(each.replace(str(self.mirror.top), "") for each in texts)) from None
+            self.mirror.want(path.parent for path in failure.refused)
+            raise failure.without(str(self.mirror.top)) from None
         finally:
             await asyncio.to_thread(self._take_in_records)
 

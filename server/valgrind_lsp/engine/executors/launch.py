@@ -13,7 +13,7 @@ from pathlib import Path
 from valgrind_lsp.build.target import Target
 from valgrind_lsp.engine.judge import Denials, Ending, Evidence
 from valgrind_lsp.engine.request import Request
-from valgrind_lsp.findings.ending import exit_fault, find_entry
+from valgrind_lsp.findings.ending import exit_fault, failed_fortran_check, find_entry
 from valgrind_lsp.findings.ownership import Ownership
 from valgrind_lsp.findings.placing import Texts, place
 from valgrind_lsp.findings.suppressions import files_for_valgrind
@@ -71,6 +71,11 @@ class Launch:
     @property
     def built(self) -> Built:
         return self.batch.built
+
+    @property
+    def ended(self) -> "Launch":
+        """For reading its reports, which may happen in another process."""
+        return replace(self, sandboxes=None)
 
     @property
     def cannot_be_repeated(self) -> bool:
@@ -191,7 +196,8 @@ class Launch:
         used = self._used([*map(Path, read.run.started), *ended.loaded])
         entry = find_entry(used[0].texts) if built.is_wrapper and used else read.run.entry
         ownership = Ownership(self.target.workspace)
-        (at_main,) = place([exit_fault(entry)], ownership, Texts(ownership, read.texts))
+        check = failed_fortran_check(ending.output, built.texts) if ending.exit_code else None
+        (at_end,) = place([check or exit_fault(entry)], ownership, Texts(ownership, read.texts))
         made = modified((built.libraries or built.binaries)[0])  # Not that of a library's host.
         run = replace(
             read.run,
@@ -203,7 +209,7 @@ class Launch:
         return Evidence(
             replace(read, run=run),
             ending,
-            at_main,
+            at_end,
             has_exited=not ending.stopped and ending.exit_code >= 0,
             ran_own_code=bool(used),
             caveats=tuple(self.tool.caveats(self.program)),

@@ -46,7 +46,7 @@ class SanitizerExecutor(Executor):
         with run_folder() as folder:
             ended = await launch.run(runner, [], env=_environment(launch, tool, folder))
             launch.keep(reports := ReportFolder(folder))
-            reading = partial(_evidence, launch, tool, ended, reports)
+            reading = partial(_evidence, launch.ended, tool, ended, reports)
             return await offload(reading, reports.size(), runner)
 
 

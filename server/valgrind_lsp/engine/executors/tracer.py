@@ -39,7 +39,7 @@ class TracingExecutor(Executor):
             theirs = {**os.environ, **launch.target.settings.env}
             env = {name: theirs.get(name) for name in DEFAULT_ENVIRONMENT}
             ended = await launch.run(runner, [], env=env | {"VALGRIND_LSP_TRACES": str(folder)})
-            reading = partial(_evidence, launch, ended, folder)
+            reading = partial(_evidence, launch.ended, ended, folder)
             evidence, wants_counts = await offload(reading, ReportFolder(folder).size(), runner)
             if wants_counts and launch.stdin.rewind() and await _count(launch, runner, folder):
                 evidence, _ = await offload(reading, ReportFolder(folder).size(), runner)

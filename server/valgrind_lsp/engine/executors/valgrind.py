@@ -44,7 +44,7 @@ class ValgrindExecutor(Executor):
             watcher = _Stream(launch, reports, show).watch if show else None
             ended, observed = await run_observed(launch, runner, reports, watcher)
             launch.keep(reports)
-            reading = partial(_evidence, launch, ended, reports, observed)
+            reading = partial(_evidence, launch.ended, ended, reports, observed)
             return await offload(reading, reports.size(), runner)
 
 

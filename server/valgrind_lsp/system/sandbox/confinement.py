@@ -69,6 +69,13 @@ class Confinement:
     namespace: Namespace | None = None  # Where it runs.
     leeway: Leeway | None = None
 
+    @classmethod
+    def of_only(cls, workspace: Path) -> "Confinement":
+        """It leaves open all that lies beside the workspace and beside the folders above it."""
+        above = (each for each in workspace.parents if os.access(each, os.R_OK))
+        beside = (path for folder in above for path in folder.iterdir() if not path.is_symlink())
+        return cls((workspace,), tuple(p for p in beside if not workspace.is_relative_to(p)))
+
     def allowing(self, paths: Iterable[Path]) -> "Confinement":
         return replace(self, writable=(*self.writable, *paths))
 
@@ -119,11 +126,10 @@ class Confinement:
 
 def confined_environment(private_folder: Path) -> dict[str, str]:
     """For the tools whose own caches are in the home folder, and fail if they cannot write them."""
-    caches = cache_subfolder(_TOOLS_CACHES)
     return {
         "CCACHE_DISABLE": "1",
-        "DEBUGINFOD_CACHE_PATH": str(caches / "debuginfod"),
-        "SCCACHE_DIR": str(caches / "sccache"),
+        "DEBUGINFOD_CACHE_PATH": str(cache_subfolder(_TOOLS_CACHES, "debuginfod")),
+        "SCCACHE_DIR": str(cache_subfolder(_TOOLS_CACHES, "sccache")),
         # Its server starts in the sandbox, so the user's own builds must not find it.
         "SCCACHE_SERVER_UDS": rf"\x00valgrind-lsp-{private_folder.name}",
     }

@@ -1,0 +1,166 @@
+"""A Make project's tests run as `make check` runs them."""
+
+import pytest
+
+from support.files import snapshot
+from support.programs import require
+from support.project import CLEAN, LEAK
+from valgrind_lsp.build import mirror
+
+# It overruns a block if its first argument, its input or MODE starts with `b`, and fails on an `f`.
+TOOL = """
+    #include <stdio.h>
+    #include <stdlib.h>
+    int main(int n, char **v) {
+        int asked = n > 1 ? v[1][0] : getenv("MODE") ? getenv("MODE")[0] : getchar();
+        char *block = malloc(1);
+        block[asked == 'b'] = 0;
+        free(block);
+        puts("done");
+        return asked == 'f' ? 1 : asked == 's' ? 77 : 0;
+    }
+"""
+OVERRUN = [("t.c", 6, "InvalidWrite")]
+LINK = "t: t.c\n\t$(CC) -o $@ $<\n"
+CONFIGURE = "AC_INIT([p], [1])\nAM_INIT_AUTOMAKE([foreign {}])\nAC_PROG_CC\nAM_CONDITIONAL([NEVER], [false])\nAC_CONFIG_FILES([Makefile])\nAC_OUTPUT\n"
+
+
+def write(project, makefile, name="Makefile"):
+    project.write("t.c", TOOL)
+    project.write("data/bad.txt", "b")
+    project.write(name, makefile.encode())
+
+
+@pytest.mark.parametrize(
+    ("rules", "names"),
+    [
+        ("check: t\n\t./t good\n\t@./t bad >/dev/null\n", ["t bad", "t good"]),
+        ("test: t\n\tMODE=bad ./t\n", ["t"]),
+        ("export MODE = bad\ncheck: t\n\tvalgrind -q ./t\n", ["t"]),
+        ("check: export MODE = bad\ncheck: t\n\t./t\n\t-./t fails\n", ["t", "t fails"]),
+        ("check: t\n\tcd data && ../t < bad.txt\n", ["t < bad.txt"]),
+        ("check: t\n\t./t $(shell cat data/bad.txt)\n", ["t b"]),
+        (
+            'check: t\n\t@n=0; for a in good bad; do echo $$a; if ./t "$$a"; then n=$$((n+1)); fi; done\n',
+            ["t bad", "t good"],
+        ),
+        ("check: t\n\t./t bad | grep -q done\n\t-rm missing\n", ["check"]),
+        ("check: t\n\t! ./t fails\n\t./t bad\n", ["check"]),
+        ("check: t\n\tsh data/run.sh\n", ["sh data/run.sh"]),
+        ("check: t in.txt\n\t./t < in.txt\nin.txt:\n\techo b > $@\n", ["check"]),
+        ("check: out.txt\n\tgrep -q done $<\nout.txt: t\n\t./t bad > $@\n", ["out.txt"]),
+        ("check:\n\t$(MAKE) inner ARG=bad\ninner: t\n\t./t $(ARG)\n", ["t bad"]),
+        (".ONESHELL:\nSHELL = /bin/bash\ncheck: t\n\tcd data\n\t../t bad\n", ["t bad"]),
+    ],
+)
+def test_recipes_as_people_write_them(project, rules, names):
+    write(project, rules + LINK)
+    project.write("data/run.sh", "./t bad\n")
+    before = snapshot(project.root)
+    project.tool("cp", "-r", ".", "../theirs")
+    project.tool("make", cwd="../theirs")
+    ran = project.run("--tests")
+    assert (ran.marks, sorted(ran.json["tests"]["names"])) == (OVERRUN, names), ran.brief
+    assert (ran.code, ran.json["tests"]["failed"]) == (1, [])
+    assert snapshot(project.root) == before
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        "cc -o $@ t.c\n\t./$@ fails",
+        "cc -o $@ t.c && ./$@ fails && rm $@",
+        "cc -o $@ t.c\n\t./$@ fails | grep -q missing",
+    ],
+)
+def test_a_recipe_that_links_and_runs_fails_as_a_test_and_not_as_a_build(project, recipe):
+    write(project, f".PHONY: test\ntest: t.c\n\t{recipe}\n")
+    ran = project.run("t.c")
+    assert ran.marks == [("t.c", 3, "NonZeroExit")] and ran.json["tests"]["failed"], ran.brief
+
+
+async def test_a_save_runs_a_tool_as_its_tests_do_but_its_name_runs_it_plainly(editor, project):
+    write(project, LINK + "check: t\n\t./t bad\n")
+    await editor.start()
+    await editor.check("t.c")
+    assert [(each.line, each.code) for each in editor.squiggles("t.c")] == [(6, "InvalidWrite")]
+    assert project.run("t.c").marks == OVERRUN
+    assert project.run("t").marks == project.run("t.c", "--", "good").marks == []
+
+
+def test_a_test_finds_the_program_that_it_starts(project):
+    starter = '#include <stdlib.h>\nint main(void) { return !!system("./t bad"); }\n'
+    project.write("unit.c", starter)
+    write(project, f"all: t unit\n{LINK}check: all\n\t./unit\n")
+    assert project.run("unit.c").json["tests"]["failed"] == []
+
+
+@pytest.mark.parametrize("harness", ["", "serial-tests"])
+def test_automakes_harnesses(project, harness):
+    require("autoreconf")
+    rules = """check_PROGRAMS = t skips fails
+t_SOURCES = t.c
+TESTS = t skips fails data/run.sh
+XFAIL_TESTS = fails
+TESTS_ENVIRONMENT = MODE=bad
+if NEVER
+noinst_PROGRAMS = guitest
+endif
+"""
+    write(project, rules, "Makefile.am")
+    project.write("configure.ac", "m4_include([made.m4])\n" + CONFIGURE.format(harness))
+    project.write("autogen.sh", "#!/bin/sh\n: > made.m4\nautoreconf -i\n", executable=True)
+    project.write("data/run.sh", '#!/bin/sh\n./t good < "$srcdir/data/bad.txt"\n', executable=True)
+    project.write("guitest.c", "#include <windows.h>\n")
+    for name, status in (("skips", 77), ("fails", 1)):
+        project.write(f"{name}.c", f"int main(void) {{ return {status}; }}\n")
+    ran = project.run("--tests")
+    assert (ran.marks, ran.test_counts) == (OVERRUN, {"ran": 4, "total": 4, "failed": []}), (
+        ran.brief
+    )
+    assert "skipped themselves: skips" in ran.notes and "guitest" not in ran.err + ran.notes
+
+
+@pytest.mark.parametrize("recipe", ['echo "#define SIZE $$(cat size)" > size.h', "sh make-size.sh"])
+@pytest.mark.parametrize("has_built", [False, True])
+def test_a_header_that_a_phony_rule_writes_is_made_again(project, recipe, has_built):
+    project.write("make-size.sh", 'echo "#define SIZE $(cat size)" > size.h\n')
+    project.write("main.c", '#include "size.h"\n' + LEAK.replace("40", "SIZE"))
+    rules = f"all: config app\n.PHONY: config\nconfig:\n\t{recipe}\napp: main.c\n\tcc -o $@ $<\n"
+    project.write("Makefile", rules.encode())
+    project.write("size", "4")
+    if has_built:
+        project.tool("make")
+    for size in (5, 6):
+        project.write("size", str(size))
+        assert project.run("main.c").findings[0]["bytes"] == size
+
+
+def test_a_huge_tree_is_copied_only_where_the_build_reads_or_writes(project, tmp_path):
+    for number in range(mirror.MAX_COPIED_AT_ONCE + 1):
+        project.write(f"unused/{number // 100}/{number}.c", b"")
+    project.write("include/deep/size.h", '#include "../../made.h"\n')
+    project.write("src/main.c", '#include "deep/size.h"\n' + LEAK.replace("40", "SIZE"))
+    project.write("logs/kept.txt", "precious")
+    project.write("other/spare.c", CLEAN)
+    rules = "app: src/main.o\n\techo lost > logs/kept.txt\n\tcc -o $@ $<\nCFLAGS = -Iinclude\n"
+    rules += "src/main.o: made.h\nmade.h: Makefile\n\techo '#define SIZE {}' > $@\n"
+    for size in (5, 6):
+        project.write("Makefile", rules.format(size).encode())
+        before = snapshot(project.root)
+        ran = project.run("src/main.c")
+        assert [each["bytes"] for each in ran.findings] == [size], ran.brief
+        assert snapshot(project.root) == before
+
+
+def test_the_unused_part_of_a_huge_tree_is_not_copied(project, tmp_path):
+    for number in range(mirror.MAX_COPIED_AT_ONCE + 1):
+        project.write(f"lib/{number // 100}/{number}.c", b"")
+    project.write("main.c", LEAK)
+    project.write(
+        "Makefile", b"app: main.o $(patsubst %.c,%.o,$(wildcard lib/7/new*.c))\n\tcc -o $@ $^\n"
+    )
+    assert project.run("main.c").code == 1
+    project.write("lib/7/new.c", "int added;\n")
+    assert project.run("lib/7/new.c").json["target"] == "app"
+    assert len(snapshot(tmp_path / "cache")) < 600
