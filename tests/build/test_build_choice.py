@@ -262,7 +262,8 @@ async def test_a_save_does_not_let_configuring_write_among_the_sources(editor, p
         copy = "run_command('cp', 'app.c', 'config.h', check: true)\n"
         project.write("meson.build", MESON + copy)
     await editor.start()
-    assert "'writable'" in await editor.check("app.c")
+    # CMake's build moves to a mirror of the sources.
+    assert ("1 error" if set_up is cmake else "'writable'") in await editor.check("app.c")
     assert project.read("config.h") == "mine\n"
 
 

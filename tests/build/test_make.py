@@ -96,6 +96,8 @@ def test_the_default_goal_is_not_built_for_its_own_sake(project):
         "CC = clang\napp: main.o\n\t$(CC) -o $@ $^\n",
         "all: folders out/app\nfolders:\n\tmkdir -p out\nout/app: main.c\n\tcc -o $@ $(CURDIR)/$<\n",
         "CFLAGS = -MMD -MP\napp: main.o\n\tcc -o $@ $^\n-include main.d\n",
+        "app: libm1.a\n\tcc -static -o $@ -L. -lm1\nlibm1.a: main.o\n\tar rcs $@ $<\n",
+        "app: main.c\n\tcc -static -o $@ $<\n",
         "help:\n\t@echo nothing\napp: main.c\n\tcc -o $@ $<\n",
         "all:\n\tcc -c main.c && cc main.o -o draft && mv draft app\n",
     ],

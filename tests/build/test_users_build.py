@@ -107,6 +107,15 @@ def test_conans_toolchain_and_its_one_configuration(project):
         assert project.run("--tool", tool, "app").findings[0]["bytes"] == 7
 
 
+@pytest.mark.parametrize("option", ["-DWITH_ASAN=ON", "-DCMAKE_C_FLAGS=-fsanitize=address"])
+def test_their_sanitizer_is_left_out_of_a_twin(project, option):
+    rules = 'if(WITH_ASAN)\nstring(APPEND CMAKE_C_FLAGS " -fsanitize=address")\nendif()'
+    cmake(project, rules, option)
+    ran = project.run("--tests")
+    assert ran.marks == LEAKED and "sanitizers-switched-off" in ran.json["note_codes"], ran.brief
+    assert project.run("--tests", "--tool", "tsan").code == 0
+
+
 def test_a_twin_has_their_generator(project):
     require("ninja")
     rules = 'if(NOT CMAKE_GENERATOR MATCHES "Multi")\nmessage(FATAL_ERROR no)\nendif()'

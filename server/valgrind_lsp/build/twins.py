@@ -21,6 +21,7 @@ from valgrind_lsp.model.notes import (
     PresetFailed,
     PresetsUnreadable,
     PresetsUnusable,
+    SanitizersSwitchedOff,
 )
 from valgrind_lsp.source.languages import is_code
 from valgrind_lsp.system.cache import cache_subfolder, remove
@@ -28,7 +29,9 @@ from valgrind_lsp.system.records import read_record, write_record
 from valgrind_lsp.workspace.files import real_path
 from valgrind_lsp.workspace.folders import digest
 
-TwinNote = OptionsSwitchedOn | PresetFailed | PresetsUnreadable | PresetsUnusable
+TwinNote = (
+    OptionsSwitchedOn | SanitizersSwitchedOff | PresetFailed | PresetsUnreadable | PresetsUnusable
+)
 
 _SEAL = "valgrind-lsp-seal.record"
 _PRODUCT = re.compile(r".*\.(o|d|a|s?mod|rlib|rmeta|so(\.\d+)*)")

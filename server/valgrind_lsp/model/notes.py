@@ -181,8 +181,8 @@ class NotSanitized(Blind, frozen=True):
     program: str
     sanitizers: str
     text = (
-        "{program} was not built with the sanitizer, and only loose files, CMake, Meson and Make "
-        "can be built so for you. Build it with `-g -fsanitize={sanitizers}`."
+        "{program} was not built with the sanitizer, and only loose files, CMake, Meson, Make and "
+        "fpm can be built so for you. Build it with `-g -fsanitize={sanitizers}`."
     )
 
 
@@ -928,6 +928,11 @@ class TwinBuilt(Note, frozen=True):
 class OptionsSwitchedOn(Note, frozen=True):
     options: Names
     text = "No program held this code, so the separate build turns on {options}."
+
+
+class SanitizersSwitchedOff(Note, frozen=True):
+    options: Names
+    text = "Valgrind cannot see past a sanitizer, so the separate build has none in {options}."
 
 
 class PresetsUnreadable(Note, frozen=True):

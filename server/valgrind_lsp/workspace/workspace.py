@@ -8,6 +8,7 @@ import stat
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path, PurePosixPath
 
 from valgrind_lsp.model.problem import Problem
@@ -82,6 +83,7 @@ class Workspace:
             return True
         folders = real.relative_to(self.root).parts[:-1] if real.is_relative_to(self.root) else ()
         is_vendored = not THIRD_PARTY_FOLDERS.isdisjoint(map(str.lower, folders))
+        is_vendored |= ("build", "dependencies") in pairwise(folders)  # fpm's.
         return not is_vendored and not self.matches(real, patterns)
 
     def matches(self, real: Path, patterns: list[str]) -> bool:

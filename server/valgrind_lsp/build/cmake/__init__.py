@@ -31,7 +31,12 @@ from valgrind_lsp.build.system import (
 )
 from valgrind_lsp.build.twins import Twin, TwinNote
 from valgrind_lsp.model.events import Step
-from valgrind_lsp.model.notes import OptionsSwitchedOn, PresetFailed, TwinBuilt
+from valgrind_lsp.model.notes import (
+    OptionsSwitchedOn,
+    PresetFailed,
+    SanitizersSwitchedOff,
+    TwinBuilt,
+)
 from valgrind_lsp.model.problem import BuildFailed
 from valgrind_lsp.model.result import Build
 from valgrind_lsp.system.cache import cache_subfolder
@@ -109,18 +114,19 @@ class CMake(BuildSystem):
         suitable = [cache for cache in caches if cache.config(optimised=must_optimise) is not None]
         is_barred = context.is_confined and self._writes_sources.exists()
         is_barred &= not context.settings.writable
-        found = None
+        found, lacks = None, "only a build that writes among its sources, which a save leaves alone"
         for cache in () if is_barred else suitable:
             if self.may_build_in(cache.folder, context):
                 found = await self._answered(self._place(cache.folder), context, files)
-                if found and context.is_confined and not _may_write_products(found, context):
+                if found and found.sanitizers:
+                    found, lacks = None, "only a build with a sanitizer"
+                elif found and context.is_confined and not _may_write_products(found, context):
                     found = None
                 elif _has_program(found, files):
                     return found
         if found and (found.holding(files) or not must_optimise):
             return found
         if not _choice(context.settings) and not is_barred:
-            lacks = "only a build that writes among its sources, which a save leaves alone"
             command = "cmake -B build-debug -DCMAKE_BUILD_TYPE=Debug"
             self.agree_to_twin(context, command, lacks if suitable else None)
         if context.optimised:
@@ -182,17 +188,27 @@ class CMake(BuildSystem):
                 notes = await self._configure_by_preset(twin, place, presets, context)
             twin.finish(notes)
         place = self._place(folder, model)
+
+        async def reconfigure(changes: dict[str, str], note: TwinNote) -> None:
+            twin.reopen()
+            options = (f"-D{name}={value}" for name, value in changes.items())
+            await self._configure(place, [str(folder), *options], context)
+            notes.append(note)
+            twin.finish(notes)
+
         found = await self._answered(place, context, files)
         if found and found.writes_among_sources and not place.mirror:
             self._writes_sources.touch()
             return await self._twin(model, context, files)
+        ours = sanitizer_flags(context.sanitizers)
+        if found and found.sanitizers.difference(ours):
+            if changes := Cache.read(folder).without_sanitizers(but=ours):
+                await reconfigure(changes, SanitizersSwitchedOff(tuple(changes)))
+                found = self._read(place, optimised=context.optimised)
         off = [name for name in Cache.read(folder).switched_off if _ADDS_PROGRAMS.match(name)]
         # Many projects leave their tests out by default.
         if off and not _has_program(found, files):
-            twin.reopen()
-            await self._configure(place, [str(folder), *(f"-D{n}=ON" for n in off)], context)
-            notes.append(OptionsSwitchedOn(tuple(off)))
-            twin.finish(notes)
+            await reconfigure(dict.fromkeys(off, "ON"), OptionsSwitchedOn(tuple(off)))
             found = self._read(place, optimised=context.optimised)
         return replace(found, notes=(TwinBuilt(folder), *notes)) if found else None
 
@@ -269,6 +285,7 @@ class CMake(BuildSystem):
             config=reply.config,
             configured=reply.written,
             products=reply.products,
+            sanitizers=reply.sanitizers,
         )
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -18,6 +19,7 @@ from valgrind_lsp.workspace.memo import Memo
 
 _API, _CLIENT = Path(".cmake/api/v1"), "client-valgrind-lsp"
 _QUERIES = ("codemodel-v2", "cmakeFiles-v1")
+_SANITIZER = re.compile(r"-fsanitize=.*(address|thread|memory|leak)")
 _SHARED = ("SHARED_LIBRARY", "MODULE_LIBRARY")
 
 
@@ -25,6 +27,7 @@ _SHARED = ("SHARED_LIBRARY", "MODULE_LIBRARY")
 class Reply:
     config: str
     optimised: bool | None
+    sanitizers: frozenset[str]  # Its flags for those that Valgrind cannot see past.
     written: int
     inputs: list[Path]  # The project's files that CMake read.
     sources: dict[str, list[str]]  # By target, as CMake spells them.
@@ -88,6 +91,9 @@ def _read(replies: Path, *, optimised: bool) -> Reply:
     return Reply(
         config=config["name"],
         optimised=all_optimise(_compiler_flags(targets)),
+        sanitizers=frozenset(
+            flag for each in _compiler_flags(targets) for flag in each if _SANITIZER.match(flag)
+        ),
         written=modified(index),
         inputs=list(inputs),
         sources={

@@ -56,6 +56,7 @@ class CMakeFolder(BuildFolder):
     config: str
     configured: int  # When CMake last ran there.
     products: frozenset[Path]
+    sanitizers: frozenset[str]
 
     @property
     def writes_among_sources(self) -> bool:

@@ -20,6 +20,7 @@ LANGUAGES = ("C", "CXX", "Fortran")
 TWINS_PRESET = "VALGRIND_LSP_PRESET"  # A variable in the cache of a twin.
 
 _ENTRY = re.compile(r"^([\w.+-]+):(\w+)=(.*)$", re.M)
+_FALSE = re.compile(r"(?i)|0|off|no|false|none")
 _DEBUG_TYPES = ("debug", "relwithdebinfo")
 _NOT_COPIED = re.compile(r"CMAKE_(BUILD_TYPE|CONFIGURATION_TYPES|DEFAULT_\w+|CROSS_CONFIGS)")
 # These name what the build reads, which a package manager may have put in the build folder.
@@ -114,6 +115,19 @@ class Cache:
             return sum(1 if self[n].endswith(v) else -1 for n, v in preset.variables.items())
 
         return max(filter(is_it, presets), key=likeness, default=Preset(""))
+
+    def without_sanitizers(self, but: Sequence[str]) -> dict[str, str]:
+        """New values for the variables that seem to switch one on. `but` has our own flags."""
+        changes = {}
+        for name, (kind, value) in self.entries.items():
+            is_on = kind in ("BOOL", "STRING", "UNINITIALIZED") and not _FALSE.fullmatch(value)
+            if but and but[0] in value.split() and "_FLAGS_" in name:
+                continue
+            if is_on and "-fsanitize" in value:
+                changes[name] = re.sub(r"-f(no-)?sanitize\S*", "", value)
+            elif is_on and re.search(r"(?i)sanitiz|(^|_)[atml]san($|_)", name):
+                changes[name] = "OFF" if kind == "BOOL" else ""
+        return changes
 
     @property
     def switched_off(self) -> list[str]:

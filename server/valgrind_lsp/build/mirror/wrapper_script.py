@@ -15,6 +15,8 @@ HELD = ".valgrind-lsp-held"
 _LINKER_STRIPS = {"-s", "-S", "--strip-all", "--strip-debug"}
 # Valgrind cannot read split debug information, nor find lines in what `-g1` leaves.
 _DROPPED = {"-s", "-g0", "-g1", "-gsplit-dwarf"}
+_STATIC = {"-static", "--static", "-static-pie"}
+_OWN_START = {"-nostdlib", "-nostartfiles", "-nodefaultlibs"}
 _MAKES_NO_CODE = {"-E", "-M", "-MM", "-S", "-fsyntax-only", "-###"}
 _DEPENDENCY_FLAGS = {"-c", "-MD", "-MMD", "-MP", "-MG"}
 _TAKES_A_FILE = ("-o", "-MF", "-MT", "-MQ")
@@ -40,6 +42,8 @@ def compile_for_valgrind(compiler: str, arguments: list[str], home: str) -> int:
     outputs = _outputs(arguments, sources)
     if not outputs or not _MAKES_NO_CODE.isdisjoint(arguments):
         return _run([compiler, *arguments])
+    if not os.environ["VALGRIND_LSP_OPTIMISE"]:
+        arguments = _with_shared_c_library(arguments)
     words = [compiler, *filter(None, map(_unstripped, arguments)), "-g"]
     words.append(f"-ffile-prefix-map={home}/tree/=/")
     if "clang" in os.path.basename(os.path.realpath(compiler)):
@@ -54,6 +58,24 @@ def compile_for_valgrind(compiler: str, arguments: list[str], home: str) -> int:
     if os.path.abspath(outputs[0]) in os.environ.get("VALGRIND_LSP_HELD", "").split("\n"):
         _hold_back(outputs[0])
     return 0
+
+
+def _with_shared_c_library(arguments: list[str]) -> list[str]:
+    """Valgrind cannot see the allocations of a static program. Its own libraries stay static."""
+    if _STATIC.isdisjoint(arguments) or not _OWN_START.isdisjoint(arguments):
+        return arguments
+    folders = [
+        b if a == "-L" else a[2:]
+        for a, b in zip(arguments, [*arguments[1:], ""], strict=True)
+        if a[:2] == "-L"
+    ]
+
+    def archive(word: str) -> str:
+        name = f"lib{word[2:]}.a"
+        is_there = word[:2] == "-l" and any(os.path.isfile(f"{each}/{name}") for each in folders)
+        return f"-l:{name}" if is_there else word
+
+    return [archive(word) for word in arguments if word not in _STATIC]
 
 
 def _hold_back(program: str) -> None:
