@@ -201,10 +201,10 @@ class CMake(BuildSystem):
             self._writes_sources.touch()
             return await self._twin(model, context, files)
         ours = sanitizer_flags(context.sanitizers)
-        if found and found.sanitizers.difference(ours):
-            if changes := Cache.read(folder).without_sanitizers(but=ours):
-                await reconfigure(changes, SanitizersSwitchedOff(tuple(changes)))
-                found = self._read(place, optimised=context.optimised)
+        has_theirs = found and found.sanitizers.difference(ours)
+        if has_theirs and (changes := Cache.read(folder).without_sanitizers(but=ours)):
+            await reconfigure(changes, SanitizersSwitchedOff(tuple(changes)))
+            found = self._read(place, optimised=context.optimised)
         off = [name for name in Cache.read(folder).switched_off if _ADDS_PROGRAMS.match(name)]
         # Many projects leave their tests out by default.
         if off and not _has_program(found, files):
