@@ -127,6 +127,12 @@ def test_recursive_makefiles_keep_what_their_parent_passes_down(project, make):
     assert ran.findings[0]["bytes"] == 48
 
 
+def test_an_archive_of_objects_with_a_suffix_of_their_own(project):
+    rules = "app: main.c libb.a\n\tcc -o $@ $< -L. -lb\nlibb.a: buffer.od\n\tar -rcs $@ $^\n"
+    write(project, {**BUFFER, "Makefile": rules + "%.od: %.c\n\tcc -c -o $@ $<\n"})
+    assert project.run("buffer.c").json["target"] == "app"
+
+
 def test_a_changed_flag_a_new_source_and_a_header_that_hides_another(project):
     main = '#include <stdlib.h>\n#include "size.h"\nint main(void) { char *volatile p = malloc(SIZE + MORE); p = 0; }\n'
     rules = "CFLAGS = -Ifirst -Isecond\nmain.o: CFLAGS += -DMORE={}\napp: $(patsubst %.c,%.o,$(wildcard *.c))\n\tcc -o $@ $^\n"

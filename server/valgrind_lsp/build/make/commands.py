@@ -67,8 +67,8 @@ def actions_of(command: ShellCommand, outputs: Collection[Path]) -> list[Action]
     if command.program in ("cp", "mv", "ln"):
         return _copy(command, outputs)
     if _ARCHIVER.fullmatch(command.program):
-        names = [name for name in words[1:] if re.search(r"\.(a|o)$", name)]
-        if not names or not names[0].endswith(".a"):
+        # The members follow the archive, and may have any suffix.
+        if not (names := list(dropwhile(lambda name: not name.endswith(".a"), words[1:]))):
             return []
         members = _expanded(names[1:], cwd, outputs)
         return [Action(Kind.ARCHIVE, path_in(cwd, names[0]), members, words)]
