@@ -133,6 +133,13 @@ def test_an_archive_of_objects_with_a_suffix_of_their_own(project):
     assert project.run("buffer.c").json["target"] == "app"
 
 
+def test_a_function_of_one_line_is_not_put_in_the_file_before(project):
+    project.write("lib.c", "#include <stdlib.h>\nint work(void) { return !malloc(8); }\n")
+    project.write("main.c", "int work(void);\nint main(void) { return work(); }\n")
+    write(project, {"Makefile": "app: main.c lib.c\n\tcc -o $@ $^\n"})
+    assert project.run("main.c").marks == [("lib.c", 2, "Leak_DefinitelyLost")]
+
+
 def test_a_changed_flag_a_new_source_and_a_header_that_hides_another(project):
     main = '#include <stdlib.h>\n#include "size.h"\nint main(void) { char *volatile p = malloc(SIZE + MORE); p = 0; }\n'
     rules = "CFLAGS = -Ifirst -Isecond\nmain.o: CFLAGS += -DMORE={}\napp: $(patsubst %.c,%.o,$(wildcard *.c))\n\tcc -o $@ $^\n"

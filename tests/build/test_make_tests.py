@@ -50,12 +50,33 @@ def write(project, makefile, name="Makefile"):
         ("check: t in.txt\n\t./t < in.txt\nin.txt:\n\techo b > $@\n", ["check"]),
         ("check: out.txt\n\tgrep -q done $<\nout.txt: t\n\t./t bad > $@\n", ["out.txt"]),
         ("check:\n\t$(MAKE) inner ARG=bad\ninner: t\n\t./t $(ARG)\n", ["t bad"]),
+        ("check: t\n\t$(MAKE) t && ./t bad > log\n", ["check"]),
+        ("check: t\n\t./t fails || true\n\t./t fails || ./t bad\n", ["check"]),
+        ("check: t\n\tif ./t fails; then :; else ./t bad; fi\n", ["check"]),
+        ("check: t\n\tfor p in t; do [ -r $$p ] && ./$$p bad; done; true\n", ["check"]),
+        ("check: t\n\t$(shell which valgrind) -q ./t bad | grep done\n", ["check"]),
+        ("check: t\n\tsh -c './t bad'\n", ["sh -c './t bad'"]),
+        ("check: t\n\techo bad | xargs $(CURDIR)/t\n", ["check"]),
+        ("define run\n-./t fails\n./t bad\nendef\ncheck: t\n\t$(run)\n", ["t bad", "t fails"]),
+        ("check: t up\n\t./t < in\n.PHONY: up\nup:\n\tprintf b > in\n", ["check"]),
+        ("check: t\n\t./t < data/diet.mod\n", ["t < diet.mod"]),
+        (
+            "check: t\n\tsh data/write.sh\n\tsh data/read.sh\n",
+            ["sh data/read.sh", "sh data/write.sh"],
+        ),
+        (
+            "check: t\n\t$(MAKE) run MODE=good\n\t$(MAKE) run MODE=bad\nrun:\n\t./t | grep done\n",
+            ["run", "run (2)"],
+        ),
         (".ONESHELL:\nSHELL = /bin/bash\ncheck: t\n\tcd data\n\t../t bad\n", ["t bad"]),
     ],
 )
 def test_recipes_as_people_write_them(project, rules, names):
     write(project, rules + LINK)
     project.write("data/run.sh", "./t bad\n")
+    project.write("data/diet.mod", "b")
+    project.write("data/write.sh", "sleep 1; ./t good > written\n")
+    project.write("data/read.sh", "./t bad; grep done written\n")
     before = snapshot(project.root)
     project.tool("cp", "-r", ".", "../theirs")
     project.tool("make", cwd="../theirs")
@@ -88,6 +109,39 @@ async def test_a_save_runs_a_tool_as_its_tests_do_but_its_name_runs_it_plainly(e
     assert project.run("t").marks == project.run("t.c", "--", "good").marks == []
 
 
+def test_a_comparison_in_a_target_of_its_own_can_fail(project):
+    rules = "check: run compare\nrun: t\n\t./t good > out\ncompare: run\n\tdiff out {}\n"
+    for other, status in (("out", 0), ("data/bad.txt", 2)):
+        write(project, LINK + rules.format(other) + ".PHONY: run compare\n")
+        assert project.run("--tests").code == status
+
+
+def test_a_variable_from_the_environment_and_a_space_in_the_cache(project, tmp_path):
+    write(project, LINK + "ARG ?= good\ncheck: t\n\t./t $(ARG)\n")
+    env = {"XDG_CACHE_HOME": tmp_path / "my cache"}
+    assert project.run("--tests", env=env).json["tests"]["names"] == ["t good"]
+    assert project.run("--tests", env=env | {"ARG": "bad"}).marks == OVERRUN
+
+
+def test_a_program_that_does_not_build_leaves_its_namesake_and_the_tool(project):
+    rules = "check: t a sub/b\n\t./a\n\tsub/b\n\t./t bad\na: main.c\n\tcc -o $@ $<\n"
+    write(project, LINK + rules + "sub/b: sub/main.c\n\tcc -o $@ $<\n")
+    project.write("main.c", "int main( {\n")
+    for text, more in ((LEAK, [("main.c", 3, "Leak_DefinitelyLost")]), ("int main( {\n", [])):
+        project.write("sub/main.c", text)
+        assert project.run("--tests").marks == more + OVERRUN
+
+
+def test_a_script_in_a_huge_tree_runs_our_program_and_not_theirs(project):
+    for number in range(mirror.MAX_COPIED_AT_ONCE + 1):
+        project.write(f"unused/{number // 100}/{number}.txt", b"")
+    write(project, LINK + "check: t\n\tsh tests/run.sh\n")
+    project.write("tests/run.sh", "cd tests/inner && ../../t bad\n")
+    project.write("tests/inner/input", "")
+    project.tool("cc", "-g", project.write("old.c", CLEAN), "-o", "t")
+    assert project.run("--tests").marks == OVERRUN
+
+
 def test_a_test_finds_the_program_that_it_starts(project):
     starter = '#include <stdlib.h>\nint main(void) { return !!system("./t bad"); }\n'
     project.write("unit.c", starter)
@@ -110,7 +164,7 @@ endif
     write(project, rules, "Makefile.am")
     project.write("configure.ac", "m4_include([made.m4])\n" + CONFIGURE.format(harness))
     project.write("autogen.sh", "#!/bin/sh\n: > made.m4\nautoreconf -i\n", executable=True)
-    project.write("data/run.sh", '#!/bin/sh\n./t good < "$srcdir/data/bad.txt"\n', executable=True)
+    project.write("data/run.sh", './t good < "$srcdir/data/bad.txt"\n', executable=True)
     project.write("guitest.c", "#include <windows.h>\n")
     for name, status in (("skips", 77), ("fails", 1)):
         project.write(f"{name}.c", f"int main(void) {{ return {status}; }}\n")

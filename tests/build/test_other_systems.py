@@ -84,6 +84,18 @@ def test_compile_commands_give_the_flags_and_the_sources(project, name, start):
     assert "compile_commands.json:1: This is not a list" in project.run("src/main.c").notes
 
 
+@pytest.mark.parametrize(
+    "flags", ["-Iinc -include size.h", "-imacros inc/size.h", "-x c++ -std=c++17 -DSIZE=int{8}"]
+)
+def test_flags_of_compile_commands(project, flags):
+    project.write("inc/size.h", "#define SIZE 8\n")
+    project.write("src/main.c", "#include <stdlib.h>\nint main(void) { return !malloc(SIZE); }\n")
+    entry = {"directory": ".", "file": "src/main.c", "command": f"cc {flags} -c src/main.c"}
+    project.write("compile_commands.json", json.dumps([entry]))
+    ran = project.run("src/main.c")
+    assert [each["bytes"] for each in ran.findings] == [8], ran.brief
+
+
 def test_the_system_with_the_tests_is_taken_unless_another_is_chosen(project):
     require("cmake")
     write_database(project)

@@ -50,6 +50,15 @@ async def test_a_build_that_writes_among_its_sources(editor, project, what):
     assert stamps(project.root, but=[project.root / "build"]) == before
 
 
+def test_a_twin_in_a_mirror_links_what_the_user_built_apart(project):
+    project.write("dep/build/CMakeCache.txt", "")
+    project.write("dep/build/d.c", "int d;\n")
+    project.tool("cc", "-c", "d.c", cwd="dep/build")
+    linking = "target_link_libraries(app ${CMAKE_SOURCE_DIR}/dep/build/d.o)\n"
+    cmake(project, linking + WRITES_AMONG_SOURCES["program"], configure=False)
+    assert project.run("main.c").marks == LEAKED
+
+
 @pytest.mark.parametrize("is_configured", [False, True])
 def test_presets_give_their_variables_and_their_filter(project, is_configured):
     rules = """

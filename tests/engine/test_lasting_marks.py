@@ -4,20 +4,9 @@ import asyncio
 
 import pytest
 
-from support.library import OVERRUN, SOUND, library, make_library
-from support.programs import require
-from support.project import CLEAN, LEAK, source
+from support.library import OVERRUN, RACE, SOUND, cmake, kinds, library, make_library
+from support.project import CLEAN, LEAK
 
-RACE = source("""
-    #include <pthread.h>
-    static int count;
-    static void *add(void *x) { count++; return x; }
-    int NAME(void) {
-        pthread_t a, b;
-        pthread_create(&a, 0, add, 0), pthread_create(&b, 0, add, 0);
-        return pthread_join(a, 0) + pthread_join(b, 0);
-    }
-""")
 LOST = ["Leak_DefinitelyLost"]
 
 
@@ -25,17 +14,6 @@ LOST = ["Leak_DefinitelyLost"]
 def without_asan(project, request):
     everything = "race" in request.node.name
     project.write("valgrind-lsp.toml", "" if everything else 'on_save = ["memcheck"]\n')
-
-
-def cmake(project, rules):
-    head = "cmake_minimum_required(VERSION 3.16)\nproject(p)\nenable_testing()\n"
-    project.write("CMakeLists.txt", head + rules)
-    project.tool(require("cmake"), "-B", "build", "-DCMAKE_BUILD_TYPE=Debug")
-
-
-def kinds(editor, name):
-    marks = (each for each in editor.diagnostics(name) if each.code != "NotReached")
-    return [("Stale " if "Stale" in each.message else "") + each.code for each in marks]
 
 
 async def test_lenses_of_one_name_in_two_programs(editor, project):

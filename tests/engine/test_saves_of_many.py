@@ -4,23 +4,12 @@ import asyncio
 
 import pytest
 
-from support.library import OVERRUN, SOUND, library, make_library
-from support.programs import require
+from support.library import OVERRUN, RACE, SOUND, cmake, kinds, library, make_library
 from support.project import CLEAN, source
 from valgrind_lsp.session.watcher import SETTLE_SECONDS
 
 WRITES = "#include <stdlib.h>\nint {}(void) {{\nchar *p = malloc(4);\np[{}] = 1;\nfree(p);\nreturn 0;\n}}\n"
 WITH_ARGUMENTS = "#include <stdlib.h>\nint main(int n, char **v) {\nif (n > 2) malloc(1);\n}\n"
-RACE = source("""
-    #include <pthread.h>
-    static int count;
-    static void *add(void *x) { count++; return x; }
-    int NAME(void) {
-        pthread_t a, b;
-        pthread_create(&a, 0, add, 0), pthread_create(&b, 0, add, 0);
-        return pthread_join(a, 0) + pthread_join(b, 0);
-    }
-""")
 
 
 @pytest.fixture(autouse=True)
@@ -28,16 +17,6 @@ def without_asan(project, request):
     project.write(
         "valgrind-lsp.toml", "" if "race" in request.node.name else 'on_save = ["memcheck"]'
     )
-
-
-def cmake(project, rules):
-    project.write("CMakeLists.txt", f"project(p C)\nenable_testing()\n{rules}")
-    project.tool(require("cmake"), "-B", "build", "-DCMAKE_BUILD_TYPE=Debug")
-
-
-def kinds(editor, name):
-    marks = (each for each in editor.diagnostics(name) if each.code != "NotReached")
-    return [("Stale " if "Stale" in each.message else "") + each.code for each in marks]
 
 
 def state(editor):

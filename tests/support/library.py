@@ -4,6 +4,16 @@ from support.programs import require
 from support.project import source
 
 SOUND, OVERRUN = "bytes[SIZE - 1] = 0;", "bytes[SIZE] = 0;"
+RACE = source("""
+    #include <pthread.h>
+    static int count;
+    static void *add(void *x) { count++; return x; }
+    int NAME(void) {
+        pthread_t a, b;
+        pthread_create(&a, 0, add, 0), pthread_create(&b, 0, add, 0);
+        return pthread_join(a, 0) + pthread_join(b, 0);
+    }
+""")
 
 
 def function(number, body=SOUND):
@@ -44,3 +54,14 @@ def commit(project):
 def edit(project, name, old, new):
     assert old in project.read(name)
     project.write(name, project.read(name).replace(old, new, 1))
+
+
+def cmake(project, rules):
+    head = "cmake_minimum_required(VERSION 3.16)\nproject(p C CXX)\nenable_testing()\n"
+    project.write("CMakeLists.txt", head + rules)
+    project.tool(require("cmake"), "-B", "build", "-DCMAKE_BUILD_TYPE=Debug")
+
+
+def kinds(editor, name):
+    marks = (each for each in editor.diagnostics(name) if each.code != "NotReached")
+    return [("Stale " if "Stale" in each.message else "") + each.code for each in marks]

@@ -3,17 +3,18 @@
 import os
 import random
 import re
+import signal
 import socket
 import tempfile
 from pathlib import Path
 
 import pytest
 
-from support.editor import another_editor
+from support.editor import Editor, another_editor, make_client
 from support.files import stamps
 from support.kernels import KERNELS, as_another_user, needs_root, without
 from support.programs import require, require_file
-from support.project import Project
+from support.project import COMMAND, Project
 from valgrind_lsp.system.sandbox.calls import CALLS
 
 PRELUDE = """
@@ -109,15 +110,14 @@ async def test_random_file_operations_change_nothing(top, elsewhere, kernel, use
     launcher = [*(as_another_user(top, elsewhere) if user == "another" else ()), *KERNELS[kernel]]
 
     def state():
-        found = stamps(top / "files", but=[project.root / "build"]) | stamps(places[1])
-        # A test may create files in the build folder for as long as it runs.
-        folders = {name: found.pop(name)[:2] for name in ("sub", ".git")}
-        return found, folders, stamps(elsewhere)
+        tops = {"files": top / "files", "built": places[1], "elsewhere": elsewhere}
+        but = [project.root / "build"]
+        return {(k, n): v for k, each in tops.items() for n, v in stamps(each, but).items()}
 
     before = state()
     _, editor = await saved(project, launcher)
     assert "InvalidWrite" in [each.code for each in editor.squiggles("main.c")], editor.log
-    assert state() == before
+    assert set(state().items()) ^ set(before.items()) == set()
 
 
 @pytest.mark.parametrize("user", ["ours", "another"])
@@ -216,6 +216,84 @@ async def test_a_crash_after_a_refusal_is_not_the_programs_fault(editor, project
     assert [each.code for each in editor.squiggles("main.c")] == ["InvalidWrite"]
 
 
+@pytest.mark.parametrize("kernel", ["all", "no-namespaces"])
+@pytest.mark.parametrize(
+    "before",
+    [
+        'put(open(ROOT "/data.txt", O_WRONLY | O_TRUNC)); char got[9] = ""; '
+        'assert(read(open(ROOT "/data.txt", O_RDONLY), got, 8) == 4)',
+        'char made[4096]; put(mkstemp(strcat(strcpy(made, getenv("TMPDIR")), "/XXXXXX"))); '
+        'assert(!rename(made, "data.txt"))',
+        'assert(access("count.txt", F_OK)); assert(write(open("pipe", O_WRONLY), "", 1) == 1)',
+        'assert(!rename("large.bin", "old.bin")); usleep(400000)',
+        'assert(!mkdir(ROOT "/../notes/made", 0700)), put(creat(ROOT "/../notes/made/new", 0600)); '
+        'assert(!rename(ROOT "/../notes/made", ROOT "/../notes/moved")), chmod(ROOT "/../notes/moved", 0500)',
+    ],
+    ids=["reads back", "moves from TMPDIR", "missing file and pipe", "rotates", "beside notes"],
+)
+async def test_a_crash_after_what_the_sandbox_bore_is_marked(top, kernel, before):
+    project = Project(top / "files/project")
+    project.write("valgrind-lsp.toml", MEMCHECK + 'defaults.writable = ["count.txt"]')
+    for name in ("data.txt", "../notes/kept.txt"):
+        project.write(name, "precious")
+    os.truncate(project.write("large.bin", ""), 140_000_000)
+    statements = before.replace("ROOT", f'"{project.root}"'), "*(volatile int *)NULL = 1"
+    project.write("main.c", program(*statements))
+    earlier = stamps(top / "files/notes"), project.read("data.txt")
+    os.mkfifo(project.root / "pipe")
+    with os.fdopen(os.open(project.root / "pipe", os.O_RDWR)):
+        _, editor = await saved(project, KERNELS[kernel])
+    marks = [(each.line, each.code) for each in editor.squiggles("main.c")]
+    assert marks == [(project.line("main.c", "NULL = 1"), "InvalidWrite")], editor.log
+    assert (stamps(top / "files/notes"), project.read("data.txt")) == earlier
+
+
+async def test_what_the_user_writes_meanwhile_stays_and_ours_goes_even_after_a_kill(top):
+    project, out = Project(top / "project"), top / "out"
+    project.write("valgrind-lsp.toml", MEMCHECK)
+    made = f'mkdir("{out}", 0700), put(creat("{out}/ours", 0600))'
+    project.write("main.c", program(made, f'while (access("{out}/never", F_OK)) usleep(9000)'))
+    editor = Editor(make_client(), project, [*KERNELS["no-namespaces"], *COMMAND])
+    await editor.start()
+    editor.save("main.c")
+    await editor.until((out / "ours").exists)
+    (out / "theirs").write_text("precious")
+    os.kill(editor.pid, signal.SIGKILL)
+    await editor.until(lambda: editor.client.stopped and list(top.glob("*/*/runs/*/left")))
+    await editor.stop()
+    project.write("main.c", "int main(void) {}")
+    project.run("main.c")
+    assert [path.name for path in out.iterdir()] == ["theirs"]
+
+
+async def test_a_failing_test_is_not_passed_on_what_an_earlier_ctest_left(top):
+    project = Project(top / "project")
+    project.write("valgrind-lsp.toml", MEMCHECK)
+    statements = ['struct stat s; if (getenv("FIRST")) put(creat("result", 0600))']
+    project.write(
+        "main.c", program(*statements, 'else return stat("result", &s) || s.st_size != 8')
+    )
+    rules = """
+        add_test(first app)
+        set_tests_properties(first PROPERTIES ENVIRONMENT FIRST=1 FIXTURES_SETUP f)
+        set_tests_properties(app PROPERTIES FIXTURES_REQUIRED f)
+    """
+    project.write("CMakeLists.txt", CMAKE + rules)
+    project.tool(require("cmake"), "-B", "build", "-DCMAKE_BUILD_TYPE=Debug")
+    project.write("build/result", "precious")
+    outcome, _ = await saved(project, as_another_user(top))
+    assert "app failed" in outcome
+
+
+async def test_fortran_that_only_reads_its_input_is_refused_nothing(editor, project, elsewhere):
+    require("gfortran")
+    (elsewhere / "in").write_text("1")
+    opening = f'open(10, file="{elsewhere}/in", status="old")'
+    await editor.start()
+    await editor.check("main.f90", f"program p\n{opening}\nclose(10)\nstop 3\nend program\n")
+    assert "NonZeroExit" in [each.code for each in editor.squiggles("main.f90")], editor.log
+
+
 async def test_mounts_below_the_workspace_and_below_tmp_stay_in_sight(top):
     needs_root()
     project = Project(top / "project")
@@ -266,7 +344,9 @@ async def test_with_landlock_alone_the_question_says_what_it_leaves_open(project
 def test_the_numbers_of_calls_are_the_kernels(column, header):
     text = require_file(Path("/usr/include", header)).read_text()
     theirs = {name: int(n) for name, n in re.findall(r"#define __NR(?:3264)?_(\w+) (\d+)", text)}
-    theirs.pop("utimensat_time64" if column == 2 else "", None)  # Only for 32 bits.
+    if column == 2:  # That header also has names for 32 bits, and for calls that are gone.
+        theirs |= {"newfstatat": theirs["fstatat"], "utimensat_time64": 0, "stat": 0, "lstat": 0}
+        theirs = {name: number for name, number in theirs.items() if number}
     ours = {name: numbers[column] for name, (numbers, _) in CALLS.items()}
     known = {name: n for name, n in ours.items() if n is None or n <= max(theirs.values())}
     assert known == {name: theirs.get(name) for name in known}

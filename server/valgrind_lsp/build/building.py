@@ -96,7 +96,8 @@ async def build_what_builds(
             if failure.refused:  # That is for the build system to deal with.
                 raise
             is_again = any(failure.first_error == each.first_error for each in failures.values())
-            broken = [each for each in group if _is_about(failure, sources_in(each))]
+            faulty = _source_of(failure, set[Path]().union(*map(sources_in, wanted)))
+            broken = [each for each in group if faulty in sources_in(each)]
             # The same error twice is in something that many of them need, such as a header.
             if not broken and (len(group) == 1 or is_again):
                 broken = group
@@ -107,9 +108,11 @@ async def build_what_builds(
     return failures
 
 
-def _is_about(failure: BuildFailed, sources: Set[Path]) -> bool:
+def _source_of(failure: BuildFailed, sources: Set[Path]) -> Path | None:
+    """The compiler names it from a folder that we do not know."""
     place = re.match(r"(?:\.\.?/)*([^:]+):\d+:", failure.first_error)
-    return place is not None and any(f"/{each}".endswith(f"/{place[1]}") for each in sources)
+    fitting = [each for each in sources if place and f"/{each}".endswith(f"/{place[1]}")]
+    return fitting[0] if len(fitting) == 1 else None
 
 
 def combined(programs: Sequence[Built]) -> Built:

@@ -30,7 +30,9 @@ _COMPILERS = {
     Language.RUST: ("CARGO", ("cargo",), "cargo"),
 }
 _INCLUDE_FLAGS = ("-I", "-iquote", "-isystem")
-_FLAG_WITH_PATH = re.compile(r"(-I|-L|-iquote|-isystem|-idirafter|-include(?=$))(.*)", re.DOTALL)
+_FLAG_WITH_PATH = re.compile(
+    r"(-I|-L|-iquote|-isystem|-idirafter|-include(?=$)|-imacros)(.*)", re.DOTALL
+)
 _LINKER_INPUT = re.compile(r"-l|-L|-Wl,|-static|-rdynamic|[^-].*\.(a|o|so[.\d]*)$")
 _THREAD_HEADERS = {
     *("pthread.h", "threads.h", "semaphore.h", "bits/stdc++.h"),
@@ -92,7 +94,9 @@ class UserFlags:
 
     def for_compiling(self, language: Language) -> list[str]:
         def applies(word: str) -> bool:
-            if word.startswith("-std="):  # The same flags are given for C and for C++.
+            if (
+                word.startswith("-std=") and "-xc++" not in self.words
+            ):  # The same flags are given for C and for C++.
                 named = Language.FORTRAN if re.match(r"-std=(f\d|legacy)", word) else Language.C
                 return language is (Language.CPP if "++" in word else named)
             return not _LINKER_INPUT.match(word)
@@ -104,7 +108,7 @@ class UserFlags:
         return list(filter(_LINKER_INPUT.match, self.words))
 
     def for_linking(self) -> list[str]:
-        return [word for word in self.words if not word.startswith("-std=")]
+        return [word for word in self.words if not word.startswith(("-std=", "-x"))]
 
 
 def compile_flags(
@@ -191,7 +195,10 @@ def anchored(flags: Iterable[str], folder: Path) -> Iterator[str]:
     remaining = iter(flags)
     for flag in remaining:
         if match := _FLAG_WITH_PATH.fullmatch(flag):
-            yield f"{match[1]}{folder / (match[2] or next(remaining, ''))}"
+            name = match[2] or next(remaining, "")
+            # A forced header that is not here is looked for on the include path.
+            is_searched = match[1] in ("-include", "-imacros") and not (folder / name).exists()
+            yield f"{match[1]}{name if is_searched else folder / name}"
         elif flag in ("-l", "-D", "-U", "-x"):
             yield flag + next(remaining, "")
         elif flag.startswith("@") and os.path.isfile(folder / flag[1:]):  # noqa: PTH113

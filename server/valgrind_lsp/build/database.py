@@ -23,7 +23,7 @@ PLACES = ("compile_commands.json", "build/compile_commands.json")
 MAX_BYTES = 256 * 1024**2
 
 _LAUNCHERS = ("ccache", "sccache", "distcc", "icecc")
-_WITH_A_VALUE = ("-o", "-MF", "-MT", "-MQ", "-MJ", "-x", "--serialize-diagnostics")
+_WITH_A_VALUE = ("-o", "-MF", "-MT", "-MQ", "-MJ", "--serialize-diagnostics")
 # We choose what is written, the debug information, the optimisation and the sanitizers.
 _OURS = re.compile(
     r"-(c|-|[oMOg].*|W(error.*|p,-M.*)|f(lto|sanitize|profile|\w+-prefix-map).*|-coverage)"

@@ -127,10 +127,8 @@ class ProjectProgram(Target):
                 runner.tell(Step(f"Building {self.name}"))
                 builder = Builder(self.workspace, folder, context)
                 programs = await builder.build(artifacts, containing, self.affected)
-                if not programs and builder.unbuilt:
-                    raise next(iter(builder.unbuilt.values()))
                 if not programs and self.scope is not Scope.ALL_TESTS:
-                    raise Unrelated
+                    raise next(iter(builder.unbuilt.values()), Unrelated())
                 return await then(builder, programs)
         except BuildFailed as failure:
             if not self.project.takes_note_of(failure):

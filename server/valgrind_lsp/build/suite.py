@@ -31,6 +31,8 @@ class Suite:
         if any(not test.command for test in self._enabled):
             await self._list_with_everything_built()
         chosen = [test for test in self._enabled if test.command and not test.only_builds]
+        if not chosen and self._builder.unbuilt:
+            raise next(iter(self._builder.unbuilt.values()))
         if not self._tests:
             raise Problem(f"No tests were found in the project ({self._folder.origin}).")
         if not chosen:

@@ -43,6 +43,8 @@ def interpret(
     ownership: Ownership, tool_name: str, parsed: Parsed, run: OwnRun | None = None
 ) -> Result:
     texts = Texts(ownership, run.texts if run else {})
+    if run and any(report.errors for report in parsed.reports):
+        ownership.learn_one_liners(run.texts)
     reports = [ownership.resolved(report) for report in parsed.reports]
     foreign = run is None and not ownership.appears_in(reports)
     programs = [report for report in reports if foreign or not _is_wrapper(report)] or reports

@@ -3,8 +3,10 @@
 Invariant: a run that could not check the program is never `completed`.
 """
 
+import signal
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from pathlib import Path
 
 from valgrind_lsp.model import notes
@@ -20,6 +22,11 @@ from valgrind_lsp.testing.frameworks import failed_in
 from valgrind_lsp.testing.suites import Graded
 
 
+class Suspicion(Enum):
+    SEEN = auto()
+    POSSIBLE = auto()
+
+
 @dataclass(frozen=True, slots=True)
 class Denials:
     """How its sandbox kept a program from running as it would in a terminal."""
@@ -28,6 +35,7 @@ class Denials:
     most_bytes: int = 0  # That it may write.
     refused: tuple[str, ...] = ()  # The paths that it was not let change.
     hindered: tuple[str, ...] = ()  # Those whose change may have gone otherwise.
+    may_differ_unseen: bool = False  # Its overlay may have misled it in ways that no guard saw.
     files_missed: tuple[str, ...] = ()  # It names these, and the scratch copy lacks them.
     files_left_out: tuple[str, ...] = ()  # All that the copy lacks.
     may_be_refused: bool = False  # It has code that writes files, and no guard saw whether it did.
@@ -82,7 +90,7 @@ def judge(evidence: Evidence, terms: Terms) -> Graded:
     )
     result = replace(result, run=run)
     if went_wrong(ending, terms) and (obstacle := _sandbox_in_the_way(ending, batch.name)):
-        result = result.with_findings(f for f in result.findings if not is_aftermath(f, result))
+        result = result.with_findings(f for f in result.findings if not _is_aftermath(f, result))
         result = replace(result, verdict=Verdict.prevented_by(obstacle))
         return replace(Graded.of(batch, result), is_checked=True)
     if batch.test:
@@ -102,7 +110,24 @@ def went_wrong(ending: Ending, terms: Terms) -> bool:
     return ending.exit_code != (terms.expected_exit or 0)
 
 
-def is_aftermath(finding: Finding, result: Result) -> bool:
+def suspicion_of_overlay(evidence: Evidence, terms: Terms) -> Suspicion | None:
+    """Whether the run failed, and might not have in a scratch copy."""
+    ending, test = evidence.ending, terms.batch.test
+    if not (ending and ending.sandbox and ending.sandbox.is_overlay and went_wrong(ending, terms)):
+        return None
+    if evidence.complaint or evidence.silence or (test and test.is_bound):
+        return None  # The copy would lack what its fixtures wrote.
+    if ending.sandbox.hindered:
+        return Suspicion.SEEN
+    gave_up = (
+        ending.exit_code >= 0 or ending.exit_code == -signal.SIGABRT
+    ) and not ending.lacked_input
+    is_unexplained = all(_is_aftermath(each, evidence.read) for each in evidence.read.findings)
+    is_possible = ending.sandbox.may_differ_unseen and gave_up and is_unexplained
+    return Suspicion.POSSIBLE if is_possible else None
+
+
+def _is_aftermath(finding: Finding, result: Result) -> bool:
     """What may come of giving up: a bad end, blocks not freed, a use of `fopen`'s null pointer."""
     is_of_no_block = result.status is Status.CRASHED and not finding.related
     return finding.kind in ENDINGS or finding.kind.startswith("Leak_") or is_of_no_block

@@ -17,7 +17,14 @@ from valgrind_lsp.engine.executors.launch import Executor, Launch, Show
 from valgrind_lsp.engine.executors.sanitizer import SanitizerExecutor
 from valgrind_lsp.engine.executors.tracer import TracingExecutor
 from valgrind_lsp.engine.executors.valgrind import ValgrindExecutor
-from valgrind_lsp.engine.judge import Evidence, Terms, is_aftermath, judge, went_wrong
+from valgrind_lsp.engine.judge import (
+    Evidence,
+    Suspicion,
+    Terms,
+    judge,
+    suspicion_of_overlay,
+    went_wrong,
+)
 from valgrind_lsp.engine.request import Policy, Request
 from valgrind_lsp.model import notes
 from valgrind_lsp.model.case import Built, Test
@@ -163,24 +170,28 @@ class ToolRun:
         return replace(graded, result=result)
 
     async def _in_the_better_sandbox(self, launch: Launch) -> tuple[Launch, Graded]:
-        """An overlay changes owners, inodes and pipes, so a failure in one needs a second look."""
+        """An overlay changes owners, mounts and pipes, so a failure may need a second look."""
         evidence, terms = await self._evidence(launch), self._terms(launch)
-        first, ending = judge(evidence, terms), evidence.ending
-        if not (ending and ending.sandbox and ending.sandbox.is_overlay) or ending.lacked_input:
+        first, in_copy = judge(evidence, terms), replace(launch, may_overlay=False)
+        suspicion = suspicion_of_overlay(evidence, terms)
+        # Without evidence, a second run must not find what the first has left.
+        if not suspicion or (suspicion is Suspicion.POSSIBLE and self.target.settings.writable):
             return launch, first
-        is_explained = not all(is_aftermath(f, evidence.read) for f in evidence.read.findings)
-        if is_explained or evidence.complaint or evidence.silence or not went_wrong(ending, terms):
-            return launch, first
-        launch_in_copy = replace(launch, may_overlay=False)
         with suppress(Cancelled):
-            launch.stdin.rewind()
-            # Most failures are the program's own, which a native run shows in a moment.
-            native = (await replace(launch_in_copy, is_repeat=True).run(self.runner, [])).ending
-            if not went_wrong(native, terms):
-                step = f"{self.tool.activity} {launch.batch.name} again, in a copy of its folder"
-                second = await self._evidence(launch_in_copy, step)
-                if second.ending and not went_wrong(second.ending, terms):
-                    return launch_in_copy, judge(second, terms)
+            if suspicion is Suspicion.POSSIBLE:
+                launch.stdin.rewind()
+                # Most failures are the program's own, which a native run shows in a moment.
+                native = await replace(in_copy, is_repeat=True).run(self.runner, [])
+                if went_wrong(native.ending, terms):
+                    return launch, first
+            step = f"{self.tool.activity} {launch.batch.name} again, in a copy of its folder"
+            second = await self._evidence(in_copy, step)
+            graded = judge(second, terms)
+            if suspicion is Suspicion.SEEN:
+                return in_copy, graded
+            if second.ending and not went_wrong(second.ending, terms):
+                result = graded.result.with_notes([notes.PassedInCopy(launch.batch.name)])
+                return in_copy, replace(graded, result=result)
         return launch, first
 
     async def _with_second_try(self, launch: Launch, first: Result, seconds: float) -> Result:

@@ -4,7 +4,7 @@ import ctypes
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
@@ -24,6 +24,8 @@ _SYSTEM_OBJECT = re.compile(r"/(usr/)?(lib(32|64|exec)?|s?bin)/")
 _GLIBC_INTERNAL = re.compile(
     r"^(_IO_|_dl_|__(?!\w+_MOD_)|\(below main\)|start_thread|allocate_(dtv|stack))|@@?GLIBC"
 )
+_ONE_LINER = re.compile(r"\w[\w\s*&]*?\b(\w+) ?\([^;{}]*\) ?\{.*\}")
+_FIRST_LINES = 100
 _LIBC = ctypes.CDLL(None)
 
 
@@ -64,12 +66,22 @@ class Ownership:
         self.workspace = workspace
         self.suffixes = Suffixes(workspace)
         self._from_elsewhere = from_elsewhere
+        self._one_liners: dict[tuple[str, int], set[Path]] = defaultdict(set)
         self.resolve_path = cache(self._resolved_path)
         self.owns_path = cache(workspace.owns)
         # A large report repeats a few frames endlessly.
         self.owns = cache(self._owns)
         self._resolve_frame = cache(self._resolved_frame)
         self._location_of = cache(self._location)
+
+    def learn_one_liners(self, texts: Mapping[Path, str]) -> None:
+        """Valgrind joins neighbouring code with the same line number, even across files.
+
+        So a function of one line that starts its file may be put in the file that comes before.
+        """
+        for path, text in texts.items():
+            for definition in _one_liners(text):
+                self._one_liners[definition].add(path)
 
     def resolved(self, report: Report) -> Report:
         """The report with real paths, so that one file has one name."""
@@ -134,7 +146,17 @@ class Ownership:
         path = self.resolve_path(frame.path)
         if len(frame.path.parts) == 1 and path.is_absolute() and _is_in_glibc(frame):
             return frame  # It has a `malloc.c` and a `strdup.c` of its own.
+        homes = self._one_liners.get(((frame.function or "").partition("(")[0], frame.line or 0))
+        if homes and len(homes) == 1 and self.owns_path(path):
+            (path,) = homes
         return structs.replace(frame, path=path)
+
+
+@lru_cache(maxsize=4096)
+def _one_liners(text: str) -> list[tuple[str, int]]:
+    """The name and line of each, if it is near the start."""
+    lines = enumerate(text.split("\n", _FIRST_LINES)[:_FIRST_LINES], 1)
+    return [(found[1], number) for number, line in lines if (found := _ONE_LINER.match(line))]
 
 
 @lru_cache(maxsize=16_384)

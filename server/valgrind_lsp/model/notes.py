@@ -442,6 +442,14 @@ class WriteRefused(Doubt, frozen=True):
     )
 
 
+class PassedInCopy(Note, frozen=True):
+    target: str
+    text = (
+        "{target} failed under our overlay, which hides the owners of other users' files, and "
+        "passed in a copy of its folder. If it does not look at owners, it may fail now and then."
+    )
+
+
 class WriteMayBeRefused(Doubt, frozen=True):
     target: str
     symptom: str

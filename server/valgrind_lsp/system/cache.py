@@ -15,6 +15,7 @@ from pathlib import Path
 
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.system.claims import claim, has_live_claim, is_live, sole_claim
+from valgrind_lsp.system.sandbox.journal import remove_created
 from valgrind_lsp.workspace.files import modified
 from valgrind_lsp.workspace.folders import cache_folder, digest
 
@@ -143,6 +144,7 @@ def tidy_cache(*, thoroughly: bool = False) -> None:
     with suppress(OSError):
         for folder in (cache_folder() / RUNS).iterdir():
             if not is_live(folder, _ABANDONED_SECONDS):
+                remove_created(bytes(folder))
                 remove(folder)
 
 

@@ -117,7 +117,7 @@ def _fork(guard: Guard | None) -> tuple[int, dict[int, Guard]]:
         return os.fork(), {}
     ours, theirs = _socket.socketpair()
     if (child := os.fork()) == 0:
-        listener = calls.intercept().to_bytes(4, sys.byteorder)
+        listener = calls.intercept(with_reads=guard.sees_reads).to_bytes(4, sys.byteorder)
         theirs.sendmsg([b"!"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, listener)])
         return 0, {}
     theirs.close()
@@ -157,7 +157,7 @@ def _become(
 
 def _try_the_guard() -> int:
     """0 if a guard can read a path here, and let its call go on."""
-    child, guards = _fork(Keeper(b"/proc", [b"/proc"], b"/proc", [], [], [], []))
+    child, guards = _fork(Keeper(b"/proc", [b"/proc"], b"/proc", [], [], [], [], []))
     if child == 0:
         os.close(os.open("/proc/self/comm", os.O_WRONLY))
         os._exit(0)

@@ -8,15 +8,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from valgrind_lsp.build.cmake import ctest
-from valgrind_lsp.build.cmake.folders import Cache
+from valgrind_lsp.build.cmake.folders import CACHE_FILE, Cache
 from valgrind_lsp.build.cmake.presets import Preset
 from valgrind_lsp.build.mirror import Mirror
-from valgrind_lsp.build.system import Artifact, BuildContext, BuildFolder
+from valgrind_lsp.build.system import SEARCH_DEPTH, Artifact, BuildContext, BuildFolder
 from valgrind_lsp.build.twins import sealing
 from valgrind_lsp.model.case import Test
 from valgrind_lsp.model.problem import BuildFailed
 from valgrind_lsp.model.words import listed
 from valgrind_lsp.system.sandbox.confinement import Confinement
+from valgrind_lsp.workspace.files import folders_with
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +49,10 @@ class Place:
         if mirror := self.mirror:
             theirs = set(map(mirror.original_of, products))
             await asyncio.to_thread(mirror.update, theirs.__contains__)
+            # It may link a dependency that the user has built.
+            for folder in folders_with(CACHE_FILE, mirror.original, SEARCH_DEPTH):
+                if not any(folder in each.parents for each in theirs):
+                    mirror.borrow(mirror.copy_of(folder))
 
 
 @dataclass(frozen=True, kw_only=True)

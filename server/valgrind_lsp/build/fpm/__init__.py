@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from valgrind_lsp.build.system import (
     search_path,
 )
 from valgrind_lsp.build.twins import made_in, remove_damaged, sealing
+from valgrind_lsp.model.case import Test
 from valgrind_lsp.model.events import Step
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Build
@@ -84,8 +85,10 @@ class FpmFolder(BuildFolder):
             await twin.fpm_build(options, context)
         return list(artifacts)
 
-    def cwd(self, test: Artifact) -> Path:
-        return self.twin.root
+    async def tests(self, built: Sequence[Artifact], context: BuildContext) -> list[Test]:
+        """A test may start a program under `build`. But `writable` means the user's own files."""
+        folder = self.twin.root if context.settings.writable else self.twin.folder
+        return [replace(test, cwd=folder) for test in await super().tests(built, context)]
 
     def environment(self, artifact: Artifact) -> dict[str, str]:
         folders = search_path("LD_LIBRARY_PATH", artifact.libraries)

@@ -56,7 +56,7 @@ class MakeFolder(BuildFolder):
         return [current._as_built(artifact) for artifact in artifacts]
 
     async def tests(self, built: Sequence[Artifact], context: BuildContext) -> list[Test]:
-        plan, mirror = await self.twin.updated_plan(context), self.twin.mirror
+        plan, mirror = await self._latest_plan(), self.twin.mirror
         if not plan.tests:
             return await super().tests(built, context)
         programs, tests = plan.programs(), []
@@ -84,7 +84,7 @@ class MakeFolder(BuildFolder):
     async def build_for_tests(
         self, tests: Sequence[Test], context: BuildContext, *, everything: bool
     ) -> None:
-        plan = await self.twin.updated_plan(context)
+        plan = await self._latest_plan()
         linked = (Kind.PROGRAM, Kind.SHARED_LIBRARY, Kind.COPY)
         steps = {o: step for o, step in plan.steps.items() if step.action.kind in linked}
         usual = [output for output, step in steps.items() if step.purpose is not Purpose.OTHER]
@@ -120,6 +120,10 @@ class MakeFolder(BuildFolder):
     def cwd(self, test: Artifact) -> Path:
         folder = self.twin.mirror.original_of(self.plan.steps[self.outputs[test.name]].folder)
         return folder if folder.is_dir() else self.twin.root
+
+    async def _latest_plan(self) -> Plan:
+        """The build that has just ended may have made a new one."""
+        return await asyncio.to_thread(self.twin.last_plan) or self.plan
 
     def _as_built(self, artifact: Artifact) -> Artifact:
         output = self.outputs[artifact.name]

@@ -116,8 +116,8 @@ class _Planner:
 
     async def with_tests(self, plan: Plan, goal: Goal) -> Plan:
         with run_folder() as records:
-            rules, env = rehearsal.rules(), rehearsal.environment(records)
-            await self._make(goal, records, rules, env)
+            env = rehearsal.environment(records)
+            await self._make(goal, records, rehearsal.RULES, env)
             notes = await asyncio.to_thread(rehearsal.notes_in, records)
             top, default = self.makes[0], self.makes[0].variable(".DEFAULT_GOAL")
             is_apart = set(TEST_GOALS).isdisjoint([default, *top.prerequisites(default)])
@@ -137,7 +137,8 @@ class _Planner:
             if command.program != "rm" and (command.program not in ONLY_TALKS or _writes(command))
             for name in _names_in(command)
         }
-        if names and not is_code(Path(target)) and not (make.is_automake and "-" in target):
+        is_other = is_named_like_a_test(target) or (make.is_automake and "-" in target)
+        if names and not is_code(Path(target)) and not is_other:
             chore = Chore(Goal(make.invocation, (target,)), frozenset(names))
             self.chores.setdefault((make.folder, target), chore)
 
@@ -159,8 +160,7 @@ class _Planner:
         (records / "rules.mk").write_text(_ANY_FILE_CAN_BE_MADE + rules)
         base = {**self._context.settings.env, **dict(invocation.env), **(more or {})}
         env = self._wrappers.dry_run_environment(base, records)
-        # Make splits MAKEFILES at spaces, and the cache folder may hold one.
-        env |= {"MAKEFILES": str(records / "rules.mk").replace(" ", r"\ "), "LANGUAGE": "C"}
+        env["LANGUAGE"] = "C"
         make = shutil.which("make", path=env["PATH"]) or "make"
         words = [make, *invocation.arguments, *goal.names]
         try:

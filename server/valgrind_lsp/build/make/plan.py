@@ -100,6 +100,7 @@ class Plan:
         files = [*self.steps, *self.makefiles, *self.generated]
         files += (each for step in steps for each in step.action.inputs)
         searched = (folder for step in steps for folder in step.include_folders)
+        files += (file for test in self.tests for file in test.originals)
         cwds = (test.cwd for test in self.tests)
         return {*(file.parent for file in files), *searched, *cwds, *self.compiler_variables}
 

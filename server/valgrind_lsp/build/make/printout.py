@@ -36,7 +36,8 @@ class Printout:
 
     @property
     def makefiles(self) -> list[Path]:
-        return [self.folder / name for name in self.variable("MAKEFILE_LIST").split()]
+        names = self.variable("MAKEFILE_LIST").split()
+        return [self.folder / name for name in names if not name.startswith("/dev/fd/")]
 
     @property
     def compiler_variables(self) -> dict[str, str]:
@@ -72,7 +73,15 @@ class Printout:
 
     def lines_that_may_fail(self, target: str) -> list[bool]:
         """For each line of the recipe, whether it starts with `-`."""
-        recipe = self.rules.get(target, ("", ""))[1].replace("\\\n", "")
+        canned = dict(re.findall(r"(?ms)^define (\S+)\n(.*?)\nendef$", self.database))
+
+        def lines_of(use: re.Match[str]) -> str:
+            return re.sub(r"(?m)^\s*", "\t", canned[use[1]]) if use[1] in canned else use[0]
+
+        recipe = self.rules.get(target, ("", ""))[1]
+        recipe = re.sub(r"(?m)^\t@?\$[({](?:call )?([\w-]+).*", lines_of, recipe).replace(
+            "\\\n", ""
+        )
         return ["-" in marks for marks in re.findall(r"(?m)^\t([-@+ ]*)\S", recipe)]
 
     def targets_that_link(self) -> list[str]:

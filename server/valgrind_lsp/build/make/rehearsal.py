@@ -12,15 +12,17 @@ from dataclasses import dataclass
 from itertools import islice, takewhile
 from pathlib import Path
 
+from valgrind_lsp.build.mirror.wrapper_script import REHEARSAL_DESCRIPTOR
+
 _SCRIPT = Path(__file__).with_name("rehearsal.sh")
 _NOTE = 'sh "$VALGRIND_LSP_REHEARSAL" --note'
-_RULES = """
-%: private .SHELLFLAGS = {script}
+RULES = f"""
+%: private .SHELLFLAGS = /dev/fd/{REHEARSAL_DESCRIPTOR}
 %: private export VALGRIND_LSP_TARGET = $@
 %: private export VALGRIND_LSP_SHELL = $(SHELL)
 %.o %.lo: private .SHELLFLAGS = -c true
-%.log: private TESTS_ENVIRONMENT += {note}
-check-TESTS: private TESTS_ENVIRONMENT += {note}
+%.log: private TESTS_ENVIRONMENT += {_NOTE.replace("$", "$$")}
+check-TESTS: private TESTS_ENVIRONMENT += {_NOTE.replace("$", "$$")}
 check-TESTS: private export VALGRIND_LSP_XFAIL = $(XFAIL_TESTS)
 """
 # With `extdebug`, bash skips a command if its DEBUG trap fails. So a line's loops and variables
@@ -35,10 +37,12 @@ noted() {{
     return 1
 }}
 """
-_HARMLESS = re.compile(r"\|\||&&|\d?>\s*/dev/null|\d?>&\d|exit \$\?|\$\(\(")
+# After `||` a line may only give up or count, as we see just the way that it takes on success.
+_GIVES_UP = r"\|\|\s*(?=exit|false|\w+=|[{(][^})]*(exit|false|\w=))"
+_HARMLESS = re.compile(rf"{_GIVES_UP}|&&|\d?>\s*/dev/null|\d?>&\d|exit \$\?|\$\(\(")
 # With one of these, a line does more than start programs and stop if one fails.
 _MORE_THAN_STARTING = re.compile(
-    r"[|&>`]|<<|\$\(|\$\?|(^|[\s;(])(!|while|until)\s|(test|\[) +(! +)?-[defsx] "
+    r"[|&>`]|<<|\$\(|\$\?|(^|[\s;(])(!|while|until)\s|(test|\[) +(! +)?-[^nz ] "
 )
 
 
@@ -65,11 +69,6 @@ class Noted:
         return self.env.get("VALGRIND_LSP_XFAIL", "").split()
 
 
-def rules() -> str:
-    script = re.sub(r"[^\w/.-]", r"\\\g<0>", str(_SCRIPT)).replace("$", "$$")
-    return _RULES.format(script=script, note=_NOTE.replace("$", "$$"))
-
-
 def environment(records: Path) -> dict[str, str]:
     return {"VALGRIND_LSP_REHEARSAL": str(_SCRIPT), "VALGRIND_LSP_NOTES": str(records / "notes")}
 
@@ -80,7 +79,10 @@ def notes_in(records: Path, name: str = "notes") -> list[Noted]:
 
 
 def only_starts_programs(line: str) -> bool:
-    return not _MORE_THAN_STARTING.search(_HARMLESS.sub("", line))
+    is_told_of_failure = "else" not in line.split() or re.search(
+        r"\belse\b.*(exit|\w=)", line, re.S
+    )
+    return bool(is_told_of_failure) and not _MORE_THAN_STARTING.search(_HARMLESS.sub("", line))
 
 
 def expanding(lines: Sequence[Noted], records: Path) -> list[str] | None:

@@ -7,9 +7,9 @@ import os
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
-from itertools import pairwise, takewhile
+from itertools import groupby, pairwise, takewhile
 from pathlib import Path
 
 from valgrind_lsp.build.make.commands import (
@@ -31,7 +31,9 @@ from valgrind_lsp.source.languages import is_code
 TEST_GOALS = ("check", "test", "tests")
 
 _TEST_RUNNERS = ("prove", "pytest", "bats", "runtest", "cram")
+_NO_TEST = re.compile(r"clean|lint|format|style|tidy|cppcheck|doc|install|cov")
 _PREPARES = ("mkdir", "cp", "ln", "touch", "chmod", "install")
+_VALGRIND = re.compile(r"(?<![\w/.-])(/\S*/)?valgrind(?: +-\S+)* +(?![>|&;])")
 _ASSIGNMENT = re.compile(r"\w+=.*", re.DOTALL)
 _AUTOMAKES_OWN = re.compile(r".*\.(log|trs)|check-TESTS|.*-(recursive|am)|all|check|Makefile")
 
@@ -45,6 +47,10 @@ class _Recipe:
     @property
     def path(self) -> Path:
         return path_in(self.make.folder, self.target)
+
+    @property
+    def name(self) -> str:
+        return str(self.path)
 
     @property
     def is_phony(self) -> bool:
@@ -66,21 +72,21 @@ class TestFinder:
         self._plan, self._notes, self._added_to = plan, notes, added_to
         self._top = makes[0].folder
         self._programs = plan.programs()
-        lines: dict[tuple[Path, str], list[Noted]] = defaultdict(list)
+        # A sub-make may make the same target again, with other variables.
+        lines: dict[tuple[Path, str, str | None], list[Noted]] = defaultdict(list)
         for note in notes:
             if note.is_line:
-                lines[note.cwd, note.target].append(note)
+                lines[note.cwd, note.target, note.env.get("MAKEFLAGS")].append(note)
         self._tests: list[_Recipe] = []
+        self._unknown: list[_Recipe] = []  # Those among them that may only set up or compare.
         self._others: list[_Recipe] = []
-        for (folder, target), recipe_lines in lines.items():
+        self._fixtures: dict[_Recipe, list[_Recipe]] = {}
+        for (folder, target, _), recipe_lines in lines.items():
             here = [make for make in makes if make.folder == folder]
             make = next((each for each in here if target in each.rules), here[0] if here else None)
-            if make is None or (make.is_automake and _AUTOMAKES_OWN.fullmatch(target)):
-                continue
-            recipe = _Recipe(make, target, recipe_lines)
-            is_data = make.is_automake or (folder, target) in by_default or is_code(recipe.path)
-            is_test = (recipe.is_phony or not is_data) and self._is_test(recipe)
-            (self._tests if is_test else self._others).append(recipe)
+            if make and not (make.is_automake and _AUTOMAKES_OWN.fullmatch(target)):
+                recipe = _Recipe(make, target, recipe_lines)
+                self._sort(recipe, is_of_build=make.is_automake or (folder, target) in by_default)
 
     def lines_to_expand(self) -> list[Noted]:
         lines = (line for recipe in self._tests for line in recipe.lines if self._work_of(line))
@@ -99,21 +105,29 @@ class TestFinder:
         goals = tuple(Goal(each.make.invocation, (each.target,)) for each in needed)
         return replace(self._plan, tests=tuple(tests), preparations=goals)
 
-    def _is_test(self, recipe: _Recipe) -> bool:
-        """It starts a program or a script, or compares what an earlier test wrote."""
+    def _sort(self, recipe: _Recipe, *, is_of_build: bool) -> None:
         work = [command for line in recipe.lines for command in self._work_of(line)]
-        if recipe.path in self._plan.steps and not recipe.is_phony:  # It may strip what it links.
-            return self._plan.steps[recipe.path].is_run_at_once
-        follows_a_test = any(not each.is_phony for each in self._earlier(recipe))
-        return any(map(self._is_of_ours, work)) or (bool(work) and follows_a_test)
+        if (step := self._plan.steps.get(recipe.path)) and not recipe.is_phony:
+            is_test = step.is_run_at_once  # Or it may strip what it links.
+        elif not work or is_code(recipe.path) or (is_of_build and not recipe.is_phony):
+            is_test = False
+        elif not (is_test := any(map(self._is_of_ours, work))):
+            # It may start the programs in a way that we cannot see, or set up or compare for them.
+            is_step = recipe.is_phony and not is_of_build and not self._prepares(recipe)
+            is_test = (is_step or bool(self._earlier(recipe))) and not self._links(recipe)
+            is_test &= not _NO_TEST.search(recipe.target) and not all(map(_only_removes, work))
+            self._unknown += [recipe] if is_test else []
+        (self._tests if is_test else self._others).append(recipe)
+
+    def _links(self, recipe: _Recipe) -> bool:
+        return any(self._builds(c) for n in recipe.lines for c in commands_in(n.words[0], n.cwd))
 
     def _prepares(self, recipe: _Recipe) -> bool:
         work = [command for line in recipe.lines for command in self._work_of(line)]
         if not work or recipe.path in self._plan.steps or recipe.path in self._plan.generated:
             return False
-        builds = any(self._builds(c) for n in recipe.lines for c in commands_in(n.words[0], n.cwd))
         only_prepares = all(command.program in _PREPARES for command in work)
-        return not builds and (only_prepares or not recipe.is_phony)
+        return not self._links(recipe) and (only_prepares or not recipe.is_phony)
 
     def _work_of(self, line: Noted) -> list[ShellCommand]:
         """Its commands, less those that build, and those that only talk or steer."""
@@ -131,7 +145,9 @@ class TestFinder:
     def _is_of_ours(self, command: ShellCommand) -> bool:
         if command.words[0] in ("rm", "strip", "test", "[", *_PREPARES):
             return False
-        is_named = any(path in self._programs or is_script(path) for path in command.paths)
+        inner = ShellCommand(tuple(" ".join(command.words).split()), command.cwd)  # For `sh -c`.
+        paths = {*command.paths, *inner.paths}
+        is_named = any(path in self._programs or is_script(path) for path in paths)
         is_looped_over = command.program == "for" or "$" in command.words[0]
         return is_named or is_looped_over or not set(_TEST_RUNNERS).isdisjoint(command.words)
 
@@ -150,48 +166,66 @@ class TestFinder:
         # What `make` builds first, the tests may start or load.
         needs = [path_in(make.folder, name) for name in make.prerequisites(target)]
         inputs = tuple(path for path in needs if path in self._plan.steps)
-        fixtures = frozenset(str(each.path) for each in self._earlier(recipe) if not each.is_phony)
-        sets_up = frozenset(() if recipe.is_phony else [str(recipe.path)])
-        return [
-            replace(test, inputs=inputs, fixtures=fixtures, sets_up=sets_up)
-            for test in _in_turn(tests)
-        ]
+        fixtures = frozenset(each.name for each in self._fixtures_of(recipe))
+        is_needed = any(recipe in self._fixtures_of(each) for each in self._tests)
+        sets_up = frozenset([recipe.name] if is_needed else ())
+        return [replace(each, inputs=inputs, fixtures=fixtures, sets_up=sets_up) for each in tests]
+
+    def _fixtures_of(self, recipe: _Recipe) -> list[_Recipe]:
+        """Those whose files it may read."""
+        if recipe not in self._fixtures:
+            is_unknown, before = recipe in self._unknown, self._tests[: self._tests.index(recipe)]
+            needs = (each for each in self._earlier(recipe) if is_unknown or not each.is_phony)
+            set_ups = (each for each in self._unknown if each in before and not self._earlier(each))
+            self._fixtures[recipe] = [*needs, *set_ups]
+        return self._fixtures[recipe]
 
     def _as_separate_tests(
         self, lines: Mapping[Noted, bool], expanded: Mapping[Noted, list[Noted]]
     ) -> list[Test] | None:
         if not all(line in expanded for line in lines):
             return None
-        started = [(self._started(n), may) for line, may in lines.items() for n in expanded[line]]
-        work = [(t, may) for t, may in started if not self._is_no_work(_command_of(t))]
-        while work and work[-1][0].command[0] == "rm":  # It only cleans up.
+        work = [
+            (line, replace(test, expectation=Expectation(may_fail=may_fail)))
+            for line, may_fail in lines.items()
+            for test in map(self._started, expanded[line])
+            if not self._is_no_work(_command_of(test))
+        ]
+        while work and _only_removes(_command_of(work[-1][1])):
             work.pop()
-        if not all(self._is_of_ours(_command_of(test)) for test, _ in work):
+        if not all(self._is_of_ours(_command_of(test)) for _, test in work):
             return None
-        return [replace(t, expectation=Expectation(may_fail=may)) for t, may in work]
+        tests, earlier = [], frozenset[str]()
+        for _, group in groupby(work, lambda pair: pair[0]):
+            # A line may read what the one before wrote, unless it is a test program with no more.
+            own = [
+                (t, len(t.command) == 1 and Path(t.command[0]) in self._programs) for _, t in group
+            ]
+            tests += [test if is_bare else replace(test, after=earlier) for test, is_bare in own]
+            earlier = frozenset(test.name for test, is_bare in own if not is_bare) or earlier
+        return tests
 
     def _as_one_test(self, recipe: _Recipe, lines: Mapping[Noted, bool]) -> Test:
         """Each line has a shell of its own under Make too."""
         script = " && ".join(
             f"{{ ({line.words[0]}\n) || :; }}" if may_fail else f"({line.words[0]}\n)"
             for line, may_fail in lines.items()
-            if not self._builds_or_makes(line)
         )
-        script = re.sub(r"(?<![\w/.-])valgrind(?: +-\S+)* +", "", script)  # We bring our own.
+        script = _VALGRIND.sub("", script)  # We bring our own.
+        # All is built by then.
+        commands = [each for line in lines for each in commands_in(line.words[0], line.cwd)]
+        building = {c.words[0] for c in commands if c.program == "make" or self._builds(c)}
+        idle = "".join(f"{name}() {{ :; }}; " for name in sorted(building) if name.isidentifier())
         first = recipe.lines[0]
         flags = recipe.make.variable(".SHELLFLAGS").split() or ["-c"]
         words = (command.paths for line in lines for command in self._work_of(line))
         return Test(
             os.path.relpath(recipe.path, self._top),
-            (*first.shell, *flags, script or ":"),
+            (*first.shell, *flags, idle + script),
             recipe.make.folder,
             self._added_to(first.env),
             originals=tuple(path for paths in words for path in paths),
         )
-
-    def _builds_or_makes(self, line: Noted) -> bool:
-        commands = commands_in(line.words[0], line.cwd)
-        return any(each.program == "make" or self._builds(each) for each in commands)
 
     def _started(self, note: Noted, words: Sequence[str] = ()) -> Test:
         words = tuple(words or note.words)
@@ -219,6 +253,9 @@ class TestFinder:
                 words = [str(path) if Path(w).name == path.name else w for w in words]
                 name = candidate
                 break
+        is_path = "/" in words[0] and not _ASSIGNMENT.fullmatch(words[0])
+        if is_path and not _can_be_executed(path_in(note.cwd, words[0]), self._programs):
+            words = ["/bin/sh", "-c", '"$0" "$@"', *words]  # A shell reads a script with no `#!`.
         is_xfail = options.get("--expect-failure") == "yes" or name in note.expected_failures
         is_hard = options.get("--enable-hard-errors", "yes") == "yes"
         expectation = Expectation(
@@ -242,14 +279,16 @@ class TestFinder:
         )
 
 
+def _can_be_executed(path: Path, programs: Mapping[Path, Path]) -> bool:
+    if path in programs or not path.is_file():
+        return path in programs
+    with path.open("rb") as file:
+        return file.read(4).startswith((b"#!", b"\x7fELF"))
+
+
 def _command_of(test: Test) -> ShellCommand:
     return ShellCommand(test.command, test.cwd)
 
 
-def _in_turn(tests: Sequence[Test]) -> Iterator[Test]:
-    """Of the commands of one recipe, each may read a file that an earlier one wrote."""
-    last: dict[str, str] = {}  # By argument.
-    for test in tests:
-        named = [word for word in test.command[1:] if not word.startswith("-")]
-        yield replace(test, after=frozenset(last[word] for word in named if word in last))
-        last |= dict.fromkeys(named, test.name)
+def _only_removes(command: ShellCommand) -> bool:
+    return command.words[0] == "rm"

@@ -13,6 +13,7 @@ from itertools import chain, count, groupby
 from pathlib import Path
 
 from valgrind_lsp.build.make.autotools import Autotools
+from valgrind_lsp.build.make.commands import is_script
 from valgrind_lsp.build.make.dry_run import plan_by_dry_run
 from valgrind_lsp.build.make.plan import (
     Chore,
@@ -36,13 +37,16 @@ from valgrind_lsp.source.languages import C_FAMILY_SUFFIXES, Language, is_code, 
 from valgrind_lsp.system.cache import remove, run_folder
 from valgrind_lsp.system.installation import require
 from valgrind_lsp.system.records import read_record, write_record
-from valgrind_lsp.workspace.files import modified, walk
+from valgrind_lsp.workspace.files import MAX_FILES, modified, walk
 from valgrind_lsp.workspace.folders import digest
+from valgrind_lsp.workspace.memo import until_changed
 
 MAX_WIDENINGS = 4  # After this many, the whole tree is copied.
 
 _BUILD_FILE = re.compile(r"(GNUm|M|m)akefile.*|configure.*|config\.status")
 _BY_PRODUCT = re.compile(rf".*\.(d|lo|la|gch|s?mod|gcda|gcno)|{re.escape(LIBTOOL_FOLDER)}")
+_FLAGS = re.compile(r"[CF]C|CXX|\w*(FLAGS|LIBS)")
+_VARIES = {"PWD", "OLDPWD", "SHLVL", "TERM", "_"}  # Between an editor and a terminal.
 _EDITORS_OWN = re.compile(r"\..*\.sw.|.*~|\.?#.*")  # These change at every save.
 # Errors which show that `make PROGRAM` needs something that a goal such as `all` does first.
 _LACKS_A_PREREQUISITE = re.compile(
@@ -148,11 +152,17 @@ class Twin:
         files = await asyncio.to_thread(self._update_mirror, plan)
         basis = await asyncio.to_thread(self._basis, plan, files, context)
         write_record(self._plan_file, _Saved(plan, sources, basis))
-        self.mirror.want(plan.folders() if self.mirror.has_links else ())
+        if self.mirror.has_links:
+            # A script may go into any folder below its own, and `..` must lead back from there.
+            scripts = (file for test in plan.tests for file in test.originals if is_script(file))
+            tops = {self.mirror.original_of(each.parent) for each in scripts}
+            tops = set(filter(lambda top: top.is_relative_to(self.mirror.original), tops))
+            self.mirror.want([*plan.folders(), *(f for top in tops for f, _, _ in walk(top))])
         return plan
 
     async def _build(self, plan: Plan, outputs: Sequence[Path], context: BuildContext) -> None:
         steps = _inputs_first(plan.steps_for(outputs))
+        self._put_back_held(plan)  # In case the last build was killed.
         await asyncio.to_thread(self._delete_stale, steps, self._unrecorded(steps))
         done = await self._do_chores(plan, (), context)
         if await self._regenerate(plan, context) or done:
@@ -181,18 +191,21 @@ class Twin:
         words += [*self._redirected_compilers(plan, invocation), "--", *goal.names]
         held = [output for output, step in plan.steps.items() if step.is_run_at_once]
         env |= {**dict(invocation.env), "VALGRIND_LSP_HELD": "\n".join(map(str, held))}
-        aside = {each: Path(f"{each}{HELD}") for each in held if self.mirror.owns(each)}
         try:
             await self.wrappers.run(context, words, invocation.cwd, env)
         except BuildFailed:
             # A recipe that checks what its program prints fails on the wrapper's stand-in.
-            own = [file for each, file in aside.items() if plan.steps[each].goal == goal]
+            own = [Path(f"{each}{HELD}") for each in held if plan.steps[each].goal == goal]
             if not own or not all(map(Path.exists, own)):
                 raise
         finally:
-            for program, file in aside.items():
+            self._put_back_held(plan)
+
+    def _put_back_held(self, plan: Plan) -> None:
+        for program, step in plan.steps.items():
+            if step.is_run_at_once and self.mirror.owns(program):
                 with suppress(FileNotFoundError):
-                    file.replace(program)
+                    Path(f"{program}{HELD}").replace(program)
 
     async def _do_chores(
         self, plan: Plan, done: Collection[Chore], context: BuildContext
@@ -306,7 +319,7 @@ class Twin:
             if is_code(path):
                 return False
             if _BY_PRODUCT.fullmatch(path.name):
-                return not path.is_dir() or path.name == LIBTOOL_FOLDER
+                return path.name == LIBTOOL_FOLDER or (path.is_file() and not _is_data(path))
             if plan and self.mirror.copy_of(path) in plan.steps:
                 return True
             linkage = linkage_of(path)
@@ -334,8 +347,11 @@ class Twin:
         candidates = [*makefiles, *templates, self.root / "configure.ac", self.root / "GNUmakefile"]
         own = (self.mirror.copy_of(file) for file in candidates if file.exists())
         times = [(file, modified(file)) for file in own if file.suffix != ".d"]
+        mentioned = {word for file in makefiles if file.suffix != ".d" for word in _words_in(file)}
         flags = {
-            n: v for n, v in os.environ.items() if re.fullmatch(r"[CF]C|CXX|\w*(FLAGS|LIBS)", n)
+            name: value
+            for name, value in os.environ.items()
+            if _FLAGS.fullmatch(name) or (name in mentioned and name not in _VARIES)
         }
         configured = modified(self.folder / "config.status")
         env = context.settings.env, sorted(flags.items())
@@ -385,6 +401,25 @@ def _set_aside(plan: Plan | None, mirror: Mirror) -> Iterator[dict[Path, object]
         for index, action in enumerate(built):
             if new_actions.get(action.output) == action:
                 shutil.move(folder / str(index), action.output)
+
+
+@until_changed(most=MAX_FILES)
+def _is_data(file: Path) -> bool:
+    """A test's input may have the suffix of a by-product."""
+    if file.suffix not in (".d", ".mod"):
+        return False
+    with suppress(OSError), file.open("rb") as stream:
+        # A list of dependencies; a Fortran module, which is binary or says what it is.
+        return not re.match(rb"(?s)[^\n]*\.\w*[od]\b[^\n]*:|.*\0|.{0,3}!mod\$", stream.read(512))
+    return False
+
+
+@until_changed(most=1000)
+def _words_in(makefile: Path) -> set[str]:
+    """Any of them may be a variable that it takes from the environment."""
+    with suppress(OSError):
+        return set(re.findall(r"\w+", makefile.read_text(errors="replace")))
+    return set()
 
 
 def _is_independent(step: Step) -> bool:

@@ -11,6 +11,7 @@ import sys
 import time
 
 HELD = ".valgrind-lsp-held"
+RULES_DESCRIPTOR, REHEARSAL_DESCRIPTOR = 77, 78  # Make cannot take a path with a space.
 
 _LINKER_STRIPS = {"-s", "-S", "--strip-all", "--strip-debug"}
 # Valgrind cannot read split debug information, nor find lines in what `-g1` leaves.
@@ -105,6 +106,11 @@ def record_dry_run(make: str, arguments: list[str]) -> int:
     with open(f"{record}.out", "wb") as file:
         os.dup2(file.fileno(), 1)
     is_rehearsal = "VALGRIND_LSP_REHEARSAL" in os.environ  # Then its shell runs nothing.
+    rules = f"{os.environ['VALGRIND_LSP_DRY_RUN']}/rules.mk"
+    os.dup2(os.open(rules, os.O_RDONLY), RULES_DESCRIPTOR)
+    os.environ["MAKEFILES"] = f"/dev/fd/{RULES_DESCRIPTOR}"
+    if is_rehearsal:
+        os.dup2(os.open(os.environ["VALGRIND_LSP_REHEARSAL"], os.O_RDONLY), REHEARSAL_DESCRIPTOR)
     options = ["-i"] if is_rehearsal else ["--dry-run", "--trace", "--print-data-base"]
     # Under this name, `$(MAKE)` leads to the wrapper again.
     os.execv(make, ["make", *options, "-k", *arguments, "-j1"])

@@ -21,6 +21,7 @@ from valgrind_lsp.model.case import Built
 from valgrind_lsp.model.notes import Obstacle
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result, Run, Verdict
+from valgrind_lsp.source.languages import is_fortran
 from valgrind_lsp.system import valgrind
 from valgrind_lsp.system.cache import run_folder
 from valgrind_lsp.system.installation import find_valgrind
@@ -37,6 +38,8 @@ from valgrind_lsp.workspace.files import modified, real_path
 
 Show = Callable[[Result], None]  # Takes the findings so far.
 
+# gfortran opens a file for reading if it may not write it.
+_FORTRAN_COULD_NOT_WRITE = re.compile(r"runtime error: .*(for READ|denied|Read-only|descriptor)")
 _LOADED = re.compile(rb"calling init: (.+)")
 
 
@@ -180,11 +183,17 @@ class Launch:
             sandbox.scratch,
             not has_guard() and (sandbox.is_overlay or is_enforced()),
         )
+        refusals, has_fortran = outcome.refusals, any(map(is_fortran, self.built.texts))
+        has_fallen_back = has_fortran and not _FORTRAN_COULD_NOT_WRITE.search(outcome.output)
+        space = sandbox.confinement.namespace
         return Denials(
             sandbox.is_overlay,
             sandbox.most_bytes,
-            refused=named(outcome.refusals.refused),
-            hindered=named(outcome.refusals.hindered),
+            refused=named(
+                refusals.refused if has_fallen_back else refusals.refused + refusals.tried
+            ),
+            hindered=named(refusals.hindered),
+            may_differ_unseen=space is not None and (space.has_own_users or is_blind),
             files_missed=named(scratch.missed if scratch else ()),
             files_left_out=named(scratch.left_out if scratch else ()),
             may_be_refused=is_blind and self.program.binary.may_write_files,

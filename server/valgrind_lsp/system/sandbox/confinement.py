@@ -1,8 +1,6 @@
 """Which files a command may write, and how this kernel can enforce that."""
 
 import errno
-import io
-import marshal
 import os
 import subprocess
 import sys
@@ -14,6 +12,7 @@ from pathlib import Path
 
 from valgrind_lsp.system.cache import RUNS, cache_subfolder
 from valgrind_lsp.system.sandbox import guard, kernel
+from valgrind_lsp.system.sandbox.journal import remove_created
 from valgrind_lsp.system.sandbox.namespace import Namespace, namespace
 from valgrind_lsp.workspace.files import real_path
 
@@ -40,6 +39,7 @@ class Refusals:
 
     refused: tuple[Path, ...] = ()
     hindered: tuple[Path, ...] = ()  # These went otherwise than in a terminal.
+    tried: tuple[Path, ...] = ()  # Refused for reading and writing, where reading may have done.
 
     @classmethod
     def noted_in(cls, folder: Path) -> "Refusals":
@@ -48,14 +48,14 @@ class Refusals:
             names = os.fsdecode(file.read_bytes()).split("\0")[:-1] if file.exists() else ()
             return tuple(map(Path, names))
 
-        return cls(paths(guard.REFUSED), paths(guard.HINDERED))
+        return cls(paths(guard.REFUSED), paths(guard.HINDERED), paths(guard.TRIED))
 
 
 @dataclass(frozen=True, slots=True)
 class Leeway:
     """What a program may do with no overlay, beyond what a build may. See `guard.Keeper`."""
 
-    kept: Path  # The guard's notes, which all the commands of one sandbox share.
+    shared: Path  # For the guards of all the commands of one sandbox.
     scratch: Path
     open_folders: tuple[Path, ...]
 
@@ -68,6 +68,7 @@ class Confinement:
     writable: tuple[Path, ...] = ()
     namespace: Namespace | None = None  # Where it runs.
     leeway: Leeway | None = None
+    pipes: tuple[Path, ...] = ()  # Named ones, which it may open.
 
     @classmethod
     def of_only(cls, workspace: Path) -> "Confinement":
@@ -79,6 +80,14 @@ class Confinement:
     def allowing(self, paths: Iterable[Path]) -> "Confinement":
         return replace(self, writable=(*self.writable, *paths))
 
+    def with_pipes_in(self, folders: Iterable[Path]) -> "Confinement":
+        pipes: list[Path] = []
+        for folder in {*folders, *_temporary_folders()}:
+            with suppress(OSError), os.scandir(folder) as entries:
+                odd = (Path(e.path) for e in entries if not (e.is_file() or e.is_dir()))
+                pipes += (real_path(path) for path in odd if path.is_fifo())
+        return replace(self, pipes=tuple(pipes))
+
     def covering(self, folders: Iterable[Path]) -> AbstractAsyncContextManager[Namespace | None]:
         """A namespace in which changes to these, and to the temporary folders, go elsewhere."""
         granted = [*map(real_path, self.writable)]
@@ -86,13 +95,13 @@ class Confinement:
         outermost = sorted(each for each in wanted if wanted.isdisjoint(each.parents))
         temporary = [each for each in _temporary_folders() if each not in granted]
         shared = [each for each in self._always_writable() if not each.is_char_device()]
-        return namespace(outermost, temporary, [*shared, *granted])
+        return namespace(outermost, temporary, [*shared, *granted], self.pipes)
 
     @asynccontextmanager
     async def rules(self, private_folder: Path) -> AsyncIterator[Rules]:
         """`private_folder` belongs to this one command, and takes the guard's notes."""
         writable = _names([*self._always_writable(), *map(real_path, self.writable)])
-        notes, temporary, version = bytes(private_folder), _temporary_folders(), _landlock()
+        notes, version = bytes(private_folder), _landlock()
         async with AsyncExitStack() as stack:
             space = self.namespace
             if space is None and not has_guard():
@@ -102,17 +111,23 @@ class Confinement:
                 landlock = [*writable, *_names(space.changes)] if version >= 2 else None
                 yield Rules(space.descriptors, landlock, (notes, writable) if has_guard() else None)
             elif has_guard():
-                leeway = self.leeway or Leeway(private_folder, private_folder, ())
                 if self.leeway is None:
-                    stack.callback(remove_created, private_folder)
-                opened = _names(leeway.open_folders)
-                covered = _names([*self.workspaces, *temporary]) + opened if self.leeway else []
-                more = bytes(leeway.kept), _names(temporary), opened, covered
-                keeper = notes, writable, *more, [bytes(leeway.scratch)]
-                landlock = [*writable, *_names(temporary), *opened] if version else None
-                yield Rules((), landlock, keeper)
+                    stack.callback(remove_created, notes)
+                yield self._for_a_keeper(notes, writable)
             else:
-                yield Rules((), writable if version else None)
+                yield Rules((), [*writable, *_names(self.pipes)] if version else None)
+
+    def _for_a_keeper(self, notes: bytes, writable: list[bytes]) -> Rules:
+        leeway, temporary = self.leeway, _names(_temporary_folders())
+        closed = _names([*self.workspaces, real_path(Path.home())])
+        opened = _names(leeway.open_folders) if leeway else []
+        covered = [*_names(self.workspaces), *temporary, *opened] if leeway else []
+        shared, scratch = (bytes(leeway.shared), [bytes(leeway.scratch)]) if leeway else (notes, [])
+        # Landlock knows only what exists, so the guard alone watches the folder of a new file.
+        around = _names(path.parent for path in self.writable if not path.exists())
+        landlock = [*writable, *temporary, *opened, *around, *_names(self.pipes)]
+        keeper = notes, writable, shared, opened, temporary, closed, covered, scratch
+        return Rules((), landlock if _landlock() else None, keeper)
 
     def _always_writable(self) -> list[Path]:
         """Devices go one by one, as `/dev/shm` is an ordinary folder and could hold a workspace."""
@@ -133,22 +148,6 @@ def confined_environment(private_folder: Path) -> dict[str, str]:
         # Its server starts in the sandbox, so the user's own builds must not find it.
         "SCCACHE_SERVER_UDS": rf"\x00valgrind-lsp-{private_folder.name}",
     }
-
-
-def remove_created(kept: Path) -> None:
-    """What commands created outside our folders, unless something else has changed it since."""
-    file, stamps = kept / os.fsdecode(guard.STAMPS), dict[bytes, object]()
-    records = io.BytesIO(file.read_bytes() if file.exists() else b"")
-    with suppress(EOFError):
-        while True:
-            stamps |= marshal.load(records)
-    for name in sorted(stamps, reverse=True):  # Inner ones first.
-        path = Path(os.fsdecode(name))
-        with suppress(OSError):
-            if path.is_dir() and not path.is_symlink():
-                path.rmdir()
-            elif guard.stamp_of(name) == stamps[name]:
-                path.unlink()
 
 
 @cache

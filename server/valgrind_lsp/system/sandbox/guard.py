@@ -9,81 +9,36 @@ Invariant: imports only the standard library, and little of that, as `supervisor
 
 import errno
 import fcntl
-import marshal
 import os
 import stat
 import struct
 
 from valgrind_lsp.system.sandbox import calls
-from valgrind_lsp.system.sandbox.calls import (
-    BIND,
-    CHANGE,
-    CHANGE_LINK,
-    CREAT,
-    LINK_TO,
-    MAKE,
-    OPEN,
-    OPEN_HOW,
-    REMOVE,
-    REPLACE,
-)
+from valgrind_lsp.system.sandbox.calls import CHANGE, CHANGE_LINK, LINK_TO, OPEN, REMOVE, REPLACE
+from valgrind_lsp.system.sandbox.changes import Change, change_by, status_of
+from valgrind_lsp.system.sandbox.journal import Journal, append
 
-# In the command's own folder. A write that was refused; and one that went otherwise than in a
-# terminal, which matters only if the command then fails.
-REFUSED, HINDERED = b"refused", b"hindered"
-# In the folder that its sandbox keeps: the paths that commands created, and how they left them.
-CREATED, STAMPS, STAND_INS = b"created", b"stamps", b"stand-ins"
+# Files in the command's own folder, each a list of paths.
+REFUSED = b"refused"
+TRIED = b"tried"  # Refused too, but the program may only have meant to read.
+HINDERED = b"hindered"  # It went otherwise than in a terminal, which matters if the command fails.
+
+STAND_INS = b"stand-ins"  # In the folder that the commands of one sandbox share.
+DRAFT = b".valgrind-lsp-draft"  # Ends the name of a copy that is being made.
 
 MAX_NOTED = 1000
+MAX_COPIED_FOR_READING = 256 * 1024**2
 
 _RECEIVE, _SEND, _ADD_DESCRIPTOR = 0xC0502100, 0xC0182101, 0x40182103
 _NOTIFICATION = struct.Struct("QI4xiI8x6Q")
 _CONTINUE = 1
 _NOBODY = 65534
-_AT_FDCWD, _AT_SYMLINK_NOFOLLOW, _AT_SYMLINK_FOLLOW = -100, 0x100, 0x400
-_UNIX_SOCKET = struct.pack("H", 1)
-_ITS_OWN = {
-    b"/proc/self/": b"",
-    b"/proc/thread-self/": b"",
-    b"/dev/fd/": b"fd/",
-    **{b"/dev/std%b/" % name: b"fd/%d/" % n for n, name in enumerate((b"in", b"out", b"err"))},
-}
-
-
-class _Change:
-    """What one call would do to one path."""
-
-    def __init__(self, effect: int, flags: int, named: bytes, *, follows: bool) -> None:
-        folder, _, name = named.rstrip(b"/").rpartition(b"/")
-        self.effect, self.flags = effect, flags
-        self.entry = os.path.normpath(os.path.join(os.path.realpath(folder + b"/"), name))
-        is_followed = (follows or named.endswith(b"/")) and os.path.islink(self.entry)
-        self.path = os.path.realpath(self.entry) if is_followed else self.entry
-        self.status = _status(self.path)
-
-    @property
-    def is_harmless(self) -> bool:
-        """It fails anyway, or changes nothing that has a name."""
-        is_open = self.effect == OPEN
-        if self.status is None:
-            creates = self.flags & os.O_CREAT if is_open else self.effect in (MAKE, REPLACE)
-            return not (creates and os.path.isdir(os.path.dirname(self.path)))
-        if is_open:
-            is_exclusive = self.flags & os.O_CREAT and self.flags & os.O_EXCL
-            writes = self.flags & calls.WRITING & ~os.O_CREAT
-            mode = self.status.st_mode
-            return bool(is_exclusive) or not writes or stat.S_ISDIR(mode) or stat.S_ISCHR(mode)
-        return self.effect == MAKE
-
-    @property
-    def changed(self) -> bytes:
-        """The file itself, or the folder that gains or loses it."""
-        is_of_content = self.status and self.effect not in (REMOVE, REPLACE)
-        return self.path if is_of_content else os.path.dirname(self.path)
 
 
 class Guard:
     """Each list of paths stands for all that lies below them."""
+
+    sees_reads = False
 
     def __init__(self, notes: bytes, writable: list[bytes]) -> None:
         self._notes, self._writable = notes, _prefixes(writable)
@@ -96,14 +51,13 @@ class Guard:
         except OSError:  # A signal has interrupted it.
             return
         key, process, number, architecture, *arguments = _NOTIFICATION.unpack(received)
-        value: int | None
+        operands = calls.OPERANDS[architecture, number]
         try:
-            operands = calls.OPERANDS[architecture, number]
-            changes = [_change(process, arguments, *each) for each in operands]
+            changes = [change_by(process, arguments, *each) for each in operands]
             real = [each for each in changes if each and not each.is_harmless]
             value = self._decide(real, listener, key) if real else None
         except OSError as error:
-            value = self._if_unseen(error)
+            value = self._if_unseen(error) if calls.may_write(operands, arguments) else None
         reply = (0, 0, _CONTINUE) if value is None else (max(value, 0), min(value, 0), 0)
         try:
             _ioctl(listener, _SEND, bytearray(struct.pack("QqiI", key, *reply)))
@@ -113,19 +67,22 @@ class Guard:
     def finish(self) -> None:
         """Once all the processes have ended."""
 
-    def _decide(self, changes: list[_Change], listener: int, key: int) -> int | None:
+    def _decide(self, changes: list[Change], listener: int, key: int) -> int | None:
         """What the call returns, or None if the kernel is to perform it."""
         raise NotImplementedError
 
     def _if_unseen(self, error: OSError) -> int | None:
         return None
 
+    def _note_refusal(self, change: Change) -> None:
+        self._note(TRIED if change.may_only_read else REFUSED, change.path)
+
     def _note(self, kind: bytes, path: bytes) -> None:
         # Python goes on quietly without its cache.
         is_of_interest = b"/__pycache__" not in path and (kind, path) not in self._noted
         if is_of_interest and len(self._noted) < MAX_NOTED:
             self._noted.add((kind, path))
-            _append(self._notes + b"/" + kind, path + b"\0")
+            append(self._notes + b"/" + kind, path + b"\0")
 
 
 class Witness(Guard):
@@ -135,67 +92,86 @@ class Witness(Guard):
         super().__init__(notes, writable)
         self._outside = os.open("/", os.O_PATH)
 
-    def _decide(self, changes: list[_Change], listener: int, key: int) -> None:
-        is_rename = changes[-1].effect == REPLACE
+    def _decide(self, changes: list[Change], listener: int, key: int) -> int | None:
+        if len({os.stat(os.path.dirname(each.path)).st_dev for each in changes}) > 1:
+            self._note(HINDERED, changes[-1].path)  # We have put them on different mounts.
         for change in changes:
-            place, outside = change.changed, b"." + change.path
-            if _is_below(change.path, self._writable) or os.path.islink(place):
-                continue
-            disk = os.statvfs(place)
-            if disk.f_flag & os.ST_RDONLY:
-                if os.access(b"." + place, os.W_OK, dir_fd=self._outside):
-                    self._note(REFUSED, change.path)
-            elif (was := _status(outside, self._outside)) and is_rename and _is_folder(was):
-                self._note(HINDERED, change.path)  # An overlay moves only the folders that it made.
-            elif was and change.effect == OPEN and was.st_size > disk.f_bavail * disk.f_frsize:
-                self._note(HINDERED, change.path)  # It has to copy the file first.
-            elif _has_lost_an_owner(place):
-                self._note(HINDERED, change.path)
+            if change.effect == OPEN and change.is_of(stat.S_IFIFO):
+                return self._open_pipe(change)
+            if not (change.only_reads or os.path.islink(change.changed)):
+                self._watch(change, is_moved=changes[-1].effect == REPLACE)
+        return None
+
+    def _watch(self, change: Change, *, is_moved: bool) -> None:
+        place, was = change.changed, status_of(b"." + change.path, self._outside)
+        disk = os.statvfs(place)
+        if disk.f_flag & os.ST_RDONLY:
+            if os.access(b"." + place, os.W_OK, dir_fd=self._outside):
+                self._note_refusal(change)
+        elif _is_below(place, self._writable):
+            return
+        elif (
+            # An overlay moves only the folders that it made, and nothing that we have mounted.
+            (was and is_moved and stat.S_ISDIR(was.st_mode))
+            or (was and change.status and place != change.path and _is_mounted(change.path))
+            # It copies a file before that is written.
+            or (was and change.effect == OPEN and was.st_size > disk.f_bavail * disk.f_frsize)
+            or _has_lost_an_owner(place)
+        ):
+            self._note(HINDERED, change.path)
+
+    def _open_pipe(self, change: Change) -> int | None:
+        """Seen through an overlay, an older pipe is another one, and would wait for ever."""
+        was, now = status_of(b"." + change.path, self._outside), change.status
+        if not (was and now and was.st_ctime_ns == now.st_ctime_ns and was.st_dev != now.st_dev):
+            return None
+        self._note(HINDERED, change.path)
+        return -errno.ENXIO
 
 
 class Keeper(Guard):
-    """Lets a command create files in the `open` folders, and in shared ones below `temporary`.
+    """Lets a command create files in the `open` folders, or in `temporary` ones but not `closed`.
 
-    A write to an older file in one of the `covered` folders goes to a stand-in. A link in the
-    `scratch` copy becomes a copy when it is written through.
+    An older file in a `covered` folder gets a stand-in when it is written. A link in the `scratch`
+    copy becomes a copy when it is written through.
     """
 
     def __init__(
         self,
         notes: bytes,
         writable: list[bytes],
-        kept: bytes,
-        temporary: list[bytes],
-        open_folders: list[bytes],
-        covered: list[bytes],
-        scratch: list[bytes],
+        shared: bytes,
+        *folders: list[bytes],
     ) -> None:
         super().__init__(notes, writable)
-        self._kept, self._temporary = kept, _prefixes(temporary)
-        self._open, self._covered, self._scratch = map(_prefixes, (open_folders, covered, scratch))
-        self._touched: set[bytes] = set()
-        self._created, self._read_bytes = set[bytes](), 0
+        prefixes = map(_prefixes, folders)
+        self._open, self._temporary, self._closed, self._covered, self._scratch = prefixes
+        self._journal, self._stand_ins = Journal(shared), shared + b"/" + STAND_INS
+        self.sees_reads = bool(self._covered)
 
     def finish(self) -> None:
-        """The sandbox removes only what is still as a command left it."""
-        paths = set(self._touched)
-        for folder, subfolders, names in (each for top in self._touched for each in os.walk(top)):
-            paths.update(folder + b"/" + name for name in (*subfolders, *names))
-        if stamps := {path: stamp_of(path) for path in paths}:
-            _append(self._kept + b"/" + STAMPS, marshal.dumps(stamps))
+        self._journal.finish()
 
-    def _decide(self, changes: list[_Change], listener: int, key: int) -> int | None:
+    def _decide(self, changes: list[Change], listener: int, key: int) -> int | None:
+        if changes[0].only_reads:
+            return self._read(changes[0], listener, key)
         for change in changes:
             if self._allows(change) or self._copies(change):
                 continue
             if change.effect == OPEN and self._may_stand_in(change):
-                self._note(HINDERED, change.path)
                 return self._stand_in(change, listener, key)
+            if change.effect == LINK_TO:  # Whoever links mostly knows how to copy instead.
+                self._note(HINDERED, change.path)
+                return -errno.EXDEV
             if os.access(change.changed, os.W_OK) or change.effect in (CHANGE, CHANGE_LINK):
-                self._note(HINDERED if change.effect == LINK_TO else REFUSED, change.path)
-            return -errno.EXDEV if change.effect == LINK_TO else -errno.EACCES
+                self._note_refusal(change)
+            return -errno.EACCES
         if [each.effect for each in changes] == [REMOVE, REPLACE]:
-            return _move(*changes)
+            old, new = changes
+            self._journal.moves(old.path, new.path)
+            if new.flags:  # They may change places.
+                self._journal.moves(new.path, old.path)
+            return _move(old, new)
         return None
 
     def _if_unseen(self, error: OSError) -> int | None:
@@ -205,96 +181,69 @@ class Keeper(Guard):
         self._note(HINDERED, os.fsencode(error.filename or "a file"))
         return -errno.EACCES
 
-    def _allows(self, change: _Change) -> bool:
-        path, folder = change.path, os.path.dirname(change.path)
-        if _is_below(path, self._writable):
+    def _read(self, change: Change, listener: int, key: int) -> int | None:
+        if change.is_of(stat.S_IFREG) and os.path.exists(self._stand_ins + change.path):
+            if change.effect == OPEN:
+                return self._stand_in(change, listener, key)
+            self._note(HINDERED, change.path)  # It learns the size and time of the real file.
+        elif change.is_of(stat.S_IFLNK) and _is_below(change.path, self._scratch):
+            original = os.readlink(change.path)
+            if change.path.endswith(original) and not os.path.islink(original):
+                self._note(HINDERED, original)  # It finds our link in the place of the file.
+        return None
+
+    def _allows(self, change: Change) -> bool:
+        path, is_pipe = change.path, change.effect == OPEN and change.is_of(stat.S_IFIFO)
+        if is_pipe or _is_below(path, self._writable):
             return True
-        is_open = _is_below(folder, self._open)
-        if not (is_open or _is_below(folder, self._temporary)):
+        folder = os.path.dirname(path)
+        is_temporary = _is_below(folder, self._temporary) and not _is_below(folder, self._closed)
+        if not (is_temporary or _is_below(folder, self._open)):
             return False
-        if not self._was_created(path):
-            if change.status or not (is_open or os.stat(folder).st_mode & stat.S_ISVTX):
-                return False
-            _append(self._kept + b"/" + CREATED, path + b"\0")
-        self._touched.add(path)
-        return True
+        return self._journal.touches(path, exists=change.status is not None)
 
-    def _was_created(self, path: bytes) -> bool:
-        """By any command of this sandbox, as one test may leave a file for the next."""
-        with open(self._kept + b"/" + CREATED, "a+b") as file:
-            file.seek(self._read_bytes)
-            news = file.read()
-        self._read_bytes += len(news)
-        self._created.update(news.split(b"\0"))
-        while path and path not in self._created:
-            path = path.rpartition(b"/")[0]
-        return bool(path)
-
-    def _copies(self, change: _Change) -> bool:
+    def _copies(self, change: Change) -> bool:
         is_linked = change.entry != change.path and _is_below(change.entry, self._scratch)
-        if not (is_linked and change.status and stat.S_ISREG(change.status.st_mode)):
-            return False
-        _copy(change, change.entry)
-        return True
+        if is_copied := is_linked and _is_worth_copying(change):
+            _copy(change, change.entry)
+        return is_copied
 
-    def _may_stand_in(self, change: _Change) -> bool:
-        is_file = change.status is not None and stat.S_ISREG(change.status.st_mode)
-        return is_file and _is_below(change.path, self._covered) and os.access(change.path, os.W_OK)
+    def _may_stand_in(self, change: Change) -> bool:
+        is_covered = _is_below(change.path, self._covered) and os.access(change.path, os.W_OK)
+        return is_covered and _is_worth_copying(change)
 
-    def _stand_in(self, change: _Change, listener: int, key: int) -> int:
-        copy = self._kept + b"/" + STAND_INS + change.path
+    def _stand_in(self, change: Change, listener: int, key: int) -> int:
+        copy = self._stand_ins + change.path
         if not os.path.exists(copy):
             os.makedirs(os.path.dirname(copy), exist_ok=True)
             _copy(change, copy)
-        with open(os.open(copy, change.flags), "rb", buffering=0) as file:
-            request = struct.pack("QIIII", key, 0, file.fileno(), 0, change.flags & os.O_CLOEXEC)
+        descriptor = os.open(copy, change.flags)
+        try:
+            request = struct.pack("QIIII", key, 0, descriptor, 0, change.flags & os.O_CLOEXEC)
             return int(fcntl.ioctl(listener, _ADD_DESCRIPTOR, bytearray(request)))
+        finally:
+            os.close(descriptor)
 
 
-def stamp_of(path: bytes) -> tuple[int, int] | None:
-    return (status.st_mtime_ns, status.st_size) if (status := _status(path)) else None
+def _is_worth_copying(change: Change) -> bool:
+    is_huge = change.status is not None and change.status.st_size > MAX_COPIED_FOR_READING
+    return change.is_of(stat.S_IFREG) and not (is_huge and change.may_only_read)
 
 
-def _change(
-    process: int,
-    arguments: list[int],
-    effect: int,
-    folder_at: int | None,
-    path_at: int | None,
-    flags_at: int | None,
-) -> _Change | None:
-    own = b"/proc/%d/" % process
+def _is_mounted(path: bytes) -> bool:
+    """Whether we have put the real one over the overlay."""
 
-    def read(address: int, size: int) -> bytes:
-        with open(own + b"mem", "rb", buffering=0) as memory:
-            return os.pread(memory.fileno(), size, address & (2**63 - 1))
+    def mount_of(name: bytes) -> bytes:
+        descriptor = os.open(name, os.O_PATH | os.O_NOFOLLOW)
+        with open(f"/proc/self/fdinfo/{descriptor}", "rb") as facts:
+            line = next(each for each in facts if each.startswith(b"mnt_id"))
+        os.close(descriptor)
+        return line
 
-    flags = 0 if flags_at is None else arguments[flags_at]
-    address = 0 if path_at is None else arguments[path_at]
-    name = read(address, min(flags, 110) if effect == BIND else 4096) if address else b""
-    if effect == BIND:
-        effect, name = MAKE, name[2:] if name.startswith(_UNIX_SOCKET) else b""
-    elif effect == OPEN_HOW:
-        effect, (flags,) = OPEN, struct.unpack("Q", read(flags, 8).ljust(8, b"\0"))
-    elif effect == CREAT:
-        effect, flags = OPEN, os.O_WRONLY | os.O_CREAT | os.O_TRUNC
-    name, flags = name.partition(b"\0")[0], flags & 0x7FFFFFFF
-    folder = _AT_FDCWD if folder_at is None else (arguments[folder_at] + 2**31) % 2**32 - 2**31
-    base = own + (b"cwd" if folder == _AT_FDCWD else b"fd/%d" % folder)
-    if not name:  # The descriptor itself.
-        return _Change(effect, 0, base, follows=True) if effect in (CHANGE, LINK_TO) else None
-    for prefix, meaning in _ITS_OWN.items():
-        if (name + b"/").startswith(prefix):
-            name = (own + meaning + name[len(prefix) :]).rstrip(b"/")
-    follows = {
-        OPEN: not flags & (os.O_NOFOLLOW | os.O_EXCL),
-        CHANGE: not flags & _AT_SYMLINK_NOFOLLOW,
-        LINK_TO: bool(flags & _AT_SYMLINK_FOLLOW),
-    }
-    return _Change(effect, flags, os.path.join(base, name), follows=follows.get(effect, False))
+    return mount_of(path) != mount_of(os.path.dirname(path))
 
 
-def _move(old: _Change, new: _Change) -> int | None:
+def _move(old: Change, new: Change) -> int | None:
     """Landlock's first version refuses every move between folders, on which rustc depends."""
     if os.path.dirname(old.path) == new.changed or (new.flags and new.status):
         return None
@@ -312,10 +261,10 @@ def _move(old: _Change, new: _Change) -> int | None:
     return 0
 
 
-def _copy(change: _Change, copy: bytes) -> None:
+def _copy(change: Change, copy: bytes) -> None:
     import shutil
 
-    draft = copy + b".%d" % os.getpid()
+    draft = copy + b".%d" % os.getpid() + DRAFT
     if change.effect == OPEN and change.flags & os.O_TRUNC:
         open(draft, "wb").close()
     else:
@@ -330,23 +279,12 @@ def _has_lost_an_owner(path: bytes) -> bool:
     if not os.path.isdir(path):  # In an overlay, only the folders share a device.
         device = os.stat(os.path.dirname(path)).st_dev
     while path != b"/" and (status := os.stat(path)):
-        if _is_folder(status) and status.st_dev != device:
+        if stat.S_ISDIR(status.st_mode) and status.st_dev != device:
             break
         if lost & {status.st_uid, status.st_gid}:
             return True
         path = os.path.dirname(path)
     return False
-
-
-def _status(path: bytes, folder: int | None = None) -> os.stat_result | None:
-    try:
-        return os.lstat(path, dir_fd=folder)
-    except OSError:
-        return None
-
-
-def _is_folder(status: os.stat_result) -> bool:
-    return stat.S_ISDIR(status.st_mode)
 
 
 def _prefixes(paths: list[bytes]) -> tuple[bytes, ...]:
@@ -355,11 +293,6 @@ def _prefixes(paths: list[bytes]) -> tuple[bytes, ...]:
 
 def _is_below(path: bytes, prefixes: tuple[bytes, ...]) -> bool:
     return (path + b"/").startswith(prefixes)
-
-
-def _append(file: bytes, data: bytes) -> None:
-    with open(file, "ab", buffering=0) as stream:
-        stream.write(data)
 
 
 def _ioctl(descriptor: int, request: int, data: bytearray) -> bytearray:

@@ -29,10 +29,18 @@ class Namespace:
     root: Path  # Its `/`, as we can reach it.
     changes: dict[Path, Path]  # For each covered folder, the folder that takes its changes.
 
+    @property
+    def has_own_users(self) -> bool:
+        """Then every other user's files belong to `nobody`."""
+        return len(self.descriptors) > 1
+
 
 @asynccontextmanager
 async def namespace(
-    covered: Sequence[Path], temporary: Sequence[Path], writable: Sequence[Path]
+    covered: Sequence[Path],
+    temporary: Sequence[Path],
+    writable: Sequence[Path],
+    pipes: Sequence[Path],
 ) -> AsyncIterator[Namespace | None]:
     """None if the kernel will not make it: Docker and Ubuntu 24.04 forbid that by default."""
     mounts = _mount_points()
@@ -42,8 +50,8 @@ async def namespace(
         yield None
         return
     folders = list(dict.fromkeys([*covered, *temporary]))
-    # An overlay hides sockets, and may miss what we add to the cache later.
-    hidden = (each for each in (*_sockets(), real_path(cache_folder())) if each not in folders)
+    # An overlay cuts off sockets and pipes, and may miss what we add to the cache later.
+    hidden = {*_sockets(), *pipes, real_path(cache_folder())}.difference(folders)
     real = [each for each in hidden if not set(folders).isdisjoint(each.parents)]
     with run_folder() as layers:
         lists = ([*map(bytes, each)] for each in (folders, divided, writable, real))

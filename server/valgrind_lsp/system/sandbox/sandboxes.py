@@ -15,8 +15,8 @@ from valgrind_lsp.system.sandbox.confinement import (
     Leeway,
     has_guard,
     is_enforced,
-    remove_created,
 )
+from valgrind_lsp.system.sandbox.journal import remove_created
 from valgrind_lsp.system.sandbox.scratch import Scratch, entries_below, make_scratch
 from valgrind_lsp.system.sandbox.writable import Writable
 from valgrind_lsp.workspace.files import real_path
@@ -60,7 +60,8 @@ class Sandbox:
                 or (disk.f_blocks - disk.f_bfree) * disk.f_frsize < self.most_bytes
             ):
                 return not disk.f_bavail
-        size = 0
+        # A file that was renamed is a copy under its new name, and a device under its old one.
+        size = -sum(_size_of(real) for real, _ in self._files(Path.is_char_device))
         for count, (real, copy) in enumerate(self._files()):
             size += max(0, _size_of(copy) - _size_of(real))  # What was only copied does not count.
             if size > self.most_bytes or count > MAX_WRITTEN_ENTRIES:
@@ -74,10 +75,13 @@ class Sandbox:
                 real.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(copy, real)
 
-    def _files(self) -> Iterator[tuple[Path, Path]]:
+    def _files(
+        self, is_wanted: Callable[[Path], bool] = Path.is_file
+    ) -> Iterator[tuple[Path, Path]]:
         for top, original in self.changes.items():
             for path, entry in entries_below([top]):
-                if entry.is_file(follow_symlinks=False):
+                is_draft = bytes(path).endswith(guard.DRAFT)
+                if not (entry.is_symlink() or is_draft) and is_wanted(path):
                     yield original / path.relative_to(top), path
 
 
@@ -118,15 +122,18 @@ class Sandboxes:
         most = MAX_SUITE_BYTES if self.is_shared else MAX_PROGRAM_BYTES
         async with AsyncExitStack() as stack:
             allowed = stack.enter_context(self.writable.paths())
-            confinement = self.confinement.allowing(allowed)
-            folders = (self.workspace.root, *self.folders, *self.build_folders)
-            covering = confinement.covering(filter(Path.is_dir, map(real_path, folders)))
+            places = (self.workspace.root, *self.folders, *self.build_folders)
+            folders = set(filter(Path.is_dir, map(real_path, places)))
+            confinement = self.confinement.allowing(allowed).with_pipes_in(folders)
+            covering = confinement.covering(folders)
+            # A file that is yet to be made cannot be mounted, but an overlay can hand it back.
+            may_overlay &= all(p.exists() or not folders.isdisjoint(p.parents) for p in allowed)
             if may_overlay and (space := await stack.enter_async_context(covering)):
                 changes = {layer: folder for folder, layer in space.changes.items()}
                 sandbox = Sandbox(replace(confinement, namespace=space), changes, most)
             else:
                 kept = stack.enter_context(run_folder())
-                stack.callback(remove_created, kept)
+                stack.callback(remove_created, bytes(kept))
                 sandbox = await asyncio.to_thread(self._in_a_copy, confinement, kept, most)
             yield sandbox
             await asyncio.to_thread(sandbox.hand_back, self.writable)
@@ -140,7 +147,7 @@ class Sandboxes:
         copied = [each for each in folders if not any(map(each.is_relative_to, allowed))]
         top.mkdir()
         scratch = make_scratch(self.workspace, copied, top, self.strings(), but=allowed)
-        scratch.lead_to(allowed)
+        scratch.lead_to(filter(Path.exists, allowed))
         scratch = scratch.with_the_rest_linked() if is_enforced() else scratch
         leeway = Leeway(kept, top, tuple(builds - ours)) if has_guard() else None
         changes = {top: _ROOT, kept / os.fsdecode(guard.STAND_INS): _ROOT}

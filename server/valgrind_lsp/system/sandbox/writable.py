@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from valgrind_lsp.system.sandbox.confinement import has_guard
 from valgrind_lsp.workspace.files import matches_glob, real_path
 
 _WILDCARD = re.compile(r"[*?]")
@@ -28,7 +29,7 @@ class Writable:
 
     @contextmanager
     def paths(self) -> Iterator[list[Path]]:
-        """The kernel can allow only what exists, so a missing path is created temporarily."""
+        """Missing folders are created for now. So are files, if no guard can allow a mere name."""
         named = (pattern.removesuffix("/**") for pattern in self.patterns)
         missing = [Path(n) for n in named if not _WILDCARD.search(n) and not os.path.lexists(n)]
         folders = {folder for path in missing for folder in path.parents if not folder.exists()}
@@ -36,13 +37,15 @@ class Writable:
             path.parent.mkdir(parents=True, exist_ok=True)
             if f"{path}/**" in self.patterns:
                 path.mkdir(exist_ok=True)
-            else:
+            elif not has_guard():
                 path.touch()
         try:
-            yield [path for pattern in self.patterns for path in _matches(pattern)]
+            existing = (path for pattern in self.patterns for path in _matches(pattern))
+            yield list(dict.fromkeys([*existing, *map(real_path, missing)]))
         finally:
             for path in sorted({*missing, *folders}, reverse=True):  # Inner ones first.
-                _remove_if_empty(path)
+                if path.is_dir() or not has_guard():
+                    _remove_if_empty(path)
 
 
 def _matches(pattern: str) -> Iterator[Path]:
