@@ -105,6 +105,7 @@ async def test_loose_fortran_with_modules(editor, project):
 async def test_cargo_binaries_and_tests(editor, project):
     require("cargo")
     project.write("Cargo.toml", '[package]\nname = "store"\nversion = "0.1.0"\nedition = "2021"\n')
+    project.write("Makefile", b"test:\n\tcargo test\n")  # Cargo's own tests still come first.
     project.write("src/main.rs", "fn main() { std::thread::spawn(store::open).join().unwrap(); }\n")
     library = """
         pub fn open() {

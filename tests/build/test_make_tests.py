@@ -1,5 +1,7 @@
 """A Make project's tests run as `make check` runs them."""
 
+import subprocess
+
 import pytest
 
 from support.files import snapshot
@@ -218,3 +220,18 @@ def test_the_unused_part_of_a_huge_tree_is_not_copied(project, tmp_path):
     project.write("lib/7/new.c", "int added;\n")
     assert project.run("lib/7/new.c").json["target"] == "app"
     assert len(snapshot(tmp_path / "cache")) < 600
+
+
+@pytest.mark.parametrize("others", [0, mirror.MAX_COPIED_AT_ONCE + 1])
+def test_an_object_that_the_user_built_first_is_not_taken_for_a_vendors(project, others):
+    for number in range(others):
+        project.write(f"unused/{number // 100}/{number}.c", b"")
+    project.write("main.c", CLEAN)
+    rules = "app: main.o $(patsubst %.c,%.o,$(wildcard lib/*.c))\n\tcc -o $@ $^\n"
+    project.write("Makefile", rules.encode())
+    assert project.run("main.c").code == 0
+    early = "__attribute__((constructor)) static void early(void) { *(volatile char *)malloc(1); }"
+    project.write("lib/new.c", f"#include <stdlib.h>\n{early}\n")
+    subprocess.run(["make"], cwd=project.root, check=True)
+    ran = project.run("lib/new.c")
+    assert [(each["line"], each["bytes"]) for each in ran.findings] == [(2, 1)], ran.brief

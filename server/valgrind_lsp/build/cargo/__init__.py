@@ -37,6 +37,9 @@ class Cargo(BuildSystem):
     def compiles(cls, path: Path) -> bool:
         return source_language(path) is Language.RUST
 
+    def has_tests(self) -> bool:
+        return True  # Any of its sources may hold some.
+
     def is_set_up(self) -> bool:
         return True
 

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from valgrind_lsp.build.building import build_what_builds
@@ -212,6 +212,8 @@ class Make(BuildSystem):
         in_use = {each.name for each in built if not each.is_library} & outputs.keys()
         artifacts, started = [], {Path(test.command[0]) for test in plan.tests}
         has_scripts = not started <= plan.steps.keys()
+        # Many programs link the same large library.
+        sources_in = cache(lambda part: _sources(twin, plan.parts_of(part)))
         for name, output in outputs.items():
             step = plan.steps[output]
             is_program = step.action.kind is Kind.PROGRAM
@@ -221,7 +223,7 @@ class Make(BuildSystem):
                 Artifact(
                     name=name,
                     path=output,
-                    sources=_sources(twin, plan.parts_of(output)),
+                    sources=frozenset().union(*map(sources_in, step.action.inputs)),
                     prebuilt_inputs=libraries_by_path(
                         str(twin.mirror.original_of(each))
                         for each in step.action.inputs

@@ -133,7 +133,8 @@ class Twin:
         if saved is None and any(chain(home.glob("plan.*"), home.glob("compiled.*"))):
             # Without its plan we cannot tell what was built, and a dry run would leave that out.
             await asyncio.to_thread(remove, home)
-        files = await asyncio.to_thread(self._update_mirror, saved.plan if saved else None)
+        known = saved.plan if saved else None
+        files = await asyncio.to_thread(self._update_mirror, known, with_binaries=bool(saved))
         if self.autotools:
             await self.autotools.configure(self.wrappers, context)
         sources = frozenset(filter(is_code, files))
@@ -145,7 +146,9 @@ class Twin:
         context.runner.tell(events.Step(f"Asking Make what {self.root.name} builds"))
         if saved:
             self._forget_renamed_headers(saved.sources, sources)
-        with _set_aside(saved.plan if saved else None, self.mirror) as put_back:
+            # The user may have built what the old plan lacks. A dry run would leave that out.
+            await asyncio.to_thread(self._update_mirror, saved.plan, with_binaries=False)
+        with _set_aside(known, self.mirror) as put_back:
             plan = await plan_by_dry_run(self.folder, self.wrappers, context)
             # A file is kept only if the command that made it is still the same.
             put_back.update((output, step.action) for output, step in plan.steps.items())
@@ -310,7 +313,7 @@ class Twin:
                 remove(action.output)
         return stale & {step.action.output for step in steps}
 
-    def _update_mirror(self, plan: Plan | None) -> list[Path]:
+    def _update_mirror(self, plan: Plan | None, *, with_binaries: bool = True) -> list[Path]:
         """Gives the files that it holds. Those that the user's own builds made are left out."""
 
         def leaves_out(path: Path) -> bool:
@@ -326,7 +329,7 @@ class Twin:
             if linkage and self._is_built_from_the_workspace(path):
                 return True
             # A library or an object that no rule makes is an input, such as a vendor's.
-            return plan is None and (path.suffix in (".o", ".a") or linkage is not None)
+            return not with_binaries and (path.suffix in (".o", ".a") or linkage is not None)
 
         return self.mirror.update(leaves_out, needs=_BUILD_FILE)
 

@@ -28,9 +28,8 @@ class Rules:
 
     namespaces: tuple[int, ...] = ()
     landlock: list[bytes] | None = None  # The paths that it allows.
-    guard: tuple[bytes | list[bytes], ...] | None = (
-        None  # The arguments of a `Witness` or a `Keeper`.
-    )
+    # The arguments of a `Witness` or a `Keeper`.
+    guard: tuple[bytes | list[bytes], ...] | None = None
 
 
 @dataclass(frozen=True, slots=True)
