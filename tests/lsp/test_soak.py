@@ -1,5 +1,9 @@
+from lsprotocol import types
+from pygls.lsp.server import LanguageServer
+
 from support.editor import another_editor
 from support.soak import footprint, footprint_at_rest, work
+from valgrind_lsp.lsp.stdio import _Protocol
 
 
 async def test_saves_edits_and_cancellations_leave_nothing_behind(project, tmp_path):
@@ -16,3 +20,10 @@ async def test_saves_edits_and_cancellations_leave_nothing_behind(project, tmp_p
 
         await editor.until(has_not_grown)
         assert footprint(editor.pid, folders).children == 0
+
+
+def test_a_notification_leaves_nothing_behind():
+    protocol = LanguageServer("test", "1", protocol_cls=_Protocol).protocol
+    for _ in range(3):  # pygls handles it as it does a keystroke, with a generator.
+        protocol._handle_notification(types.SET_TRACE, types.SetTraceParams(types.TraceValue.Off))
+    assert (protocol.trace, protocol._request_futures) == (types.TraceValue.Off, {})

@@ -13,6 +13,7 @@ import re
 import select
 import signal
 import sys
+from concurrent.futures import Future
 from contextlib import suppress
 from enum import Enum, EnumType
 from typing import Any
@@ -111,6 +112,12 @@ class _Protocol(Handshake):
             self._send_response(msg_id, error=JsonRpcRequestCancelled().to_response_error())
         else:
             super()._handle_request(msg_id, method_name, params)
+
+    def _check_handler_result(self, future: Future[Any]) -> None:
+        """pygls would keep a future for every notification, and so for every keystroke."""
+        super()._check_handler_result(future)
+        for key in [key for key, each in self._request_futures.items() if each is future]:
+            del self._request_futures[key]
 
     def _handle_cancel_notification(self, msg_id: int | str) -> None:
         self.inbox.forget(msg_id)
