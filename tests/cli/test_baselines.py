@@ -75,6 +75,10 @@ def test_sarif_is_valid_with_relative_paths_stacks_and_fingerprints(project):
     assert place["region"] == {"startLine": 3, "endLine": 3, "startColumn": 27, "endColumn": 37}
     assert all(result["stacks"][0]["frames"] for result in results)
     assert len({result["partialFingerprints"]["valgrindLsp/v1"] for result in results}) == 3
+    hashed = results[0]["partialFingerprints"]["primaryLocationLineHash"]
+    rest = (project.root / "a b/é.c").read_text().split("\n", 2)[2].replace(" ", "") + "\uffff"
+    total = sum(ord(each) * 37 ** (99 - place) for place, each in enumerate(rest[:100]))
+    assert hashed == f"{total % 2**64:x}:1"
 
 
 def test_a_known_leak_that_gains_a_caller_is_new_and_one_that_loses_one_is_not(project):

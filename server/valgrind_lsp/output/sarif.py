@@ -1,7 +1,9 @@
 """A result as SARIF 2.1.0, within the rules of GitHub's code scanning."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -15,7 +17,10 @@ from valgrind_lsp.model.notes import FrontEnd
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.stack import Frame, Location, Span, Stack
 from valgrind_lsp.model.words import encodable
+from valgrind_lsp.output.line_hashes import line_hashes
 from valgrind_lsp.workspace.config import CONFIG_NAME
+from valgrind_lsp.workspace.files import real_path
+from valgrind_lsp.workspace.workspace import MAX_SOURCE_BYTES
 
 Json = dict[str, Any]
 
@@ -36,12 +41,15 @@ def write_sarif(result: Result) -> bytes:
         findings = tuple(sorted(findings, key=lambda each: each.severity.rank)[:MAX_RESULTS])
     kinds = list(dict.fromkeys(finding.kind for finding in findings))
     fallback = _fallback(result, repository)
-    seen: Counter[str] = Counter()
-    results = []
-    for finding in findings:
+    homes = [_home_of(finding, repository, fallback) for finding in findings]
+    hashes, seen, results = _line_hashes(homes, repository), Counter[str](), []
+    for finding, home in zip(findings, homes, strict=True):
         seen[finding.id] += 1  # Two faults of one kind in one function share their id.
-        rule = kinds.index(finding.kind)
-        results.append(_result(finding, repository, fallback, rule, seen[finding.id]))
+        fingerprints = {"valgrindLsp/v1": f"{finding.id}:{seen[finding.id]}"}
+        if home in hashes:  # GitHub reads only this one.
+            fingerprints["primaryLocationLineHash"] = hashes[home]
+        item = _result(finding, repository, home, kinds.index(finding.kind))
+        results.append(item | {"partialFingerprints": fingerprints})
     problem = told[0] if result.verdict.problem else None
     invocation = {
         "executionSuccessful": problem is None,
@@ -93,6 +101,21 @@ def _home_of(finding: Finding, repository: Path, fallback: Location) -> Location
     return fallback
 
 
+def _line_hashes(places: Iterable[Location], repository: Path) -> dict[Location, str]:
+    """Of the files as they lie on disk, where the upload action will read them."""
+    lines, hashes = defaultdict[Path, set[int]](set), dict[Location, str]()
+    for place in places:
+        lines[place.path].add(place.line)
+    for path, numbers in lines.items():
+        real = real_path(repository / path)
+        with suppress(OSError):
+            is_source = real.is_file() and real.stat().st_size <= MAX_SOURCE_BYTES
+            if is_source and real.is_relative_to(real_path(repository)):
+                text = real.read_bytes().decode(errors="replace")  # A BOM counts.
+                hashes |= {Location(path, n): h for n, h in line_hashes(text, numbers).items()}
+    return hashes
+
+
 def _rule(kind: str) -> Json:
     about = explanation_of(kind) or Explanation(
         kind,
@@ -108,15 +131,14 @@ def _rule(kind: str) -> Json:
     }
 
 
-def _result(finding: Finding, root: Path, fallback: Location, rule: int, occurrence: int) -> Json:
-    home, span, message = _home_of(finding, root, fallback), finding.span, finding.message
+def _result(finding: Finding, root: Path, home: Location, rule: int) -> Json:
+    span, message = finding.span, finding.message
     if home != finding.location:
         span = None
         if finding.location:
             message += f" (at {finding.location.path}:{finding.location.line})"
         else:
             message += " (its source line is not known)"
-    fingerprint = f"{finding.id}:{occurrence}"
     stacks = [("Where it happens", finding.stack), *((r.message, r.stack) for r in finding.related)]
     item = {
         "ruleId": finding.kind,
@@ -134,11 +156,6 @@ def _result(finding: Finding, root: Path, fallback: Location, rule: int, occurre
             if each.location
         ],
         "stacks": [_stack(title, stack, root) for title, stack in dict.fromkeys(stacks) if stack],
-        # GitHub reads only the second.
-        "partialFingerprints": {
-            "valgrindLsp/v1": fingerprint,
-            "primaryLocationLineHash": fingerprint,
-        },
         "occurrenceCount": max(finding.count, 1),
     }
     if finding.is_new is not None:
