@@ -89,3 +89,26 @@ def test_a_forked_child_adds_its_own_faults_and_does_not_repeat_its_parents(chec
             return system("true");
         }
     """)
+
+
+@pytest.mark.parametrize("loses", [True, False])
+def test_repeated_searches_restate_what_is_lost(project, loses):
+    project.write(
+        "main.c",
+        f"""
+        #include <stdlib.h>
+        #include <valgrind/memcheck.h>
+        static void lose(void) {{ char *volatile block = malloc(100); block = 0; }}
+        int main(void) {{
+            char *held = malloc(7);
+            for (int round = 0; round < 3; round++) {{
+                if ({int(loses)}) lose();
+                VALGRIND_DO_LEAK_CHECK;
+            }}
+            free(held);
+        }}
+        """,
+    )
+    ran = project.run("main.c")
+    assert [each["bytes"] for each in ran.findings] == ([3 * 100] if loses else []), ran.brief
+    assert ran.code == loses

@@ -230,6 +230,7 @@ class _Process:
             self._summary = replace(summary, errors=errors, contexts=contexts)
         elif in_use := _IN_USE.match(text):
             self._bytes_in_use = number(in_use[1])
+            self._report = replace(self._report, errors_before_exit=len(self._errors))
         elif text.startswith("For a detailed leak analysis"):
             self._summary = replace(summary, unchecked_bytes=self._bytes_in_use)
 

@@ -189,6 +189,7 @@ class _Reader:
                 self._tracks_descriptors = any("track-fds=" in flag for flag in flags)
             case "status" if section.findtext("state") == "FINISHED":
                 self._descriptors_are_next = self._tracks_descriptors
+                self.report = replace(report, errors_before_exit=len(self._errors))
             case "leak_summary":
                 for kind, tag in _LOST.items():
                     size, blocks = (_total(section, f"{tag}/{n}") for n in ("bytes", "blocks"))

@@ -75,6 +75,7 @@ class Report:
     rank: int | None = None
     command: tuple[str, ...] = ()
     errors: tuple[Error, ...] = ()
+    errors_before_exit: int = 0  # How many of them came before the last search for leaks.
     signal: FatalSignal | None = None
     suppressed: dict[str, int] = field(default_factory=dict)  # By the suppression's name.
     summary: Summary = field(default_factory=Summary)

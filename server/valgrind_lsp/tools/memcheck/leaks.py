@@ -22,6 +22,7 @@ POSSIBLE, REACHABLE = "Leak_PossiblyLost", "Leak_StillReachable"
 
 _CREATES_THREAD = re.compile(r"_*(pthread|thrd)_create")
 _DETACHES = re.compile(r"(pthread|thrd)_detach\s*\(|PTHREAD_CREATE_DETACHED")
+_RECORD = re.compile(r"in loss record ([\d,]{1,20}) of ([\d,]{1,20})")
 _LIBRARY = re.compile(r"(lib[^/]*?)(-[\d.]+)?\.so[\d.]*")
 # What these allocate, they allocate for their caller: `strdup`, a string, an array, an object.
 _ALLOCATES_FOR_CALLER = re.compile(r"lib(c|stdc\+\+|c\+\+\w*|gfortran|gomp|omp|std|python.*)")
@@ -150,7 +151,7 @@ def _is_cause(leak: Error) -> bool:
 def _without_inherited(reports: Sequence[Report]) -> list[Error]:
     """A forked child reports its parent's blocks again."""
     if len(reports) == 1:
-        return [error for error in reports[0].errors if error.leak]
+        return _latest_leaks(reports[0])
     by_pid = {report.pid: report for report in reports}
 
     def ancestor(report: Report) -> int:
@@ -165,14 +166,37 @@ def _without_inherited(reports: Sequence[Report]) -> list[Error]:
     for report in reports:
         family = ancestor(report)
         found: dict[tuple[object, ...], list[Error]] = {}
-        for error in report.errors:
+        for error in _latest_leaks(report):
             # A forked worker exits without freeing what its parent goes on to free.
             is_the_parents = error.kind == REACHABLE or thread_creator(error) is not None
-            if error.leak and (family == id(report) or not is_the_parents):
+            if family == id(report) or not is_the_parents:
                 found.setdefault((family, error.kind, error.stack), []).append(error)
         for key, errors in found.items():
             largest[key] = max(largest.get(key, []), errors, key=_total_bytes)
     return [error for errors in largest.values() for error in errors]
+
+
+def _latest_leaks(report: Report) -> list[Error]:
+    """A program or vgdb may ask for more searches. Each restates what is lost by then."""
+    searches: list[list[Error]] = [[]]
+    last = (0, 0)
+    for index, error in enumerate(report.errors):
+        if index == report.errors_before_exit:
+            searches.append([])
+        if error.leak and (record := _RECORD.search(error.text)):
+            number, of = (int(each.replace(",", "")) for each in record.groups())
+            if searches[-1] and (number <= last[0] or of != last[1]):
+                searches.append([])
+            last = number, of
+        if error.leak:
+            searches[-1].append(error)
+    # A search at exit that lists nothing shows that all else was freed.
+    leaks = [] if 0 < report.errors_before_exit == len(report.errors) else searches.pop()
+    for earlier in filter(None, reversed(searches)):
+        # A later search may list only what has grown.
+        restated = {leak.stack for leak in leaks}
+        leaks[:0] = (e for e in earlier if e.kind == DEFINITE and e.stack not in restated)
+    return leaks
 
 
 def _total_bytes(errors: list[Error]) -> int:
