@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 
 import pytest
 
@@ -115,3 +116,16 @@ def test_a_script_has_the_program_inside_it_checked(project):
     for what in (["--tests"], ["--tests", "t.c"]):
         ran = project.run(*what)
         assert (ran.marks, ran.json["tests"]["ran"]) == ([("t.c", 2, "Leak_DefinitelyLost")], 1)
+
+
+@pytest.mark.parametrize("should_fail", ["false", "true"])
+def test_a_tap_test_that_reports_less_than_it_planned_fails(project, should_fail):
+    require("meson", "ninja")
+    project.write("t.c", '#include <stdio.h>\nint main(void) { puts("1..2\\nok 1"); }\n')
+    test = f"test('t', executable('t', 't.c'), protocol: 'tap', should_fail: {should_fail})"
+    project.write("meson.build", f"project('p', 'c')\n{test}\n")
+    project.tool("meson", "setup", "build")
+    theirs = subprocess.run(["meson", "test", "-C", project.root / "build"], check=False)
+    ran = project.run("--tests")
+    assert ran.code == theirs.returncode == 1, ran.brief
+    assert "plans 2 results and reports 1" in ran.findings[0]["message"]

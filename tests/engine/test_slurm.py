@@ -122,3 +122,15 @@ def test_a_job_that_slurm_refuses_has_no_verdict_and_says_why(project, slurm):
     ran = project.run("main.c", env=slurm)
     assert (ran.code, ran.json["status"]) == (2, "failed")
     assert "nvalid partition" in ran.notes
+
+
+def test_a_crash_is_not_the_failure_that_a_test_expects(project, slurm):
+    require("cmake")
+    project.write("main.c", "#include <stdlib.h>\nint main(void) {\n    abort();\n}\n")
+    lines = ["cmake_minimum_required(VERSION 3.16)", "project(p C)", "enable_testing()"]
+    lines += ["add_executable(t main.c)", "add_test(NAME t COMMAND t)"]
+    lines += ["set_tests_properties(t PROPERTIES WILL_FAIL ON)"]
+    project.write("CMakeLists.txt", "\n".join(lines))
+    project.write("valgrind-lsp.toml", '[defaults]\nlauncher = "srun -n 1"\n')
+    ran = project.run("--tests", env=slurm)
+    assert (ran.code, ran.marks) == (1, [("main.c", 3, "FatalSignal")]), ran.brief

@@ -229,9 +229,10 @@ def _as_test(
 
 def _grade(expectation: Expectation, ending: Ending) -> Grade:
     grade = expectation.grade(ending.exit_code, ending.output)
-    if grade is Grade.FAILED and expectation.pass_patterns and _is_cut(ending.output):
+    if grade is Grade.FAILED and _is_cut(ending.output):
         # The text may have been in the part that was not kept.
-        return replace(expectation, pass_patterns=()).grade(ending.exit_code, ending.output)
+        lenient = replace(expectation, pass_patterns=(), has_plan=False)
+        return lenient.grade(ending.exit_code, ending.output)
     return grade
 
 

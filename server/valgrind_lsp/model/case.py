@@ -31,13 +31,17 @@ class Expectation:
     pass_patterns: tuple[str, ...] = ()  # If given, these decide instead of the exit status.
     fail_patterns: tuple[str, ...] = ()
     skip_patterns: tuple[str, ...] = ()
+    has_plan: bool = False  # As in TAP: `1..3` promises three results.
 
     @classmethod
     def of_tap(cls, *, should_fail: bool) -> "Expectation":
         """For the Test Anything Protocol."""
         failure = r"(?m)^(not ok\b(?!.*#\s*(?i:todo))|Bail out!)"
         return cls(
-            should_fail=should_fail, fail_patterns=(failure,), skip_patterns=(r"(?m)^1\.\.0\b",)
+            should_fail=should_fail,
+            fail_patterns=(failure,),
+            skip_patterns=(r"(?m)^1\.\.0\b",),
+            has_plan=True,
         )
 
     @property
@@ -52,12 +56,22 @@ class Expectation:
             return Grade.FAILED
         if status == self.skip_status or _matches(self.skip_patterns, output):
             return Grade.SKIPPED
+        if self._broken_plan(output):
+            return Grade.FAILED
         succeeded = self._flaw(status, output) is None
         return Grade.FAILED if succeeded == self.should_fail else Grade.PASSED
 
     def complaint(self, status: int, output: str) -> str:
         """What is wrong with a test that failed, as the words after its name."""
-        return self._flaw(status, output) or "succeeds, but is expected to fail"
+        flaw = self._flaw(status, output) or self._broken_plan(output)
+        return flaw or "succeeds, but is expected to fail"
+
+    def _broken_plan(self, output: str) -> str | None:
+        if self.has_plan and (plan := re.search(r"(?m)^1\.\.(\d{1,9})\b", output)):
+            reported = len(re.findall(r"(?m)^(?:not )?ok\b", output))
+            if reported != int(plan[1]):
+                return f"fails, as it plans {plan[1]} results and reports {reported}"
+        return None
 
     def _flaw(self, status: int, output: str) -> str | None:
         if _matches(self.fail_patterns, output):

@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import shutil
+import signal
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
@@ -21,6 +22,7 @@ from valgrind_lsp.model.case import Built
 from valgrind_lsp.model.notes import Obstacle
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result, Run, Verdict
+from valgrind_lsp.model.status import Status
 from valgrind_lsp.source.languages import is_fortran
 from valgrind_lsp.system import valgrind
 from valgrind_lsp.system.cache import run_folder
@@ -202,6 +204,10 @@ class Launch:
     def evidence(self, read: Result, ended: Exit) -> Evidence:
         """What every executor knows of a run. Each adds what its own tool said."""
         built, ending = self.built, ended.ending
+        has_crashed = self.target.settings.launcher and read.status is Status.CRASHED
+        if has_crashed and ending.exit_code - 128 in signal.valid_signals():
+            # A launcher passes a signal on as a shell does, and a test runner tells the two apart.
+            ending = replace(ending, exit_code=128 - ending.exit_code)
         used = self._used([*map(Path, read.run.started), *ended.loaded])
         entry = find_entry(used[0].texts) if built.is_wrapper and used else read.run.entry
         ownership = Ownership(self.target.workspace)
