@@ -1,6 +1,7 @@
 """The annotation library, and what is said when it cannot be used."""
 
 import asyncio
+import shutil
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from valgrind_lsp.model.names import base_name, short_name
 from valgrind_lsp.model.notes import FrontEnd
 from valgrind_lsp.model.problem import BuildFailed
 from valgrind_lsp.system.binary import Binary, OpenMpRuntime, inspect_binary
+from valgrind_lsp.system.process import Runner
 from valgrind_lsp.tools.openmp import libraries
 from valgrind_lsp.tools.threads.drd import Drd
 from valgrind_lsp.tools.threads.helgrind import Helgrind
@@ -82,3 +84,17 @@ def test_a_library_that_cannot_be_built_is_a_doubt(monkeypatch, error, words):
 )
 def test_an_outlined_function_is_named_as_a_region(symbol, name):
     assert short_name(symbol) == short_name(name) == base_name(symbol) == name
+
+
+def test_the_headers_beside_valgrinds_do_not_hide_the_compilers_own(project, tmp_path):
+    """A compiler with its own C library, such as conda's, cannot use the system's headers."""
+    real = Path(shutil.which("valgrind")).resolve()
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/valgrind").symlink_to(real)
+    (tmp_path / "include/valgrind").mkdir(parents=True)
+    for header in (real.parent.parent / "include/valgrind").iterdir():
+        (tmp_path / "include/valgrind" / header.name).symlink_to(header)
+    (tmp_path / "include/stdlib.h").write_text("#error another C library\n")
+    valgrind = str(tmp_path / "bin/valgrind")
+    found = asyncio.run(Helgrind().prepare(Program(GNU, {}), valgrind, Runner()))
+    assert (found.notes, "LD_PRELOAD" in found.searches) == ((), True)

@@ -103,11 +103,11 @@ def _unchecked_constructs(program: Program) -> tuple[Note, ...]:
 
 
 def _header_flags(valgrind: str) -> list[str]:
-    """Failing these, the compiler looks in the system's folders; any version's headers do."""
+    """Any version's headers do. They come last, as the system's C library may lie beside them."""
     found = shutil.which(Path(valgrind).expanduser())
     programs = [Path(found).absolute(), Path(found).resolve()] if found else []
     folders = (program.parent.parent / "include" for program in programs)
-    return [f"-I{folder}" for folder in folders if (folder / "valgrind/helgrind.h").is_file()][:1]
+    return [f"-idirafter{each}" for each in folders if (each / "valgrind/helgrind.h").is_file()][:1]
 
 
 def _why_unbuilt(problem: Problem) -> Note:
