@@ -80,7 +80,7 @@ def test_an_uninitialised_value_names_its_origin(check):
             free(flags);
         }
     """)
-    assert "Tracing where" in ran.err
+    assert "Tracing the uninitialised" in ran.err
     assert ran.err.count("printed once") == 1
 
 

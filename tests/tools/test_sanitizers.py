@@ -228,3 +228,77 @@ def test_a_colon_in_the_path_and_a_signal_with_no_name(project):
         (3, "UndefinedBehavior"),
         (None, "FatalSignal"),
     ]
+
+
+def test_a_runtime_that_dies_before_main_is_never_clean(project, env):
+    project.write("main.c", OVERRUNS)
+    env |= {"ASAN_OPTIONS": "suppressions=missing.supp"}
+    ran = project.run("--tool", "asan", "main.c", env=env)
+    assert (ran.code, ran.json["status"]) == (2, "blind")
+    assert "failed to read suppressions file" in ran.notes
+
+
+def test_a_worker_that_tsan_kills_is_never_clean(project):
+    project.write(
+        "main.c",
+        """
+        #include <pthread.h>
+        #include <sys/wait.h>
+        #include <unistd.h>
+        static void *rest(void *unused) { pause(); return unused; }
+        int main(void) {
+            pthread_t first, second;
+            pthread_create(&first, 0, rest, 0);
+            if (!fork()) { pthread_create(&second, 0, rest, 0); _exit(0); }
+            wait(0);
+        }
+        """,
+    )
+    ran = project.run("--tool", "tsan", "main.c")
+    assert (ran.code, ran.json["status"]) == (2, "blind")
+    assert "multi-threaded fork" in ran.notes
+
+
+LEAKS = "#include <stdlib.h>\nint main(void) {\n    for (int n = 0; n < 9; n++) *(volatile char *)malloc(1) = 0;\n}\n"
+
+
+@pytest.mark.parametrize("option", ["detect_leaks=0", "leak_check_at_exit=false"])
+def test_leaks_that_lsans_options_switch_off(project, option):
+    project.write("main.c", LEAKS)
+    ran = project.run("--tool", "asan", "main.c", env={"LSAN_OPTIONS": option})
+    assert (ran.code, ran.findings) == (0, [])
+    assert "Leaks were not checked" in ran.notes
+    assert option in ran.notes
+
+
+def test_lsans_options_cannot_hide_the_report(project, env):
+    project.write("main.c", LEAKS)
+    env |= {"LSAN_OPTIONS": "exitcode=0:log_path=stderr"}
+    ran = project.run("--tool", "asan", "main.c", env=env)
+    assert ran.marks == [("main.c", 3, "Leak_DefinitelyLost")]
+
+
+def test_an_allocation_that_is_refused_is_no_failure(project, env):
+    project.write(
+        "main.c",
+        "#include <stdlib.h>\nint main(int n, char **v) { free(malloc((size_t)n << 62)); }\n",
+    )
+    ran = project.run("--tool", "asan", "main.c", env=env)
+    assert (ran.code, ran.findings) == (0, []), ran.brief
+
+
+def test_a_leak_through_the_c_library_is_on_the_line_that_called_it(project, env):
+    project.write(
+        "main.c",
+        """
+        #define _GNU_SOURCE
+        #include <stdio.h>
+        static int name(int number) {
+            char *text;
+            return asprintf(&text, "%d", number);
+        }
+        int main(void) { for (int number = 0; number < 9; number++) name(number); }
+        """,
+    )
+    ran = project.run("--tool", "asan", "main.c", env=env)
+    assert ran.marks == [("main.c", 5, "Leak_DefinitelyLost")], ran.brief

@@ -164,7 +164,7 @@ class ToolRun:
                 result = await self._with_second_try(again, result, time.monotonic() - start)
             elif not result.verdict.problem and tool.needs_detail(result):
                 self._show(launch.batch, result)
-                step = f"Tracing where uninitialised values in {name} come from"
+                step = f"{tool.detail_activity} {name}"
                 detailed = await self._judged(_with_flags(again, *tool.detail_flags), step)
                 result = tool.with_detail(result, detailed.result)
         return replace(graded, result=result)

@@ -194,6 +194,11 @@ class SanitizerFailed(Blind, frozen=True):
     )
 
 
+class SanitizerGaveUp(Blind, frozen=True):
+    complaint: str
+    text = "The sanitizer ended a process before it was checked: {complaint}."
+
+
 class StaticallyLinked(Blind, frozen=True):
     program: str
     text = (
@@ -478,7 +483,8 @@ class AmbiguousFiles(Doubt, frozen=True):
 
 
 class LeaksSwitchedOff(Doubt, frozen=True):
-    text = "Leaks were not checked, as ASAN_OPTIONS has `detect_leaks=0`."
+    option: str
+    text = "Leaks were not checked, as ASAN_OPTIONS or LSAN_OPTIONS has `{option}`."
 
 
 class ChildMayBeKilled(Doubt, frozen=True):

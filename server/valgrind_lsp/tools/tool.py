@@ -70,6 +70,7 @@ class Tool:
     environment: ClassVar[dict[str, str]] = {}  # The user's own values win.
     # Flags that add to the findings but cost much time, so are used only when they would help.
     detail_flags: ClassVar[tuple[str, ...]] = ()
+    detail_activity: ClassVar[str] = ""  # As `activity`, for the run with those flags.
 
     def flags(self, folder: "ReportFolder", options: Options) -> list[str]:
         """By default, those by which every profiler of Valgrind's is told where to write."""

@@ -30,10 +30,16 @@ from valgrind_lsp.tools.sanitizers.sanitizer import Sanitizer
 SANITIZER_STATUS = 86  # The runtime exits with this, which programs seldom do themselves.
 
 _FAILURE = re.compile(
-    r"(?m)(FATAL: \w+Sanitizer|\w+Sanitizer(:| has) (CHECK failed|encountered a fatal)"
-    r"|\w+Sanitizer failed to|Shadow memory range interleaves|ReserveShadowMemoryRange).*"
+    r"(FATAL: \w+Sanitizer|\w+Sanitizer(:| has) (CHECK failed|encountered a fatal)"
+    r"|ERROR: \w+Sanitizer failed to|Shadow memory range interleaves|ReserveShadowMemoryRange).*"
 )
-_LEAKS_OFF = re.compile(r"detect_leaks=(0|no|false)(?!.*detect_leaks)")
+# In its log, a runtime that speaks under its bare name is giving up, unless it says one of these.
+_LAST_WORDS = re.compile(
+    r"(?m)^(?:==\S+==)?(\w+Sanitizer: (?!reported \d|Matched \d|DEADLYSIGNAL|failed to intercept"
+    r"|libc interceptors|checking for leaks|parsed |growing ).*)"
+)
+_LEAKS_OFF = re.compile(r"(detect_leaks|leak_check_at_exit)=(0|no|false)(?!.*\1)")
+_FOR_LEAKS = ("ASAN_OPTIONS", "LSAN_OPTIONS")  # In the order in which they are read.
 _SIGNAL_NAMES = {each.value: each.name for each in signal.Signals}
 
 
@@ -62,6 +68,7 @@ def _environment(launch: Launch, tool: Sanitizer, folder: Path) -> dict[str, str
         needed += ["symbolize=1", f"exitcode={SANITIZER_STATUS}", "abort_on_error=0"]
         if launch.program.binary.is_host:  # Each sanitized program that it starts then has a log.
             needed.append("verbosity=1")
+        needed += (*tool.needed_options, *launch.extras.flags)
         env[name] = ":".join(filter(None, [*options, theirs.get(name), *needed]))
     return env
 
@@ -84,11 +91,9 @@ def _evidence(launch: Launch, tool: Sanitizer, ended: Exit, folder: ReportFolder
     read = interpret(Ownership(workspace), tool.name, Parsed([report]), run)
     started = tuple(file.name.partition(".")[2].rpartition(".")[0] for file in files)
     read = with_accounts(replace(read, run=replace(read.run, started=started)), [report], workspace)
-    if (
-        _LEAKS_OFF.search(ended.command.env.get("ASAN_OPTIONS") or "")
-        and not launch.is_second_opinion
-    ):
-        read = read.with_notes([notes.LeaksSwitchedOff()])
+    options = ":".join(ended.command.env.get(name) or "" for name in _FOR_LEAKS)
+    if tool.finds_leaks and not launch.is_second_opinion and (off := _LEAKS_OFF.search(options)):
+        read = read.with_notes([notes.LeaksSwitchedOff(off[0])])
     evidence = launch.evidence(read, replace(ended, ending=ending))
     return replace(evidence, silence=failure, has_exited=evidence.has_exited and not failure)
 
@@ -121,9 +126,12 @@ def _failure(
 ) -> Obstacle | None:
     if complaint := _FAILURE.search("\n".join([*logs, outcome.output])):
         return notes.SanitizerFailed(complaint[0][:300].rstrip("."))
+    if gave_up := _LAST_WORDS.search("\n".join(logs)):
+        return notes.SanitizerGaveUp(gave_up[1][:300].rstrip("."))
     if outcome.disk_was_full:
         return notes.DiskFull()
-    has_reported = bool(report.errors) or any("Sanitizer: " in log for log in logs)
+    has_reported = bool(report.errors) or bool(report.signal and report.signal.stack)
+    has_reported |= any("SUMMARY: " in log for log in logs)
     # The runtime reports a crash of the program's, so one with no report is its own.
     if outcome.exit_code in (SANITIZER_STATUS, -signal.SIGSEGV) and not has_reported:
         last_words = outcome.output.strip().rpartition("\n")[2][-300:].rstrip(".")

@@ -28,6 +28,7 @@ class Memcheck(Tool):
     finds_leaks = True
     records_reach = True
     detail_flags = ("--track-origins=yes",)
+    detail_activity = "Tracing the uninitialised values of"
 
     def flags(self, folder: ReportFolder, options: Options) -> list[str]:
         return [*xml_flags(self.name, folder), "--leak-check=full", "--show-leak-kinds=all"]

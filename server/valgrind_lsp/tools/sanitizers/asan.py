@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from valgrind_lsp.findings.placing import Scope
-from valgrind_lsp.model.finding import Fault, Focus, Severity, Shape
+from valgrind_lsp.model.finding import Fault, Finding, Focus, Severity, Shape
 from valgrind_lsp.model.names import base_name
-from valgrind_lsp.model.notes import UndefinedValuesUnchecked
+from valgrind_lsp.model.notes import OthersFindingsHidden, UndefinedValuesUnchecked
 from valgrind_lsp.model.report import NULL_PAGE, Detail, Error, Report
+from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.stack import Frame
 from valgrind_lsp.model.words import capitalised, counted, sized
 from valgrind_lsp.tools.memcheck.addresses import Address, Region
@@ -51,13 +53,26 @@ class Asan(Sanitizer):
     finds_leaks = True
     runtime = "address"
     sanitizers = "address,undefined"
+    # The usual unwinder is much quicker, but loses its way in a library with no frame pointers.
+    detail_flags = ("fast_unwind_on_malloc=0",)
+    detail_activity = "Tracing leaks through the libraries of"
 
     def settings(self, program: Program, *, is_second_opinion: bool) -> dict[str, list[str]]:
         address = ["halt_on_error=0", "detect_stack_use_after_return=1", "handle_abort=1"]
         address += ["handle_sigill=1", "allocator_may_return_null=1", "verify_asan_link_order=0"]
         address.append(f"detect_leaks={int(not is_second_opinion)}")
         behaviour = ["print_stacktrace=1", "print_summary=1", "report_error_type=1"]
-        return {"ASAN_OPTIONS": address, "UBSAN_OPTIONS": behaviour}
+        # The user's LSAN_OPTIONS can move the log and change the exit status too.
+        return {"ASAN_OPTIONS": address, "LSAN_OPTIONS": [], "UBSAN_OPTIONS": behaviour}
+
+    def needs_detail(self, result: Result) -> bool:
+        hidden = (note for note in result.verdict.notes if isinstance(note, OthersFindingsHidden))
+        return any(note.leaked_bytes for note in hidden) or any(
+            map(_is_leak_through_a_library, result.findings)
+        )
+
+    def with_detail(self, result: Result, detailed: Result) -> Result:
+        return result if result.findings and detailed.verdict.problem else detailed
 
     def runs_on_save(self, program: Program) -> bool:
         sanitizer = program.binary.sanitizer
@@ -81,6 +96,12 @@ class Asan(Sanitizer):
                 faults.append((_behaviour(error), error))
         yield from with_causes(faults, scope, _block_of)
         yield from leak_faults(reports, scope)
+
+
+def _is_leak_through_a_library(finding: Finding) -> bool:
+    """Its stack may then lack the user's line that called the library."""
+    callees = takewhile(lambda frame: frame.location != finding.location, finding.stack[1:])
+    return finding.bytes is not None and any(frame.object for frame in callees)
 
 
 def _access(error: Error, scope: Scope) -> Fault:

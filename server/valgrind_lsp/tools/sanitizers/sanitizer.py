@@ -10,6 +10,7 @@ from valgrind_lsp.tools.tool import Program, Tool
 class Sanitizer(Tool, ABC):
     runs_natively = True
     runtime: ClassVar[str]  # As `-fsanitize=` names it.
+    needed_options: ClassVar[tuple[str, ...]] = ()  # These win over the user's own.
 
     @abstractmethod
     def settings(self, program: Program, *, is_second_opinion: bool) -> dict[str, list[str]]:

@@ -26,6 +26,7 @@ class Tsan(Sanitizer):
     activity = "Checking threads of"
     blind_spot = OtherSchedulesUnchecked()
     runtime = sanitizers = "thread"
+    needed_options = ("report_bugs=1",)
 
     def settings(self, program: Program, *, is_second_opinion: bool) -> dict[str, list[str]]:
         # By default it sleeps for a second at exit, if any thread is left.
