@@ -219,7 +219,8 @@ def test_the_unused_part_of_a_huge_tree_is_not_copied(project, tmp_path):
     assert project.run("main.c").code == 1
     project.write("lib/7/new.c", "int added;\n")
     assert project.run("lib/7/new.c").json["target"] == "app"
-    assert len(snapshot(tmp_path / "cache")) < 600
+    copied = [name for name in snapshot(tmp_path / "cache") if name.endswith(".c")]
+    assert len([name for name in copied if "/lib/" in name]) == 100 + 1  # Only lib/7.
 
 
 @pytest.mark.parametrize("others", [0, mirror.MAX_COPIED_AT_ONCE + 1])
