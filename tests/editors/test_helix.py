@@ -39,9 +39,11 @@ def helix(private_home, project):
 def test_actions_start_a_profile_and_give_consent_to_saves(helix):
     # Helix gives no sign that a server has started, and tells it of no earlier save.
     def is_offered():
-        helix.press("Escape")
+        # Any key clears the last answer. Escape will not do: with the next key, it may read as Alt.
+        helix.press("Space")
+        helix.see("Perform code action")
         helix.see_no("No code actions|No configured")
-        helix.press("Space", "a")
+        helix.press("a")
         return helix.see("Valgrind: Profile|No code actions|No configured")[0].startswith("V")
 
     helix.until(is_offered, "the server's actions")
