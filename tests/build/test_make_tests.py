@@ -236,3 +236,25 @@ def test_an_object_that_the_user_built_first_is_not_taken_for_a_vendors(project,
     subprocess.run(["make"], cwd=project.root, check=True)
     ran = project.run("lib/new.c")
     assert [(each["line"], each["bytes"]) for each in ran.findings] == [(2, 1)], ran.brief
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        "test: x.o\n\tfor t in s.c t.c; do $(CC) $$t x.o -o $${t%.c}.bin && ./$${t%.c}.bin bad || exit 1; done\n",
+        "test: x.o\n\t@for t in [st].c; do n=$$(basename $$t .c); $(CC) -c $$t -o o.o; $(CC) o.o $^ -o run; MODE=bad ./run; done\n",
+        "test: x.o\n\t$(CC) s.c x.o\n\t./a.out\n\t$(CC) t.c x.o\n\t./a.out bad\n",
+        "test: one two\none: x.o\n\t$(CC) -o run s.c $^ && ./run\ntwo: x.o\n\t$(CC) -o run t.c $^ && ./run bad\n",
+    ],
+)
+def test_a_recipe_that_compiles_and_runs_one_program_after_another(project, rules):
+    write(project, rules)
+    project.write("s.c", CLEAN)
+    project.write("x.c", "int x;\n")
+    ran = project.run("--tests")
+    assert (ran.marks, ran.test_counts) == (OVERRUN, {"ran": 2, "total": 2, "failed": []}), (
+        ran.brief
+    )
+    project.write("t.c", TOOL.replace("malloc(1)", "malloc(2)"))
+    ran = project.run("t.c")
+    assert (ran.code, ran.test_counts["ran"]) == (0, 1), ran.brief

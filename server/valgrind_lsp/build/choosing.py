@@ -20,7 +20,7 @@ from valgrind_lsp.model.words import listed
 from valgrind_lsp.source.includes import with_includers
 from valgrind_lsp.source.languages import is_code
 from valgrind_lsp.workspace.config import CONFIG_NAME
-from valgrind_lsp.workspace.files import real_path
+from valgrind_lsp.workspace.files import path_in, real_path
 from valgrind_lsp.workspace.workspace import Workspace
 
 PROGRAM = "program"  # The topic of a question.
@@ -146,8 +146,10 @@ class _Chooser:
         if not query.tests and (configured := await self._configured_for(file)):
             return Candidates(configured, file)
         projects = await asyncio.to_thread(projects_around, workspace, file)
+        affected = (
+            await asyncio.to_thread(with_includers, workspace, file) if projects else frozenset()
+        )
         for project in projects:
-            affected = await asyncio.to_thread(with_includers, workspace, file)
             folder = await self._prepared(project, affected)
             if folder and (holders := folder.holding(affected)):
                 target = self._among(project, folder, holders, file)
@@ -222,7 +224,7 @@ def _usual(programs: list[Artifact]) -> list[Artifact]:
 
 def _existing(workspace: Workspace, name: str, cwd: Path) -> Path:
     if os.path.lexists(cwd / name):
-        return Path(os.path.normpath(cwd / name))
+        return path_in(cwd, name)
     if "/" not in name and (on_path := shutil.which(name)):
         return Path(on_path).absolute()
     raise NoProgram(f"`{name}` is neither a target nor a file. `valgrind-lsp targets` lists them.")

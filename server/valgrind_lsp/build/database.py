@@ -1,6 +1,5 @@
 """`compile_commands.json`: how to compile each source, where no build system that we know does."""
 
-import os
 import re
 import shlex
 import shutil
@@ -15,7 +14,7 @@ from valgrind_lsp.build.compiler import Compiler, anchored
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.source.languages import is_c_family, source_language
-from valgrind_lsp.workspace.files import RealPaths, real_path
+from valgrind_lsp.workspace.files import RealPaths, path_in, real_path
 from valgrind_lsp.workspace.memo import until_changed
 from valgrind_lsp.workspace.workspace import Workspace
 
@@ -82,7 +81,7 @@ def _read(file: Path) -> Database:
         ) from None
     paths, found = RealPaths(), {}
     for entry in reversed(entries):  # The first of a source's entries counts.
-        folder = Path(os.path.normpath(real_path(file).parent / entry.directory))
+        folder = path_in(real_path(file).parent, entry.directory)
         if source_language(source := folder / entry.file) and is_c_family(source):
             found[paths.of(source)] = folder, entry
     return Database(file, found)

@@ -13,7 +13,7 @@ from msgspec import structs
 
 from valgrind_lsp.model.report import Detail, Error, Report
 from valgrind_lsp.model.stack import Frame, Location, Stack
-from valgrind_lsp.workspace.files import real_path, walk
+from valgrind_lsp.workspace.files import path_in, real_path, walk
 from valgrind_lsp.workspace.workspace import Workspace
 
 _SYSTEM_SOURCE = re.compile(
@@ -118,7 +118,7 @@ class Ownership:
         location = frame.location
         if location is None or location.path.is_absolute():
             return location
-        path = Path(os.path.normpath(self.workspace.root / location.path))
+        path = path_in(self.workspace.root, location.path)
         # A name that is still relative was not matched, so must not lead to a file by chance.
         return None if os.path.lexists(path) else Location(path, location.line)
 

@@ -1,7 +1,6 @@
 """Reports that something else made: one that the user opens, and those that `reports` names."""
 
 import asyncio
-import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -23,7 +22,7 @@ from valgrind_lsp.session.scheduler import Scheduler
 from valgrind_lsp.session.workspaces import Workspaces
 from valgrind_lsp.system.process import Runner
 from valgrind_lsp.system.worker import offload
-from valgrind_lsp.workspace.files import modified, walk
+from valgrind_lsp.workspace.files import modified, path_in, walk
 from valgrind_lsp.workspace.workspace import Workspace
 
 _REPORTS = "reports of the configuration"
@@ -95,7 +94,7 @@ def _find_reports(workspace: Workspace) -> tuple[set[Path], dict[Path, int]]:
     reports: dict[Path, int] = {}
     for pattern in workspace.config.reports:
         fixed, *wild = re.split(r"[*?]", pattern, maxsplit=1)
-        top = Path(os.path.normpath(workspace.root / fixed.rpartition("/")[0]))
+        top = path_in(workspace.root, fixed.rpartition("/")[0])
         folders |= {folder for folder in top.parents if folder.is_relative_to(workspace.root)}
         for folder, subfolders, names in walk(top) if top.is_relative_to(workspace.root) else ():
             folders.add(folder)

@@ -150,3 +150,8 @@ def _compiled(pattern: str) -> re.Pattern[str]:
     parts = re.split(r"(\*\*/|\*\*|\*|\?)", re.sub(r"\*{3,}", "**", str(PurePosixPath(pattern))))
     body = "".join(_WILDCARDS.get(part) or re.escape(part) for part in parts)
     return re.compile(".*" if pattern.rstrip("/") == "." else f"{body}(?:/.*)?", re.DOTALL)
+
+
+def path_in(folder: Path, name: str | Path) -> Path:
+    """Without `..`, but with its links as they are."""
+    return Path(os.path.normpath(folder / name))

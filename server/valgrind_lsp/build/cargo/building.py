@@ -20,6 +20,7 @@ from valgrind_lsp.build.system import Artifact, BuildContext, BuildFolder
 from valgrind_lsp.model.problem import BuildFailed
 from valgrind_lsp.model.result import Build
 from valgrind_lsp.model.words import listed
+from valgrind_lsp.system.sandbox.confinement import is_set_by_confinement
 from valgrind_lsp.workspace.files import real_path
 
 # A profile of our own has a folder of its own, so the user's release build stays as it is.
@@ -31,8 +32,6 @@ _WITH_LINES = ("debug=2", 'strip="none"')
 # Cargo starts this in place of the program, and it prints the environment that it was given. Cargo
 # splits it at spaces. The last `:` keeps the shell alive while its environment is read.
 _RECORDER = "sh -c cat</proc/$$/environ;:"
-# The runner sets these.
-_NOT_CARGOS = re.compile(r"TMPDIR|PWD|CCACHE_DISABLE|DEBUGINFOD_CACHE_PATH|SCCACHE_\w+")
 
 
 def profile_flags(packages: Iterable[str], *, optimised: bool) -> list[str]:
@@ -150,7 +149,7 @@ class CargoFolder(BuildFolder):
         return {
             name: site.without_mirror(value)
             for name, _, value in variables
-            if given.get(name) != value and not _NOT_CARGOS.fullmatch(name)
+            if given.get(name) != value and name != "PWD" and not is_set_by_confinement(name)
         }
 
     def _flags(self, program: Program, context: BuildContext) -> list[str]:

@@ -1,7 +1,6 @@
 """CMake's file API: leave a query in a build folder, and read the replies."""
 
 import json
-import os
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -14,7 +13,7 @@ from valgrind_lsp.build.cmake import ctest
 from valgrind_lsp.build.cmake.folders import Cache
 from valgrind_lsp.build.compiler import all_optimise, include_folders, libraries_by_path
 from valgrind_lsp.build.system import Artifact, reachable
-from valgrind_lsp.workspace.files import RealPaths, modified
+from valgrind_lsp.workspace.files import RealPaths, modified, path_in
 from valgrind_lsp.workspace.memo import Memo
 
 _API, _CLIENT = Path(".cmake/api/v1"), "client-valgrind-lsp"
@@ -102,7 +101,7 @@ def _read(replies: Path, *, optimised: bool) -> Reply:
         },
         made_of=_made_of(folder, targets),
         products=frozenset(
-            Path(os.path.normpath(folder / each["path"]))
+            path_in(folder, each["path"])
             for target in targets.values()
             for each in target.get("artifacts", ())
         ),
@@ -127,7 +126,7 @@ def _made_of(folder: Path, targets: dict[str, Any]) -> dict[Artifact, list[str]]
         ]
 
     def path(key: str) -> Path:
-        return Path(os.path.normpath(folder / targets[key]["artifacts"][0]["path"]))
+        return path_in(folder, targets[key]["artifacts"][0]["path"])
 
     @cache
     def searched(key: str) -> list[Path]:

@@ -5,14 +5,16 @@ import glob
 import os
 import re
 import shlex
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import dropwhile, groupby
+from itertools import count, dropwhile, groupby
 from pathlib import Path
 
-from valgrind_lsp.build.make.plan import Action, Kind
+from valgrind_lsp.build.make.plan import Action, Kind, Step
+from valgrind_lsp.build.mirror.wrapper_script import MAKES_NO_CODE, without_outputs
 from valgrind_lsp.build.mirror.wrappers import COMPILER
 from valgrind_lsp.source.languages import source_language
+from valgrind_lsp.workspace.files import path_in
 
 ONLY_TALKS = ("echo", "printf", ":", "true", "make", "command", "which")
 
@@ -20,7 +22,6 @@ _SCRIPTS = (".sh", ".bash", ".bats", ".py", ".pl", ".rb", ".lua", ".tcl", ".exp"
 _SUBSTITUTION = re.compile(r"`[^`]*`|\$\([^()]*\)")
 _SHELL_WORD = re.compile(r"\w+=.*|if|then|else|do|exec|env|time|[{}!]", re.DOTALL)
 _ARCHIVER = re.compile(r"([\w.]+-)*ar(-\d+)?")
-_MAKES_NO_CODE = {"-E", "-M", "-MM", "-S", "-fsyntax-only"}
 _TAKES_A_VALUE = {
     *("-o", "-L", "-l", "-I", "-D", "-U", "-J", "-x", "-MF", "-MT", "-MQ", "-include"),
     *("-isystem", "-iquote", "-Xlinker", "-rpath", "-version-info", "-release"),
@@ -80,8 +81,25 @@ def actions_of(command: ShellCommand, outputs: Collection[Path]) -> list[Action]
     return []
 
 
+def with_outputs_apart(
+    recipe: Iterable[ShellCommand], steps: Mapping[Path, Step]
+) -> Iterator[ShellCommand]:
+    """A recipe may build and run one program after another under one name. Each gets its own."""
+    renamed: dict[Path, str] = {}
+    for command in recipe:
+        words = [renamed.get(path_in(command.cwd, word), word) for word in command.words]
+        made = [each.output for each in actions_of(command, steps) if each.compiler]
+        for number in count(1) if len(made) == 1 else ():
+            path = made[0].with_stem(f"{made[0].stem}-{number}") if number > 1 else made[0]
+            words = [*without_outputs(words), "-o", str(path)]
+            if path not in steps or steps[path].action.words == tuple(words):
+                renamed[made[0]] = str(path)
+                break
+        yield replace(command, words=tuple(words))
+
+
 def _compile_or_link(words: Sequence[str], cwd: Path, outputs: Collection[Path]) -> list[Action]:
-    if not _MAKES_NO_CODE.isdisjoint(words):
+    if not MAKES_NO_CODE.isdisjoint(words):
         return []
     values: dict[str, list[str]] = {"-o": [], "-L": [], "-l": []}
     names, remaining = [], iter(words)
@@ -135,10 +153,6 @@ def _expanded(names: Sequence[str], cwd: Path, outputs: Collection[Path]) -> tup
         elif re.search(r"\.\w+$", name) and not re.search(r"[$<>]", name):
             paths.append(path_in(cwd, name))
     return tuple(paths)
-
-
-def path_in(cwd: Path, name: str) -> Path:
-    return Path(os.path.normpath(cwd / name))
 
 
 def is_script(path: Path) -> bool:

@@ -8,32 +8,39 @@ import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from valgrind_lsp.build.make import rehearsal
-from valgrind_lsp.build.make.commands import ONLY_TALKS, ShellCommand, actions_of, is_script
+from valgrind_lsp.build.make.commands import (
+    ONLY_TALKS,
+    ShellCommand,
+    actions_of,
+    commands_in,
+    is_script,
+    with_outputs_apart,
+)
 from valgrind_lsp.build.make.plan import Chore, Goal, Invocation, Kind, Plan, Purpose, Step
 from valgrind_lsp.build.make.printout import Printout
+from valgrind_lsp.build.make.rehearsal import Noted
 from valgrind_lsp.build.make.tests import TEST_GOALS, TestFinder
 from valgrind_lsp.build.mirror.built_binaries import is_named_like_a_test
-from valgrind_lsp.build.mirror.wrappers import Wrappers
+from valgrind_lsp.build.mirror.wrappers import COMPILER, Wrappers
 from valgrind_lsp.build.planning import without_valgrind
 from valgrind_lsp.build.system import BuildContext
 from valgrind_lsp.model.problem import BuildFailed
 from valgrind_lsp.source.languages import is_code
 from valgrind_lsp.system.cache import run_folder
 from valgrind_lsp.system.installation import require
+from valgrind_lsp.system.sandbox.confinement import is_set_by_confinement
+from valgrind_lsp.workspace.files import path_in
 
 MAX_DEPTH = 8  # How deep to follow recipes that run `make` literally, not as `$(MAKE)`.
 
 # One folder's library is another's prerequisite, though a dry run never makes it.
 _ANY_FILE_CAN_BE_MADE = ".DEFAULT: ;\n"
-_NOT_PASSED_ON = re.compile(
-    r"VALGRIND_LSP_.*|MAKEFILES|MFLAGS|LANGUAGE|LC_CTYPE|TMPDIR|_|(OLD)?PWD|SHLVL"
-    r"|S?CCACHE_(DISABLE|DIR|SERVER_UDS)|DEBUGINFOD_CACHE_PATH"
-)
+_NOT_PASSED_ON = re.compile(r"VALGRIND_LSP_.*|MAKEFILES|MFLAGS|LANGUAGE|LC_CTYPE|_|(OLD)?PWD|SHLVL")
 
 
 async def plan_by_dry_run(folder: Path, wrappers: Wrappers, context: BuildContext) -> Plan:
@@ -63,6 +70,30 @@ async def plan_by_dry_run(folder: Path, wrappers: Wrappers, context: BuildContex
     return await planner.with_tests(plan, Goal(top, tuple(goals))) if goals else plan
 
 
+@dataclass(frozen=True)
+class _Recipe:
+    make: Printout
+    target: str
+    lines: list[str]
+    commands: list[ShellCommand]
+
+    @property
+    def key(self) -> tuple[Path, str]:
+        return self.make.folder, self.target
+
+    @property
+    def compiles_in_a_loop(self) -> bool:
+        compilers = (c for c in self.commands if COMPILER.fullmatch(c.program))
+        has_variable = any("$" in word for command in compilers for word in command.words)
+        return has_variable and any(command.program == "for" for command in self.commands)
+
+
+def _recipes(make: Printout) -> Iterator[_Recipe]:
+    for target, lines in make.lines():
+        commands = [each for line in lines for each in commands_in(line, make.folder)]
+        yield _Recipe(make, target, lines, commands)
+
+
 class _Planner:
     def __init__(self, wrappers: Wrappers, context: BuildContext) -> None:
         self._wrappers, self._context = wrappers, context
@@ -71,6 +102,7 @@ class _Planner:
         self.generated: dict[Path, Goal] = {}
         self.chores: dict[tuple[Path, str], Chore] = {}
         self._by_default: set[tuple[Path, str]] = set()  # Each target with its Makefile's folder.
+        self._unrolled: set[tuple[Path, str]] = set()
 
     async def follow(
         self, goal: Goal, purpose: Purpose, through: Sequence[tuple[Goal, Goal]] = ()
@@ -80,12 +112,11 @@ class _Planner:
         self.makes += makes
         for make in makes:
             for name in make.generated_code():
-                path = Path(os.path.normpath(make.folder / name))
+                path = path_in(make.folder, name)
                 self.generated.setdefault(path, Goal(make.invocation, (name,)))
         started = {(make.cwd, *make.arguments) for make in makes}
-        found: list[tuple[Printout, str, ShellCommand]] = await asyncio.to_thread(
-            lambda: [(make, *each) for make in makes for each in make.commands()]
-        )
+        printed = await asyncio.to_thread(lambda: [r for make in makes for r in _recipes(make)])
+        found = [(each.make, each.target, c) for each in printed for c in each.commands]
         outputs = dict.fromkeys(self.steps)
         for _, _, command in found:  # A program may be listed before the library that it links.
             outputs |= dict.fromkeys(each.output for each in actions_of(command, outputs))
@@ -94,6 +125,7 @@ class _Planner:
             recipes[make.folder, target].append(command)
         if purpose is Purpose.DEFAULT:
             self._by_default |= recipes.keys()
+        looping = {each.key for each in printed if each.compiles_in_a_loop}
         for make, target, command in found:
             # Only the parent knows what it exports, so a bare `make` is always reached through it.
             goals = through[0] if through else (Goal(make.invocation, (target,)), goal)
@@ -104,7 +136,10 @@ class _Planner:
                 outputs |= dict.fromkeys(self.steps)
             recipe = recipes[make.folder, target]
             for action in actions_of(command, outputs):
-                if action.output.is_relative_to(self._wrappers.mirror.top):
+                if (
+                    action.output.is_relative_to(self._wrappers.mirror.top)
+                    and (make.folder, target) not in looping
+                ):
                     runs = action.kind is Kind.PROGRAM and _runs(
                         make, target, recipe, action.output
                     )
@@ -113,6 +148,46 @@ class _Planner:
             is_chore = purpose is Purpose.DEFAULT and command is recipe[0] and not through
             if is_chore and not any(actions_of(each, outputs) for each in recipe):
                 self._note_chore(make, target, recipe)
+        for each in printed if purpose is not Purpose.OTHER else ():
+            if each.key in looping or self._reuses_a_name(each):
+                await self._unroll(each, purpose)
+
+    def _reuses_a_name(self, recipe: _Recipe) -> bool:
+        """Whether it links and runs a program where another command links another."""
+        actions = (a for command in recipe.commands for a in actions_of(command, self.steps))
+        return any(
+            step.action.words != each.words
+            and _runs(recipe.make, recipe.target, recipe.commands, each.output)
+            for each in actions
+            if each.kind is Kind.PROGRAM and (step := self.steps.get(each.output))
+        )
+
+    async def _unroll(self, recipe: _Recipe, purpose: Purpose) -> None:
+        """Only the shell knows its commands, and `make` cannot be asked for one of them."""
+        make, env = recipe.make, {**self._usual, **recipe.make.env}
+        lines = [Noted((line,), make.folder, env, None, True) for line in recipe.lines]
+        with run_folder() as records:
+            expanded = await self._expanded(list(filter(rehearsal.is_sure_to_end, lines)), records)
+        noted = (each for commands in expanded.values() for each in commands)
+        commands = (rehearsal.without_assignments(each) for each in noted)
+        needs = Goal(make.invocation, tuple(make.rules.get(recipe.target, ("", ""))[0].split()))
+        self.steps = {
+            o: s
+            for o, s in self.steps.items()
+            if s.by_hand_in or (s.folder, *s.goal.names) != recipe.key
+        }
+        self._unrolled.add(recipe.key)
+        for command in with_outputs_apart(commands, self.steps):
+            for action in actions_of(command, self.steps):
+                if action.output.is_relative_to(self._wrappers.mirror.top):
+                    step = Step(action, make.folder, needs, needs, purpose, by_hand_in=command.cwd)
+                    self.steps.setdefault(action.output, step)
+
+    async def _expanded(self, lines: Sequence[Noted], records: Path) -> dict[Noted, list[Noted]]:
+        if lines and (words := rehearsal.expanding(lines, records)):
+            env = rehearsal.environment(records)
+            await self._wrappers.run(self._context, words, lines[0].cwd, env)
+        return await asyncio.to_thread(rehearsal.expansions, lines, records)
 
     async def with_tests(self, plan: Plan, goal: Goal) -> Plan:
         with run_folder() as records:
@@ -122,11 +197,10 @@ class _Planner:
             top, default = self.makes[0], self.makes[0].variable(".DEFAULT_GOAL")
             is_apart = set(TEST_GOALS).isdisjoint([default, *top.prerequisites(default)])
             by_default = self._by_default if is_apart else set()
-            finder = TestFinder(plan, self.makes, by_default, notes, self._for_a_test)
-            lines = finder.lines_to_expand()
-            if lines and (words := rehearsal.expanding(lines, records)):
-                await self._wrappers.run(self._context, words, goal.invocation.cwd, env)
-            expanded = await asyncio.to_thread(rehearsal.expansions, lines, records)
+            finder = TestFinder(
+                plan, self.makes, by_default, self._unrolled, notes, self._for_a_test
+            )
+            expanded = await self._expanded(finder.lines_to_expand(), records)
         return await asyncio.to_thread(finder.with_tests, expanded)
 
     def _note_chore(self, make: Printout, target: str, recipe: Sequence[ShellCommand]) -> None:
@@ -202,7 +276,9 @@ class _Planner:
             env["MAKEFLAGS"] = " ".join([re.sub("[nkp]", "", letters), *others])
             env["MAKEFLAGS"] += separator + variables
         return {
-            n: v for n, v in env.items() if usual.get(n) != v and not _NOT_PASSED_ON.fullmatch(n)
+            n: v
+            for n, v in env.items()
+            if usual.get(n) != v and not (_NOT_PASSED_ON.fullmatch(n) or is_set_by_confinement(n))
         }
 
 

@@ -62,6 +62,8 @@ class Step:
     wider_goal: Goal  # The goal of the top Makefile that led to it.
     purpose: Purpose
     is_run_at_once: bool = False  # The recipe that links it goes on to run it.
+    # If `make` cannot be asked for just this, as in a shell's loop: where we run its command.
+    by_hand_in: Path | None = None
 
     @property
     def include_folders(self) -> list[Path]:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from valgrind_lsp.build.make.commands import ShellCommand, commands_in
 from valgrind_lsp.build.make.plan import Invocation
 from valgrind_lsp.build.mirror.wrappers import COMPILER
 from valgrind_lsp.build.system import reachable
@@ -108,9 +107,8 @@ class Printout:
             if is_code(Path(name)) and "\n\t" in recipe and "File has been updated" in recipe
         ]
 
-    def commands(self) -> Iterator[tuple[str, ShellCommand]]:
-        """The printed commands, each with the target whose recipe contains it."""
+    def lines(self) -> Iterator[tuple[str, list[str]]]:
+        """Each target whose recipe was printed, with its lines."""
         _, *parts = _TRACE.split(self.recipes)
         for target, recipe in zip(parts[::2], parts[1::2], strict=True):
-            for line in recipe.replace("\\\n", " ").splitlines():
-                yield from ((target, command) for command in commands_in(line, self.folder))
+            yield target, recipe.replace("\\\n", " ").splitlines()

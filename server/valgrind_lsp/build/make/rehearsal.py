@@ -9,10 +9,13 @@ import shlex
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice, takewhile
+from itertools import dropwhile, islice, takewhile
 from pathlib import Path
 
+from valgrind_lsp.build.make.commands import ShellCommand
 from valgrind_lsp.build.mirror.wrapper_script import REHEARSAL_DESCRIPTOR
+
+ASSIGNMENT = re.compile(r"\w+=.*", re.DOTALL)
 
 _SCRIPT = Path(__file__).with_name("rehearsal.sh")
 _NOTE = 'sh "$VALGRIND_LSP_REHEARSAL" --note'
@@ -29,8 +32,9 @@ check-TESTS: private export VALGRIND_LSP_XFAIL = $(XFAIL_TESTS)
 # work, and each command that is not bash's own is only noted.
 _EXPANDING = rf"""
 shopt -s extdebug
-own='^(for|case|cd|echo|printf|export|unset|set|exit|test|true|false|continue|break|:|\[|\[\[)( |$)'
-assignment='^[[:alnum:]_]+=([^ ]*|\$\(\(.*\)\))$'
+own='^(for|case|cd|echo|printf|export|unset|set|exit|test|true|false|continue|break|:|\[|\[\['
+own+='|basename|dirname)( |$)'
+assignment='^[[:alnum:]_]+=([^ ]*|[^ ]*[$`].*[)`][^ ]*)$'
 noted() {{
     [[ $BASH_COMMAND =~ $own || $BASH_COMMAND =~ $assignment ]] && return 0
     eval '{_NOTE}' "$BASH_COMMAND" || exit 1
@@ -39,7 +43,8 @@ noted() {{
 """
 # After `||` a line may only give up or count, as we see just the way that it takes on success.
 _GIVES_UP = r"\|\|\s*(?=exit|false|\w+=|[{(][^})]*(exit|false|\w=))"
-_HARMLESS = re.compile(rf"{_GIVES_UP}|&&|\d?>\s*/dev/null|\d?>&\d|exit \$\?|\$\(\(")
+_NAMES_A_FILE = r"\$\((base|dir)name [^()`|]*\)|`(base|dir)name [^()`|]*`"
+_HARMLESS = re.compile(rf"{_GIVES_UP}|{_NAMES_A_FILE}|&&|\d?>\s*/dev/null|\d?>&\d|exit \$\?|\$\(\(")
 # With one of these, a line does more than start programs and stop if one fails.
 _MORE_THAN_STARTING = re.compile(
     r"[|&>`]|<<|\$\(|\$\?|(^|[\s;(])(!|while|until)\s|(test|\[) +(! +)?-[^nz ] "
@@ -83,6 +88,15 @@ def only_starts_programs(line: str) -> bool:
         r"\belse\b.*(exit|\w=)", line, re.S
     )
     return bool(is_told_of_failure) and not _MORE_THAN_STARTING.search(_HARMLESS.sub("", line))
+
+
+def is_sure_to_end(line: Noted) -> bool:
+    """When it is expanded, where every program succeeds."""
+    return not re.search(r"\b(while|until)\s", line.words[0])
+
+
+def without_assignments(noted: Noted) -> ShellCommand:
+    return ShellCommand(tuple(dropwhile(ASSIGNMENT.fullmatch, noted.words)) or (":",), noted.cwd)
 
 
 def expanding(lines: Sequence[Noted], records: Path) -> list[str] | None:

@@ -18,15 +18,21 @@ from valgrind_lsp.build.make.commands import (
     actions_of,
     commands_in,
     is_script,
-    path_in,
+    with_outputs_apart,
 )
 from valgrind_lsp.build.make.plan import Goal, Kind, Plan, Purpose
 from valgrind_lsp.build.make.printout import Printout
-from valgrind_lsp.build.make.rehearsal import Noted, only_starts_programs
+from valgrind_lsp.build.make.rehearsal import (
+    ASSIGNMENT,
+    Noted,
+    only_starts_programs,
+    without_assignments,
+)
 from valgrind_lsp.build.mirror.built_binaries import is_named_like_a_test
 from valgrind_lsp.build.planning import without_valgrind
 from valgrind_lsp.model.case import HARD_ERROR, SKIPPED, Expectation, Test
 from valgrind_lsp.source.languages import is_code
+from valgrind_lsp.workspace.files import path_in
 
 TEST_GOALS = ("check", "test", "tests")
 
@@ -34,7 +40,6 @@ _TEST_RUNNERS = ("prove", "pytest", "bats", "runtest", "cram")
 _NO_TEST = re.compile(r"clean|lint|format|style|tidy|cppcheck|doc|install|cov")
 _PREPARES = ("mkdir", "cp", "ln", "touch", "chmod", "install")
 _VALGRIND = re.compile(r"(?<![\w/.-])(/\S*/)?valgrind(?: +-\S+)* +(?![>|&;])")
-_ASSIGNMENT = re.compile(r"\w+=.*", re.DOTALL)
 _AUTOMAKES_OWN = re.compile(r".*\.(log|trs)|check-TESTS|.*-(recursive|am)|all|check|Makefile")
 
 
@@ -65,12 +70,13 @@ class TestFinder:
         plan: Plan,
         makes: Sequence[Printout],
         by_default: Set[tuple[Path, str]],
+        unrolled: Set[tuple[Path, str]],
         notes: Sequence[Noted],
         added_to: Callable[[Mapping[str, str]], dict[str, str]],
     ) -> None:
         """`by_default` has the targets of the default goal; `added_to` gives a test's variables."""
         self._plan, self._notes, self._added_to = plan, notes, added_to
-        self._top = makes[0].folder
+        self._top, self._unrolled = makes[0].folder, unrolled
         self._programs = plan.programs()
         # A sub-make may make the same target again, with other variables.
         lines: dict[tuple[Path, str, str | None], list[Noted]] = defaultdict(list)
@@ -89,7 +95,7 @@ class TestFinder:
                 self._sort(recipe, is_of_build=make.is_automake or (folder, target) in by_default)
 
     def lines_to_expand(self) -> list[Noted]:
-        lines = (line for recipe in self._tests for line in recipe.lines if self._work_of(line))
+        lines = (line for recipe in self._tests for line in self._lines_of(recipe))
         return [line for line in lines if only_starts_programs(line.words[0])]
 
     def with_tests(self, expanded: Mapping[Noted, list[Noted]]) -> Plan:
@@ -159,7 +165,10 @@ class TestFinder:
         make, target = recipe.make, recipe.target
         marks = make.lines_that_may_fail(target)
         may_fail = marks if len(marks) == len(recipe.lines) else [False] * len(recipe.lines)
-        lines = {n: may for n, may in zip(recipe.lines, may_fail, strict=True) if self._work_of(n)}
+        working = self._lines_of(recipe)
+        lines = {n: may for n, may in zip(recipe.lines, may_fail, strict=True) if n in working}
+        if (make.folder, target) in self._unrolled:
+            expanded = self._with_outputs_apart({n: expanded[n] for n in lines if n in expanded})
         tests = self._as_separate_tests(lines, expanded)
         if tests is None:
             tests = [self._as_one_test(recipe, lines)]
@@ -170,6 +179,24 @@ class TestFinder:
         is_needed = any(recipe in self._fixtures_of(each) for each in self._tests)
         sets_up = frozenset([recipe.name] if is_needed else ())
         return [replace(each, inputs=inputs, fixtures=fixtures, sets_up=sets_up) for each in tests]
+
+    def _lines_of(self, recipe: _Recipe) -> list[Noted]:
+        """In one that is unrolled, a line that only builds tells which program the next runs."""
+        is_unrolled = (recipe.make.folder, recipe.target) in self._unrolled
+        return [line for line in recipe.lines if is_unrolled or self._work_of(line)]
+
+    def _with_outputs_apart(
+        self, expanded: Mapping[Noted, list[Noted]]
+    ) -> dict[Noted, list[Noted]]:
+        """Its programs under the names that the plan gave them."""
+        commands = (without_assignments(each) for noted in expanded.values() for each in noted)
+        apart = with_outputs_apart(commands, self._plan.steps)
+
+        def renamed(noted: Noted) -> Noted:
+            settings = takewhile(ASSIGNMENT.fullmatch, noted.words)
+            return replace(noted, words=(*settings, *next(apart).words))
+
+        return {line: list(map(renamed, noted)) for line, noted in expanded.items()}
 
     def _fixtures_of(self, recipe: _Recipe) -> list[_Recipe]:
         """Those whose files it may read."""
@@ -215,6 +242,8 @@ class TestFinder:
         # All is built by then.
         commands = [each for line in lines for each in commands_in(line.words[0], line.cwd)]
         building = {c.words[0] for c in commands if c.program == "make" or self._builds(c)}
+        if (recipe.make.folder, recipe.target) in self._unrolled:
+            building &= {"make"}  # Our programs may have other names than those that it runs.
         idle = "".join(f"{name}() {{ :; }}; " for name in sorted(building) if name.isidentifier())
         first = recipe.lines[0]
         flags = recipe.make.variable(".SHELLFLAGS").split() or ["-c"]
@@ -230,7 +259,7 @@ class TestFinder:
     def _started(self, note: Noted, words: Sequence[str] = ()) -> Test:
         words = tuple(words or note.words)
         words = words[1:] if words[0] == "env" and words[1:] and words[1][:1] != "-" else words
-        settings = list(takewhile(_ASSIGNMENT.fullmatch, words))
+        settings = list(takewhile(ASSIGNMENT.fullmatch, words))
         env = self._added_to(note.env | dict(each.partition("=")[::2] for each in settings))
         program, *args = without_valgrind(words[len(settings) :]) or (":",)
         path = path_in(note.cwd, program)
@@ -253,7 +282,7 @@ class TestFinder:
                 words = [str(path) if Path(w).name == path.name else w for w in words]
                 name = candidate
                 break
-        is_path = "/" in words[0] and not _ASSIGNMENT.fullmatch(words[0])
+        is_path = "/" in words[0] and not ASSIGNMENT.fullmatch(words[0])
         if is_path and not _can_be_executed(path_in(note.cwd, words[0]), self._programs):
             words = ["/bin/sh", "-c", '"$0" "$@"', *words]  # A shell reads a script with no `#!`.
         is_xfail = options.get("--expect-failure") == "yes" or name in note.expected_failures

@@ -279,10 +279,24 @@ class Twin:
         rest = [
             s for s in steps if s.action.kind is not Kind.OBJECT or not s.action.output.exists()
         ]
-        for is_alone, group in groupby(rest, lambda step: step.is_run_at_once):
+        for is_alone, group in groupby(
+            (s for s in rest if not s.by_hand_in), lambda step: step.is_run_at_once
+        ):
             goals = dict.fromkeys(step.goal for step in group)
             for goal in goals if is_alone else _joined_goals(goals):
                 await self.make(plan, goal, context)
+        for step in rest:
+            if step.by_hand_in and not step.action.output.exists():
+                await self._make_by_hand(plan, step, step.by_hand_in, context)
+
+    async def _make_by_hand(self, plan: Plan, step: Step, cwd: Path, context: BuildContext) -> None:
+        action, env = step.action, self.wrappers.environment(context.settings.env, plan.compilers)
+        words = [
+            str(self.wrappers.wrapper_for(w)) if w == action.compiler else w for w in action.words
+        ]
+        if self.mirror.owns(action.output):
+            action.output.parent.mkdir(parents=True, exist_ok=True)
+        await self.wrappers.run(context, words, cwd, env | dict(step.goal.invocation.env))
 
     def _redirected_compilers(self, plan: Plan, invocation: Invocation) -> list[str]:
         steps = plan.steps.values()
@@ -430,7 +444,7 @@ def _is_independent(step: Step) -> bool:
     action = step.action
     is_fortran = Language.FORTRAN in map(source_language, action.inputs)
     is_own_target = bool(step.goal.names) and Path(step.goal.names[0]).name == action.output.name
-    return action.kind is Kind.OBJECT and is_own_target and not is_fortran
+    return action.kind is Kind.OBJECT and is_own_target and not (is_fortran or step.by_hand_in)
 
 
 def _inputs_first(steps: Sequence[Step]) -> list[Step]:

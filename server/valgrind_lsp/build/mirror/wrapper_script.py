@@ -18,7 +18,7 @@ _LINKER_STRIPS = {"-s", "-S", "--strip-all", "--strip-debug"}
 _DROPPED = {"-s", "-g0", "-g1", "-gsplit-dwarf"}
 _STATIC = {"-static", "--static", "-static-pie"}
 _OWN_START = {"-nostdlib", "-nostartfiles", "-nodefaultlibs"}
-_MAKES_NO_CODE = {"-E", "-M", "-MM", "-S", "-fsyntax-only", "-###"}
+MAKES_NO_CODE = {"-E", "-M", "-MM", "-S", "-fsyntax-only", "-###"}
 _DEPENDENCY_FLAGS = {"-c", "-MD", "-MMD", "-MP", "-MG"}
 _TAKES_A_FILE = ("-o", "-MF", "-MT", "-MQ")
 _FORTRAN = (".f90", ".f95", ".f03", ".f08", ".f", ".for")
@@ -39,9 +39,9 @@ def main(wrapper: str, arguments: list[str]) -> int:
 
 
 def compile_for_valgrind(compiler: str, arguments: list[str], home: str) -> int:
-    sources = [word for word in _without_outputs(arguments) if word.lower().endswith(_SOURCES)]
+    sources = [word for word in without_outputs(arguments) if word.lower().endswith(_SOURCES)]
     outputs = _outputs(arguments, sources)
-    if not outputs or not _MAKES_NO_CODE.isdisjoint(arguments):
+    if not outputs or not MAKES_NO_CODE.isdisjoint(arguments):
         return _run([compiler, *arguments])
     if not os.environ["VALGRIND_LSP_OPTIMISE"]:
         arguments = _with_shared_c_library(arguments)
@@ -94,7 +94,7 @@ def optimises(words: list[str]) -> bool:
 def copy_unstripped(arguments: list[str]) -> int:
     if "-o" not in arguments[:-1]:
         return 0
-    inputs = [word for word in _without_outputs(arguments) if os.path.isfile(word)]
+    inputs = [word for word in without_outputs(arguments) if os.path.isfile(word)]
     return _run([_real("cp", ""), "--", *inputs[:1], arguments[arguments.index("-o") + 1]])
 
 
@@ -122,7 +122,7 @@ def _record_dependencies(
     """The compiler is asked separately, as the build may ask it for dependencies of its own."""
     asking = [
         word
-        for word in _without_outputs(words)
+        for word in without_outputs(words)
         if word not in _DEPENDENCY_FLAGS and not word.startswith("-Wp,-M")
     ]
     if any(source.lower().endswith(_FORTRAN) for source in sources):
@@ -152,7 +152,7 @@ def _outputs(arguments: list[str], sources: list[str]) -> list[str]:
     return ["a.out"] if has_input else []
 
 
-def _without_outputs(arguments: list[str]) -> list[str]:
+def without_outputs(arguments: list[str]) -> list[str]:
     kept, remaining = [], iter(arguments)
     for word in remaining:
         if word in _TAKES_A_FILE:

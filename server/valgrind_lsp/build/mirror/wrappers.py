@@ -27,6 +27,7 @@ from valgrind_lsp.model.problem import BuildFailed
 from valgrind_lsp.system.cache import remove
 from valgrind_lsp.system.records import install_script, read_record, write_record
 from valgrind_lsp.system.sandbox.confinement import Confinement
+from valgrind_lsp.workspace.files import path_in
 
 COMPILER = re.compile(
     r"([\w.]+-)*(g?cc|[cg]\+\+|c[89]9|clang(\+\+)?|gfortran|f77|f95|flang|ic[cx]|icp[cx]|ifx|ifort"
@@ -146,7 +147,7 @@ class Wrappers:
                     version = None
                 inputs[path] = version
             record = _Compiled(inputs, wrapper_script.optimises(words))
-            for output in (Path(os.path.normpath(Path(cwd, name))) for name in outputs):
+            for output in (path_in(Path(cwd), name) for name in outputs):
                 if output.is_relative_to(self.mirror.top) and output.is_file():
                     compiled[bytes(output)] = record
         write_record(self._index, compiled)

@@ -138,6 +138,11 @@ class Confinement:
         return [*ours, *free, Path("/proc")]  # A thread sets its name through /proc.
 
 
+def is_set_by_confinement(name: str) -> bool:
+    """Such a variable is ours, though it shows in the environment that a build passes on."""
+    return name == "TMPDIR" or name in confined_environment(Path())
+
+
 def confined_environment(private_folder: Path) -> dict[str, str]:
     """For the tools whose own caches are in the home folder, and fail if they cannot write them."""
     return {
