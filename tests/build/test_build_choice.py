@@ -262,8 +262,8 @@ async def test_a_save_does_not_let_configuring_write_among_the_sources(editor, p
         copy = "run_command('cp', 'app.c', 'config.h', check: true)\n"
         project.write("meson.build", MESON + copy)
     await editor.start()
-    # CMake's build moves to a mirror of the sources.
-    assert ("1 error" if set_up is cmake else "'writable'") in await editor.check("app.c")
+    assert "1 error" in await editor.check("app.c")  # The build moves to a mirror of the sources.
+    assert editor.squiggles("app.c")
     assert project.read("config.h") == "mine\n"
 
 
@@ -284,7 +284,7 @@ async def test_a_save_lists_and_runs_mesons_tests(editor, project):
 
 
 @pytest.mark.skipif(not is_enforced(), reason="needs Landlock")
-async def test_a_save_does_not_unpack_a_meson_subproject(editor, project):
+async def test_a_save_unpacks_a_meson_subproject_only_in_its_mirror(editor, project):
     meson(project, "build", "debug", 1)
     project.write("upstream/sub/meson.build", "project('sub')\n")
     project.write("subprojects/sub.wrap", "[wrap-file]\nsource_filename = sub.tar\n")
@@ -292,6 +292,6 @@ async def test_a_save_does_not_unpack_a_meson_subproject(editor, project):
     project.tool("tar", "-cf", "subprojects/packagefiles/sub.tar", "-C", "upstream", "sub")
     project.write("meson.build", MESON + "subproject('sub')\n")
     await editor.start()
-    assert "'writable'" in await editor.check("app.c")
+    assert "1 error" in await editor.check("app.c")
     assert not (project.root / "subprojects/sub").exists()
     assert leaked(project.run("app.c")) == 1

@@ -6,8 +6,9 @@ import subprocess
 
 import pytest
 
+from support.files import stamps
 from support.programs import require
-from support.project import source
+from support.project import LEAK, source
 
 EXITS = """
     #include <stdio.h>
@@ -129,3 +130,26 @@ def test_a_tap_test_that_reports_less_than_it_planned_fails(project, should_fail
     ran = project.run("--tests")
     assert ran.code == theirs.returncode == 1, ran.brief
     assert "plans 2 results and reports 1" in ran.findings[0]["message"]
+
+
+async def test_a_save_builds_a_project_that_writes_among_its_sources(editor, project):
+    project.write("main.c", '#include "size.h"\n' + source(LEAK).replace("40", "SIZE"))
+    project.write("size.in", "#define SIZE 7\n")
+    project.write(
+        "meson.build",
+        """
+        project('p', 'c', default_options: ['c_args=-DWANTED'])
+        copy = ['sh', '-c', 'cp "$0" "${0%.in}.h" && touch "$1"', '@INPUT@', '@OUTPUT@']
+        made = custom_target('size', input: 'size.in', output: 'made.h', command: copy)
+        test('t', executable('app', 'main.c', 'wanted.c', made))
+        """,
+    )
+    project.write("wanted.c", "int wanted = WANTED;\n")
+    project.tool("meson", "setup", "build")
+    before = stamps(project.root, but=[project.root / "build"])
+    await editor.start()
+    editor.open("main.c")
+    editor.saved("main.c")
+    await editor.until(lambda: editor.messages("main.c") == ["Leaks 7 bytes in 1 block"])
+    assert project.run("--tool", "asan", "app").marks == [("main.c", 4, "Leak_DefinitelyLost")]
+    assert stamps(project.root, but=[project.root / "build"]) == before

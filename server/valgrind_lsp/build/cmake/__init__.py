@@ -2,58 +2,47 @@
 
 import asyncio
 import re
-import shlex
 from collections.abc import Set
 from dataclasses import replace
 from pathlib import Path
 
 from valgrind_lsp.build.cmake import generated
-from valgrind_lsp.build.cmake.api import leave_query, reply_in
-from valgrind_lsp.build.cmake.building import CMakeFolder, Place
+from valgrind_lsp.build.cmake.api import reply_in
+from valgrind_lsp.build.cmake.building import CMakeFolder, CMakePlace
+from valgrind_lsp.build.cmake.configuring import Configuring
 from valgrind_lsp.build.cmake.folders import (
     CACHE_FILE,
-    LANGUAGES,
-    TWINS_PRESET,
     Cache,
     cache_at,
     caches_of,
 )
-from valgrind_lsp.build.cmake.presets import Preset, best_presets, presets_of, require_preset
+from valgrind_lsp.build.cmake.presets import presets_of
 from valgrind_lsp.build.compiler import sanitizer_flags
-from valgrind_lsp.build.mirror import Mirror
+from valgrind_lsp.build.out_of_tree import OutOfTree
 from valgrind_lsp.build.system import (
     BuildContext,
     BuildFolder,
-    BuildSystem,
     ListedFolder,
     files_named,
     mentions,
 )
 from valgrind_lsp.build.twins import Twin, TwinNote
-from valgrind_lsp.model.events import Step
 from valgrind_lsp.model.notes import (
     OptionsSwitchedOn,
-    PresetFailed,
     SanitizersSwitchedOff,
     TwinBuilt,
 )
-from valgrind_lsp.model.problem import BuildFailed
 from valgrind_lsp.model.result import Build
-from valgrind_lsp.system.cache import cache_subfolder
 from valgrind_lsp.workspace.config import TargetSettings
 from valgrind_lsp.workspace.files import modified, real_path
-from valgrind_lsp.workspace.folders import digest
-
-MAX_PRESETS_TRIED = 3  # Configuring is slow, and a project can have dozens.
 
 _GLOBS = "CMakeFiles/VerifyGlobs.cmake"  # There if a `file(GLOB)` has CONFIGURE_DEPENDS.
 _TESTS = r"(?i)\b(\w*add_tests?|\w+_discover_tests|enable_testing)\s*\(|include\s*\(\s*CTest"
 _ADDS_PROGRAMS = re.compile(r"(?i)(?!.*(disable|skip|no_|without|install)).*(test|sample|example)")
 
 
-class CMake(BuildSystem):
+class CMake(OutOfTree):
     name = "CMake"
-    can_sanitize = True
     input_names = r"CMake\w+\.(txt|json)|.*\.cmake"
     settings_files = ("CMakeCache.txt",)
     choices = ("build_folder", "preset")
@@ -64,13 +53,6 @@ class CMake(BuildSystem):
 
     def has_tests(self) -> bool:
         return mentions(files_named("CMakeLists.txt", self.root), _TESTS)
-
-    def takes_note_of(self, failure: BuildFailed) -> bool:
-        """From now on its twins build from a mirror, and a save uses a twin."""
-        is_ours = any(map(self.workspace.holds, failure.refused))
-        if is_news := is_ours and not self._writes_sources.exists():
-            self._writes_sources.touch()
-        return is_news
 
     def is_set_up(self) -> bool:
         return bool(caches_of(self.workspace, self.root))
@@ -90,20 +72,13 @@ class CMake(BuildSystem):
         return await asyncio.to_thread(next, filter(None, answered), None)
 
     async def listed(self) -> BuildFolder | None:
-        caches = await asyncio.to_thread(self._allowed, self.workspace.config.defaults)
-        if (known := await self.known()) or not caches:
+        if known := await self.known():
             return known
+        if not (caches := await asyncio.to_thread(self._allowed, self.workspace.config.defaults)):
+            return None
         folder = caches[0].folder
         programs = await asyncio.to_thread(generated.programs_in, folder)
         return ListedFolder(folder, self.origin_of(folder), programs) if programs else None
-
-    async def prepared(self, context: BuildContext, files: Set[Path]) -> BuildFolder | None:
-        try:
-            return await self._prepared(context, files)
-        except BuildFailed as failure:
-            if not self.takes_note_of(failure):
-                raise
-        return await self._prepared(context, files)
 
     async def _prepared(self, context: BuildContext, files: Set[Path]) -> BuildFolder | None:
         caches = await asyncio.to_thread(self._allowed, context.settings)
@@ -112,8 +87,7 @@ class CMake(BuildSystem):
         # A folder that the user chose is profiled as it is.
         must_optimise = context.optimised and not _choice(context.settings)
         suitable = [cache for cache in caches if cache.config(optimised=must_optimise) is not None]
-        is_barred = context.is_confined and self._writes_sources.exists()
-        is_barred &= not context.settings.writable
+        is_barred = self._must_use_twin(context)
         found, lacks = None, "only a build that writes among its sources, which a save leaves alone"
         for cache in () if is_barred else suitable:
             if self.may_build_in(cache.folder, context):
@@ -133,10 +107,6 @@ class CMake(BuildSystem):
             caches.sort(key=lambda cache: not cache.is_optimised)
         return await self._twin(caches[0] if caches else None, context, files)
 
-    @property
-    def _writes_sources(self) -> Path:
-        return cache_subfolder("writes-sources") / digest(self.root)
-
     def _allowed(self, settings: TargetSettings) -> list[Cache]:
         """The user's build folders, or the one that the settings choose."""
         if name := settings.build_folder:
@@ -153,18 +123,14 @@ class CMake(BuildSystem):
             return [cache for cache in caches if cache.folder in chosen and not is_shared]
         return caches
 
-    def _place(self, folder: Path, model: Cache | None = None) -> Place:
+    def _place(self, folder: Path, model: Cache | None = None) -> CMakePlace:
         """`model` is the user's folder that a twin is made like."""
         like = model or (
             Cache.read(folder) if (folder / CACHE_FILE).is_file() else Cache(folder, {})
         )
         preset = like.preset_among(presets_of(self.workspace, self.root))
-        place = Place(folder, like, preset)
-        if folder.parent != self.twin.parent:
-            return place
-        mirror = Mirror(self.workspace.root, folder.with_name(f"{folder.name}-sources"))
-        has_mirror = self._writes_sources.exists()
-        return replace(place, protected=self.workspace.root, mirror=mirror if has_mirror else None)
+        at = self._place_at(folder)
+        return CMakePlace(folder, at.protected, at.mirror, like=like, preset=preset)
 
     async def _twin(
         self, model: Cache | None, context: BuildContext, files: Set[Path]
@@ -181,18 +147,19 @@ class CMake(BuildSystem):
             earlier = await asyncio.to_thread(reply_in, folder, optimised=context.optimised)
             await place.update_mirror(earlier.products if earlier else frozenset())
         if (notes := await asyncio.to_thread(twin.notes)) is None:
+            configuring = Configuring(self.workspace, self.root, twin, place, context)
             if model:
-                await self._configure_afresh(twin, place, model.options, context)
+                await configuring.with_options(model.options)
                 notes = []
             else:
-                notes = await self._configure_by_preset(twin, place, presets, context)
+                notes = await configuring.by_preset(presets)
             twin.finish(notes)
         place = self._place(folder, model)
 
         async def reconfigure(changes: dict[str, str], note: TwinNote) -> None:
             twin.reopen()
             options = (f"-D{name}={value}" for name, value in changes.items())
-            await self._configure(place, [str(folder), *options], context)
+            await place.configure(self.root, [str(folder), *options], context)
             notes.append(note)
             twin.finish(notes)
 
@@ -212,74 +179,25 @@ class CMake(BuildSystem):
             found = self._read(place, optimised=context.optimised)
         return replace(found, notes=(TwinBuilt(folder), *notes)) if found else None
 
-    async def _configure_by_preset(
-        self, twin: Twin, place: Place, presets: list[Preset], context: BuildContext
-    ) -> list[TwinNote]:
-        """Configure with the best preset that works, or none. Returns notes on skipped presets."""
-        place = replace(place, like=Cache(place.folder, {}), preset=Preset(""))
-
-        async def configure(name: str) -> None:
-            options = ["--preset", name, f"-D{TWINS_PRESET}:INTERNAL={name}"]
-            await self._configure_afresh(twin, place, options, context)
-
-        if chosen := context.settings.preset:
-            await require_preset(chosen, self.root, context)
-            await configure(chosen)
-            return []
-        names, notes = await best_presets(presets, self.root, context)
-        for name in names[:MAX_PRESETS_TRIED]:
-            try:
-                await configure(name)
-                return notes
-            except BuildFailed as failure:
-                if any(map(self.workspace.holds, failure.refused)) and not place.mirror:
-                    raise
-                notes.append(PresetFailed(name))
-        await self._configure_afresh(twin, place, [], context)
-        return notes
-
-    async def _configure_afresh(
-        self, twin: Twin, place: Place, like: list[str], context: BuildContext
-    ) -> None:
-        twin.clear()
-        source = place.mirror.copy_of(self.root) if place.mirror else self.root
-        kind = place.like.only_config or ("RelWithDebInfo" if context.optimised else "Debug")
-        options = ["-S", str(source), "-B", str(twin.folder), *like, f"-DCMAKE_BUILD_TYPE={kind}"]
-        options += [f"-DCMAKE_CONFIGURATION_TYPES={kind}"] if place.like.has_configs else []
-        flags = sanitizer_flags(context.sanitizers)  # CMake links with these flags too.
-        flags += [f"-ffile-prefix-map={place.mirror.top}/=/"] if place.mirror else []
-        if flags or place.like.only_config:
-            all_flags = shlex.join(
-                ["-g", *(["-O2", "-DNDEBUG"] if context.optimised else []), *flags]
-            )
-            options += [f"-DCMAKE_{each}_FLAGS_{kind.upper()}={all_flags}" for each in LANGUAGES]
-        await self._configure(place, options, context)
-
     async def _answered(
-        self, place: Place, context: BuildContext, files: Set[Path]
+        self, place: CMakePlace, context: BuildContext, files: Set[Path]
     ) -> CMakeFolder | None:
         found = await asyncio.to_thread(self._read, place, optimised=context.optimised)
         if found and not _may_glob(found, files):
             return found
-        await self._configure(place, [str(place.folder)], context)
+        await place.configure(self.root, [str(place.folder)], context)
         return await asyncio.to_thread(self._read, place, optimised=context.optimised)
 
-    async def _configure(self, place: Place, options: list[str], context: BuildContext) -> None:
-        context.runner.tell(Step(f"Configuring {self.root.name} with CMake"))
-        leave_query(place.folder)
-        cwd = place.mirror.copy_of(self.root) if place.mirror else self.root
-        await place.run(options, cwd, self.root.name, context.with_variables(place.preset.env))
-
-    def _read(self, place: Place, *, optimised: bool) -> CMakeFolder | None:
+    def _read(self, place: CMakePlace, *, optimised: bool) -> CMakeFolder | None:
         """None if CMake has to run first."""
-        folder, mirror = place.folder, place.mirror
+        folder = place.folder
         if (reply := reply_in(folder, optimised=optimised)) is None:
             return None
         name = f"CMake {reply.config or 'with no build type'}, in {self.place_of(folder)}"
         return CMakeFolder(
             folder,
             self.origin_of(folder),
-            reply.artifacts(mirror.original_of if mirror else lambda path: path),
+            reply.artifacts(place.original_of),
             description=Build(name, reply.optimised),
             place=place,
             config=reply.config,

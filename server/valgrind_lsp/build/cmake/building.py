@@ -1,63 +1,39 @@
 """Run CMake in one build folder, the user's or a twin, and build in it."""
 
-import asyncio
 import os
 from collections.abc import Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from valgrind_lsp.build.cmake import ctest
-from valgrind_lsp.build.cmake.folders import CACHE_FILE, Cache
+from valgrind_lsp.build.cmake.api import leave_query
+from valgrind_lsp.build.cmake.folders import Cache
 from valgrind_lsp.build.cmake.presets import Preset
-from valgrind_lsp.build.mirror import Mirror
-from valgrind_lsp.build.system import SEARCH_DEPTH, Artifact, BuildContext, BuildFolder
-from valgrind_lsp.build.twins import sealing
+from valgrind_lsp.build.out_of_tree import Place
+from valgrind_lsp.build.system import Artifact, BuildContext, BuildFolder
 from valgrind_lsp.model.case import Test
-from valgrind_lsp.model.problem import BuildFailed
+from valgrind_lsp.model.events import Step
 from valgrind_lsp.model.words import listed
-from valgrind_lsp.system.sandbox.confinement import Confinement
-from valgrind_lsp.workspace.files import folders_with
 
 
-@dataclass(frozen=True, slots=True)
-class Place:
-    """A build folder, and how CMake has to be run there."""
-
-    folder: Path
+@dataclass(frozen=True, kw_only=True)
+class CMakePlace(Place):
     like: Cache  # Its own, or that of the user's folder that a twin is made like.
     preset: Preset
-    protected: Path | None = None  # A twin's build may never write in this, the workspace.
-    mirror: Mirror | None = None  # It holds the sources, if the build writes among them.
 
-    async def run(self, args: Sequence[str], cwd: Path, what: str, context: BuildContext) -> None:
-        if self.protected:
-            confinement = context.runner.confinement or Confinement.of_only(self.protected)
-            how = "in a build folder of our own, with the options of yours and `-g`"
-            context = replace(context, confinement=confinement, differences=(how,))
-        mirror = self.mirror
-        writes = [self.folder, mirror.home] if mirror else [self.folder]
-        try:
-            async with sealing(self.folder):
-                with mirror.being_built() if mirror else nullcontext():
-                    await context.run([self.like.program("cmake"), *args], cwd, what, writes)
-        except BuildFailed as failure:
-            raise failure.without(str(mirror.top)) if mirror else failure from None
+    async def cmake(self, args: Sequence[str], cwd: Path, what: str, context: BuildContext) -> None:
+        await self.run([self.like.program("cmake"), *args], cwd, what, context)
 
-    async def update_mirror(self, products: frozenset[Path] = frozenset()) -> None:
-        """The user's own copy of a product must not stand in for ours."""
-        if mirror := self.mirror:
-            theirs = set(map(mirror.original_of, products))
-            await asyncio.to_thread(mirror.update, theirs.__contains__)
-            # It may link a dependency that the user has built.
-            for folder in folders_with(CACHE_FILE, mirror.original, SEARCH_DEPTH):
-                if not any(folder in each.parents for each in theirs):
-                    mirror.borrow(mirror.copy_of(folder))
+    async def configure(self, root: Path, options: Sequence[str], context: BuildContext) -> None:
+        context.runner.tell(Step(f"Configuring {root.name} with CMake"))
+        leave_query(self.folder)
+        context = context.with_variables(self.preset.env)
+        await self.cmake(options, self.copy_of(root), root.name, context)
 
 
 @dataclass(frozen=True, kw_only=True)
 class CMakeFolder(BuildFolder):
-    place: Place
+    place: CMakePlace
     config: str
     configured: int  # When CMake last ran there.
     products: frozenset[Path]
@@ -93,4 +69,4 @@ class CMakeFolder(BuildFolder):
         args += ["--parallel", str(os.cpu_count() or 1), *goals]
         await self.place.update_mirror(self.products)
         context = context.with_variables(self.place.preset.build_env)
-        await self.place.run(args, self.path, what, context)
+        await self.place.cmake(args, self.path, what, context)

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from valgrind_lsp.build.cmake import ctest
+from valgrind_lsp.build.out_of_tree import ninja_text
 from valgrind_lsp.build.system import Artifact
 from valgrind_lsp.source.languages import is_code
 from valgrind_lsp.workspace.files import real_path
@@ -34,11 +35,11 @@ def _for_ninja(folder: Path) -> Iterator[_Program]:
     rules = "".join(map(_text, files))
     sources: dict[str, list[str]] = {}
     for target, source in _NINJA_COMPILE.findall(rules):
-        sources.setdefault(target, []).append(re.sub(r"\$(.)", r"\1", source))
+        sources.setdefault(target, []).append(ninja_text(source))
     for output, rule in _NINJA_LINK.findall(rules):
         # A rule's name spells a dot or a plus in hexadecimal.
         name = re.sub(r"\.(2[be])", lambda code: chr(int(code[1], 16)), rule)
-        yield name, folder / re.sub(r"\$(.)", r"\1", output), sources.get(name, [])
+        yield name, folder / ninja_text(output), sources.get(name, [])
 
 
 def _for_make(folder: Path) -> Iterator[_Program]:

@@ -4,6 +4,7 @@ import ast
 import asyncio
 import configparser
 import json
+import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence, Set
@@ -12,18 +13,24 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from valgrind_lsp.build.compiler import all_optimise, include_folders, libraries_by_path, optimises
+from valgrind_lsp.build.compiler import (
+    all_optimise,
+    include_folders,
+    libraries_by_path,
+    optimises,
+    sanitizer_flags,
+)
+from valgrind_lsp.build.out_of_tree import OutOfTree, Place, ninja_text
 from valgrind_lsp.build.system import (
     SEARCH_DEPTH,
     Artifact,
     BuildContext,
     BuildFolder,
-    BuildSystem,
     files_named,
     mentions,
     reachable,
 )
-from valgrind_lsp.build.twins import Twin, sealing
+from valgrind_lsp.build.twins import Twin
 from valgrind_lsp.model.case import HARD_ERROR, SKIPPED, Expectation, Test
 from valgrind_lsp.model.events import Step
 from valgrind_lsp.model.notes import TwinBuilt
@@ -42,8 +49,10 @@ _PROBE = Path(__file__).with_name("probe.py")
 _REGENERATE = re.compile(r"^ command = (.*) --internal regenerate ", re.MULTILINE)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class MesonFolder(BuildFolder):
+    place: Place
+
     async def build(self, artifacts: Sequence[Artifact], context: BuildContext) -> list[Artifact]:
         await self._make([self._goal(artifact.path) for artifact in artifacts], context)
         return list(artifacts)
@@ -69,13 +78,12 @@ class MesonFolder(BuildFolder):
 
     async def _make(self, goals: Sequence[str], context: BuildContext) -> None:
         words = [require("ninja", "ninja-build"), "--", *goals]
-        async with sealing(self.path):
-            await context.run(words, self.path, listed(goals, most=3), [self.path])
+        await self.place.update_mirror()
+        await self.place.run(words, self.path, listed(goals, most=3), context)
 
 
-class Meson(BuildSystem):
+class Meson(OutOfTree):
     name = "Meson"
-    can_sanitize = True
     input_names = r"meson[._]\w+(\.txt)?|intro-buildoptions\.json"
     settings_files = ("meson-info/intro-buildoptions.json",)
     choices = ("build_folder",)
@@ -101,13 +109,13 @@ class Meson(BuildSystem):
         usable = filter(_has_debug_info, (*folders, twin))
         return await asyncio.to_thread(next, map(self._read, usable), None)
 
-    async def prepared(self, context: BuildContext, files: Set[Path]) -> BuildFolder | None:
+    async def _prepared(self, context: BuildContext, files: Set[Path]) -> BuildFolder | None:
         folders = await asyncio.to_thread(self._allowed, context.settings)
         if context.optimised:
             folders.sort(key=lambda folder: not _is_optimised(folder))
         # A folder that the user chose is profiled as it is.
         must_optimise = context.optimised and not context.settings.build_folder
-        for folder in [] if context.sanitizers else folders:
+        for folder in [] if context.sanitizers or self._must_use_twin(context) else folders:
             suits = _has_debug_info(folder) and (_is_optimised(folder) or not must_optimise)
             if suits and self.may_build_in(folder, context):
                 return await self._current(folder, context)
@@ -116,7 +124,7 @@ class Meson(BuildSystem):
 
     async def _twin(self, model: Path | None, context: BuildContext) -> Path:
         choice = context.settings.build_folder
-        if not choice:
+        if not choice and not self._must_use_twin(context):
             self.agree_to_twin(context, "meson setup build-debug --buildtype=debug")
         kind = "debugoptimized" if context.optimised else "debug"
         options = [*(_chosen_options(model) if model else ()), f"--buildtype={kind}"]
@@ -126,25 +134,36 @@ class Meson(BuildSystem):
             ]
             options += [f"-Db_sanitize={sanitizers}", "-Db_lundef=false"]
         folder = self.twin_for(optimised=context.optimised, choice=choice, sanitizers=sanitizers)
-        twin = Twin(folder, options)
+        place = self._place_at(folder)
+        flags = sanitizer_flags(sanitizers)
+        if sanitizers or place.mirror:
+            # Meson names sources from the build folder, and a sanitizer's report does the same.
+            root = self.workspace.root
+            ways = (place.copy_of(root), os.path.relpath(place.copy_of(root), folder))
+            flags += (f"-fdebug-prefix-map={way}={root}" for way in ways)
+        twin = Twin(folder, (options, flags))
         if await asyncio.to_thread(twin.notes) is None:
             context.runner.tell(Step(f"Configuring {self.root.name} with Meson"))
             twin.clear()
-            words = [require("meson", "meson"), "setup", str(twin.folder), *options]
-            await self._configure(words, twin.folder, context)
+            await place.update_mirror()
+            meson = require("meson", "meson")
+            await self._configure([meson, "setup", str(folder), *options], place, context)
+            if flags:  # Only now is it known which flags the project and the environment give.
+                words = [meson, "configure", str(folder), *_adding(flags, folder)]
+                await self._configure(words, place, context)
             twin.finish()
         return twin.folder
 
     async def _current(self, folder: Path, context: BuildContext) -> MesonFolder:
+        await (place := self._place_at(folder)).update_mirror()
         inputs = map(Path, _intro(folder, "buildsystem_files"))
         if max(map(modified, inputs), default=0) > modified(folder / "build.ninja"):
             words = [require("ninja", "ninja-build"), "-C", str(folder), "build.ninja"]
-            await self._configure(words, folder, context)
+            await self._configure(words, place, context)
         return await asyncio.to_thread(self._read, folder)
 
-    async def _configure(self, words: list[str], folder: Path, context: BuildContext) -> None:
-        async with sealing(folder):
-            await context.run(words, self.root, self.root.name, [folder])
+    async def _configure(self, words: list[str], place: Place, context: BuildContext) -> None:
+        await place.run(words, place.copy_of(self.root), self.root.name, context)
 
     def _allowed(self, settings: TargetSettings) -> list[Path]:
         """The user's build folders, or the one that the settings choose."""
@@ -171,7 +190,7 @@ class Meson(BuildSystem):
 
     def _read(self, folder: Path) -> MesonFolder:
         targets = {Path(t["filename"][0]): t for t in _intro(folder, "targets") if t["filename"]}
-        links, paths = _links(folder / "build.ninja"), RealPaths()
+        links, paths, place = _links(folder / "build.ninja"), RealPaths(), self._place_at(folder)
         commands = {word for test in _intro(folder, "tests") for word in test["cmd"]}
 
         def linked(path: Path) -> list[Path]:
@@ -180,12 +199,14 @@ class Meson(BuildSystem):
         @cache
         def sources(path: Path) -> set[Path]:
             groups = targets[path]["target_sources"]
-            return {paths.of(name) for group in groups for name in group.get("sources", ())}
+            names = (name for group in groups for name in group.get("sources", ()))
+            return {place.original_of(paths.of(name)) for name in names}
 
         @cache
         def searched(path: Path) -> list[Path]:
             groups = filter(_is_compiled, targets[path]["target_sources"])
-            return include_folders((flag for each in groups for flag in each["parameters"]), folder)
+            flags = (flag for each in groups for flag in each["parameters"])
+            return list(map(place.original_of, include_folders(flags, folder)))
 
         artifacts = [
             Artifact(
@@ -210,7 +231,7 @@ class Meson(BuildSystem):
             all_optimise(each["parameters"] for each in groups if _is_compiled(each)),
         )
         return MesonFolder(
-            folder, self.origin_of(folder), tuple(artifacts), description=description
+            folder, self.origin_of(folder), tuple(artifacts), description=description, place=place
         )
 
 
@@ -235,6 +256,15 @@ def _option(folder: Path, name: str) -> Any:
     return next((each["value"] for each in options if each["name"] == name), None)
 
 
+def _adding(flags: list[str], folder: Path) -> list[str]:
+    """The options that add these flags for each of the project's compilers."""
+    return [
+        f"-D{each['name']}={[*each['value'], *flags]}"
+        for each in _intro(folder, "buildoptions")
+        if re.fullmatch(r"(c|cpp|fortran)_args", each["name"])
+    ]
+
+
 def _has_debug_info(folder: Path) -> bool:
     return bool(_option(folder, "debug"))
 
@@ -254,7 +284,7 @@ def _links(ninja_file: Path) -> dict[Path, list[Path]]:
     rules = ninja_file.read_text(encoding="utf-8", errors="surrogateescape")
 
     def path(word: str) -> Path:
-        return ninja_file.parent / re.sub(r"\$(.)", r"\1", word)
+        return ninja_file.parent / ninja_text(word)
 
     def linked(words: str) -> list[Path]:
         inputs = [path(word) for word in re.findall(r"(?:\$.|[^ $])+", words)]
@@ -296,7 +326,7 @@ def _meson_of(folder: Path) -> list[str]:
     """Only the Meson that set a folder up can read its data, and that may not be on PATH."""
     rules = (folder / "build.ninja").read_text(encoding="utf-8", errors="surrogateescape")
     if rule := _REGENERATE.search(rules):
-        return shlex.split(re.sub(r"\$(.)", r"\1", rule[1]))
+        return shlex.split(ninja_text(rule[1]))
     return [require("meson", "meson")]
 
 

@@ -1,0 +1,66 @@
+"""Configure a twin from scratch: like the user's own build folder, or else by a preset."""
+
+import shlex
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from valgrind_lsp.build.cmake.building import CMakePlace
+from valgrind_lsp.build.cmake.folders import LANGUAGES, TWINS_PRESET, Cache
+from valgrind_lsp.build.cmake.presets import Preset, best_presets, require_preset
+from valgrind_lsp.build.compiler import sanitizer_flags
+from valgrind_lsp.build.system import BuildContext
+from valgrind_lsp.build.twins import Twin, TwinNote
+from valgrind_lsp.model.notes import PresetFailed
+from valgrind_lsp.model.problem import BuildFailed
+from valgrind_lsp.workspace.workspace import Workspace
+
+MAX_PRESETS_TRIED = 3  # Configuring is slow, and a project can have dozens.
+
+
+@dataclass(frozen=True)
+class Configuring:
+    workspace: Workspace
+    root: Path
+    twin: Twin
+    place: CMakePlace
+    context: BuildContext
+
+    async def by_preset(self, presets: list[Preset]) -> list[TwinNote]:
+        """With the best that works, or with none. Gives notes on those that were passed over."""
+        context, folder = self.context, self.place.folder
+        plain = replace(self, place=replace(self.place, like=Cache(folder, {}), preset=Preset("")))
+
+        async def configure(name: str) -> None:
+            await plain.with_options(["--preset", name, f"-D{TWINS_PRESET}:INTERNAL={name}"])
+
+        if chosen := context.settings.preset:
+            await require_preset(chosen, self.root, context)
+            await configure(chosen)
+            return []
+        names, notes = await best_presets(presets, self.root, context)
+        for name in names[:MAX_PRESETS_TRIED]:
+            try:
+                await configure(name)
+                return notes
+            except BuildFailed as failure:
+                if any(map(self.workspace.holds, failure.refused)) and not self.place.mirror:
+                    raise
+                notes.append(PresetFailed(name))
+        await plain.with_options([])
+        return notes
+
+    async def with_options(self, theirs: list[str]) -> None:
+        place, context = self.place, self.context
+        self.twin.clear()
+        kind = place.like.only_config or ("RelWithDebInfo" if context.optimised else "Debug")
+        options = ["-S", str(place.copy_of(self.root)), "-B", str(place.folder), *theirs]
+        options.append(f"-DCMAKE_BUILD_TYPE={kind}")
+        options += [f"-DCMAKE_CONFIGURATION_TYPES={kind}"] if place.like.has_configs else []
+        flags = sanitizer_flags(context.sanitizers)  # CMake links with these flags too.
+        flags += [f"-ffile-prefix-map={place.mirror.top}/=/"] if place.mirror else []
+        if flags or place.like.only_config:
+            all_flags = shlex.join(
+                ["-g", *(["-O2", "-DNDEBUG"] if context.optimised else []), *flags]
+            )
+            options += [f"-DCMAKE_{each}_FLAGS_{kind.upper()}={all_flags}" for each in LANGUAGES]
+        await place.configure(self.root, options, context)
