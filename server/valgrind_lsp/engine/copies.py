@@ -1,12 +1,12 @@
 """Check a disposable copy of a loose program, with some of its source rewritten."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from valgrind_lsp.build.loose import LooseProgram
 from valgrind_lsp.engine.plan import variant_for
-from valgrind_lsp.engine.running import ToolRun
+from valgrind_lsp.engine.running import SECOND_TRY_SECONDS, ToolRun
 from valgrind_lsp.model.case import Built
 from valgrind_lsp.model.finding import Finding
 from valgrind_lsp.model.notes import FoundInCopy
@@ -14,16 +14,18 @@ from valgrind_lsp.model.problem import BuildFailed
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.status import Status
 from valgrind_lsp.source.includes import string_literals
+from valgrind_lsp.source.languages import is_fortran
 from valgrind_lsp.system.cache import run_folder
 from valgrind_lsp.system.sandbox.scratch import make_scratch
 from valgrind_lsp.testing.batches import Batch
-from valgrind_lsp.tools.openmp.directives import has_directives
 from valgrind_lsp.tools.openmp.exposing import with_races_exposed
 from valgrind_lsp.workspace.config import TargetSettings
 from valgrind_lsp.workspace.workspace import Workspace
 
 
-def copy_of(target: LooseProgram, texts: Mapping[Path, str], top: Path) -> LooseProgram:
+def copy_of(
+    target: LooseProgram, texts: Mapping[Path, str], top: Path, more_flags: Sequence[str] = ()
+) -> LooseProgram:
     """`top` stands for `/`, and `texts` are all the copy's sources."""
     workspace = target.workspace
 
@@ -41,7 +43,7 @@ def copy_of(target: LooseProgram, texts: Mapping[Path, str], top: Path) -> Loose
     copy = replace(
         target, workspace=Workspace(there(workspace.root)), main=there(target.main), database=None
     )
-    cflags, cwd = [*includes, *flags.words], str(there(target.cwd.resolve()))
+    cflags, cwd = [*includes, *flags.words, *more_flags], str(there(target.cwd.resolve()))
     return copy.with_settings(TargetSettings(cflags=cflags, cwd=cwd, stdin=stdin))
 
 
@@ -56,25 +58,27 @@ async def run_copy(run: ToolRun, copy: LooseProgram) -> Result:
 
 
 async def with_hidden_races(result: Result, built: Built, run: ToolRun) -> Result:
-    """Races between `simd` lanes, and against an `atomic`, for a check that found nothing."""
-    target, texts = run.target, dict(built.texts)
+    """Races that only a rewritten copy shows, for a check that found nothing."""
+    target = run.target
     if not (run.policy.tries_harder and run.tool.understands_openmp):
         return result
     if not isinstance(target, LooseProgram):  # Only those can we build from a copy.
         return result
-    rewritten: dict[Path, list[range]] = {}
-    for path in [path for path, text in texts.items() if has_directives(text)]:
-        texts[path], rewritten[path] = with_races_exposed(path, texts[path])
-    if result.status is not Status.COMPLETED or result.findings or not any(rewritten.values()):
+    if result.status is not Status.COMPLETED or result.findings:
         return result
+    if not (copies := with_races_exposed(built.texts)):
+        return result
+    texts = {**built.texts, **{each.path: each.text for each in copies}}
+    rewritten = {each.path: each.exposed for each in copies}
     stdin = run.request.stdin if isinstance(run.request.stdin, Path) else None
-    silent = replace(
-        run, request=replace(run.request, stdin=stdin, keep_reports=None), is_quiet=True
-    )
+    # Lanes that wait for each other are slow. The races found in time still count.
+    limit = max(SECOND_TRY_SECONDS, 3 * sum(seconds for _, seconds in run.done.values()))
+    timeout = min(limit, run.request.timeout or limit)
+    request = replace(run.request, stdin=stdin, keep_reports=None, timeout=timeout)
+    silent = replace(run, request=request, is_quiet=True)
     with run_folder() as top:
-        copy = copy_of(target, texts, top).with_settings(
-            TargetSettings(env={"OMP_NUM_THREADS": "4"})
-        )
+        long_lines = ["-ffree-line-length-none"] if any(map(is_fortran, rewritten)) else []
+        copy = copy_of(target, texts, top, long_lines)
         try:
             checked = await run_copy(silent, copy)
         except BuildFailed:  # The first verdict stands.

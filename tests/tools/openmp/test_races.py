@@ -16,7 +16,7 @@ from valgrind_lsp.workspace.workspace import DEFAULT_SUPPRESSIONS
 
 pytestmark = pytest.mark.valgrind
 
-PROGRAMS = sorted(Path(__file__).with_name("races").iterdir())
+PROGRAMS = sorted(Path(__file__).parent.glob("races/**/*.*"))
 SUM = """
     int main(void) {
         int sum = 0;
@@ -32,7 +32,7 @@ SUM = """
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda path: path.name)
 def test_exactly_the_marked_lines_race(project, program, monkeypatch):
     require("gfortran" if program.suffix == ".f90" else "cc")
-    monkeypatch.delenv("OMP_NUM_THREADS")
+    monkeypatch.setenv("OMP_NUM_THREADS", "4")  # As by default, but with no second try.
     text = program.read_text()
     project.write(program.name, text)
     ran = project.run("--tool", "helgrind", program.name, env={"OMP_CANCELLATION": "true"})
@@ -41,6 +41,7 @@ def test_exactly_the_marked_lines_race(project, program, monkeypatch):
     assert ran.marks == [(program.name, line, "Race") for line in marks], ran.brief
     for finding in ran.findings:
         assert marks[finding["line"]] in finding["message"]
+    assert ("seen in a copy" in ran.notes) == (program.parent.name == "hidden")
     assert ran.json["status"] == "completed"
     assert not re.search(r"_omp_fn|libvalgrind-lsp|libgomp", json.dumps(ran.findings))
     racy, correct = (len(set(re.findall(rf"\b{kind}_\w+", text))) for kind in ("racy", "correct"))
@@ -106,35 +107,52 @@ def test_a_taskloop_with_unsigned_bounds(project):
     assert "Tasks run inside barriers" in project.run("--tool", "openmp", "main.c").notes
 
 
-LANES = {
-    "main.c": "int a[40];\nint main(void) {\nint t;\n#pragma omp simd CLAUSE\n"
-    "for (int i = 0; i < 30; i++) {\nt = a[i];\na[i + STEP] = t + 1;\n}\n}\n",
-    "main.f90": "program p\ninteger :: a(40), i, t\na = 0\n!$omp simd CLAUSE\n"
-    "do i = 1, 30\nt = a(i)\na(i + STEP) = t + 1\nend do\n!$omp end simd\nend\n",
-}
-
-
-@pytest.mark.parametrize(
-    ("name", "step", "clause", "lines"),
-    [
-        ("main.c", "1", "", [6, 7]),
-        ("main.f90", "1", "", [6, 7]),
-        ("main.c", "0", "", []),
-        ("main.f90", "0", "", []),
-        ("main.c", "5", "safelen(4)", []),
-    ],
-)
-def test_a_dependence_between_simd_lanes(project, name, step, clause, lines):
-    require("gfortran" if name.endswith(".f90") else "cc")
-    project.write(name, LANES[name].replace("STEP", step).replace("CLAUSE", clause))
-    ran = project.run("--tool", "helgrind", name)
-    assert ran.marks == [(name, line, "Race") for line in lines], ran.brief
-
-
-@pytest.mark.parametrize(("directive", "lines"), [("", [6, 8]), ("#pragma omp atomic read", [])])
-def test_an_atomic_update_against_a_read(project, directive, lines):
-    first = "{\n#pragma omp atomic\nn++;\n"
-    region = f"#pragma omp parallel private(seen)\n{first}{directive}\nseen = n;\n}}"
+def test_an_atomic_update_against_an_atomic_read(project):
+    region = "#pragma omp atomic\nn++;\n#pragma omp atomic read\nseen = n;"
+    region = f"#pragma omp parallel private(seen)\n{{\n{region}\n}}"
     project.write("main.c", f"int n;\nint main(void) {{ int seen;\n{region}\n}}\n")
     ran = project.run("--tool", "helgrind", "main.c")
-    assert [line for _, line, _ in ran.marks] == lines, ran.brief
+    assert ran.marks == [], ran.brief
+
+
+def test_an_inversion_shows_beside_a_barrier_of_locks(project):
+    project.write(
+        "main.c",
+        """
+        #include <omp.h>
+        omp_lock_t ring[3], left, right;
+        int main(void) {
+            for (int i = 0; i < 3; i++)
+                omp_init_lock(&ring[i]);
+            omp_init_lock(&left);
+            omp_init_lock(&right);
+        #pragma omp parallel num_threads(2)
+            {
+                int me = omp_get_thread_num(), mine = me;
+                omp_set_lock(&ring[mine]);
+        #pragma omp barrier
+                for (int round = 0; round < 2; round++) {
+                    if (round == me) {
+                        omp_set_lock(me ? &left : &right);
+                        omp_set_lock(me ? &right : &left);
+                        omp_unset_lock(&left);
+                        omp_unset_lock(&right);
+                    }
+                    for (int step = 0; step < 3; step++) {
+                        omp_set_lock(&ring[(mine + 1) % 3]);
+                        omp_unset_lock(&ring[mine]);
+                        mine = (mine + 1) % 3;
+                    }
+                }
+                omp_unset_lock(&ring[mine]);
+            }
+            omp_unset_lock(&ring[0]); /* Nobody holds it. */
+        }
+        """,
+    )
+    ran = project.run("--tool", "helgrind", "main.c")
+    assert ran.marks == [
+        ("main.c", project.line("main.c", "me ? &right"), "LockOrder"),
+        ("main.c", project.line("main.c", "Nobody"), "UnlockUnlocked"),
+    ], ran.brief
+    assert "which this thread does not hold" in ran.brief

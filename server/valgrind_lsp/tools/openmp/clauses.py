@@ -6,9 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from valgrind_lsp.source.languages import is_fortran
-from valgrind_lsp.source.loops import loops_in
-from valgrind_lsp.source.syntax import definitions_in, syntax_of
-from valgrind_lsp.tools.openmp.directives import code_lines
+from valgrind_lsp.source.syntax import definitions_in
+from valgrind_lsp.tools.openmp.directives import (
+    closing_bracket,
+    code_lines,
+    loops_of,
+    outside_brackets,
+)
 
 _NAME = r"[A-Za-z_]\w*"
 _KEYWORDS = r"(?:return|else|case|sizeof|print|\d+)\b"  # Before a name, they do not declare it.
@@ -132,10 +136,9 @@ def _is_used_by_a_callee(path: Path, text: str, lines: range, name: str) -> bool
 
 def is_read_after(path: Path, text: str, lines: range, name: str) -> bool:
     """Later in the function, or on the next pass of a loop around these lines."""
-    syntax = syntax_of(path, text)
     around = [d for d in definitions_in(path, text) if d.first_line <= lines.start]
     ends = [d.last_line for d in around if d.last_line >= lines.stop - 1]
-    loops = loops_in(syntax) if syntax else []
+    loops = loops_of(path, text)
     onward = [range(lines.stop, min(ends, default=len(code_lines(path, text))) + 1)]
     onward += (range(each.line, lines.start) for each in loops if each.holds(lines.start))
     for later in onward:
@@ -192,10 +195,10 @@ def _accumulation(statement: str, name: str) -> str | None:
     if _mentions(value, name) != 1:
         return None
     extreme = _EXTREME.fullmatch(value)
-    if extreme and _outside_brackets(value).endswith("()") and not _operators(value):
-        operands = map(str.strip, _outside_brackets(extreme[2]).split(","))
+    if extreme and outside_brackets(value).endswith("()") and not _operators(value):
+        operands = map(str.strip, outside_brackets(extreme[2]).split(","))
         return extreme[1].lower() if name in operands else None
-    flat = re.sub(r"\s", "", _outside_brackets(value))
+    flat = re.sub(r"\s", "", outside_brackets(value))
     for operator, tighter in _TIGHTER.items():
         sign = re.escape(operator)
         after = "[-+]" if operator == "+" else rf"{sign}(?![*&|])"
@@ -206,29 +209,8 @@ def _accumulation(statement: str, name: str) -> str | None:
 
 
 def _operators(expression: str) -> set[str]:
-    flat = re.sub(r"\s", "", _outside_brackets(expression))
+    flat = re.sub(r"\s", "", outside_brackets(expression))
     return set(_OPERATORS.findall(flat)) - {"->"}
-
-
-def _outside_brackets(code: str) -> str:
-    kept, depth = "", 0
-    for character in code:
-        if character in ")]":
-            depth -= 1
-        if depth <= 0:
-            kept += character
-        if character in "([":
-            depth += 1
-    return kept
-
-
-def _closing(code: str, opening: int) -> int:
-    depth = 0
-    for index in range(opening, len(code)):
-        depth += {"(": 1, ")": -1}.get(code[index], 0)
-        if depth == 0:
-            return index
-    return len(code)
 
 
 def _source(path: Path, text: str, lines: range) -> str:
@@ -249,7 +231,7 @@ def _c_steps(code: str) -> Iterator[_Step]:
     at = 0
     while at < len(code):
         if heading := _C_HEADING.match(code, at):
-            end = _closing(code, heading.end() - 1) + 1 if heading[1] else heading.end()
+            end = closing_bracket(code, heading.end() - 1) + 1 if heading[1] else heading.end()
             first, *rest = code[heading.end() : end - 1].split(";")
             for part in _parts(first) if rest else [first]:
                 yield _Step(part.strip(), tuple(branches), heading[1] == "if")
@@ -292,7 +274,7 @@ def _fortran_steps(code: str) -> Iterator[_Step]:
         if re.match(r"(end\s*(do|if|select)|else(if)?|case)\b", line):
             del branches[-1:]
         if test := re.match(r"(else\s*)?if\s*\(", line):
-            end = _closing(line, test.end() - 1)
+            end = closing_bracket(line, test.end() - 1)
             yield _Step(line[test.end() : end], tuple(branches), is_test=True)
             if (then := line[end + 1 :].strip()) == "then":
                 branches.append(index)

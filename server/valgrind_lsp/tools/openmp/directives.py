@@ -11,6 +11,7 @@ from valgrind_lsp.source.languages import (
     is_fixed_form,
     is_fortran,
 )
+from valgrind_lsp.source.loops import SourceLoop, loops_in
 from valgrind_lsp.source.syntax import Syntax, syntax_of
 from valgrind_lsp.source.text import split_lines
 
@@ -37,6 +38,15 @@ _END_DO = re.compile(r"(?i)\s*(\d+\s+)?end\s*do\b")
 
 
 @dataclass(frozen=True, slots=True)
+class Clause:
+    name: str  # In lower case.
+    argument: str  # What is between its brackets, if it has any.
+
+    def __str__(self) -> str:
+        return f"{self.name}({self.argument})" if self.argument else self.name
+
+
+@dataclass(frozen=True, slots=True)
 class Directive:
     line: int
     last_line: int  # Of the directive itself, which may be continued.
@@ -56,8 +66,42 @@ class Directive:
     def body(self) -> range:
         return range(self.last_line + 1, self.end_line + 1)
 
+    @property
+    def clauses(self) -> tuple[Clause, ...]:
+        rest = re.sub(r"(?i)^" + r"\s*".join(map(re.escape, self.words)), "", self.text)
+        found = []
+        while start := re.search(r"(\w+)\s*(\()?", rest):
+            end = closing_bracket(rest, start.end() - 1) if start[2] else start.end()
+            found.append(Clause(start[1].lower(), rest[start.end() : end]))
+            rest = rest[end:]
+        return tuple(found)
+
+    def has(self, *names: str) -> bool:
+        return any(clause.name in names for clause in self.clauses)
+
     def holds(self, line: int) -> bool:
         return self.line <= line <= self.end_line
+
+
+def closing_bracket(code: str, opening: int) -> int:
+    depth = 0
+    for index in range(opening, len(code)):
+        depth += {"(": 1, ")": -1}.get(code[index], 0)
+        if depth == 0:
+            return index
+    return len(code)
+
+
+def outside_brackets(code: str) -> str:
+    kept, depth = "", 0
+    for character in code:
+        if character in ")]":
+            depth -= 1
+        if depth <= 0:
+            kept += character
+        if character in "([":
+            depth += 1
+    return kept
 
 
 def has_directives(text: str) -> bool:
@@ -76,6 +120,12 @@ def code_lines(path: Path, text: str) -> tuple[str, ...]:
         "" if line.startswith(comments) else _FORTRAN_COMMENT_OR_STRING.sub(_blanked, line)
         for line in lines
     )
+
+
+@lru_cache(maxsize=32)
+def loops_of(path: Path, text: str) -> tuple[SourceLoop, ...]:
+    syntax = syntax_of(path, text)
+    return tuple(loops_in(syntax)) if syntax else ()
 
 
 def _blanked(match: re.Match[str]) -> str:

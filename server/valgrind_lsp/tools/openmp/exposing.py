@@ -1,54 +1,225 @@
 """Rewrite the OpenMP constructs whose races helgrind cannot see. Every line keeps its number.
 
-A `simd` loop runs on threads, which stand for its lanes. An `atomic` becomes a `critical`, since
-helgrind takes a locked instruction for a read.
+Each rewrite gives a run that OpenMP allows the original too, so a correct program stays correct.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from valgrind_lsp.source.languages import is_fixed_form, is_fortran
+from valgrind_lsp.source.syntax import function_at
 from valgrind_lsp.source.text import split_lines
 from valgrind_lsp.tools.openmp.clauses import clause_for, racing_variable
-from valgrind_lsp.tools.openmp.directives import Directive, directives_in
+from valgrind_lsp.tools.openmp.directives import (
+    Clause,
+    Directive,
+    code_lines,
+    directives_in,
+    has_directives,
+    loops_of,
+)
 
-_NAMES = ("simd", "parallel for simd", "parallel do simd")
-_LIMITS_LANES = re.compile(r"(?i)\b(safelen|linear|ordered|inscan|if)\b")
-_SHARING = re.compile(r"(?i)\b((first|last)?private|reduction|collapse)\s*\([^()]*\)")
-_END = re.compile(r"(?i)\s*!\$omp\s+end\s*(parallel\s*do\s*)?simd")
+LANES_MARK = 1 << 20  # As in annotations/regions.c.
+LANES = 7  # A prime, so that few distances between iterations put both on one lane.
+
+_SHARING = ("private", "lastprivate", "reduction", "collapse", "linear")
+_DEVICE = ("map", "device", "defaultmap", "is_device_ptr", "has_device_addr", "uses_allocators")
+_TASK = ("nowait", "depend", "in_reduction")
+_ASKS_WHO = re.compile(
+    r"(?i)\b(omp_get_(\w*thread_num|team_num|num_threads|\w*level)|omp_in_parallel|pthread_self)\b"
+)
+_PER_THREAD = re.compile(r"(?i)\b(threadprivate|_?thread_local|__thread)\b")
+_END = re.compile(r"(?i)\s*!\$omp\s+end\s*(.*)")
+# The lock that libgomp has for `atomic`. Unlike `critical`, it fits on the lines that there are.
+_C_LOCKED = (
+    "for (int once_ = (__builtin_GOMP_atomic_start(), 1); once_;"
+    " once_ = (__builtin_GOMP_atomic_end(), 0))"
+)
+# Without `continue`, a region that starts with the block would also end with it.
+_FORTRAN_CALL = (
+    "continue; block; interface; subroutine {0}() bind(c, name='{0}'); end; end interface;"
+    " call {0}(); end block"
+)
 
 
-def with_races_exposed(path: Path, text: str) -> tuple[str, list[range]]:
-    """Also gives the lines of the constructs that it rewrote."""
-    directives = () if is_fixed_form(path) else directives_in(path, text)
-    loops = [each for each in directives if _is_plain_simd(each, directives)]
-    lines = list(split_lines(text))
-    for loop in loops:
-        lines[loop.line - 1 : loop.last_line] = [""] * (loop.last_line + 1 - loop.line)
-        lines[loop.line - 1] = _as_parallel(path, text, loop)
-        after = next((i for i in range(loop.end_line, len(lines)) if lines[i].strip()), None)
-        if after is not None and _END.match(lines[after]):
-            lines[after] = ""
-    # Fortran's `critical` needs one more line, for its end.
-    atomics = [] if is_fortran(path) else [each for each in directives if each.name == "atomic"]
-    for atomic in atomics:
-        lines[atomic.line - 1 : atomic.last_line] = [""] * (atomic.last_line + 1 - atomic.line)
-        lines[atomic.line - 1] = "#pragma omp critical(omp_atomic)"
-    return "\n".join(lines), [each.body for each in (*loops, *atomics)]
+@dataclass(slots=True)
+class Copy:
+    """One file, as it is being rewritten."""
+
+    path: Path
+    original: str
+    lines: list[str]
+    exposed: list[range] = field(default_factory=list)  # The constructs that have changed.
+
+    @property
+    def text(self) -> str:
+        return "\n".join(self.lines)
+
+    @property
+    def directives(self) -> tuple[Directive, ...]:
+        return directives_in(self.path, self.original)
+
+    @property
+    def code(self) -> tuple[str, ...]:
+        return code_lines(self.path, self.original)
+
+    def put(self, directive: Directive, line: str) -> None:
+        blanks = [""] * (directive.last_line - directive.line)
+        self.lines[directive.line - 1 : directive.last_line] = [line, *blanks]
+        self.exposed.append(range(directive.line, directive.end_line + 1))
+
+    def reword(self, directive: Directive, words: Sequence[str], clauses: Iterable[object]) -> None:
+        """With no words, it goes."""
+        sentinel = "!$omp" if is_fortran(self.path) else "#pragma omp"
+        self.put(directive, " ".join([sentinel, *words, *map(str, clauses)]) if words else "")
+        if tuple(words) != directive.words and (end := self.end_of(directive)):
+            self.lines[end - 1] = " ".join([sentinel, "end", *words]) if words else ""
+
+    def end_of(self, directive: Directive) -> int | None:
+        """The line of Fortran's `end` directive, which some may lack."""
+        lines, number = split_lines(self.original), directive.end_line
+        if directive.is_loop:
+            later = range(number + 1, len(lines) + 1)
+            ends = (n for n in later if self.code[n - 1].strip() or _END.match(lines[n - 1]))
+            number = next(ends, number)
+        end = _END.match(lines[number - 1])
+        is_its = end and end[1].lower().replace(" ", "").startswith("".join(directive.words))
+        return number if is_its else None
 
 
-def _is_plain_simd(loop: Directive, directives: Sequence[Directive]) -> bool:
-    has_inner = any(other.line in loop.body for other in directives)
-    return loop.name in _NAMES and not has_inner and not _LIMITS_LANES.search(loop.text)
+def with_races_exposed(texts: Mapping[Path, str]) -> list[Copy]:
+    """The files of one program that change."""
+    copies = [
+        Copy(path, text, list(split_lines(text)))
+        for path, text in texts.items()
+        if has_directives(text)
+    ]
+    # A locked access would seem to race with one that was still atomic.
+    can_lock = all(_can_lock(copy, each) for copy in copies for each in _atomics(copy))
+    can_move = bool(copies) and not any(_may_depend_on_thread(*each) for each in texts.items())
+    for copy in (copy for copy in copies if not is_fixed_form(copy.path)):
+        for directive in copy.directives:
+            _expose(copy, directive, can_move=can_move)
+        for atomic in _atomics(copy) if can_lock else ():
+            _lock(copy, atomic)
+    return [copy for copy in copies if copy.exposed]
 
 
-def _as_parallel(path: Path, text: str, loop: Directive) -> str:
-    clauses = [found[0] for found in _SHARING.finditer(loop.text)]
+def _expose(copy: Copy, directive: Directive, *, can_move: bool) -> None:
+    words, clauses = directive.words, directive.clauses
+    if "teams" in words and (targets := _targets_to_leave(copy, directive)):
+        # On the host, only `teams` outside `target` can be given threads of their own.
+        for target in targets:
+            copy.reword(target, (), ())
+        words = words[words.index("teams") :]
+        clauses = tuple(each for each in clauses if not _is_for_target(each, words))
+        copy.reword(directive, words, clauses)
+    if not can_move or any(_ASKS_WHO.search(copy.code[line - 1]) for line in directive.body):
+        return
+    if words == ("simd",):
+        _put_lanes_on_threads(copy, directive)
+    elif schedule := _schedule_to_deal(copy, directive):
+        kept = (each for each in clauses if each.name != schedule)
+        copy.reword(directive, words, [*kept, f"{schedule}(static,1)"])
+
+
+def _may_depend_on_thread(path: Path, text: str) -> bool:
+    """Whether a loop that does not itself ask which thread runs it might still care."""
+    for number, line in enumerate(code_lines(path, text), 1):
+        if _ASKS_WHO.search(line):
+            function = function_at(path, text, number)
+            is_in_region = any(
+                each.holds(number) and {"parallel", "teams"}.intersection(each.words)
+                for each in directives_in(path, text)
+            )
+            if not is_in_region and not (function and function.is_entry):
+                return True
+    return bool(_PER_THREAD.search(text))
+
+
+def _targets_to_leave(copy: Copy, teams: Directive) -> list[Directive]:
+    """The `target` and `target data` around it, if the host would do the same without them."""
+    around = [each for each in copy.directives if each.holds(teams.line)]
+    targets = [each for each in around if each.words[0] == "target"]
+    is_nested = any(each != teams and each.words != ("target",) for each in around)
+    return [] if is_nested or any(each.has(*_TASK) for each in targets) else targets
+
+
+def _is_for_target(clause: Clause, rest: Sequence[str]) -> bool:
+    if clause.name != "if":
+        return clause.name in _DEVICE
+    is_named = re.match(r"(?i)\s*target\s*:", clause.argument)
+    return bool(is_named) or {"parallel", "simd"}.isdisjoint(rest)
+
+
+def _schedule_to_deal(copy: Copy, loop: Directive) -> str | None:
+    """The clause that would put neighbouring iterations on different threads, if they may be."""
+    words = set(loop.words)
+    if words.isdisjoint(("for", "do", "distribute")) or _keeps_order(loop):
+        return None
+    schedule = "dist_schedule" if words.isdisjoint(("for", "do")) else "schedule"
+    if "simd" in words and not loop.has("safelen", "if"):
+        return schedule
+    # Programs do count on unbroken chunks, to carry a thread's own variable through them.
+    can_carry = words.isdisjoint(("parallel", "teams")) or loop.has("firstprivate")
+    return None if can_carry or loop.has(schedule) else schedule
+
+
+def _keeps_order(loop: Directive) -> bool:
+    return loop.has("ordered") or "inscan" in loop.text.lower()
+
+
+def _put_lanes_on_threads(copy: Copy, simd: Directive) -> None:
+    loop = next(
+        (each for each in loops_of(copy.path, copy.original) if each.line in simd.body), None
+    )
+    has_inner = any(each.line in simd.body and each.name != "atomic" for each in copy.directives)
+    if not loop or has_inner or simd.has("if") or _keeps_order(simd):
+        return
+    safelen = next((each.argument for each in simd.clauses if each.name == "safelen"), None)
+    lanes = [f"num_threads({LANES_MARK} + ({safelen or LANES}))", "schedule(static,1)"]
+    words = ("parallel", "do" if is_fortran(copy.path) else "for")
+    ordered = ["ordered"] if safelen else []  # See annotations/worksharing.c.
+    copy.reword(simd, words, [*lanes, *ordered, *_sharing(copy, simd, loop.lasting_counter)])
+
+
+def _sharing(copy: Copy, simd: Directive, counter: str | None) -> Iterator[str]:
+    clauses = [each for each in simd.clauses if each.name in _SHARING]
+    if counter:  # A `simd` loop leaves its last value there. Only it may call that `linear`.
+        own = re.compile(rf"(?i)\s*{counter}\s*(:.*)?")
+        clauses = [c for c in clauses if c.name != "linear" or not own.fullmatch(c.argument)]
+    yield from map(str, clauses)
+    named = set(re.findall(r"\w+", " ".join(each.argument for each in clauses).lower()))
+    if counter and counter.lower() not in named:
+        named.add(counter.lower())
+        yield f"lastprivate({counter})"
     # A compiler gives each lane its own temporaries, whether or not the directive says so.
-    named = set(re.findall(r"\w+", " ".join(clauses).lower()))
-    scalars = dict.fromkeys(racing_variable(path, text, line) for line in loop.body)
+    path, text = copy.path, copy.original
+    scalars = dict.fromkeys(racing_variable(path, text, line) for line in simd.body)
     unnamed = (name for name in scalars if name and name.lower() not in named)
-    clauses += filter(None, (clause_for(path, text, loop.body, name) for name in unnamed))
-    start = "!$omp parallel do" if is_fortran(path) else "#pragma omp parallel for"
-    return " ".join([start, "schedule(static,1)", *clauses])
+    yield from filter(None, (clause_for(path, text, simd.body, name) for name in unnamed))
+
+
+def _atomics(copy: Copy) -> list[Directive]:
+    return [each for each in copy.directives if each.name == "atomic"]
+
+
+def _can_lock(copy: Copy, atomic: Directive) -> bool:
+    if not is_fortran(copy.path):
+        return True
+    around = (each for each in copy.directives if each.holds(atomic.line))
+    is_in_workshare = any("workshare" in each.words for each in around)
+    return not (is_fixed_form(copy.path) or is_in_workshare or atomic.has("compare"))
+
+
+def _lock(copy: Copy, atomic: Directive) -> None:
+    """Helgrind takes a locked instruction for a read, so a plain one under a lock replaces it."""
+    if not is_fortran(copy.path):
+        copy.put(atomic, _C_LOCKED)
+        return
+    copy.put(atomic, _FORTRAN_CALL.format("GOMP_atomic_start"))
+    last, unlock = atomic.end_line - 1, _FORTRAN_CALL.format("GOMP_atomic_end")
+    statement = copy.lines[last][: len(copy.code[last].rstrip())]  # None on an `end atomic`.
+    copy.lines[last] = f"{statement}; {unlock}" if statement else unlock

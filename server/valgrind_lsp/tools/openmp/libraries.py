@@ -29,8 +29,7 @@ _DEFAULTS = {"OMP_NUM_THREADS": str(THREADS)}
 _WIDER = {"OMP_NUM_THREADS": str(MANY_THREADS)}
 _UNCHECKED = {
     "simd": "between `simd` lanes",
-    "teams": "between `teams`",
-    "target": "on a `target` device",
+    "target": "between the `teams` of a `target`, or on a device",
 }
 _UNCHECKED_WORD = re.compile(rf"(?i)omp\b.*\b({'|'.join(_UNCHECKED)})\b")
 _OBSTACLES = {

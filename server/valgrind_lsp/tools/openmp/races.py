@@ -12,10 +12,9 @@ from valgrind_lsp.model.finding import Fault
 from valgrind_lsp.model.names import outlined_from, region_name
 from valgrind_lsp.model.report import Detail
 from valgrind_lsp.model.stack import Frame, Stack
-from valgrind_lsp.source.loops import loops_in
-from valgrind_lsp.source.syntax import function_at, syntax_of
 from valgrind_lsp.tools.openmp.clauses import assigned_place
-from valgrind_lsp.tools.openmp.directives import Directive, code_lines, directives_in
+from valgrind_lsp.tools.openmp.directives import Directive, directives_in
+from valgrind_lsp.tools.openmp.flags import atomic_kind, atomic_target, is_published
 from valgrind_lsp.tools.threads.checker import Access
 
 _OUTLINING = frozenset(("parallel", "task", "taskloop", "teams", "target"))
@@ -24,8 +23,6 @@ _RUNTIME = re.compile(r"/libvalgrind-lsp-annotations\.so|/libgomp[^/]*\.so|/libg
 _LOADER = re.compile(r"_dl_allocate_tls|allocate_stack|get_cached_stack")
 _REQUEST = re.compile(r"omp_\w*alloc|GOMP_alloc")
 _OWN_THREADS = re.compile(r"\b(pthread_create|thrd_create)\b|<(thread|future)>")
-_RELEASES = re.compile(r"(?i)\b(seq_cst|acq_rel|release)\b")
-_ACQUIRES = re.compile(r"(?i)\b(seq_cst|acq_rel|acquire)\b")
 
 
 def is_runtime(frame: Frame) -> bool:
@@ -104,6 +101,8 @@ def is_runtimes_own(accesses: Sequence[Access], allocation: Stack) -> bool:
     names = [frame.function or "" for frame in allocation[:5]]
     if not is_runtime(_maker(allocation)) or any(map(_REQUEST.match, names)):
         return False
+    if "GOMP_target_ext" in names:
+        return True  # Its copy of the arguments of a `target nowait`.
     return any(map(is_runtime, makers)) or bool(re.search(r"memalign|aligned_alloc", names[0]))
 
 
@@ -145,14 +144,16 @@ def written_place(accesses: Sequence[Access], texts: Texts) -> str | None:
 def is_ordered_by_atomics(accesses: Sequence[Access], variable: str | None, texts: Texts) -> bool:
     """`atomic` compiles to plain instructions, so only the source shows it."""
     sites = [site for access in accesses if (site := _site(access, texts))]
-    if len(sites) != 2:
+    if len(accesses) != 2:
         return False
-    first, second = sites
-    if (target := first.atomic_target()) and (other := second.atomic_target()):
+    targets = [target for site in sites if (target := site.atomic_target())]
+    if len(targets) == 2:
+        target, other = targets
         # A read on such a line may also be that of an operand, which is not atomic.
         is_certain = all(site.writes or site.atomic_kind() == "read" for site in sites)
         return is_certain or (target == other and (variable or target).lower() == target.lower())
-    return _is_published(first, second) or _is_published(second, first)
+    first, second = (access.stack for access in accesses)
+    return is_published(first, second, texts) or is_published(second, first, texts)
 
 
 @dataclass(frozen=True, slots=True)
@@ -164,28 +165,14 @@ class _Site:
 
     def atomic_kind(self) -> str | None:
         atomic = self._atomic()
-        return _kind(atomic) if atomic else None
+        return atomic_kind(atomic) if atomic else None
 
     def atomic_target(self) -> str | None:
         """None unless this access can be the atomic one: `v = x` writes `v` as any line does."""
         atomic = self._atomic()
-        if atomic is None or (self.writes and _kind(atomic) != "write"):
+        if atomic is None or (self.writes and atomic_kind(atomic) != "write"):
             return None  # Helgrind takes the locked instruction of an update for a read.
-        return self.target_of(atomic)
-
-    def target_of(self, atomic: Directive) -> str | None:
-        lines = code_lines(self.path, self.text)
-        statement = " ".join(lines[atomic.last_line : atomic.end_line])
-        if _kind(atomic) in ("read", "capture") and "{" not in statement:
-            statement = re.split(r"(?<![-+*/&|^])=", statement, maxsplit=1)[-1]
-        name = re.search(r"[A-Za-z_]\w*", statement)
-        return name[0] if name else None
-
-    def neighbours(self) -> list[Directive]:
-        """The directives of the same function."""
-        function = function_at(self.path, self.text, self.line)
-        lines = function.lines if function else range(0)
-        return [each for each in directives_in(self.path, self.text) if each.line in lines]
+        return atomic_target(self.path, self.text, atomic)
 
     def _atomic(self) -> Directive | None:
         found = directives_in(self.path, self.text)
@@ -196,44 +183,3 @@ def _site(access: Access, texts: Texts) -> _Site | None:
     location = access.stack[0].location
     text = texts.get(location.path) if location else None
     return _Site(location.path, text, location.line, access.writes) if location and text else None
-
-
-def _kind(atomic: Directive) -> str:
-    kind = re.search(r"\b(read|write|capture)\b", atomic.text.lower())
-    return kind[1] if kind else "update"
-
-
-def _is_published(earlier: _Site, later: _Site) -> bool:
-    """One thread sets a flag after its access, and the other waits for that flag before its own."""
-    return not _flags_set_after(earlier).isdisjoint(_flags_awaited_before(later))
-
-
-def _flags_set_after(site: _Site) -> set[str]:
-    flags, is_flushed = set(), False
-    for each in (each for each in site.neighbours() if each.line > site.line):
-        if each.words[0] in ("section", "parallel", "task"):
-            break  # What follows is another thread's.
-        is_flushed |= each.name == "flush"
-        sets = each.name == "atomic" and _kind(each) != "read"
-        if sets and (is_flushed or _RELEASES.search(each.text)):
-            flags.add(site.target_of(each) or "")
-    return flags - {""}
-
-
-def _flags_awaited_before(site: _Site) -> set[str]:
-    syntax = syntax_of(site.path, site.text)
-    waits = [
-        loop
-        for loop in (loops_in(syntax) if syntax else ())
-        if not loop.has_in_body(site.line) and loop.line < site.line
-    ]
-    flags, is_flushed = set(), False
-    for each in (each for each in reversed(site.neighbours()) if each.line < site.line):
-        if each.words[0] in ("section", "parallel", "task"):
-            break
-        is_flushed |= each.name == "flush"
-        reads = each.name == "atomic" and _kind(each) == "read"
-        polls = reads and any(loop.holds(each.line) and not loop.is_divisible for loop in waits)
-        if polls and (is_flushed or _ACQUIRES.search(each.text)):
-            flags.add(site.target_of(each) or "")
-    return flags - {""}

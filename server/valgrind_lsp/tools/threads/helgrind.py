@@ -18,6 +18,7 @@ from valgrind_lsp.tools.openmp.races import (
     is_fortran_io,
     is_misremembered,
     is_ordered_by_atomics,
+    is_runtime,
     is_runtimes_own,
     region_of,
     written_place,
@@ -193,7 +194,11 @@ def _deadlock(error: Error) -> Iterator[Fault]:
 def _misuse(error: Error, names: dict[int, str]) -> Fault:
     if error.kind in _MISUSES:
         address = _HEX.search(error.text)
-        message = _MISUSES[error.kind].format(lock=_lock(address[0] if address else "0", names))
+        words = _MISUSES[error.kind]
+        if error.kind == "UnlockUnlocked" and any(map(is_runtime, error.stack[:1])):
+            # Helgrind is not told who holds an OpenMP lock that serves as a signal.
+            words = "Unlocks {lock}, which this thread does not hold"
+        message = words.format(lock=_lock(address[0] if address else "0", names))
     elif error.kind == "PthAPIerror":
         told = " ".join([error.text, *(detail.text for detail in error.details)])
         call = re.search(r"call to (\S+) failed(?:.*error code \d+ \((.*?)\))?", told)
@@ -222,6 +227,8 @@ def _names_by_address(report: Report) -> dict[int, str]:
 
 def _lock(address: str, names: dict[int, str]) -> str:
     name = names.get(int(address, 16))
+    if name and (section := re.fullmatch(r"(critical(?: \(\w+\))?)\+\d", name)):
+        return f"its own team's `{section[1]}`"  # See `as_seen` in annotations/locks.c.
     return f"`{name}`" if name else f"the lock at {address}"
 
 

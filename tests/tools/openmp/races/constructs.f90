@@ -138,6 +138,44 @@ contains
     !$omp end single
     !$omp end parallel
   end subroutine
+
+  subroutine post(flag)
+    integer :: flag
+    !$omp atomic write seq_cst
+    flag = 1
+  end subroutine
+
+  subroutine await(wanted)
+    integer :: wanted, seen
+    do
+      !$omp atomic read seq_cst
+      seen = wanted
+      if (seen == 1) exit
+    end do
+  end subroutine
+
+  subroutine correct_flag_in_other_subroutines
+    integer :: x, ready
+    ready = 0
+    !$omp parallel num_threads(2)
+    if (omp_get_thread_num() == 1) then
+      x = 1
+      call post(ready)
+    else
+      call await(READY)
+      x = x + 1
+    end if
+    !$omp end parallel
+  end subroutine
+
+  subroutine racy_teams
+    integer :: i, a(n + 1)
+    a = 0
+    !$omp teams distribute
+    do i = 1, n
+      a(i + 1) = a(i) !! in `omp teams distribute`
+    end do
+  end subroutine
 end module
 
 program constructs
@@ -152,4 +190,6 @@ program constructs
   call correct_ordered_output
   call racy_tasks
   call correct_tasks
+  call correct_flag_in_other_subroutines
+  call racy_teams
 end program

@@ -16,8 +16,13 @@ typedef struct {
     Word barriers;      /* How many this thread has passed in the region. */
     Word doacross_loops;
     unsigned doacross_depth;
+    unsigned team; /* Which of the threads that share out `teams` it descends from. */
     bool is_primary;
+    bool is_lane;
 } Context;
+
+/* No more than the bytes of a lock, as each team's is known by one of them. */
+enum { TEAM_THREADS = 4 };
 
 #define PER_THREAD __thread __attribute__((tls_model("initial-exec")))
 

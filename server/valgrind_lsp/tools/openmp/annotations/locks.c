@@ -1,10 +1,13 @@
 /* `critical`, locks, and those atomics that need a lock. As mutexes, they are named in a race's
  * report, and their order is checked. */
 #include "context.h"
+#include "signals.h"
 #include "spreading.h"
 
 /* Named as GCC names the lock of `critical (name)`, since a report gives a lock's symbol. */
-static char gomp_critical_user_, gomp_atomic_lock;
+static char gomp_critical_user_[TEAM_THREADS], gomp_atomic_lock;
+
+typedef enum { CRITICAL, ATOMIC, SIMPLE, NESTED } Kind;
 
 /* Fortran's entry points may call C's, and only the outermost call counts. */
 static PER_THREAD bool is_inside;
@@ -16,38 +19,51 @@ INLINE Word call_outermost(OrigFn original, Word first, Word second) {
     return result;
 }
 
-INLINE void acquired(void *lock) {
-    VALGRIND_HG_MUTEX_LOCK_PRE(lock, 1); /* As a try, which may find the lock held. */
-    VALGRIND_HG_MUTEX_LOCK_POST(lock);
+/* `critical` and locks exclude only the threads of one of the `teams`. A nested lock stays whole,
+ * as helgrind knows only from its initialisation that it can nest. */
+INLINE void *as_seen(void *lock, Kind kind) {
+    return (char *)lock + (kind == CRITICAL || kind == SIMPLE ? context.team : 0);
+}
+
+INLINE void acquired(void *real, Kind kind) {
+    void *lock = as_seen(real, kind);
+    find_signals();
+    if (kind != SIMPLE || note_set(lock)) {
+        VALGRIND_HG_MUTEX_LOCK_PRE(lock, 1); /* As a try, which may find the lock held. */
+        VALGRIND_HG_MUTEX_LOCK_POST(lock);
+    }
     receive(tag((Word)lock, LOCK));
 }
 
-INLINE void release(OrigFn original, void *lock, Word site) {
+INLINE void release(OrigFn original, void *real, Kind kind, Word site) {
+    void *lock = as_seen(real, kind);
     /* Helgrind would add no edge for a lock that another thread set. */
     send_on(tag((Word)lock, LOCK));
-    VALGRIND_HG_MUTEX_UNLOCK_PRE(lock);
-    call_outermost(original, (Word)lock, 0);
-    VALGRIND_HG_MUTEX_UNLOCK_POST(lock);
+    if (kind != SIMPLE || note_unset(lock)) {
+        VALGRIND_HG_MUTEX_UNLOCK_PRE(lock);
+        VALGRIND_HG_MUTEX_UNLOCK_POST(lock);
+    }
+    call_outermost(original, (Word)real, 0);
     /* If threads took the lock in long turns, it would order most of what they do outside it. */
     if (context.region)
         give_way(site, BRIEFLY);
 }
 
-#define SECTION(name, lock)                       \
+#define SECTION(name, lock, kind)                 \
     void WRAPPER(name##Zustart)(void *argument) { \
         ORIGINAL(original);                       \
         call(original, (Word)argument, 0);        \
-        acquired(lock);                           \
+        acquired(lock, kind);                     \
     }                                             \
     void WRAPPER(name##Zuend)(void *argument) {   \
         ORIGINAL(original);                       \
         (void)argument;                           \
-        release(original, lock, CALL_SITE);       \
+        release(original, lock, kind, CALL_SITE); \
     }
 
-SECTION(GOMPZucritical, &gomp_critical_user_)
-SECTION(GOMPZucriticalZuname, argument)
-SECTION(GOMPZuatomic, &gomp_atomic_lock)
+SECTION(GOMPZucritical, gomp_critical_user_, CRITICAL)
+SECTION(GOMPZucriticalZuname, argument, CRITICAL)
+SECTION(GOMPZuatomic, &gomp_atomic_lock, ATOMIC)
 
 /* The closing wildcard takes in Fortran's underscore, `_with_hint` and symbol versions. */
 #define LOCK_ROUTINE(name, annotated)                      \
@@ -58,32 +74,37 @@ SECTION(GOMPZuatomic, &gomp_atomic_lock)
         return annotated;                                  \
     }
 
-INLINE Word initialise(OrigFn original, void *lock, Word hint, bool can_nest) {
+INLINE void forget_lock(void *lock) {
     forget(tag((Word)lock, LOCK));
+    forget_signal(lock);
+}
+
+INLINE Word initialise(OrigFn original, void *lock, Word hint, Kind kind) {
+    forget_lock(lock);
     Word result = call_outermost(original, (Word)lock, hint);
-    VALGRIND_HG_MUTEX_INIT_POST(lock, can_nest);
+    VALGRIND_HG_MUTEX_INIT_POST(lock, kind == NESTED);
     return result;
 }
 
 INLINE Word destroy(OrigFn original, void *lock) {
-    forget(tag((Word)lock, LOCK));
+    forget_lock(lock);
     VALGRIND_HG_MUTEX_DESTROY_PRE(lock);
     return call_outermost(original, (Word)lock, 0);
 }
 
-INLINE Word set(OrigFn original, void *lock, bool may_fail) {
+INLINE Word set(OrigFn original, void *lock, Kind kind, bool may_fail) {
     Word result = call_outermost(original, (Word)lock, 0);
     if (!may_fail || (int)result)
-        acquired(lock);
+        acquired(lock, kind);
     return result;
 }
 
-#define LOCK_ROUTINES(kind, can_nest)                                      \
-    LOCK_ROUTINE(initZu##kind, initialise(original, lock, hint, can_nest)) \
-    LOCK_ROUTINE(destroyZu##kind, destroy(original, lock))                 \
-    LOCK_ROUTINE(setZu##kind, set(original, lock, false))                  \
-    LOCK_ROUTINE(testZu##kind, set(original, lock, true))                  \
-    LOCK_ROUTINE(unsetZu##kind, (release(original, lock, CALL_SITE), 0))
+#define LOCK_ROUTINES(name, kind)                                      \
+    LOCK_ROUTINE(initZu##name, initialise(original, lock, hint, kind)) \
+    LOCK_ROUTINE(destroyZu##name, destroy(original, lock))             \
+    LOCK_ROUTINE(setZu##name, set(original, lock, kind, false))        \
+    LOCK_ROUTINE(testZu##name, set(original, lock, kind, true))        \
+    LOCK_ROUTINE(unsetZu##name, (release(original, lock, kind, CALL_SITE), 0))
 
-LOCK_ROUTINES(lock, false)
-LOCK_ROUTINES(nestZulock, true)
+LOCK_ROUTINES(lock, SIMPLE)
+LOCK_ROUTINES(nestZulock, NESTED)

@@ -1,12 +1,23 @@
 /* Handing out chunks, sections and `single`. Only `copyprivate` orders anything. */
 #include "context.h"
+#include "runtime.h"
 #include "spreading.h"
+
+/* A loop with `safelen(n)` is copied as an ordered one, dealt in turn to n threads. If each
+ * iteration ends with an empty `ordered` block, only those less than n apart can race. */
+INLINE void end_piece(Word site) {
+    if (context.is_lane) {
+        GOMP_ordered_start();
+        GOMP_ordered_end();
+    } else if (context.region) {
+        give_way(site, A_WHILE);
+    }
+}
 
 #define NEXT_PIECE(name)                          \
     Word WRAPPER(name)(Word first, Word second) { \
         ORIGINAL(original);                       \
-        if (context.region)                       \
-            give_way(CALL_SITE, A_WHILE);         \
+        end_piece(CALL_SITE);                     \
         return call(original, first, second);     \
     }
 
