@@ -7,6 +7,7 @@ import pytest
 from support.project import source
 from valgrind_lsp.tools.openmp.clauses import clause_for, racing_variable
 from valgrind_lsp.tools.openmp.directives import directives_in
+from valgrind_lsp.tools.openmp.lanes import has_only_forward_dependences
 
 
 def outline(name, text):
@@ -125,3 +126,22 @@ def test_a_temporary_that_an_outer_loops_next_pass_reads_keeps_its_last_value():
 def test_a_global_that_a_callee_uses_cannot_be_private(callee, clause):
     text = f"{callee}\nvoid f() {{\nfor (i = 0; i < n; i++) {{ x = a[i]; b[i] = x + g(); }}\n}}\n"
     assert clause_for(Path("a.c"), text, range(3, 4), "x") == clause
+
+
+@pytest.mark.parametrize(
+    ("name", "loop", "is_forward"),
+    [
+        ("a.c", "for (int i = 0; i < n; i++)\na[i] += a[i + k];", True),
+        ("a.c", "for (int i = 0; i < n; i++) {\ns->a[j][i] = 1;\nb[i] = s->a[j][i - 1]; }", True),
+        ("a.c", "for (int i = n; i > 0; i--)\na[i] = a[i - 1];", True),
+        ("a.c", "for (int i = 0; i < n; i++)\na[i] = a[i - 1];", False),
+        ("a.c", "for (int i = 0; i < n; i++) {\na[i] = 1;\nb[i] = a[i + 1]; }", False),
+        ("a.c", "for (int i = 1; i < n; i++)\na[i] = a[i - 1] + a[i + 1];", False),
+        ("a.c", "for (int i = 0; i < n; i++)\na[i] = b[i + 1];", False),
+        ("a.f90", "do I = 1, n\na(i, j) = sqrt(A(i + 1, j))\nend do", True),
+        ("a.f90", "do i = n, 1, -1\na(i) = a(i + 1)\nend do", False),
+    ],
+)
+def test_forward_dependences(name, loop, is_forward):
+    lines = range(1, loop.count("\n") + 2)
+    assert has_only_forward_dependences(Path(name), loop, lines) == is_forward

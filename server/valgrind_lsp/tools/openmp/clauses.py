@@ -52,20 +52,33 @@ class _Step:
 
 def racing_variable(path: Path, text: str, line: int) -> str | None:
     """The scalar that the line assigns, if there is just one."""
-    steps = _steps(path, text, range(line, line + 1))
-    names = list(dict.fromkeys(filter(None, (_assigned(step.text) for step in steps))))
+    names = assigned_variables(path, text, range(line, line + 1))
     return names[0] if len(names) == 1 else None
+
+
+def assigned_variables(path: Path, text: str, lines: range) -> list[str]:
+    return list(dict.fromkeys(filter(None, map(_assigned, statements_in(path, text, lines)))))
 
 
 def assigned_place(path: Path, text: str, line: int) -> str | None:
     """What the line assigns, such as `a[i + 1]`, if it assigns just one thing."""
     places = set()
     for step in _steps(path, text, range(line, line + 1)):
-        if place := _PLACE.match(step.text):
-            places.add((place[1] or place[2]).strip())
+        if place := place_assigned_by(step.text):
+            places.add(place)
         if len(re.findall(r"\+\+|--|(?<![=!<>/])=(?!=)", step.text)) > bool(place):
             return None
     return places.pop() if len(places) == 1 else None
+
+
+def place_assigned_by(statement: str) -> str | None:
+    place = _PLACE.match(statement)
+    return (place[1] or place[2]).strip() if place else None
+
+
+def statements_in(path: Path, text: str, lines: range) -> list[str]:
+    """The simple ones, and the parts of each heading. Fortran's are in lower case."""
+    return [step.text for step in _steps(path, text, lines) if step.text]
 
 
 def clause_for(path: Path, text: str, lines: range, variable: str) -> str | None:

@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from valgrind_lsp.source.languages import is_fixed_form, is_fortran
+from valgrind_lsp.source.loops import SourceLoop
 from valgrind_lsp.source.syntax import function_at
 from valgrind_lsp.source.text import split_lines
-from valgrind_lsp.tools.openmp.clauses import clause_for, racing_variable
+from valgrind_lsp.tools.openmp.clauses import assigned_variables, clause_for, is_read_after
 from valgrind_lsp.tools.openmp.directives import (
     Clause,
     Directive,
@@ -20,6 +21,7 @@ from valgrind_lsp.tools.openmp.directives import (
     has_directives,
     loops_of,
 )
+from valgrind_lsp.tools.openmp.lanes import has_only_forward_dependences
 
 LANES_MARK = 1 << 20  # As in annotations/regions.c.
 LANES = 7  # A prime, so that few distances between iterations put both on one lane.
@@ -118,6 +120,8 @@ def _expose(copy: Copy, directive: Directive, *, can_move: bool) -> None:
         copy.reword(directive, words, clauses)
     if not can_move or any(_ASKS_WHO.search(copy.code[line - 1]) for line in directive.body):
         return
+    if "simd" in words and _relies_on_lockstep(copy, directive):
+        return
     if words == ("simd",):
         _put_lanes_on_threads(copy, directive)
     elif schedule := _schedule_to_deal(copy, directive):
@@ -167,14 +171,24 @@ def _schedule_to_deal(copy: Copy, loop: Directive) -> str | None:
     return None if can_carry or loop.has(schedule) else schedule
 
 
+def _relies_on_lockstep(copy: Copy, simd: Directive) -> bool:
+    loop = _loop_of(copy, simd)
+    if not loop or simd.has("order"):  # `order(concurrent)` gives up that promise.
+        return False
+    return has_only_forward_dependences(copy.path, copy.original, range(loop.line, simd.body.stop))
+
+
+def _loop_of(copy: Copy, directive: Directive) -> SourceLoop | None:
+    loops = loops_of(copy.path, copy.original)
+    return next((each for each in loops if each.line in directive.body), None)
+
+
 def _keeps_order(loop: Directive) -> bool:
     return loop.has("ordered") or "inscan" in loop.text.lower()
 
 
 def _put_lanes_on_threads(copy: Copy, simd: Directive) -> None:
-    loop = next(
-        (each for each in loops_of(copy.path, copy.original) if each.line in simd.body), None
-    )
+    loop = _loop_of(copy, simd)
     has_inner = any(each.line in simd.body and each.name != "atomic" for each in copy.directives)
     if not loop or has_inner or simd.has("if") or _keeps_order(simd):
         return
@@ -182,24 +196,29 @@ def _put_lanes_on_threads(copy: Copy, simd: Directive) -> None:
     lanes = [f"num_threads({LANES_MARK} + ({safelen or LANES}))", "schedule(static,1)"]
     words = ("parallel", "do" if is_fortran(copy.path) else "for")
     ordered = ["ordered"] if safelen else []  # See annotations/worksharing.c.
-    copy.reword(simd, words, [*lanes, *ordered, *_sharing(copy, simd, loop.lasting_counter)])
+    copy.reword(simd, words, [*lanes, *ordered, *_sharing(copy, simd, loop)])
 
 
-def _sharing(copy: Copy, simd: Directive, counter: str | None) -> Iterator[str]:
+def _sharing(copy: Copy, simd: Directive, loop: SourceLoop) -> Iterator[str]:
+    path, text = copy.path, copy.original
+    own = re.compile(rf"(?i)\s*{loop.lasting_counter}\s*(:.*)?")  # Only `simd` may call it linear.
     clauses = [each for each in simd.clauses if each.name in _SHARING]
-    if counter:  # A `simd` loop leaves its last value there. Only it may call that `linear`.
-        own = re.compile(rf"(?i)\s*{counter}\s*(:.*)?")
-        clauses = [c for c in clauses if c.name != "linear" or not own.fullmatch(c.argument)]
+    clauses = [c for c in clauses if c.name != "linear" or not own.fullmatch(c.argument)]
     yield from map(str, clauses)
     named = set(re.findall(r"\w+", " ".join(each.argument for each in clauses).lower()))
-    if counter and counter.lower() not in named:
-        named.add(counter.lower())
-        yield f"lastprivate({counter})"
     # A compiler gives each lane its own temporaries, whether or not the directive says so.
-    path, text = copy.path, copy.original
-    scalars = dict.fromkeys(racing_variable(path, text, line) for line in simd.body)
-    unnamed = (name for name in scalars if name and name.lower() not in named)
-    yield from filter(None, (clause_for(path, text, simd.body, name) for name in unnamed))
+    counters = {
+        (each.lasting_counter or "").lower()
+        for each in loops_of(path, text)
+        if each.line in simd.body
+    }
+    for name in assigned_variables(path, text, simd.body):
+        if name.lower() in named:
+            continue
+        if name.lower() in counters and is_read_after(path, text, simd.body, name):
+            yield f"lastprivate({name})"
+        elif clause := clause_for(path, text, simd.body, name):
+            yield clause
 
 
 def _atomics(copy: Copy) -> list[Directive]:

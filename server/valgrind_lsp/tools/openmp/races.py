@@ -12,6 +12,7 @@ from valgrind_lsp.model.finding import Fault
 from valgrind_lsp.model.names import outlined_from, region_name
 from valgrind_lsp.model.report import Detail
 from valgrind_lsp.model.stack import Frame, Stack
+from valgrind_lsp.source.languages import is_fortran
 from valgrind_lsp.tools.openmp.clauses import assigned_place
 from valgrind_lsp.tools.openmp.directives import Directive, directives_in
 from valgrind_lsp.tools.openmp.flags import atomic_kind, atomic_target, is_published
@@ -141,6 +142,13 @@ def written_place(accesses: Sequence[Access], texts: Texts) -> str | None:
     return next(filter(None, places), None)
 
 
+def is_simd_counter(accesses: Sequence[Access], texts: Texts) -> bool:
+    """In Fortran, a loop's counter is private to the region around it. GCC shares that of a `simd`
+    loop, so each thread stores its last value there, on the directive's line."""
+    sites = [_site(access, texts) for access in accesses]
+    return all(site and site.writes and site.ends_fortran_simd() for site in sites)
+
+
 def is_ordered_by_atomics(accesses: Sequence[Access], variable: str | None, texts: Texts) -> bool:
     """`atomic` compiles to plain instructions, so only the source shows it."""
     sites = [site for access in accesses if (site := _site(access, texts))]
@@ -173,6 +181,14 @@ class _Site:
         if atomic is None or (self.writes and atomic_kind(atomic) != "write"):
             return None  # Helgrind takes the locked instruction of an update for a read.
         return atomic_target(self.path, self.text, atomic)
+
+    def ends_fortran_simd(self) -> bool:
+        return is_fortran(self.path) and any(
+            each.line <= self.line <= each.last_line
+            and "simd" in each.words
+            and not each.has("lastprivate", "linear")
+            for each in directives_in(self.path, self.text)
+        )
 
     def _atomic(self) -> Directive | None:
         found = directives_in(self.path, self.text)

@@ -20,6 +20,7 @@ from valgrind_lsp.tools.openmp.races import (
     is_ordered_by_atomics,
     is_runtime,
     is_runtimes_own,
+    is_simd_counter,
     region_of,
     written_place,
 )
@@ -107,6 +108,8 @@ def _race(error: Error, names: dict[int, str], scope: Scope) -> Iterator[Fault]:
     if not scope.foreign and is_runtimes_own(accesses, address.stack):
         return
     if is_ordered_by_atomics(accesses, variable, scope.texts):
+        return
+    if is_simd_counter(accesses, scope.texts):
         return
     if len(accesses) == 2 and is_misremembered(accesses[1].stack, accesses[0].stack, scope.texts):
         del accesses[1]

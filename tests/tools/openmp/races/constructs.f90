@@ -168,6 +168,19 @@ contains
     !$omp end parallel
   end subroutine
 
+  subroutine correct_simd_counter
+    integer :: i, j, total, a(n, 4)
+    !$omp parallel do private(total)
+    do j = 1, 4
+      total = 0
+      !$omp simd reduction(+:total)
+      do i = 1, n
+        a(i, j) = i
+        total = total + i
+      end do
+    end do
+  end subroutine
+
   subroutine racy_teams
     integer :: i, a(n + 1)
     a = 0
@@ -191,5 +204,6 @@ program constructs
   call racy_tasks
   call correct_tasks
   call correct_flag_in_other_subroutines
+  call correct_simd_counter
   call racy_teams
 end program

@@ -15,16 +15,22 @@ static void racy_lanes(void) {
 }
 
 static void correct_lanes(void) {
-    int i, t, j = 0, bins[2] = {0};
+    int i, t, u, j = 0, bins[2] = {0};
 #pragma omp simd linear(i) linear(j : 1) reduction(+ : bins[0 : (1 + 1)])
     for (i = 0; i < N; i++) {
-        t = a[i];
-        b[j] = t;
+        t = a[i], u = t + 1;
+        b[j] = u;
         bins[i % 2]++;
         j++;
     }
     if (i != N || j != N)
         abort();
+}
+
+static void correct_forward_dependence(void) {
+#pragma omp simd
+    for (int i = 0; i < N; i++)
+        a[i] = a[i + 1];
 }
 
 static void racy_safelen(void) {
@@ -125,6 +131,7 @@ static void racy_update_against_a_read(void) {
 int main(void) {
     racy_lanes();
     correct_lanes();
+    correct_forward_dependence();
     racy_safelen();
     correct_safelen();
     racy_linear();

@@ -17,7 +17,7 @@ contains
 
   subroutine racy_safelen_in_a_region
     integer :: i, column
-    !$omp parallel do private(i)
+    !$omp parallel do
     do column = 1, 4
       !$omp simd safelen(3)
       do i = 1, n
