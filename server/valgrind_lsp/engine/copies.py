@@ -14,11 +14,10 @@ from valgrind_lsp.model.problem import BuildFailed
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.status import Status
 from valgrind_lsp.source.includes import string_literals
-from valgrind_lsp.source.languages import is_fortran
 from valgrind_lsp.system.cache import run_folder
 from valgrind_lsp.system.sandbox.scratch import make_scratch
 from valgrind_lsp.testing.batches import Batch
-from valgrind_lsp.tools.openmp.exposing import with_races_exposed
+from valgrind_lsp.tools.openmp.exposing import flags_for, with_races_exposed
 from valgrind_lsp.workspace.config import TargetSettings
 from valgrind_lsp.workspace.workspace import Workspace
 
@@ -77,8 +76,7 @@ async def with_hidden_races(result: Result, built: Built, run: ToolRun) -> Resul
     request = replace(run.request, stdin=stdin, keep_reports=None, timeout=timeout)
     silent = replace(run, request=request, is_quiet=True)
     with run_folder() as top:
-        long_lines = ["-ffree-line-length-none"] if any(map(is_fortran, rewritten)) else []
-        copy = copy_of(target, texts, top, long_lines)
+        copy = copy_of(target, texts, top, sorted(flags_for(copies)))
         try:
             checked = await run_copy(silent, copy)
         except BuildFailed:  # The first verdict stands.

@@ -31,7 +31,7 @@ SUM = """
 
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda path: path.name)
 def test_exactly_the_marked_lines_race(project, program, monkeypatch):
-    require("gfortran" if program.suffix == ".f90" else "cc")
+    require("gfortran" if program.suffix.startswith(".f") else "cc")
     monkeypatch.setenv("OMP_NUM_THREADS", "4")  # As by default, but with no second try.
     text = program.read_text()
     project.write(program.name, text)

@@ -7,7 +7,7 @@ import pytest
 from support.project import source
 from valgrind_lsp.tools.openmp.clauses import clause_for, racing_variable
 from valgrind_lsp.tools.openmp.directives import directives_in
-from valgrind_lsp.tools.openmp.lanes import has_only_forward_dependences
+from valgrind_lsp.tools.openmp.subscripts import has_only_forward_dependences
 
 
 def outline(name, text):

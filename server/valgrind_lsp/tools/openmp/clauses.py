@@ -102,6 +102,12 @@ def clause_for(path: Path, text: str, lines: range, variable: str) -> str | None
     return f"lastprivate({variable})" if is_loop and len(uses[0].branches) == 1 else None
 
 
+def is_chosen_by_branches(path: Path, text: str, lines: range, name: str) -> bool:
+    """Whether it is set more than once before it is read, as in `if (c) t = 1; else t = 2;`."""
+    uses = (step for step in _steps(path, text, lines) if _mentions(step.text, name))
+    return next((i for i, step in enumerate(uses) if not _overwrites(step, name)), 0) > 1
+
+
 def _mentions(code: str, name: str) -> int:
     return len(re.findall(rf"(?<!->)\b{re.escape(name)}\b", code))
 

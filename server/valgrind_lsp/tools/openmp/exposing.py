@@ -12,7 +12,12 @@ from valgrind_lsp.source.languages import is_fixed_form, is_fortran
 from valgrind_lsp.source.loops import SourceLoop
 from valgrind_lsp.source.syntax import function_at
 from valgrind_lsp.source.text import split_lines
-from valgrind_lsp.tools.openmp.clauses import assigned_variables, clause_for, is_read_after
+from valgrind_lsp.tools.openmp.clauses import (
+    assigned_variables,
+    clause_for,
+    is_chosen_by_branches,
+    is_read_after,
+)
 from valgrind_lsp.tools.openmp.directives import (
     Clause,
     Directive,
@@ -21,10 +26,11 @@ from valgrind_lsp.tools.openmp.directives import (
     has_directives,
     loops_of,
 )
-from valgrind_lsp.tools.openmp.lanes import has_only_forward_dependences
+from valgrind_lsp.tools.openmp.subscripts import has_only_forward_dependences, is_regular
 
 LANES_MARK = 1 << 20  # As in annotations/regions.c.
 LANES = 7  # A prime, so that few distances between iterations put both on one lane.
+MARGIN = 72
 
 _SHARING = ("private", "lastprivate", "reduction", "collapse", "linear")
 _DEVICE = ("map", "device", "defaultmap", "is_device_ptr", "has_device_addr", "uses_allocators")
@@ -33,7 +39,7 @@ _ASKS_WHO = re.compile(
     r"(?i)\b(omp_get_(\w*thread_num|team_num|num_threads|\w*level)|omp_in_parallel|pthread_self)\b"
 )
 _PER_THREAD = re.compile(r"(?i)\b(threadprivate|_?thread_local|__thread)\b")
-_END = re.compile(r"(?i)\s*!\$omp\s+end\s*(.*)")
+_END = re.compile(r"(?i)(?:\s*!|[c*])\$omp\s+end\s*(.*)")
 # The lock that libgomp has for `atomic`. Unlike `critical`, it fits on the lines that there are.
 _C_LOCKED = (
     "for (int once_ = (__builtin_GOMP_atomic_start(), 1); once_;"
@@ -41,7 +47,7 @@ _C_LOCKED = (
 )
 # Without `continue`, a region that starts with the block would also end with it.
 _FORTRAN_CALL = (
-    "continue; block; interface; subroutine {0}() bind(c, name='{0}'); end; end interface;"
+    "      continue; block; interface; subroutine {0}() bind(c, name='{0}'); end; end interface;"
     " call {0}(); end block"
 )
 
@@ -98,15 +104,30 @@ def with_races_exposed(texts: Mapping[Path, str]) -> list[Copy]:
         for path, text in texts.items()
         if has_directives(text)
     ]
+    has_margin = any(_has_text_in_margin(*each) for each in texts.items())
+    editable = [copy for copy in copies if not (has_margin and is_fixed_form(copy.path))]
     # A locked access would seem to race with one that was still atomic.
-    can_lock = all(_can_lock(copy, each) for copy in copies for each in _atomics(copy))
+    can_lock = all(
+        copy in editable and _can_lock(copy, each) for copy in copies for each in _atomics(copy)
+    )
     can_move = bool(copies) and not any(_may_depend_on_thread(*each) for each in texts.items())
-    for copy in (copy for copy in copies if not is_fixed_form(copy.path)):
+    for copy in editable:
         for directive in copy.directives:
             _expose(copy, directive, can_move=can_move)
         for atomic in _atomics(copy) if can_lock else ():
             _lock(copy, atomic)
     return [copy for copy in copies if copy.exposed]
+
+
+def flags_for(copies: Iterable[Copy]) -> set[str]:
+    """The compiler's, for rewritten lines that are longer than Fortran allows."""
+    paths = (copy.path for copy in copies if is_fortran(copy.path))
+    return {f"-f{'fixed' if is_fixed_form(path) else 'free'}-line-length-none" for path in paths}
+
+
+def _has_text_in_margin(path: Path, text: str) -> bool:
+    """Fixed form ignores what is there, which it would not with those flags."""
+    return is_fixed_form(path) and any(line[MARGIN:].strip() for line in code_lines(path, text))
 
 
 def _expose(copy: Copy, directive: Directive, *, can_move: bool) -> None:
@@ -166,6 +187,8 @@ def _schedule_to_deal(copy: Copy, loop: Directive) -> str | None:
     schedule = "dist_schedule" if words.isdisjoint(("for", "do")) else "schedule"
     if "simd" in words and not loop.has("safelen", "if"):
         return schedule
+    if is_regular(copy.path, copy.original, loop.body):
+        return None  # It is not worth another run.
     # Programs do count on unbroken chunks, to carry a thread's own variable through them.
     can_carry = words.isdisjoint(("parallel", "teams")) or loop.has("firstprivate")
     return None if can_carry or loop.has(schedule) else schedule
@@ -219,6 +242,8 @@ def _sharing(copy: Copy, simd: Directive, loop: SourceLoop) -> Iterator[str]:
             yield f"lastprivate({name})"
         elif clause := clause_for(path, text, simd.body, name):
             yield clause
+        elif is_chosen_by_branches(path, text, simd.body, name):
+            yield f"lastprivate({name})"
 
 
 def _atomics(copy: Copy) -> list[Directive]:
@@ -230,7 +255,7 @@ def _can_lock(copy: Copy, atomic: Directive) -> bool:
         return True
     around = (each for each in copy.directives if each.holds(atomic.line))
     is_in_workshare = any("workshare" in each.words for each in around)
-    return not (is_fixed_form(copy.path) or is_in_workshare or atomic.has("compare"))
+    return not (is_in_workshare or atomic.has("compare"))
 
 
 def _lock(copy: Copy, atomic: Directive) -> None:

@@ -144,7 +144,8 @@ def _steps_from(
         if callee:
             steps = [function.passed(step, callee, line) for step in steps]
         whole = function.definition.lines
-        lines = range(line + 1, whole.stop) if is_onward else range(line - 1, whole.start - 1, -1)
+        lines = range(line, whole.stop) if is_onward else range(line, whole.start - 1, -1)
+        lines = lines[1:] if callee else lines  # A call beside the access may be on either side.
         steps += function.steps(lines, helpers, line, 0)
         callee = function
     return takewhile(_is_own, steps)

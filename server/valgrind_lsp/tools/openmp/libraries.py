@@ -28,10 +28,11 @@ _FLAGS = (f"--suppressions={Path(__file__).with_name('races.supp')}",)
 _DEFAULTS = {"OMP_NUM_THREADS": str(THREADS)}
 _WIDER = {"OMP_NUM_THREADS": str(MANY_THREADS)}
 _UNCHECKED = {
-    "simd": "between `simd` lanes",
-    "target": "between the `teams` of a `target`, or on a device",
+    ("simd",): "between `simd` lanes",
+    ("target", "teams"): "between the `teams` of a `target`",
+    ("target",): "on a `target` device",
 }
-_UNCHECKED_WORD = re.compile(rf"(?i)omp\b.*\b({'|'.join(_UNCHECKED)})\b")
+_UNCHECKED_WORD = re.compile(r"(?i)omp\b.*\b(simd|target|teams)\b")
 _OBSTACLES = {
     OpenMpRuntime.STATIC_GNU: notes.StaticLibgomp(),
     OpenMpRuntime.LLVM: notes.LlvmOpenmp(),
@@ -97,7 +98,7 @@ def _unchecked_constructs(program: Program) -> tuple[Note, ...]:
         for directive in directives_in(path, text)
         for word in directive.words
     }
-    unchecked = tuple(where for word, where in _UNCHECKED.items() if word in used)
+    unchecked = tuple(where for words, where in _UNCHECKED.items() if used.issuperset(words))
     return (notes.ConstructsUnchecked(unchecked),) if unchecked else ()
 
 

@@ -90,8 +90,7 @@ static void correct_flag_in_other_functions(void) {
             ;
         sink = more;
     } else {
-        await(&ready);
-        more = data;
+        await(&ready), more = data;
         post(&done);
     }
 }

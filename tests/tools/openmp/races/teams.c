@@ -47,6 +47,24 @@ static void correct_teams(void) {
         abort();
 }
 
+static void correct_locks_of_one_team(void) {
+    static omp_lock_t locks[2];
+    for (int first = 0; first < 2; first++) {
+        omp_init_lock(&locks[0]);
+        omp_init_lock(&locks[1]);
+#pragma omp teams num_teams(2)
+#pragma omp parallel num_threads(1)
+        if (omp_get_team_num() == 1) {
+            omp_set_lock(&locks[first]);
+            omp_set_lock(&locks[1 - first]);
+            omp_unset_lock(&locks[0]);
+            omp_unset_lock(&locks[1]);
+        }
+        omp_destroy_lock(&locks[0]);
+        omp_destroy_lock(&locks[1]);
+    }
+}
+
 static void racy_target_nowait(void) {
     int x = 0;
 #pragma omp parallel
@@ -84,6 +102,7 @@ int main(void) {
     racy_distribute();
     racy_critical_between_teams();
     correct_teams();
+    correct_locks_of_one_team();
     racy_target_nowait();
     correct_target_nowait();
 }

@@ -11,6 +11,7 @@ typedef enum { CRITICAL, ATOMIC, SIMPLE, NESTED } Kind;
 
 /* Fortran's entry points may call C's, and only the outermost call counts. */
 static PER_THREAD bool is_inside;
+static bool are_locks_split; /* Among `teams`. */
 
 INLINE Word call_outermost(OrigFn original, Word first, Word second) {
     is_inside = true;
@@ -22,6 +23,8 @@ INLINE Word call_outermost(OrigFn original, Word first, Word second) {
 /* `critical` and locks exclude only the threads of one of the `teams`. A nested lock stays whole,
  * as helgrind knows only from its initialisation that it can nest. */
 INLINE void *as_seen(void *lock, Kind kind) {
+    if (kind == SIMPLE && context.team)
+        are_locks_split = true;
     return (char *)lock + (kind == CRITICAL || kind == SIMPLE ? context.team : 0);
 }
 
@@ -74,9 +77,15 @@ SECTION(GOMPZuatomic, &gomp_atomic_lock, ATOMIC)
         return annotated;                                  \
     }
 
-INLINE void forget_lock(void *lock) {
-    forget(tag((Word)lock, LOCK));
-    forget_signal(lock);
+INLINE void forget_lock(char *lock) {
+    for (unsigned team = 0; team < (are_locks_split ? TEAM_THREADS : 1); team++) {
+        forget(tag((Word)(lock + team), LOCK));
+        forget_signal(lock + team);
+        if (team) { /* Helgrind objects to the end of a lock that it has not met. */
+            VALGRIND_HG_MUTEX_INIT_POST(lock + team, false);
+            VALGRIND_HG_MUTEX_DESTROY_PRE(lock + team);
+        }
+    }
 }
 
 INLINE Word initialise(OrigFn original, void *lock, Word hint, Kind kind) {

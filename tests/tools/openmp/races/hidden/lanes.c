@@ -18,7 +18,8 @@ static void correct_lanes(void) {
     int i, t, u, j = 0, bins[2] = {0};
 #pragma omp simd linear(i) linear(j : 1) reduction(+ : bins[0 : (1 + 1)])
     for (i = 0; i < N; i++) {
-        t = a[i], u = t + 1;
+        t = a[i];
+        if (t > 0) u = t; else u = 0;
         b[j] = u;
         bins[i % 2]++;
         j++;
