@@ -156,3 +156,22 @@ def test_an_inversion_shows_beside_a_barrier_of_locks(project):
         ("main.c", project.line("main.c", "Nobody"), "UnlockUnlocked"),
     ], ran.brief
     assert "which this thread does not hold" in ran.brief
+
+
+def test_a_scan_among_many_threads(project):
+    project.write(
+        "main.c",
+        """
+        int main(void) {
+            long sum = 0, sums[32];
+        #pragma omp parallel for reduction(inscan, + : sum) num_threads(32)
+            for (int i = 0; i < 32; i++) {
+                sum += i;
+        #pragma omp scan inclusive(sum)
+                sums[i] = sum;
+            }
+        }
+        """,
+    )
+    ran = project.run("--tool", "helgrind", "main.c")
+    assert ran.marks == [], ran.brief

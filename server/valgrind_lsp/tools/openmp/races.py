@@ -23,6 +23,8 @@ _RUNTIME = re.compile(r"/libvalgrind-lsp-annotations\.so|/libgomp[^/]*\.so|/libg
 
 _LOADER = re.compile(r"_dl_allocate_tls|allocate_stack|get_cached_stack")
 _REQUEST = re.compile(r"omp_\w*alloc|GOMP_alloc")
+# For `scan` among many threads, and for the arguments of a `target nowait`.
+_MAKES_BUFFER = re.compile(r"GOMP_(loop_\w*start|sections2_start|target_ext)")
 _OWN_THREADS = re.compile(r"\b(pthread_create|thrd_create)\b|<(thread|future)>")
 
 
@@ -88,7 +90,8 @@ def is_runtimes_own(accesses: Sequence[Access], allocation: Stack) -> bool:
     """Whether the race is on one of libgomp's buffers, which a suppression cannot express.
 
     libgomp clears the buffers of `scan` and of task reductions, and hands them to the user's code
-    under its own locks. They are its only aligned blocks, but for those that the user asks for.
+    under its own locks. They are known by their maker, or as aligned blocks that the user did not
+    ask for.
     """
     makers = [_maker(access.stack) for access in accesses]
     if is_runtime(makers[0]) or any(_LOADER.search(maker.function or "") for maker in makers):
@@ -102,8 +105,8 @@ def is_runtimes_own(accesses: Sequence[Access], allocation: Stack) -> bool:
     names = [frame.function or "" for frame in allocation[:5]]
     if not is_runtime(_maker(allocation)) or any(map(_REQUEST.match, names)):
         return False
-    if "GOMP_target_ext" in names:
-        return True  # Its copy of the arguments of a `target nowait`.
+    if any(map(_MAKES_BUFFER.fullmatch, names)):
+        return True
     return any(map(is_runtime, makers)) or bool(re.search(r"memalign|aligned_alloc", names[0]))
 
 
