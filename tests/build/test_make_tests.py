@@ -6,7 +6,7 @@ import pytest
 
 from support.files import snapshot
 from support.programs import require
-from support.project import CLEAN, LEAK
+from support.project import CLEAN, LEAK, source
 from valgrind_lsp.build import mirror
 
 # It overruns a block if its first argument, its input or MODE starts with `b`, and fails on an `f`.
@@ -258,3 +258,35 @@ def test_a_recipe_that_compiles_and_runs_one_program_after_another(project, rule
     project.write("t.c", TOOL.replace("malloc(1)", "malloc(2)"))
     ran = project.run("t.c")
     assert (ran.code, ran.test_counts["ran"]) == (0, 1), ran.brief
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        "test:\n\tmkdir -p out\n\tfor t in s t; do $(CC) $$t.c -o out/$$t && out/$$t bad | cat; done\n",
+        "test:\n\tfor t in $$(ls t*.c); do $(CC) $$t -o ../$${t%.c} && ../$${t%.c} bad; done\n",
+        "export CPATH = data\ntest:\n\tfor t in s t; do $(CC) -include x.h $$t.c && ./a.out bad; done\n",
+        "test:\n\tcc -c t.c -o o.o; cc o.o -o run; ./run bad\n\tcc -c s.c -o o.o; cc o.o -o run; ./run\n",
+        "t:\n\tcc s.c -o t\ntest:\n\tcc t.c -o t\n\tsh data/run.sh\n",
+        "t:\n\tcp data/x.h y.h\n\tfor f in t.c; do $(CC) -include y.h -c $$f; done\n\t$(CC) -o t *.o\ntest: t\n\t./t bad\n",
+    ],
+)
+def test_other_recipes_that_build_what_they_run(project, rules):
+    write(project, rules)
+    project.write("s.c", CLEAN)
+    project.write("data/x.h", "")
+    project.write("data/run.sh", "./t bad\n")
+    ran = project.run("--tests")
+    assert ran.marks == OVERRUN, ran.brief
+
+
+def test_the_flags_that_only_the_goal_of_the_tests_gives(project):
+    write(
+        project,
+        "t: t.o\ntest: CFLAGS += -DTEST\ntest: clean t\n\t./t good\nclean:\n\trm -f t t.o\n",
+    )
+    project.write("t.c", source(TOOL).replace("asked == 'b'", "N"))
+    project.write(
+        "t.c", "#ifdef TEST\n#define N 1\n#else\n#define N 0\n#endif\n" + project.read("t.c")
+    )
+    assert project.run("t.c").marks == [("t.c", 11, "InvalidWrite")]

@@ -82,15 +82,19 @@ def actions_of(command: ShellCommand, outputs: Collection[Path]) -> list[Action]
 
 
 def with_outputs_apart(
-    recipe: Iterable[ShellCommand], steps: Mapping[Path, Step]
+    recipe: Iterable[ShellCommand], steps: Mapping[Path, Step], mirror: Path
 ) -> Iterator[ShellCommand]:
-    """A recipe may build and run one program after another under one name. Each gets its own."""
+    """A recipe may build and run one program after another under one name. Each gets its own.
+
+    What it would build outside the mirror, as in /tmp, is built inside.
+    """
     renamed: dict[Path, str] = {}
     for command in recipe:
         words = [renamed.get(path_in(command.cwd, word), word) for word in command.words]
         made = [each.output for each in actions_of(command, steps) if each.compiler]
         for number in count(1) if len(made) == 1 else ():
-            path = made[0].with_stem(f"{made[0].stem}-{number}") if number > 1 else made[0]
+            path = made[0] if made[0].is_relative_to(mirror) else command.cwd / made[0].name
+            path = path.with_stem(f"{path.stem}-{number}") if number > 1 else path
             words = [*without_outputs(words), "-o", str(path)]
             if path not in steps or steps[path].action.words == tuple(words):
                 renamed[made[0]] = str(path)

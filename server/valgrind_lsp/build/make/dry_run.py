@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 
 from valgrind_lsp.build.make import rehearsal
@@ -21,11 +22,12 @@ from valgrind_lsp.build.make.commands import (
     is_script,
     with_outputs_apart,
 )
-from valgrind_lsp.build.make.plan import Chore, Goal, Invocation, Kind, Plan, Purpose, Step
+from valgrind_lsp.build.make.plan import Action, Chore, Goal, Invocation, Kind, Plan, Purpose, Step
 from valgrind_lsp.build.make.printout import Printout
 from valgrind_lsp.build.make.rehearsal import Noted
-from valgrind_lsp.build.make.tests import TEST_GOALS, TestFinder
+from valgrind_lsp.build.make.tests import TEST_GOALS, TestFinder, Unrolled
 from valgrind_lsp.build.mirror.built_binaries import is_named_like_a_test
+from valgrind_lsp.build.mirror.wrapper_script import WRAPPERS
 from valgrind_lsp.build.mirror.wrappers import COMPILER, Wrappers
 from valgrind_lsp.build.planning import without_valgrind
 from valgrind_lsp.build.system import BuildContext
@@ -85,7 +87,28 @@ class _Recipe:
     def compiles_in_a_loop(self) -> bool:
         compilers = (c for c in self.commands if COMPILER.fullmatch(c.program))
         has_variable = any("$" in word for command in compilers for word in command.words)
-        return has_variable and any(command.program == "for" for command in self.commands)
+        has_loop = any(command.program == "for" for command in self.commands)
+        return has_variable and has_loop
+
+    @property
+    def runs_what_it_links(self) -> bool:
+        compilers = (
+            c for c in self.commands if any(COMPILER.fullmatch(Path(w).name) for w in c.words[:2])
+        )
+        linked = [
+            path_in(each.cwd, dict(pairwise(each.words)).get("-o", "a.out"))
+            for each in compilers
+            if "-c" not in each.words
+        ]
+        programs = (without_valgrind(command.words)[0] for command in self.commands)
+        is_named_by_variable = any("$" in name for name in programs)
+        return is_named_by_variable or any(
+            _runs(self.make, self.target, self.commands, each) for each in linked
+        )
+
+    @property
+    def runs_a_script(self) -> bool:
+        return any(is_script(path) for command in self.commands for path in command.paths[:2])
 
 
 def _recipes(make: Printout) -> Iterator[_Recipe]:
@@ -116,6 +139,11 @@ class _Planner:
                 self.generated.setdefault(path, Goal(make.invocation, (name,)))
         started = {(make.cwd, *make.arguments) for make in makes}
         printed = await asyncio.to_thread(lambda: [r for make in makes for r in _recipes(make)])
+        for index, each in enumerate(printed):
+            if each.compiles_in_a_loop and not each.runs_what_it_links:
+                printed[index] = replace(
+                    each, commands=await self._commands_of(each) or each.commands
+                )
         found = [(each.make, each.target, c) for each in printed for c in each.commands]
         outputs = dict.fromkeys(self.steps)
         for _, _, command in found:  # A program may be listed before the library that it links.
@@ -125,7 +153,9 @@ class _Planner:
             recipes[make.folder, target].append(command)
         if purpose is Purpose.DEFAULT:
             self._by_default |= recipes.keys()
-        looping = {each.key for each in printed if each.compiles_in_a_loop}
+        looping = {
+            each.key for each in printed if each.compiles_in_a_loop and each.runs_what_it_links
+        }
         for make, target, command in found:
             # Only the parent knows what it exports, so a bare `make` is always reached through it.
             goals = through[0] if through else (Goal(make.invocation, (target,)), goal)
@@ -149,39 +179,53 @@ class _Planner:
             if is_chore and not any(actions_of(each, outputs) for each in recipe):
                 self._note_chore(make, target, recipe)
         for each in printed if purpose is not Purpose.OTHER else ():
-            if each.key in looping or self._reuses_a_name(each):
+            if each.key in looping or self._reuses_a_name(each, purpose):
                 await self._unroll(each, purpose)
+            elif purpose is Purpose.TESTS:
+                self._take_flags_of_tests(each)
 
-    def _reuses_a_name(self, recipe: _Recipe) -> bool:
-        """Whether it links and runs a program where another command links another."""
-        actions = (a for command in recipe.commands for a in actions_of(command, self.steps))
-        return any(
-            step.action.words != each.words
-            and _runs(recipe.make, recipe.target, recipe.commands, each.output)
-            for each in actions
-            if each.kind is Kind.PROGRAM and (step := self.steps.get(each.output))
-        )
+    def _differing(self, recipe: _Recipe) -> Iterator[tuple[ShellCommand, Action]]:
+        """What it compiles or links, and the plan has another command for."""
+        for command in () if recipe.make.is_automake else recipe.commands:
+            for action in actions_of(command, self.steps):
+                step = self.steps.get(action.output)
+                if action.compiler and step and step.action.words != action.words:
+                    yield command, action
+
+    def _reuses_a_name(self, recipe: _Recipe, purpose: Purpose) -> bool:
+        """Whether it builds a program and runs it, where another command builds another."""
+        may_be_run_by_script = purpose is Purpose.TESTS and recipe.runs_a_script
+        return any(self._differing(recipe)) and (recipe.runs_what_it_links or may_be_run_by_script)
+
+    def _take_flags_of_tests(self, recipe: _Recipe) -> None:
+        """As with `test: CFLAGS += -DTEST`. Only that goal gives them, and it runs the tests."""
+        if not re.search(r"[`$*]", "".join(recipe.lines)):
+            for command, action in self._differing(recipe):
+                if (step := self.steps[action.output]).purpose is Purpose.DEFAULT:
+                    self.steps[action.output] = replace(step, action=action, by_hand_in=command.cwd)
 
     async def _unroll(self, recipe: _Recipe, purpose: Purpose) -> None:
-        """Only the shell knows its commands, and `make` cannot be asked for one of them."""
+        """`make` cannot be asked for just one of its programs, so we build them by hand."""
+        make, commands = recipe.make, await self._commands_of(recipe)
+        needs = Goal(make.invocation, tuple(make.rules.get(recipe.target, ("", ""))[0].split()))
+        for output, step in list(self.steps.items()):
+            if (step.folder, *step.goal.names) == recipe.key and not step.by_hand_in:
+                del self.steps[output]
+        self._unrolled.add(recipe.key)
+        top = self._wrappers.mirror.top
+        for command in with_outputs_apart(commands, self.steps, top):
+            for action in actions_of(command, self.steps):
+                if action.output.is_relative_to(top):
+                    step = Step(action, make.folder, needs, needs, purpose, by_hand_in=command.cwd)
+                    self.steps.setdefault(action.output, step)
+
+    async def _commands_of(self, recipe: _Recipe) -> list[ShellCommand]:
+        """Only the shell knows what a loop comes to."""
         make, env = recipe.make, {**self._usual, **recipe.make.env}
         lines = [Noted((line,), make.folder, env, None, True) for line in recipe.lines]
         with run_folder() as records:
             expanded = await self._expanded(list(filter(rehearsal.is_sure_to_end, lines)), records)
-        noted = (each for commands in expanded.values() for each in commands)
-        commands = (rehearsal.without_assignments(each) for each in noted)
-        needs = Goal(make.invocation, tuple(make.rules.get(recipe.target, ("", ""))[0].split()))
-        self.steps = {
-            o: s
-            for o, s in self.steps.items()
-            if s.by_hand_in or (s.folder, *s.goal.names) != recipe.key
-        }
-        self._unrolled.add(recipe.key)
-        for command in with_outputs_apart(commands, self.steps):
-            for action in actions_of(command, self.steps):
-                if action.output.is_relative_to(self._wrappers.mirror.top):
-                    step = Step(action, make.folder, needs, needs, purpose, by_hand_in=command.cwd)
-                    self.steps.setdefault(action.output, step)
+        return [rehearsal.without_assignments(n) for noted in expanded.values() for n in noted]
 
     async def _expanded(self, lines: Sequence[Noted], records: Path) -> dict[Noted, list[Noted]]:
         if lines and (words := rehearsal.expanding(lines, records)):
@@ -198,7 +242,12 @@ class _Planner:
             is_apart = set(TEST_GOALS).isdisjoint([default, *top.prerequisites(default)])
             by_default = self._by_default if is_apart else set()
             finder = TestFinder(
-                plan, self.makes, by_default, self._unrolled, notes, self._for_a_test
+                plan,
+                self.makes,
+                by_default,
+                Unrolled(self._unrolled, self._wrappers, self._context.settings.env),
+                notes,
+                self._for_a_test,
             )
             expanded = await self._expanded(finder.lines_to_expand(), records)
         return await asyncio.to_thread(finder.with_tests, expanded)
@@ -258,7 +307,7 @@ class _Planner:
     def _for_a_test(self, env: Mapping[str, str]) -> dict[str, str]:
         own = {n: v for n, v in self._passed_down(dict(env)).items() if not n.startswith("MAKE")}
         if path := own.get("PATH"):
-            own["PATH"] = path.replace(f"{self._wrappers.mirror.home}/bin{os.pathsep}", "")
+            own["PATH"] = path.replace(f"{self._wrappers.mirror.home}/{WRAPPERS}{os.pathsep}", "")
         return own
 
     @cached_property

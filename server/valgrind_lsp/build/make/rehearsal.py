@@ -32,11 +32,12 @@ check-TESTS: private export VALGRIND_LSP_XFAIL = $(XFAIL_TESTS)
 # work, and each command that is not bash's own is only noted.
 _EXPANDING = rf"""
 shopt -s extdebug
-own='^(for|case|cd|echo|printf|export|unset|set|exit|test|true|false|continue|break|:|\[|\[\['
-own+='|basename|dirname)( |$)'
+own='^(for|case|cd|echo|printf|export|unset|set|exit|test|true|false|continue|break|:|\[|\[\[)( |$)'
+names_files='^(basename|dirname|ls|find|sed|tr|cut|sort)( |$)'
 assignment='^[[:alnum:]_]+=([^ ]*|[^ ]*[$`].*[)`][^ ]*)$'
 noted() {{
     [[ $BASH_COMMAND =~ $own || $BASH_COMMAND =~ $assignment ]] && return 0
+    [[ $BASH_SUBSHELL -gt 1 && $BASH_COMMAND =~ $names_files ]] && return 0
     eval '{_NOTE}' "$BASH_COMMAND" || exit 1
     return 1
 }}

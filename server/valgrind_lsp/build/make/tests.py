@@ -29,6 +29,7 @@ from valgrind_lsp.build.make.rehearsal import (
     without_assignments,
 )
 from valgrind_lsp.build.mirror.built_binaries import is_named_like_a_test
+from valgrind_lsp.build.mirror.wrappers import Wrappers
 from valgrind_lsp.build.planning import without_valgrind
 from valgrind_lsp.model.case import HARD_ERROR, SKIPPED, Expectation, Test
 from valgrind_lsp.source.languages import is_code
@@ -64,13 +65,29 @@ class _Recipe:
         return self.make.is_phony(self.target) or is_plain_name
 
 
+@dataclass(frozen=True)
+class Unrolled:
+    """The recipes that build programs as they run them, by folder and target."""
+
+    recipes: Set[tuple[Path, str]]
+    wrappers: Wrappers
+    env: Mapping[str, str]
+
+    def __contains__(self, recipe: _Recipe) -> bool:
+        return (recipe.make.folder, recipe.target) in self.recipes
+
+    def environment(self, own: Mapping[str, str]) -> dict[str, str]:
+        """For one that runs as a script, and so has to compile with `-g` by itself."""
+        return self.wrappers.environment({**self.env, **own}) | {"VALGRIND_LSP_IN_TEST": "yes"}
+
+
 class TestFinder:
     def __init__(
         self,
         plan: Plan,
         makes: Sequence[Printout],
         by_default: Set[tuple[Path, str]],
-        unrolled: Set[tuple[Path, str]],
+        unrolled: Unrolled,
         notes: Sequence[Noted],
         added_to: Callable[[Mapping[str, str]], dict[str, str]],
     ) -> None:
@@ -132,6 +149,8 @@ class TestFinder:
         work = [command for line in recipe.lines for command in self._work_of(line)]
         if not work or recipe.path in self._plan.steps or recipe.path in self._plan.generated:
             return False
+        if all(map(_only_removes, work)):  # A `clean` that is not declared phony.
+            return False
         only_prepares = all(command.program in _PREPARES for command in work)
         return not self._links(recipe) and (only_prepares or not recipe.is_phony)
 
@@ -167,9 +186,13 @@ class TestFinder:
         may_fail = marks if len(marks) == len(recipe.lines) else [False] * len(recipe.lines)
         working = self._lines_of(recipe)
         lines = {n: may for n, may in zip(recipe.lines, may_fail, strict=True) if n in working}
-        if (make.folder, target) in self._unrolled:
+        if recipe in self._unrolled:
             expanded = self._with_outputs_apart({n: expanded[n] for n in lines if n in expanded})
         tests = self._as_separate_tests(lines, expanded)
+        if recipe in self._unrolled and any(
+            Path(t.command[0]) not in self._programs for t in tests or ()
+        ):
+            tests = None  # A script would look for a program under the name that the recipe gives.
         if tests is None:
             tests = [self._as_one_test(recipe, lines)]
         # What `make` builds first, the tests may start or load.
@@ -182,15 +205,14 @@ class TestFinder:
 
     def _lines_of(self, recipe: _Recipe) -> list[Noted]:
         """In one that is unrolled, a line that only builds tells which program the next runs."""
-        is_unrolled = (recipe.make.folder, recipe.target) in self._unrolled
-        return [line for line in recipe.lines if is_unrolled or self._work_of(line)]
+        return [line for line in recipe.lines if recipe in self._unrolled or self._work_of(line)]
 
     def _with_outputs_apart(
         self, expanded: Mapping[Noted, list[Noted]]
     ) -> dict[Noted, list[Noted]]:
         """Its programs under the names that the plan gave them."""
         commands = (without_assignments(each) for noted in expanded.values() for each in noted)
-        apart = with_outputs_apart(commands, self._plan.steps)
+        apart = with_outputs_apart(commands, self._plan.steps, self._unrolled.wrappers.mirror.top)
 
         def renamed(noted: Noted) -> Noted:
             settings = takewhile(ASSIGNMENT.fullmatch, noted.words)
@@ -242,8 +264,9 @@ class TestFinder:
         # All is built by then.
         commands = [each for line in lines for each in commands_in(line.words[0], line.cwd)]
         building = {c.words[0] for c in commands if c.program == "make" or self._builds(c)}
-        if (recipe.make.folder, recipe.target) in self._unrolled:
-            building &= {"make"}  # Our programs may have other names than those that it runs.
+        env = self._added_to(recipe.lines[0].env)
+        if recipe in self._unrolled:  # Our programs may have other names than those that it runs.
+            building, env = building & {"make"}, self._unrolled.environment(env)
         idle = "".join(f"{name}() {{ :; }}; " for name in sorted(building) if name.isidentifier())
         first = recipe.lines[0]
         flags = recipe.make.variable(".SHELLFLAGS").split() or ["-c"]
@@ -252,7 +275,7 @@ class TestFinder:
             os.path.relpath(recipe.path, self._top),
             (*first.shell, *flags, idle + script),
             recipe.make.folder,
-            self._added_to(first.env),
+            env,
             originals=tuple(path for paths in words for path in paths),
         )
 

@@ -43,6 +43,7 @@ from valgrind_lsp.workspace.memo import until_changed
 
 MAX_WIDENINGS = 4  # After this many, the whole tree is copied.
 
+_BY_HAND = "valgrind-lsp-step"
 _BUILD_FILE = re.compile(r"(GNUm|M|m)akefile.*|configure.*|config\.status")
 _BY_PRODUCT = re.compile(rf".*\.(d|lo|la|gch|s?mod|gcda|gcno)|{re.escape(LIBTOOL_FOLDER)}")
 _FLAGS = re.compile(r"[CF]C|CXX|\w*(FLAGS|LIBS)")
@@ -279,24 +280,27 @@ class Twin:
         rest = [
             s for s in steps if s.action.kind is not Kind.OBJECT or not s.action.output.exists()
         ]
-        for is_alone, group in groupby(
-            (s for s in rest if not s.by_hand_in), lambda step: step.is_run_at_once
+        for (is_by_hand, is_alone), group in groupby(
+            rest, lambda s: (bool(s.by_hand_in), s.is_run_at_once)
         ):
+            if is_by_hand:
+                await self._make_by_hand(plan, group, context)
+                continue
             goals = dict.fromkeys(step.goal for step in group)
             for goal in goals if is_alone else _joined_goals(goals):
                 await self.make(plan, goal, context)
-        for step in rest:
-            if step.by_hand_in and not step.action.output.exists():
-                await self._make_by_hand(plan, step, step.by_hand_in, context)
 
-    async def _make_by_hand(self, plan: Plan, step: Step, cwd: Path, context: BuildContext) -> None:
-        action, env = step.action, self.wrappers.environment(context.settings.env, plan.compilers)
-        words = [
-            str(self.wrappers.wrapper_for(w)) if w == action.compiler else w for w in action.words
-        ]
-        if self.mirror.owns(action.output):
-            action.output.parent.mkdir(parents=True, exist_ok=True)
-        await self.wrappers.run(context, words, cwd, env | dict(step.goal.invocation.env))
+    async def _make_by_hand(self, plan: Plan, steps: Iterable[Step], context: BuildContext) -> None:
+        """Through a rule of our own, so that the command gets what the Makefile exports."""
+        for step in (each for each in steps if not each.action.output.exists()):
+            action, wrapper = step.action, self.wrappers.wrapper_for
+            words = [str(wrapper(w)) if w == action.compiler else w for w in action.words]
+            if self.mirror.owns(action.output):
+                action.output.parent.mkdir(parents=True, exist_ok=True)
+            command = f"cd {shlex.quote(str(step.by_hand_in))} && {shlex.join(words)}"
+            own = context.with_variables({"VALGRIND_LSP_COMMAND": command})
+            rule = f'--eval={_BY_HAND}: ; @eval "$$VALGRIND_LSP_COMMAND"'
+            await self.make(plan, Goal(step.goal.invocation, (_BY_HAND,)), own, [rule])
 
     def _redirected_compilers(self, plan: Plan, invocation: Invocation) -> list[str]:
         steps = plan.steps.values()

@@ -11,11 +11,13 @@ import sys
 import time
 
 HELD = ".valgrind-lsp-held"
+WRAPPERS = "valgrind-lsp-wrappers"  # Their folder. Valgrind is told to pass over it by this name.
 RULES_DESCRIPTOR, REHEARSAL_DESCRIPTOR = 77, 78  # Make cannot take a path with a space.
 
 _LINKER_STRIPS = {"-s", "-S", "--strip-all", "--strip-debug"}
 # Valgrind cannot read split debug information, nor find lines in what `-g1` leaves.
-_DROPPED = {"-s", "-g0", "-g1", "-gsplit-dwarf"}
+# Under it, the timer of `-pg` kills the program as it exits.
+_DROPPED = {"-s", "-g0", "-g1", "-gsplit-dwarf", "-pg"}
 _STATIC = {"-static", "--static", "-static-pie"}
 _OWN_START = {"-nostdlib", "-nostartfiles", "-nodefaultlibs"}
 MAKES_NO_CODE = {"-E", "-M", "-MM", "-S", "-fsyntax-only", "-###"}
@@ -33,7 +35,7 @@ def main(wrapper: str, arguments: list[str]) -> int:
     if name.endswith("strip"):
         return copy_unstripped(arguments)
     # A compiler that the build names by its whole path has a wrapper at that path below `absolute`.
-    _, is_absolute, path = wrapper.partition(f"{home}/absolute")
+    _, is_absolute, path = wrapper.partition(f"{home}/{WRAPPERS}/absolute")
     os.environ["PATH"] = os.pathsep.join(_other_folders(home))  # Or ccache would find us again.
     return compile_for_valgrind(path if is_absolute else _real(name, home), arguments, home)
 
@@ -54,7 +56,7 @@ def compile_for_valgrind(compiler: str, arguments: list[str], home: str) -> int:
     words += os.environ["VALGRIND_LSP_FLAGS"].split()
     if status := _run(words):
         return status
-    if sources:
+    if sources and "VALGRIND_LSP_IN_TEST" not in os.environ:
         _record_dependencies(words, sources, outputs, home)
     if os.path.abspath(outputs[0]) in os.environ.get("VALGRIND_LSP_HELD", "").split("\n"):
         _hold_back(outputs[0])
@@ -171,7 +173,7 @@ def _unstripped(word: str) -> str | None:
 
 def _other_folders(home: str) -> list[str]:
     folders = os.environ["PATH"].split(os.pathsep)
-    return [each for each in folders if each not in (f"{home}/bin", f"{home}/dry-run")]
+    return [each for each in folders if each not in (f"{home}/{WRAPPERS}", f"{home}/dry-run")]
 
 
 def _real(name: str, home: str) -> str:

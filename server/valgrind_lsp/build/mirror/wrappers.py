@@ -22,6 +22,7 @@ import msgspec
 from valgrind_lsp.build.compiler import prerequisites_in, sanitizer_flags
 from valgrind_lsp.build.mirror import Mirror, wrapper_script
 from valgrind_lsp.build.mirror.built_binaries import LIBTOOL_FOLDER
+from valgrind_lsp.build.mirror.wrapper_script import WRAPPERS
 from valgrind_lsp.build.system import BuildContext
 from valgrind_lsp.model.problem import BuildFailed
 from valgrind_lsp.system.cache import remove
@@ -61,7 +62,7 @@ class Wrappers:
                 install_script(self.wrapper_for(name), _WRAPPER)
         return {
             **base,
-            "PATH": f"{home / 'bin'}{os.pathsep}{path}",
+            "PATH": f"{home / WRAPPERS}{os.pathsep}{path}",
             "VALGRIND_LSP_PYTHON": sys.executable,
             "VALGRIND_LSP_WRAPPER": wrapper_script.__file__,
             "VALGRIND_LSP_TWIN": str(home),
@@ -96,8 +97,8 @@ class Wrappers:
 
     def wrapper_for(self, compiler: str) -> Path:
         if compiler.startswith("/"):
-            return self.mirror.home / "absolute" / os.path.normpath(compiler).lstrip("/")
-        return self.mirror.home / "bin" / Path(compiler).name
+            return self.mirror.home / WRAPPERS / "absolute" / os.path.normpath(compiler).lstrip("/")
+        return self.mirror.home / WRAPPERS / Path(compiler).name
 
     def delete_stale(self, new_files: Set[Path] = frozenset()) -> list[Path]:
         """Delete what was compiled from a file that has changed, or that a new file may hide."""
