@@ -56,7 +56,7 @@ async def test_saving_a_library_source_or_its_header(editor, project, set_up):
     await editor.check("include/store.h", project.read("include/store.h").replace("24", "48"))
     assert editor.messages("lib/store.c")[0] == "Leaks 48 bytes in 1 block"
     assert not marker.exists()
-    assert editor.pop_ups == []
+    assert all("asan can" in each for each in editor.pop_ups)
 
 
 def test_a_source_that_another_includes_leads_to_its_program(project):

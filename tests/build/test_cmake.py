@@ -83,7 +83,7 @@ async def test_of_several_programs_a_save_takes_the_tests(editor, project):
     assert editor.messages("lib/store.c")[0] == "Leaks 48 bytes in 2 blocks"
     assert editor.client.private["valgrind/status"][-1].text.endswith("2 of 3 tests; bad failed")
     assert "2 of 3 tests" in await editor.check("include/store.h")
-    assert len(editor.client.questions) == 1  # It only says what a save runs.
+    assert len(editor.client.questions) == 2  # What a save runs, and the offer of asan.
     assert not marker.exists()
 
 

@@ -93,3 +93,40 @@ def test_the_report_marks_each_line_of_source(edited):
     marks = dict(re.findall(r'<tr data-line="(\d+)">\s*<td class="(ran|not-run)"', page))
     assert (marks["8"], marks["13"], marks.get("5")) == ("not-run", "ran", None)
     assert "// &lt;b&gt;" in page
+
+
+def commit_all(project):
+    project.tool("git", "init", "--quiet")
+    project.tool("git", "add", ".")
+    project.tool("git", "-c", "user.name=a", "-c", "user.email=a@b", "commit", "-qm", "a")
+
+
+def test_a_changed_macro_or_type_marks_its_uses_that_did_not_run(project):
+    header = "#define SIZE 16\n#define TWICE (2 * SIZE)\nstruct s {\nint wide;\nint other;\n};\n"
+    project.write("a.h", header)
+    project.write(
+        "main.c",
+        """
+        #include "a.h"
+        int rare(void) { return TWICE; }
+        int field(struct s *p) { return p->wide; }
+        int same(struct s *p) { return p->other; }
+        int main(void) { return SIZE == 0; }
+        """,
+    )
+    commit_all(project)
+    project.write("a.h", header.replace("16", "8").replace("int wide", "char wide"))
+    marks = project.run("--since", "HEAD", "main.c").marks
+    assert marks == [("main.c", 2, "NotReached"), ("main.c", 3, "NotReached")]
+
+
+def test_nothing_is_claimed_of_a_file_that_was_built_without_lines(project):
+    project.write("fast.c", "int fast(int x) {\nreturn x + 1;\n}\n")
+    project.write("main.c", "int fast(int);\nint main(void) { return !fast(1); }\n")
+    commit_all(project)
+    project.write("fast.c", "int fast(int x) {\nreturn x + 2;\n}\n")
+    project.tool("cc", "-c", "fast.c")
+    project.tool("cc", "-g", "main.c", "fast.o", "-o", "app")
+    ran = project.cli("run", "--since", "HEAD", "./app")
+    assert "did not run" not in ran.out
+    assert "not counting fast.c" in ran.out

@@ -86,12 +86,6 @@ def test_the_projects_programs_are_followed_through_the_shell(project, body):
     assert 3 in reached[str(project.root / "helper/helper.c")]
 
 
-def test_a_program_that_could_not_be_followed_is_named(project):
-    with_helper(project)
-    ran = run(project, 'system("/usr/bin/timeout 60 helper/helper");')
-    assert "names helper, which did not run under Valgrind" in ran.notes
-
-
 def test_the_kept_log_has_valgrinds_warnings_and_none_of_the_trace(project):
     project.write("main.c", f"{HEADERS}int main(void) {{ if (fork()) wait(NULL); syscall(999); }}")
     ran = project.run("main.c", "--keep-reports", "kept")

@@ -1,25 +1,28 @@
 """From evidence to a verdict: tables, with nothing run."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import pytest
 
 from support.made import batch, finding, result
-from valgrind_lsp.engine.judge import Denials, Ending, Evidence, Terms, judge
+from valgrind_lsp.engine.evidence import SHOWN, Denials, Ending, Evidence, Proof
+from valgrind_lsp.engine.judge import Terms, judge
 from valgrind_lsp.model import notes
 from valgrind_lsp.model.case import Expectation, Grade
 from valgrind_lsp.model.result import Verdict
 from valgrind_lsp.model.status import Status
 from valgrind_lsp.system.process import KEPT_OUTPUT_BYTES, Stop
 
+LINKS = [each.name for each in fields(Proof)]
+UNSEEN = notes.SynchronisationUnseen("helgrind", "atomics", "")
 AT_MAIN = finding(9, "NonZeroExit", None)
 CRASHED = replace(result(finding(2, "FatalSignal", None)), verdict=Verdict(Status.CRASHED))
 
 
 def judged(ending, expectation=None, read=None, expected_exit=None, is_second=False, **seen):
     of = batch("t", expectation=expectation) if expectation else batch("t", is_test=False)
-    has_exited = ending.exit_code >= 0 and not ending.stopped
-    evidence = Evidence(read or result(), ending, AT_MAIN, has_exited, **seen)
+    proof = Proof(**{link: seen.pop(link, SHOWN) for link in LINKS})
+    evidence = Evidence(read or result(), ending, proof, AT_MAIN, **seen)
     return judge(evidence, Terms(of, expected_exit, True, is_second))
 
 
@@ -45,27 +48,46 @@ def outline(graded):
         (Ending(-15, stopped=Stop.TIMED_OUT), {}, ("timed-out", ["timed-out"], [])),
         (Ending(0, stopped=Stop.CANCELLED), {}, ("cancelled", ["run-cancelled"], [])),
         (Ending(-25, stopped=Stop.WROTE_TOO_MUCH), {}, ("incomplete", ["wrote-too-much"], [])),
-        (Ending(-9), {"silence": notes.ValgrindKilled()}, ("incomplete", ["valgrind-killed"], [])),
+        (
+            Ending(-9),
+            {"watched_to_the_end": notes.ValgrindKilled()},
+            ("incomplete", ["valgrind-killed"], []),
+        ),
         (
             Ending(-9, stopped=Stop.TIMED_OUT),
-            {"silence": notes.ValgrindKilled()},
+            {"watched_to_the_end": notes.ValgrindKilled()},
             ("timed-out", ["timed-out"], []),
         ),
         (
             Ending(-4, stopped=Stop.TIMED_OUT),
-            {"complaint": notes.TooManyThreads()},
+            {"tool_could_go_on": notes.TooManyThreads()},
             ("blind", ["too-many-threads"], []),
         ),
-        (Ending(0), {"children": (notes.ChildKilled("t"),)}, ("incomplete", ["child-killed"], [])),
         (
             Ending(0),
-            {"children": (notes.ChildFailed("t", 1),)},
-            ("completed", ["child-failed"], []),
+            {"children_were_checked": notes.ChildKilled("t")},
+            ("incomplete", ["child-killed"], []),
         ),
-        (Ending(0), {"lacking_lines": ("t",)}, ("blind", ["no-debug-info"], [])),
+        (Ending(0), {"built_from_the_text": notes.NotRebuilt("t")}, ("blind", ["not-rebuilt"], [])),
         (
             Ending(0),
-            {"lacking_lines": ("t",), "read": result(finding())},
+            {"built_from_the_text": notes.NotRebuilt("t"), "read": result(finding())},
+            ("completed", ["older-than-source"], ["Leak_DefinitelyLost"]),
+        ),
+        (Ending(0), {"cannot_judge_races": UNSEEN}, ("completed", [], [])),
+        (
+            Ending(0),
+            {"cannot_judge_races": UNSEEN, "read": result(finding(2, "Race", None))},
+            ("blind", ["synchronisation-unseen"], []),
+        ),
+        (
+            Ending(0),
+            {"own_code_was_checked": notes.NoDebugInfo(("t",))},
+            ("blind", ["no-debug-info"], []),
+        ),
+        (
+            Ending(0),
+            {"own_code_was_checked": notes.NoDebugInfo(("t",)), "read": result(finding())},
             ("completed", ["findings-lack-lines"], ["Leak_DefinitelyLost"]),
         ),
         (confined(0, files_missed=("a",)), {}, ("completed", ["files-not-copied"], [])),
@@ -94,6 +116,14 @@ def outline(graded):
 )
 def test_a_program(ending, seen, expected):
     assert outline(judged(ending, **seen)) == expected
+
+
+@pytest.mark.parametrize("expectation", [None, Expectation()])
+@pytest.mark.parametrize("is_second", [False, True])
+@pytest.mark.parametrize("link", LINKS)
+def test_no_run_is_clean_with_a_link_broken(link, expectation, is_second):
+    graded = judged(Ending(0), expectation, is_second=is_second, **{link: notes.ReportCut()})
+    assert outline(graded) == ("incomplete", ["report-cut"], [])
 
 
 LONG = "x" * 2 * KEPT_OUTPUT_BYTES

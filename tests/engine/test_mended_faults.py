@@ -72,9 +72,8 @@ async def test_check_threads_marks_no_race_that_a_save_would_not(editor):
     await editor.start()
     editor.open("main.c", HAND_OVER)
     assert await editor.run("main.c", tool="threads") == "tsan on main.c: no findings"
-    await editor.run("main.c", tool="helgrind")
-    assert {kind for _, kind, _ in faults(editor, "main.c")} == {"Race"}
-    await editor.check("main.c")
+    assert "could not be checked" in await editor.run("main.c", tool="helgrind")
+    assert "The tool `tsan` can" in editor.pop_ups[-1].replace("'", "`")
     assert faults(editor, "main.c") == []
 
 

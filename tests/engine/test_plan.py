@@ -42,13 +42,15 @@ def chosen(wanted, programs, on_save=None, marked=(), policy=SAVE):
 @pytest.mark.parametrize(
     ("wanted", "each", "policy", "expected"),
     [
-        (BOTH, PLAIN, SAVE, ["memcheck"]),
+        (BOTH, PLAIN, SAVE, ["memcheck", "asan?"]),
+        (BOTH, replace(PLAIN, can_be_sanitized=False), SAVE, ["memcheck"]),
+        (["threads"], program(starts_threads=True, futex_locks="Qt"), SAVE, []),
         (BOTH, LOOSE, SAVE, ["memcheck", "asan?"]),
-        (BOTH, THREADED, SAVE, ["memcheck", "helgrind"]),
-        (BOTH, ATOMIC, SAVE, ["memcheck", "tsan"]),
+        (BOTH, THREADED, SAVE, ["memcheck", "helgrind", "asan?"]),
+        (BOTH, ATOMIC, SAVE, ["memcheck", "asan?", "tsan"]),
         (BOTH, program(sanitizer="address"), SAVE, ["asan"]),
-        (BOTH, program(openmp_runtime=OpenMpRuntime.GNU), SAVE, ["memcheck", "helgrind"]),
-        (BOTH, program(openmp_runtime=OpenMpRuntime.LLVM), SAVE, ["memcheck", "tsan"]),
+        (BOTH, program(openmp_runtime=OpenMpRuntime.GNU), SAVE, ["memcheck", "helgrind", "asan?"]),
+        (BOTH, program(openmp_runtime=OpenMpRuntime.LLVM), SAVE, ["memcheck", "asan?", "tsan"]),
         (["memory"], LOOSE, COMMAND, ["memcheck", "asan?"]),
         (["threads"], ATOMIC, COMMAND, ["tsan"]),
         (["threads"], PLAIN, COMMAND, ["helgrind"]),
@@ -62,7 +64,7 @@ def test_the_tools_for_one_program(wanted, each, policy, expected):
 
 def test_each_case_gets_the_tools_that_can_judge_its_own_program():
     programs = {"a": PLAIN, "b": THREADED, "c": ATOMIC}
-    assert chosen(BOTH, programs) == ["memcheck", "helgrind on b", "tsan on c"]
+    assert chosen(BOTH, programs) == ["memcheck", "helgrind on b", "asan?", "tsan on c"]
 
 
 def test_a_role_follows_the_configuration():

@@ -28,7 +28,7 @@ def test_a_hang_stops_at_the_limit_and_keeps_its_findings(project):
     project.write("main.c", HANG)
     ran = project.run("--timeout", "6", "main.c")
     assert ran.json["status"] == "timed-out"
-    assert ran.marks == [("main.c", 6, "InvalidWrite")]
+    assert ran.marks == [("main.c", 6, "InvalidWrite"), ("main.c", 9, "StoppedHere")]
     assert "leaks were not fully checked" in ran.notes
 
 

@@ -176,7 +176,7 @@ async def test_a_tool_that_timed_out_is_not_retried_and_no_limit_is_offered(edit
     project.write("valgrind-lsp.toml", "defaults.timeout = 5")
     await editor.start()
     assert "timed out" in await editor.check("main.c", HANG)
-    assert [mark.code for mark in editor.squiggles("main.c")] == ["InvalidWrite"]
+    assert [mark.code for mark in editor.squiggles("main.c")] == ["InvalidWrite", "StoppedHere"]
     (question,) = await editor.until(lambda: editor.client.questions)
     assert "leaks were not fully checked" in question.message
     assert "Run without a time limit" in [action.title for action in question.actions]

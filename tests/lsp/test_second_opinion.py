@@ -1,5 +1,9 @@
 """What a save adds to Valgrind's findings from the sanitizers."""
 
+from pathlib import Path
+
+import pytest
+
 from support.editor import Squiggle
 from support.project import LEAK
 
@@ -67,3 +71,73 @@ def test_a_missing_runtime_is_named(project):
     ran = project.run("--tool", "asan", "main.c", env={"CC": str(project.root / "bin/cc1")})
     assert ran.code == 2
     assert "lacks the sanitizer's runtime" in ran.err
+
+
+ON_THE_STACK = (
+    "int main(int n, char **v) {\nchar a[4] = {0}, *volatile p = a;\nreturn p[n + 3] & 0;\n}\n"
+)
+
+
+@pytest.mark.parametrize("answer", ["build", "No"])
+async def test_a_save_in_a_project_asks_once_whether_to_build_for_asan(editor, project, answer):
+    project.write("main.c", ON_THE_STACK.replace("p[n + 3] & 0", "0 * (a[0] = p[n + 3])"))
+    head = "cmake_minimum_required(VERSION 3.16)\nproject(p C)\nenable_testing()\n"
+    project.write("CMakeLists.txt", f"{head}add_executable(t main.c)\nadd_test(NAME t COMMAND t)\n")
+    project.tool("cmake", "-B", "build", "-DCMAKE_BUILD_TYPE=Debug")
+    await editor.start()
+    editor.client.answers.append(answer)
+    await editor.check("main.c")
+    await editor.outcome(1)
+    await editor.check("main.c")
+    assert len(editor.client.questions) == 1
+    marks = [(each.source, each.code) for each in editor.diagnostics("main.c")]
+    assert marks == ([("asan", "InvalidRead")] if answer == "build" else [])
+
+
+async def test_asan_shows_all_that_memcheck_did_not_and_nothing_that_it_suppresses(editor, project):
+    text = """
+        #include <stdlib.h>
+        int main(void) {
+            char *volatile a = malloc(16), *volatile b = malloc(16);
+            a[16] = 1;
+            b[0] = a[80];
+            free(a), free(b);
+        }
+    """
+
+    def marks():
+        return sorted(
+            (each.range.start.line + 1, each.source) for each in editor.diagnostics("main.c")
+        )
+
+    await editor.start()
+    await editor.check("main.c", text)
+    assert marks() == [(4, "memcheck"), (5, "asan")]
+    (action,) = [each for each in await editor.actions("main.c", 4) if "Suppress" in each.title]
+    await editor.command("suppress", **action.arguments[0])
+    await editor.check("main.c")
+    assert marks() == [(5, "asan")]
+
+
+def test_a_free_that_an_overrun_makes_asan_reject_is_not_blamed(project):
+    text = "#include <stdlib.h>\n#include <string.h>\nint main(int n) {\nchar *a = malloc(16), *b = malloc(16);\nmemset(a, 1, 16 + n);\nfree(b), free(a);\n}\n"
+    project.write("main.c", text)
+    ran = project.run("--tool", "asan", "main.c")
+    assert ran.marks == [("main.c", 5, "InvalidWrite")]
+    assert "damaged asan's own records" in ran.notes
+
+
+async def test_suppress_this_hides_neither_a_namesake_nor_a_later_line(editor, project):
+    util = "#include <stdlib.h>\nstatic void init(void) {\nchar *volatile p = malloc(32);\n}\nvoid NAME(void) { init(); }\n"
+    for name in ("net", "db"):
+        project.write(f"{name}/util.c", util.replace("NAME", name))
+    project.write("main.c", "void net(void), db(void);\nint main(void) { net(), db(); }\n")
+    project.write("Makefile", b"app: main.c net/util.c db/util.c\n\t$(CC) -o $@ $^\n")
+    await editor.start()
+    await editor.check("net/util.c")
+    (action,) = [each for each in await editor.actions("net/util.c", 3) if "Suppress" in each.title]
+    await editor.command("suppress", **action.arguments[0])
+    project.write("net/util.c", util.replace("NAME", "net").replace("\n}", "\np = malloc(5);\n}"))
+    ran = project.run("app")
+    places = sorted((Path(each["path"]).parent.name, each["line"]) for each in ran.findings)
+    assert (places, ran.json["suppressed"]) == ([("db", 3), ("net", 4)], 1)

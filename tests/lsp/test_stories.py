@@ -117,5 +117,5 @@ async def test_a_finding_that_is_marked_on_its_cause_can_be_suppressed(editor, p
     *_, suppress = await editor.actions("main.c", 6, only=["quickfix"])
     await editor.command("suppress", **suppress.arguments[0])
     await editor.until(lambda: not editor.diagnostics("main.c"))
-    assert "fun:main" in project.read("valgrind.supp")
+    assert "src:main.c:7" in project.read("valgrind.supp")
     assert "no findings" in await editor.check("main.c")

@@ -18,7 +18,7 @@ from valgrind_lsp.source.includes import included_names, without_comments
 from valgrind_lsp.source.languages import Language
 from valgrind_lsp.system.installation import install_advice
 from valgrind_lsp.workspace.config import TargetSettings, words
-from valgrind_lsp.workspace.files import real_path
+from valgrind_lsp.workspace.files import path_in, real_path
 from valgrind_lsp.workspace.workspace import Workspace
 
 FLAGS_FILE = "compile_flags.txt"
@@ -221,6 +221,15 @@ def all_optimise(commands: Iterable[Iterable[str]]) -> bool | None:
 
 def prerequisites(rule: Path) -> list[str]:
     return prerequisites_in(rule.read_bytes())
+
+
+def rules_in(files: Iterable[Path], cwd: Path) -> Iterator[tuple[Path, list[Path]]]:
+    """Each target of these Makefiles, with its prerequisites."""
+    for file in files:
+        for line in file.read_bytes().replace(b"\\\n", b" ").split(b"\n"):
+            if (rule := re.match(rb"([^\s#].*?): +\S", line)) and b" = " not in line:
+                inputs = [path_in(cwd, name) for name in prerequisites_in(line)]
+                yield from ((path_in(cwd, n), inputs) for n in prerequisites_in(b": " + rule[1]))
 
 
 def prerequisites_in(rules: bytes) -> list[str]:

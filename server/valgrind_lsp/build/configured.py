@@ -3,9 +3,11 @@
 import asyncio
 import shlex
 import shutil
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from valgrind_lsp.build.environment import hosted, is_shared_library
 from valgrind_lsp.build.errors import build_failed
@@ -16,12 +18,21 @@ from valgrind_lsp.model.case import Built
 from valgrind_lsp.model.events import Step
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Build
-from valgrind_lsp.source.includes import Includes, folder_of
-from valgrind_lsp.source.languages import is_code
+from valgrind_lsp.source.includes import Includes, folder_of, without_comments
+from valgrind_lsp.source.languages import is_c_family, is_code
 from valgrind_lsp.system.binary import is_unoptimised
+from valgrind_lsp.system.cache import cache_subfolder
 from valgrind_lsp.system.process import Command, Runner
+from valgrind_lsp.system.records import read_record, write_record
 from valgrind_lsp.workspace.config import CONFIG_NAME, words
+from valgrind_lsp.workspace.folders import digest
+from valgrind_lsp.workspace.memo import Stamp, stamp_of
 from valgrind_lsp.workspace.workspace import Workspace
+
+
+class _Seen(msgspec.Struct):
+    stamp: Stamp | None  # The program's.
+    code: dict[Path, str]  # A digest of each source.
 
 
 @dataclass(frozen=True)
@@ -69,7 +80,11 @@ class ConfiguredProgram(Target):
             raise Unrelated
         # Text read before the build is never newer than what was compiled.
         build = await asyncio.to_thread(self._description, command)
-        built = Built(self.program, after | before, is_fresh=bool(command), build=build)
+        texts = after | before
+        is_outdated = await asyncio.to_thread(self._was_built_from_other_code, texts)
+        built = Built(
+            self.program, texts, is_fresh=bool(command), is_outdated=is_outdated, build=build
+        )
         if not self.needs_host:
             return built
         if not self.settings.host:
@@ -78,6 +93,19 @@ class ConfiguredProgram(Target):
                 "as `python3 -m pytest`, after `--` on the command line or as its `host`."
             )
         return await hosted(built, self, runner)
+
+    def _was_built_from_other_code(self, texts: Mapping[Path, str]) -> bool:
+        """If we have seen this very file before, and a source has changed since."""
+        file = cache_subfolder("built-from") / f"{digest(self.program)}.record"
+        last, stamp = read_record(file, _Seen), stamp_of(self.program)
+        code = {
+            p: digest(*(without_comments(t) if is_c_family(p) else t).split())
+            for p, t in texts.items()
+        }
+        if last and last.stamp == stamp:
+            return any(last.code.get(path, each) != each for path, each in code.items())
+        write_record(file, _Seen(stamp, code))
+        return False
 
     def _description(self, command: list[str]) -> Build:
         name = f"made by `{shlex.join(command)}`" if command else "used as it is"

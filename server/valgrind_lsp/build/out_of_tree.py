@@ -4,6 +4,7 @@ A project that writes among its sources all the same is built from a mirror of t
 """
 
 import asyncio
+import os
 import re
 from abc import abstractmethod
 from collections.abc import Sequence, Set
@@ -12,13 +13,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from valgrind_lsp.build.mirror import Mirror
-from valgrind_lsp.build.system import SEARCH_DEPTH, BuildContext, BuildFolder, BuildSystem
+from valgrind_lsp.build.system import SEARCH_DEPTH, BuildContext, BuildFolder, BuildSystem, Rules
 from valgrind_lsp.build.twins import sealing
 from valgrind_lsp.model.problem import BuildFailed
 from valgrind_lsp.system.cache import cache_subfolder
 from valgrind_lsp.system.sandbox.confinement import Confinement
-from valgrind_lsp.workspace.files import folders_with
+from valgrind_lsp.workspace.files import folders_with, path_in
 from valgrind_lsp.workspace.folders import digest
+
+_NINJA_RULE = re.compile(r"(?m)^build ((?:\$.|[^:$])+): \S+ (.*)")
 
 
 @dataclass(frozen=True)
@@ -95,6 +98,25 @@ class OutOfTree(BuildSystem):
             return Place(folder)
         mirror = Mirror(self.workspace.root, folder.with_name(f"{folder.name}-sources"))
         return Place(folder, self.workspace.root, mirror if self._writes_sources.exists() else None)
+
+
+async def ninja_rules(folder: Path, ninja: str, context: BuildContext) -> Rules:
+    """Those of its files, and the headers that it has learned of from the compiler."""
+    learned = await context.read([ninja, "-t", "deps"], folder, "the list of headers", [folder])
+
+    def rules() -> Rules:
+        for output, inputs in re.findall(r"(?m)^(\S.*): #deps .*\n((?:    .*\n)*)", learned):
+            yield folder / output, (path_in(folder, name.strip()) for name in inputs.splitlines())
+        for file in (folder / "build.ninja", *folder.glob("CMakeFiles/impl-*.ninja")):
+            for sides in _NINJA_RULE.findall(os.fsdecode(file.read_bytes())):
+                outputs, inputs = ([path_in(folder, w) for w in ninja_words(s)] for s in sides)
+                yield from ((output, inputs) for output in outputs)
+
+    return rules()
+
+
+def ninja_words(text: str) -> list[str]:
+    return [ninja_text(word) for word in re.findall(r"(?:\$.|[^ $])+", text)]
 
 
 def ninja_text(word: str) -> str:

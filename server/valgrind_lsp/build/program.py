@@ -10,6 +10,7 @@ import msgspec
 
 from valgrind_lsp.build.building import Builder, combined
 from valgrind_lsp.build.environment import environment, hosted
+from valgrind_lsp.build.stale_products import without_stale_products
 from valgrind_lsp.build.suite import Suite
 from valgrind_lsp.build.system import (
     BUILD_TWIN,
@@ -78,6 +79,10 @@ class ProjectProgram(Target):
         return f"the tests of {self.name if self.is_named else project}"
 
     @property
+    def is_in_users_build(self) -> bool:
+        return not self.folder.path.is_relative_to(self.project.twin.parent)
+
+    @property
     def can_be_sanitized(self) -> bool:
         is_ours = not any(each.is_prebuilt or each.is_library for each in self.artifacts)
         return self.project.can_sanitize and is_ours
@@ -126,10 +131,11 @@ class ProjectProgram(Target):
                 folder, artifacts = await self._in_the_right_build(context)
                 runner.tell(Step(f"Building {self.name}"))
                 builder = Builder(self.workspace, folder, context)
-                programs = await builder.build(artifacts, containing, self.affected)
-                if not programs and self.scope is not Scope.ALL_TESTS:
-                    raise next(iter(builder.unbuilt.values()), Unrelated())
-                return await then(builder, programs)
+                async with without_stale_products(self.workspace, folder, context):
+                    programs = await builder.build(artifacts, containing, self.affected)
+                    if not programs and self.scope is not Scope.ALL_TESTS:
+                        raise next(iter(builder.unbuilt.values()), Unrelated())
+                    return await then(builder, programs)
         except BuildFailed as failure:
             if not self.project.takes_note_of(failure):
                 raise

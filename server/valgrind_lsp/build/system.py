@@ -34,8 +34,11 @@ from valgrind_lsp.workspace.workspace import THIRD_PARTY_FOLDERS, Workspace, sou
 
 T = TypeVar("T")
 
+Rules = Iterable[tuple[Path, Iterable[Path]]]  # Each product, with what it is made from.
+
 SEARCH_DEPTH = 3  # For build folders.
 TWIN, BUILD_TWIN, NO_TWIN = "twin", "Build one in the cache", "No"
+SANITIZED, BUILD_SANITIZED = "sanitized twin", "Yes, build one"
 HOST = "host"  # The topic of the question about what loads a library.
 
 
@@ -163,6 +166,15 @@ class BuildFolder(ABC):
     ) -> None:
         """Make their `inputs`. With `everything`, also all that a script may expect to find."""
         return
+
+    async def rules(self, context: BuildContext) -> Rules:
+        """They are asked for only if it `trusts_times`."""
+        return ()
+
+    @property
+    def trusts_times(self) -> bool:
+        """Those of the user's own files. A mirror dates its copies by their content."""
+        return False
 
     def described(self, artifact: Artifact) -> Build | None:
         """The build's name, and whether it is optimised. Call it after building."""

@@ -27,7 +27,7 @@ from valgrind_lsp.model.status import Status
 from valgrind_lsp.output.text import print_findings
 from valgrind_lsp.reach.unreached import stretches_not_run
 from valgrind_lsp.reach.views import not_reached
-from valgrind_lsp.source.changes import changes_since
+from valgrind_lsp.source.changes import changes_since, with_uses
 from valgrind_lsp.source.languages import is_code
 from valgrind_lsp.system.cache import run_folder
 from valgrind_lsp.tools.catalogue import tool_for
@@ -131,7 +131,7 @@ def _with_missed_changes(result: Result, workspace: Workspace, commit: str) -> R
         if not result.verdict.problem:
             complain("`--since` marks nothing, as it is not known which lines this run reached.")
         return result
-    changes = changes_since(workspace, commit, result.texts)
+    changes = with_uses(changes_since(workspace, commit, result.texts), result.texts)
     missed = stretches_not_run(result.run.reach, changes)
     texts = {change.path: change.after for change in changes}
     hints = [not_reached(stretch, texts[stretch.path], result.root) for stretch in missed]

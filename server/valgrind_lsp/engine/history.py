@@ -18,7 +18,7 @@ from valgrind_lsp.build.systems import is_build_input
 from valgrind_lsp.engine.request import Request
 from valgrind_lsp.model.finding import Finding, Related
 from valgrind_lsp.model.notes import ChildUnchecked, Doubt, WriteRefused
-from valgrind_lsp.model.reach import Lines, Reach
+from valgrind_lsp.model.reach import Lines
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.stack import Location, Span
 from valgrind_lsp.model.status import Status
@@ -239,7 +239,10 @@ def on_text(result: Result, path: Path, text: str, moved: Mapping[int, int]) -> 
     run = replace(
         run,
         texts={**run.texts, path: text},
-        reach=reach and Reach(lines(reach.reached), lines(reach.unreached)),
+        reach=reach
+        and replace(
+            reach, reached=lines(reach.reached), unreached=lines(reach.unreached), by_test={}
+        ),
         entry=run.entry and place(run.entry),
     )
     return replace(result, run=run).with_findings(finding.moved(place) for finding in findings)

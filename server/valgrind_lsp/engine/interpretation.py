@@ -1,20 +1,37 @@
 """From what Valgrind wrote to findings and a profile, whoever started Valgrind."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import structs
 
+from valgrind_lsp.findings import noise
 from valgrind_lsp.findings.cross_check import shortfall
 from valgrind_lsp.findings.ending import find_entry, with_crash
 from valgrind_lsp.findings.mpi import without_mpi_noise
+from valgrind_lsp.findings.noise import is_gprofs_signal
 from valgrind_lsp.findings.ownership import Ownership, is_library_frame, is_system_binary
 from valgrind_lsp.findings.placing import Scope, Texts, place
+from valgrind_lsp.findings.silencing import Silencer
+from valgrind_lsp.findings.suppressions import with_accounts
 from valgrind_lsp.formats.reading import Parsed
+from valgrind_lsp.formats.suppressions import Entry
 from valgrind_lsp.model.finding import Fault, Findings
-from valgrind_lsp.model.notes import AmbiguousFiles, Note, OthersFindingsHidden, ReportCut
+from valgrind_lsp.model.notes import (
+    AmbiguousFiles,
+    FramesLackLines,
+    LeaksMayBeUnchecked,
+    Note,
+    OnlyRunnerChecked,
+    OtherFilesOfThatName,
+    OthersFindingsHidden,
+    ReportCut,
+    SanitizerGaveUp,
+)
 from valgrind_lsp.model.reach import Reach
 from valgrind_lsp.model.report import Report
 from valgrind_lsp.model.result import Result, Run, Verdict
@@ -22,7 +39,14 @@ from valgrind_lsp.model.status import Status
 from valgrind_lsp.registry import TOOL_NAMES
 from valgrind_lsp.tools.tool import Tool, load_tool
 
+if TYPE_CHECKING:
+    from valgrind_lsp.system.binary import Binary
+
 MAX_SUPPRESSIBLE = 5000
+_RUNNER = re.compile(
+    r"ctest|cmake|g?make|meson|ninja|cargo|fpm|bazel|libtool|(ba|da|z)?sh|.*\.sh"
+    r"|env|timeout|mpi(run|exec)|srun"
+)
 _FAULT_SIGNALS = ("SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT", "SIGTRAP", "SIGSYS")
 
 
@@ -35,8 +59,10 @@ class OwnRun:
     our_signals: Collection[str] = ("SIGTERM",)  # These are no crash of the program's.
     has_debug_info: bool = True
     is_hosted: bool = False  # By an interpreter, whose own errors are not the user's either.
-    switches_stacks: bool = False
+    binary: "Binary | None" = None
     reach: Reach | None = None
+    suppressions: Sequence[Entry] = ()  # Those that the tool has not applied itself.
+    follows_memcheck: bool = False  # So what the user has told memcheck to hide stays hidden.
 
 
 def interpret(
@@ -46,22 +72,33 @@ def interpret(
     if run and any(report.errors for report in parsed.reports):
         ownership.learn_one_liners(run.texts)
     reports = [ownership.resolved(report) for report in parsed.reports]
+    unread = shortfall(reports)
+    if run and run.suppressions:
+        silencer = Silencer(run.suppressions, ownership, follows_memcheck=run.follows_memcheck)
+        reports = list(map(silencer.without_suppressed, reports))
     foreign = run is None and not ownership.appears_in(reports)
     programs = [report for report in reports if foreign or not _is_wrapper(report)] or reports
     first = _first_processes(reports)
-    interrupted = any(report.signal for report in programs) or bool(run and run.interrupted)
+    gprofs = list(filter(is_gprofs_signal, programs))
+    interrupted = sum(bool(each.signal) for each in programs) > len(gprofs) or bool(
+        run and run.interrupted
+    )
     scope = Scope(
         ownership,
         texts,
         foreign,
         interrupted,
         run is not None,
-        bool(run and run.switches_stacks),
+        run.binary if run else None,
         run.reach if run else None,
     )
-    tool = load_tool(tool_name) if tool_name in TOOL_NAMES else Tool()
+    reader = "memcheck" if tool_name == "msan" else tool_name  # They find the same faults.
+    tool = load_tool(reader) if reader in TOOL_NAMES else Tool()
     faults = _faults(tool, programs, scope)
-    notes = list(tool.notes(programs, scope))
+    others = (e for r in reports if all(r is not each for each in programs) for e in r.errors)
+    noise.count(noise.SYSTEM_PROGRAMS, scope, sum(e.kind != "Leak_StillReachable" for e in others))
+    noise.count(noise.GPROF, scope, len(gprofs))
+    notes = [*tool.notes(programs, scope), *noise.notes_on_noise(scope)]
     if run and run.has_debug_info and (run.is_hosted or any(map(ownership.owns_path, run.texts))):
         faults, folded = _with_others_folded(faults, ownership, leaks_only=not run.is_hosted)
         notes += folded
@@ -84,14 +121,24 @@ def interpret(
     )
     if ambiguous := sorted(ownership.suffixes.ambiguous):
         notes.append(AmbiguousFiles(tuple(ambiguous)))
+    if namesakes := sorted(ownership.suffixes.namesakes):
+        notes.append(OtherFilesOfThatName(tuple(namesakes)))
+    if (run is None or tool.sanitizers) and (bare := _programs_without_lines(findings)):
+        notes.append(FramesLackLines(bare))
+    if any(report.is_quiet for report in reports) and tool.finds_leaks:
+        notes.append(LeaksMayBeUnchecked())
 
     verdict = Verdict(notes=tuple(notes))
     if any(report is each for report in crashed for each in first):
         verdict = replace(verdict, status=Status.CRASHED)
+    elif last_words := next((each.last_words for each in reports if each.last_words), None):
+        verdict = Verdict.prevented_by(SanitizerGaveUp(last_words), notes)
     elif not _is_complete(first, parsed):
         verdict = Verdict.prevented_by(ReportCut(), notes)
-    elif unread := shortfall(reports):
+    elif unread:
         verdict = Verdict.prevented_by(unread, notes)
+    elif run is None and not parsed.profiles and (runners := _only_runners(reports)):
+        verdict = Verdict.prevented_by(OnlyRunnerChecked(runners), notes)
     what_ran = Run(
         tool_name,
         ownership.workspace.root,
@@ -101,7 +148,8 @@ def interpret(
         texts=texts.known(),
         entry=entry,
     )
-    return Result(what_ran, verdict, findings, measurement)
+    result = Result(what_ran, verdict, findings, measurement)
+    return with_accounts(result, reports, ownership.workspace) if run else result
 
 
 def started_programs(parsed: Parsed) -> tuple[str, ...]:
@@ -113,11 +161,11 @@ def _faults(tool: Tool, reports: Sequence[Report], scope: Scope) -> list[Fault]:
     for rank in dict.fromkeys(report.rank for report in reports):
         found = tool.faults([report for report in reports if report.rank == rank], scope)
         faults += (fault if rank is None else structs.replace(fault, rank=rank) for fault in found)
-    return faults if scope.foreign else without_mpi_noise(faults, scope.ownership)
+    return faults if scope.foreign else without_mpi_noise(faults, scope)
 
 
 def _has_crashed(report: Report, first: Sequence[Report], run: OwnRun) -> bool:
-    if report.signal is None or report.signal.name in run.our_signals:
+    if report.signal is None or report.signal.name in run.our_signals or is_gprofs_signal(report):
         return False
     # A parent may end its workers with any signal.
     return report.signal.name in _FAULT_SIGNALS or any(report is each for each in first)
@@ -144,6 +192,20 @@ def _is_wrapper(report: Report) -> bool:
     frames = set(chain.from_iterable(error.stack for error in report.errors))
     in_system_program = (frame.object and is_system_binary(frame.object) for frame in frames)
     return all(map(is_library_frame, frames)) and any(in_system_program)
+
+
+def _only_runners(reports: Sequence[Report]) -> tuple[str, ...]:
+    """Their names, if all that was checked is there to start other programs."""
+    names = tuple(dict.fromkeys(Path(r.command[0]).name if r.command else "" for r in reports))
+    return names if all(map(_RUNNER.fullmatch, names)) else ()
+
+
+def _programs_without_lines(findings: Findings) -> tuple[str, ...]:
+    frames = (frame for each in findings if not each.location for frame in each.stack)
+    objects = (frame.object for frame in frames if not (frame.path or is_library_frame(frame)))
+    return tuple(
+        dict.fromkeys(Path(name).name for name in objects if name and "/libc.so" not in name)
+    )
 
 
 def _first_processes(reports: Sequence[Report]) -> list[Report]:

@@ -1,6 +1,6 @@
 """Decide what a finished run proves, and what the user should know about it. Nothing here reads.
 
-Invariant: a run that could not check the program is never `completed`.
+Invariant: a run starts with no verdict, and gets one only if every link of its `Proof` holds.
 """
 
 import signal
@@ -9,9 +9,10 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from pathlib import Path
 
+from valgrind_lsp.engine.evidence import SHOWN, Denials, Ending, Evidence, Link, Refusal
 from valgrind_lsp.model import notes
 from valgrind_lsp.model.case import Expectation, Grade, Test
-from valgrind_lsp.model.finding import ENDINGS, Finding, worst_first
+from valgrind_lsp.model.finding import ENDINGS, RACES, Finding, worst_first
 from valgrind_lsp.model.notes import Note, Obstacle
 from valgrind_lsp.model.result import Result, Run, Verdict
 from valgrind_lsp.model.status import Status
@@ -28,48 +29,6 @@ class Suspicion(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Denials:
-    """How its sandbox kept a program from running as it would in a terminal."""
-
-    is_overlay: bool = False
-    most_bytes: int = 0  # That it may write.
-    refused: tuple[str, ...] = ()  # The paths that it was not let change.
-    hindered: tuple[str, ...] = ()  # Those whose change may have gone otherwise.
-    may_differ_unseen: bool = False  # Its overlay may have misled it in ways that no guard saw.
-    files_missed: tuple[str, ...] = ()  # It names these, and the scratch copy lacks them.
-    files_left_out: tuple[str, ...] = ()  # All that the copy lacks.
-    may_be_refused: bool = False  # It has code that writes files, and no guard saw whether it did.
-
-
-@dataclass(frozen=True, slots=True)
-class Ending:
-    """How a process ended, and what it was denied."""
-
-    exit_code: int  # Negative for a signal.
-    output: str = ""
-    stopped: Stop | None = None
-    time_limit: float | None = None
-    lacked_input: bool = False
-    sandbox: Denials | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Evidence:
-    """All that an executor saw of one run."""
-
-    read: Result  # What the tool's reports say, on the user's lines.
-    ending: Ending | None  # None if the tool refused the program, and `read` says why.
-    at_end: Finding | None = None  # The mark for a bad exit status, mostly on `main`.
-    has_exited: bool = True  # The tool followed the program until it exited by itself.
-    complaint: Obstacle | None = None  # The tool said that it could not go on.
-    silence: Obstacle | None = None  # It said less than it should have.
-    children: tuple[Note, ...] = ()
-    lacking_lines: tuple[str, ...] = ()  # The programs that ran, if none has debug information.
-    ran_own_code: bool = True  # A test's script may start none of the project's programs.
-    caveats: tuple[Note, ...] = ()
-
-
-@dataclass(frozen=True, slots=True)
 class Terms:
     """What a run is held to."""
 
@@ -79,10 +38,11 @@ class Terms:
     is_second_opinion: bool = False  # Another tool has said how the program ends.
 
 
-def judge(evidence: Evidence, terms: Terms) -> Graded:
-    batch, ending = terms.batch, evidence.ending
-    if ending is None:
-        return replace(Graded.of(batch, evidence.read), is_checked=True)
+def judge(evidence: Evidence | Refusal, terms: Terms) -> Graded:
+    batch = terms.batch
+    if isinstance(evidence, Refusal):
+        return replace(Graded.of(batch, evidence.result), is_checked=True)
+    ending = evidence.ending
     result = _with_verdict(evidence, ending, terms)
     has_ended = not ending.stopped and result.status is not Status.FAILED
     run = replace(
@@ -93,12 +53,11 @@ def judge(evidence: Evidence, terms: Terms) -> Graded:
         result = result.with_findings(f for f in result.findings if not _is_aftermath(f, result))
         result = replace(result, verdict=Verdict.prevented_by(obstacle))
         return replace(Graded.of(batch, result), is_checked=True)
+    if terms.is_second_opinion:
+        return _as_second_opinion(result, evidence, terms)
     if batch.test:
         return _as_test(result, evidence, ending, terms, _expectation(batch.test, ending, terms))
-    if terms.is_second_opinion:
-        result = result.with_findings(f for f in result.findings if f.kind not in ENDINGS)
-    else:
-        result = _as_program(result, evidence, ending, terms)
+    result = _as_program(result, evidence, ending, terms)
     return replace(Graded.of(batch, result), is_checked=True)
 
 
@@ -110,12 +69,14 @@ def went_wrong(ending: Ending, terms: Terms) -> bool:
     return ending.exit_code != (terms.expected_exit or 0)
 
 
-def suspicion_of_overlay(evidence: Evidence, terms: Terms) -> Suspicion | None:
+def suspicion_of_overlay(evidence: Evidence | Refusal, terms: Terms) -> Suspicion | None:
     """Whether the run failed, and might not have in a scratch copy."""
-    ending, test = evidence.ending, terms.batch.test
-    if not (ending and ending.sandbox and ending.sandbox.is_overlay and went_wrong(ending, terms)):
+    if isinstance(evidence, Refusal):
         return None
-    if evidence.complaint or evidence.silence or (test and test.is_bound):
+    ending, test = evidence.ending, terms.batch.test
+    if not (ending.sandbox and ending.sandbox.is_overlay and went_wrong(ending, terms)):
+        return None
+    if not evidence.was_watched or (test and test.is_bound):
         return None  # The copy would lack what its fixtures wrote.
     if ending.sandbox.hindered:
         return Suspicion.SEEN
@@ -151,21 +112,36 @@ def _expectation(test: Test, ending: Ending, terms: Terms) -> Expectation:
 
 
 def _with_verdict(evidence: Evidence, ending: Ending, terms: Terms) -> Result:
-    result = evidence.read
-    if obstacle := evidence.complaint or _interruption(ending, terms) or evidence.silence:
-        result = result.prevented_by(obstacle)
-    for note in () if obstacle else evidence.children:
-        if isinstance(note, Obstacle) and result.status is Status.COMPLETED:
-            result = result.prevented_by(note)
-        elif note != result.verdict.problem:
-            result = result.with_notes([note])
-    if names := evidence.lacking_lines:
-        if result.has_content or result.verdict.problem:
-            return result.with_notes([notes.FindingsLackLines(names)])
-        return result.prevented_by(notes.NoDebugInfo(names))
-    if result.verdict.problem:  # That explains why no line ran.
-        return replace(result, verdict=result.verdict.without(notes.NoLineSeen))
-    return result
+    result, proof = evidence.read, evidence.proof
+    can_judge: Link = SHOWN
+    if evidence.cannot_judge_races and any(each.kind in RACES for each in result.findings):
+        # Synchronisation that a tool misses can only add races, so a run with none still counts.
+        result = result.with_findings(
+            f for f in result.findings if f.location and f.kind not in RACES
+        )
+        can_judge = evidence.cannot_judge_races
+    has_crashed = result.status is Status.CRASHED
+    chain = (  # An earlier gap explains the later ones.
+        proof.tool_could_go_on,
+        _interruption(ending, terms) or SHOWN,
+        proof.watched_to_the_end,
+        proof.all_was_read,
+        SHOWN if has_crashed else proof.children_were_checked,
+        proof.built_from_the_text,
+        proof.own_code_was_checked,
+        can_judge,
+    )
+    problem, remarks = None, list(result.verdict.notes)
+    for gap in (link for link in chain if link is not SHOWN):
+        instead = gap.beside_findings()
+        if problem is None and not (instead and (result.has_faults or result.measurement)):
+            problem = gap
+        elif instead and not (problem and isinstance(instead, notes.ReachUnknown)):
+            remarks.append(instead)
+    if problem:
+        return replace(result, verdict=Verdict.prevented_by(problem, remarks))
+    status = Status.CRASHED if has_crashed else Status.COMPLETED
+    return replace(result, verdict=Verdict(status, None, tuple(remarks)))
 
 
 def _interruption(ending: Ending, terms: Terms) -> Obstacle | None:
@@ -184,7 +160,8 @@ def _interruption(ending: Ending, terms: Terms) -> Obstacle | None:
 def _as_program(result: Result, evidence: Evidence, ending: Ending, terms: Terms) -> Result:
     name, expected, status = terms.batch.name, terms.expected_exit or 0, ending.exit_code
     has_crashed = result.status is Status.CRASHED
-    gave_up = evidence.has_exited and not has_crashed and status != expected
+    has_exited = evidence.was_watched and not ending.stopped and status >= 0
+    gave_up = has_exited and not has_crashed and status != expected
     doubts: list[Note] = []
     if ending.lacked_input:
         doubts.append(notes.LackedInput(name))
@@ -197,7 +174,19 @@ def _as_program(result: Result, evidence: Evidence, ending: Ending, terms: Terms
         )
         result = _with_exit_mark(result, evidence, words)
     doubts += _doubts(result, ending, name, has_failed=gave_up or has_crashed)
-    return result.with_notes([*doubts, *evidence.caveats], first=True)
+    return result.with_notes([*doubts, *evidence.remarks], first=True)
+
+
+def _as_second_opinion(result: Result, evidence: Evidence, terms: Terms) -> Graded:
+    """The first tool has said how the program ends, and whether the test passes."""
+    batch = terms.batch
+    if not evidence.ran_own_code:
+        return Graded.of(batch, Result(Run(result.tool, result.root)))
+    result = result.with_findings(f for f in result.findings if f.kind not in ENDINGS)
+    if batch.test and result.status is Status.CRASHED and not result.findings:
+        result = replace(result, verdict=replace(result.verdict, status=Status.COMPLETED))
+    grade = None if result.run.exit_code is None else Grade.PASSED
+    return replace(Graded.of(batch, result), grade=grade, is_checked=True)
 
 
 def _as_test(
@@ -221,7 +210,7 @@ def _as_test(
     if failure and result.status is not Status.CRASHED:
         result = _with_exit_mark(result, evidence, f"The test {name} {failure}")
     doubts = _doubts(result, ending, name, has_failed=bool(failure))
-    result = result.with_notes([*doubts, *evidence.caveats], first=True)
+    result = result.with_notes([*doubts, *evidence.remarks], first=True)
     if expectation.reads_output and _is_cut(output):
         result = result.with_notes([notes.OutputPartlyMatched(name)])
     return replace(graded, result=result, is_checked=True)
@@ -274,5 +263,3 @@ def _doubts(result: Result, ending: Ending, name: str, *, has_failed: bool) -> I
         yield notes.WriteRefused(name, denials.refused)
     if denials.may_be_refused and (has_failed or mentions_refused_write(ending.output)):
         yield notes.WriteMayBeRefused(name, "failed" if has_failed else "printed an error")
-    if result.run.outdated:
-        yield notes.OlderThanSource(name)

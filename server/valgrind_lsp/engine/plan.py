@@ -60,7 +60,8 @@ def passes(
 
     def applies(tool: Tool, case: str) -> bool:
         usual = suited[id(programs[case])]
-        if tool in usual or ((tool.name, case) in marked and not tool.caveats(programs[case])):
+        has_marks = (tool.name, case) in marked
+        if tool in usual or (has_marks and not tool.cannot_judge_races(programs[case])):
             return True
         # A user who asks for a check gets one, even where a save would see no use in it.
         is_last_resort = tool is tool_for(tool.role or tool.name) and not policy.is_unasked

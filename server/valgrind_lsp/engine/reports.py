@@ -38,9 +38,9 @@ def show(workspace: Workspace, paths: Sequence[Path], *, in_full: bool = True) -
 
         return merged_shards(results)
     tools = parsed.tools
-    if len(tools) > 1 and all(t in TOOL_NAMES and not load_tool(t).profiles for t in tools):
-        results = _by_tool(ownership, (_read(ownership, file) for file in files))
-        results.sort(key=lambda each: bool(load_tool(each.tool).sanitizers))  # As in a run.
+    if len(tools) > 1 and not any(t in TOOL_NAMES and load_tool(t).profiles for t in tools):
+        results = _by_tool(ownership, [parsed])
+        results.sort(key=lambda each: each.tool.endswith("san"))  # As in a run.
         return Result.of_several_tools(results)
     if len(tools) > 1:
         raise Problem(f"These reports come from {listed(sorted(tools))}. Show one tool at a time.")
@@ -77,11 +77,19 @@ def _read(ownership: Ownership, file: Path) -> Parsed:
 def _by_tool(ownership: Ownership, files: Iterable[Parsed]) -> list[Result]:
     by_tool: dict[str, Parsed] = defaultdict(Parsed)
     for parsed in files:
-        by_tool[min(parsed.tools, default=DEFAULT_TOOL)].add(parsed)
+        usual = min(parsed.tools, key=lambda tool: tool.endswith("san"), default=DEFAULT_TOOL)
+        for report in parsed.reports:  # One log may hold the words of several tools.
+            by_tool[report.tool or usual].reports.append(report)
+        for profile in parsed.profiles:
+            by_tool[profile.tool].profiles.append(profile)
     return [_interpreted(ownership, tool, each) for tool, each in by_tool.items()]
 
 
 def _interpreted(ownership: Ownership, tool: str, parsed: Parsed) -> Result:
+    errors = [error for report in parsed.reports for error in report.errors]
+    stacks = [stack for e in errors for stack in (e.stack, *(each.stack for each in e.details))]
+    stacks += (stack for file in parsed.profiles for stack in file.measurement.stacks())
+    ownership.rule_out_namesakes(stacks)
     return _with_sources_of_frames(
         with_names_decoded(interpret(ownership, tool, parsed)), ownership
     )

@@ -11,7 +11,7 @@ from valgrind_lsp.build.target import Target
 from valgrind_lsp.model.case import Listing
 from valgrind_lsp.model.events import Event
 from valgrind_lsp.model.notes import Note
-from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.model.problem import Problem, Question
 from valgrind_lsp.model.result import Result, Shard
 from valgrind_lsp.system.sandbox.confinement import Confinement
 from valgrind_lsp.system.stdin import InputSource
@@ -151,6 +151,13 @@ class Revised(Event):
 @dataclass(frozen=True, slots=True)
 class Noted(Event):
     note: Note
+
+
+@dataclass(frozen=True, slots=True)
+class Offered(Event):
+    """The check goes on without an answer. With one, it could do more."""
+
+    question: Question
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,12 +13,12 @@ from itertools import filterfalse
 from pathlib import Path
 
 from valgrind_lsp.build.target import Target
+from valgrind_lsp.engine.evidence import Evidence, Refusal
 from valgrind_lsp.engine.executors.launch import Executor, Launch, Show
 from valgrind_lsp.engine.executors.sanitizer import SanitizerExecutor
 from valgrind_lsp.engine.executors.tracer import TracingExecutor
 from valgrind_lsp.engine.executors.valgrind import ValgrindExecutor
 from valgrind_lsp.engine.judge import (
-    Evidence,
     Suspicion,
     Terms,
     judge,
@@ -189,7 +189,7 @@ class ToolRun:
             graded = judge(second, terms)
             if suspicion is Suspicion.SEEN:
                 return in_copy, graded
-            if second.ending and not went_wrong(second.ending, terms):
+            if isinstance(second, Evidence) and not went_wrong(second.ending, terms):
                 result = graded.result.with_notes([notes.PassedInCopy(launch.batch.name)])
                 return in_copy, replace(graded, result=result)
         return launch, first
@@ -211,7 +211,7 @@ class ToolRun:
     async def _judged(self, launch: Launch, step_again: str | None = None) -> Graded:
         return judge(await self._evidence(launch, step_again), self._terms(launch))
 
-    async def _evidence(self, launch: Launch, step_again: str | None = None) -> Evidence:
+    async def _evidence(self, launch: Launch, step_again: str | None = None) -> Evidence | Refusal:
         if step_again:
             self.runner.tell(Step(step_again))
             launch.stdin.rewind()

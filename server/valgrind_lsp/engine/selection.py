@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from valgrind_lsp.build.program import ProjectProgram, Scope
+from valgrind_lsp.build.system import SANITIZED
 from valgrind_lsp.build.systems import is_build_input
 from valgrind_lsp.engine import plan, recipes
 from valgrind_lsp.engine.history import Entry, History
@@ -15,6 +16,7 @@ from valgrind_lsp.registry import DEFAULT_TOOL
 from valgrind_lsp.source.edits import edit_between
 from valgrind_lsp.testing.batches import Batch
 from valgrind_lsp.tools.catalogue import tool_for
+from valgrind_lsp.workspace import answers
 from valgrind_lsp.workspace.files import modified
 from valgrind_lsp.workspace.folders import digest
 from valgrind_lsp.workspace.git import paths_changed_since, texts_at
@@ -111,7 +113,9 @@ class TestSelection:
             return
         linked = sorted({path for each in whole.folder.artifacts for path in each.prebuilt_inputs})
         times = [(path, modified(path)) for path in linked]
-        context = digest(recipes.context_of(whole, self.request), folder, times)
+        # Once the user agrees to a sanitizer's build, no program may be spared before it has run.
+        agreed = answers.recall(whole.workspace.root).choices.get(SANITIZED, [])[:1]
+        context = digest(recipes.context_of(whole, self.request), folder, times, agreed)
         self.history.catch_up(whole.workspace, whole.project.other_inputs(folder), context)
 
     def _require_changes_since(self, commit: str) -> None:

@@ -4,21 +4,24 @@ import asyncio
 import logging
 import re
 import shlex
+import time
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from valgrind_lsp.build.program import ProjectProgram
+from valgrind_lsp.build.system import BUILD_SANITIZED, SANITIZED
 from valgrind_lsp.build.target import Target, Variant
 from valgrind_lsp.engine import plan
 from valgrind_lsp.engine.history import Entry, History
-from valgrind_lsp.engine.request import Chosen, Key, Noted, Request
+from valgrind_lsp.engine.request import Chosen, Key, Noted, Offered, Request
 from valgrind_lsp.engine.running import program_of
 from valgrind_lsp.engine.selection import TestSelection
 from valgrind_lsp.engine.tool_pass import CheckContext, ToolPass
 from valgrind_lsp.model import notes
 from valgrind_lsp.model.case import Listing
 from valgrind_lsp.model.notes import Note
-from valgrind_lsp.model.problem import BuildFailed, Cancelled, NoTest, Problem
+from valgrind_lsp.model.problem import BuildFailed, Cancelled, NoTest, Problem, Question
 from valgrind_lsp.registry import DEFAULT_TOOL, ROLES
 from valgrind_lsp.system.installation import NO_SANITIZER_RUNTIME, find_valgrind
 from valgrind_lsp.system.stdin import rewinding
@@ -27,6 +30,9 @@ from valgrind_lsp.tools.catalogue import TOOLS, tool_for
 from valgrind_lsp.tools.tool import Program, Tool
 from valgrind_lsp.workspace import answers
 from valgrind_lsp.workspace.config import TargetSettings, words
+from valgrind_lsp.workspace.files import changed
+
+MAX_BUILDS = 3  # Of a target whose source keeps changing.
 
 _NO_RUNTIME = re.compile(r"(cannot find|No such file).*(asan|ubsan|tsan)|libclang_rt\.\w*san")
 
@@ -61,7 +67,8 @@ class TargetCheck:
         try:
             await self._run_passes()
         finally:
-            if (tests := self._tests) and (suite := tests.whole.suite_name):
+            is_check = not all(tool_for(name).profiles for name in self._request.tools)
+            if is_check and (tests := self._tests) and (suite := tests.whole.suite_name):
                 root = self.target.workspace.root
                 await asyncio.to_thread(self._context.ledger.store, root, suite)
 
@@ -85,18 +92,27 @@ class TargetCheck:
 
     async def listing(self, variant: Variant) -> Listing:
         """Each build is made once, however many tools use it."""
-        variant, tests, runner = (
-            self.target.variant_like(variant),
-            self._tests,
-            self._context.runner,
-        )
+        variant, tests = self.target.variant_like(variant), self._tests
         if variant not in self._listings:
-            target = tests.target if tests else self.target
-            listing = await target.cases(runner, variant, self._containing)
+            listing = await self._built(tests.target if tests else self.target, variant)
             if tests is not None and await asyncio.to_thread(tests.widen):
-                listing = await tests.target.cases(runner, variant, self._containing)
+                listing = await self._built(tests.target, variant)
             self._listings[variant] = self._as_asked_for(listing)
         return self._listings[variant]
+
+    async def _built(self, target: Target, variant: Variant) -> Listing:
+        """If a source changes meanwhile, there is no telling which text the compiler read."""
+        for tries in range(MAX_BUILDS):
+            started = time.time_ns()
+            listing = await target.cases(self._context.runner, variant, self._containing)
+            texts = listing.built.texts
+            touched = await asyncio.to_thread(_changed_since, started, texts)
+            is_as_read = all(target.workspace.read_source(path) == texts[path] for path in touched)
+            # A header is read only after the build, which may also generate it anew each time.
+            if not touched or (is_as_read and tries):
+                return listing
+        cases = (replace(c, built=replace(c.built, is_outdated=True)) for c in listing.cases)
+        return replace(listing, cases=tuple(cases))
 
     async def _prepare(self) -> None:
         target, request, ledger = self.target, self._request, self._context.ledger
@@ -190,6 +206,8 @@ class TargetCheck:
             why = "What was typed or piped to the program cannot be given twice."
         elif wanted.is_second_opinion and any(each.was_cut_short for each in earlier):
             why = "The program did not reach its end."
+        elif wanted.is_second_opinion and not self._may_build_for(tool):
+            why = "It needs a separate build, to which you have not agreed."
         else:
             try:
                 listing = await self._listing_for(tool)
@@ -206,6 +224,25 @@ class TargetCheck:
         context.handled.update(own)
         context.runner.tell(Noted(notes.ToolSkipped(tool.name, why)))
         return None
+
+    def _may_build_for(self, tool: Tool) -> bool:
+        """A save asks before it builds again all that the user has built. A command need not."""
+        target, policy = self.target, self._context.policy
+        if not (
+            isinstance(target, ProjectProgram) and target.is_in_users_build and policy.remembers
+        ):
+            return True
+        given = answers.recall(target.workspace.root).choices.get(SANITIZED)
+        if given or not policy.is_unasked:
+            return not given or given[0] == BUILD_SANITIZED
+        offer = (
+            f"Memcheck cannot see overruns on the stack or of globals, and {tool.name} can. "
+            "Have saves run it too? That needs a separate build in the cache. Yours stays as it is."
+        )
+        self._context.runner.tell(
+            Offered(Question(offer, SANITIZED, offer, [BUILD_SANITIZED, "No"]))
+        )
+        return False
 
     async def _listing_for(self, tool: Tool) -> Listing:
         try:
@@ -226,3 +263,7 @@ class TargetCheck:
     def _history(self, listing: Listing) -> History:
         key = self._key(listing, DEFAULT_TOOL)
         return self._context.ledger.history(key.root, key.subject)
+
+
+def _changed_since(moment: int, paths: Iterable[Path]) -> list[Path]:
+    return [path for path in paths if changed(path) >= moment]

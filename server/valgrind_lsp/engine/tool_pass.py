@@ -28,10 +28,12 @@ from valgrind_lsp.engine.running import ToolRun, time_limit
 from valgrind_lsp.engine.selection import TestSelection
 from valgrind_lsp.model import notes
 from valgrind_lsp.model.case import Listing
+from valgrind_lsp.model.finding import not_among
 from valgrind_lsp.model.notes import Note
 from valgrind_lsp.model.problem import TimedOutBefore
 from valgrind_lsp.model.result import Result, Run, Verdict
 from valgrind_lsp.model.status import Status
+from valgrind_lsp.registry import DEFAULT_TOOL
 from valgrind_lsp.system.process import Runner
 from valgrind_lsp.testing.batches import Batch
 from valgrind_lsp.testing.suites import Graded, suite_result
@@ -143,6 +145,8 @@ class ToolPass:
         target, policy, runner = self._target, self._context.policy, self._context.runner
 
         def show(result: Result) -> None:
+            for batch in to_run:
+                result = self._without_what_memcheck_saw(batch, result)
             runner.tell(
                 Found(self._key, replace(result, run=replace(result.run, target=target.name)))
             )
@@ -161,6 +165,7 @@ class ToolPass:
         for batch in filter(run.done.__contains__, self._recipes):  # In the project's order.
             graded, seconds = run.done[batch]
             result = await with_hidden_races(graded.result, batch.built, run)
+            result = self._without_what_memcheck_saw(batch, result)
             entry = self._entry(batch, replace(graded, result=self._described(result)), seconds)
             # A save may have checked a newer version while this one waited for the user's input.
             now = self._last(batch.first.id)
@@ -170,6 +175,12 @@ class ToolPass:
             entries.append(entry)
         return entries
 
+    def _without_what_memcheck_saw(self, batch: Batch, result: Result) -> Result:
+        first = self._history.last.get((DEFAULT_TOOL, batch.first.id))
+        if not (first and self._wanted.is_second_opinion):
+            return result
+        return result.with_findings(not_among(result.findings, first.result.findings))
+
     def _entry(self, batch: Batch, graded: Graded, seconds: float) -> Entry:
         built, result, policy = batch.built, graded.result, self._context.policy
         is_slow = policy.skips_slow and result.status is Status.TIMED_OUT
@@ -178,7 +189,6 @@ class ToolPass:
             limit = time_limit(self._target, self._request, policy, batch.test) or 0
             seconds, is_slow = last.seconds, last.seconds >= limit
         listed = self._selection.sources_of(built) if self._selection else ()
-        can_judge = built.is_fresh and not result.verdict.has(notes.SynchronisationUnseen)
         return Entry(
             self._tool.name,
             batch.ids,
@@ -192,7 +202,7 @@ class ToolPass:
             is_part=batch.first.part is not None or bool(batch.test and batch.test.is_disabled),
             is_slow=is_slow,
             is_current=self._can_be_reused and not result.run.outdated,
-            can_repeat=self._tool.profiles or (can_judge and not self._request.is_typed),
+            can_repeat=self._tool.profiles or (built.is_fresh and not self._request.is_typed),
         )
 
     def _sum(self, done: Sequence[Entry], kept: Sequence[Entry], planned: int) -> Result:
@@ -215,10 +225,14 @@ class ToolPass:
     def _described(self, result: Result) -> Result:
         built, build, tool = self._listing.built, self._listing.built.build, self._tool
 
+        gap = next((note for note in built.notes if isinstance(note, notes.Obstacle)), None)
+        if gap and not result.verdict.problem:
+            result = result.prevented_by(gap)
+
         def closing() -> Iterator[Note]:
             if result.run.reach and build and build.optimised:
                 yield notes.ReachIsApproximate()
-            yield from built.notes
+            yield from (note for note in built.notes if note is not gap)
             if build:
                 yield notes.WhichBuild(build.name)
                 if tool.counts_instructions and build.optimised is False:

@@ -6,7 +6,13 @@ Invariant: what a child inherits, and what was suppressed, is never taken for mi
 from collections import Counter
 from collections.abc import Sequence
 
-from valgrind_lsp.model.notes import ErrorsNotRead, Incomplete, LeaksNotRead, LeaksNotSought
+from valgrind_lsp.model.notes import (
+    ErrorsNotRead,
+    Incomplete,
+    LeaksLeftOut,
+    LeaksNotRead,
+    LeaksNotSought,
+)
 from valgrind_lsp.model.report import Report
 
 # These count as errors only under `--errors-for-leak-kinds`.
@@ -53,4 +59,6 @@ def _unread_leaks(report: Report) -> Incomplete | None:
             return LeaksNotRead(total.bytes, read)
     if unchecked := report.summary.unchecked_bytes:
         return LeaksNotSought(unchecked)
+    if report.leaks_left_out_by and not report.summary.lost:  # A newer Valgrind gives totals.
+        return LeaksLeftOut(report.leaks_left_out_by)
     return None

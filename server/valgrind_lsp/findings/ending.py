@@ -1,4 +1,4 @@
-"""How the program ended, as a fault: a crash, or an exit status that was not expected."""
+"""How the program ended, as a fault: a crash, a hang, or an exit status that was not expected."""
 
 import re
 from collections.abc import Mapping
@@ -6,10 +6,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from valgrind_lsp.findings.ownership import Ownership
+from valgrind_lsp.findings.ownership import Ownership, is_library_frame
 from valgrind_lsp.model.finding import Fault, Focus, Severity, Shape
 from valgrind_lsp.model.report import NULL_PAGE, FatalSignal, Report
-from valgrind_lsp.model.stack import Frame, Location
+from valgrind_lsp.model.stack import Frame, Location, Stack
 from valgrind_lsp.source.syntax import may_define_main, syntax_of
 from valgrind_lsp.source.text import line_at
 
@@ -17,6 +17,8 @@ from valgrind_lsp.source.text import line_at
 _BELOW_MAIN_STACK = range(0x1F_0000_0000, 0x1F_FEFF_0000)
 _DEEP_STACK = 48
 _FATAL_ACCESSES = ("InvalidRead", "InvalidWrite", "InvalidJump")
+
+_WAITS = re.compile(r"futex|wait|poll|select|sleep|pause|suspend|accept|recv|read$|lock|syscall")
 
 _OUT_OF_BOUNDS = re.compile(
     r"At line (\d+) of file (.*?)\r?\nFortran runtime error: (Index .* of array '(.*?)' .*)"
@@ -71,6 +73,17 @@ def exit_fault(entry: Location | None) -> Fault:
     """Its message depends on what was expected of the program, so the judge words it."""
     stack = (Frame("main", None, entry.path, entry.line),) if entry else ()
     return Fault("NonZeroExit", Severity.WARNING, "", stack, focus=Focus(Shape.DEFINITION))
+
+
+def is_waiting(stack: Stack) -> bool:
+    return (
+        bool(stack) and is_library_frame(stack[0]) and bool(_WAITS.search(stack[0].function or ""))
+    )
+
+
+def stopped_fault(stack: Stack) -> Fault:
+    message = f"Was still {'waiting' if is_waiting(stack) else 'running'} here at the time limit"
+    return Fault("StoppedHere", Severity.INFORMATION, message, stack)
 
 
 def find_entry(texts: Mapping[Path, str]) -> Location | None:

@@ -209,6 +209,14 @@ EXPLANATIONS = {
     ),
     "How the program ended": (
         _about(
+            "Stopped here",
+            "StoppedHere",
+            "The run reached its time limit, and a thread was on this line. If it was waiting, "
+            "the program may be deadlocked; if it was running, it may be in an endless loop.",
+            "Look for what should have woken the thread or ended the loop. If the program is only "
+            "slow, give it a smaller input or a longer time limit.",
+        ),
+        _about(
             "Crash",
             "FatalSignal",
             "A signal ended the program on this line, so the rest of it was not checked.",

@@ -3,7 +3,9 @@
 import re
 from itertools import chain, takewhile
 
+from valgrind_lsp.findings.noise import MPI, count
 from valgrind_lsp.findings.ownership import Ownership
+from valgrind_lsp.findings.placing import Scope
 from valgrind_lsp.model.finding import Fault
 from valgrind_lsp.model.stack import Frame, Stack
 
@@ -12,10 +14,13 @@ _FUNCTION = re.compile(r"(?i)(p?mpi[dr]?|ompi|opal|orte|pmix|mca)_")
 _HOUSEKEEPING = re.compile(r"(?i)(p?mpi|ompi_mpi|ompi)_(init|finalize|abort)")
 
 
-def without_mpi_noise(faults: list[Fault], ownership: Ownership) -> list[Fault]:
+def without_mpi_noise(faults: list[Fault], scope: Scope) -> list[Fault]:
     if not any(map(_is_mpi, set(chain.from_iterable(fault.stack for fault in faults)))):
         return faults
-    return [fault for fault in faults if not _is_noise(fault, ownership)]
+    left_out = [fault for fault in faults if _is_noise(fault, scope.ownership)]
+    count(MPI, scope, sum(fault.severity.fails_the_run for fault in left_out))
+    gone = set(map(id, left_out))
+    return [fault for fault in faults if id(fault) not in gone]
 
 
 def _is_noise(fault: Fault, ownership: Ownership) -> bool:

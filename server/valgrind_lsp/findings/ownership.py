@@ -13,6 +13,9 @@ from msgspec import structs
 
 from valgrind_lsp.model.report import Detail, Error, Report
 from valgrind_lsp.model.stack import Frame, Location, Stack
+from valgrind_lsp.source.languages import Language, source_language
+from valgrind_lsp.source.syntax import function_at
+from valgrind_lsp.source.text import line_at
 from valgrind_lsp.workspace.files import path_in, real_path, walk
 from valgrind_lsp.workspace.workspace import Workspace
 
@@ -33,6 +36,10 @@ class Suffixes:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self.ambiguous: set[str] = set()
+        self.namesakes: set[str] = set()  # These files share only their name with the report's.
+
+    def has_name(self, name: str) -> bool:
+        return name in self._folders_by_name
 
     def find(self, reported: Path) -> Path | None:
         """The one file that shares the longest ending with `reported`."""
@@ -48,6 +55,7 @@ class Suffixes:
             if self._workspace.can_read(real := real_path(path)):
                 by_length[[*agreeing, False].index(False)].add(real)
         best = by_length[max(by_length, default=0)]
+        best = {path for path in best if self._workspace.label(path) not in self.namesakes}
         if len(best) > 1:
             self.ambiguous.add(reported.name)
         return best.pop() if len(best) == 1 else None
@@ -67,21 +75,38 @@ class Ownership:
         self.suffixes = Suffixes(workspace)
         self._from_elsewhere = from_elsewhere
         self._one_liners: dict[tuple[str, int], set[Path]] = defaultdict(set)
+        self._built_together: set[Path] = set()
         self.resolve_path = cache(self._resolved_path)
         self.owns_path = cache(workspace.owns)
         # A large report repeats a few frames endlessly.
         self.owns = cache(self._owns)
         self._resolve_frame = cache(self._resolved_frame)
         self._location_of = cache(self._location)
+        self._text_of = cache(workspace.read_source)
 
     def learn_one_liners(self, texts: Mapping[Path, str]) -> None:
         """Valgrind joins neighbouring code with the same line number, even across files.
 
         So a function of one line that starts its file may be put in the file that comes before.
         """
+        self._built_together = set(filter(self.owns_path, texts))
         for path, text in texts.items():
             for definition in _one_liners(text):
                 self._one_liners[definition].add(path)
+
+    def rule_out_namesakes(self, stacks: Iterable[Stack]) -> None:
+        """Call it before anything is resolved for good. A frame need not have a line."""
+        frames = {(frame, at > 0) for stack in set(stacks) for at, frame in enumerate(stack)}
+        for frame, is_call in frames:
+            if frame.path is None or not self.owns_path(here := self.resolve_path(frame.path)):
+                continue
+            is_guess = len(frame.path.parts) == 1 or here != self.workspace.resolve(frame.path)
+            if not is_guess or is_library_frame(frame):
+                continue
+            if not _may_be_in(frame, here, self._text_of(here) or "", is_call=is_call):
+                self.suffixes.namesakes.add(self.workspace.label(here))
+        for each in (self.resolve_path, self.owns, self._resolve_frame, self._location_of):
+            each.cache_clear()
 
     def resolved(self, report: Report) -> Report:
         """The report with real paths, so that one file has one name."""
@@ -128,7 +153,9 @@ class Ownership:
         path = self.workspace.resolve(reported)
         if self.workspace.can_read(path) or _is_system_source(path):
             return path
-        return (self.suffixes.find(path) or path) if self._from_elsewhere else path
+        # A sanitizer names a source as its compiler did, from a folder that we do not know.
+        may_have_moved = self._from_elsewhere or not path.is_absolute()
+        return (self.suffixes.find(path) or path) if may_have_moved else path
 
     def _error(self, error: Error) -> Error:
         resolved = self.resolved_stack
@@ -147,9 +174,25 @@ class Ownership:
         if len(frame.path.parts) == 1 and path.is_absolute() and _is_in_glibc(frame):
             return frame  # It has a `malloc.c` and a `strdup.c` of its own.
         homes = self._one_liners.get(((frame.function or "").partition("(")[0], frame.line or 0))
-        if homes and len(homes) == 1 and self.owns_path(path):
+        if homes and len(homes) == 1 and path in self._built_together:
             (path,) = homes
         return structs.replace(frame, path=path)
+
+
+def _may_be_in(frame: Frame, path: Path, text: str, *, is_call: bool) -> bool:
+    """False only if the text plainly cannot be the frame's source."""
+    if frame.line and frame.line > text.count("\n") + 1:
+        return False
+    name, is_c = frame.function or "", source_language(path) is Language.C
+    if not (is_c and name.isidentifier()) or name.startswith("_"):
+        return True  # Other languages have many functions that the compiler names.
+    if frame.line and is_call and not line_at(text, frame.line).strip(" \t\r}"):
+        return "cleanup" in text  # That attribute calls a function at a closing brace.
+    # A macro may paste the name together, and a header may define it.
+    if name in text or "##" in text:
+        return True
+    function = function_at(path, text, frame.line) if frame.line else None
+    return function.name.isupper() if function else bool(re.search(r"(?m)^[A-Z_\d]+\s*\(", text))
 
 
 @lru_cache(maxsize=4096)
@@ -189,7 +232,8 @@ def is_system_binary(name: str) -> bool:
 
 def _is_glibc(path: Path) -> bool:
     # The text log names no object beside a source, and glibc's paths are relative.
-    return not path.is_absolute() and len(path.parts) > 1 and path.parts[0] in _GLIBC_FOLDERS
+    parts = [part for part in path.parts if part != ".."]
+    return not path.is_absolute() and len(parts) > 1 and parts[0] in _GLIBC_FOLDERS
 
 
 def _has_program_source(frame: Frame) -> bool:

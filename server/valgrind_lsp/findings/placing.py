@@ -1,9 +1,11 @@
 """Put faults on lines of the user's code, and merge those that share a line."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -26,6 +28,9 @@ from valgrind_lsp.model.stack import Frame, Location, Span, Stack
 from valgrind_lsp.model.words import capitalised
 from valgrind_lsp.source.underline import underline
 from valgrind_lsp.workspace.folders import digest
+
+if TYPE_CHECKING:
+    from valgrind_lsp.system.binary import Binary
 
 MAX_CALLERS = 8
 
@@ -210,5 +215,6 @@ class Scope:
     foreign: bool  # The report has no frame in the workspace, so no finding is hidden as noise.
     interrupted: bool  # The program did not get to its end.
     is_own_run: bool = False  # We started it, so its programs are at hand and may be read.
-    switches_stacks: bool = False  # So Valgrind took any large frame for another stack.
+    binary: "Binary | None" = None  # The one that we started.
     reach: Reach | None = None
+    noise: Counter[str] = field(default_factory=Counter)  # The reports left out, by their kind.

@@ -59,10 +59,6 @@ class Parsed:
         files = [file.complete for file in self.profiles]
         return any(report.complete for report in self.reports) or (bool(files) and all(files))
 
-    def add(self, other: "Parsed") -> None:
-        self.reports += other.reports
-        self.profiles += other.profiles
-
     def read(self, path: Path) -> None:
         try:
             if path.exists() and not path.is_file():
@@ -105,8 +101,8 @@ class Parsed:
 
             reports = read_text_log(stream)
             # A sanitizer's lines start with `==PID==` too.
-            if not any(report.tool or report.errors or report.complete for report in reports):
-                reports = _sanitizer_reports(path) or reports
+            if sanitizers := _sanitizer_reports(path):
+                reports = [r for r in reports if r.tool or r.errors or r.complete] + sanitizers
             if not reports:
                 raise Problem(_UNKNOWN)
             self.reports += (replace(report, rank=rank) for report in reports)

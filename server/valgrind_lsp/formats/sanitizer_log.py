@@ -1,4 +1,4 @@
-"""The reports of AddressSanitizer, UndefinedBehaviorSanitizer and ThreadSanitizer.
+"""The reports of the compilers' sanitizers.
 
 No pattern is tied to the start of a line, since CI puts times, names and colours there.
 """
@@ -16,7 +16,7 @@ MAX_REPORT_LINES = 2000
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _OPENING = re.compile(
-    r"(?:ERROR|WARNING): (?P<tool>Address|Thread|UndefinedBehavior)Sanitizer: (?P<fault>.*)"
+    r"(?:ERROR|WARNING): (?P<tool>(?!Leak)[A-Z]\w+)Sanitizer: (?P<fault>.*)"
     r"|(?P<leak>Direct|Indirect) leak of (?P<bytes>\d{1,20}) byte\(s\) in (?P<blocks>\d{1,20}) obj"
     r"|:(?P<line>\d{1,9})(?::\d+)?: runtime error: (?P<behaviour>.*)"
 )
@@ -24,10 +24,18 @@ _SUMMARY = re.compile(r"SUMMARY: \w+Sanitizer: ")
 _BEHAVIOUR_SUMMARY = re.compile(
     r"UndefinedBehaviorSanitizer: ([\w-]+) (.*?):(\d{1,9})(?::\d+)?(?: in\b.*)?\s*$"
 )
-_FRAME = re.compile(r"(?:^|\s)#\d+ +(?:0x[0-9a-f]+ +)?(?:in )?(.*?)(?: \(BuildId: \w+\))?\s*$")
+_FRAME = re.compile(
+    r"(?:^|\s)#(\d{1,9}) +(?:0x[0-9a-f]+ +)?(?:in )?(.*?)(?: \(BuildId: \w+\))?\s*$"
+)
+_GAVE_UP = re.compile(
+    r"FATAL: \w+Sanitizer.*|\w+Sanitizer(:| has) (CHECK failed|encountered a fatal).*"
+)
+_TOOLS = {"Thread": "tsan", "Memory": "msan"}  # What any other finds is of the kinds of asan's.
 _OBJECT = re.compile(r" ?\(([^()]*)\+0x[0-9a-f]+\)$")
 _SOURCE = re.compile(r"(.*?) (\.{0,2}/.*?|\S+?):(\d{1,9})(?::\d+)?$")
-_RUNTIME = re.compile(r"/libsanitizer/|/compiler-rt/|lib[at]san\.so|__interceptor_|^__[at]san")
+_RUNTIME = re.compile(
+    r"/libsanitizer/|/compiler-rt/|lib[at]san\.so|libclang_rt\.|__interceptor_|^__[at]san"
+)
 _SIGNALS = {"SEGV", "FPE", "ABRT", "ILL", "BUS", "TRAP"}
 # By words in a report's first line. Any other of AddressSanitizer's is an access.
 _KINDS = {
@@ -37,6 +45,7 @@ _KINDS = {
     "-param-overlap": "Overlap",
     "negative-size-param": "FishyValue",
     "requested allocation size": "FishyValue",
+    "use-of-uninitialized-value": "UninitCondition",
     "data race": "Race",
     "lock-order-inversion": "LockOrder",
     "unlock of an unlocked mutex": "UnlockUnlocked",
@@ -51,6 +60,13 @@ class _Text:
     parts: list[tuple[str, list[Frame]]] = field(default_factory=lambda: [("", [])])
     is_whole: bool = False
 
+    def add_frame(self, number: int, frame: Frame) -> None:
+        """Lines of another process may have come between it and the frame before."""
+        with_frames = [index for index, (_, frames) in enumerate(self.parts) if frames]
+        if with_frames and number == len(self.parts[with_frames[-1]][1]):
+            del self.parts[with_frames[-1] + 1 :]
+        self.parts[-1][1].append(frame)
+
     @property
     def stack(self) -> Stack:
         return next((tuple(frames) for _, frames in self.parts if frames), ())
@@ -63,9 +79,11 @@ class _Text:
 def read_sanitizer_log(lines: Iterable[str]) -> list[Report]:
     """One for each sanitizer that spoke."""
     by_tool: dict[str, list[_Text]] = {}
-    for text in _texts(lines):
-        by_tool.setdefault("tsan" if text.opening["tool"] == "Thread" else "asan", []).append(text)
-    return [
+    texts, last_words = _texts(lines)
+    for text in texts:
+        by_tool.setdefault(_TOOLS.get(text.opening["tool"], "asan"), []).append(text)
+    failed = [Report("tsan" if "Thread" in w else "asan", last_words=w) for w in last_words[:1]]
+    return failed + [
         Report(
             tool,
             errors=tuple(filter(None, map(_error, texts))),
@@ -83,24 +101,28 @@ def summarised_behaviour(lines: Iterable[str]) -> Iterator[Error]:
         yield Error("UndefinedBehavior", found[1].replace("-", " "), (frame,))
 
 
-def _texts(lines: Iterable[str]) -> list[_Text]:
+def _texts(lines: Iterable[str]) -> tuple[list[_Text], list[str]]:
+    """Also gives the last words of the runtimes that gave up."""
     texts: list[_Text] = []
+    last_words = []
     current: _Text | None = None
     for raw in lines:
         line = _COLOUR.sub("", raw[:MAX_LINE_CHARACTERS]).strip()
         if opening := _OPENING.search(line):
             texts.append(current := _Text(opening))
+        elif "Sanitizer" in line and (gave_up := _GAVE_UP.search(line)):
+            last_words.append(gave_up[0][:300].rstrip("."))
         elif current is None:
             continue
         elif frame := _FRAME.search(line):
-            current.parts[-1][1].append(_frame(frame[1]))
+            current.add_frame(int(frame[1]), _frame(frame[2]))
         elif _SUMMARY.search(line):
             current.is_whole, current = True, None
         elif len(current.parts) > (5 if current.opening["behaviour"] else MAX_REPORT_LINES):
             current = None  # What follows is the program's own output.
         elif line:
             current.parts.append((line, []))
-    return texts
+    return texts, last_words
 
 
 def _frame(text: str) -> Frame:

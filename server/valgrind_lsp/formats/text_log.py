@@ -141,6 +141,8 @@ class _Process:
         self._recap_count: int | None = None
         self._suppression: list[str] | None = None  # The lines of one being read.
         self._is_last_suppressible = False
+        self._has_heap_summary = False
+        self._creations: dict[str, list[Frame]] = {}  # By the number of the thread.
         self.is_cut = False
 
     def take_unprefixed(self, line: str) -> None:
@@ -183,6 +185,8 @@ class _Process:
         )
         totals = self._summary.unlisted_leaks(self._errors)
         report = replace(self._report, errors=(*errors, *totals), summary=self._summary)
+        if report.tool is None and report.complete and not self._has_heap_summary:
+            report = replace(report, is_quiet=not any(error.leak for error in report.errors))
         if report.tool is None and report.errors:
             # Under -q, as CTest runs it, there is no banner or summary: a blank line ends the log.
             is_whole = report.complete or (self._after_blank and not self.is_cut)
@@ -192,13 +196,17 @@ class _Process:
     def _start(self, line: str, text: str) -> None:
         kind = _starts(line)
         # Helgrind introduces the locks of a race before the race itself.
-        introductions = [] if self._kind else self._parts
+        introductions = (
+            [] if self._kind else [p for p in self._parts if not p[0].startswith("Thread")]
+        )
         self._end_error()
         if kind:
             self._kind, self._parts = kind, [(text, [])]
             self._introductions = introductions
         elif text.startswith("Lock at") or (introductions and _SYMBOL_OF_LOCK.match(text)):
             self._parts = [*introductions, (text, [])]
+        elif created := re.fullmatch(r"Thread #(\d+) was created", text):
+            self._parts = [(text, self._creations.setdefault(created[1], []))]
         else:
             self._take_header(text)
 
@@ -229,7 +237,7 @@ class _Process:
             errors, contexts = (number(n) - self._inherited_descriptors for n in total.groups())
             self._summary = replace(summary, errors=errors, contexts=contexts)
         elif in_use := _IN_USE.match(text):
-            self._bytes_in_use = number(in_use[1])
+            self._bytes_in_use, self._has_heap_summary = number(in_use[1]), True
             self._report = replace(self._report, errors_before_exit=len(self._errors))
         elif text.startswith("For a detailed leak analysis"):
             self._summary = replace(summary, unchecked_bytes=self._bytes_in_use)
@@ -254,7 +262,12 @@ class _Process:
         details += [Detail(text, tuple(frames)) for text, frames in self._introductions]
         size = _LEAK.match(headline) if kind.startswith("Leak_") else None
         leak = Leak(number(size[1]), number(size[2])) if size else None
-        error = Error(kind, headline, stack, tuple(details[1:]), leak=leak)
+        if exiting := re.match(r"Thread #(\d+): Exiting thread", headline):
+            details.append(
+                Detail("The thread was created", tuple(self._creations.get(exiting[1], ())))
+            )
+        is_late = self._report.signal is not None
+        error = Error(kind, headline, stack, tuple(details[1:]), leak=leak, is_after_signal=is_late)
         if self._recap_count is not None:  # With -s, errors are listed again with their counts.
             self._counts[_identity(error)], self._recap_count = self._recap_count, None
         elif stack:

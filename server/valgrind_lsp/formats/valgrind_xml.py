@@ -184,8 +184,8 @@ class _Reader:
                 self.report = replace(report, rank=count_in(rank) if rank.isdecimal() else None)
             case "args":
                 command = tuple(word.text or "" for word in section.iterfind("argv/*"))
-                self.report = replace(report, command=command)
-                flags = (word.text or "" for word in section.iterfind("vargv/arg"))
+                flags = [word.text or "" for word in section.iterfind("vargv/arg")]
+                self.report = replace(report, command=command, leaks_left_out_by=_hiding(flags))
                 self._tracks_descriptors = any("track-fds=" in flag for flag in flags)
             case "status" if section.findtext("state") == "FINISHED":
                 self._descriptors_are_next = self._tracks_descriptors
@@ -269,8 +269,21 @@ class _Reader:
                     parts.append(Detail(_DRD_SEGMENTS[tag], self._stack(child.find("stack"))))
         first, *details = parts
         return unique, Error(
-            kind or "Unknown", first.text, first.stack, tuple(details), 1, leak, suppression
+            kind or "Unknown",
+            first.text,
+            first.stack,
+            tuple(details),
+            1,
+            leak,
+            suppression,
+            self.report.signal is not None,
         )
+
+
+def _hiding(flags: Sequence[str]) -> str | None:
+    """The flag that keeps lost blocks out of the report. The last one wins."""
+    kinds = [flag for flag in flags if flag.startswith("--show-leak-kinds=")]
+    return kinds[-1] if kinds and not re.search("definite|all", kinds[-1]) else None
 
 
 def _suppression(raw: str) -> Suppression | None:

@@ -148,6 +148,7 @@ class Built:
     texts: Mapping[Path, str] = field(default_factory=dict)  # The user's source, as it was built.
     notes: tuple[Note, ...] = ()
     is_fresh: bool = True  # False if nothing built it, so that it may be older than its source.
+    is_outdated: bool = False  # It is known not to be built from `texts`.
     libraries: tuple[Path, ...] = ()  # The user's shared libraries that it loads.
     # Variables that it needs; the target's `env` overrides them. None removes a variable.
     env: Mapping[str, str | None] = field(default_factory=dict)

@@ -22,8 +22,14 @@ T = TypeVar("T")
 MAX_RELATED = 24
 AMOUNT = "{amount}"  # In a leak's message, stands for its size until repeats have been added up.
 ENDINGS = ("FatalSignal", "NonZeroExit")  # The kinds that say only how a program ended.
+RACES = ("Race", "ConflictingAccess")
 
-_SAME_FAULT = {"ConflictingAccess": "Race"}
+_SAME_FAULT = {
+    "ConflictingAccess": "Race",
+    "MismatchedFree": "InvalidFree",
+    "MismatchedAllocateDeallocateSize": "InvalidFree",
+    "MismatchedAllocateDeallocateAlignment": "InvalidFree",
+}
 _FATAL = ("InvalidRead", "InvalidWrite", "FatalSignal")
 
 
@@ -281,6 +287,18 @@ def _added(first: Finding, other: Finding) -> Finding:
         repair=first.repair if first.repair == other.repair else None,
         is_new=first.is_new if other.is_new is False else other.is_new,
     )
+
+
+def not_among(findings: Iterable[Finding], others: Iterable[Finding]) -> list[Finding]:
+    """Those that another tool has not seen, though it may have marked their cause."""
+
+    def faults(finding: Finding) -> set[tuple[str, object]]:
+        is_access = finding.kind in ("InvalidRead", "InvalidWrite", "SyscallParam")
+        kind = "access" if is_access else _SAME_FAULT.get(finding.kind, finding.kind)
+        return {(kind, at) for at in (finding.location or finding.id, finding.reported_at) if at}
+
+    seen = {fault for other in others for fault in faults(other)}
+    return [finding for finding in findings if seen.isdisjoint(faults(finding))]
 
 
 def distinct(items: Iterable[T], seen: Callable[[T], tuple[Finding, object]]) -> list[T]:

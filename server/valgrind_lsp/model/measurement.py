@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import ClassVar, Generic, Self, TypeVar
 
 from valgrind_lsp.model.notes import Note
+from valgrind_lsp.model.stack import Stack
 
 Move = Callable[[Path], Path]  # From where a file was to where it is.
 
@@ -28,6 +29,10 @@ class Measurement(ABC):
     @abstractmethod
     def paths(self) -> Iterable[Path]:
         """The files on whose lines it is shown."""
+
+    def stacks(self) -> Iterable[Stack]:
+        """Where it says that each function is."""
+        return ()
 
     def notes(self) -> Iterable[Note]:
         """What a reader should know about these very numbers."""

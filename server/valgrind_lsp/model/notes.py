@@ -5,6 +5,7 @@ A note's `code` is public, and comes from the name of its class. So a class keep
 
 import re
 import shlex
+from collections.abc import Iterable
 from enum import Enum, auto
 from pathlib import Path
 from string import Formatter
@@ -35,7 +36,7 @@ _HOW_TO_ALLOW = (
     'To allow it, name the path in `writable = ["out/**"]`, in a target or under [defaults] in '
     "valgrind-lsp.toml. A run that you start may write anywhere."
 )
-_OPENMP_UNSEEN = "Race reports are unreliable, as helgrind cannot see OpenMP's synchronisation: "
+_OPENMP_UNSEEN = "No race is shown, as helgrind cannot see this OpenMP's synchronisation: "
 
 
 class FrontEnd(Enum):
@@ -84,6 +85,18 @@ def kinds_of_note(base: type[Note] = Note) -> list[type[Note]]:
     return [kind for each in below for kind in kinds_of_note(each)] if below else [base]
 
 
+def added_up(notes: Iterable[Note]) -> tuple[Note, ...]:
+    """Those of several runs, each once. Noise of one kind is counted together."""
+    by_subject: dict[object, Note] = {}
+    for note in notes:
+        subject = note.what if isinstance(note, KnownNoise) else note
+        if isinstance(note, KnownNoise) and isinstance(old := by_subject.get(subject), KnownNoise):
+            by_subject[subject] = KnownNoise(note.what, old.count + note.count)
+        else:
+            by_subject.setdefault(subject, note)
+    return tuple(by_subject.values())
+
+
 class Quoted(Note, frozen=True):
     """A sentence that was worded elsewhere, as in a stored result that has no codes."""
 
@@ -101,6 +114,10 @@ class Quoted(Note, frozen=True):
 
 class Obstacle(Note, frozen=True):
     status: ClassVar[Status]
+
+    def beside_findings(self) -> Note | None:
+        """What to say instead, if it only keeps a result from being called clean."""
+        return None
 
 
 class Blind(Obstacle, frozen=True):
@@ -238,6 +255,76 @@ class NoDebugInfo(Blind, frozen=True):
     programs: Names
     text = _NO_LINES
 
+    def beside_findings(self) -> Note:
+        return FindingsLackLines(self.programs)
+
+
+class NoOwnLineRan(Blind, frozen=True):
+    text = (
+        "None of your lines was seen to run, so nothing of yours was checked. Make sure that the "
+        "program gets to your code, and that this was built with `-g`."
+    )
+
+    def beside_findings(self) -> Note:
+        return NoLineSeen()
+
+
+class NotRebuilt(Blind, frozen=True):
+    target: str
+    text = (
+        "{target} was not built from its source as that is now, so it says nothing of this code. "
+        "Rebuild it, or set `build`."
+    )
+
+    def beside_findings(self) -> Note:
+        return OlderThanSource(self.target)
+
+
+class OnlyRunnerChecked(Blind, frozen=True):
+    programs: Names
+    text = (
+        "Only {programs} itself was checked, and none of the programs that it starts. Give "
+        "Valgrind `--trace-children=yes`, or use `valgrind-lsp run`."
+    )
+
+
+class CannotJudgeRaces(Blind, frozen=True):
+    """The tool cannot see how the threads wait for one another. It matters if it reports a race."""
+
+
+class SynchronisationUnseen(CannotJudgeRaces, frozen=True):
+    tool: str
+    means: str
+    advice: str
+    text = (
+        "{tool} cannot judge this program, which relies on {means}. It cannot see that "
+        "synchronisation, so the races that it reported are not shown. {advice}"
+    )
+
+
+class StaticLibgomp(CannotJudgeRaces, frozen=True):
+    text = _OPENMP_UNSEEN + "libgomp is linked statically. Link it as a shared library."
+
+
+class NewerLibgomp(CannotJudgeRaces, frozen=True):
+    text = _OPENMP_UNSEEN + "this program uses parts of libgomp that are newer than those we know."
+
+
+class LlvmOpenmp(CannotJudgeRaces, frozen=True):
+    text = _OPENMP_UNSEEN + "this program uses LLVM's libomp. Use the tool `tsan`."
+
+
+class NoValgrindHeaders(CannotJudgeRaces, frozen=True):
+    text = _OPENMP_UNSEEN + (
+        "Valgrind's headers were not found. Install them: the package is `valgrind-devel` where "
+        "they do not come with Valgrind."
+    )
+
+
+class AnnotationsNotBuilt(CannotJudgeRaces, frozen=True):
+    cause: str
+    text = _OPENMP_UNSEEN + "{cause}"
+
 
 class NoParallelRegion(Blind, frozen=True):
     text = (
@@ -351,6 +438,17 @@ class LeaksNotSought(Incomplete, frozen=True):
         "Valgrind did not look for leaks, and the program ended with {bytes_in_use:#byte} in use. "
         "Give Valgrind `--leak-check=full`."
     )
+
+
+class LeaksLeftOut(Incomplete, frozen=True):
+    flag: str
+    text = "Valgrind was told to leave lost blocks out of its report, by `{flag}`. Remove that."
+
+
+class SourcesNotLinked(Incomplete, frozen=True):
+    sources: Names
+    error: str
+    text = "The code of {sources} runs before `main`, but could not be linked in: {error}."
 
 
 class SandboxInTheWay(Incomplete, frozen=True):
@@ -487,44 +585,41 @@ class LeaksSwitchedOff(Doubt, frozen=True):
     text = "Leaks were not checked, as ASAN_OPTIONS or LSAN_OPTIONS has `{option}`."
 
 
+class LeaksNotSearched(Doubt, frozen=True):
+    programs: Names
+    text = (
+        "Leaks were not checked in {programs}, as a process of it ended without its exit handlers: "
+        "by `_exit`, `exec` or a signal. Memcheck does not need those."
+    )
+
+
+class LeaksMayBeUnchecked(Note, frozen=True):
+    text = "This log does not show whether leaks were checked. Without `-q`, it would."
+
+
+class FramesLackLines(Doubt, frozen=True):
+    programs: Names
+    text = (
+        "The report has no lines for {programs}. Build with `-g` and without `-gsplit-dwarf`. If a "
+        "sanitizer gave only offsets, have `llvm-symbolizer` on PATH when it runs, or pass its log "
+        "through `asan_symbolize` or `ndk-stack`."
+    )
+
+
+class OtherFilesOfThatName(Doubt, frozen=True):
+    files: Names
+    text = (
+        "Nothing is put on {files} here, as the report's functions and lines do not fit it. The "
+        "report is of another program, or of another version."
+    )
+
+
 class ChildMayBeKilled(Doubt, frozen=True):
     program: str
     text = (
         "A child process of {program} did not finish its report. Either it became one of the "
         "system's programs, or it was killed and its leaks were not checked."
     )
-
-
-class ProgramsNotFollowed(Doubt, frozen=True):
-    programs: Names
-    text = (
-        "A shell command names {programs}, which did not run under Valgrind. What one of the "
-        "system's programs starts, such as `env` or `timeout`, is not checked."
-    )
-
-
-class StaticLibgomp(Doubt, frozen=True):
-    text = _OPENMP_UNSEEN + "libgomp is linked statically. Link it as a shared library."
-
-
-class NewerLibgomp(Doubt, frozen=True):
-    text = _OPENMP_UNSEEN + "this program uses parts of libgomp that are newer than those we know."
-
-
-class LlvmOpenmp(Doubt, frozen=True):
-    text = _OPENMP_UNSEEN + "this program uses LLVM's libomp. Use the tool `tsan`."
-
-
-class NoValgrindHeaders(Doubt, frozen=True):
-    text = _OPENMP_UNSEEN + (
-        "Valgrind's headers were not found. Install them: the package is `valgrind-devel` where "
-        "they do not come with Valgrind."
-    )
-
-
-class AnnotationsNotBuilt(Doubt, frozen=True):
-    cause: str
-    text = _OPENMP_UNSEEN + "{cause}"
 
 
 class Unconfirmed(Doubt, frozen=True):
@@ -586,15 +681,6 @@ class OtherSchedulesUnchecked(BlindSpot, frozen=True):
     text = "No races were seen in this run; other inputs or timings may still have some."
 
 
-class SynchronisationUnseen(Note, frozen=True):
-    tool: str
-    means: str
-    text = (
-        "This program relies on {means}, whose synchronisation {tool} cannot see, so the races "
-        "that it reports may be false."
-    )
-
-
 class ConstructsUnchecked(Note, frozen=True):
     places: Names
     text = "Helgrind cannot see races {places}."
@@ -605,8 +691,8 @@ class FoundByTryingHarder(Note, frozen=True): ...
 
 class FoundInCopy(FoundByTryingHarder, frozen=True):
     text = (
-        "These races were seen in a copy, in which threads stand for the lanes of each `simd` "
-        "loop, and each `atomic` is a `critical`."
+        "These races were seen in a copy, in which `simd` lanes, `teams` and neighbouring "
+        "iterations run on different threads, and each `atomic` takes a lock."
     )
 
 
@@ -642,6 +728,17 @@ class UnknownSystemCall(Note, frozen=True):
     )
 
 
+class StoppedAt(Note, frozen=True):
+    places: Names
+    text = "When it was stopped, the program was at {places}."
+
+
+class KnownNoise(Note, frozen=True):
+    what: str
+    count: int
+    text = "Left out as known noise: {count:#report} of {what}."
+
+
 class OthersFindingsHidden(Note, frozen=True):
     """Leaks and errors in which no line of the user's has a part are not shown."""
 
@@ -674,6 +771,14 @@ class ReachUnknown(Note, frozen=True): ...
 
 class NoLineSeen(ReachUnknown, frozen=True):
     text = f"{_NO_REACH}: no code that ran has debug information about your files."
+
+
+class LinesUnreadable(ReachUnknown, frozen=True):
+    program: str
+    text = (
+        _NO_REACH + ", as we cannot read the debug information of {program}. If that is compressed "
+        "with zstd, link with `--compress-debug-sections=zlib`."
+    )
 
 
 class LogIsTheUsers(ReachUnknown, frozen=True):

@@ -19,6 +19,7 @@ class Change:
     path: Path
     before: str  # Empty for a new file.
     after: str
+    uses: frozenset[int] = frozenset()  # The lines that use a macro or type which has changed.
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +29,7 @@ class Stretch:
     path: Path
     lines: tuple[int, ...]
     function: str | None
+    is_indirect: bool = False  # The lines are as they were, but what they use is not.
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +39,9 @@ class Reach:
     reached: Lines
     unreached: Lines
     by_test: Mapping[str, Lines] = field(default_factory=dict)  # What each test reached.
+    without_lines: frozenset[str] = (
+        frozenset()
+    )  # By base name: sources that were built with no `-g`.
 
     @classmethod
     def merged(cls, parts: Sequence["Reach"]) -> "Reach":
@@ -46,6 +51,7 @@ class Reach:
             reached,
             {path: lines.difference(reached.get(path, ())) for path, lines in unreached.items()},
             {test: lines for part in parts for test, lines in part.by_test.items()},
+            frozenset[str]().union(*(part.without_lines for part in parts)),
         )
 
     def moved(self, move: Move) -> "Reach":
@@ -53,7 +59,7 @@ class Reach:
             return _united({move(path): numbers} for path, numbers in lines.items())
 
         by_test = {test: moved(lines) for test, lines in self.by_test.items()}
-        return Reach(moved(self.reached), moved(self.unreached), by_test)
+        return Reach(moved(self.reached), moved(self.unreached), by_test, self.without_lines)
 
     def of_test(self, name: str) -> "Reach":
         return replace(self, by_test={name: self.reached})
@@ -63,7 +69,7 @@ class Reach:
             return {path: lines[path]} if path in lines else {}
 
         by_test = {test: within(lines) for test, lines in self.by_test.items()}
-        return Reach(within(self.reached), within(self.unreached), by_test)
+        return Reach(within(self.reached), within(self.unreached), by_test, self.without_lines)
 
     def paths(self) -> list[Path]:
         return sorted({*self.reached, *self.unreached})

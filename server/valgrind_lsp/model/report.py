@@ -36,6 +36,7 @@ class Error(Struct, frozen=True):
     count: int = 1
     leak: Leak | None = None
     suppression: Suppression | None = None
+    is_after_signal: bool = False  # The process was dying by then.
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +78,9 @@ class Report:
     errors: tuple[Error, ...] = ()
     errors_before_exit: int = 0  # How many of them came before the last search for leaks.
     signal: FatalSignal | None = None
+    leaks_left_out_by: str | None = None  # A flag that Valgrind was given.
+    is_quiet: bool = False  # A text log under `-q`, which does not tell what was looked for.
+    last_words: str | None = None  # Of a sanitizer that gave up.
     suppressed: dict[str, int] = field(default_factory=dict)  # By the suppression's name.
     summary: Summary = field(default_factory=Summary)
     complete: bool = False

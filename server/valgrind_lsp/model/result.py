@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 
 from valgrind_lsp.model.finding import Finding, Findings, distinct, worst_first
 from valgrind_lsp.model.measurement import Measurement, Move
-from valgrind_lsp.model.notes import BlindSpot, Doubt, FrontEnd, Note, Obstacle
+from valgrind_lsp.model.notes import BlindSpot, Doubt, FrontEnd, Note, Obstacle, added_up
 from valgrind_lsp.model.reach import NOT_REACHED, Reach, Stretch
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.model.status import Status
@@ -124,8 +124,7 @@ class Verdict:
     @classmethod
     def merged(cls, verdicts: Sequence["Verdict"]) -> "Verdict":
         worst = max(verdicts, key=lambda verdict: verdict.status.badness)
-        notes = tuple(dict.fromkeys(note for verdict in verdicts for note in verdict.notes))
-        return replace(worst, notes=notes)
+        return replace(worst, notes=added_up(n for verdict in verdicts for n in verdict.notes))
 
     @property
     def doubts(self) -> list[Note]:

@@ -7,6 +7,7 @@ Valgrind translates each block just before its first run, so the list costs next
 """
 
 import logging
+import os
 import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
@@ -20,7 +21,7 @@ from typing import Any
 from valgrind_lsp.model.problem import Cancelled, Problem
 from valgrind_lsp.model.reach import Lines, Reach
 from valgrind_lsp.model.stack import Location
-from valgrind_lsp.system.binary import is_system_program, open_elf
+from valgrind_lsp.system.binary import is_system_program, open_elf, symbol_names
 from valgrind_lsp.system.line_table import NO_FILE, units_of
 
 # By ELF's name for the machine: Capstone's architecture and mode, and what may leave a block.
@@ -39,6 +40,10 @@ FLAGS = (
 # For example: ==== SB 2228 (evchecks 13362) [tid 1] 0x109159 before /src/a b/app+0x1159
 BLOCK = re.compile(rb"==== SB \d+ [^\n]*?(?: (/[^\n]*)\+0x([0-9a-f]+))?\n")
 
+# The linker keeps the name of each source as a symbol, whether or not it has lines.
+_SOURCE_SYMBOL = re.compile(rb"(?i)[\0/]([^\0/]+\.(?:c|cc|cpp|cxx|f|f\d\d))(?=\0)")
+_START_UP = {"crtstuff.c", "abi-note.c", "init.c", "elf-init.c", "static-reloc.c"}
+
 _log = logging.getLogger(__name__)
 
 Block = tuple[Location, ...]  # Its lines, in the order of their code.
@@ -46,6 +51,10 @@ Block = tuple[Location, ...]  # Its lines, in the order of their code.
 
 class UnknownMachine(Exception):
     """The binary is for a processor whose instructions we do not decode."""
+
+
+class UnreadableLines(Exception):
+    """The only binaries that could have the user's lines cannot be read. It names the first."""
 
 
 class Disassembler:
@@ -81,6 +90,7 @@ class CodeMap:
     lines: list[tuple[Location, ...]]  # For each stretch; an optimiser gives one several lines.
     sections: list[tuple[int, bytes]]  # The address and the bytes of each that holds code.
     machine: str
+    without_lines: frozenset[str]  # The base names of the sources that were compiled without `-g`.
 
     @classmethod
     def read(
@@ -88,11 +98,13 @@ class CodeMap:
     ) -> "CodeMap":
         """`own_path` gives the user's file for a name in the debug information, or None."""
         starts: dict[int, list[Location]] = {}
+        named = {os.fsdecode(name) for name in _SOURCE_SYMBOL.findall(symbol_names(binary))}
         with open_elf(binary) as elf:
             code = [each for each in elf.iter_sections() if each["sh_flags"] & 4]  # SHF_EXECINSTR
             lowest = min((each["sh_addr"] for each in code), default=0)
             for unit in units_of(elf, check):
                 paths = list(map(own_path, unit.files))
+                named.difference_update(file.name for file in unit.files)
                 # Code that the linker discarded keeps its lines, at an address near 0.
                 kept = (s for s in unit.sequences() if s[0][0] >= lowest) if any(paths) else ()
                 for rows in kept:
@@ -104,7 +116,7 @@ class CodeMap:
             sections = [(each["sh_addr"], each.data()) for each in code] if starts else []
             addresses = sorted(starts)
             lines = [tuple(starts[address]) for address in addresses]
-            return cls(addresses, lines, sections, elf["e_machine"])
+            return cls(addresses, lines, sections, elf["e_machine"], frozenset(named))
 
     def stretches_in_block(self, address: int, disassembler: Disassembler) -> range:
         """Indexes into `lines`."""
@@ -120,8 +132,15 @@ class CodeMap:
 class ReachRecorder:
     """Its work is done on a thread of its own, so that little is left when the program ends."""
 
-    def __init__(self, own_path: Callable[[Path], Path | None], binaries: Iterable[Path]) -> None:
-        self._own_path = cache(own_path)
+    def __init__(
+        self,
+        own_path: Callable[[Path], Path | None],
+        is_own_name: Callable[[str], bool],
+        binaries: Iterable[Path],
+    ) -> None:
+        self._own_path, self._is_own_name = cache(own_path), is_own_name
+        self._without_lines: set[str] = set()
+        self._unreadable: list[str] = []
         self._maps: dict[bytes, CodeMap | None] = {}
         self._blocks: set[Block] = set()
         self._disassembler_for = cache(Disassembler)
@@ -135,12 +154,15 @@ class ReachRecorder:
         self._work.append(self._worker.submit(self._place, blocks))
 
     def finish(self) -> "Recording":
-        """Waits for the work. Raises `UnknownMachine`."""
+        """Waits for the work. Raises `UnknownMachine` or `UnreadableLines`."""
         for work in self._work:
             work.result()
         maps = filter(None, (self._maps[name] for name in self._seen))
         with_code = {line for each in maps for lines in each.lines for line in lines}
-        return Recording(frozenset(with_code), frozenset(self._blocks))
+        if self._unreadable and not with_code:
+            raise UnreadableLines(self._unreadable[0])
+        unseen = frozenset(filter(self._is_own_name, self._without_lines - _START_UP))
+        return Recording(frozenset(with_code), frozenset(self._blocks), unseen)
 
     def close(self) -> None:
         self._is_abandoned = True
@@ -166,7 +188,11 @@ class ReachRecorder:
                 try:
                     code_map = CodeMap.read(binary, self._own_path, self._stop_if_abandoned)
                     self._maps[name] = code_map if code_map.addresses else None
+                    self._without_lines |= (
+                        code_map.without_lines if b"vgpreload" not in name else set()
+                    )
                 except Problem as problem:
+                    self._unreadable.append(binary.name)
                     _log.info("No lines are known for %s: %s", binary, problem)
         return self._maps[name]
 
@@ -179,6 +205,7 @@ class ReachRecorder:
 class Recording:
     with_code: frozenset[Location]
     blocks: frozenset[Block]
+    without_lines: frozenset[str] = frozenset()
 
     def reach(self, crashes: Collection[Location]) -> Reach | None:
         """None if no line was seen to run, since then the list of blocks cannot be trusted.
@@ -190,7 +217,8 @@ class Recording:
             ends = [index + 1 for index, line in enumerate(block) if line in crashes]
             reached.update(block[: max(ends, default=len(block))])
             doubtful.update(block)
-        return Reach(_by_file(reached), _by_file(self.with_code - doubtful)) if reached else None
+        unreached = _by_file(self.with_code - doubtful)
+        return Reach(_by_file(reached), unreached, {}, self.without_lines) if reached else None
 
 
 def _by_file(locations: Iterable[Location]) -> Lines:

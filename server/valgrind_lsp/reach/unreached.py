@@ -7,17 +7,26 @@ from pathlib import Path
 
 from valgrind_lsp.model.reach import Change, Reach, Stretch
 from valgrind_lsp.source.changes import changed_lines
+from valgrind_lsp.source.languages import is_header
 from valgrind_lsp.source.syntax import Definition, lines_of, syntax_of
 
 Numbers = frozenset[int]
 
 
 def lines_not_run(reach: Reach, path: Path, text: str) -> Numbers:
-    return _not_run(path, text, *_known(reach, path))
+    return _not_run(path, text, *_known(reach, path)) if _can_tell(reach, path) else frozenset()
 
 
 def stretches_not_run(reach: Reach, changes: Iterable[Change]) -> tuple[Stretch, ...]:
-    return tuple(s for change in changes for s in _stretches(change, *_known(reach, change.path)))
+    told = (change for change in changes if _can_tell(reach, change.path))
+    return tuple(s for change in told for s in _stretches(change, *_known(reach, change.path)))
+
+
+def _can_tell(reach: Reach, path: Path) -> bool:
+    """A file with no lines may be in no program, or in a part that was built without `-g`."""
+    if any(_known(reach, path)):
+        return True
+    return not reach.without_lines if is_header(path) else path.name not in reach.without_lines
 
 
 def _known(reach: Reach, path: Path) -> tuple[Numbers, Numbers]:
@@ -51,7 +60,8 @@ def _not_run(path: Path, text: str, reached: Numbers, unreached: Numbers) -> Num
 
 @lru_cache(maxsize=256)
 def _stretches(change: Change, reached: Numbers, unreached: Numbers) -> list[Stretch]:
-    changed = changed_lines(change)
+    edited = changed_lines(change)
+    changed = edited | change.uses
     if not changed or (syntax := syntax_of(change.path, change.after)) is None:
         return []
     not_run = _not_run(change.path, change.after, reached, unreached)
@@ -62,7 +72,8 @@ def _stretches(change: Change, reached: Numbers, unreached: Numbers) -> list[Str
         return line in missed, syntax.function_at(line)
 
     return [
-        Stretch(change.path, tuple(lines), function.name if function else None)
-        for (is_missed, function), lines in groupby(sorted(missed | dividers), stretch_of)
+        Stretch(change.path, lines, function.name if function else None, edited.isdisjoint(lines))
+        for (is_missed, function), group in groupby(sorted(missed | dividers), stretch_of)
         if is_missed
+        for lines in [tuple(group)]
     ]

@@ -22,6 +22,8 @@ def reach_in_words(result: Result) -> str | None:
     if not total:
         return None
     sentence = f"The run reached {share_in_words(reached, total)} of your lines"
+    if unseen := sorted(result.run.reach.without_lines if result.run.reach else ()):
+        sentence += f" (not counting {listed(unseen, most=3)}, built without `-g`)"
     if not (missed := result.run.missed):
         return f"{sentence}."
     places = dict.fromkeys(_place(stretch, result.root) for stretch in missed)
@@ -29,7 +31,8 @@ def reach_in_words(result: Result) -> str | None:
     lines = "the one" if count == 1 else f"the {count:,}"
     if reached == total:  # The missed lines have no code, so the share leaves them out.
         sentence = "The run reached every line that is built into the program"
-    return f"{sentence}, but not {lines} that you just changed in {listed(places, most=4)}."
+    how = "your change affects" if any(each.is_indirect for each in missed) else "you just changed"
+    return f"{sentence}, but not {lines} that {how} in {listed(places, most=4)}."
 
 
 def share_in_words(reached: int, total: int) -> str:
@@ -47,6 +50,9 @@ def not_reached(stretch: Stretch, text: str, root: Path) -> Finding:
     lines = "This changed line" if count == 1 else f"These {count:,} changed lines"
     verb = "it was" if count == 1 else "they were"
     message = f"{lines} in {_place(stretch, root)} did not run, so {verb} not checked"
+    if stretch.is_indirect:
+        subject = "This line uses" if count == 1 else f"These {count:,} lines use"
+        message = f"{subject} a macro or type that changed, and did not run, so {verb} not checked"
     name = digest(NOT_REACHED, label(stretch.path, root), stretch.function)
     at, span = Location(stretch.path, first), trimmed(line_at(text, first))
     return Finding(name, NOT_REACHED, Severity.HINT, message, at, span, ())

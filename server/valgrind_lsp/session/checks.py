@@ -17,6 +17,7 @@ from valgrind_lsp.engine.request import (
     Found,
     Key,
     Noted,
+    Offered,
     Policy,
     Request,
     Revised,
@@ -99,6 +100,8 @@ class Checks:
                             await self._show(event, rules, saved, job, told)
                         case Revised(key):
                             await self.refresh(key)
+                        case Offered(question):
+                            self.questions.ask_once(workspace.root, question, job)
                         case Noted(note):
                             self.notifier.remark(note.worded(FrontEnd.EDITOR))
                         case Failed(NoProgram() as nothing) if job.is_save:

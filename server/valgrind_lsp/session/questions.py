@@ -30,6 +30,11 @@ class Questions:
             self._asked.add(key)
             self.scheduler.in_background(self._ask(root, question, job.restarted()))
 
+    def ask_once(self, root: Path, question: Question, job: Job) -> None:
+        """If it is dismissed, it comes back only after a restart."""
+        if (root, question.topic, *question.choices) not in self._asked:
+            self.ask_then_restart(root, question, job)
+
     def offer_another_choice(self, root: Path, question: Question, job: Job) -> None:
         """Say, once for a workspace, that saves run the tests."""
         if TOLD not in answers.recall(root).choices:

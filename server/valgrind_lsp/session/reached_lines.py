@@ -19,6 +19,7 @@ from valgrind_lsp.reach.views import not_reached, tests_hover
 from valgrind_lsp.session.documents import Documents
 from valgrind_lsp.session.marks import BufferRange, Mark, Marks
 from valgrind_lsp.session.results import Results
+from valgrind_lsp.source.changes import with_uses
 from valgrind_lsp.source.languages import is_code
 from valgrind_lsp.source.line_map import line_map
 from valgrind_lsp.workspace.git import last_committed
@@ -56,6 +57,9 @@ class ReachedLines:
             before = opened | last_committed(workspace.root, own)
             changes = [Change(path, before.get(path, texts[path]), texts[path]) for path in own]
             changes = [change for change in changes if change.before != change.after]
+            changes = with_uses(
+                changes, {path: texts[path] for path in own if path in result.texts}
+            )
             run = replace(result.run, missed=stretches_not_run(reach, changes))
             return changes, replace(result, run=run)
 

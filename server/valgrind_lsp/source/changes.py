@@ -1,19 +1,25 @@
 """Which lines of code differ between two versions of a file."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rapidfuzz.fuzz import ratio
+from tree_sitter import Node
 
 from valgrind_lsp.model.reach import Change
-from valgrind_lsp.source.languages import is_code
+from valgrind_lsp.source.includes import without_comments
+from valgrind_lsp.source.languages import is_c_family, is_code
 from valgrind_lsp.source.line_map import line_map, matching_blocks
-from valgrind_lsp.source.syntax import Syntax, syntax_of
+from valgrind_lsp.source.syntax import Syntax, syntax_of, text_of
+from valgrind_lsp.source.text import line_at
 from valgrind_lsp.workspace.git import paths_changed_since, texts_at
 from valgrind_lsp.workspace.workspace import Workspace
 
 _MAX_PAIRS = 10_000
+_VALUES = ("preproc_def", "preproc_function_def", "enumerator")
+_TYPES = ("type_definition", "alias_declaration", "field_declaration", "declaration")
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +39,56 @@ def changes_since(workspace: Workspace, commit: str, texts: Mapping[Path, str]) 
         Change(path, before, texts.get(path) or workspace.read_source(path) or "")
         for path, before in sorted(texts_at(workspace.root, commit, own).items())
     ]
+
+
+def with_uses(changes: Sequence[Change], texts: Mapping[Path, str]) -> list[Change]:
+    """Add the lines of `texts` that use a macro, type or constant whose definition has changed."""
+    names = set[str]()
+    for change in (each for each in changes if is_c_family(each.path)):
+        # The parser takes a comment after a macro's value for a part of it.
+        bare = Change(change.path, without_comments(change.before), without_comments(change.after))
+        names |= _defined_on(change.path, change.after, changed_lines(bare))
+    by_path, found = {change.path: change for change in changes}, set[str]()
+    while new := names - found:  # One macro may be made of another.
+        found |= new
+        mention = re.compile(rf"\b({'|'.join(map(re.escape, new))})\b".encode())
+        for path, text in texts.items():
+            if any(name in text for name in new) and (syntax := syntax_of(path, text)):
+                lines = {number for number, code in syntax.code.items() if mention.search(code)}
+                names |= _defined_on(path, text, lines, only_values=True)
+                old = by_path.get(path) or Change(path, text, text)
+                by_path[path] = replace(old, uses=old.uses.union(filter(syntax.function_at, lines)))
+    return sorted(by_path.values(), key=lambda change: change.path)
+
+
+def _defined_on(path: Path, text: str, lines: Set[int], *, only_values: bool = False) -> set[str]:
+    """The names that these lines define outside any function."""
+    if not (lines and is_c_family(path)) or (syntax := syntax_of(path, text)) is None:
+        return set()
+    names = set()
+    for line in (each for each in lines if not syntax.function_at(each)):
+        start = line
+        while line_at(text, start - 1).rstrip().endswith("\\"):  # It is within a long macro.
+            start -= 1
+        for node in syntax.nodes_on(start):
+            if node.type in _VALUES or (node.type in _TYPES and not only_values):
+                names |= _names_declared_by(node)
+    return names
+
+
+def _names_declared_by(node: Node) -> set[str]:
+    names = set()
+    for part in (*node.children_by_field_name("name"), *node.children_by_field_name("declarator")):
+        inner: Node | None = part
+        while inner and not inner.type.endswith("identifier"):
+            # The callers of a function are told by whether its own lines ran.
+            inner = (
+                None
+                if inner.type == "function_declarator"
+                else inner.child_by_field_name("declarator")
+            )
+        names |= {text_of(inner)} if inner else set()
+    return names
 
 
 def changed_lines(change: Change) -> set[int]:

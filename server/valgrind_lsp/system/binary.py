@@ -32,6 +32,11 @@ _STARTS_THREADS = re.compile(rb"pthread_create\0|thrd_create\0|_M_start_thread")
 _STARTS_PROCESSES = re.compile(rb"(fork|posix_spawnp?|system|popen|daemon|forkpty|clone)\0")
 _MAPS_MEMORY = re.compile(rb"mmap(64)?\0")
 _SWITCHES_STACKS = re.compile(rb"(make|swap)context\0|jump_fcontext|\0(co_switch|aco_resume)\0")
+_FUTEX_LOCKS = {
+    "Qt": re.compile(rb"Q(Basic|Recursive)?Mutex|QReadWriteLock|QSemaphore|QThread|QFuture"),
+    "GLib": re.compile(rb"\0g_(mutex_|cond_|bit_lock|once_|async_queue_|thread_|task_run)"),
+}
+_OTHER_ALLOCATOR = re.compile(rb"lib(tc|je|mi)malloc|\0(tc_new|je_malloc|mi_new)\0")
 _LLVM_OPENMP = re.compile(rb"__kmpc_|\0libi?omp5?\.so")
 _GOMP_VERSION = re.compile(rb"GOMP_(\d+(?:\.\d+)*)\0")
 _READS_INPUT = re.compile(rb"(stdin|scanf|getchar\w*|gets|read|w?cin|cinE)\0|_gfortran_st_read")
@@ -65,6 +70,8 @@ class Binary:
     may_read_input: bool = True
     may_write_files: bool = True
     is_rust: bool = False
+    futex_locks: str | None = None  # The library whose locks it uses, if they are not pthread's.
+    has_other_allocator: bool = False
     is_wrapper: bool = False  # A test's command, which the build system says is not the project's.
 
     @property
@@ -112,6 +119,8 @@ def inspect_binary(path: Path) -> Binary:
             openmp_runtime=_openmp_runtime(imports, symbols),
             gomp_version=max(map(_version, _GOMP_VERSION.findall(imports)), default=()),
             is_rust=b"rustc version" in _section(elf, ".comment") or b"rust_panic" in symbols,
+            futex_locks=next((n for n, used in _FUTEX_LOCKS.items() if used.search(imports)), None),
+            has_other_allocator=bool(_OTHER_ALLOCATOR.search(symbols)),
             may_read_input=bool(_READS_INPUT.search(imports)),
             may_write_files=bool(_WRITES_FILES.search(imports)) or _has_other_libraries(imports),
         )

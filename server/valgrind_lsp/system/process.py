@@ -76,7 +76,7 @@ class Supervisor:
         linger = _BUILD_LINGER_SECONDS if command.must_finish else _LINGER_SECONDS
         start = words, bytes(command.cwd), variables, *how
         socket.send_fds(self._lifeline, [b"!"], [*descriptors, *rules.namespaces])
-        order = start, rules.guard, linger, command.stops_on_interrupt
+        order = start, rules.guard, linger, int(command.stop_signal)
         self._lifeline.sendall(marshal.dumps(order))
 
     def has_stopped_stragglers(self) -> bool:
@@ -101,6 +101,7 @@ class Stop(Enum):
 
 
 Watcher = Callable[[], Awaitable[Stop | None]]
+LastLook = Callable[[], Awaitable[None]]  # At a command that has reached its time limit.
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,7 +120,7 @@ class Command:
     must_finish: bool = False  # A newer save lets it run on; only the user can stop it.
     confinement: Confinement | None = None  # Default: the runner's.
     is_trusted: bool = False  # The user configured it, so it may write anywhere, even on save.
-    stops_on_interrupt: bool = False  # To stop it, SIGINT is tried before SIGTERM.
+    stop_signal: int = 0  # To stop it, this is tried before SIGTERM.
 
 
 @dataclass(frozen=True, slots=True)
@@ -187,7 +188,9 @@ class Runner:
     def is_stopping(self) -> bool:
         return self.cancellation.requested.is_set()
 
-    async def run(self, command: Command, watcher: Watcher | None = None) -> Outcome:
+    async def run(
+        self, command: Command, watcher: Watcher | None = None, last_look: LastLook | None = None
+    ) -> Outcome:
         if self.is_stopping:
             raise Cancelled
         if not command.cwd.is_dir():
@@ -205,6 +208,8 @@ class Runner:
                     os.close(output.writer)
                 try:
                     stopped = await self._wait(supervisor.process, command, watcher)
+                    if last_look and stopped is Stop.TIMED_OUT:
+                        await last_look()
                     had_stragglers = supervisor.has_stopped_stragglers()
                 finally:
                     exit_code = await supervisor.end()

@@ -181,7 +181,7 @@ def main() -> int:
     # as it says that it deletes a half-made file, and never delete it.
     streams, _output, namespaces = descriptors[:3], descriptors[3], descriptors[4:]
     with open(_LIFELINE, "rb", closefd=False) as lifeline:
-        order, guarding, linger_seconds, interrupts = marshal.load(lifeline)
+        order, guarding, linger_seconds, stop_signal = marshal.load(lifeline)
     guard = (Witness if namespaces else Keeper)(*guarding) if guarding else None
     kernel.join(namespaces)
     _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1)
@@ -198,8 +198,8 @@ def main() -> int:
     has_exited = tree.wait(None, lifeline=_LIFELINE)
     if has_exited and tree.wait(linger_seconds, lifeline=_LIFELINE) and not tree.empty:
         _say_that_some_are_left()
-    if interrupts and tree.status is None:
-        os.kill(leader, signal.SIGINT)
+    if stop_signal and tree.status is None:
+        os.kill(leader, stop_signal)
         tree.wait(GRACE_SECONDS)
     if not tree.empty:
         tree.send(signal.SIGTERM)

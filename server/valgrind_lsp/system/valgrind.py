@@ -1,9 +1,12 @@
 """The flags and environment that every Valgrind run needs, alone or under a launcher."""
 
 import os
+import re
 import resource
+import stat
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path, PurePath
 
 from valgrind_lsp.system.binary import SYSTEM_FOLDERS, Binary
@@ -22,9 +25,16 @@ RAW_LOG = ".raw"  # `collector.py` makes the log from it.
 
 _MAX_STACK_BYTES = 256 * 1024**2
 _KEPT_LOG_BYTES = 128 * 1024
+_LOADED = re.compile(rb"-- Reading syms from (.+)")
 _NOT_KEPT = (".supp", RAW_LOG)
 # All but /bin/sh, through which `system` and `popen` start the user's own programs.
 _SYSTEM_PROGRAMS = ("/bin/?", "/bin/???*", *(f"{f}/*" for f in SYSTEM_FOLDERS if f != "/bin"))
+# These are common, start none of the user's programs, and would each cost a start of Valgrind.
+_LEAVES = (
+    "addr2line basename cat cc chmod clang* clear cmp cp cut date diff dirname echo g++* gcc* gdb "
+    "gfortran* git grep gzip head java less ln ls mkdir more mv orted prted rm sed sleep sort ssh "
+    "stty tail tar touch tput tr uname wc xdg-*"
+)
 
 ENVIRONMENT: dict[str, str | None] = {
     # On Arch, the C library's symbols come only this way. A launcher may not pass it on unasked.
@@ -86,6 +96,11 @@ class ReportFolder:
                 parts.append(stream.read(_KEPT_LOG_BYTES))
         return b"".join(parts).decode(errors="replace")
 
+    def loaded(self) -> set[Path]:
+        """The programs and libraries that a log under `-v` names."""
+        logs = (path.read_bytes() for path in self.written() if path.suffix in (".txt", ".log"))
+        return {Path(os.fsdecode(name)) for log in logs for name in _LOADED.findall(log)}
+
     @property
     def _rank(self) -> str:
         return f".rank%q{{{RANK_VARIABLE}}}" if self.by_rank else ""
@@ -116,9 +131,30 @@ def common_flags(binary: Binary) -> list[str]:
     # Without this flag a large local array looks like a new stack; with it, the reverse.
     if not binary.switches_stacks:
         flags.append(f"--max-stackframe={_MAX_STACK_BYTES}")
-    if not binary.is_host:  # A script may start the program through `env` or a shell.
-        flags.append("--trace-children-skip=" + ",".join(_SYSTEM_PROGRAMS))
     stack = resource.getrlimit(resource.RLIMIT_STACK)[0]
     if not 0 <= stack <= 16 * 1024**2:  # Valgrind follows `ulimit -s` only up to 16 MB.
         flags.append(f"--main-stacksize={min(stack % 2**63, _MAX_STACK_BYTES)}")
     return flags
+
+
+def children_flags(binary: Binary, *, through_others: bool) -> list[str]:
+    """What Valgrind leaves alone. All that such a program starts is then unchecked too.
+
+    With `through_others` it follows `env`, `timeout`, shells and whatever else may be a launcher.
+    """
+    skipped: Sequence[str] = _SYSTEM_PROGRAMS
+    if binary.is_host:  # A test's script may compile its programs, through our wrappers.
+        skipped = ["*/valgrind-lsp-wrappers/*"]
+    elif through_others:
+        names = [*_LEAVES.split(), *_privileged_programs()]
+        skipped = [f"{folder}/{name}" for folder in ("/usr/bin", "/bin") for name in names]
+        skipped += (f"{folder}/*" for folder in SYSTEM_FOLDERS if not folder.endswith("/bin"))
+    return ["--trace-children-skip=" + ",".join(skipped)]
+
+
+@cache
+def _privileged_programs() -> list[str]:
+    """Valgrind refuses to start them."""
+    with os.scandir("/usr/bin") as entries:
+        modes = {each.name: each.stat(follow_symlinks=False).st_mode for each in entries}
+    return sorted(name for name, mode in modes.items() if mode & (stat.S_ISUID | stat.S_ISGID))

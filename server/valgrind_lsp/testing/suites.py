@@ -82,6 +82,9 @@ def _merged(outcomes: Sequence[Graded]) -> Result:
         result = result.prevented_by(notes.NoTestRanOwnCode())
     if result.run.reach:  # A test that runs none of the code has seen no line.
         result = replace(result, verdict=result.verdict.without(notes.NoLineSeen))
+    elif result.verdict.has(notes.NoLineSeen) and not (result.has_faults or result.verdict.problem):
+        result = replace(result, verdict=result.verdict.without(notes.NoLineSeen))
+        result = result.prevented_by(notes.NoOwnLineRan())
     return result
 
 

@@ -10,7 +10,7 @@ from valgrind_lsp import registry
 from valgrind_lsp.findings.placing import Scope
 from valgrind_lsp.model.finding import Fault, Severity
 from valgrind_lsp.model.measurement import MeasuredFile, Measurement
-from valgrind_lsp.model.notes import BlindSpot, Note
+from valgrind_lsp.model.notes import BlindSpot, CannotJudgeRaces, Note
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.report import Error, Report
 from valgrind_lsp.model.result import Result
@@ -40,6 +40,7 @@ class Preparation:
     notes: tuple[Note, ...] = ()
     # Defaults for a second, slower try, if a check that the user started finds nothing.
     second_try: Mapping[str, str] = field(default_factory=dict)
+    cannot_judge_races: CannotJudgeRaces | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,9 +101,8 @@ class Tool:
         """Whether a save runs it when the configuration does not say."""
         return False
 
-    def caveats(self, program: Program) -> list[Note]:
-        """Why the tool may misjudge this program."""
-        return []
+    def cannot_judge_races(self, program: Program) -> CannotJudgeRaces | None:
+        return None
 
     def narrowing(self, function: str | None, *, by_callers: bool) -> tuple[str, ...]:
         """Flags to measure one function only, or to keep call chains apart."""

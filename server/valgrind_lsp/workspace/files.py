@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
-from valgrind_lsp.workspace.memo import until_changed
+from valgrind_lsp.workspace.memo import stamp_of, until_changed
 
 MAX_FOLDERS = 50_000
 MAX_FILES = 200_000  # Of which we remember something.
@@ -48,6 +48,12 @@ def modified(path: Path) -> int:
         return path.stat().st_mtime_ns
     except OSError:
         return 0
+
+
+def changed(path: Path) -> int:
+    """As `modified`, but a file that is restored with its old date counts as new."""
+    stamp = stamp_of(path)
+    return stamp.changed if stamp else 0
 
 
 def walk(top: Path, hidden: Collection[str] = ()) -> Iterator[tuple[Path, list[str], list[str]]]:

@@ -12,6 +12,7 @@ import pytest
 
 from support.programs import require
 from support.project import example
+from valgrind_lsp.system.binary import inspect_binary
 from valgrind_lsp.workspace.workspace import DEFAULT_SUPPRESSIONS
 
 pytestmark = pytest.mark.valgrind
@@ -77,13 +78,13 @@ def test_a_race_between_neighbours_needs_the_second_try(project, monkeypatch, in
     assert ("OMP_NUM_THREADS=256" in ran.notes) == bool(lines)
 
 
-def test_a_newer_libgomp_gives_a_doubt(project):
+def test_a_newer_libgomp_is_recognised(project):
     project.write("new.c", "void GOMP_future(void) {}\n")
     project.write("versions", "GOMP_99.0 { global: GOMP_future; };\n")
     project.tool("cc", "-shared", "new.c", "-Wl,--version-script=versions", "-o", "libnew.so")
     project.write("main.c", "void GOMP_future(void);\nint main(void) { GOMP_future(); }\n")
     project.tool("cc", "-g", "main.c", "-L.", "-lnew", "-Wl,-rpath,$ORIGIN", "-o", "app")
-    assert "unreliable" in project.run("--tool", "helgrind", "./app").notes
+    assert inspect_binary(project.root / "app").gomp_version == (99, 0)
 
 
 def test_a_taskloop_with_unsigned_bounds(project):

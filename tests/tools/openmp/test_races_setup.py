@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -26,7 +27,7 @@ def prepared(binary):
 
 
 def doubt_about(binary):
-    return prepared(binary).notes[0].worded(FrontEnd.EDITOR)
+    return prepared(binary).cannot_judge_races.worded(FrontEnd.EDITOR)
 
 
 def test_the_library_compiles_without_warnings(project):
@@ -37,8 +38,8 @@ def test_the_library_compiles_without_warnings(project):
 def test_a_save_checks_an_openmp_program_even_with_atomic_directives():
     program = Program(GNU, {Path("a.c"): "#pragma omp atomic\n(*count)++;"})
     assert Helgrind().runs_on_save(program)
-    assert not Helgrind().caveats(program)
-    assert Drd().caveats(program)[0].means == "OpenMP"
+    assert not Helgrind().cannot_judge_races(program)
+    assert Drd().cannot_judge_races(program).means == "OpenMP"
 
 
 def test_a_static_libgomp_is_doubted_and_spared_on_save(project):
@@ -49,6 +50,12 @@ def test_a_static_libgomp_is_doubted_and_spared_on_save(project):
     binary = inspect_binary(project.root / "app")
     assert "linked statically" in doubt_about(binary)
     assert not Helgrind().runs_on_save(Program(binary, {}))
+
+
+def test_a_newer_libgomp_is_doubted(project):
+    program = Program(replace(GNU, gomp_version=(6, 0)), {})
+    preparation = asyncio.run(Helgrind().prepare(program, "valgrind", Runner()))
+    assert preparation.cannot_judge_races.code == "newer-libgomp"
 
 
 def test_llvms_runtime_is_doubted(project):
@@ -98,3 +105,24 @@ def test_the_headers_beside_valgrinds_do_not_hide_the_compilers_own(project, tmp
     valgrind = str(tmp_path / "bin/valgrind")
     found = asyncio.run(Helgrind().prepare(Program(GNU, {}), valgrind, Runner()))
     assert (found.notes, "LD_PRELOAD" in found.searches) == ((), True)
+
+
+def test_a_program_with_room_for_only_a_few_threads_is_not_given_more(project, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    project.write(
+        "main.c",
+        """
+        #include <omp.h>
+        int seen[64], limit;
+        int main(void) {
+        #pragma omp parallel
+            {
+        #pragma omp single
+                limit = 3;
+                seen[omp_get_thread_num()] = limit;
+            }
+        }
+        """,
+    )
+    ran = project.run("--tool", "helgrind", "main.c")
+    assert (ran.code, ran.marks) == (0, [])

@@ -15,8 +15,8 @@ import msgspec
 from valgrind_lsp.build.cargo.metadata import MANIFEST, Crate
 from valgrind_lsp.build.cargo.programs import Program, Sources
 from valgrind_lsp.build.cargo.sites import CONFIG_NAMES, Site, users_cargo_home
-from valgrind_lsp.build.compiler import prerequisites
-from valgrind_lsp.build.system import Artifact, BuildContext, BuildFolder
+from valgrind_lsp.build.compiler import prerequisites, rules_in
+from valgrind_lsp.build.system import Artifact, BuildContext, BuildFolder, Rules
 from valgrind_lsp.model.problem import BuildFailed
 from valgrind_lsp.model.result import Build
 from valgrind_lsp.model.words import listed
@@ -103,6 +103,21 @@ class CargoFolder(BuildFolder):
             self.environments[artifact.name] = env
             built.append(replace(artifact, path=path))
         return built
+
+    @property
+    def trusts_times(self) -> bool:
+        return True
+
+    async def rules(self, context: BuildContext) -> Rules:
+        places = (
+            f"{above}{name}/{below}"
+            for name in FOLDERS
+            for above in ("", "*/")
+            for below in ("deps", "examples", "build/*")
+        )
+        return rules_in(
+            (file for each in places for file in self.path.glob(f"{each}/*.d")), self.site.root
+        )
 
     def cwd(self, test: Artifact) -> Path:
         return self.by_name[test.name].package.folder

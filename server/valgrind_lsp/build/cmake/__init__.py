@@ -9,7 +9,7 @@ from pathlib import Path
 from valgrind_lsp.build.cmake import generated
 from valgrind_lsp.build.cmake.api import reply_in
 from valgrind_lsp.build.cmake.building import CMakeFolder, CMakePlace
-from valgrind_lsp.build.cmake.configuring import Configuring
+from valgrind_lsp.build.cmake.configuring import Configuring, forcing
 from valgrind_lsp.build.cmake.folders import (
     CACHE_FILE,
     Cache,
@@ -156,11 +156,11 @@ class CMake(OutOfTree):
             twin.finish(notes)
         place = self._place(folder, model)
 
-        async def reconfigure(changes: dict[str, str], note: TwinNote) -> None:
+        async def reconfigure(changes: dict[str, str], *more: TwinNote) -> None:
             twin.reopen()
             options = (f"-D{name}={value}" for name, value in changes.items())
             await place.configure(self.root, [str(folder), *options], context)
-            notes.append(note)
+            notes.extend(more)
             twin.finish(notes)
 
         found = await self._answered(place, context, files)
@@ -176,6 +176,9 @@ class CMake(OutOfTree):
         # Many projects leave their tests out by default.
         if off and not _has_program(found, files):
             await reconfigure(dict.fromkeys(off, "ON"), OptionsSwitchedOn(tuple(off)))
+            found = self._read(place, optimised=context.optimised)
+        if found and (changes := forcing(ours, found)):
+            await reconfigure(changes)
             found = self._read(place, optimised=context.optimised)
         return replace(found, notes=(TwinBuilt(folder), *notes)) if found else None
 
@@ -204,6 +207,7 @@ class CMake(OutOfTree):
             configured=reply.written,
             products=reply.products,
             sanitizers=reply.sanitizers,
+            common_flags=reply.common_flags,
         )
 
 

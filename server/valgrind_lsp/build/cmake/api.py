@@ -5,7 +5,8 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, partial, reduce
+from operator import and_
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from valgrind_lsp.build.cmake import ctest
 from valgrind_lsp.build.cmake.folders import Cache
 from valgrind_lsp.build.compiler import all_optimise, include_folders, libraries_by_path
 from valgrind_lsp.build.system import Artifact, reachable
-from valgrind_lsp.workspace.files import RealPaths, modified, path_in
+from valgrind_lsp.workspace.files import RealPaths, changed, modified, path_in
 from valgrind_lsp.workspace.memo import Memo
 
 _API, _CLIENT = Path(".cmake/api/v1"), "client-valgrind-lsp"
@@ -27,6 +28,7 @@ class Reply:
     config: str
     optimised: bool | None
     sanitizers: frozenset[str]  # Its flags for those that Valgrind cannot see past.
+    common_flags: frozenset[str]  # Those that every compiler command has.
     written: int
     inputs: list[Path]  # The project's files that CMake read.
     sources: dict[str, list[str]]  # By target, as CMake spells them.
@@ -65,7 +67,7 @@ def reply_in(folder: Path, *, optimised: bool) -> Reply | None:
     except (OSError, ValueError, LookupError, TypeError):
         return None
     # Ignore modification times in the future, or CMake would be rerun forever.
-    is_behind = any(reply.written < modified(file) <= time.time_ns() for file in reply.inputs)
+    is_behind = any(reply.written < changed(file) <= time.time_ns() for file in reply.inputs)
     return None if is_behind else reply
 
 
@@ -87,12 +89,12 @@ def _read(replies: Path, *, optimised: bool) -> Reply:
     targets = {target["id"]: target for target in map(load, config["targets"])}
     own = (each for each in files["inputs"] if not {"isCMake", "isGenerated"} & each.keys())
     inputs = {root / each["path"] for each in own}
+    flags = list(_compiler_flags(targets))
     return Reply(
         config=config["name"],
-        optimised=all_optimise(_compiler_flags(targets)),
-        sanitizers=frozenset(
-            flag for each in _compiler_flags(targets) for flag in each if _SANITIZER.match(flag)
-        ),
+        optimised=all_optimise(flags),
+        sanitizers=frozenset(flag for each in flags for flag in each if _SANITIZER.match(flag)),
+        common_flags=reduce(and_, map(frozenset, flags)) if flags else frozenset(),
         written=modified(index),
         inputs=list(inputs),
         sources={

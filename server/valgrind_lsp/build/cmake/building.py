@@ -9,8 +9,9 @@ from valgrind_lsp.build.cmake import ctest
 from valgrind_lsp.build.cmake.api import leave_query
 from valgrind_lsp.build.cmake.folders import Cache
 from valgrind_lsp.build.cmake.presets import Preset
-from valgrind_lsp.build.out_of_tree import Place
-from valgrind_lsp.build.system import Artifact, BuildContext, BuildFolder
+from valgrind_lsp.build.compiler import rules_in
+from valgrind_lsp.build.out_of_tree import Place, ninja_rules
+from valgrind_lsp.build.system import Artifact, BuildContext, BuildFolder, Rules
 from valgrind_lsp.model.case import Test
 from valgrind_lsp.model.events import Step
 from valgrind_lsp.model.words import listed
@@ -38,6 +39,7 @@ class CMakeFolder(BuildFolder):
     configured: int  # When CMake last ran there.
     products: frozenset[Path]
     sanitizers: frozenset[str]
+    common_flags: frozenset[str]  # Those that every compiler command has.
 
     @property
     def writes_among_sources(self) -> bool:
@@ -63,6 +65,17 @@ class CMakeFolder(BuildFolder):
     ) -> None:
         if everything:
             await self._make([], "what the tests may need", context)
+
+    @property
+    def trusts_times(self) -> bool:
+        return self.place.mirror is None
+
+    async def rules(self, context: BuildContext) -> Rules:
+        cache = Cache.read(self.path)
+        if "Ninja" in cache["CMAKE_GENERATOR"]:
+            return await ninja_rules(self.path, cache["CMAKE_MAKE_PROGRAM"], context)
+        names = ("build.make", "depend.make", "*.o.d")
+        return rules_in((file for name in names for file in self.path.rglob(name)), self.path)
 
     async def _make(self, goals: list[str], what: str, context: BuildContext) -> None:
         args = ["--build", str(self.path), *(["--config", self.config] if self.config else [])]

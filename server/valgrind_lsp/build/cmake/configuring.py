@@ -1,10 +1,11 @@
 """Configure a twin from scratch: like the user's own build folder, or else by a preset."""
 
+import os
 import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from valgrind_lsp.build.cmake.building import CMakePlace
+from valgrind_lsp.build.cmake.building import CMakeFolder, CMakePlace
 from valgrind_lsp.build.cmake.folders import LANGUAGES, TWINS_PRESET, Cache
 from valgrind_lsp.build.cmake.presets import Preset, best_presets, require_preset
 from valgrind_lsp.build.compiler import sanitizer_flags
@@ -15,6 +16,8 @@ from valgrind_lsp.model.problem import BuildFailed
 from valgrind_lsp.workspace.workspace import Workspace
 
 MAX_PRESETS_TRIED = 3  # Configuring is slow, and a project can have dozens.
+
+_AFTER_PROJECT = "CMAKE_PROJECT_INCLUDE"
 
 
 @dataclass(frozen=True)
@@ -64,3 +67,21 @@ class Configuring:
             )
             options += [f"-DCMAKE_{each}_FLAGS_{kind.upper()}={all_flags}" for each in LANGUAGES]
         await place.configure(self.root, options, context)
+
+
+def forcing(flags: list[str], twin: CMakeFolder) -> dict[str, str]:
+    """The changes that bring flags back, if the project has set the variables that held them."""
+    script, theirs = twin.path / "valgrind-lsp-flags.cmake", Cache.read(twin.path)[_AFTER_PROJECT]
+    if twin.common_flags.issuperset(flags) or theirs == str(script):
+        return {}
+    options = " ".join(
+        f'"$<$<COMPILE_LANGUAGE:{each}>:{";".join(["-g", *flags])}>"' for each in LANGUAGES
+    )
+    includes = (f"include([==[{each}]==])\n" for each in theirs.split(";") if each)
+    links = " ".join(flags)
+    script.write_bytes(
+        os.fsencode(
+            f"{''.join(includes)}add_compile_options({options})\nadd_link_options({links})\n"
+        )
+    )
+    return {_AFTER_PROJECT: str(script)}

@@ -26,7 +26,7 @@ from valgrind_lsp.build.systems import advice_on_another_system
 from valgrind_lsp.build.target import Target, Unrelated, Variant
 from valgrind_lsp.model.case import Built
 from valgrind_lsp.model.events import Step
-from valgrind_lsp.model.notes import BuildSystemUnknown
+from valgrind_lsp.model.notes import BuildSystemUnknown, Note, SourcesNotLinked
 from valgrind_lsp.model.problem import BuildFailed, Problem
 from valgrind_lsp.model.result import Build
 from valgrind_lsp.model.words import listed
@@ -43,9 +43,12 @@ MAX_LISTED = (
 _DESCRIBE_IT = "Describe the program as a target in valgrind-lsp.toml."
 
 
-def needed_objects(main: Object, siblings: Sequence[Object], saved: Path | None) -> list[Object]:
-    chosen = [main]
-    available = [sibling for sibling in siblings if "main" not in sibling.strong]
+def needed_objects(
+    wanted: Sequence[Object], siblings: Sequence[Object], saved: Path | None
+) -> list[Object]:
+    """The first of those `wanted` has `main`."""
+    chosen, main = list(wanted), wanted[0]
+    available = [each for each in siblings if "main" not in each.strong and each not in chosen]
     while True:
         defined = frozenset[str]().union(*(each.strong | each.weak for each in chosen))
         missing = frozenset[str]().union(*(each.undefined for each in chosen)) - defined
@@ -112,7 +115,7 @@ class LooseProgram(Target):
             if advice:
                 raise BuildFailed(f"{failure.message} {advice}", failure.first_error) from None
             raise
-        return replace(built, notes=(BuildSystemUnknown(advice),)) if advice else built
+        return replace(built, notes=(*built.notes, BuildSystemUnknown(advice))) if advice else built
 
     def flags(self, source: Path | None = None) -> UserFlags:
         own = UserFlags.of(self.workspace, self.settings, self.main.parent)
@@ -175,14 +178,27 @@ class _Build:
             if containing in (None, program.main) and not siblings:
                 raise Problem(f"{program.name} does not define `main` with these flags.")
             raise Unrelated
-        objects = needed_objects(main, [o for o in others if isinstance(o, Object)], containing)
+        compiled = [each for each in others if isinstance(each, Object)]
+        called = needed_objects([main], compiled, containing)
+        uncalled = self._registering(called, compiled)
+        objects = needed_objects([*called, *uncalled], compiled, containing)
         broken = {s: o for s, o in zip(siblings, others, strict=True) if isinstance(o, BuildFailed)}
         is_related = containing is None or any(containing in each.inputs for each in objects)
         is_broken = any(containing in self._texts[source] for source in broken)
         if containing and not (is_related or is_broken or self._is_likely_part(containing)):
             raise Unrelated
+        notes: list[Note] = []
         try:
-            executable = await self._link(objects)
+            try:
+                executable = await self._link(objects)
+            except BuildFailed as failure:
+                if not uncalled:
+                    raise
+                objects, executable = called, await self._link(called)
+                names = tuple(each.source.name for each in uncalled)
+                notes += (
+                    [SourcesNotLinked(names, failure.first_error)] if self._is_only_main else []
+                )
         except BuildFailed as failure:
             # A sibling that does not compile is the likely reason for an undefined symbol.
             likely = [source for source in broken if self._main_refers_to(source)] or list(broken)
@@ -190,7 +206,7 @@ class _Build:
         if not is_related:
             raise Unrelated
         texts = {p: text for each in objects for p, text in self._texts[each.source].items()}
-        return Built(executable, texts, build=self._description(objects))
+        return Built(executable, texts, tuple(notes), build=self._description(objects))
 
     def _read_sources(self) -> list[Path]:
         program = self._program
@@ -202,9 +218,22 @@ class _Build:
 
     def _is_likely_part(self, path: Path) -> bool:
         """Guess whether the file is in this program, when a failed build cannot tell."""
+        return self._is_only_main or self._main_refers_to(path)
+
+    @property
+    def _is_only_main(self) -> bool:
         program = self._program
-        is_only_main = len(mains_in(program.workspace, program.main.parent)) == 1
-        return is_only_main or self._main_refers_to(path)
+        return len(mains_in(program.workspace, program.main.parent)) == 1
+
+    def _registering(self, called: Sequence[Object], siblings: Sequence[Object]) -> list[Object]:
+        """Those that nothing calls, but which run before `main` and seem to belong to it."""
+        chosen, headers = list(called), frozenset[Path]().union(*(each.inputs for each in called))
+        for each in (s for s in siblings if s.runs_before_main and s not in called):
+            is_beside = each.source.parent == self._program.main.parent
+            belongs = is_beside and (self._is_only_main or not headers.isdisjoint(each.inputs))
+            if belongs and not any(each.strong & other.strong for other in chosen):
+                chosen.append(each)
+        return chosen[len(called) :]
 
     def _main_refers_to(self, path: Path) -> bool:
         """Whether `main` includes the file, or a header of the same name."""

@@ -33,6 +33,7 @@ class _Record(msgspec.Struct, frozen=True):
     strong: frozenset[str]
     weak: frozenset[str]
     undefined: frozenset[str]
+    runs_before_main: bool
 
     def is_true_of(self, cached: Path) -> bool:
         return self.inputs.are_unchanged() and is_intact(cached)
@@ -46,6 +47,7 @@ class Object:
     strong: frozenset[str]
     weak: frozenset[str]  # Inline functions and templates, which many objects may define.
     undefined: frozenset[str]
+    runs_before_main: bool  # As a test that registers itself does, which nothing calls by name.
 
 
 async def compile_object(
@@ -67,7 +69,15 @@ async def compile_object(
         compilation = _Compilation(runner, source, command, search_path, cached, label)
         record = await compilation.run(workspace, may_precompile=is_being_edited)
     inputs = await asyncio.to_thread(_in_workspace, workspace, record.inputs.names)
-    return Object(source, cached, inputs, record.strong, record.weak, record.undefined)
+    return Object(
+        source,
+        cached,
+        inputs,
+        record.strong,
+        record.weak,
+        record.undefined,
+        record.runs_before_main,
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,12 +145,15 @@ def _in_workspace(workspace: Workspace, names: Sequence[str]) -> frozenset[Path]
 
 def _symbols(
     path: Path, command: list[str]
-) -> tuple[frozenset[str], frozenset[str], frozenset[str]]:
-    """Strong, weak and undefined. `nm` also reads the objects of `-flto`, and is quick on C++."""
+) -> tuple[frozenset[str], frozenset[str], frozenset[str], bool]:
+    """Strong, weak and undefined, and whether it runs before `main`.
+
+    `nm` also reads the objects of `-flto`, and is quick on C++.
+    """
     # Told no format, it loads every linker plug-in, which takes as long as a small compilation.
     guess = [] if any("-flto" in word for word in command) else ["--target=elf64-little"]
     listing = subprocess.run(
-        [require("nm", "binutils"), *guess, "--portability", "--extern-only", path],
+        [require("nm", "binutils"), *guess, "--portability", path],
         stdin=subprocess.DEVNULL,
         capture_output=True,
         check=False,
@@ -150,4 +163,7 @@ def _symbols(
         frozenset(name for name, kind in symbols if kind in kinds)
         for kinds in ("ABDGRSTi", "CVWu", "U")
     )
-    return strong, weak, undefined
+    # Every file that includes `iostream` has one object to construct.
+    variables = {name for name, kind in symbols if kind in "bB"}
+    has_only_streams = variables == {"_ZStL8__ioinit"}
+    return strong, weak, undefined, b".init_array\0" in path.read_bytes() and not has_only_streams

@@ -7,6 +7,7 @@ import json
 import os
 import re
 import shlex
+import time
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cache
@@ -20,12 +21,13 @@ from valgrind_lsp.build.compiler import (
     optimises,
     sanitizer_flags,
 )
-from valgrind_lsp.build.out_of_tree import OutOfTree, Place, ninja_text
+from valgrind_lsp.build.out_of_tree import OutOfTree, Place, ninja_rules, ninja_text, ninja_words
 from valgrind_lsp.build.system import (
     SEARCH_DEPTH,
     Artifact,
     BuildContext,
     BuildFolder,
+    Rules,
     files_named,
     mentions,
     reachable,
@@ -39,7 +41,7 @@ from valgrind_lsp.model.result import Build
 from valgrind_lsp.model.words import listed
 from valgrind_lsp.system.installation import require
 from valgrind_lsp.workspace.config import CONFIG_NAME, TargetSettings
-from valgrind_lsp.workspace.files import RealPaths, folders_with, modified, real_path
+from valgrind_lsp.workspace.files import RealPaths, changed, folders_with, modified, real_path
 from valgrind_lsp.workspace.memo import until_changed
 
 _INFO = "meson-info/meson-info.json"
@@ -72,6 +74,13 @@ class MesonFolder(BuildFolder):
             goals.append("all")
         if goals:
             await self._make(goals, context)
+
+    @property
+    def trusts_times(self) -> bool:
+        return self.place.mirror is None
+
+    async def rules(self, context: BuildContext) -> Rules:
+        return await ninja_rules(self.path, require("ninja", "ninja-build"), context)
 
     def _goal(self, file: Path) -> str:
         return str(file.relative_to(self.path))
@@ -157,8 +166,12 @@ class Meson(OutOfTree):
     async def _current(self, folder: Path, context: BuildContext) -> MesonFolder:
         await (place := self._place_at(folder)).update_mirror()
         inputs = map(Path, _intro(folder, "buildsystem_files"))
-        if max(map(modified, inputs), default=0) > modified(folder / "build.ninja"):
-            words = [require("ninja", "ninja-build"), "-C", str(folder), "build.ninja"]
+        if (
+            modified(folder / "build.ninja")
+            < max(map(changed, inputs), default=0)
+            <= time.time_ns()
+        ):
+            words = [*_meson_of(folder), "setup", "--reconfigure", str(folder)]
             await self._configure(words, place, context)
         return await asyncio.to_thread(self._read, folder)
 
@@ -283,16 +296,16 @@ def _links(ninja_file: Path) -> dict[Path, list[Path]]:
     """Introspection does not say what links what, so Ninja's rules have to."""
     rules = ninja_file.read_text(encoding="utf-8", errors="surrogateescape")
 
-    def path(word: str) -> Path:
-        return ninja_file.parent / ninja_text(word)
-
     def linked(words: str) -> list[Path]:
-        inputs = [path(word) for word in re.findall(r"(?:\$.|[^ $])+", words)]
+        inputs = [ninja_file.parent / word for word in ninja_words(words)]
         # A shared library is linked through its `.p` folder's symbol file.
         homes = (Path(str(each.parent).removesuffix(".p")) for each in inputs)
         return list(dict.fromkeys([*inputs, *homes]))
 
-    return {path(output): linked(inputs) for output, inputs in _LINK_RULE.findall(rules)}
+    return {
+        ninja_file.parent / ninja_text(out): linked(inputs)
+        for out, inputs in _LINK_RULE.findall(rules)
+    }
 
 
 def _chosen_options(folder: Path) -> list[str]:

@@ -6,28 +6,35 @@ import re
 import shutil
 import signal
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from valgrind_lsp.build.target import Target
-from valgrind_lsp.engine.judge import Denials, Ending, Evidence
+from valgrind_lsp.engine.evidence import SHOWN, Denials, Ending, Evidence, Link, Proof, Refusal
 from valgrind_lsp.engine.request import Request
-from valgrind_lsp.findings.ending import exit_fault, failed_fortran_check, find_entry
+from valgrind_lsp.findings.ending import (
+    exit_fault,
+    failed_fortran_check,
+    find_entry,
+    is_waiting,
+    stopped_fault,
+)
 from valgrind_lsp.findings.ownership import Ownership
 from valgrind_lsp.findings.placing import Texts, place
-from valgrind_lsp.findings.suppressions import files_for_valgrind
+from valgrind_lsp.findings.suppressions import beyond_valgrind, files_for_valgrind
 from valgrind_lsp.model.case import Built
-from valgrind_lsp.model.notes import Obstacle
+from valgrind_lsp.model.finding import place_in_words
+from valgrind_lsp.model.notes import NotRebuilt, Obstacle, StoppedAt
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result, Run, Verdict
+from valgrind_lsp.model.stack import Stack
 from valgrind_lsp.model.status import Status
 from valgrind_lsp.source.languages import is_fortran
 from valgrind_lsp.system import valgrind
-from valgrind_lsp.system.cache import run_folder
 from valgrind_lsp.system.installation import find_valgrind
-from valgrind_lsp.system.process import Command, Outcome, Runner, Stop, Watcher
+from valgrind_lsp.system.process import Command, LastLook, Outcome, Runner, Stop, Watcher
 from valgrind_lsp.system.replacing import draft_of
 from valgrind_lsp.system.sandbox.confinement import has_guard, is_enforced
 from valgrind_lsp.system.sandbox.sandboxes import Sandbox, Sandboxes
@@ -42,7 +49,6 @@ Show = Callable[[Result], None]  # Takes the findings so far.
 
 # gfortran opens a file for reading if it may not write it.
 _FORTRAN_COULD_NOT_WRITE = re.compile(r"runtime error: .*(for READ|denied|Read-only|descriptor)")
-_LOADED = re.compile(rb"calling init: (.+)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +56,6 @@ class Exit:
     command: Command
     outcome: Outcome
     ending: Ending
-    loaded: tuple[Path, ...] = ()  # The shared libraries that a wrapper's processes used.
 
 
 @dataclass(frozen=True)
@@ -93,20 +98,31 @@ class Launch:
         is_typed_to = self.cannot_be_repeated and self.stdin.is_terminal
         return is_typed_to or bool(self.request.debugger_flags)
 
+    @property
+    def follows_launchers(self) -> bool:
+        """A profile would gain their costs, so it does not."""
+        return self.program.binary.starts_processes and not self.tool.profiles
+
     def valgrind_words(self, reports: ReportFolder, extra_flags: Sequence[str] = ()) -> list[str]:
         workspace, settings, request = self.target.workspace, self.target.settings, self.request
-        suppressions = () if self.tool.profiles else files_for_valgrind(workspace, reports.path)
+        ours = () if self.tool.profiles else beyond_valgrind(workspace, self.built.texts)
+        suppressions = (
+            () if self.tool.profiles else files_for_valgrind(workspace, reports.path, ours)
+        )
+        names_errors = not self.tool.profiles and (self.can_suppress or ours)
         chosen = request.valgrind_path
         return [
             # What a launcher starts may be in a container, with a Valgrind of its own.
             (chosen or "valgrind") if settings.launcher else find_valgrind(chosen),
             f"--tool={self.tool.name}",
             *valgrind.common_flags(self.program.binary),
+            *valgrind.children_flags(self.program.binary, through_others=self.follows_launchers),
+            *(["-v"] if self.built.is_wrapper else []),  # It then names the libraries that load.
             *self.tool.flags(reports, workspace.config.options),
             *self.extras.flags,
             *extra_flags,
             *(f"--suppressions={file}" for file in suppressions),
-            *(["--gen-suppressions=all"] if self.can_suppress and not self.tool.profiles else []),
+            *(["--gen-suppressions=all"] if names_errors else []),
             *request.tool_flags,
             *request.debugger_flags,
             *words(settings.valgrind_args),
@@ -119,24 +135,10 @@ class Launch:
         *,
         env: Mapping[str, str | None] | None = None,
         watcher: Watcher | None = None,
+        last_look: LastLook | None = None,
+        stop_signal: int = 0,
     ) -> Exit:
-        environment = {**self._environment(), **(env or {})}
-        # Valgrind names the programs that a wrapper starts, but only the loader its libraries.
-        with run_folder() if self.built.is_wrapper else nullcontext() as log:
-            if log:
-                environment |= {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(log / "loader")}
-            ended = await self._run(runner, before_program, environment, watcher)
-            logs = (file.read_bytes() for file in (log.iterdir() if log else ()))
-            loaded = {Path(os.fsdecode(name)) for text in logs for name in _LOADED.findall(text)}
-        return replace(ended, loaded=tuple(loaded))
-
-    async def _run(
-        self,
-        runner: Runner,
-        before_program: Sequence[str],
-        env: Mapping[str, str | None],
-        watcher: Watcher | None,
-    ) -> Exit:
+        env = {**self._environment(), **(env or {})}
         launcher = valgrind.launcher_words(words(self.target.settings.launcher), env)
         is_srun = valgrind.is_srun(launcher)
         boxes = self.sandboxes
@@ -158,9 +160,9 @@ class Launch:
                 quiet=self.is_quiet or self.is_repeat or self.is_second_opinion,
                 is_background=self.batch.test is not None,
                 confinement=sandbox.confinement if sandbox else None,
-                stops_on_interrupt=is_srun,
+                stop_signal=signal.SIGINT if is_srun else stop_signal,
             )
-            outcome = await runner.run(command, watch)
+            outcome = await runner.run(command, watch, last_look)
             stopped = outcome.stopped
             if sandbox and outcome.exit_code and not stopped:
                 stopped = (
@@ -181,10 +183,8 @@ class Launch:
         def named(paths: Sequence[Path]) -> tuple[str, ...]:
             return tuple(map(self.target.workspace.label, paths))
 
-        scratch, is_blind = (
-            sandbox.scratch,
-            not has_guard() and (sandbox.is_overlay or is_enforced()),
-        )
+        scratch = sandbox.scratch
+        is_blind = not has_guard() and (sandbox.is_overlay or is_enforced())
         refusals, has_fortran = outcome.refusals, any(map(is_fortran, self.built.texts))
         has_fallen_back = has_fortran and not _FORTRAN_COULD_NOT_WRITE.search(outcome.output)
         space = sandbox.confinement.namespace
@@ -201,40 +201,57 @@ class Launch:
             may_be_refused=is_blind and self.program.binary.may_write_files,
         )
 
-    def evidence(self, read: Result, ended: Exit) -> Evidence:
-        """What every executor knows of a run. Each adds what its own tool said."""
+    def evidence(
+        self, read: Result, ended: Exit, proof: Proof, loaded: Collection[Path] = ()
+    ) -> Evidence:
+        """`loaded` has the shared libraries that a wrapper's processes used."""
         built, ending = self.built, ended.ending
         has_crashed = self.target.settings.launcher and read.status is Status.CRASHED
         if has_crashed and ending.exit_code - 128 in signal.valid_signals():
             # A launcher passes a signal on as a shell does, and a test runner tells the two apart.
             ending = replace(ending, exit_code=128 - ending.exit_code)
-        used = self._used([*map(Path, read.run.started), *ended.loaded])
+        used = self._used([*map(Path, read.run.started), *loaded])
         entry = find_entry(used[0].texts) if built.is_wrapper and used else read.run.entry
         ownership = Ownership(self.target.workspace)
         check = failed_fortran_check(ending.output, built.texts) if ending.exit_code else None
         (at_end,) = place([check or exit_fault(entry)], ownership, Texts(ownership, read.texts))
-        made = modified((built.libraries or built.binaries)[0])  # Not that of a library's host.
         run = replace(
             read.run,
             target=self.batch.name,
             command=(str(built.program), *self.args),
-            outdated=not built.is_fresh and any(modified(path) > made for path in built.texts),
+            outdated=proof.built_from_the_text is not SHOWN,
             binaries={} if self.target.is_loose else {p: modified(p) for p in built.binaries},
         )
-        return Evidence(
-            replace(read, run=run),
-            ending,
-            at_end,
-            has_exited=not ending.stopped and ending.exit_code >= 0,
-            ran_own_code=bool(used),
-            caveats=tuple(self.tool.caveats(self.program)),
-        )
+        # A script may have built a program that we know nothing of.
+        ran_own_code = bool(used or read.run.reach)
+        blindness = self.extras.cannot_judge_races or self.tool.cannot_judge_races(self.program)
+        return Evidence(replace(read, run=run), ending, proof, at_end, ran_own_code, blindness)
 
-    def refusal(self, obstacle: Obstacle) -> Evidence:
-        """For a program that the tool cannot see into."""
+    def with_last_places(self, read: Result, ended: Exit, stacks: Sequence[Stack]) -> Result:
+        """Where the threads were when we stopped the program."""
+        ownership, stopped = Ownership(self.target.workspace), ended.ending.stopped
+        stacks = [ownership.resolved_stack(each) for each in stacks] if stopped else []
+        own = [each for each in stacks if any(map(ownership.owns, each))]
+        # Where a test that is only slow happened to be tells nothing.
+        faults = [stopped_fault(each) for each in own if is_waiting(each) or not self.batch.test]
+        marks = place(faults, ownership, texts := Texts(ownership, read.texts))
+        if stopped is Stop.TIMED_OUT:
+            errors = {each.location for each in read.findings if each.severity.fails_the_run}
+            marks = [each for each in marks if each.location not in errors]
+            return read.with_findings([*read.findings, *marks]).with_texts(texts.known())
+        places = tuple(place_in_words(each.location) for each in marks if each.location)
+        return read.with_notes([StoppedAt(places)]) if places else read
+
+    def built_from_the_text(self) -> Link:
+        built = self.built
+        made = modified((built.libraries or built.binaries)[0])  # Not that of a library's host.
+        is_older = not built.is_fresh and any(modified(path) > made for path in built.texts)
+        return NotRebuilt(self.batch.name) if is_older or built.is_outdated else SHOWN
+
+    def refusal(self, obstacle: Obstacle) -> Refusal:
         root, command = self.target.workspace.root, (str(self.built.program),)
         run = Run(self.tool.name, root, self.batch.name, command=command, texts=self.built.texts)
-        return Evidence(Result(run, Verdict.prevented_by(obstacle)), None)
+        return Refusal(Result(run, Verdict.prevented_by(obstacle)))
 
     def keep(self, reports: ReportFolder) -> None:
         if (folder := self.request.keep_reports) is None or self.is_repeat:
@@ -277,4 +294,6 @@ class Executor(ABC):
     """Runs a batch under a tool, and says what it saw. What that proves is for the judge."""
 
     @abstractmethod
-    async def run(self, launch: Launch, runner: Runner, show: Show | None) -> Evidence: ...
+    async def run(
+        self, launch: Launch, runner: Runner, show: Show | None
+    ) -> Evidence | Refusal: ...

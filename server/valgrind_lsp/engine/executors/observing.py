@@ -1,22 +1,24 @@
 """Follow a check's log, for what its reports leave out: the lines reached, and how children end."""
 
 import asyncio
-from collections.abc import Collection, Sequence
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from valgrind_lsp.engine.executors.collector import TRACE_CALLS, Collector, SystemCalls
 from valgrind_lsp.engine.executors.launch import Exit, Launch
+from valgrind_lsp.engine.executors.thread_stacks import ThreadStacks
 from valgrind_lsp.findings.ownership import Ownership
 from valgrind_lsp.findings.placing import Texts
 from valgrind_lsp.model import notes
 from valgrind_lsp.model.reach import Reach
 from valgrind_lsp.model.result import Result
-from valgrind_lsp.model.stack import Location
+from valgrind_lsp.model.stack import Location, Stack
 from valgrind_lsp.reach import recording
-from valgrind_lsp.reach.recording import ReachRecorder, Recording, UnknownMachine
+from valgrind_lsp.reach.recording import ReachRecorder, Recording, UnknownMachine, UnreadableLines
 from valgrind_lsp.system.binary import is_unoptimised
+from valgrind_lsp.system.cache import run_folder
 from valgrind_lsp.system.process import Runner, Watcher
 from valgrind_lsp.system.valgrind import ReportFolder
 from valgrind_lsp.workspace.config import words
@@ -30,6 +32,10 @@ class Observed:
     calls: SystemCalls = field(default_factory=SystemCalls)
     lines: Recording | notes.ReachUnknown | None = None  # None if they were not asked for.
     mapped: int = 0  # The most bytes that `mmap` gave a process at once, if that was traced.
+    threads: tuple[Stack, ...] = ()  # Where each was at the time limit, if we could ask.
+
+    def saw_no_line(self, found: Reach | None) -> bool:
+        return isinstance(self.lines, Recording) and not found
 
     def reach(self, crashes: Collection[Location]) -> Reach | None:
         return self.lines.reach(crashes) if isinstance(self.lines, Recording) else None
@@ -39,16 +45,36 @@ class Observed:
             texts = Texts(ownership, result.texts)
             texts.read(found.paths())
             return replace(result, run=replace(result.run, reach=found, texts=texts.known()))
-        why = notes.NoLineSeen() if isinstance(self.lines, Recording) else self.lines
-        return result.with_notes([why]) if why else result
+        return result.with_notes([self.lines]) if isinstance(self.lines, notes.Note) else result
 
 
 async def run_observed(
     launch: Launch, runner: Runner, reports: ReportFolder, watcher: Watcher | None
 ) -> tuple[Exit, Observed]:
-    async def run(flags: Sequence[str]) -> Exit:
-        return await launch.run(runner, launch.valgrind_words(reports, flags), watcher=watcher)
+    with run_folder() if _may_ask_for_threads(launch) else nullcontext() as folder:
+        threads = ThreadStacks(folder, launch.request.valgrind_path) if folder else None
 
+        async def run(flags: Sequence[str]) -> Exit:
+            command = launch.valgrind_words(
+                reports, [*flags, *(threads.flags() if threads else ())]
+            )
+            last_look = threads.ask if threads else None
+            return await launch.run(runner, command, watcher=watcher, last_look=last_look)
+
+        ended, observed = await _observed(launch, reports, run)
+    return ended, replace(observed, threads=tuple(threads.stacks if threads else ()))
+
+
+def _may_ask_for_threads(launch: Launch) -> bool:
+    binary = launch.program.binary
+    has_threads = binary.starts_threads or binary.uses_openmp or binary.is_host
+    is_ours = not (launch.target.settings.launcher or launch.request.debugger_flags)
+    return bool(launch.timeout) and has_threads and is_ours and not launch.tool.profiles
+
+
+async def _observed(
+    launch: Launch, reports: ReportFolder, run: Callable[[Sequence[str]], Awaitable[Exit]]
+) -> tuple[Exit, Observed]:
     if _traces_mappings(launch, reports):
         collector = Collector(reports, None)
         with collector.collecting():
@@ -103,7 +129,9 @@ def _recorder_for(launch: Launch) -> ReachRecorder:
         return path if ownership.owns_path(path) and path.is_file() else None
 
     is_host = launch.program.binary.is_host
-    return ReachRecorder(own_path, () if is_host else [launch.built.program])
+    return ReachRecorder(
+        own_path, ownership.suffixes.has_name, () if is_host else [launch.built.program]
+    )
 
 
 async def _finished(recorder: ReachRecorder, log: Collector) -> Recording | notes.ReachUnknown:
@@ -113,3 +141,5 @@ async def _finished(recorder: ReachRecorder, log: Collector) -> Recording | note
         return await asyncio.to_thread(recorder.finish)
     except UnknownMachine as error:
         return notes.UnknownProcessor(str(error))
+    except UnreadableLines as error:
+        return notes.LinesUnreadable(str(error))

@@ -6,25 +6,29 @@ Invariant: with no sign that the sanitizer started and ended well, there is no v
 import os
 import re
 import signal
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from valgrind_lsp.engine.evidence import SHOWN, Ending, Evidence, Link, Proof, Refusal
 from valgrind_lsp.engine.executors.launch import Executor, Exit, Launch, Show
 from valgrind_lsp.engine.interpretation import OwnRun, interpret
-from valgrind_lsp.engine.judge import Ending, Evidence
 from valgrind_lsp.findings.ownership import Ownership
-from valgrind_lsp.findings.suppressions import at_current_line, with_accounts, with_suppressions
+from valgrind_lsp.findings.suppressions import (
+    entries_of,
+    suppressible,
+)
 from valgrind_lsp.formats.reading import Parsed
 from valgrind_lsp.formats.sanitizer_log import read_sanitizer_log, summarised_behaviour
-from valgrind_lsp.formats.suppressions import read_entries
 from valgrind_lsp.model import notes
-from valgrind_lsp.model.notes import Obstacle
+from valgrind_lsp.model.notes import Note, Obstacle
 from valgrind_lsp.model.report import Error, FatalSignal, Report
 from valgrind_lsp.system.cache import run_folder
 from valgrind_lsp.system.process import Outcome, Runner
 from valgrind_lsp.system.valgrind import ReportFolder
 from valgrind_lsp.system.worker import offload
+from valgrind_lsp.tools.sanitizers.asan import Asan
 from valgrind_lsp.tools.sanitizers.sanitizer import Sanitizer
 
 SANITIZER_STATUS = 86  # The runtime exits with this, which programs seldom do themselves.
@@ -36,21 +40,27 @@ _FAILURE = re.compile(
 # In its log, a runtime that speaks under its bare name is giving up, unless it says one of these.
 _LAST_WORDS = re.compile(
     r"(?m)^(?:==\S+==)?(\w+Sanitizer: (?!reported \d|Matched \d|DEADLYSIGNAL|failed to intercept"
-    r"|libc interceptors|checking for leaks|parsed |growing ).*)"
+    r"|libc interceptors|checking for leaks|parsed |growing |reading suppressions|forked new"
+    r"|matched suppression|suppressing report|ignoring signal|loaded array|soft rss|.*flush).*)"
 )
 _LEAKS_OFF = re.compile(r"(detect_leaks|leak_check_at_exit)=(0|no|false)(?!.*\1)")
+_SUMMARY = re.compile(r"SUMMARY: \w+Sanitizer: .*")
+_GOT_TO_EXIT = re.compile(r"AddressSanitizer exit stats|LeakSanitizer|ABORTING")
 _FOR_LEAKS = ("ASAN_OPTIONS", "LSAN_OPTIONS")  # In the order in which they are read.
 _SIGNAL_NAMES = {each.value: each.name for each in signal.Signals}
 
 
 class SanitizerExecutor(Executor):
-    async def run(self, launch: Launch, runner: Runner, show: Show | None) -> Evidence:
+    async def run(self, launch: Launch, runner: Runner, show: Show | None) -> Evidence | Refusal:
         tool, binary = launch.tool, launch.program.binary
         assert isinstance(tool, Sanitizer)
         if binary.sanitizer != tool.runtime and not binary.is_host:
             return launch.refusal(notes.NotSanitized(binary.path.name, tool.sanitizers or ""))
         with run_folder() as folder:
-            ended = await launch.run(runner, [], env=_environment(launch, tool, folder))
+            # On this signal the runtime says where the program is.
+            stop_signal = 0 if binary.is_host or launch.is_second_opinion else signal.SIGABRT
+            env = _environment(launch, tool, folder)
+            ended = await launch.run(runner, [], env=env, stop_signal=stop_signal)
             launch.keep(reports := ReportFolder(folder))
             reading = partial(_evidence, launch.ended, tool, ended, reports)
             return await offload(reading, reports.size(), runner)
@@ -66,8 +76,7 @@ def _environment(launch: Launch, tool: Sanitizer, folder: Path) -> dict[str, str
         # A second runtime would empty a log of the same name.
         needed = [f'log_path="{log}"', "log_exe_name=1"]
         needed += ["symbolize=1", f"exitcode={SANITIZER_STATUS}", "abort_on_error=0"]
-        if launch.program.binary.is_host:  # Each sanitized program that it starts then has a log.
-            needed.append("verbosity=1")
+        needed.append("verbosity=1")  # So each runtime says that it has started.
         needed += (*tool.needed_options, *launch.extras.flags)
         env[name] = ":".join(filter(None, [*options, theirs.get(name), *needed]))
     return env
@@ -77,25 +86,67 @@ def _evidence(launch: Launch, tool: Sanitizer, ended: Exit, folder: ReportFolder
     workspace, ending, files = launch.target.workspace, ended.ending, folder.written()
     logs = [file.read_text(encoding="utf-8", errors="replace") for file in files]
     report = _report(tool, logs, ending)
-    failure = _failure(launch, tool, ended.outcome, logs, report)
-    if launch.is_second_opinion:
-        report = replace(report, errors=tuple(filter(tool.adds_to_valgrind, report.errors)))
-    written = (entry for file in workspace.suppression_files() for entry in read_entries(file))
-    entries = (at_current_line(entry, workspace) for entry in written)
-    report = with_suppressions(report, tool.name, {e.suppression: e.name for e in entries})
+    failure = _failure(ended.outcome, logs, report)
+    entries = entries_of(workspace)
     if report.signal and ending.exit_code >= 0:  # The runtime catches it, and exits.
         ending = replace(ending, exit_code=-signal.Signals[report.signal.name])
     elif ending.exit_code == SANITIZER_STATUS:
         ending = replace(ending, exit_code=launch.target.settings.expect_exit or 0)
-    run = OwnRun(launch.built.texts, interrupted=bool(failure or ending.stopped), our_signals=())
-    read = interpret(Ownership(workspace), tool.name, Parsed([report]), run)
-    started = tuple(file.name.partition(".")[2].rpartition(".")[0] for file in files)
-    read = with_accounts(replace(read, run=replace(read.run, started=started)), [report], workspace)
+    run = OwnRun(
+        launch.built.texts,
+        interrupted=bool(failure or ending.stopped),
+        our_signals=["SIGABRT"] if ending.stopped else [],
+        binary=launch.program.binary,
+        suppressions=entries,
+        follows_memcheck=launch.is_second_opinion,
+    )
+    read = interpret(Ownership(workspace), tool.name, Parsed([suppressible(report)]), run)
+    read = launch.with_last_places(read, ended, [report.signal.stack] if report.signal else [])
+    read = replace(read, run=replace(read.run, started=_programs_of(files)))
+    if tool.finds_leaks and not (launch.is_second_opinion or run.interrupted):
+        read = read.with_notes(_about_leaks(ended, dict(zip(files, logs, strict=True))))
+    proof = Proof(
+        tool_could_go_on=SHOWN if ending.stopped else failure or SHOWN,
+        # It has no closing words. But it reports each fault at once, and fails aloud.
+        watched_to_the_end=failure or SHOWN,
+        all_was_read=_all_was_read(logs, report),
+        children_were_checked=SHOWN,  # Each has the runtime built in, and a log of its own.
+        own_code_was_checked=_has_started(launch, tool, logs, ended.outcome),
+        built_from_the_text=launch.built_from_the_text(),
+    )
+    return launch.evidence(read, replace(ended, ending=ending), proof)
+
+
+def _has_started(launch: Launch, tool: Sanitizer, logs: list[str], outcome: Outcome) -> Link:
+    if any(tool.greeting in log for log in logs) or launch.built.is_wrapper:
+        return SHOWN
+    if launch.program.binary.is_host:
+        return notes.NotSanitized(launch.batch.name, tool.sanitizers or "")
+    last_words = outcome.output.strip().rpartition("\n")[2][-300:].rstrip(".")
+    return notes.SanitizerGaveUp(last_words or "it never started")
+
+
+def _all_was_read(logs: list[str], report: Report) -> Link:
+    """Every report ends in a summary. Those of undefined behaviour are read from that alone."""
+    summaries = (each for log in logs for each in _SUMMARY.findall(log))
+    if (unknown := next(summaries, None)) and not (report.errors or report.signal):
+        return notes.ReportUnreadable(f"Cannot read the report that ends in `{unknown[:200]}`.")
+    return SHOWN
+
+
+def _about_leaks(ended: Exit, logs: Mapping[Path, str]) -> Iterator[Note]:
     options = ":".join(ended.command.env.get(name) or "" for name in _FOR_LEAKS)
-    if tool.finds_leaks and not launch.is_second_opinion and (off := _LEAKS_OFF.search(options)):
-        read = read.with_notes([notes.LeaksSwitchedOff(off[0])])
-    evidence = launch.evidence(read, replace(ended, ending=ending))
-    return replace(evidence, silence=failure, has_exited=evidence.has_exited and not failure)
+    # A log's name ends in the id of its process, which may write to several.
+    finished = {file.suffix for file, log in logs.items() if _GOT_TO_EXIT.search(log)}
+    started = (file for file, log in logs.items() if Asan.greeting in log)
+    if off := _LEAKS_OFF.search(options):
+        yield notes.LeaksSwitchedOff(off[0])
+    elif cut := _programs_of(file for file in started if file.suffix not in finished):
+        yield notes.LeaksNotSearched(cut)
+
+
+def _programs_of(logs: Iterable[Path]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(file.stem.partition(".")[2] for file in logs))
 
 
 def _report(tool: Sanitizer, logs: list[str], ending: Ending) -> Report:
@@ -121,9 +172,7 @@ def _line_of(error: Error) -> tuple[str, int] | None:
     return next(((at.path.name, at.line) for frame in error.stack if (at := frame.location)), None)
 
 
-def _failure(
-    launch: Launch, tool: Sanitizer, outcome: Outcome, logs: list[str], report: Report
-) -> Obstacle | None:
+def _failure(outcome: Outcome, logs: list[str], report: Report) -> Obstacle | None:
     if complaint := _FAILURE.search("\n".join([*logs, outcome.output])):
         return notes.SanitizerFailed(complaint[0][:300].rstrip("."))
     if gave_up := _LAST_WORDS.search("\n".join(logs)):
@@ -137,6 +186,4 @@ def _failure(
         last_words = outcome.output.strip().rpartition("\n")[2][-300:].rstrip(".")
         ended = f"it, or the program, ended with status {outcome.exit_code} and no report"
         return notes.SanitizerFailed(f"{ended}. {last_words}" if last_words else ended)
-    if launch.program.binary.is_host and not (logs or launch.built.is_wrapper):
-        return notes.NotSanitized(launch.batch.name, tool.sanitizers or "")
     return None

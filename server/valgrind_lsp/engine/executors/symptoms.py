@@ -1,9 +1,7 @@
 """Why Valgrind could not check a program or its children: seen in its file, or in the logs."""
 
 import re
-import shlex
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from valgrind_lsp.engine.executors.collector import SystemCalls
@@ -13,7 +11,7 @@ from valgrind_lsp.model.notes import Note, Obstacle
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.report import Report
 from valgrind_lsp.model.stack import Location
-from valgrind_lsp.system.binary import Binary, is_python, is_system_program, linkage
+from valgrind_lsp.system.binary import Binary, is_python, is_system_program
 from valgrind_lsp.system.installation import install_advice
 from valgrind_lsp.tools.tool import Tool
 
@@ -83,8 +81,6 @@ def about_children(
         elif (code := calls.exit_codes.get(pid)) and (rank, report.parent_pid) in pids:
             is_noticed = report.parent_pid in calls.asked_for_a_status
             yield notes.ChildFailed(name, code) if is_noticed else notes.ChildGaveUp(name, code)
-    if not follows_all and (missed := _not_followed(reports, ended.command.cwd)):
-        yield notes.ProgramsNotFollowed(missed)
 
 
 def _in_order(reports: Sequence[Report]) -> list[Report]:
@@ -99,21 +95,3 @@ def _is_own(report: Report) -> bool:
     """A system program's child may be the user's, but has a report of its own once it is."""
     program = Path(report.command[0]) if report.command else None
     return program is not None and not (is_python(program) or is_system_program(program))
-
-
-def _not_followed(reports: Sequence[Report], cwd: Path) -> tuple[str, ...]:
-    """Programs of the user's that a shell command names, and that Valgrind never saw start."""
-    started = {Path(report.command[0]).name for report in reports if report.command}
-    named: list[str] = []
-    for script in (r.command[-1] for r in reports if r.command[1:2] == ("-c",) and not _is_own(r)):
-        with suppress(ValueError):
-            named += (word for word in shlex.split(script) if "/" in word)
-    unseen = (cwd / word for word in dict.fromkeys(named) if Path(word).name not in started)
-    return tuple(path.name for path in unseen if _is_own_executable(path))
-
-
-def _is_own_executable(path: Path) -> bool:
-    with suppress(OSError):  # A word may be too long for a path.
-        linked = linkage(path) if path.is_file() and not is_system_program(path) else None
-        return linked is not None and linked[0]
-    return False

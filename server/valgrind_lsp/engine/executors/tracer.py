@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from valgrind_lsp.engine.evidence import SHOWN, Evidence, Link, Proof, Refusal
 from valgrind_lsp.engine.executors.launch import Executor, Exit, Launch, Show
 from valgrind_lsp.engine.executors.symptoms import obstacle_in_binary
-from valgrind_lsp.engine.judge import Evidence
 from valgrind_lsp.findings.ending import find_entry
 from valgrind_lsp.findings.ownership import Ownership
 from valgrind_lsp.findings.placing import Texts, place
@@ -31,7 +31,7 @@ COUNTING_SECONDS = 60
 
 
 class TracingExecutor(Executor):
-    async def run(self, launch: Launch, runner: Runner, show: Show | None) -> Evidence:
+    async def run(self, launch: Launch, runner: Runner, show: Show | None) -> Evidence | Refusal:
         if obstacle := obstacle_in_binary(launch.program.binary, launch.tool):
             return launch.refusal(obstacle)
         with run_folder() as folder:
@@ -67,9 +67,7 @@ def _evidence(launch: Launch, ended: Exit, folder: Path) -> tuple[Evidence, bool
     traces = [read_trace(file) for file in folder.glob("*.trace")]
     if ending.stopped or ending.exit_code < 0 or not traces:
         silence = notes.CrashedBeforeTrace() if ending.exit_code < 0 else notes.NoParallelRegion()
-        return replace(
-            launch.evidence(Result(run), ended), silence=silence, has_exited=False
-        ), False
+        return launch.evidence(Result(run), ended, _proof(launch, silence)), False
     places = Places([site for trace in traces for site in trace.sites], ownership, texts)
     counted = [file for file in folder.glob("*.out-*") if file.stat().st_size]
     threads = parallelism(traces, places, instructions_by_thread(counted))
@@ -77,4 +75,17 @@ def _evidence(launch: Launch, ended: Exit, folder: Path) -> tuple[Evidence, bool
     verdict = Verdict(notes=tuple(threads.notes()))
     read = Result(replace(run, texts=texts.known()), verdict, findings, threads)
     is_worth_counting = any(is_static(r.location, places) for r in threads.regions if r.threads > 1)
-    return replace(launch.evidence(read, ended), ran_own_code=True), is_worth_counting
+    evidence = launch.evidence(read, ended, _proof(launch, SHOWN))
+    return replace(evidence, ran_own_code=True), is_worth_counting
+
+
+def _proof(launch: Launch, traced: Link) -> Proof:
+    """A trace is written whole at the program's end, and only by the user's own regions."""
+    return Proof(
+        tool_could_go_on=SHOWN,
+        watched_to_the_end=traced,
+        all_was_read=traced,
+        children_were_checked=SHOWN,
+        own_code_was_checked=traced,
+        built_from_the_text=launch.built_from_the_text(),
+    )

@@ -6,15 +6,17 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import cast
 
 from valgrind_lsp.build.target import Target
+from valgrind_lsp.engine.evidence import SHOWN, Evidence, Link, Proof, Refusal
 from valgrind_lsp.engine.executors import symptoms
 from valgrind_lsp.engine.executors.launch import Executor, Exit, Launch, Show
 from valgrind_lsp.engine.executors.observing import Observed, run_observed
 from valgrind_lsp.engine.interpretation import OwnRun, interpret, started_programs
-from valgrind_lsp.engine.judge import Evidence
+from valgrind_lsp.findings.noise import is_gprofs_signal
 from valgrind_lsp.findings.ownership import Ownership
-from valgrind_lsp.findings.suppressions import with_accounts
+from valgrind_lsp.findings.suppressions import beyond_valgrind
 from valgrind_lsp.formats.reading import Parsed
 from valgrind_lsp.model import notes
 from valgrind_lsp.model.notes import Obstacle
@@ -36,7 +38,7 @@ _NOTABLE_MAPPING = 1_000_000  # Bytes. The loader and the C library map a little
 
 
 class ValgrindExecutor(Executor):
-    async def run(self, launch: Launch, runner: Runner, show: Show | None) -> Evidence:
+    async def run(self, launch: Launch, runner: Runner, show: Show | None) -> Evidence | Refusal:
         if obstacle := symptoms.obstacle_in_binary(launch.program.binary, launch.tool):
             return launch.refusal(obstacle)
         with run_folder() as folder:
@@ -65,12 +67,20 @@ class _Stream:
 
     def _so_far(self) -> Result:
         launch, ours = self.launch, ("SIGINT", "SIGTERM")
-        run = OwnRun(launch.built.texts, interrupted=True, our_signals=ours)
+        run = replace(_own_run(launch), interrupted=True, our_signals=ours)
         parsed = Parsed(Parsed.of(self.reports.reports()).reports)
         return interpret(Ownership(launch.target.workspace), launch.tool.name, parsed, run)
 
 
-def _evidence(launch: Launch, ended: Exit, reports: ReportFolder, observed: Observed) -> Evidence:
+def _own_run(launch: Launch) -> OwnRun:
+    texts, workspace = launch.built.texts, launch.target.workspace
+    ours = () if launch.tool.profiles else beyond_valgrind(workspace, texts)
+    return OwnRun(texts, binary=launch.program.binary, suppressions=ours)
+
+
+def _evidence(
+    launch: Launch, ended: Exit, reports: ReportFolder, observed: Observed
+) -> Evidence | Refusal:
     tool, binary, ownership = launch.tool, launch.program.binary, Ownership(launch.target.workspace)
     parsed, unread = _read(reports, ownership)
     binaries = _own_binaries(launch, ended, parsed)
@@ -83,34 +93,56 @@ def _evidence(launch: Launch, ended: Exit, reports: ReportFolder, observed: Obse
     _raise_for_bad_suppression(f"{log}\n{stderr}", launch.target, reports)
     complaint = _complaint(launch, ended, parsed, symptoms.obstacle_in_log(log, stderr))
     crashes = (ownership.resolved_stack(r.signal.stack) for r in parsed.reports if r.signal)
-    run = OwnRun(
-        launch.built.texts,
+    if any(map(is_gprofs_signal, parsed.reports)):  # It had called `exit`, with a status now lost.
+        expected = launch.target.settings.expect_exit or 0
+        ended = replace(ended, ending=replace(ended.ending, exit_code=expected))
+    run = replace(
+        _own_run(launch),
         interrupted=bool(complaint or ended.ending.stopped),
         our_signals=list(_our_signals(ended, complaint)),
         has_debug_info=all(each.has_debug_info for each in binaries),
         is_hosted=binary.is_host and not binaries,
-        switches_stacks=binary.switches_stacks,
         reach=observed.reach(set(filter(None, map(ownership.location, crashes)))),
     )
     read = observed.with_reach(interpret(ownership, tool.name, parsed, run), run.reach, ownership)
+    if not tool.profiles:
+        last_words = [r.signal.stack for r in parsed.reports if r.signal]
+        read = launch.with_last_places(read, ended, observed.threads or last_words)
     if heap := read.heap:
         read = replace(read, measurement=replace(heap, target=launch.batch.name))
         if observed.mapped > max(heap.peak, _NOTABLE_MAPPING):
             read = read.with_notes([notes.MappingsUnseen(observed.mapped)], first=True)
-    evidence = launch.evidence(with_accounts(read, parsed.reports, ownership.workspace), ended)
-    children = symptoms.about_children(
-        parsed.reports, observed.calls, ended, follows_all=binary.is_host
+    follows_all = binary.is_host
+    about = symptoms.about_children(parsed.reports, observed.calls, ended, follows_all=follows_all)
+    children = [] if tool.profiles or ended.ending.stopped or complaint else list(about)
+    unchecked = next((each for each in children if isinstance(each, Obstacle)), None)
+    has_seen_no_line = observed.saw_no_line(run.reach) and any(map(ownership.owns_path, run.texts))
+    proof = Proof(
+        tool_could_go_on=complaint or SHOWN,
+        watched_to_the_end=_end(tool, ended.outcome, parsed, unread, has_finished=has_finished),
+        all_was_read=cast("Obstacle | None", read.verdict.problem) or SHOWN,
+        children_were_checked=unchecked or SHOWN,
+        own_code_was_checked=_own_code(launch, binaries, has_seen_no_line=has_seen_no_line),
+        built_from_the_text=launch.built_from_the_text(),
     )
-    has_lines = any(each.has_debug_info for each in binaries)
-    return replace(
-        evidence,
-        has_exited=evidence.has_exited and has_finished and not complaint,
-        complaint=complaint,
-        silence=_silence(tool, ended.outcome, parsed, unread, has_finished=has_finished),
-        children=() if tool.profiles else tuple(children),
-        lacking_lines=() if has_lines else tuple(each.path.name for each in binaries),
-        caveats=(*symptoms.warnings_in_log(log), *evidence.caveats),
+    if (
+        observed.saw_no_line(run.reach)
+        and proof.own_code_was_checked is SHOWN
+        and not run.interrupted
+    ):
+        read = read.with_notes([notes.NoLineSeen()])
+    read = read.with_notes(each for each in children if each != unchecked)
+    evidence = launch.evidence(
+        read, ended, proof, reports.loaded() if launch.built.is_wrapper else ()
     )
+    return replace(evidence, remarks=tuple(symptoms.warnings_in_log(log)))
+
+
+def _own_code(launch: Launch, binaries: list[Binary], *, has_seen_no_line: bool) -> Link:
+    if binaries and not any(each.has_debug_info for each in binaries):
+        return notes.NoDebugInfo(tuple(each.path.name for each in binaries))
+    # A test may well run only a dependency's code. It is the suite that has to run some of ours.
+    return notes.NoOwnLineRan() if has_seen_no_line and not launch.batch.test else SHOWN
 
 
 def _read(reports: ReportFolder, ownership: Ownership) -> tuple[Parsed, Obstacle | None]:
@@ -161,16 +193,15 @@ def _our_signals(ended: Exit, complaint: Obstacle | None) -> Iterator[str]:
     """Those that we or Valgrind sent, which are no crash of the program's."""
     if ended.ending.stopped or ended.outcome.exit_code != -signal.SIGTERM:
         yield "SIGTERM"
-    if ended.ending.stopped and ended.command.stops_on_interrupt:
+    if ended.ending.stopped and ended.command.stop_signal:
         yield "SIGINT"
     if complaint:
         yield "SIGILL"
 
 
-def _silence(
+def _end(
     tool: Tool, outcome: Outcome, parsed: Parsed, unread: Obstacle | None, *, has_finished: bool
-) -> Obstacle | None:
-    """Valgrind ended by itself and reported nothing, or less than it should."""
+) -> Link:
     last_words = " ".join(outcome.output.strip().split("\n")[-3:])[-400:].rstrip(".")
     if outcome.disk_was_full:  # Valgrind drops what it cannot write, and says nothing.
         return notes.DiskFull(f"The disk that holds {cache_folder()}")
@@ -182,4 +213,6 @@ def _silence(
         return notes.ValgrindDidNotStart(last_words or f"it ended with status {outcome.exit_code}")
     if outcome.exit_code == 127 and "error while loading shared libraries" in last_words:
         return notes.LibraryNotLoaded(last_words)
-    return notes.ValgrindKilled() if tool.profiles and not parsed.profiles else None
+    if tool.profiles and not parsed.profiles:
+        return notes.ValgrindKilled()
+    return SHOWN if has_finished else notes.ReportCut()

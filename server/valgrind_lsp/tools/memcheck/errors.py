@@ -10,7 +10,7 @@ from valgrind_lsp.model.words import counted
 from valgrind_lsp.tools.memcheck.addresses import Region, address_of, allocator_in, releaser_for
 from valgrind_lsp.tools.tool import in_valgrinds_words
 
-_ORIGIN = re.compile(r"Uninitialised value was created by an? (\w+)")
+_ORIGIN = re.compile(r"Uninitiali[sz]ed value was created by an? (\w+)")
 
 _ORIGINS = {
     "heap": "this allocation",
@@ -55,7 +55,7 @@ def _story(error: Error) -> Iterator[Detail]:
     for detail in reversed(error.details):  # Valgrind starts with the latest event.
         if not detail.stack:
             continue
-        if origin := _ORIGIN.match(detail.text):
+        if origin := _ORIGIN.search(detail.text):
             yield Detail(
                 f"the uninitialised value comes from {_ORIGINS.get(origin[1], 'here')}",
                 detail.stack,

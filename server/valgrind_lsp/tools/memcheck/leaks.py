@@ -1,27 +1,26 @@
 """Leaks: which are the user's, and how to say them."""
 
+import dataclasses
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from itertools import pairwise, takewhile
+from itertools import takewhile
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from valgrind_lsp.findings.noise import allocatable_at, is_noise
 from valgrind_lsp.findings.ownership import is_library_frame
 from valgrind_lsp.findings.placing import Scope
 from valgrind_lsp.findings.wrappers import frames_to_skip
-from valgrind_lsp.model.finding import AMOUNT, MAX_RELATED, Fault, Focus, Severity, Shape
+from valgrind_lsp.model.finding import AMOUNT, MAX_RELATED, Cause, Fault, Focus, Severity, Shape
 from valgrind_lsp.model.notes import KeptByLibraries, Note
 from valgrind_lsp.model.report import Detail, Error, Report
-from valgrind_lsp.model.stack import Frame
 from valgrind_lsp.tools.memcheck.causes import with_causes
+from valgrind_lsp.tools.memcheck.lost_threads import is_of_a_lost_thread, thread_creator
 
 POSSIBLE, REACHABLE = "Leak_PossiblyLost", "Leak_StillReachable"
 
-_CREATES_THREAD = re.compile(r"_*(pthread|thrd)_create")
-_DETACHES = re.compile(r"(pthread|thrd)_detach\s*\(|PTHREAD_CREATE_DETACHED")
 _RECORD = re.compile(r"in loss record ([\d,]{1,20}) of ([\d,]{1,20})")
 _LIBRARY = re.compile(r"(lib[^/]*?)(-[\d.]+)?\.so[\d.]*")
 # What these allocate, they allocate for their caller: `strdup`, a string, an array, an object.
@@ -40,34 +39,12 @@ _LOST_THREADS = (
     "call `pthread_join` or `pthread_detach` on each"
 )
 _OTHER_WORDING = Severity.WARNING, f"Leaks {AMOUNT}"
-# What a runtime allocates for its own use, and keeps until exit by design.
-_RUNTIME_OBJECT = re.compile(r"/(libgomp|libomp|libiomp5|ld-linux[^/]*|ld-[\d.]+|libnss_\w+)\.so")
-_RUNTIME_FUNCTION = re.compile(
-    r"_*(dl_|dl(open|sym|error)|allocate_dtv|tls_get_addr|pthread_(create|setspecific|exit|cancel)"
-    r"|IO_w?file_doallocate|IO_w?doallocbuf|setlocale|nl_|tz(set|file|string)|nss_|res_|gconv"
-    r"|get(pw|gr|hostby)|(cxa_(thread_)?)?atexit|new_exitfn|add_to_environ|setenv|backtrace"
-    r"|(GOMP|gomp|kmpc?)_(?!alloc)|gfortran(i_|_st_)|std::ios_base::sync_with_stdio|std::locale::"
-    r"|<?(std::(rt|thread|io::stdio|sync::(mpmc|once)|sys\w*::(pal|thread))|test)::)"
+_COMPILERS_LEAK = f"Never frees {AMOUNT} that Fortran manages"
+_ABOUT_ALLOCATABLES = Cause(
+    advice="No `deallocate` is missing. Either the main program holds this until it ends, or "
+    "gfortran forgot a temporary, as it does for an array constructor whose elements have "
+    "allocatable components. If it grows, assign the elements one by one."
 )
-
-
-def thread_creator(leak: Error) -> Frame | None:
-    """The caller of `pthread_create`, if the block is the C library's record of a thread."""
-    if leak.kind != POSSIBLE:
-        return None
-    for callee, caller in pairwise(leak.stack):
-        if _creates_thread(callee) and not _creates_thread(caller):
-            return caller
-    return None
-
-
-def is_of_a_lost_thread(leak: Error, scope: Scope) -> bool:
-    creator = thread_creator(leak)
-    if scope.interrupted or not (creator and creator.path and scope.ownership.owns(creator)):
-        return False
-    # A detached thread that still runs at exit leaves the same block.
-    scope.texts.read([creator.path])
-    return not any(map(_DETACHES.search, scope.texts.known().values()))
 
 
 def keeping_library(leak: Error, scope: Scope) -> str | None:
@@ -79,10 +56,6 @@ def keeping_library(leak: Error, scope: Scope) -> str | None:
         if named and not _ALLOCATES_FOR_CALLER.fullmatch(named[1]):
             return named[1]
     return None
-
-
-def _creates_thread(frame: Frame) -> bool:
-    return bool(_CREATES_THREAD.match(frame.function or ""))
 
 
 def leak_faults(reports: Sequence[Report], scope: Scope) -> Iterator[Fault]:
@@ -98,8 +71,12 @@ def leak_faults(reports: Sequence[Report], scope: Scope) -> Iterator[Fault]:
 
 def kept_by_libraries(reports: Sequence[Report], scope: Scope) -> Iterator[Note]:
     kept: Counter[str] = Counter()
+    uncounted = dataclasses.replace(scope, noise=Counter())  # The faults have counted it.
+    if not any(keeping_library(e, scope) for report in reports for e in report.errors):
+        return
     for leak in _without_inherited(reports):
-        if leak.leak and (library := keeping_library(leak, scope)) and _matters(leak, scope):
+        library = keeping_library(leak, scope)
+        if leak.leak and library and _matters(leak, scope) and not is_noise(leak, uncounted):
             kept[library] += leak.leak.bytes
     if kept:
         yield KeptByLibraries(tuple(sorted(kept)), kept.total())
@@ -119,12 +96,15 @@ def _leak_faults(reports: Sequence[Report], scope: Scope) -> Iterator[tuple[Faul
         # A cause's size includes its indirect losses.
         if leak.leak is None or (leak.kind == INDIRECT and causes):
             continue
+        cause = None
         if is_of_a_lost_thread(leak, scope):
             severity, message = Severity.WARNING, _LOST_THREADS
-        elif _matters(leak, scope) and not keeping_library(leak, scope):
-            severity, message = _WORDINGS.get(leak.kind, _OTHER_WORDING)
-        else:
+        elif not _matters(leak, scope) or is_noise(leak, scope) or keeping_library(leak, scope):
             continue
+        elif leak.kind != REACHABLE and allocatable_at(leak, scope):
+            severity, message, cause = Severity.INFORMATION, _COMPILERS_LEAK, _ABOUT_ALLOCATABLES
+        else:
+            severity, message = _WORDINGS.get(leak.kind, _OTHER_WORDING)
         related: tuple[Detail, ...] = ()
         if not leak.stack:
             message += "; give Valgrind `--leak-check=full --show-leak-kinds=all` to see where"
@@ -140,6 +120,7 @@ def _leak_faults(reports: Sequence[Report], scope: Scope) -> Iterator[tuple[Faul
             call,
             leak.leak.blocks,
             leak.leak.bytes,
+            cause=cause,
         )
         yield fault, leak
 
@@ -209,26 +190,6 @@ def _matters(leak: Error, scope: Scope) -> bool:
     if leak.kind in (POSSIBLE, REACHABLE) and scope.interrupted:
         return False  # The program never had the chance to free it.
     if leak.kind == REACHABLE:
-        if not scope.ownership.workspace.config.options.reachable_leaks:
-            return False
-        if all(map(is_library_frame, leak.stack)):
-            return False
-    # A runtime lower in the stack means nothing: it runs the body of every OpenMP region.
-    for frame in leak.stack:
-        if scope.ownership.owns(frame):
-            break
-        if _is_runtime(frame):
-            return False
-        # A text log gives only base names, and the user's have been made whole by now.
-        if not is_library_frame(frame) and (frame.path is None or frame.path.is_absolute()):
-            break
+        is_wanted = scope.ownership.workspace.config.options.reachable_leaks
+        return is_wanted and not all(map(is_library_frame, leak.stack))
     return True
-
-
-@lru_cache(maxsize=16_384)
-def _is_runtime(frame: Frame) -> bool:
-    if re.match(r"(omp|GOMP)_(aligned_)?[cm]?(re)?alloc", frame.function or ""):
-        return False
-    return bool(
-        _RUNTIME_OBJECT.search(frame.object or "") or _RUNTIME_FUNCTION.match(frame.function or "")
-    )

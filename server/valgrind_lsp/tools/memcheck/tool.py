@@ -1,14 +1,14 @@
 """Memcheck: invalid accesses, uninitialised values and leaks."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from valgrind_lsp.findings.noise import is_noise
 from valgrind_lsp.findings.placing import Scope
 from valgrind_lsp.model.finding import Fault, Finding, place_in_words
 from valgrind_lsp.model.notes import Note, StackAndGlobalsUnchecked, Unconfirmed
-from valgrind_lsp.model.report import Error, Report
+from valgrind_lsp.model.report import Report
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.system.binary import is_unoptimised
 from valgrind_lsp.system.valgrind import ReportFolder
@@ -35,7 +35,7 @@ class Memcheck(Tool):
 
     def faults(self, reports: Sequence[Report], scope: Scope) -> Iterable[Fault]:
         errors = (error for report in reports for error in report.errors if error.leak is None)
-        real = (error for error in errors if not (scope.switches_stacks and _in_frame(error)))
+        real = (error for error in errors if not is_noise(error, scope))
         yield from with_causes([(explain(error), error) for error in real], scope)
         yield from leak_faults(reports, scope)
 
@@ -66,15 +66,6 @@ class Memcheck(Tool):
             places = (place_in_words(f.location) if f.location else "a library" for f in artefacts)
             result = result.with_notes([Unconfirmed(tuple(places))])
         return result.with_texts({**detailed.texts, **result.texts})
-
-
-def _in_frame(error: Error) -> bool:
-    """An access above the stack pointer is valid. Valgrind took its large frame for a new stack."""
-    texts = [detail.text for detail in error.details]
-    is_on_stack = any(re.search(r"is on thread \S+'s stack", text) for text in texts)
-    is_outside = any("below stack pointer" in text or "guard" in text for text in texts)
-    is_access = error.kind in ("InvalidRead", "InvalidWrite") or "unaddressable" in error.text
-    return is_access and is_on_stack and not is_outside
 
 
 def _may_be_artefact(finding: Finding) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from valgrind_lsp.build.compiler import find_compiler
 from valgrind_lsp.model import notes
-from valgrind_lsp.model.notes import Note
+from valgrind_lsp.model.notes import CannotJudgeRaces, Note
 from valgrind_lsp.model.problem import BuildFailed, Problem
 from valgrind_lsp.source.languages import Language
 from valgrind_lsp.system.binary import OpenMpRuntime
@@ -33,7 +33,7 @@ _UNCHECKED = {
     ("target",): "on a `target` device",
 }
 _UNCHECKED_WORD = re.compile(r"(?i)omp\b.*\b(simd|target|teams)\b")
-_OBSTACLES = {
+_OBSTACLES: dict[OpenMpRuntime | None, CannotJudgeRaces] = {
     OpenMpRuntime.STATIC_GNU: notes.StaticLibgomp(),
     OpenMpRuntime.LLVM: notes.LlvmOpenmp(),
 }
@@ -85,9 +85,14 @@ async def prepare_for_openmp(program: Program, valgrind: str, runner: Runner) ->
     except Problem as problem:
         return _unreliable(_why_unbuilt(problem)) if is_expected else Preparation()
     told = _unchecked_constructs(program)
-    if binary.gomp_version > KNOWN_GOMP_VERSION:
-        told += (notes.NewerLibgomp(),)
-    return Preparation(_FLAGS, _DEFAULTS, preloading(library), told, _WIDER if is_expected else {})
+    newer = notes.NewerLibgomp() if binary.gomp_version > KNOWN_GOMP_VERSION else None
+    second_try = _WIDER if is_expected and _bears_many_threads(program) else {}
+    return Preparation(_FLAGS, _DEFAULTS, preloading(library), told, second_try, newer)
+
+
+def _bears_many_threads(program: Program) -> bool:
+    """A program that asks for a thread's number may have a table with room for only a few."""
+    return not any("omp_get_thread_num" in text.lower() for text in program.texts.values())
 
 
 def _unchecked_constructs(program: Program) -> tuple[Note, ...]:
@@ -110,12 +115,12 @@ def _header_flags(valgrind: str) -> list[str]:
     return [f"-idirafter{each}" for each in folders if (each / "valgrind/helgrind.h").is_file()][:1]
 
 
-def _why_unbuilt(problem: Problem) -> Note:
+def _why_unbuilt(problem: Problem) -> CannotJudgeRaces:
     error = problem.first_error if isinstance(problem, BuildFailed) else ""
     if re.search(r"valgrind/\w+\.h\W+(No such file|file not found)", error):
         return notes.NoValgrindHeaders()
     return notes.AnnotationsNotBuilt(f"the library that describes it could not be built: {problem}")
 
 
-def _unreliable(cause: Note) -> Preparation:
-    return Preparation(_FLAGS, _DEFAULTS, notes=(cause,))
+def _unreliable(cause: CannotJudgeRaces) -> Preparation:
+    return Preparation(_FLAGS, _DEFAULTS, cannot_judge_races=cause)

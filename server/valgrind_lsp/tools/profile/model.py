@@ -19,7 +19,7 @@ from valgrind_lsp.model.notes import (
     LoopCountsEstimated,
     Note,
 )
-from valgrind_lsp.model.stack import Location
+from valgrind_lsp.model.stack import Frame, Location, Stack
 from valgrind_lsp.tools.profile.graph import HOT_SHARE, Graph
 from valgrind_lsp.tools.profile.table import FILE, FUNCTION, LINE, Column, Cost, Mask, Table
 
@@ -116,6 +116,9 @@ class Profile(Measurement):
 
     def paths(self) -> set[Path]:
         return set(filter(None, (*self.files, *(function.path for function in self.functions))))
+
+    def stacks(self) -> Iterator[Stack]:
+        return ((Frame(each.name, each.object, each.path),) for each in self.functions)
 
     def notes(self) -> Iterator[Note]:
         event, graph = self.events[0], self.graph

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path
 
+from valgrind_lsp.findings import noise
 from valgrind_lsp.findings.placing import Scope
 from valgrind_lsp.model.finding import Fault, Finding, Focus, Severity, Shape
 from valgrind_lsp.model.names import base_name
@@ -25,7 +26,6 @@ _GLOBAL = re.compile(rf"{_SIDE} global variable '(.*?)' defined in '(.*?)'.* of 
 _LOCAL = re.compile(r"\[(\d{1,20}), (\d{1,20})\) '(.*?)'(?: \(line (\d{1,9})\))?")
 _IN_FRAME = re.compile(r"at offset (\d{1,20}) in frame")
 _SIZE = re.compile(r"(?:READ|WRITE) of size (\d{1,20})")
-_BEYOND_MEMCHECK = re.compile(r"(dynamic-)?stack-(buffer|use)|global-|container-|use-after-poison")
 _ENDED = {
     "stack-use-after-return": "after its function has returned",
     "stack-use-after-scope": "after its scope has ended",
@@ -53,6 +53,7 @@ class Asan(Sanitizer):
     finds_leaks = True
     runtime = "address"
     sanitizers = "address,undefined"
+    greeting = "AddressSanitizer Init done"
     # The usual unwinder is much quicker, but loses its way in a library with no frame pointers.
     detail_flags = ("fast_unwind_on_malloc=0",)
     detail_activity = "Tracing leaks through the libraries of"
@@ -60,7 +61,8 @@ class Asan(Sanitizer):
     def settings(self, program: Program, *, is_second_opinion: bool) -> dict[str, list[str]]:
         address = ["halt_on_error=0", "detect_stack_use_after_return=1", "handle_abort=1"]
         address += ["handle_sigill=1", "allocator_may_return_null=1", "verify_asan_link_order=0"]
-        address.append(f"detect_leaks={int(not is_second_opinion)}")
+        # Its statistics at exit show that the search for leaks had its turn.
+        address += ["detect_leaks=0"] if is_second_opinion else ["detect_leaks=1", "atexit=1"]
         behaviour = ["print_stacktrace=1", "print_summary=1", "report_error_type=1"]
         # The user's LSAN_OPTIONS can move the log and change the exit status too.
         return {"ASAN_OPTIONS": address, "LSAN_OPTIONS": [], "UBSAN_OPTIONS": behaviour}
@@ -76,10 +78,7 @@ class Asan(Sanitizer):
 
     def runs_on_save(self, program: Program) -> bool:
         sanitizer = program.binary.sanitizer
-        return sanitizer == self.runtime or (program.is_loose and sanitizer is None)
-
-    def adds_to_valgrind(self, error: Error) -> bool:
-        return error.kind == "UndefinedBehavior" or bool(_BEYOND_MEMCHECK.match(error.text))
+        return sanitizer == self.runtime or (program.can_be_sanitized and sanitizer is None)
 
     def faults(self, reports: Sequence[Report], scope: Scope) -> Iterable[Fault]:
         errors = [error for report in reports for error in report.errors if error.leak is None]
@@ -87,8 +86,12 @@ class Asan(Sanitizer):
         accesses = [e for e in errors if e.kind in ("InvalidRead", "InvalidWrite")]
         taken = {scope.ownership.location(error.stack) for error in accesses} - {None}
         faults = []
+        has_overrun = False
         for error in errors:
-            if error in accesses:
+            has_overrun |= noise.is_heap_overrun(error)
+            if has_overrun and noise.is_of_a_damaged_block(error):
+                noise.count(noise.AFTER_OVERRUN, scope)
+            elif error in accesses:
                 faults.append((_access(error, scope), error))
             elif error.kind != "UndefinedBehavior":
                 faults.append((_other(error), error))
@@ -134,7 +137,7 @@ def _access(error: Error, scope: Scope) -> Fault:
             where = phrase(_in_variable(f"`{name}`", "global", length, _offset(found, length)))
             story += _declaration(name, found[4], error, scope)
     elif found := _BLOCK.search(told):
-        region = Region.FREED_BLOCK if "after-free" in fault else Region.BLOCK
+        region = Region.FREED_BLOCK if "freed by thread" in told else Region.BLOCK
         length = int(found[3])
         where = phrase(Address(region, 0, _offset(found, length), length))
     elif fault == "dynamic-stack-buffer-overflow":

@@ -6,12 +6,22 @@ from collections.abc import Iterable, Iterator, Sequence
 from valgrind_lsp.findings.placing import Scope
 from valgrind_lsp.model.finding import Fault, Focus, Severity, Shape
 from valgrind_lsp.model.names import base_name
-from valgrind_lsp.model.notes import Note, OtherSchedulesUnchecked, SynchronisationUnseen
+from valgrind_lsp.model.notes import (
+    CannotJudgeRaces,
+    OtherSchedulesUnchecked,
+    SynchronisationUnseen,
+)
 from valgrind_lsp.model.report import Detail, Error, Report
 from valgrind_lsp.model.words import capitalised, sized
 from valgrind_lsp.system.binary import OpenMpRuntime
 from valgrind_lsp.tools.sanitizers.sanitizer import Sanitizer
-from valgrind_lsp.tools.threads.checker import Access, sides_to_mark, uses_atomics
+from valgrind_lsp.tools.threads.checker import (
+    NO_TOOL_CAN,
+    Access,
+    sides_to_mark,
+    uses_atomics,
+    uses_fences,
+)
 from valgrind_lsp.tools.tool import Program
 
 _ACCESS = re.compile(r"(?i)(read|write) of size \d+ at \w+ by (main thread|thread T\d+)")
@@ -26,6 +36,7 @@ class Tsan(Sanitizer):
     activity = "Checking threads of"
     blind_spot = OtherSchedulesUnchecked()
     runtime = sanitizers = "thread"
+    greeting = "Running under ThreadSanitizer"
     needed_options = ("report_bugs=1",)
 
     def settings(self, program: Program, *, is_second_opinion: bool) -> dict[str, list[str]]:
@@ -42,11 +53,16 @@ class Tsan(Sanitizer):
             return binary.sanitizer == self.runtime
         if binary.openmp_runtime:
             return binary.openmp_runtime is OpenMpRuntime.LLVM
-        return binary.starts_threads and uses_atomics(program)
+        return binary.starts_threads and uses_atomics(program) and not binary.futex_locks
 
-    def caveats(self, program: Program) -> list[Note]:
-        is_unseen = program.binary.openmp_runtime in (OpenMpRuntime.GNU, OpenMpRuntime.STATIC_GNU)
-        return [SynchronisationUnseen(self.name, "GCC's OpenMP")] if is_unseen else []
+    def cannot_judge_races(self, program: Program) -> CannotJudgeRaces | None:
+        if locks := program.binary.futex_locks:
+            return SynchronisationUnseen(self.name, f"{locks}'s locks", NO_TOOL_CAN)
+        if program.binary.openmp_runtime in (OpenMpRuntime.GNU, OpenMpRuntime.STATIC_GNU):
+            return SynchronisationUnseen(self.name, "GCC's OpenMP", "The tool `helgrind` can.")
+        if uses_fences(program):
+            return SynchronisationUnseen(self.name, "fences", NO_TOOL_CAN)
+        return None
 
     def faults(self, reports: Sequence[Report], scope: Scope) -> Iterable[Fault]:
         for error in (error for report in reports for error in report.errors):

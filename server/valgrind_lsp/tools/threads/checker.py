@@ -8,7 +8,11 @@ from tree_sitter import Node
 
 from valgrind_lsp.findings.placing import Scope
 from valgrind_lsp.model.finding import Shape
-from valgrind_lsp.model.notes import Note, OtherSchedulesUnchecked, SynchronisationUnseen
+from valgrind_lsp.model.notes import (
+    CannotJudgeRaces,
+    OtherSchedulesUnchecked,
+    SynchronisationUnseen,
+)
 from valgrind_lsp.model.report import Detail, Error
 from valgrind_lsp.model.stack import Location, Stack
 from valgrind_lsp.source import expressions as code
@@ -19,6 +23,9 @@ from valgrind_lsp.source.text import line_at
 from valgrind_lsp.tools.memcheck.causes.pointer_uses import mentions
 from valgrind_lsp.tools.tool import Program, Tool
 
+NO_TOOL_CAN = "None of our tools can."
+
+_FENCES = re.compile(r"\b(\w*atomic_thread_fence|__sync_synchronize)\s*\(")
 # These synchronise through atomic instructions and futexes, which neither tool understands.
 _ATOMICS = re.compile(
     r"\b(_Atomic|atomic(_\w+)?\s*[<(]|atomic_\w+|__atomic_\w+|__sync_\w+"
@@ -110,16 +117,21 @@ class ThreadChecker(Tool):
     activity = "Checking threads of"
     blind_spot = OtherSchedulesUnchecked()
 
-    def caveats(self, program: Program) -> list[Note]:
-        means = self.unseen_synchronisation(program)
-        return [SynchronisationUnseen(self.name, means)] if means else []
-
-    def unseen_synchronisation(self, program: Program) -> str | None:
+    def cannot_judge_races(self, program: Program) -> CannotJudgeRaces | None:
+        if locks := program.binary.futex_locks:
+            return SynchronisationUnseen(self.name, f"{locks}'s locks", NO_TOOL_CAN)
         if program.binary.is_rust:
-            return "Rust's atomics"
+            return SynchronisationUnseen(self.name, "Rust's atomics", NO_TOOL_CAN)
         if program.binary.uses_openmp and not self.understands_openmp:
-            return "OpenMP"
-        return "atomics" if uses_atomics(program) else None
+            return SynchronisationUnseen(self.name, "OpenMP", "The tool `helgrind` can.")
+        if uses_atomics(program):
+            advice = NO_TOOL_CAN if uses_fences(program) else "The tool `tsan` can: `--tool tsan`."
+            return SynchronisationUnseen(self.name, "atomics or futures", advice)
+        return None
+
+
+def uses_fences(program: Program) -> bool:
+    return any(_FENCES.search(without_comments(text)) for text in program.texts.values())
 
 
 def uses_atomics(program: Program) -> bool:
@@ -159,11 +171,6 @@ def is_ordered_by_library(write: Stack, scope: Scope) -> bool:
         if text and initialises_local_static(frame.location, text):
             return True
     return False
-
-
-def is_harmless_signal(error: Error) -> bool:
-    """Signalling a condition variable after unlocking its mutex is correct, and common."""
-    return bool(re.search(r"associated lock is not held by (any|calling) thread", error.text))
 
 
 @dataclass(frozen=True, slots=True)

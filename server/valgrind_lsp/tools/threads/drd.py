@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from valgrind_lsp.findings import noise
 from valgrind_lsp.findings.placing import Scope
 from valgrind_lsp.model.finding import Fault, Focus, Severity, Shape
 from valgrind_lsp.model.report import Error, Report
@@ -52,9 +53,16 @@ class Drd(ThreadChecker):
 
 
 def _is_false_race(error: Error, scope: Scope) -> bool:
-    if is_inside_runtime(error.stack) or is_ordered_by_library(error.stack, scope):
+    if is_inside_runtime(error.stack):
+        noise.count(noise.INSIDE_RUNTIME, scope)
         return True
-    # DRD does not know the other access, which may be the initialiser of a local static.
+    is_ordered = is_ordered_by_library(error.stack, scope) or _reads_a_settled_static(error, scope)
+    noise.count(noise.ORDERED_UNSEEN, scope, is_ordered)
+    return is_ordered
+
+
+def _reads_a_settled_static(error: Error, scope: Scope) -> bool:
+    """DRD does not know the other access, which may be the initialiser of a local static."""
     is_static = any(re.search(r"(BSS|Data) section of", each.text) for each in error.details)
     location = scope.ownership.location(error.stack)
     if not (is_static and location and error.text.startswith("Conflicting load")):

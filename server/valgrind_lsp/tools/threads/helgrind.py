@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from valgrind_lsp.findings import noise
 from valgrind_lsp.findings.placing import Scope
 from valgrind_lsp.model.finding import Fault, Focus, Severity, Shape
 from valgrind_lsp.model.names import base_name
@@ -27,7 +28,6 @@ from valgrind_lsp.tools.openmp.races import (
 from valgrind_lsp.tools.threads.checker import (
     Access,
     ThreadChecker,
-    is_harmless_signal,
     is_inside_runtime,
     is_ordered_by_library,
     retold,
@@ -67,9 +67,7 @@ class Helgrind(ThreadChecker):
     def runs_on_save(self, program: Program) -> bool:
         runtime = program.binary.openmp_runtime
         can_check = runtime is OpenMpRuntime.GNU if runtime else program.binary.starts_threads
-        return (
-            can_check and not program.binary.sanitizer and not self.unseen_synchronisation(program)
-        )
+        return can_check and not program.binary.sanitizer and not self.cannot_judge_races(program)
 
     def faults(self, reports: Sequence[Report], scope: Scope) -> Iterable[Fault]:
         return [in_source_terms(fault, scope.texts) for fault in self._faults(reports, scope)]
@@ -84,9 +82,11 @@ class Helgrind(ThreadChecker):
                 elif error.kind == "LockOrder":
                     if scope.foreign or not is_fortran_io(error.stack):
                         yield _lock_order(error, names)
-                elif scope.interrupted and "Exiting thread still holds" in error.text:
-                    yield from _deadlock(error)
-                elif not is_harmless_signal(error):
+                    else:
+                        noise.count(noise.INSIDE_RUNTIME, scope)
+                elif "Exiting thread still holds" in error.text:
+                    yield from _kept_lock(error, scope)
+                elif not noise.is_noise(error, scope):
                     yield _misuse(error, names)
         # `n++` races as a read and as a write; the write says more, and the first is shown.
         yield from sorted(races, key=lambda race: race.focus.shape is not Shape.WRITE)
@@ -97,19 +97,19 @@ def _race(error: Error, names: dict[int, str], scope: Scope) -> Iterator[Fault]:
     if not accesses:
         yield in_valgrinds_words(error)
         return
-    if not scope.foreign and any(is_inside_runtime(access.stack) for access in accesses):
+    address, variable = address_of(error), _variable(error)
+    is_inside = any(is_inside_runtime(access.stack) for access in accesses)
+    if not scope.foreign and (is_inside or is_runtimes_own(accesses, address.stack)):
+        noise.count(noise.INSIDE_RUNTIME, scope)
         return
-    address = address_of(error)
     # Helgrind may have forgotten the other access; the block's allocation is the next best clue.
     writes = [each.stack for each in accesses if each.writes] or [address.stack]
-    if any(is_ordered_by_library(stack, scope) for stack in writes):
-        return
-    variable = _variable(error)
-    if not scope.foreign and is_runtimes_own(accesses, address.stack):
-        return
-    if is_ordered_by_atomics(accesses, variable, scope.texts):
-        return
-    if is_simd_counter(accesses, scope.texts):
+    if (
+        any(is_ordered_by_library(stack, scope) for stack in writes)
+        or is_ordered_by_atomics(accesses, variable, scope.texts)
+        or is_simd_counter(accesses, scope.texts)
+    ):
+        noise.count(noise.ORDERED_UNSEEN, scope)
         return
     if len(accesses) == 2 and is_misremembered(accesses[1].stack, accesses[0].stack, scope.texts):
         del accesses[1]
@@ -187,9 +187,17 @@ def _lock_order(error: Error, names: dict[int, str]) -> Fault:
     return Fault(error.kind, Severity.WARNING, message, error.stack, related, focus, error.count)
 
 
-def _deadlock(error: Error) -> Iterator[Fault]:
-    """A signal ended the thread, so its locks mean something only if it was waiting for more."""
-    if any(re.search(r"(mutex|rwlock)_\w*lock", frame.function or "") for frame in error.stack):
+def _kept_lock(error: Error, scope: Scope) -> Iterator[Fault]:
+    if not error.is_after_signal:
+        # A thread that has returned has no frame of the user's left.
+        created = next((each.stack for each in error.details if each.stack), ())
+        is_inside = any(map(scope.ownership.owns, error.stack)) or not created
+        thread = "The thread" if is_inside else "The thread that starts here"
+        message = f"{thread} ends while it still holds a lock, which no other can then take"
+        stack = error.stack if is_inside else created
+        yield Fault(error.kind, Severity.ERROR, message, stack, (), Focus(Shape.CALL), error.count)
+    # A signal ended the thread, so its locks mean something only if it was waiting for more.
+    elif any(re.search(r"(mutex|rwlock)_\w*lock", frame.function or "") for frame in error.stack):
         message = "Still waits for a lock here while holding another, so is probably deadlocked"
         yield Fault(error.kind, Severity.ERROR, message, error.stack, focus=Focus(Shape.CALL))
 
