@@ -110,14 +110,15 @@ def test_a_changed_macro_or_type_marks_its_uses_that_did_not_run(project):
         #include "a.h"
         int rare(void) { return TWICE; }
         int field(struct s *p) { return p->wide; }
-        int same(struct s *p) { return p->other; }
+        int size(void) { return sizeof(struct s); }
+        int same(void) { return 1; }
         int main(void) { return SIZE == 0; }
         """,
     )
     commit_all(project)
     project.write("a.h", header.replace("16", "8").replace("int wide", "char wide"))
     marks = project.run("--since", "HEAD", "main.c").marks
-    assert marks == [("main.c", 2, "NotReached"), ("main.c", 3, "NotReached")]
+    assert marks == [("main.c", line, "NotReached") for line in (2, 3, 4)]
 
 
 def test_nothing_is_claimed_of_a_file_that_was_built_without_lines(project):

@@ -130,6 +130,34 @@ def test_a_header_that_is_saved_during_the_compile_or_restored_with_an_old_date(
     assert project.run("--tests").code == 0
 
 
+def test_a_header_outside_the_workspace_that_is_restored_with_an_old_date(project):
+    set_up(project, "Ninja")
+    project.write("size.h", '#include "../size.h"\n')
+    project.write("../size.h", "#define SIZE 8\n")
+    assert project.run("--tests").code == 0
+    restore(project, "../size.h", "#define SIZE 7\n")
+    assert project.run("--tests").marks == OVERRUN
+
+
+@pytest.mark.parametrize("folder", [".", "build"])
+def test_a_change_of_mode_costs_none_of_the_users_files(project, folder):
+    require("cmake")
+    project.write("main.c", CLEAN)
+    data = project.write("manual.in", "")
+    os.utime(data, (1e9, 1e9))
+    rule = "add_custom_command(OUTPUT manual COMMAND touch manual DEPENDS manual.in)\n"
+    project.write(
+        "CMakeLists.txt",
+        f"{CMAKE.replace(' work.c', '')}{rule}add_custom_target(docs DEPENDS manual)\n",
+    )
+    project.tool("cmake", "-B", folder, "-DCMAKE_BUILD_TYPE=Debug")
+    project.tool("cmake", "--build", folder, "--target", "docs")
+    made = (project.root / folder / "manual").stat().st_mtime_ns
+    data.chmod(0o664)
+    assert project.run("--tests").code == 0
+    assert (project.root / folder / "manual").stat().st_mtime_ns == made
+
+
 def test_cargo_builds_a_file_that_is_restored_with_an_old_date(project):
     require("cargo")
     project.write("Cargo.toml", '[package]\nname = "p"\nversion = "0.1.0"\nedition = "2021"\n')
@@ -141,16 +169,21 @@ def test_cargo_builds_a_file_that_is_restored_with_an_old_date(project):
 
 
 def test_a_build_command_that_misses_a_change_gives_no_verdict(project):
-    project.write("main.c", SIZED)
+    project.write("main.c", SIZED + '#ifdef OFF\n#include "off.h"\n#endif\n')
     project.write("size.h", "#define SIZE 8\n")
+    project.write("off.h", "")
     project.write("Makefile", b"app: main.c\n\tcc -g -o app main.c\n")
     project.write("valgrind-lsp.toml", '[targets.app]\nbuild = "make"\nprogram = "app"\n')
     assert project.run("app").code == 0
     project.write("size.h", "#define SIZE 8 /* A comment is no change. */\n")
+    project.write("off.h", "#define NEITHER_IS_THIS\n")
     assert project.run("app").code == 0
     project.write("size.h", "#define SIZE 7\n")
     ran = project.run("app")
     assert (ran.code, ran.json["note_codes"][0]) == (2, "not-rebuilt")
+    project.tool("make", "--always-make")
+    restore(project, "main.c", SIZED.replace("p[7]", "p[6]"))
+    assert "older-than-source" in project.run("app").json["note_codes"]
 
 
 def test_asan_checks_the_code_of_a_project_that_sets_its_own_flags(project):
@@ -247,3 +280,27 @@ def test_a_run_that_hangs_gives_its_errors_and_the_line_of_each_thread(project):
     waits = [("main.c", 6, "StoppedHere"), ("main.c", 13, "StoppedHere")]
     assert ran.marks == sorted([("main.c", 10, "Misc"), *waits]), ran.brief
     assert (ran.code, ran.json["status"]) == (1, "timed-out")
+
+
+@pytest.mark.parametrize("tool", ["asan", "tsan"])
+def test_a_sanitizer_adds_nothing_to_the_output_of_a_clean_program(project, tool):
+    project.write("main.c", '#include <stdio.h>\nint main(void) { puts("hi"); }\n')
+    rule = 'set_tests_properties(app PROPERTIES PASS_REGULAR_EXPRESSION "^hi.$")\n'
+    project.write("CMakeLists.txt", CMAKE.replace(" work.c", "") + rule)
+    require("cmake")
+    assert project.run("--tests", "--tool", tool).code == 0
+
+
+def test_a_loose_file_that_belongs_to_another_program_is_not_linked_in(project):
+    project.write("all.h", "int stored();\n")
+    project.write("client.cpp", '#include "all.h"\nint main() {}\n')
+    project.write(
+        "store.cpp",
+        '#include "all.h"\nstatic int *a = new int, b = *(a = 0);\nint stored() { return b; }\n',
+    )
+    project.write("server.cpp", '#include "all.h"\nint main() { return stored(); }\n')
+    assert project.run("client.cpp").code == 0
+    (project.root / "server.cpp").unlink()
+    project.write("store.cpp", "int missing();\nint a = missing();\n")
+    ran = project.run("client.cpp")
+    assert (ran.code, "sources-left-out" in ran.json["note_codes"]) == (0, True)

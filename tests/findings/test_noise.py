@@ -48,11 +48,14 @@ def test_an_allocator_whose_free_and_delete_are_one(project):
             delete[] many;
             int *more = new int[4];
             free(more);
+            int *one = new int;
+            delete[] one;
         }
         """,
     )
     ran = project.run("main.cpp")
-    assert ran.marks == [("main.cpp", 6, "MismatchedFree")]
+    assert ran.marks == [("main.cpp", 6, "MismatchedFree"), ("main.cpp", 8, "MismatchedFree")]
+    assert "from `new` with `delete[]`;" in ran.findings[1]["message"]
     assert "1 report of an allocator such as tcmalloc" in ran.notes
 
 
@@ -95,6 +98,12 @@ def test_rusts_cache_for_backtraces(project):
     ran = project.run("--tests", env={"RUST_BACKTRACE": "1"})
     assert ran.marks == [("lib.rs", 4, "Leak_DefinitelyLost")]
     assert "Rust's cache for printing backtraces" in ran.notes
+
+
+def test_what_a_runtime_keeps_but_not_what_it_hands_over(project):
+    calls = "void *a[4];\nint n = backtrace(a, 4);\nreturn !backtrace_symbols(a, n);"
+    project.write("main.c", f"#include <execinfo.h>\nint main(void) {{\n{calls}\n}}\n")
+    assert project.run("main.c").marks == [("main.c", 5, "Leak_DefinitelyLost")]
 
 
 def test_the_signal_that_ends_a_gprof_build(project):
@@ -172,3 +181,28 @@ def test_no_race_is_reported_by_a_tool_that_cannot_see_the_locks(project, tool, 
     ran = project.run("--tool", tool, "main.c")
     assert (ran.code, ran.marks, ran.json["note_codes"][0]) == (2, [], "synchronisation-unseen")
     assert means in ran.notes
+
+
+@pytest.mark.parametrize(
+    ("error", "noisy", "other"),
+    [
+        ("Invalid read of size 8", "is_dst (dl-load.c:216)", "strncmp (strcmp.S:172)"),
+        (
+            "Syscall param write(buf) points to uninitialised byte(s)",
+            "??? (in /usr/lib/libunwind.so.8)",
+            "write (write.c:26)",
+        ),
+    ],
+)
+def test_the_loader_and_libunwind(project, error, noisy, other):
+    """Whether they are reported depends on what lies on the heap, so this log is made up."""
+    project.write("main.c", "int main(void) {\nfirst();\nsecond();\n}\n")
+    stacks = [
+        (error, f"   at 0x1: {top}", f"   by 0x2: main (main.c:{line})", "")
+        for line, top in ((2, noisy), (3, other))
+    ]
+    log = project.write(
+        "made.log", "".join(f"==7== {line}\n" for stack in stacks for line in stack)
+    )
+    ran = project.show(log)
+    assert ([line for _, line, _ in ran.marks], ran.json["note_codes"]) == ([3], ["known-noise"])

@@ -91,3 +91,10 @@ def test_a_report_of_another_program_is_not_put_on_a_namesake(project, tool):
     assert str(project.root / "main.c") not in ran.out
     project.write("main.c", FREED)
     assert str(project.root / "main.c") in project.show(report).out
+
+
+def test_a_function_that_a_macro_names_does_not_make_its_file_a_namesake(project):
+    project.write("names.h", "#define end mylib_end\n")
+    text = FREED.replace("<stdlib.h>", '<stdlib.h>\n    #include "names.h"')
+    ran = shown(project, printed(project, text, "-g", under=["valgrind"]))
+    assert ran.marks == [("main.c", 9, "InvalidRead")]

@@ -125,6 +125,11 @@ def test_a_free_that_an_overrun_makes_asan_reject_is_not_blamed(project):
     ran = project.run("--tool", "asan", "main.c")
     assert ran.marks == [("main.c", 5, "InvalidWrite")]
     assert "damaged asan's own records" in ran.notes
+    project.write(
+        "main.c",
+        text.replace("16 + n", "16), memset(b, 1, 16 + n").replace("free(a)", "free(a + n)"),
+    )
+    assert ("main.c", 6, "InvalidFree") in project.run("--tool", "asan", "main.c").marks
 
 
 async def test_suppress_this_hides_neither_a_namesake_nor_a_later_line(editor, project):

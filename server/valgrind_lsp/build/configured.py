@@ -1,6 +1,7 @@
 """Programs that the user's own tools build: configured targets, executables and scripts."""
 
 import asyncio
+import re
 import shlex
 import shutil
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -18,16 +19,19 @@ from valgrind_lsp.model.case import Built
 from valgrind_lsp.model.events import Step
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Build
-from valgrind_lsp.source.includes import Includes, folder_of, without_comments
-from valgrind_lsp.source.languages import is_c_family, is_code
+from valgrind_lsp.source.includes import Includes, always_included, folder_of, without_comments
+from valgrind_lsp.source.languages import is_code, is_fortran
 from valgrind_lsp.system.binary import is_unoptimised
 from valgrind_lsp.system.cache import cache_subfolder
 from valgrind_lsp.system.process import Command, Runner
 from valgrind_lsp.system.records import read_record, write_record
 from valgrind_lsp.workspace.config import CONFIG_NAME, words
+from valgrind_lsp.workspace.files import changed, modified
 from valgrind_lsp.workspace.folders import digest
 from valgrind_lsp.workspace.memo import Stamp, stamp_of
 from valgrind_lsp.workspace.workspace import Workspace
+
+_SECOND = 10**9
 
 
 class _Seen(msgspec.Struct):
@@ -95,17 +99,26 @@ class ConfiguredProgram(Target):
         return await hosted(built, self, runner)
 
     def _was_built_from_other_code(self, texts: Mapping[Path, str]) -> bool:
-        """If we have seen this very file before, and a source has changed since."""
+        """By content, if we have seen this very file before."""
         file = cache_subfolder("built-from") / f"{digest(self.program)}.record"
         last, stamp = read_record(file, _Seen), stamp_of(self.program)
-        code = {
-            p: digest(*(without_comments(t) if is_c_family(p) else t).split())
-            for p, t in texts.items()
-        }
+        code = {path: _code_digest(path, texts[path]) for path in self._surely_compiled(texts)}
         if last and last.stamp == stamp:
             return any(last.code.get(path, each) != each for path, each in code.items())
+        # One that was put back after the link has a date that any build command is fooled by.
+        linked = changed(self.program) if not _was_put_there(self.program) else None
+        if linked and any(
+            _was_put_there(path) and changed(path) > linked > modified(path) for path in code
+        ):
+            return True
         write_record(file, _Seen(stamp, code))
         return False
+
+    def _surely_compiled(self, texts: Mapping[Path, str]) -> Iterator[Path]:
+        """Debug information names neither a header of macros nor one whose `#if` is off."""
+        named = {Path(name).name for name in named_sources(self.program)}
+        named |= {Path(name).name for text in texts.values() for name in always_included(text)}
+        return (path for path in texts if path.name in named)
 
     def _description(self, command: list[str]) -> Build:
         name = f"made by `{shlex.join(command)}`" if command else "used as it is"
@@ -163,6 +176,17 @@ async def that_may_contain(
                 yield target
 
     return holders()
+
+
+def _code_digest(path: Path, text: str) -> str:
+    return digest(
+        *(re.sub("!(?!\\$).*", "", text) if is_fortran(path) else without_comments(text)).split()
+    )
+
+
+def _was_put_there(file: Path) -> bool:
+    """As by `mv`, `cp -p` or `tar x`, long after it was written."""
+    return changed(file) - modified(file) > _SECOND
 
 
 def _include_folders(sources: Collection[Path]) -> list[str]:

@@ -131,7 +131,7 @@ class ProjectProgram(Target):
                 folder, artifacts = await self._in_the_right_build(context)
                 runner.tell(Step(f"Building {self.name}"))
                 builder = Builder(self.workspace, folder, context)
-                async with without_stale_products(self.workspace, folder, context):
+                async with without_stale_products(self.workspace, folder, artifacts, context):
                     programs = await builder.build(artifacts, containing, self.affected)
                     if not programs and self.scope is not Scope.ALL_TESTS:
                         raise next(iter(builder.unbuilt.values()), Unrelated())

@@ -1,19 +1,23 @@
-"""Remove what a build system would trust, though it was made from another text.
+"""Have a build system make again what it would trust, though it was made from another text.
 
-A build system compares times. So it misses a file that was saved while it was being compiled, and
-one that was restored with its old date. Every change of content changes a file's stamp.
+A build system compares dates. So it misses a file that was saved while it was being compiled, and
+one that was restored with its old date. No change of content leaves a file's stamp as it was.
+
+Invariant: nothing is deleted. A doubtful product only gets a date from before its source's.
 """
 
 import asyncio
 import os
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import msgspec
 
-from valgrind_lsp.build.system import BuildContext, BuildFolder, Rules
+from valgrind_lsp.build.system import Artifact, BuildContext, BuildFolder, Rules
 from valgrind_lsp.system.cache import cache_subfolder
 from valgrind_lsp.system.records import read_record, write_record
 from valgrind_lsp.workspace.files import RealPaths, modified, walk
@@ -21,70 +25,106 @@ from valgrind_lsp.workspace.folders import digest
 from valgrind_lsp.workspace.workspace import Workspace
 
 _ONE_SAVE = 50_000_000  # Nanoseconds in which an editor writes a file, and renames it.
-_ANY_TIME = 2**63
+
+_EVER = 2**63 - 1
+_SECOND = 10**9
 _NOT_PRODUCTS = ("Makefile", "build.ninja")
 
-_Times = dict[str, tuple[int, int]]  # When each file was modified, and when it really changed.
+_Stamps = dict[str, tuple[int, int, int]]  # A file's date, when it really changed, and its size.
 
 
 class _Record(msgspec.Struct):
-    times: _Times  # As our last build started.
-    ended: int  # A file that changed before this may have been read in either state.
+    stamps: _Stamps  # As our last build started.
+    ended: int
+    outside: list[str] = []  # The inputs that a walk of the workspace does not find.
+    outside_of: set[str] = set()  # The artifacts that had been built when those were listed.
+
+
+@dataclass(frozen=True, slots=True)
+class _Doubt:
+    dates: range  # Of the products that would wrongly be trusted.
+    is_certain: bool  # Or else only its mode may have changed, so only objects are made again.
 
 
 @asynccontextmanager
 async def without_stale_products(
-    workspace: Workspace, folder: BuildFolder, context: BuildContext
+    workspace: Workspace, folder: BuildFolder, artifacts: Sequence[Artifact], context: BuildContext
 ) -> AsyncIterator[None]:
     """Around all the building in a folder."""
-    if not folder.trusts_times:
+    if not folder.trusts_dates:
         yield
         return
     file = cache_subfolder("built-from") / f"{digest(folder.path)}.record"
     last = await asyncio.to_thread(read_record, file, _Record) or _Record({}, 0)
-    times = await asyncio.to_thread(_times_in, workspace, folder.path)
-    if doubtful := _doubtful(times, last):
-        await asyncio.to_thread(_remove, await folder.rules(context), doubtful, folder.path)
-    record = _Record(times, _ANY_TIME)  # In case we are killed.
+    names = chain(_files_in(workspace, folder.path), last.outside)
+    stamps = await asyncio.to_thread(_stamps_of, names)
+    if doubts := _doubts(stamps, last):
+        rules = await folder.rules(doubts.keys(), context)
+        await asyncio.to_thread(_backdate, rules, doubts, folder.path, workspace)
+    record = _Record(stamps, _EVER, last.outside, last.outside_of)  # In case we are killed.
     await asyncio.to_thread(write_record, file, record)
     try:
         yield
+        if not record.outside_of.issuperset(built := {each.name for each in artifacts}):
+            rules = await folder.rules((), context)
+            record.outside = await asyncio.to_thread(_outside, rules, folder.path, workspace)
+            record.stamps = _stamps_of(record.outside) | record.stamps
+            record.outside_of = record.outside_of | built
     finally:
         record.ended = time.time_ns()
         await asyncio.to_thread(write_record, file, record)
 
 
-def _times_in(workspace: Workspace, build: Path) -> _Times:
-    times = {}
+def _files_in(workspace: Workspace, build: Path) -> Iterator[str]:
     for folder, subfolders, names in walk(workspace.root):
         if folder == build != workspace.root:
             subfolders.clear()
-            continue
-        for name in (f"{folder}/{each}" for each in names):
-            with suppress(OSError):
-                status = os.stat(name)  # noqa: PTH116
-                times[name] = status.st_mtime_ns, status.st_ctime_ns
-    return times
+        else:
+            yield from (f"{folder}/{name}" for name in names)
 
 
-def _doubtful(times: _Times, last: _Record) -> dict[Path, range]:
-    """For each file, the times of those of its products that would wrongly be trusted."""
-    doubtful = {}
-    for name, (dated, changed) in times.items():
-        if last.times.get(name) == (dated, changed):
+def _outside(rules: Rules, build: Path, workspace: Workspace) -> list[str]:
+    """The system's own files are left to its packages."""
+    inputs = {each for _, inputs in rules for each in inputs if not str(each).startswith("/usr/")}
+    real = map(RealPaths().of, inputs)
+    return [str(each) for each in real if {workspace.root, build}.isdisjoint(each.parents)]
+
+
+def _stamps_of(names: Iterable[str]) -> _Stamps:
+    stamps = {}
+    for name in names:
+        with suppress(OSError):
+            status = os.stat(name)  # noqa: PTH116
+            stamps[name] = status.st_mtime_ns, status.st_ctime_ns, status.st_size
+    return stamps
+
+
+def _doubts(stamps: _Stamps, last: _Record) -> dict[Path, _Doubt]:
+    doubts = {}
+    for name, (dated, changed, size) in stamps.items():
+        if (old := last.stamps.get(name)) == (dated, changed, size):
             continue
-        if changed <= last.ended and name in last.times:
-            doubtful[Path(name)] = range(dated, last.ended + 1)
+        is_other = old is not None and (old[0], old[2]) != (dated, size)
+        if is_other and dated <= last.ended:  # Its date hides that it is not what we built from.
+            doubts[Path(name)] = _Doubt(range(dated, _EVER), is_certain=True)
         elif changed - dated > _ONE_SAVE:
-            doubtful[Path(name)] = range(dated, changed)
-    return doubtful
+            doubts[Path(name)] = _Doubt(range(dated, changed), is_other)
+    return doubts
 
 
-def _remove(rules: Rules, doubtful: Mapping[Path, range], build: Path) -> None:
-    names, paths = {path.name for path in doubtful}, RealPaths()
+def _backdate(
+    rules: Rules, doubts: Mapping[Path, _Doubt], build: Path, workspace: Workspace
+) -> None:
+    names, paths = {path.name for path in doubts}, RealPaths()
+    is_among_sources = workspace.root.is_relative_to(build) or (build / "CMakeLists.txt").exists()
     for product, inputs in rules:
-        spans = (doubtful.get(paths.of(each)) for each in inputs if each.name in names)
-        if any(span and modified(product) in span for span in spans):
-            real = paths.of(product.parent) / product.name
-            if build in real.parents and real.is_file() and real.name not in _NOT_PRODUCTS:
-                real.unlink()
+        for doubt in filter(
+            None, (doubts.get(paths.of(each)) for each in inputs if each.name in names)
+        ):
+            is_compiled = product.suffix == ".o" or ".fingerprint" in product.parts
+            if not is_compiled and (is_among_sources or not doubt.is_certain):
+                continue
+            real = paths.of(product)
+            is_ours = build in real.parents and real.is_file() and real.name not in _NOT_PRODUCTS
+            if is_ours and modified(real) in doubt.dates:
+                os.utime(real, ns=(earlier := doubt.dates.start - 2 * _SECOND, earlier))

@@ -5,7 +5,16 @@ import os
 import random
 import re
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import (
+    AsyncIterator,
+    Callable,
+    Collection,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+    Set,
+)
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from itertools import count
@@ -167,12 +176,12 @@ class BuildFolder(ABC):
         """Make their `inputs`. With `everything`, also all that a script may expect to find."""
         return
 
-    async def rules(self, context: BuildContext) -> Rules:
-        """They are asked for only if it `trusts_times`."""
+    async def rules(self, files: Collection[Path], context: BuildContext) -> Rules:
+        """At least those that have one of `files` as an input. Only if it `trusts_dates`."""
         return ()
 
     @property
-    def trusts_times(self) -> bool:
+    def trusts_dates(self) -> bool:
         """Those of the user's own files. A mirror dates its copies by their content."""
         return False
 

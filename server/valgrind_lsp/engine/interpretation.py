@@ -38,6 +38,7 @@ from valgrind_lsp.model.result import Result, Run, Verdict
 from valgrind_lsp.model.status import Status
 from valgrind_lsp.registry import TOOL_NAMES
 from valgrind_lsp.tools.tool import Tool, load_tool
+from valgrind_lsp.workspace.folders import cache_folder
 
 if TYPE_CHECKING:
     from valgrind_lsp.system.binary import Binary
@@ -77,8 +78,14 @@ def interpret(
         silencer = Silencer(run.suppressions, ownership, follows_memcheck=run.follows_memcheck)
         reports = list(map(silencer.without_suppressed, reports))
     foreign = run is None and not ownership.appears_in(reports)
-    programs = [report for report in reports if foreign or not _is_wrapper(report)] or reports
     first = _first_processes(reports)
+    helpers = [
+        r
+        for r in reports
+        if run and all(r is not each for each in first) and _is_anothers(r, ownership)
+    ]
+    own = (report for report in reports if all(report is not each for each in helpers))
+    programs = [report for report in own if foreign or not _is_wrapper(report)] or reports
     gprofs = list(filter(is_gprofs_signal, programs))
     interrupted = sum(bool(each.signal) for each in programs) > len(gprofs) or bool(
         run and run.interrupted
@@ -192,6 +199,22 @@ def _is_wrapper(report: Report) -> bool:
     frames = set(chain.from_iterable(error.stack for error in report.errors))
     in_system_program = (frame.object and is_system_binary(frame.object) for frame in frames)
     return all(map(is_library_frame, frames)) and any(in_system_program)
+
+
+def _is_anothers(report: Report, ownership: Ownership) -> bool:
+    """Of a child such as an interpreter, which may be installed anywhere."""
+    frames = set(chain.from_iterable(error.stack for error in report.errors))
+    homes = ownership.workspace.root, cache_folder()
+    objects = {Path(frame.object) for frame in frames if frame.object}
+    is_built_here = any(path.is_relative_to(home) for path in objects for home in homes)
+    is_interpreter = bool(report.command) and Path(report.command[0]).name.startswith("python")
+    has_own_frames = any(map(ownership.owns, frames))
+    return (
+        bool(objects)
+        and not has_own_frames
+        and (is_interpreter or not is_built_here)
+        and not report.signal
+    )
 
 
 def _only_runners(reports: Sequence[Report]) -> tuple[str, ...]:

@@ -29,6 +29,21 @@ class Noise:
     is_told: bool = True
 
 
+_PAIRS: dict[str | None, str] = {
+    "malloc": "free",
+    "operator new": "operator delete",
+    "operator new[]": "operator delete[]",
+}
+_SPELLINGS = {
+    "malloc": r"alloc\s*\(",
+    "free": r"\bfree\s*\(",
+    "operator new": r"\bnew\b(?![^;({]*\[)",
+    "operator new[]": r"\bnew\b[^;({]*\[",
+    "operator delete": r"\bdelete\b(?!\s*\[)",
+    "operator delete[]": r"\bdelete\s*\[",
+}
+
+
 def _starts_inside_a_block(error: Error, _: Scope) -> bool:
     """A real overrun also reads from beyond the block, or from a freed one."""
     is_wide = re.search(r"of size (16|32|64)", error.text) and not error.stack[0].is_valgrind
@@ -37,13 +52,15 @@ def _starts_inside_a_block(error: Error, _: Scope) -> bool:
 
 def _is_of_aliased_operators(error: Error, scope: Scope) -> bool:
     """Such an allocator has one function for `free` and `delete`, so only the source can tell."""
-    released = _own_line(error.stack[1:2], scope)
+    allocator, releaser = operators_as_written(error, scope)
     if scope.binary is None or not scope.binary.has_other_allocator:
         is_named_free = bool(error.stack) and error.stack[0].function == "free"
-        return is_named_free and bool(re.search(r"\bdelete\b", released)) and "free" not in released
-    allocated = "".join(_own_line(detail.stack[1:2], scope) for detail in error.details)
-    pairs = ((r"\bnew\b", r"\bfree\s*\("), (r"alloc\s*\(", r"\bdelete\b"))
-    return not any(re.search(a, allocated) and re.search(b, released) for a, b in pairs)
+        return (
+            is_named_free
+            and releaser not in (None, "free")
+            and _PAIRS.get(allocator) in (None, releaser)
+        )
+    return allocator is None or releaser in (None, _PAIRS[allocator])
 
 
 def _is_in_a_large_frame(error: Error, scope: Scope) -> bool:
@@ -75,7 +92,7 @@ _RUNTIME = (
     r".* in .*/(libgomp|libomp|libiomp5|ld-linux[^/]*|ld-[\d.]+|libnss_\w+)\.so"
     r"|_*(dl_|dl(open|sym|error)|allocate_dtv|tls_get_addr|pthread_(create|setspecific|exit|cancel)"
     r"|IO_w?file_doallocate|IO_w?doallocbuf|setlocale|nl_|tz(set|file|string)|nss_|res_|gconv"
-    r"|get(pw|gr|hostby)|(cxa_(thread_)?)?atexit|new_exitfn|add_to_environ|setenv|backtrace"
+    r"|get(pw|gr|hostby)|(cxa_(thread_)?)?atexit|new_exitfn|add_to_environ|setenv|backtrace "
     r"|(GOMP|gomp|kmpc?)_|gfortran(i_|_st_|_a?random)|std::ios_base::sync_with_stdio|std::locale::"
     r"|<?(std::(rt|thread|io::stdio|sync::(mpmc|once)|sys\w*::(pal|thread))|test)::)"
 )
@@ -83,7 +100,7 @@ _RUNTIMES_OWN = rf"(?!(omp|GOMP)_(aligned_)?[cm]?(re)?alloc)({_RUNTIME})"
 
 GPROF = Noise("the signal that ends a `-pg` build under Valgrind, and hides its exit status", "")
 MPI = Noise("the MPI library's own memory and threads", "")
-SYSTEM_PROGRAMS = Noise("a shell or another of the system's programs", "")
+SYSTEM_PROGRAMS = Noise("a shell, an interpreter or another program that is not yours", "")
 INSIDE_RUNTIME = Noise("races inside the C library or the OpenMP runtime, which lock unseen", "")
 ORDERED_UNSEEN = Noise("accesses that the language orders by means which the tool cannot see", "")
 AFTER_OVERRUN = Noise(
@@ -98,6 +115,11 @@ RULES = (
         _starts_inside_a_block,
     ),
     Noise("the dynamic loader, which reads whole words of a search path", "InvalidRead", "is_dst "),
+    Noise(
+        "libunwind, which tries addresses by passing them to the system",
+        "SyscallParam",
+        r".* in .*/libunwind",
+    ),
     Noise(
         "an allocator such as tcmalloc, whose `free` and `delete` are one function",
         "MismatchedFree",
@@ -154,13 +176,24 @@ def is_gprofs_signal(report: Report) -> bool:
     return any("_mcleanup" in (frame.function or "") for frame in report.signal.stack)
 
 
+def operators_as_written(error: Error, scope: Scope) -> tuple[str | None, str | None]:
+    """How the user's lines allocate and release the block, where they spell out just one way."""
+    allocated = "".join(_own_line(detail.stack[1:2], scope) for detail in error.details)
+    lines = (allocated, _PAIRS.keys()), (_own_line(error.stack[1:2], scope), _PAIRS.values())
+    found = ([n for n in names if n and re.search(_SPELLINGS[n], line)] for line, names in lines)
+    allocator, releaser = (each[0] if len(each) == 1 else None for each in found)
+    return allocator, releaser
+
+
 def is_heap_overrun(error: Error) -> bool:
     """As asan words it. It lets the write happen, and keeps a block's header right before it."""
     return error.kind == "InvalidWrite" and error.text.startswith("heap-buffer-overflow")
 
 
 def is_of_a_damaged_block(error: Error) -> bool:
-    return "not malloc()-ed" in error.text and _says(error, r"-byte region")
+    return "not malloc()-ed" in error.text and _says(
+        error, r"0 is located (0|\d+(?! bytes inside)) bytes"
+    )
 
 
 def allocatable_at(leak: Error, scope: Scope) -> Frame | None:

@@ -14,7 +14,6 @@ from msgspec import structs
 from valgrind_lsp.model.report import Detail, Error, Report
 from valgrind_lsp.model.stack import Frame, Location, Stack
 from valgrind_lsp.source.languages import Language, source_language
-from valgrind_lsp.source.syntax import function_at
 from valgrind_lsp.source.text import line_at
 from valgrind_lsp.workspace.files import path_in, real_path, walk
 from valgrind_lsp.workspace.workspace import Workspace
@@ -188,11 +187,14 @@ def _may_be_in(frame: Frame, path: Path, text: str, *, is_call: bool) -> bool:
         return True  # Other languages have many functions that the compiler names.
     if frame.line and is_call and not line_at(text, frame.line).strip(" \t\r}"):
         return "cleanup" in text  # That attribute calls a function at a closing brace.
-    # A macro may paste the name together, and a header may define it.
-    if name in text or "##" in text:
-        return True
-    function = function_at(path, text, frame.line) if frame.line else None
-    return function.name.isupper() if function else bool(re.search(r"(?m)^[A-Z_\d]+\s*\(", text))
+    # A macro may paste the name together from its arguments, or rename it.
+    words = _words_in(text)
+    return name in text or any(part in words for part in re.findall(r"[a-z]+", name.lower()))
+
+
+@lru_cache(maxsize=16)
+def _words_in(text: str) -> set[str]:
+    return set(re.findall(r"[a-z]+", text.lower()))
 
 
 @lru_cache(maxsize=4096)

@@ -29,6 +29,7 @@ _FRAME = re.compile(
 )
 _GAVE_UP = re.compile(
     r"FATAL: \w+Sanitizer.*|\w+Sanitizer(:| has) (CHECK failed|encountered a fatal).*"
+    r"|\w+Sanitizer:? (failed to (read|parse)|hard rss limit|starting new threads).*"
 )
 _TOOLS = {"Thread": "tsan", "Memory": "msan"}  # What any other finds is of the kinds of asan's.
 _OBJECT = re.compile(r" ?\(([^()]*)\+0x[0-9a-f]+\)$")

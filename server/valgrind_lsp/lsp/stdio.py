@@ -170,4 +170,15 @@ def _load(lsp: LanguageServer, params: types.InitializeParams) -> None:
     from valgrind_lsp.lsp.features import register_all
 
     register_all(lsp, params)
+    _return_freed_memory()
     gc.freeze()  # Or a garbage collection over all this code could hold up a hover.
+
+
+def _return_freed_memory() -> None:
+    """By default glibc keeps a heap for each thread, and every large table that Python outgrows."""
+    import ctypes
+
+    mmap_threshold, arena_max = -3, -8  # From malloc.h.
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(mmap_threshold, 1_500_000)  # Above the size of one read of Valgrind's log.
+        mallopt(arena_max, 1)

@@ -273,7 +273,7 @@ class NotRebuilt(Blind, frozen=True):
     target: str
     text = (
         "{target} was not built from its source as that is now, so it says nothing of this code. "
-        "Rebuild it, or set `build`."
+        "Build it again. If your build does nothing, `touch` the sources first."
     )
 
     def beside_findings(self) -> Note:
@@ -583,6 +583,11 @@ class AmbiguousFiles(Doubt, frozen=True):
 class LeaksSwitchedOff(Doubt, frozen=True):
     option: str
     text = "Leaks were not checked, as ASAN_OPTIONS or LSAN_OPTIONS has `{option}`."
+
+
+class ChecksSwitchedOff(Doubt, frozen=True):
+    options: Names
+    text = "The sanitizer's own variables switch some of its checks off: {options}."
 
 
 class LeaksNotSearched(Doubt, frozen=True):
@@ -1037,6 +1042,12 @@ class OutputPartlyMatched(Note, frozen=True):
 class WhichBuild(Note, frozen=True):
     name: str
     text = "The build: {name}."
+
+
+class SourcesLeftOut(Note, frozen=True):
+    sources: Names
+    error: str
+    text = "Nothing calls {sources}, which would not link, and so was left out: {error}."
 
 
 class TwinBuilt(Note, frozen=True):

@@ -148,7 +148,7 @@ class Checks:
                 findings = replace(findings, fixed=shown[0].result.findings.fixed)
         result = replace(result, findings=findings)
         self.results.put(key, shown)
-        is_minor = event.is_second_opinion and not result.findings
+        is_minor = event.is_second_opinion and not (result.findings or result.verdict.problem)
         self.notifier.result(key, result, job, is_minor=is_minor)
         told.checked.append(replace(event, result=result))
         told.lines += [] if is_minor else [progress_summary(result)]

@@ -73,7 +73,18 @@ def _defined_on(path: Path, text: str, lines: Set[int], *, only_values: bool = F
         for node in syntax.nodes_on(start):
             if node.type in _VALUES or (node.type in _TYPES and not only_values):
                 names |= _names_declared_by(node)
+            if node.type == "field_declaration" and not only_values and _names_declared_by(node):
+                names |= _names_of_its_type(node)
     return names
+
+
+def _names_of_its_type(field: Node) -> set[str]:
+    """Its size and layout change with the field."""
+    owner = field.parent.parent if field.parent else None
+    alias = (
+        owner.parent if owner and owner.parent and owner.parent.type == "type_definition" else None
+    )
+    return {name for each in (owner, alias) if each for name in _names_declared_by(each)}
 
 
 def _names_declared_by(node: Node) -> set[str]:

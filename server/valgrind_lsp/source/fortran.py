@@ -35,7 +35,9 @@ def _is_allocatable(name: str, scopes: Iterable[Sequence[str]]) -> bool:
 
 def _kinds_of(name: str, lines: Sequence[str]) -> Iterator[str]:
     for statement in _statements(lines):
-        attributes, _, declared = statement.partition("::")
+        # The attribute may also be a statement of its own, which needs no colons.
+        spelled = re.sub(r"^\s*(allocatable|pointer)\s+(?=\w)", r"\1::", statement)
+        attributes, _, declared = spelled.partition("::")
         if name in declared and name in re.findall(r"\w+", _without_brackets(declared)):
             yield from re.findall(r"\b(allocatable|pointer)\b", attributes)
 

@@ -162,3 +162,13 @@ def _base_names_in(file: str) -> list[str]:
         is_small = os.fstat(stream.fileno()).st_size <= MAX_SOURCE_BYTES
         names = _INCLUDED.findall(stream.readall()) if is_small else []
     return [name.rpartition(b"/")[2].decode(errors="replace") for name in names]
+
+
+def always_included(text: str) -> Iterator[str]:
+    """The names that it includes under no `#if` but its own guard."""
+    directives = re.findall(r"(?m)^[ \t]*#[ \t]*(\w+)[ \t]*(.*)", without_comments(text))
+    depth = -1 if [word for word, _ in directives[:2]] == ["ifndef", "define"] else 0
+    for word, rest in directives:
+        depth += word.startswith("if") - (word == "endif")
+        if word == "include" and depth <= 0:
+            yield rest.strip()[1:-1]

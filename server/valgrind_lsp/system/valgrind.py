@@ -31,9 +31,11 @@ _NOT_KEPT = (".supp", RAW_LOG)
 _SYSTEM_PROGRAMS = ("/bin/?", "/bin/???*", *(f"{f}/*" for f in SYSTEM_FOLDERS if f != "/bin"))
 # These are common, start none of the user's programs, and would each cost a start of Valgrind.
 _LEAVES = (
-    "addr2line basename cat cc chmod clang* clear cmp cp cut date diff dirname echo g++* gcc* gdb "
-    "gfortran* git grep gzip head java less ln ls mkdir more mv orted prted rm sed sleep sort ssh "
-    "stty tail tar touch tput tr uname wc xdg-*"
+    "addr2line *awk base64 basename bc cat cc chmod clang* clear cmp comm cp cut date dd df diff "
+    "dirname du echo egrep expr false file g++* gcc* gdb getconf gfortran* grep gzip head hostname "
+    "id java jq less ln ls *sum mkdir mktemp more mv nproc od orted paste printf prted ps pwd "
+    "readlink realpath rm rmdir sed seq sleep sort ssh stat stty tail tee test touch tput tr true "
+    "uname uniq wc which whoami xdg-*"
 )
 
 ENVIRONMENT: dict[str, str | None] = {
@@ -148,6 +150,7 @@ def children_flags(binary: Binary, *, through_others: bool) -> list[str]:
     elif through_others:
         names = [*_LEAVES.split(), *_privileged_programs()]
         skipped = [f"{folder}/{name}" for folder in ("/usr/bin", "/bin") for name in names]
+        skipped += ["*/shims/*"]  # pyenv and its like start dozens of scripts to find one program.
         skipped += (f"{folder}/*" for folder in SYSTEM_FOLDERS if not folder.endswith("/bin"))
     return ["--trace-children-skip=" + ",".join(skipped)]
 

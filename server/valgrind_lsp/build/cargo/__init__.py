@@ -68,7 +68,8 @@ class Cargo(BuildSystem):
             "a separate build in the cache" if site.mirror else self.workspace.label(site.target)
         )
         description = describe(site.root, place, features, context)
-        return replace(folder, description=description, optimised=context.optimised)
+        homes = {each.name: each.folder for each in packages}
+        return replace(folder, description=description, optimised=context.optimised, packages=homes)
 
     async def _metadata(self, context: BuildContext, files: Set[Path]) -> Metadata:
         """The outermost Cargo workspace's metadata, or a nested one's (`fuzz/`) for its files."""

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import tomllib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
@@ -15,7 +15,7 @@ import msgspec
 from valgrind_lsp.build.cargo.metadata import MANIFEST, Crate
 from valgrind_lsp.build.cargo.programs import Program, Sources
 from valgrind_lsp.build.cargo.sites import CONFIG_NAMES, Site, users_cargo_home
-from valgrind_lsp.build.compiler import prerequisites, rules_in
+from valgrind_lsp.build.compiler import prerequisites
 from valgrind_lsp.build.system import Artifact, BuildContext, BuildFolder, Rules
 from valgrind_lsp.model.problem import BuildFailed
 from valgrind_lsp.model.result import Build
@@ -85,6 +85,9 @@ class CargoFolder(BuildFolder):
     site: Site
     by_name: Mapping[str, Program]
     sources: Sources
+    packages: Mapping[str, Path] = field(
+        default_factory=dict
+    )  # The workspace's, with their folders.
     optimised: bool | None = None  # None if the caller of `build` decides.
     environments: dict[str, dict[str, str]] = field(default_factory=dict)  # Filled by `build`.
 
@@ -105,19 +108,20 @@ class CargoFolder(BuildFolder):
         return built
 
     @property
-    def trusts_times(self) -> bool:
+    def trusts_dates(self) -> bool:
         return True
 
-    async def rules(self, context: BuildContext) -> Rules:
-        places = (
-            f"{above}{name}/{below}"
-            for name in FOLDERS
-            for above in ("", "*/")
-            for below in ("deps", "examples", "build/*")
-        )
-        return rules_in(
-            (file for each in places for file in self.path.glob(f"{each}/*.d")), self.site.root
-        )
+    async def rules(self, files: Collection[Path], context: BuildContext) -> Rules:
+        """Cargo dates a crate by its fingerprint, and a build script's work by its `output`."""
+        rules = []
+        for name, home in self.packages.items():
+            made = (f".fingerprint/{name}-*/dep-*", f"build/{name}-*/output")
+            places = (
+                f"{above}{kind}/{n}" for above in ("", "*/") for kind in FOLDERS for n in made
+            )
+            if own := [file for file in files if home in file.parents]:
+                rules += [(product, own) for each in places for product in self.path.glob(each)]
+        return rules
 
     def cwd(self, test: Artifact) -> Path:
         return self.by_name[test.name].package.folder

@@ -1,7 +1,7 @@
 """Run CMake in one build folder, the user's or a twin, and build in it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -67,10 +67,10 @@ class CMakeFolder(BuildFolder):
             await self._make([], "what the tests may need", context)
 
     @property
-    def trusts_times(self) -> bool:
+    def trusts_dates(self) -> bool:
         return self.place.mirror is None
 
-    async def rules(self, context: BuildContext) -> Rules:
+    async def rules(self, files: Collection[Path], context: BuildContext) -> Rules:
         cache = Cache.read(self.path)
         if "Ninja" in cache["CMAKE_GENERATOR"]:
             return await ninja_rules(self.path, cache["CMAKE_MAKE_PROGRAM"], context)

@@ -26,7 +26,7 @@ from valgrind_lsp.build.systems import advice_on_another_system
 from valgrind_lsp.build.target import Target, Unrelated, Variant
 from valgrind_lsp.model.case import Built
 from valgrind_lsp.model.events import Step
-from valgrind_lsp.model.notes import BuildSystemUnknown, Note, SourcesNotLinked
+from valgrind_lsp.model.notes import BuildSystemUnknown, Note, SourcesLeftOut, SourcesNotLinked
 from valgrind_lsp.model.problem import BuildFailed, Problem
 from valgrind_lsp.model.result import Build
 from valgrind_lsp.model.words import listed
@@ -69,6 +69,11 @@ def needed_objects(
             )
         chosen.append(definers[0])
         available.remove(definers[0])
+
+
+def _only_registers(candidate: Object, program: Sequence[Object]) -> bool:
+    """No other program can call it by name, and it shares a header with this one."""
+    return not candidate.strong and any(each.inputs & candidate.inputs for each in program)
 
 
 def _definers(
@@ -187,18 +192,8 @@ class _Build:
         is_broken = any(containing in self._texts[source] for source in broken)
         if containing and not (is_related or is_broken or self._is_likely_part(containing)):
             raise Unrelated
-        notes: list[Note] = []
         try:
-            try:
-                executable = await self._link(objects)
-            except BuildFailed as failure:
-                if not uncalled:
-                    raise
-                objects, executable = called, await self._link(called)
-                names = tuple(each.source.name for each in uncalled)
-                notes += (
-                    [SourcesNotLinked(names, failure.first_error)] if self._is_only_main else []
-                )
+            objects, executable, notes = await self._link_what_links(objects, called, containing)
         except BuildFailed as failure:
             # A sibling that does not compile is the likely reason for an undefined symbol.
             likely = [source for source in broken if self._main_refers_to(source)] or list(broken)
@@ -206,7 +201,21 @@ class _Build:
         if not is_related:
             raise Unrelated
         texts = {p: text for each in objects for p, text in self._texts[each.source].items()}
-        return Built(executable, texts, tuple(notes), build=self._description(objects))
+        return Built(executable, texts, notes, build=self._description(objects))
+
+    async def _link_what_links(
+        self, objects: list[Object], called: list[Object], saved: Path | None
+    ) -> tuple[list[Object], Path, tuple[Note, ...]]:
+        """If the objects that nothing calls are in the way, it does without them."""
+        try:
+            return objects, await self._link(objects), ()
+        except BuildFailed as failure:
+            if not (uncalled := [each for each in objects if each not in called]):
+                raise
+            names, error = tuple(each.source.name for each in uncalled), failure.first_error
+        is_needed = any(_only_registers(each, called) or each.source == saved for each in uncalled)
+        note = SourcesNotLinked(names, error) if is_needed else SourcesLeftOut(names, error)
+        return called, await self._link(called), (note,)
 
     def _read_sources(self) -> list[Path]:
         program = self._program
@@ -227,10 +236,10 @@ class _Build:
 
     def _registering(self, called: Sequence[Object], siblings: Sequence[Object]) -> list[Object]:
         """Those that nothing calls, but which run before `main` and seem to belong to it."""
-        chosen, headers = list(called), frozenset[Path]().union(*(each.inputs for each in called))
+        chosen = list(called)
         for each in (s for s in siblings if s.runs_before_main and s not in called):
             is_beside = each.source.parent == self._program.main.parent
-            belongs = is_beside and (self._is_only_main or not headers.isdisjoint(each.inputs))
+            belongs = is_beside and (self._is_only_main or _only_registers(each, called))
             if belongs and not any(each.strong & other.strong for other in chosen):
                 chosen.append(each)
         return chosen[len(called) :]

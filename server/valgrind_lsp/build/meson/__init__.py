@@ -8,7 +8,7 @@ import os
 import re
 import shlex
 import time
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Collection, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -76,10 +76,10 @@ class MesonFolder(BuildFolder):
             await self._make(goals, context)
 
     @property
-    def trusts_times(self) -> bool:
+    def trusts_dates(self) -> bool:
         return self.place.mirror is None
 
-    async def rules(self, context: BuildContext) -> Rules:
+    async def rules(self, files: Collection[Path], context: BuildContext) -> Rules:
         return await ninja_rules(self.path, require("ninja", "ninja-build"), context)
 
     def _goal(self, file: Path) -> str:

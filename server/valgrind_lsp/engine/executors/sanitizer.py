@@ -44,6 +44,9 @@ _LAST_WORDS = re.compile(
     r"|matched suppression|suppressing report|ignoring signal|loaded array|soft rss|.*flush).*)"
 )
 _LEAKS_OFF = re.compile(r"(detect_leaks|leak_check_at_exit)=(0|no|false)(?!.*\1)")
+_CHECKS_OFF = re.compile(
+    r"\b(?:(?:poison|replace|detect|intercept)_\w+|\w+_mismatch)=(?:0|no|false)"
+)
 _SUMMARY = re.compile(r"SUMMARY: \w+Sanitizer: .*")
 _GOT_TO_EXIT = re.compile(r"AddressSanitizer exit stats|LeakSanitizer|ABORTING")
 _FOR_LEAKS = ("ASAN_OPTIONS", "LSAN_OPTIONS")  # In the order in which they are read.
@@ -66,9 +69,13 @@ class SanitizerExecutor(Executor):
             return await offload(reading, reports.size(), runner)
 
 
+def _their_variables(launch: Launch) -> dict[str, str | None]:
+    return {**os.environ, **launch.built.env, **launch.target.settings.env}
+
+
 def _environment(launch: Launch, tool: Sanitizer, folder: Path) -> dict[str, str]:
     """The user's own options win, except for those that tell us what happened."""
-    theirs = {**os.environ, **launch.built.env, **launch.target.settings.env}
+    theirs = _their_variables(launch)
     settings = tool.settings(launch.program, is_second_opinion=launch.is_second_opinion)
     env = {}
     for name, options in settings.items():
@@ -76,8 +83,10 @@ def _environment(launch: Launch, tool: Sanitizer, folder: Path) -> dict[str, str
         # A second runtime would empty a log of the same name.
         needed = [f'log_path="{log}"', "log_exe_name=1"]
         needed += ["symbolize=1", f"exitcode={SANITIZER_STATUS}", "abort_on_error=0"]
-        needed.append("verbosity=1")  # So each runtime says that it has started.
-        needed += (*tool.needed_options, *launch.extras.flags)
+        # A verbose runtime complains, among the program's output, of options that are another's.
+        needed += (
+            (*tool.needed_options, *launch.extras.flags) if name == next(iter(settings)) else ()
+        )
         env[name] = ":".join(filter(None, [*options, theirs.get(name), *needed]))
     return env
 
@@ -105,12 +114,17 @@ def _evidence(launch: Launch, tool: Sanitizer, ended: Exit, folder: ReportFolder
     read = replace(read, run=replace(read.run, started=_programs_of(files)))
     if tool.finds_leaks and not (launch.is_second_opinion or run.interrupted):
         read = read.with_notes(_about_leaks(ended, dict(zip(files, logs, strict=True))))
+    theirs = " ".join(
+        v or "" for n, v in _their_variables(launch).items() if n.endswith("SAN_OPTIONS")
+    )
+    if off := [each for each in _CHECKS_OFF.findall(theirs) if not _LEAKS_OFF.match(each)]:
+        read = read.with_notes([notes.ChecksSwitchedOff(tuple(off))])
     proof = Proof(
         tool_could_go_on=SHOWN if ending.stopped else failure or SHOWN,
         # It has no closing words. But it reports each fault at once, and fails aloud.
         watched_to_the_end=failure or SHOWN,
         all_was_read=_all_was_read(logs, report),
-        children_were_checked=SHOWN,  # Each has the runtime built in, and a log of its own.
+        children_were_checked=SHOWN,  # Each that was built with it has a log of its own.
         own_code_was_checked=_has_started(launch, tool, logs, ended.outcome),
         built_from_the_text=launch.built_from_the_text(),
     )
@@ -118,12 +132,20 @@ def _evidence(launch: Launch, tool: Sanitizer, ended: Exit, folder: ReportFolder
 
 
 def _has_started(launch: Launch, tool: Sanitizer, logs: list[str], outcome: Outcome) -> Link:
-    if any(tool.greeting in log for log in logs) or launch.built.is_wrapper:
+    has_spoken = any(tool.sign_of_life in log or _SUMMARY.search(log) for log in logs)
+    if has_spoken or outcome.stopped or launch.built.is_wrapper:
         return SHOWN
     if launch.program.binary.is_host:
         return notes.NotSanitized(launch.batch.name, tool.sanitizers or "")
-    last_words = outcome.output.strip().rpartition("\n")[2][-300:].rstrip(".")
-    return notes.SanitizerGaveUp(last_words or "it never started")
+    if outcome.exit_code < 0:  # The program's crash is a finding.
+        return SHOWN
+    return notes.SanitizerGaveUp(_last_words(logs, outcome) or "it gave no sign of life")
+
+
+def _last_words(logs: list[str], outcome: Outcome) -> str:
+    lines = (text.strip().rpartition("\n")[2] for text in (*logs, outcome.output))
+    said = next((line for line in lines if line and Asan.sign_of_life not in line), "")
+    return re.sub(r"^==\S+==", "", said)[:300].rstrip(".")
 
 
 def _all_was_read(logs: list[str], report: Report) -> Link:
@@ -138,7 +160,7 @@ def _about_leaks(ended: Exit, logs: Mapping[Path, str]) -> Iterator[Note]:
     options = ":".join(ended.command.env.get(name) or "" for name in _FOR_LEAKS)
     # A log's name ends in the id of its process, which may write to several.
     finished = {file.suffix for file, log in logs.items() if _GOT_TO_EXIT.search(log)}
-    started = (file for file, log in logs.items() if Asan.greeting in log)
+    started = (file for file, log in logs.items() if Asan.sign_of_life in log)
     if off := _LEAKS_OFF.search(options):
         yield notes.LeaksSwitchedOff(off[0])
     elif cut := _programs_of(file for file in started if file.suffix not in finished):
@@ -183,7 +205,7 @@ def _failure(outcome: Outcome, logs: list[str], report: Report) -> Obstacle | No
     has_reported |= any("SUMMARY: " in log for log in logs)
     # The runtime reports a crash of the program's, so one with no report is its own.
     if outcome.exit_code in (SANITIZER_STATUS, -signal.SIGSEGV) and not has_reported:
-        last_words = outcome.output.strip().rpartition("\n")[2][-300:].rstrip(".")
+        last_words = _last_words(logs, outcome)
         ended = f"it, or the program, ended with status {outcome.exit_code} and no report"
         return notes.SanitizerFailed(f"{ended}. {last_words}" if last_words else ended)
     return None

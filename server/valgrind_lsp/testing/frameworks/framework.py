@@ -26,11 +26,12 @@ class Framework(ABC):
         return args
 
     def joined(self, commands: Sequence[Args]) -> Args:
-        raise NotImplementedError
+        return commands[0]  # With no filter to differ in, they are all the same.
 
     def count_in(self, symbols: bytes) -> int:
         """How many cases a program has, by its symbols. 0 unless it can run as `shard`s."""
         return 0
 
     def shard(self, built: Built, index: int, count: int) -> Built:
-        raise NotImplementedError
+        """The program as it is, if it cannot be split."""
+        return built

@@ -64,12 +64,12 @@ def is_of_a_lost_thread(leak: Error, scope: Scope) -> bool:
     if may_start_detached and any("PTHREAD_CREATE_DETACHED" in text for text in texts.values()):
         return False
     for call in (each for each in calls if not each.creates):
-        # Of two that use one variable, it is for the one just before it.
+        # A variable may be used again, for a thread that this comes too early for.
         fitting = [each for each in creations if call.detaches(each)]
         earlier = [
             e for e in fitting if e.function == call.function and e.lines[0] <= call.lines[0]
         ]
-        if not fitting or not set(own).isdisjoint(earlier[-1:] or fitting):
+        if not fitting or not set(own).isdisjoint(earlier or fitting):
             return False
     return True
 

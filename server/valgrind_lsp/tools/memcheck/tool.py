@@ -4,12 +4,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from valgrind_lsp.findings.noise import is_noise
+from msgspec import structs
+
+from valgrind_lsp.findings.noise import is_noise, operators_as_written
 from valgrind_lsp.findings.placing import Scope
 from valgrind_lsp.model.finding import Fault, Finding, place_in_words
 from valgrind_lsp.model.notes import Note, StackAndGlobalsUnchecked, Unconfirmed
-from valgrind_lsp.model.report import Report
+from valgrind_lsp.model.report import Detail, Error, Report
 from valgrind_lsp.model.result import Result
+from valgrind_lsp.model.stack import Stack
 from valgrind_lsp.system.binary import is_unoptimised
 from valgrind_lsp.system.valgrind import ReportFolder
 from valgrind_lsp.tools.memcheck.causes import with_causes
@@ -36,6 +39,8 @@ class Memcheck(Tool):
     def faults(self, reports: Sequence[Report], scope: Scope) -> Iterable[Fault]:
         errors = (error for report in reports for error in report.errors if error.leak is None)
         real = (error for error in errors if not is_noise(error, scope))
+        if scope.binary and scope.binary.has_other_allocator:
+            real = (_as_written(error, scope) for error in real)
         yield from with_causes([(explain(error), error) for error in real], scope)
         yield from leak_faults(reports, scope)
 
@@ -66,6 +71,20 @@ class Memcheck(Tool):
             places = (place_in_words(f.location) if f.location else "a library" for f in artefacts)
             result = result.with_notes([Unconfirmed(tuple(places))])
         return result.with_texts({**detailed.texts, **result.texts})
+
+
+def _as_written(error: Error, scope: Scope) -> Error:
+    """Valgrind names any one of the operators that share an address."""
+    if error.kind != "MismatchedFree":
+        return error
+
+    def named(stack: Stack, operator: str | None) -> Stack:
+        function = operator and (f"{operator}()" if " " in operator else operator)
+        return (structs.replace(stack[0], function=function), *stack[1:]) if stack else ()
+
+    allocator, releaser = operators_as_written(error, scope)
+    details = tuple(Detail(each.text, named(each.stack, allocator)) for each in error.details)
+    return structs.replace(error, stack=named(error.stack, releaser), details=details)
 
 
 def _may_be_artefact(finding: Finding) -> bool:

@@ -24,6 +24,7 @@ _SIDE = r"is located (\d{1,20}) bytes (to the right of|after|to the left of|befo
 _BLOCK = re.compile(rf"{_SIDE} (\d{{1,20}})-byte region")
 _GLOBAL = re.compile(rf"{_SIDE} global variable '(.*?)' defined in '(.*?)'.* of size (\d{{1,20}})")
 _LOCAL = re.compile(r"\[(\d{1,20}), (\d{1,20})\) '(.*?)'(?: \(line (\d{1,9})\))?")
+_TWICE = re.compile(r"\[1\] size=\d+ '(.*?)' (.*?):(\d{1,9})")
 _IN_FRAME = re.compile(r"at offset (\d{1,20}) in frame")
 _SIZE = re.compile(r"(?:READ|WRITE) of size (\d{1,20})")
 _ENDED = {
@@ -53,7 +54,8 @@ class Asan(Sanitizer):
     finds_leaks = True
     runtime = "address"
     sanitizers = "address,undefined"
-    greeting = "AddressSanitizer Init done"
+    needed_options = ("poison_heap=1", "verbosity=1")
+    sign_of_life = "AddressSanitizer Init done"
     # The usual unwinder is much quicker, but loses its way in a library with no frame pointers.
     detail_flags = ("fast_unwind_on_malloc=0",)
     detail_activity = "Tracing leaks through the libraries of"
@@ -197,7 +199,21 @@ def _behaviour(error: Error) -> Fault:
     return Fault(error.kind, Severity.ERROR, message, error.stack, focus=Focus(shape))
 
 
+def _defined_twice(error: Error) -> Fault | None:
+    if not (found := _TWICE.search("\n".join(detail.text for detail in error.details))):
+        return None
+    message = (
+        f"`{found[1]}` is defined in two of the objects that are loaded, as when a static library "
+        "is linked into both a shared library and the program"
+    )
+    return Fault(
+        error.kind, Severity.ERROR, message, (Frame(None, None, Path(found[2]), int(found[3])),)
+    )
+
+
 def _other(error: Error) -> Fault:
+    if error.text.startswith("odr-violation") and (fault := _defined_twice(error)):
+        return fault
     if "double-free" in error.text:
         message = "Frees a block that was already freed"
     elif error.kind == "InvalidFree":

@@ -36,8 +36,9 @@ class Tsan(Sanitizer):
     activity = "Checking threads of"
     blind_spot = OtherSchedulesUnchecked()
     runtime = sanitizers = "thread"
-    greeting = "Running under ThreadSanitizer"
-    needed_options = ("report_bugs=1",)
+    # Under `verbosity` it would also write among the program's output.
+    sign_of_life = "Process memory map follows"
+    needed_options = ("report_bugs=1", "print_module_map=1")
 
     def settings(self, program: Program, *, is_second_opinion: bool) -> dict[str, list[str]]:
         # By default it sleeps for a second at exit, if any thread is left.
