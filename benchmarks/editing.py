@@ -117,7 +117,10 @@ def _requests(folder: Path) -> Iterator[Row]:
     """Python's source is not at hand, so a file of as many lines stands in for its hottest."""
     (source := folder / HOT_FILE).parent.mkdir()
     function = "int f{0}(int n) {{\n" + "    n += n * n;\n" * 38 + "}}\n"
-    source.write_text("".join(map(function.format, range(HOT_LINES // 40))))
+    # Without the profile's names, it would be taken for another file of the same name.
+    names = re.findall(rb"\nc?fn=\(\d+\) (\w+)", inputs.large_profile().read_bytes())
+    text = "".join(map(function.format, range(HOT_LINES // 40)))
+    source.write_text(f"{text}// {b' '.join(names).decode()}\n")
     with Client(PRODUCT, folder) as client:
         timings = _timings(client, client.open(source))
         idle = list(itertools.islice(timings, REQUESTS))

@@ -4,9 +4,10 @@ import ctypes
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, lru_cache
+from itertools import chain
 from pathlib import Path
 
 from msgspec import structs
@@ -81,7 +82,7 @@ class Ownership:
         self.owns = cache(self._owns)
         self._resolve_frame = cache(self._resolved_frame)
         self._location_of = cache(self._location)
-        self._text_of = cache(workspace.read_source)
+        self._as_written = cache(workspace.resolve)
 
     def learn_one_liners(self, texts: Mapping[Path, str]) -> None:
         """Valgrind joins neighbouring code with the same line number, even across files.
@@ -93,19 +94,28 @@ class Ownership:
             for definition in _one_liners(text):
                 self._one_liners[definition].add(path)
 
-    def rule_out_namesakes(self, stacks: Iterable[Stack]) -> None:
+    def rule_out_namesakes(self, stacks: Sequence[Stack]) -> None:
         """Call it before anything is resolved for good. A frame need not have a line."""
-        frames = {(frame, at > 0) for stack in set(stacks) for at, frame in enumerate(stack)}
-        for frame, is_call in frames:
-            if frame.path is None or not self.owns_path(here := self.resolve_path(frame.path)):
+        frames = set(chain.from_iterable(stacks))
+        guessed = {frame: here for frame in frames if (here := self._guessed_file(frame))}
+        callers = set(chain.from_iterable(stack[1:] for stack in stacks)) if guessed else ()
+        texts = {path: self.workspace.read_source(path) or "" for path in set(guessed.values())}
+        for frame, here in guessed.items():
+            if _may_be_in(frame, here, texts[here], is_call=frame in callers):
                 continue
-            is_guess = len(frame.path.parts) == 1 or here != self.workspace.resolve(frame.path)
-            if not is_guess or is_library_frame(frame):
-                continue
-            if not _may_be_in(frame, here, self._text_of(here) or "", is_call=is_call):
+            # A profile puts inlined code under its caller's name, which may be from another file.
+            if frame.line or not any((frame.function or "") in text for text in texts.values()):
                 self.suffixes.namesakes.add(self.workspace.label(here))
-        for each in (self.resolve_path, self.owns, self._resolve_frame, self._location_of):
-            each.cache_clear()
+        if self.suffixes.namesakes:
+            for each in (self.resolve_path, self.owns, self._resolve_frame, self._location_of):
+                each.cache_clear()
+
+    def _guessed_file(self, frame: Frame) -> Path | None:
+        """The user's file that it was matched with by name, as its own path is not here."""
+        if frame.path is None or not self.owns_path(here := self.resolve_path(frame.path)):
+            return None
+        is_guess = len(frame.path.parts) == 1 or here != self._as_written(frame.path)
+        return here if is_guess and not is_library_frame(frame) else None
 
     def resolved(self, report: Report) -> Report:
         """The report with real paths, so that one file has one name."""
