@@ -290,3 +290,9 @@ def test_the_flags_that_only_the_goal_of_the_tests_gives(project):
         "t.c", "#ifdef TEST\n#define N 1\n#else\n#define N 0\n#endif\n" + project.read("t.c")
     )
     assert project.run("t.c").marks == [("t.c", 11, "InvalidWrite")]
+
+
+def test_asan_looks_for_the_leaks_of_a_makefiles_tests(project):
+    write(project, LINK + "check: t\n\t./t\n")
+    project.write("t.c", LEAK)
+    assert project.run("--tests", "--tool", "asan").marks == [("t.c", 3, "Leak_DefinitelyLost")]

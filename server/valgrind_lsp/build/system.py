@@ -94,6 +94,12 @@ class BuildContext:
     def is_confined(self) -> bool:
         return self.runner.confinement is not None
 
+    @property
+    def variables(self) -> dict[str, str]:
+        # A generator that the build makes and runs must not fail for its own leaks.
+        lenient = {"ASAN_OPTIONS": "detect_leaks=0:halt_on_error=0"} if self.sanitizers else {}
+        return {**lenient, **self.settings.env}
+
     def with_settings(self, workspace: Workspace, settings: TargetSettings) -> "BuildContext":
         writable = Writable.of(workspace.root, settings.writable)
         return replace(self, settings=settings, writable=writable)
@@ -121,9 +127,7 @@ class BuildContext:
     def _command(
         self, words: Sequence[str], cwd: Path, writes: Iterable[Path]
     ) -> Iterator[Command]:
-        # A generator that the build makes and runs must not fail for its own leaks.
-        lenient = {"ASAN_OPTIONS": "detect_leaks=0:halt_on_error=0"} if self.sanitizers else {}
-        env, is_sanitized = {**lenient, **self.settings.env}, bool(self.sanitizers)
+        env, is_sanitized = self.variables, bool(self.sanitizers)
         # A killed linker leaves a partial file, which `make` would think up to date.
         command = Command(words, cwd, env, must_finish=True, has_fixed_addresses=is_sanitized)
         if (confinement := self.confinement or self.runner.confinement) is None:

@@ -312,7 +312,7 @@ class _Planner:
 
     @cached_property
     def _usual(self) -> dict[str, str]:
-        return {**os.environ, **self._wrappers.environment(self._context.settings.env)}
+        return {**os.environ, **self._wrappers.environment(self._context.variables)}
 
     def _passed_down(self, env: dict[str, str]) -> dict[str, str]:
         """What a parent `make` exported, without the marks of the dry run."""

@@ -233,7 +233,8 @@ class Launch:
         stacks = [ownership.resolved_stack(each) for each in stacks] if stopped else []
         own = [each for each in stacks if any(map(ownership.owns, each))]
         # Where a test that is only slow happened to be tells nothing.
-        faults = [stopped_fault(each) for each in own if is_waiting(each) or not self.batch.test]
+        is_telling = not self.batch.test or all(map(is_waiting, stacks))
+        faults = [stopped_fault(each) for each in own if is_telling]
         marks = place(faults, ownership, texts := Texts(ownership, read.texts))
         if stopped is Stop.TIMED_OUT:
             errors = {each.location for each in read.findings if each.severity.fails_the_run}
