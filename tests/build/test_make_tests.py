@@ -296,3 +296,12 @@ def test_asan_looks_for_the_leaks_of_a_makefiles_tests(project):
     write(project, LINK + "check: t\n\t./t\n")
     project.write("t.c", LEAK)
     assert project.run("--tests", "--tool", "asan").marks == [("t.c", 3, "Leak_DefinitelyLost")]
+
+
+async def test_a_save_checks_a_script_that_compiles_its_own_programs(editor, project):
+    write(project, "test:\n\tfor t in s t; do $(CC) $$t.c -o run && ./run bad | cat; done\n")
+    project.write("s.c", CLEAN)
+    await editor.start()
+    await editor.check("t.c", TOOL)
+    assert [(each.line, each.code) for each in editor.squiggles("t.c")] == [(6, "InvalidWrite")]
+    assert not editor.squiggles("s.c")

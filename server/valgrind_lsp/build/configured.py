@@ -106,10 +106,9 @@ class ConfiguredProgram(Target):
         if last and last.stamp == stamp:
             return any(last.code.get(path, each) != each for path, each in code.items())
         # One that was put back after the link has a date that any build command is fooled by.
-        linked = changed(self.program) if not _was_put_there(self.program) else None
-        if linked and any(
-            _was_put_there(path) and changed(path) > linked > modified(path) for path in code
-        ):
+        linked, restored = changed(self.program), filter(_was_put_there, code)
+        is_hidden = any(changed(path) >= linked > modified(path) for path in restored)
+        if is_hidden and not _was_put_there(self.program):
             return True
         write_record(file, _Seen(stamp, code))
         return False
@@ -179,9 +178,8 @@ async def that_may_contain(
 
 
 def _code_digest(path: Path, text: str) -> str:
-    return digest(
-        *(re.sub("!(?!\\$).*", "", text) if is_fortran(path) else without_comments(text)).split()
-    )
+    code = re.sub(r"!(?!\$).*", "", text) if is_fortran(path) else without_comments(text)
+    return digest(*code.split())
 
 
 def _was_put_there(file: Path) -> bool:

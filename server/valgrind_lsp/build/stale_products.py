@@ -108,7 +108,7 @@ def _doubts(stamps: _Stamps, last: _Record) -> dict[Path, _Doubt]:
         if is_other and dated <= last.ended:  # Its date hides that it is not what we built from.
             doubts[Path(name)] = _Doubt(range(dated, _EVER), is_certain=True)
         elif changed - dated > _ONE_SAVE:
-            doubts[Path(name)] = _Doubt(range(dated, changed), is_other)
+            doubts[Path(name)] = _Doubt(range(dated, changed + 1), is_other)
     return doubts
 
 

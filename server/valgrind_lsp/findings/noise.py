@@ -173,7 +173,7 @@ def is_gprofs_signal(report: Report) -> bool:
     """As the program exits, gprof takes its handler away, and Valgrind still has a tick for it."""
     if report.signal is None or report.signal.name != "SIGPROF":
         return False
-    return any("_mcleanup" in (frame.function or "") for frame in report.signal.stack)
+    return any(frame.function in ("_mcleanup", "exit") for frame in report.signal.stack)
 
 
 def operators_as_written(error: Error, scope: Scope) -> tuple[str | None, str | None]:

@@ -165,11 +165,8 @@ class _Planner:
                 await self.follow(inner, purpose, [*through, goals])
                 outputs |= dict.fromkeys(self.steps)
             recipe = recipes[make.folder, target]
-            for action in actions_of(command, outputs):
-                if (
-                    action.output.is_relative_to(self._wrappers.mirror.top)
-                    and (make.folder, target) not in looping
-                ):
+            for action in () if (make.folder, target) in looping else actions_of(command, outputs):
+                if action.output.is_relative_to(self._wrappers.mirror.top):
                     runs = action.kind is Kind.PROGRAM and _runs(
                         make, target, recipe, action.output
                     )
@@ -241,14 +238,8 @@ class _Planner:
             top, default = self.makes[0], self.makes[0].variable(".DEFAULT_GOAL")
             is_apart = set(TEST_GOALS).isdisjoint([default, *top.prerequisites(default)])
             by_default = self._by_default if is_apart else set()
-            finder = TestFinder(
-                plan,
-                self.makes,
-                by_default,
-                Unrolled(self._unrolled, self._wrappers, self._context.settings.env),
-                notes,
-                self._for_a_test,
-            )
+            unrolled = Unrolled(self._unrolled, self._wrappers, self._context.settings.env)
+            finder = TestFinder(plan, self.makes, by_default, unrolled, notes, self._for_a_test)
             expanded = await self._expanded(finder.lines_to_expand(), records)
         return await asyncio.to_thread(finder.with_tests, expanded)
 

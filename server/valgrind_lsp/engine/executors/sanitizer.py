@@ -41,7 +41,8 @@ _FAILURE = re.compile(
 _LAST_WORDS = re.compile(
     r"(?m)^(?:==\S+==)?(\w+Sanitizer: (?!reported \d|Matched \d|DEADLYSIGNAL|failed to intercept"
     r"|libc interceptors|checking for leaks|parsed |growing |reading suppressions|forked new"
-    r"|matched suppression|suppressing report|ignoring signal|loaded array|soft rss|.*flush).*)"
+    r"|matched suppression|suppressing report|ignoring signal|loaded array|soft rss|flushing memory"
+    r"|(?:periodic )?memory flush).*)"
 )
 _LEAKS_OFF = re.compile(r"(detect_leaks|leak_check_at_exit)=(0|no|false)(?!.*\1)")
 _CHECKS_OFF = re.compile(
@@ -84,9 +85,8 @@ def _environment(launch: Launch, tool: Sanitizer, folder: Path) -> dict[str, str
         needed = [f'log_path="{log}"', "log_exe_name=1"]
         needed += ["symbolize=1", f"exitcode={SANITIZER_STATUS}", "abort_on_error=0"]
         # A verbose runtime complains, among the program's output, of options that are another's.
-        needed += (
-            (*tool.needed_options, *launch.extras.flags) if name == next(iter(settings)) else ()
-        )
+        if name == next(iter(settings)):
+            needed += (*tool.needed_options, *launch.extras.flags)
         env[name] = ":".join(filter(None, [*options, theirs.get(name), *needed]))
     return env
 
