@@ -129,8 +129,11 @@ export class Workbench {
     return this.page.locator('.notification-list-item-message');
   }
 
-  answer(button: string): Promise<void> {
-    return this.page.locator('.notification-list-item .monaco-button', { hasText: button }).click();
+  /** On a busy machine, a click by position can miss a pop-up that is still sliding in. */
+  async answer(name: string): Promise<void> {
+    const button = this.page.locator('.notification-list-item .monaco-button', { hasText: name });
+    await button.waitFor();
+    await button.dispatchEvent('click');
   }
 
   async hover(target: Locator, expected: string): Promise<string> {
