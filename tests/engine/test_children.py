@@ -56,6 +56,13 @@ def test_a_child_that_was_not_checked_leaves_no_verdict(project, body, words):
     assert words in ran.json["notes"][0]
 
 
+def test_helgrind_does_not_take_a_child_that_became_another_program_for_killed(project):
+    body = 'if (!fork()) execlp("true", "true", NULL);\nwait(NULL);'
+    project.write("main.c", f"{HEADERS}int main(void) {{\n{body}\n}}\n")
+    ran = project.run("--tool", "helgrind", "main.c")
+    assert (ran.code, "child" in ran.notes) == (0, False)
+
+
 def test_a_status_that_the_parent_reads_is_only_mentioned(project):
     ran = run(project, "int status; if (!fork()) return 3;\nwait(&status);")
     assert (ran.code, ran.json["status"]) == (0, "completed")

@@ -18,7 +18,14 @@ FAULTS = {
     "stack": ("char a[4]; char *volatile p = a; sink = p[4];", "InvalidRead"),
     "overflow": ("sink = 2147483647; sink = sink + 1;", "UndefinedBehavior"),
 }
-WORK = "#include <stdlib.h>\nvolatile int sink;\nvoid work(void) {{\n{}\n}}\n"
+RACE = ("pthread_t t; pthread_create(&t, 0, set, 0); sink = 2; pthread_join(t, 0);", "Race")
+WORK = """\
+#include <pthread.h>
+#include <stdlib.h>
+volatile int sink; void *set(void *p) {{ sink = 1; return p; }} void work(void) {{
+{}
+}}
+"""
 MAIN = """
     #include <signal.h>
     #include <stdlib.h>
@@ -50,9 +57,9 @@ CMAKE = """
 # It keeps only the start of each report, as a full disk would.
 CUTTING = """
     #!/bin/sh
-    for word; do case $word in --xml-file=*) folder=$(dirname "${{word#*=}}");; esac; done
+    for word; do case $word in --xml-file=* | --log-file=*) folder=$(dirname "${{word#*=}}");; esac; done
     {valgrind} "$@"
-    [ -z "$folder" ] || truncate --size={size} "$folder"/*.xml
+    [ -z "$folder" ] || truncate --size={size} "$folder"/*.*[lg]
 """
 
 
@@ -62,7 +69,7 @@ def restore(project, name, text):
     backup.replace(project.root / name)
 
 
-def broken(link, project, chance):
+def broken(link, role, project, chance):
     """The flags and the variables of a run in which that link does not hold."""
     if link == "cut report":
         script = CUTTING.format(valgrind=shutil.which("valgrind"), size=chance.randrange(1, 700))
@@ -70,32 +77,34 @@ def broken(link, project, chance):
     if link == "dead runtime":
         dead = project.write("../dead", "#!/bin/sh\nexit 0\n", executable=True)
         for_asan = [], {"ASAN_OPTIONS": "suppressions=missing.supp"}
-        return chance.choice([(["--valgrind", dead], {}), for_asan])
+        return (
+            for_asan if role == "memory" and chance.random() < 0.5 else (["--valgrind", dead], {})
+        )
     return [], {"KILL": "1"} if link == "killed child" else {}
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-def test_a_planted_fault_is_never_clean_whichever_link_is_broken(project, seed):
+@pytest.mark.parametrize(("role", "faults"), [("memory", FAULTS.values()), ("threads", [RACE] * 4)])
+def test_a_planted_fault_is_never_clean_whichever_link_is_broken(project, role, faults):
     require("cmake")
-    chance = random.Random(seed)
+    chance = random.Random(1)
     project.write("CMakeLists.txt", CMAKE)
     project.write("main.c", MAIN)
     project.write("work.c", WORK.format(""))
     project.tool("cmake", "-B", "build", "-DCMAKE_BUILD_TYPE=Debug")
-    assert project.run("--tests", "--tool", "memory").code == 0
+    assert project.run("--tests", "--tool", role).code == 0
     links = ["old binary", "cut report", "killed child", "dead runtime"]
-    links += chance.sample(links, len(FAULTS) - len(links))
+    links += chance.sample(links, len(faults) - len(links))
     chance.shuffle(links)
-    for (statement, kind), link in zip(FAULTS.values(), links, strict=True):
+    for (statement, kind), link in zip(faults, links, strict=True):
         if link == "old binary":
             restore(project, "work.c", WORK.format(statement))
         else:
             project.write("work.c", WORK.format(statement))
-        flags, env = broken(link, project, chance)
-        ran = project.run("--tests", "--tool", "memory", *flags, env=env)
+        flags, env = broken(link, role, project, chance)
+        ran = project.run("--tests", "--tool", role, *flags, env=env)
         assert ran.code in (1, 2), (link, statement, ran.brief)
         if link == "old binary":
-            assert ran.marks == [("work.c", 4, kind)], ran.brief
+            assert ("work.c", 4, kind) in ran.marks, ran.brief
 
 
 SIZED = '#include <stdlib.h>\n#include "size.h"\nint main(void) {\nchar *volatile p = malloc(SIZE);\np[7] = 0;\nfree(p);\n}\n'
@@ -168,6 +177,19 @@ def test_cargo_builds_a_file_that_is_restored_with_an_old_date(project):
     assert project.run("p").marks == [("main.rs", 2, "Leak_DefinitelyLost")]
 
 
+def test_cargo_builds_a_dependency_beside_the_workspace_that_is_restored(project):
+    require("cargo")
+    package = '[package]\nname = "{}"\nversion = "0.1.0"\nedition = "2021"\n'
+    project.write("Cargo.toml", package.format("p") + '[dependencies]\nd = { path = "../d" }\n')
+    project.write("src/main.rs", "fn main() {\nd::keep(Box::new(1));\n}\n")
+    project.write("../d/Cargo.toml", package.format("d"))
+    project.write("../d/src/lib.rs", "pub fn keep(_: Box<i32>) {}\n")
+    project.tool("cargo", "build", "--offline")
+    assert project.run("p").code == 0
+    restore(project, "../d/src/lib.rs", "pub fn keep(b: Box<i32>) { std::mem::forget(b) }\n")
+    assert project.run("p").marks == [("main.rs", 2, "Leak_DefinitelyLost")]
+
+
 def test_a_build_command_that_misses_a_change_gives_no_verdict(project):
     project.write("main.c", SIZED + '#ifdef OFF\n#include "off.h"\n#endif\n')
     project.write("size.h", "#define SIZE 8\n")
@@ -216,9 +238,17 @@ def test_asan_says_so_if_the_program_skips_its_search_for_leaks(project):
 
 
 @pytest.mark.parametrize(
-    "start", ['system("timeout 9 ./child")', 'execlp("env", "env", "-i", "./child", NULL)']
+    "start",
+    [
+        'system("timeout 9 ./child")',
+        'execlp("env", "env", "-i", "./child", NULL)',
+        r'execlp("awk", "awk", "BEGIN { system(\"./child\") }", NULL)',
+        'execl("./shims/tool", "tool", NULL)',
+    ],
+    ids=["timeout", "env", "awk", "shim"],
 )
 def test_a_program_that_is_started_through_one_of_the_systems_is_checked(project, start):
+    project.write("shims/tool", "#!/bin/sh\nexec ./child\n", executable=True)
     project.write("kid/child.c", SIZED.replace('"size.h"', "<stdio.h>").replace("SIZE", "7"))
     project.tool("cc", "-g", "kid/child.c", "-o", "child")
     project.write(
@@ -226,6 +256,16 @@ def test_a_program_that_is_started_through_one_of_the_systems_is_checked(project
         f"#include <stdlib.h>\n#include <unistd.h>\nint main(void) {{ return {start}; }}\n",
     )
     assert project.run("main.c").marks == [("child.c", 5, "InvalidWrite")]
+
+
+def test_asan_gives_no_verdict_on_a_child_that_it_did_not_check(project):
+    project.write("kid/child.c", CLEAN)
+    project.write("main.c", '#include <stdlib.h>\nint main(void) { return system("./child"); }\n')
+    project.tool("cc", "-g", "kid/child.c", "-o", "child")
+    ran = project.run("--tool", "asan", "main.c")
+    assert (ran.code, ran.json["note_codes"][0]) == (2, "child-not-sanitized")
+    project.tool("cc", "-g", "-fsanitize=address", "kid/child.c", "-o", "child")
+    assert project.run("--tool", "asan", "main.c").code == 0
 
 
 def test_a_script_keeps_its_third_descriptor_to_itself(project):

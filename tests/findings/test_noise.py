@@ -183,6 +183,13 @@ def test_no_race_is_reported_by_a_tool_that_cannot_see_the_locks(project, tool, 
     assert means in ran.notes
 
 
+async def test_a_save_says_why_it_checks_no_races(editor, project):
+    flags(project, require_file(LIBRARIES / "libglib-2.0.so.0"))
+    await editor.start()
+    await editor.check("main.c", GLIB)
+    assert "Races were not checked, as no tool that runs here can see GLib's locks" in editor.log
+
+
 @pytest.mark.parametrize(
     ("error", "noisy", "other"),
     [

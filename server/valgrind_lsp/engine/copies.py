@@ -6,7 +6,7 @@ from pathlib import Path
 
 from valgrind_lsp.build.loose import LooseProgram
 from valgrind_lsp.engine.plan import variant_for
-from valgrind_lsp.engine.running import SECOND_TRY_SECONDS, ToolRun
+from valgrind_lsp.engine.running import ToolRun, limit_of_second_try
 from valgrind_lsp.model.case import Built
 from valgrind_lsp.model.finding import Finding
 from valgrind_lsp.model.notes import FoundInCopy
@@ -71,8 +71,7 @@ async def with_hidden_races(result: Result, built: Built, run: ToolRun) -> Resul
     rewritten = {each.path: each.exposed for each in copies}
     stdin = run.request.stdin if isinstance(run.request.stdin, Path) else None
     # Lanes that wait for each other are slow. The races found in time still count.
-    limit = max(SECOND_TRY_SECONDS, 3 * sum(seconds for _, seconds in run.done.values()))
-    timeout = min(limit, run.request.timeout or limit)
+    timeout = limit_of_second_try(sum(each for _, each in run.done.values()), run.request.timeout)
     request = replace(run.request, stdin=stdin, keep_reports=None, timeout=timeout)
     silent = replace(run, request=request, is_quiet=True)
     with run_folder() as top:

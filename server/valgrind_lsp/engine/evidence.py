@@ -53,6 +53,7 @@ class Ending:
     time_limit: float | None = None
     lacked_input: bool = False
     sandbox: Denials | None = None
+    lost_privileges: bool = False  # It started a setuid program while we noted what it used.
 
 
 @dataclass(frozen=True, slots=True)

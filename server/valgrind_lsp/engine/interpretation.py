@@ -1,7 +1,7 @@
 """From what Valgrind wrote to findings and a profile, whoever started Valgrind."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
@@ -26,6 +26,7 @@ from valgrind_lsp.model.notes import (
     FramesLackLines,
     LeaksMayBeUnchecked,
     Note,
+    Obstacle,
     OnlyRunnerChecked,
     OtherFilesOfThatName,
     OthersFindingsHidden,
@@ -79,13 +80,7 @@ def interpret(
         reports = list(map(silencer.without_suppressed, reports))
     foreign = run is None and not ownership.appears_in(reports)
     first = _first_processes(reports)
-    helpers = [
-        r
-        for r in reports
-        if run and all(r is not each for each in first) and _is_anothers(r, ownership)
-    ]
-    own = (report for report in reports if all(report is not each for each in helpers))
-    programs = [report for report in own if foreign or not _is_wrapper(report)] or reports
+    programs = _of_programs(reports, first if run else reports, ownership, foreign=foreign)
     gprofs = list(filter(is_gprofs_signal, programs))
     interrupted = sum(bool(each.signal) for each in programs) > len(gprofs) or bool(
         run and run.interrupted
@@ -126,26 +121,14 @@ def interpret(
         errors=tuple([e for r in programs for e in r.errors if e.suppression][:MAX_SUPPRESSIBLE]),
         suppressed=sum(sum(report.suppressed.values()) for report in programs),
     )
-    if ambiguous := sorted(ownership.suffixes.ambiguous):
-        notes.append(AmbiguousFiles(tuple(ambiguous)))
-    if namesakes := sorted(ownership.suffixes.namesakes):
-        notes.append(OtherFilesOfThatName(tuple(namesakes)))
-    if (run is None or tool.sanitizers) and (bare := _programs_without_lines(findings)):
-        notes.append(FramesLackLines(bare))
+    notes += _about_files(ownership, findings if run is None or tool.sanitizers else Findings())
     if any(report.is_quiet for report in reports) and tool.finds_leaks:
         notes.append(LeaksMayBeUnchecked())
-
     verdict = Verdict(notes=tuple(notes))
     if any(report is each for report in crashed for each in first):
         verdict = replace(verdict, status=Status.CRASHED)
-    elif last_words := next((each.last_words for each in reports if each.last_words), None):
-        verdict = Verdict.prevented_by(SanitizerGaveUp(last_words), notes)
-    elif not _is_complete(first, parsed):
-        verdict = Verdict.prevented_by(ReportCut(), notes)
-    elif unread:
-        verdict = Verdict.prevented_by(unread, notes)
-    elif run is None and not parsed.profiles and (runners := _only_runners(reports)):
-        verdict = Verdict.prevented_by(OnlyRunnerChecked(runners), notes)
+    elif gap := _gap_in(reports, parsed) or unread or (None if run else _only_runners(parsed)):
+        verdict = Verdict.prevented_by(gap, notes)
     what_ran = Run(
         tool_name,
         ownership.workspace.root,
@@ -161,6 +144,33 @@ def interpret(
 
 def started_programs(parsed: Parsed) -> tuple[str, ...]:
     return tuple(dict.fromkeys(report.command[0] for report in parsed.reports if report.command))
+
+
+def _of_programs(
+    reports: list[Report], certain: Sequence[Report], ownership: Ownership, *, foreign: bool
+) -> list[Report]:
+    """Those that are not of a shell or another helper. The `certain` ones are nobody else's."""
+    own = (
+        report
+        for report in reports
+        if any(report is each for each in certain) or not _is_anothers(report, ownership)
+    )
+    return [report for report in own if foreign or not _is_wrapper(report)] or reports
+
+
+def _about_files(ownership: Ownership, findings: Findings) -> Iterator[Note]:
+    if ambiguous := sorted(ownership.suffixes.ambiguous):
+        yield AmbiguousFiles(tuple(ambiguous))
+    if namesakes := sorted(ownership.suffixes.namesakes):
+        yield OtherFilesOfThatName(tuple(namesakes))
+    if bare := _programs_without_lines(findings):
+        yield FramesLackLines(bare)
+
+
+def _gap_in(reports: Sequence[Report], parsed: Parsed) -> Obstacle | None:
+    if last_words := next((each.last_words for each in reports if each.last_words), None):
+        return SanitizerGaveUp(last_words)
+    return None if _is_complete(_first_processes(reports), parsed) else ReportCut()
 
 
 def _faults(tool: Tool, reports: Sequence[Report], scope: Scope) -> list[Fault]:
@@ -217,10 +227,11 @@ def _is_anothers(report: Report, ownership: Ownership) -> bool:
     )
 
 
-def _only_runners(reports: Sequence[Report]) -> tuple[str, ...]:
-    """Their names, if all that was checked is there to start other programs."""
-    names = tuple(dict.fromkeys(Path(r.command[0]).name if r.command else "" for r in reports))
-    return names if all(map(_RUNNER.fullmatch, names)) else ()
+def _only_runners(parsed: Parsed) -> OnlyRunnerChecked | None:
+    """If all that was checked is there to start other programs."""
+    commands = (() if parsed.profiles else report.command for report in parsed.reports)
+    names = tuple(dict.fromkeys(Path(each[0]).name if each else "" for each in commands))
+    return OnlyRunnerChecked(names) if names and all(map(_RUNNER.fullmatch, names)) else None
 
 
 def _programs_without_lines(findings: Findings) -> tuple[str, ...]:

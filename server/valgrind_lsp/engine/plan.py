@@ -8,6 +8,7 @@ from valgrind_lsp.build.target import Variant
 from valgrind_lsp.engine.history import Entry, History
 from valgrind_lsp.engine.request import Policy, Request, Reuse
 from valgrind_lsp.model.case import Case
+from valgrind_lsp.model.notes import Note, RacesUnchecked, SynchronisationUnseen
 from valgrind_lsp.model.result import Shard
 from valgrind_lsp.model.status import Status
 from valgrind_lsp.registry import ROLES
@@ -80,6 +81,16 @@ def passes(
             )
             if cases:
                 yield Pass(tool, None if len(cases) == len(programs) else cases, is_second)
+
+
+def unchecked_races(programs: Mapping[str, Program], covered: Set[tuple[str, str]]) -> list[Note]:
+    """For the programs that have threads, and no tool to check them."""
+    checked = {case for tool, case in covered if TOOLS[tool].role == "threads"}
+    left = {id(program): program for case, program in programs.items() if case not in checked}
+    with_threads = (p for p in left.values() if p.binary.starts_threads or p.binary.futex_locks)
+    reasons = map(tool_for("threads").cannot_judge_races, with_threads)
+    means = (each.means for each in reasons if isinstance(each, SynchronisationUnseen))
+    return [RacesUnchecked(each) for each in dict.fromkeys(means)]
 
 
 def batches_for(

@@ -5,7 +5,7 @@ import math
 import os
 import time
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import aclosing, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -39,7 +39,7 @@ from valgrind_lsp.system.process import Runner
 from valgrind_lsp.system.sandbox.sandboxes import Sandboxes
 from valgrind_lsp.system.sandbox.writable import Writable
 from valgrind_lsp.system.stdin import open_input
-from valgrind_lsp.system.valgrind import is_srun
+from valgrind_lsp.system.valgrind import following_everything, is_srun
 from valgrind_lsp.testing.batches import Batch, cores, parts_of, run_side_by_side
 from valgrind_lsp.testing.suites import Graded
 from valgrind_lsp.tools.tool import Program, Tool
@@ -49,6 +49,12 @@ SECOND_TRY_SECONDS = 10  # Or three times the first run, if that is longer.
 # Under a tool, a test's own time limit is this many times as long, besides the time to start.
 SLOWDOWN, START_SECONDS = 20, 5
 MAX_THREADS = 5000  # Valgrind's own limit is 500.
+
+# These would slow every run, so each is used only after a run that lacked it.
+_REMEDIES: dict[type[Obstacle], tuple[Callable[[], str], str]] = {
+    notes.TooManyThreads: (lambda: f"--max-threads={MAX_THREADS}", "with room for more threads"),
+    notes.ChildNotFollowed: (following_everything, "following all that it starts"),
+}
 
 
 def executor_for(tool: Tool) -> Executor:
@@ -69,6 +75,10 @@ def time_limit(target: Target, request: Request, policy: Policy, test: Test | No
         return chosen
     own = test.timeout * SLOWDOWN + START_SECONDS if test and test.timeout else None
     return min(filter(None, [own, policy.time_limit]), default=None)
+
+
+def limit_of_second_try(first_seconds: float, limit: float | None) -> float:
+    return min(limit or math.inf, max(SECOND_TRY_SECONDS, 3 * first_seconds))
 
 
 @dataclass
@@ -153,11 +163,10 @@ class ToolRun:
             return await self._judged(_with_flags(launch, *tool.detail_flags))
         start = time.monotonic()
         launch, graded = await self._in_the_better_sandbox(launch)
-        if isinstance(graded.result.verdict.problem, notes.TooManyThreads):
-            # Room for more threads slows every run, so it is asked for only when it was lacking.
-            launch = _with_flags(launch, f"--max-threads={MAX_THREADS}")
-            step = f"{tool.activity} {name} again, with room for more threads"
-            graded = await self._judged(launch, step)
+        for obstacle, (flag, how) in _REMEDIES.items():
+            if any(isinstance(note, obstacle) for note in graded.result.all_notes):
+                launch = _with_flags(launch, flag())
+                graded = await self._judged(launch, f"{tool.activity} {name} again, {how}")
         result, again = graded.result, replace(launch, is_repeat=True)
         with suppress(Cancelled):
             if self.policy.tries_harder and _deserves_second_try(launch, result):
@@ -196,7 +205,7 @@ class ToolRun:
 
     async def _with_second_try(self, launch: Launch, first: Result, seconds: float) -> Result:
         """Only its races count, since the program may not be meant for so many threads."""
-        limit = min(launch.timeout or math.inf, max(SECOND_TRY_SECONDS, 3 * seconds))
+        limit = limit_of_second_try(seconds, launch.timeout)
         variables = launch.extras.second_try
         extras = replace(launch.extras, defaults={**launch.extras.defaults, **variables})
         step = f"{self.tool.activity} {launch.batch.name} again, with many threads"
@@ -216,7 +225,12 @@ class ToolRun:
             self.runner.tell(Step(step_again))
             launch.stdin.rewind()
         show = partial(self._show, launch.batch) if self.show and not launch.is_repeat else None
-        return await executor_for(self.tool).run(launch, self.runner, show)
+        evidence = await executor_for(self.tool).run(launch, self.runner, show)
+        if isinstance(evidence, Evidence) and evidence.ending.lost_privileges:
+            step = f"{self.tool.activity} {launch.batch.name} again, for its setuid program"
+            if went_wrong(evidence.ending, self._terms(launch)):
+                return await self._evidence(replace(launch, may_note_use=False), step)
+        return evidence
 
     def _terms(self, launch: Launch) -> Terms:
         expected = self.target.settings.expect_exit

@@ -171,6 +171,8 @@ class TargetCheck:
             list, plan.passes(wanted, programs, config, marked, policy)
         )
         covered = {(each.tool.name, case) for each in passes for case in each.cases or programs}
+        if "threads" in wanted:
+            self._notes += plan.unchecked_races(programs, covered)
         outmoded = [
             (self._key(listing, tool), entry)
             for (tool, case), entry in history.last.items()

@@ -10,6 +10,7 @@ from valgrind_lsp.findings.ownership import Ownership, is_library_frame
 from valgrind_lsp.model.finding import Fault, Focus, Severity, Shape
 from valgrind_lsp.model.report import NULL_PAGE, FatalSignal, Report
 from valgrind_lsp.model.stack import Frame, Location, Stack
+from valgrind_lsp.source.fortran import without_brackets
 from valgrind_lsp.source.syntax import may_define_main, syntax_of
 from valgrind_lsp.source.text import line_at
 
@@ -126,10 +127,8 @@ def failed_fortran_check(output: str, texts: Mapping[Path, str]) -> Fault | None
     files = [path for path in texts if str(path).endswith(ending) or name.endswith(str(path))]
     if len(files) != 1:
         return None
-    # Inner parentheses go first, which leaves `a = ...` of `if (x) a(f(i)) = ...`.
-    statement, count = line_at(texts[files[0]], line).lower(), 1
-    while count:
-        statement, count = re.subn(r"\([^()]*\)", " ", statement)
+    # This leaves `a = ...` of `if (x) a(f(i)) = ...`.
+    statement = without_brackets(line_at(texts[files[0]], line).lower())
     is_write = re.search(rf"\b{re.escape(array.rpartition('%')[2])}\b[\w% ]*=(?![=>])", statement)
     kind, verb = ("InvalidWrite", "Writes") if is_write else ("InvalidRead", "Reads")
     message = f"{verb} out of bounds, and gfortran's check ends the program: {complaint}"

@@ -473,6 +473,17 @@ class ChildUnchecked(Incomplete, frozen=True):
     program: str
 
 
+class ChildNotFollowed(ChildUnchecked, frozen=True):
+    text = "{program} was started by a program that Valgrind did not follow, so was not checked."
+
+
+class ChildNotSanitized(ChildUnchecked, frozen=True):
+    text = (
+        "{program} was started, but the sanitizer did not check it. Build it with the same "
+        "`-fsanitize=`, and let it inherit the environment. Memcheck needs neither."
+    )
+
+
 class ChildKilled(ChildUnchecked, frozen=True):
     text = (
         "A child process of {program} was killed before it could report, so its leaks were not "
@@ -710,6 +721,11 @@ class ToolSkipped(Note, frozen=True):
     tool: str
     cause: str
     text = "{tool} did not run. {cause}"
+
+
+class RacesUnchecked(Note, frozen=True):
+    means: str
+    text = "Races were not checked, as no tool that runs here can see {means}."
 
 
 class NothingChanged(Note, frozen=True):

@@ -19,7 +19,7 @@ def allocates_what_fortran_frees(path: Path, text: str, line: int, others: Itera
     statement = " ".join([*before[-1:], *after[:1]])
     if (call := re.search(r"\ballocate\s*\((.*)", statement)) is None:
         return not re.search(r"alloc\w*\s*\(", statement)  # An assignment, or a temporary.
-    objects = _without_brackets(call[1]).partition(")")[0].rpartition("::")[2].split(",")
+    objects = without_brackets(call[1]).partition(")")[0].rpartition("::")[2].split(",")
     names = [each.rpartition("%")[2].strip() for each in objects if "=" not in each]
     function = function_at(path, text, line)
     own = lines[function.first_line - 1 : function.last_line] if function else []
@@ -38,7 +38,7 @@ def _kinds_of(name: str, lines: Sequence[str]) -> Iterator[str]:
         # The attribute may also be a statement of its own, which needs no colons.
         spelled = re.sub(r"^\s*(allocatable|pointer)\s+(?=\w)", r"\1::", statement)
         attributes, _, declared = spelled.partition("::")
-        if name in declared and name in re.findall(r"\w+", _without_brackets(declared)):
+        if name in declared and name in re.findall(r"\w+", without_brackets(declared)):
             yield from re.findall(r"\b(allocatable|pointer)\b", attributes)
 
 
@@ -47,8 +47,8 @@ def _statements(lines: Sequence[str]) -> list[str]:
     return _CONTINUATION.sub(" ", code).split("\n")
 
 
-def _without_brackets(code: str) -> str:
+def without_brackets(code: str) -> str:
     count = 1
     while count:
-        code, count = _INNER.subn("", code)
+        code, count = _INNER.subn(" ", code)
     return code

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import stat
 import subprocess
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -91,6 +92,13 @@ def is_python(path: Path) -> bool:
 
 def is_system_program(path: Path) -> bool:
     return any(map(path.is_relative_to, SYSTEM_FOLDERS))
+
+
+def is_privileged(path: Path) -> bool:
+    try:
+        return bool(path.lstat().st_mode & (stat.S_ISUID | stat.S_ISGID))
+    except OSError:
+        return False
 
 
 def inspect_binary(path: Path) -> Binary:

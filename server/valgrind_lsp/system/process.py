@@ -16,7 +16,7 @@ import tempfile
 import time
 import tty
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from pathlib import Path
@@ -28,7 +28,9 @@ from valgrind_lsp.system.sandbox.confinement import (
     Confinement,
     Refusals,
     Rules,
+    Use,
     confined_environment,
+    has_guard,
 )
 
 _SCRIPT = Path(__file__).with_name("supervisor.py")
@@ -76,7 +78,7 @@ class Supervisor:
         linger = _BUILD_LINGER_SECONDS if command.must_finish else _LINGER_SECONDS
         start = words, bytes(command.cwd), variables, *how
         socket.send_fds(self._lifeline, [b"!"], [*descriptors, *rules.namespaces])
-        order = start, rules.guard, linger, int(command.stop_signal)
+        order = start, rules.guard, rules.notes_of_use, linger, int(command.stop_signal)
         self._lifeline.sendall(marshal.dumps(order))
 
     def has_stopped_stragglers(self) -> bool:
@@ -121,6 +123,7 @@ class Command:
     confinement: Confinement | None = None  # Default: the runner's.
     is_trusted: bool = False  # The user configured it, so it may write anywhere, even on save.
     stop_signal: int = 0  # To stop it, this is tried before SIGTERM.
+    notes_use: bool = False  # Then no setuid program that it starts gains its privileges.
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,6 +134,7 @@ class Outcome:
     disk_was_full: bool  # As it ended, before anything of its own was removed.
     had_stragglers: bool  # Processes outlived it, and we stopped them.
     refusals: Refusals
+    use: Use | None  # None if it was not asked for, or this kernel cannot tell.
 
 
 class Cancellation:
@@ -199,6 +203,8 @@ class Runner:
         _log.info("Starting in %s: %s", command.cwd, shlex.join(map(str, command.words)))
         start = time.monotonic()
         async with self._confined(command) as (command, rules, folder):
+            if folder and command.notes_use and has_guard():
+                rules = replace(rules, notes_of_use=bytes(folder))
             with _Output(command, self.tell) as output:
                 try:
                     supervisor = await self._start(command, output, rules)
@@ -217,7 +223,9 @@ class Runner:
             seconds = time.monotonic() - start
             _log.info("%s exited with %d after %.2f s", command.words[0], exit_code, seconds)
             refusals = Refusals.noted_in(folder) if folder else Refusals()
-            return Outcome(exit_code, printed, stopped, is_disk_full(), had_stragglers, refusals)
+            use = Use.noted_in(folder) if folder and rules.notes_of_use else None
+            is_full = is_disk_full()
+            return Outcome(exit_code, printed, stopped, is_full, had_stragglers, refusals, use)
 
     async def run_to_end(self, command: Command) -> Outcome:
         """For a command whose partial work is of no use."""
@@ -243,7 +251,8 @@ class Runner:
         confinement = None if command.is_trusted else command.confinement or self.confinement
         # A compiler that is stopped can leave its temporary files.
         if confinement is None and "-o" not in command.words:
-            yield command, Rules(), None
+            with run_folder() if command.notes_use else nullcontext() as folder:
+                yield command, Rules(), folder
             return
         with run_folder() as folder:
             (folder / "tmp").mkdir()

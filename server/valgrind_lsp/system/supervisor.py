@@ -117,7 +117,7 @@ def _fork(guard: Guard | None) -> tuple[int, dict[int, Guard]]:
         return os.fork(), {}
     ours, theirs = _socket.socketpair()
     if (child := os.fork()) == 0:
-        listener = calls.intercept(with_reads=guard.sees_reads).to_bytes(4, sys.byteorder)
+        listener = calls.intercept(guard.effects).to_bytes(4, sys.byteorder)
         theirs.sendmsg([b"!"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, listener)])
         return 0, {}
     theirs.close()
@@ -181,8 +181,11 @@ def main() -> int:
     # as it says that it deletes a half-made file, and never delete it.
     streams, _output, namespaces = descriptors[:3], descriptors[3], descriptors[4:]
     with open(_LIFELINE, "rb", closefd=False) as lifeline:
-        order, guarding, linger_seconds, stop_signal = marshal.load(lifeline)
-    guard = (Witness if namespaces else Keeper)(*guarding) if guarding else None
+        order, guarding, notes_of_use, linger_seconds, stop_signal = marshal.load(lifeline)
+    guard: Guard | None = (Witness if namespaces else Keeper)(*guarding) if guarding else None
+    if notes_of_use:
+        guard = guard or Guard(notes_of_use, [])
+        guard.notes_use = True
     kernel.join(namespaces)
     _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1)
     _lower_limit(resource.RLIMIT_CORE, 0)  # Or a crash leaves `vgcore.PID` in the user's folder.

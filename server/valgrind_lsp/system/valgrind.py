@@ -3,13 +3,12 @@
 import os
 import re
 import resource
-import stat
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path, PurePath
 
-from valgrind_lsp.system.binary import SYSTEM_FOLDERS, Binary
+from valgrind_lsp.system.binary import SYSTEM_FOLDERS, Binary, is_privileged
 
 RANK_VARIABLE = "VALGRIND_LSP_RANK"
 
@@ -26,10 +25,11 @@ RAW_LOG = ".raw"  # `collector.py` makes the log from it.
 _MAX_STACK_BYTES = 256 * 1024**2
 _KEPT_LOG_BYTES = 128 * 1024
 _LOADED = re.compile(rb"-- Reading syms from (.+)")
+_OUR_WRAPPERS = "*/valgrind-lsp-wrappers/*"
 _NOT_KEPT = (".supp", RAW_LOG)
 # All but /bin/sh, through which `system` and `popen` start the user's own programs.
 _SYSTEM_PROGRAMS = ("/bin/?", "/bin/???*", *(f"{f}/*" for f in SYSTEM_FOLDERS if f != "/bin"))
-# These are common, start none of the user's programs, and would each cost a start of Valgrind.
+# These are common, seldom start a program of the user's, and would each cost a start of Valgrind.
 _LEAVES = (
     "addr2line *awk base64 basename bc cat cc chmod clang* clear cmp comm cp cut date dd df diff "
     "dirname du echo egrep expr false file g++* gcc* gdb getconf gfortran* grep gzip head hostname "
@@ -48,6 +48,11 @@ DEFAULT_ENVIRONMENT = {
     "OMP_WAIT_POLICY": "passive",  # Spinning threads would swamp the run.
     "PYTHONMALLOC": "malloc",  # Python's own pools hide blocks from Valgrind.
 }
+
+
+def is_valgrind(program: Path) -> bool:
+    """Its launcher, or one of its tools."""
+    return bool(re.fullmatch(r"valgrind(\.bin)?|\w+-\w+-linux", program.name))
 
 
 def is_srun(launcher: Sequence[str]) -> bool:
@@ -146,18 +151,25 @@ def children_flags(binary: Binary, *, through_others: bool) -> list[str]:
     """
     skipped: Sequence[str] = _SYSTEM_PROGRAMS
     if binary.is_host:  # A test's script may compile its programs, through our wrappers.
-        skipped = ["*/valgrind-lsp-wrappers/*"]
+        skipped = [_OUR_WRAPPERS]
     elif through_others:
         names = [*_LEAVES.split(), *_privileged_programs()]
         skipped = [f"{folder}/{name}" for folder in ("/usr/bin", "/bin") for name in names]
         skipped += ["*/shims/*"]  # pyenv and its like start dozens of scripts to find one program.
         skipped += (f"{folder}/*" for folder in SYSTEM_FOLDERS if not folder.endswith("/bin"))
-    return ["--trace-children-skip=" + ",".join(skipped)]
+    return [_skipping(skipped)]
+
+
+def following_everything() -> str:
+    return _skipping([_OUR_WRAPPERS, *(f"*/bin/{name}" for name in _privileged_programs())])
+
+
+def _skipping(patterns: Sequence[str]) -> str:
+    return "--trace-children-skip=" + ",".join(patterns)
 
 
 @cache
 def _privileged_programs() -> list[str]:
     """Valgrind refuses to start them."""
     with os.scandir("/usr/bin") as entries:
-        modes = {each.name: each.stat(follow_symlinks=False).st_mode for each in entries}
-    return sorted(name for name, mode in modes.items() if mode & (stat.S_ISUID | stat.S_ISGID))
+        return sorted(each.name for each in entries if is_privileged(Path(each)))

@@ -1,5 +1,6 @@
 """Have Cargo build a program, and say where it is, what it came from and how it would be run."""
 
+import asyncio
 import json
 import os
 import re
@@ -22,6 +23,7 @@ from valgrind_lsp.model.result import Build
 from valgrind_lsp.model.words import listed
 from valgrind_lsp.system.sandbox.confinement import is_set_by_confinement
 from valgrind_lsp.workspace.files import real_path
+from valgrind_lsp.workspace.folders import cache_folder
 
 # A profile of our own has a folder of its own, so the user's release build stays as it is.
 OPTIMISED = "valgrind-lsp"
@@ -121,7 +123,18 @@ class CargoFolder(BuildFolder):
             )
             if own := [file for file in files if home in file.parents]:
                 rules += [(product, own) for each in places for product in self.path.glob(each)]
-        return rules
+        return [*rules, *await asyncio.to_thread(list, self._rules_of_dependencies())]
+
+    def _rules_of_dependencies(self) -> Iterator[tuple[Path, list[Path]]]:
+        """For those that are named by a path. The compiler lists their files by absolute names."""
+        homes = users_cargo_home(dict(os.environ)), cache_folder()
+        for folder in (each for kind in FOLDERS for each in (kind, f"*/{kind}")):
+            for listed_in in self.path.glob(f"{folder}/deps/*.d"):
+                absolute = filter(os.path.isabs, prerequisites(listed_in))
+                files = map(self._users_path, absolute)
+                if own := [file for file in files if not any(map(file.is_relative_to, homes))]:
+                    pattern = f".fingerprint/*-{listed_in.stem.rpartition('-')[2]}/dep-*"
+                    yield from ((each, own) for each in listed_in.parents[1].glob(pattern))
 
     def cwd(self, test: Artifact) -> Path:
         return self.by_name[test.name].package.folder

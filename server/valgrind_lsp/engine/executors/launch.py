@@ -6,8 +6,8 @@ import re
 import shutil
 import signal
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -33,6 +33,7 @@ from valgrind_lsp.model.stack import Stack
 from valgrind_lsp.model.status import Status
 from valgrind_lsp.source.languages import is_fortran
 from valgrind_lsp.system import valgrind
+from valgrind_lsp.system.binary import Binary, inspect_binary, is_privileged
 from valgrind_lsp.system.installation import find_valgrind
 from valgrind_lsp.system.process import Command, LastLook, Outcome, Runner, Stop, Watcher
 from valgrind_lsp.system.replacing import draft_of
@@ -44,6 +45,7 @@ from valgrind_lsp.testing.batches import Batch
 from valgrind_lsp.tools.tool import Preparation, Program, Tool
 from valgrind_lsp.workspace.config import words
 from valgrind_lsp.workspace.files import modified, real_path
+from valgrind_lsp.workspace.folders import cache_folder
 
 Show = Callable[[Result], None]  # Takes the findings so far.
 
@@ -73,6 +75,7 @@ class Launch:
     timeout: float | None
     sandboxes: Sandboxes | None
     may_overlay: bool = True
+    may_note_use: bool = True
     can_suppress: bool = False  # Valgrind is to say how each error can be suppressed.
     is_second_opinion: bool = False  # Memcheck has just run, so only what it cannot see is wanted.
     is_quiet: bool = False  # The program's output is kept, but not shown as it comes.
@@ -102,6 +105,27 @@ class Launch:
     def follows_launchers(self) -> bool:
         """A profile would gain their costs, so it does not."""
         return self.program.binary.starts_processes and not self.tool.profiles
+
+    @property
+    def notes_use(self) -> bool:
+        """Whether the kernel is to tell us what it starts and opens."""
+        binary = self.program.binary
+        is_of_use = self.batch.test or binary.starts_processes or binary.is_host
+        # That takes away the privileges of `sudo` and its like, which only a second run can mend.
+        is_harmless = self.sandboxes or not self.cannot_be_repeated
+        is_local_check = not (self.tool.profiles or self.target.settings.launcher)
+        return bool(self.may_note_use and is_of_use and is_harmless and is_local_check)
+
+    def own_programs_in(self, outcome: Outcome) -> Iterator[Binary]:
+        """The user's executables that the kernel was asked to start."""
+        homes = self.target.workspace.root, cache_folder(), self.built.build_folder
+        for path in outcome.use.programs if outcome.use else ():
+            if any(home and path.is_relative_to(home) for home in homes):
+                with suppress(Problem):  # It has been deleted.
+                    binary = inspect_binary(path)
+                    # What has no lines is a tool that is kept there, as in a virtual environment.
+                    if binary.has_debug_info and not binary.is_host:
+                        yield binary
 
     def valgrind_words(self, reports: ReportFolder, extra_flags: Sequence[str] = ()) -> list[str]:
         workspace, settings, request = self.target.workspace, self.target.settings, self.request
@@ -161,6 +185,7 @@ class Launch:
                 is_background=self.batch.test is not None,
                 confinement=sandbox.confinement if sandbox else None,
                 stop_signal=signal.SIGINT if is_srun else stop_signal,
+                notes_use=self.notes_use,
             )
             outcome = await runner.run(command, watch, last_look)
             stopped = outcome.stopped
@@ -168,6 +193,7 @@ class Launch:
                 stopped = (
                     Stop.WROTE_TOO_MUCH if await asyncio.to_thread(sandbox.is_overfull) else None
                 )
+        started = outcome.use.programs if outcome.use else ()
         ending = Ending(
             outcome.exit_code,
             outcome.output,
@@ -176,6 +202,7 @@ class Launch:
             # A launcher reads its input to pass it on, whether or not the program wants any.
             lacked_input=self.stdin.was_wanted_in_vain and not launcher,
             sandbox=self._denials(sandbox, outcome) if sandbox else None,
+            lost_privileges=not sandbox and any(map(is_privileged, started)),
         )
         return Exit(command, outcome, ending)
 

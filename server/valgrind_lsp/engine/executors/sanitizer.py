@@ -6,7 +6,7 @@ Invariant: with no sign that the sanitizer started and ended well, there is no v
 import os
 import re
 import signal
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -30,6 +30,7 @@ from valgrind_lsp.system.valgrind import ReportFolder
 from valgrind_lsp.system.worker import offload
 from valgrind_lsp.tools.sanitizers.asan import Asan
 from valgrind_lsp.tools.sanitizers.sanitizer import Sanitizer
+from valgrind_lsp.workspace.files import real_path
 
 SANITIZER_STATUS = 86  # The runtime exits with this, which programs seldom do themselves.
 
@@ -124,11 +125,20 @@ def _evidence(launch: Launch, tool: Sanitizer, ended: Exit, folder: ReportFolder
         # It has no closing words. But it reports each fault at once, and fails aloud.
         watched_to_the_end=failure or SHOWN,
         all_was_read=_all_was_read(logs, report),
-        children_were_checked=SHOWN,  # Each that was built with it has a log of its own.
+        children_were_checked=_children(launch, ended.outcome, read.run.started),
         own_code_was_checked=_has_started(launch, tool, logs, ended.outcome),
         built_from_the_text=launch.built_from_the_text(),
     )
     return launch.evidence(read, replace(ended, ending=ending), proof)
+
+
+def _children(launch: Launch, outcome: Outcome, logged: Sequence[str]) -> Link:
+    """Each that the sanitizer checked has a log of its own."""
+    if launch.is_second_opinion or outcome.exit_code < 0:
+        return SHOWN
+    started = (each.path for each in launch.own_programs_in(outcome))
+    children = (path.name for path in started if path != real_path(launch.built.program))
+    return next((notes.ChildNotSanitized(name) for name in children if name not in logged), SHOWN)
 
 
 def _has_started(launch: Launch, tool: Sanitizer, logs: list[str], outcome: Outcome) -> Link:

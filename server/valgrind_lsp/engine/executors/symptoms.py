@@ -13,6 +13,7 @@ from valgrind_lsp.model.report import Report
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.system.binary import Binary, is_python, is_system_program
 from valgrind_lsp.system.installation import install_advice
+from valgrind_lsp.system.valgrind import is_valgrind
 from valgrind_lsp.tools.tool import Tool
 
 
@@ -65,18 +66,20 @@ def about_children(
     pids = {(report.rank, report.pid) for report in reports}
     finished = {(report.rank, report.pid) for report in reports if report.complete}
     latest = {(report.rank, report.pid): report for report in _in_order(reports)}
+    use = ended.outcome.use
+    native = {pid for pid, program in (use.started if use else ()) if not is_valgrind(program)}
     for (rank, pid), report in latest.items():
         is_child = (rank, report.parent_pid) in pids or ended.outcome.had_stragglers
         if not is_child or pid is None or not _is_own(report):
             continue
         name, is_cut = Path(report.command[0]).name, (rank, pid) not in finished
-        if is_cut and pid in calls.replaced:
+        if is_cut and (pid in calls.replaced or pid in native):
             continue  # It became one of the system's programs.
         was_terminated = report.signal is not None and report.signal.name == "SIGTERM"
         if ended.outcome.had_stragglers and (is_cut or was_terminated):
             yield notes.DaemonStopped(name)
         elif is_cut:
-            is_certain = calls.is_traced or follows_all
+            is_certain = calls.is_traced or follows_all or use
             yield notes.ChildKilled(name) if is_certain else notes.ChildMayBeKilled(name)
         elif (code := calls.exit_codes.get(pid)) and (rank, report.parent_pid) in pids:
             is_noticed = report.parent_pid in calls.asked_for_a_status

@@ -26,9 +26,10 @@ from valgrind_lsp.model.stack import Location
 from valgrind_lsp.system.binary import Binary, inspect_binary
 from valgrind_lsp.system.cache import run_folder
 from valgrind_lsp.system.process import Outcome, Runner
-from valgrind_lsp.system.valgrind import ReportFolder
+from valgrind_lsp.system.valgrind import ReportFolder, is_valgrind
 from valgrind_lsp.system.worker import offload
 from valgrind_lsp.tools.tool import Tool
+from valgrind_lsp.workspace.config import words
 from valgrind_lsp.workspace.files import real_path
 from valgrind_lsp.workspace.folders import cache_folder
 
@@ -115,6 +116,7 @@ def _evidence(
     follows_all = binary.is_host
     about = symptoms.about_children(parsed.reports, observed.calls, ended, follows_all=follows_all)
     children = [] if tool.profiles or ended.ending.stopped or complaint else list(about)
+    children += _unfollowed(launch, ended.outcome)
     unchecked = next((each for each in children if isinstance(each, Obstacle)), None)
     has_seen_no_line = observed.saw_no_line(run.reach) and any(map(ownership.owns_path, run.texts))
     proof = Proof(
@@ -136,6 +138,15 @@ def _evidence(
         read, ended, proof, reports.loaded() if launch.built.is_wrapper else ()
     )
     return replace(evidence, remarks=tuple(symptoms.warnings_in_log(log)))
+
+
+def _unfollowed(launch: Launch, outcome: Outcome) -> list[notes.ChildNotFollowed]:
+    """For a child that Valgrind follows, the kernel is asked to start Valgrind."""
+    theirs = words(launch.target.settings.valgrind_args)
+    if any(flag.startswith("--trace-children") for flag in theirs):
+        return []
+    own = (each.path for each in launch.own_programs_in(outcome))
+    return [notes.ChildNotFollowed(path.name) for path in own if not is_valgrind(path)]
 
 
 def _own_code(launch: Launch, binaries: list[Binary], *, has_seen_no_line: bool) -> Link:

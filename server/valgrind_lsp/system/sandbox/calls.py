@@ -11,7 +11,12 @@ from valgrind_lsp.system.sandbox import kernel
 
 # What a call does to a path.
 OPEN, OPEN_HOW, CREAT, CHANGE, CHANGE_LINK, MAKE, BIND, REMOVE, REPLACE, LINK_TO = range(10)
-LOOK, LOOK_AT_LINK = 10, 11
+LOOK, LOOK_AT_LINK, EXECUTE = 10, 11, 12
+READ = 13  # Has a filter hand over each `OPEN`, and not just those that write.
+
+CHANGES = frozenset(range(10))
+LOOKS = frozenset([READ, LOOK, LOOK_AT_LINK])
+USES = frozenset([READ, OPEN, OPEN_HOW, EXECUTE])
 
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
@@ -24,6 +29,8 @@ CALLS: dict[str, tuple[tuple[int | None, ...], list[Operand]]] = {
     "openat": ((257, 295, 56), [(OPEN, 0, 1, 2)]),
     "openat2": ((437, 437, 437), [(OPEN_HOW, 0, 1, 2)]),
     "creat": ((85, 8, None), [(CREAT, None, 0, None)]),
+    "execve": ((59, 11, 221), [(EXECUTE, None, 0, None)]),
+    "execveat": ((322, 358, 281), [(EXECUTE, 0, 1, None)]),
     "stat": ((4, 106, None), [(LOOK, None, 0, None)]),
     "lstat": ((6, 107, None), [(LOOK_AT_LINK, None, 0, None)]),
     "newfstatat": ((262, None, 79), [(LOOK, 0, 1, 3)]),
@@ -91,11 +98,9 @@ _ALLOW, _NOTIFY = (_RETURN, 0, 0, 0x7FFF0000), (_RETURN, 0, 0, 0x7FC00000)
 _SET_MODE_FILTER, _SPEC_ALLOW, _NEW_LISTENER, _WAIT_KILLABLE_RECV = 1, 4, 8, 32
 
 
-def intercept(*, with_reads: bool) -> int:
+def intercept(effects: frozenset[int]) -> int:
     """From now on these calls wait for an answer on the descriptor, in descendants too."""
-    steps = [
-        step for architecture in _COLUMNS for step in _filter_for(architecture, with_reads)
-    ] + [_ALLOW]
+    steps = [step for each in _COLUMNS for step in _filter_for(each, effects)] + [_ALLOW]
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
     program = struct.pack("HP", len(steps), ctypes.addressof(code))
     kernel.give_up_new_privileges()
@@ -106,13 +111,13 @@ def intercept(*, with_reads: bool) -> int:
         return kernel.syscall(_SECCOMP, _SET_MODE_FILTER, flags, program)
 
 
-def _filter_for(architecture: int, with_reads: bool) -> list[tuple[int, int, int, int]]:
+def _filter_for(architecture: int, effects: frozenset[int]) -> list[tuple[int, int, int, int]]:
     """A step is an operation, how many steps to skip if it is true or false, and a value."""
     steps = [(_LOAD, 0, 0, _NUMBER)]
     for (its_architecture, number), ((effect, _, _, flags), *_) in OPERANDS.items():
-        if its_architecture == architecture and (with_reads or effect not in (LOOK, LOOK_AT_LINK)):
+        if its_architecture == architecture and effect in effects:
             then = [_NOTIFY]
-            if effect == OPEN and flags and not with_reads:
+            if effect == OPEN and flags and READ not in effects:
                 load = (_LOAD, 0, 0, _ARGUMENTS + 8 * flags)
                 then = [load, (_IF_ANY_BIT, 0, 1, WRITING), _NOTIFY, _ALLOW]
             steps += [(_IF_EQUAL, 0, len(then), number), *then]
@@ -123,4 +128,4 @@ def _filter_for(architecture: int, with_reads: bool) -> list[tuple[int, int, int
 def may_write(operands: list[Operand], arguments: list[int]) -> bool:
     effect, _, _, flags = operands[0]
     only_opens = effect == OPEN and flags is not None and not arguments[flags] & WRITING
-    return not only_opens and effect not in (LOOK, LOOK_AT_LINK)
+    return not only_opens and effect in CHANGES

@@ -12,6 +12,7 @@ from valgrind_lsp.system.sandbox.calls import (
     BIND,
     CHANGE,
     CREAT,
+    EXECUTE,
     LINK_TO,
     LOOK,
     LOOK_AT_LINK,
@@ -48,6 +49,10 @@ class Change:
         if self.effect == OPEN:
             return bool(self.status) and not self.flags & calls.WRITING & ~os.O_CREAT
         return self.effect in (LOOK, LOOK_AT_LINK)
+
+    @property
+    def is_read(self) -> bool:
+        return self.effect == OPEN and not self.flags & calls.WRITING
 
     @property
     def may_only_read(self) -> bool:
@@ -104,7 +109,8 @@ def change_by(
     folder = _AT_FDCWD if folder_at is None else (arguments[folder_at] + 2**31) % 2**32 - 2**31
     base = own + (b"cwd" if folder == _AT_FDCWD else b"fd/%d" % folder)
     if not name:  # The descriptor itself.
-        return Change(effect, 0, base, follows=True) if effect in (CHANGE, LINK_TO) else None
+        takes_one = effect in (CHANGE, LINK_TO, EXECUTE)
+        return Change(effect, 0, base, follows=True) if takes_one else None
     if effect == OPEN and flags & os.O_TMPFILE == os.O_TMPFILE:
         effect, name = MAKE, name + b"/(a file with no name)"
     for prefix, meaning in _ITS_OWN.items():
@@ -114,6 +120,7 @@ def change_by(
         OPEN: not flags & (os.O_NOFOLLOW | os.O_EXCL),
         CHANGE: not flags & _AT_SYMLINK_NOFOLLOW,
         LOOK: not flags & _AT_SYMLINK_NOFOLLOW,
+        EXECUTE: True,
         LINK_TO: bool(flags & _AT_SYMLINK_FOLLOW),
     }
     return Change(effect, flags, os.path.join(base, name), follows=follows.get(effect, False))

@@ -30,6 +30,7 @@ class Rules:
     landlock: list[bytes] | None = None  # The paths that it allows.
     # The arguments of a `Witness` or a `Keeper`.
     guard: tuple[bytes | list[bytes], ...] | None = None
+    notes_of_use: bytes | None = None  # The folder in which a guard is to note its `Use`.
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,12 +43,34 @@ class Refusals:
 
     @classmethod
     def noted_in(cls, folder: Path) -> "Refusals":
-        def paths(kind: bytes) -> tuple[Path, ...]:
-            file = folder / os.fsdecode(kind)
-            names = os.fsdecode(file.read_bytes()).split("\0")[:-1] if file.exists() else ()
-            return tuple(map(Path, names))
+        kinds = guard.REFUSED, guard.HINDERED, guard.TRIED
+        return cls(*(tuple(map(Path, _noted(folder, kind))) for kind in kinds))
 
-        return cls(paths(guard.REFUSED), paths(guard.HINDERED), paths(guard.TRIED))
+
+@dataclass(frozen=True, slots=True)
+class Use:
+    """What a command and its descendants asked of the kernel."""
+
+    started: tuple[tuple[int, Path], ...]  # Each program, after the process that became it.
+    opened: frozenset[str]  # The base names of files and folders.
+
+    @classmethod
+    def noted_in(cls, folder: Path) -> "Use | None":
+        """None if there was too much to note."""
+        started, opened = _noted(folder, guard.STARTED), _noted(folder, guard.OPENED)
+        if guard.MAX_NOTED in (len(started), len(opened)):
+            return None
+        pairs = (each.split(" ", 1) for each in started)
+        return cls(tuple((int(pid), Path(name)) for pid, name in pairs), frozenset(opened))
+
+    @property
+    def programs(self) -> list[Path]:
+        return list(dict.fromkeys(path for _, path in self.started))
+
+
+def _noted(folder: Path, kind: bytes) -> list[str]:
+    file = folder / os.fsdecode(kind)
+    return os.fsdecode(file.read_bytes()).split("\0")[:-1] if file.exists() else []
 
 
 @dataclass(frozen=True, slots=True)

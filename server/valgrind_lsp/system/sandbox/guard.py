@@ -3,6 +3,7 @@
 Under an overlay it only notes what the kernel is about to refuse, so that no program is blamed for
 that. Elsewhere it decides, since Landlock covers neither modes and times nor a part of `/tmp`. It
 stops accidents only: a hostile thread could change a path after the guard has read it.
+With or without a sandbox, it can also note which files a command opens and executes.
 
 Invariant: imports only the standard library, and little of that, as `supervisor.py` loads it.
 """
@@ -14,7 +15,15 @@ import stat
 import struct
 
 from valgrind_lsp.system.sandbox import calls
-from valgrind_lsp.system.sandbox.calls import CHANGE, CHANGE_LINK, LINK_TO, OPEN, REMOVE, REPLACE
+from valgrind_lsp.system.sandbox.calls import (
+    CHANGE,
+    CHANGE_LINK,
+    EXECUTE,
+    LINK_TO,
+    OPEN,
+    REMOVE,
+    REPLACE,
+)
 from valgrind_lsp.system.sandbox.changes import Change, change_by, status_of
 from valgrind_lsp.system.sandbox.journal import Journal, append
 
@@ -22,11 +31,13 @@ from valgrind_lsp.system.sandbox.journal import Journal, append
 REFUSED = b"refused"
 TRIED = b"tried"  # Refused too, but the program may only have meant to read.
 HINDERED = b"hindered"  # It went otherwise than in a terminal, which matters if the command fails.
+STARTED = b"started"  # Each after the id of its process.
+OPENED = b"opened"  # Only their base names, which a sandbox does not change.
 
 STAND_INS = b"stand-ins"  # In the folder that the commands of one sandbox share.
 DRAFT = b".valgrind-lsp-draft"  # Ends the name of a copy that is being made.
 
-MAX_NOTED = 1000
+MAX_NOTED = 10_000  # Of each kind.
 MAX_COPIED_FOR_READING = 256 * 1024**2
 
 _RECEIVE, _SEND, _ADD_DESCRIPTOR = 0xC0502100, 0xC0182101, 0x40182103
@@ -36,13 +47,18 @@ _NOBODY = 65534
 
 
 class Guard:
-    """Each list of paths stands for all that lies below them."""
+    """It lets every call go on. Each list of paths stands for all that lies below them."""
 
-    sees_reads = False
+    judges: frozenset[int] = frozenset()  # The effects on which it decides.
+    notes_use = False
 
     def __init__(self, notes: bytes, writable: list[bytes]) -> None:
         self._notes, self._writable = notes, _prefixes(writable)
-        self._noted: set[tuple[bytes, bytes]] = set()
+        self._noted: dict[bytes, set[bytes]] = {}
+
+    @property
+    def effects(self) -> frozenset[int]:
+        return self.judges | calls.USES if self.notes_use else self.judges
 
     def answer(self, listener: int) -> None:
         """Deal with the call that is waiting."""
@@ -54,7 +70,9 @@ class Guard:
         operands = calls.OPERANDS[architecture, number]
         try:
             changes = [change_by(process, arguments, *each) for each in operands]
-            real = [each for each in changes if each and not each.is_harmless]
+            if self.notes_use and changes[0]:
+                self._note_use(process, changes[0])
+            real = [each for each in changes if each and self._judges(each)]
             value = self._decide(real, listener, key) if real else None
         except OSError as error:
             value = self._if_unseen(error) if calls.may_write(operands, arguments) else None
@@ -69,7 +87,18 @@ class Guard:
 
     def _decide(self, changes: list[Change], listener: int, key: int) -> int | None:
         """What the call returns, or None if the kernel is to perform it."""
-        raise NotImplementedError
+        return None
+
+    def _judges(self, change: Change) -> bool:
+        is_seen = change.effect in self.judges and (calls.READ in self.judges or not change.is_read)
+        return is_seen and not change.is_harmless
+
+    def _note_use(self, process: int, change: Change) -> None:
+        if change.effect == EXECUTE and change.status:
+            self._note(STARTED, b"%d %b" % (process, change.path))
+        elif change.effect == OPEN and not change.flags & os.O_TRUNC:
+            for path in (change.entry, change.path):
+                self._note(OPENED, os.path.basename(path))
 
     def _if_unseen(self, error: OSError) -> int | None:
         return None
@@ -78,15 +107,17 @@ class Guard:
         self._note(TRIED if change.may_only_read else REFUSED, change.path)
 
     def _note(self, kind: bytes, path: bytes) -> None:
+        noted = self._noted.setdefault(kind, set())
         # Python goes on quietly without its cache.
-        is_of_interest = b"/__pycache__" not in path and (kind, path) not in self._noted
-        if is_of_interest and len(self._noted) < MAX_NOTED:
-            self._noted.add((kind, path))
+        if b"/__pycache__" not in path and path not in noted and len(noted) < MAX_NOTED:
+            noted.add(path)
             append(self._notes + b"/" + kind, path + b"\0")
 
 
 class Witness(Guard):
     """Create it outside the namespace, and let it answer from within."""
+
+    judges = calls.CHANGES
 
     def __init__(self, notes: bytes, writable: list[bytes]) -> None:
         super().__init__(notes, writable)
@@ -147,7 +178,7 @@ class Keeper(Guard):
         prefixes = map(_prefixes, folders)
         self._open, self._temporary, self._closed, self._covered, self._scratch = prefixes
         self._journal, self._stand_ins = Journal(shared), shared + b"/" + STAND_INS
-        self.sees_reads = bool(self._covered)
+        self.judges = calls.CHANGES | calls.LOOKS if self._covered else calls.CHANGES
 
     def finish(self) -> None:
         self._journal.finish()
