@@ -37,8 +37,8 @@ int main() {
 
 def rows(folder: Path) -> Iterator[Row]:
     yield _start(folder)
-    yield from _saves(folder / "c" / "main.c", _C, "gcc", 1.1)
-    yield from _saves(folder / "cpp" / "main.cpp", _CPP, "g++", 0.8)
+    yield from _saves(folder / "c" / "main.c", _C, "gcc", 0.85)
+    yield from _saves(folder / "cpp" / "main.cpp", _CPP, "g++", 0.6)
     yield from _requests(folder)
 
 

@@ -3,6 +3,7 @@
 import json
 
 from support.library import SOUND, edit, library, make_library
+from support.programs import require
 
 LEAKS = "bytes = NULL;"
 FIXTURE = """
@@ -84,3 +85,26 @@ def test_shards_that_lack_a_verdict_or_do_not_fit_are_never_clean(project):
     broken = project.show("1.json", "2.json")
     assert (broken.code, broken.json["status"]) == (2, "incomplete")
     assert (broken.json["tests"]["names"], "t1.c" in broken.err) == (["t0"], True)
+
+
+def test_a_fixture_that_ran_in_each_shard_counts_once(project):
+    project.write("up.c", "#include <stdlib.h>\nint main(void) { return !malloc(100); }\n")
+    project.write("ok.c", "int main(void) {}\n")
+    rules = """
+        cmake_minimum_required(VERSION 3.16)
+        project(p C)
+        enable_testing()
+        add_executable(up up.c)
+        add_executable(ok ok.c)
+        add_test(up up)
+        add_test(a ok)
+        add_test(b ok)
+        set_tests_properties(up PROPERTIES FIXTURES_SETUP db)
+        set_tests_properties(a b PROPERTIES FIXTURES_REQUIRED db)
+    """
+    project.write("CMakeLists.txt", rules)
+    require("cmake")
+    files = [
+        project.write(f"{k}.json", project.run("--tests", "--shard", f"{k}/2").out) for k in (1, 2)
+    ]
+    assert [each["bytes"] for each in project.show(*files).findings] == [100]

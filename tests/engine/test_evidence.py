@@ -265,7 +265,39 @@ def test_asan_gives_no_verdict_on_a_child_that_it_did_not_check(project):
     ran = project.run("--tool", "asan", "main.c")
     assert (ran.code, ran.json["note_codes"][0]) == (2, "child-not-sanitized")
     project.tool("cc", "-g", "-fsanitize=address", "kid/child.c", "-o", "child")
+    (project.root / "child").rename(project.root / "other-name")
+    (project.root / "child").symlink_to("other-name")
     assert project.run("--tool", "asan", "main.c").code == 0
+    project.write("main.c", project.read("main.c").replace("./child", "env -i ./child"))
+    assert project.run("--tool", "asan", "main.c").code == 2
+
+
+def test_a_program_that_a_library_starts_is_checked(project):
+    project.write("kid/child.c", SIZED.replace('"size.h"', "<stdio.h>").replace("SIZE", "7"))
+    project.write("go.c", '#include <stdlib.h>\nint go(void) { return system("env ./child"); }\n')
+    project.write("main.c", "int go(void);\nint main(void) { return go(); }\n")
+    project.tool("cc", "-g", "kid/child.c", "-o", "child")
+    project.tool("cc", "-g", "-shared", "-fPIC", "go.c", "-o", "libgo.so")
+    project.tool("cc", "-g", "main.c", "./libgo.so", "-o", "app")
+    assert project.run("./app").marks == [("child.c", 5, "InvalidWrite")]
+
+
+def test_a_program_may_end_by_becoming_one_of_the_systems(project):
+    project.write("main.c", '#include <unistd.h>\nint main(void) { execlp("ls", "ls", NULL); }\n')
+    assert project.run("main.c").code == 0
+
+
+def test_ninja_makes_again_what_is_generated_from_a_restored_file(project):
+    project.write("main.c", SIZED)
+    project.write("size.txt", "#define SIZE 8\n")
+    made = "custom_target('size', input: 'size.txt', output: 'size.h', command: ['cp', '@INPUT@', '@OUTPUT@'])"
+    project.write(
+        "meson.build", f"project('p', 'c')\ntest('app', executable('app', 'main.c', {made}))"
+    )
+    project.tool(require("meson"), "setup", "build")
+    assert project.run("--tests").code == 0
+    restore(project, "size.txt", "#define SIZE 7\n")
+    assert project.run("--tests").marks == OVERRUN
 
 
 def test_a_script_keeps_its_third_descriptor_to_itself(project):

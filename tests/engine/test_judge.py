@@ -163,7 +163,10 @@ def test_a_crash_is_no_finding_in_a_test_that_is_meant_to_crash():
 
 @pytest.mark.parametrize(
     ("output", "failed"),
-    [("[  FAILED  ] S.a (1 ms)\n[  FAILED  ] S.a", ("S.a",)), ("test m::b ... FAILED", ("m::b",))],
+    [
+        ("[ RUN      ] S.a\n[  FAILED  ] S.a (1 ms)\n[  FAILED  ] S.a\n", ("S.a",)),
+        ("test m::b ... FAILED\n", ("m::b",)),
+    ],
 )
 def test_a_framework_names_the_cases_that_failed(output, failed):
     assert judged(Ending(1, output), Expectation()).failed == failed

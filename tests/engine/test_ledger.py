@@ -1,12 +1,14 @@
 """What the ledger keeps and shows: tables, with nothing run."""
 
+from dataclasses import replace
+
 import pytest
 
-from support.made import ROOT, SOURCE, batch, case, entry, finding, result
+from support.made import ROOT, SOURCE, batch, entry, finding, members, result
 from valgrind_lsp.engine.ledger import Ledger
 from valgrind_lsp.engine.request import Key
 from valgrind_lsp.model import notes
-from valgrind_lsp.testing.batches import Batch, batched
+from valgrind_lsp.testing.batches import Batch
 
 KEY, VOUCHED = Key(ROOT, "tests", "memcheck"), object()
 CUT = notes.TimedOut("a", 30)
@@ -55,12 +57,12 @@ def test_a_result_about_an_older_text_is_not_added_in():
     assert shown(ledger_of(entry(A, result(finding())), older)) == [[(1, 4)], [(1, 4)]]
 
 
-def test_a_case_has_one_id_alone_and_in_a_batch_and_is_not_counted_twice():
-    cases = [case(f"S.c{n}", f"--gtest_filter=S.c{n}", program="unit") for n in range(9)]
-    (together,), alone = batched(cases), Batch.of(cases[3])
-    assert (together.name, alone.ids) == ("unit", together.ids[3:4])
-    ledger = ledger_of(entry(together, result(finding())), entry(alone, result(finding())))
-    assert shown(ledger) == [[(1, 4)], [(1, 4)]]
+def test_a_case_that_runs_again_by_itself_takes_over_just_its_own_findings():
+    cases = members("unit", ["S.a", "S.b"])
+    findings = [replace(finding(n + 1), cases=(case.title,)) for n, case in enumerate(cases)]
+    together = entry(Batch.of(*cases), result(*findings))
+    assert shown(ledger_of(together, entry(Batch.of(cases[0])))) == [[(2, 4)]]
+    assert not together.is_current  # The tool may have kept quiet of a repeat in the other case.
 
 
 def test_tests_come_back_from_the_cache_whole_but_are_not_shown_until_a_check():

@@ -126,12 +126,6 @@ def planned(batches, entries, tool="memcheck", required=()):
     return [b.name for b in plan(TOOLS[tool], recipes, wanted, history, set(required), SAVE).to_run]
 
 
-def test_findings_go_first_and_then_the_quickest():
-    slow, quick, leaky = batches = [batch(name) for name in ("slow", "quick", "leaky")]
-    entries = [entry(slow, seconds=9), entry(quick, seconds=1), entry(leaky, LEAKY, seconds=20)]
-    assert planned(batches, entries, required=entries) == ["leaky", "quick", "slow"]
-
-
 def test_a_fixture_and_its_tests_run_together():
     up = batch("up", sets_up=frozenset("f"), is_chosen=False)
     user, other = batch("user", fixtures=frozenset("f"), helpers={"up"}), batch("other")
@@ -142,7 +136,7 @@ def test_a_fixture_and_its_tests_run_together():
 
 def test_shards_divide_the_batches_by_name():
     cases = [case(name) for name in "cab"]
-    shards = [batches_for(cases, None, Shard(part, 2))[1] for part in (1, 2)]
+    shards = [batches_for(cases, None, Shard(part, 2), TOOLS["memcheck"])[1] for part in (1, 2)]
     assert [[each.name for each in shard] for shard in shards] == [["c", "a"], ["b"]]
 
 

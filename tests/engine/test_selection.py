@@ -1,12 +1,25 @@
 """`run --tests --since`: only the tests that a change can affect, and never too few."""
 
+import re
 from random import Random
 
 import pytest
 
 from support.library import OVERRUN, SOUND, commit, edit, library, make_library
+from support.programs import require
 
 ALL = ["t0", "t1", "t2"]
+STEPS = """
+    #include <stdlib.h>
+    int main(int count, char **words) {
+        char *p = malloc(8);
+        if (atoi(words[1]) == 6) {
+            free(p);
+            return 0;
+        }
+        free(p);
+    }
+"""
 
 
 def since(project, revision="HEAD"):
@@ -15,6 +28,10 @@ def since(project, revision="HEAD"):
 
 def names(ran):
     return ran.json["tests"]["names"]
+
+
+def reached(ran):
+    return [file["reached"] for file in ran.json["reach"]["files"]]
 
 
 def faults(ran):
@@ -33,7 +50,7 @@ def test_an_edit_runs_the_tests_that_reach_its_function(known):
     ran = since(known)
     assert (ran.code, names(ran)) == (1, ["t1"])
     assert ran.marks == [("lib.c", known.line("lib.c", OVERRUN), "InvalidWrite")]
-    assert "data files" in ran.notes
+    assert "tests-unaffected" in ran.json["note_codes"]
     commit(known)
     assert names(since(known)) == ["t1"]  # Its finding is not taken on trust.
     known.write("lib.c", library(SOUND, "bytes[0] = 1;", SOUND, SOUND))
@@ -86,22 +103,106 @@ def random_library(random, bodies):
     return library(*bodies)
 
 
-def test_selection_finds_what_a_full_run_finds(known, tmp_path):
+READER = """
+    #include <stdio.h>
+    #include <stdlib.h>
+    #include <sdk.h>
+    int main(void) {
+        char *name = malloc(ROOM);
+        FILE *file = fopen(DATA, "r");
+        return fscanf(file, "%s", name), free(name), fclose(file);
+    }
+"""
+WITH_READER = """
+    add_executable(reader reader.c)
+    target_compile_definitions(reader PRIVATE DATA="${CMAKE_SOURCE_DIR}/name.txt")
+    target_include_directories(reader PRIVATE ../sdk)
+    target_sources(lib PRIVATE plug.c)
+    add_test(reader reader)
+    add_test(NAME script COMMAND sh -c ". ${CMAKE_SOURCE_DIR}/steps.inc")
+"""
+PLUG = """
+    #include <stdlib.h>
+    __attribute__((constructor)) static void start(void) { char *volatile p = malloc(1); p = 0; }
+    int plug(void) { return 0; }
+"""
+
+
+def with_other_inputs(project):
+    project.write("reader.c", READER)
+    project.write("name.txt", "abc")
+    project.write("../sdk/sdk.h", "#define ROOM 8\n")
+    project.write("plug.c", PLUG)
+    project.write("steps.inc", "./t0")
+    make_library(project, 2, WITH_READER)
+
+
+def test_selection_finds_what_a_full_run_finds(project, tmp_path):
+    with_other_inputs(project)
     random, bodies, skipped = Random(0), [SOUND] * 4, 0
-    for _ in range(5):
-        if random.random() < 0.25:
-            known.write("size.h", f"#define SIZE {random.choice([4, 5])}\n")
-        known.write("lib.c", random_library(random, bodies))
-        commit(known)
-        selected = since(known)
-        full = known.run("--tests", env={"XDG_CACHE_HOME": str(tmp_path / "other")})
-        assert (selected.code, faults(selected)) == (full.code, faults(full))
-        assert (
-            selected.json["reach"]["files"][0]["reached"]
-            == full.json["reach"]["files"][0]["reached"]
-        )
-        skipped += 3 - len(names(selected))
+    edits = [
+        ("name.txt", "much-too-long"),
+        ("../sdk/sdk.h", "#define ROOM 2\n"),
+        ("steps.inc", "./t0 && ./reader"),
+        None,
+        None,
+    ]
+    random.shuffle(edits)
+    since(project)
+    for other in edits:
+        project.write(*other or ("lib.c", random_library(random, bodies)))
+        commit(project)
+        selected = since(project)
+        full = project.run("--tests", env={"XDG_CACHE_HOME": str(tmp_path / "other")})
+        assert (selected.code, faults(selected)) == (full.code, faults(full)), other
+        assert reached(selected) == reached(full)
+        skipped += len(names(full)) - len(names(selected))
     assert skipped
+
+
+def test_a_change_to_data_runs_only_the_tests_that_read_it(project):
+    with_other_inputs(project)
+    since(project)
+    project.write("README", "No test reads this.")
+    assert names(since(project)) == []
+    project.write("name.txt", "abcd")
+    assert names(since(project)) == ["reader"]
+
+
+async def test_a_call_that_never_runs_can_still_link_a_constructor(editor, project):
+    with_other_inputs(project)
+    project.write("valgrind-lsp.toml", 'on_save = ["memcheck"]')
+    await editor.start()
+    await editor.check("lib.c", library(SOUND, SOUND, SOUND))
+    await editor.check("lib.c", library(SOUND, SOUND, "int plug(void); plug();"))
+    (leak,) = editor.messages("plug.c")
+    assert leak.startswith("Leaks 2 bytes in 2 blocks")  # One in each test of the library.
+
+
+def test_a_call_that_never_runs_can_still_make_a_templates_static_member(project):
+    project.write("pool.h", "template <int> struct Pool { static inline int size = *new int(1); };")
+    project.write("t.cpp", '#include "pool.h"\nint unused() {\nreturn 0;\n}\nint main() {}\n')
+    rules = "project(p CXX)\nenable_testing()\nadd_executable(t t.cpp)\nadd_test(t t)\n"
+    project.write("CMakeLists.txt", f"cmake_minimum_required(VERSION 3.16)\n{rules}")
+    require("cmake")
+    commit(project)
+    assert since(project).code == 0
+    edit(project, "t.cpp", "return 0", "return Pool<1>::size")
+    assert faults(since(project)) == [("pool.h", 1, "Leak_DefinitelyLost")]
+
+
+def test_the_test_that_ran_the_edited_line_goes_first(project):
+    project.write("main.c", STEPS)
+    tests = "".join(f"add_test(t{n} t {n})\n" for n in range(1, 7))
+    rules = f"project(p C)\nenable_testing()\nadd_executable(t main.c)\n{tests}"
+    project.write("CMakeLists.txt", f"cmake_minimum_required(VERSION 3.16)\n{rules}")
+    require("cmake")
+    commit(project)
+    since(project)
+    edit(project, "main.c", "        free(p);\n", "")
+    ran = project.run("--tests", "--since", "HEAD", "--jobs", "1")
+    assert re.findall(r"Checking memory of (\w+)", ran.err)[0] == "t6"
+    assert [each["cases"] for each in ran.findings if each["severity"] == "error"] == [["t6"]]
 
 
 def test_shards_split_the_suite(project):

@@ -40,11 +40,11 @@ def make_library(project, count=3, more=""):
     project.write(".gitignore", "build\n")
     require("ninja")
     project.tool("cmake", "-B", "build", "-G", "Ninja", "-DCMAKE_BUILD_TYPE=Debug")
-    project.tool("git", "init", "-q")
     commit(project)
 
 
 def commit(project):
+    project.tool("git", "init", "-q")
     project.tool("git", "add", "-A")
     project.tool(
         "git", "-c", "user.name=t", "-c", "user.email=t@t", "commit", "--allow-empty", "-qm", "work"

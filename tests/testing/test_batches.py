@@ -2,9 +2,8 @@
 
 import pytest
 
-from support.made import batch, case
-from valgrind_lsp.model.case import Expectation
-from valgrind_lsp.testing.batches import MAX_SEPARATE_CASES, batched, next_to_start
+from support.made import batch, members
+from valgrind_lsp.testing.batches import Batch, evenly, for_a_profile, growing, next_to_start
 
 ONE, DB = frozenset("a"), frozenset(["db"])
 
@@ -35,17 +34,45 @@ def test_tests_that_wait_for_each_other_still_start():
     assert next_to_start(waiting, [], 2) is waiting[0]
 
 
+def listed_one_by_one(count, **properties):
+    names = [f"S.c{n}" for n in range(count)]
+    return [members(n, [n], f"--gtest_filter={n}", **properties)[0] for n in names]
+
+
 @pytest.mark.parametrize(
-    ("count", "properties", "batches"),
+    ("count", "properties", "names"),
     [
-        (MAX_SEPARATE_CASES, {}, MAX_SEPARATE_CASES),
-        (9, {}, 1),
-        (9, {"expectation": Expectation(should_fail=True)}, 9),
-        (9, {"sets_up": DB}, 9),
-        (9, {"after": frozenset(["S.c0"])}, 9),
+        (2, {}, ["S.c0", "S.c1"]),
+        (9, {}, ["unit"]),
+        (10, {"after": frozenset(["S.c0"])}, ["S.c0", "unit"]),
     ],
 )
-def test_many_cases_of_one_program_share_a_process(count, properties, batches):
-    names = [f"S.c{n}" for n in range(count)]
-    cases = [case(name, f"--gtest_filter={name}", program="unit", **properties) for name in names]
-    assert len(list(batched(cases))) == batches
+def test_a_profiles_batches_have_the_names_that_baselines_know(count, properties, names):
+    assert [each.name for each in for_a_profile(listed_one_by_one(count, **properties))] == names
+
+
+def test_only_a_part_of_a_test_gets_a_filter_of_ours():
+    cases = members("unit", ["A.a", "A.b", "A.c"], "--gtest_filter=A.*", "--data=x")
+    assert Batch.of(*cases).built.args == ("--gtest_filter=A.*", "--data=x")
+    assert Batch.of(*cases[1:]).built.args == ("--data=x", "--gtest_filter=A.b:A.c")
+
+
+@pytest.mark.parametrize(
+    ("count", "each", "sizes"), [(15, 0, [15]), (16, 0, [8, 8]), (3, 2, [2, 1])]
+)
+def test_a_test_is_split_only_if_that_is_worth_another_start(count, each, sizes):
+    cases = members("unit", [f"S.c{n}" for n in range(count)])
+    assert [len(b.cases) for b in evenly(cases, dict.fromkeys(cases, each), 2)] == sizes
+
+
+def test_a_saves_batches_start_small():
+    cases = members("unit", [f"S.c{n}" for n in range(100)])
+    batches = growing(cases, dict.fromkeys(cases, 0.125), 2)
+    assert [len(each.cases) for each in batches] == [1, 3, 15, 39, 42]
+
+
+def test_no_filter_is_longer_than_the_kernel_allows():
+    cases = members("unit", [f"Suite/{'x' * 50}.Case/{n}" for n in range(6000)])
+    batches = evenly(cases, dict.fromkeys(cases, 0), 2)
+    assert max(len(each.built.args[0]) for each in batches) < 128 * 1024
+    assert sorted(case.id for each in batches for case in each.cases) == sorted(c.id for c in cases)

@@ -6,15 +6,16 @@ import pytest
 
 from support.programs import require, require_header
 
-# It meets its twin if both hold a lock file at the same time, and exits with 1 if it does.
+# It meets its twin if both hold a lock file at the same time, and says so.
 MEETS = r"""
     #include <fcntl.h>
+    #include <stdio.h>
     #include <stdlib.h>
     #include <unistd.h>
     int main(int argc, char **argv) {
         close(creat(argv[1], 0600));
         for (int tenths = 0; tenths < atoi(argv[3]); tenths++) {
-            if (access(argv[2], F_OK) == 0) return 1;
+            if (access(argv[2], F_OK) == 0) return !puts("they meet");
             usleep(100000);
         }
         return unlink(argv[1]);
@@ -47,7 +48,7 @@ def test_ctests_rules(project, rule, jobs, meet):
     rules = f"set_tests_properties({rule})\n" if rule else ""
     cmake(project, f"add_executable(meet meet.c)\n{tests}{rules}")
     ran = project.run("--tests", "--jobs", jobs)
-    assert ran.json["tests"]["failed"] == (["a", "b"] if meet else [])
+    assert ("they meet" in ran.err) == meet
 
 
 def test_a_meson_test_that_is_not_parallel(project):
@@ -62,8 +63,16 @@ def test_a_meson_test_that_is_not_parallel(project):
         """,
     )
     project.tool("meson", "setup", "build")
-    tests = project.run("--tests", "--jobs", "2").json["tests"]
-    assert (tests["names"], tests["failed"]) == (["a", "b"], [])
+    ran = project.run("--tests", "--jobs", "2")
+    assert (ran.json["tests"]["names"], "they meet" in ran.err) == (["a", "b"], False)
+
+
+def test_tests_that_share_a_file_unannounced_run_again_alone(project):
+    project.write("meet.c", MEETS.replace('return !puts("they meet")', "unlink(argv[1]), abort()"))
+    tests = "add_test(a meet a b 15)\nadd_test(b meet b a 15)\n"
+    cmake(project, f"add_executable(meet meet.c)\n{tests}")
+    ran = project.run("--tests", "--jobs", "2")
+    assert (ran.code, ran.marks, "tests-ran-again" in ran.json["note_codes"]) == (0, [], True)
 
 
 def test_the_time_limit_is_for_each_test_and_names_the_slow_one(project):
@@ -81,12 +90,12 @@ def test_a_large_googletest_program_is_split_and_each_case_runs_once(project):
     cases = "".join(
         f'TEST(S, C{n}) {{ printf("case {n} in %d\\n", getpid()); }}\n' for n in range(20)
     )
-    leak = "TEST(S, Leaks) { new int; }\n"
+    leak = "TEST(S, Leaks) { new int; }\nstatic int once = *new char(0);\n"
     project.write("all.cpp", f"#include <gtest/gtest.h>\n#include <unistd.h>\n{cases}{leak}")
     rules = "add_executable(big all.cpp)\ntarget_link_libraries(big gtest gtest_main pthread)\n"
     cmake(project, f"{rules}add_test(big big)\n", "CXX")
     ran = project.run("--tests", "--jobs", "2")
     numbers, processes = zip(*re.findall(r"case (\d+) in (\d+)", ran.err), strict=True)
     assert (sorted(map(int, numbers)), len(set(processes))) == (list(range(20)), 2)
-    assert [(f["line"], f["bytes"]) for f in ran.findings] == [(23, 4)]
+    assert [(f["line"], f["bytes"]) for f in ran.findings] == [(23, 4), (24, 1)]
     assert ran.json["tests"]["names"] == ["big"]

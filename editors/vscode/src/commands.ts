@@ -47,7 +47,10 @@ export function registerCommands(server: Server, memory: vscode.Memento): vscode
 
   async function chooseEvent(): Promise<void> {
     const events = (await choices())?.events ?? [];
-    const items = events.map(({ name, detail }) => ({ label: plain(detail), description: name }));
+    const items = events.map(({ name, detail }) => ({
+      label: withoutIcons(detail),
+      description: name,
+    }));
     const placeHolder = events.length ? 'Show which cost?' : NO_PROFILE;
     const event = await vscode.window.showQuickPick(items, {
       placeHolder,
@@ -114,7 +117,7 @@ async function pick(
   choices: protocol.Choice[],
 ): Promise<protocol.Choice | undefined> {
   const items = choices.map((choice) => ({
-    label: plain(choice.name),
+    label: withoutIcons(choice.name),
     description: choice.detail,
     choice,
   }));
@@ -126,14 +129,14 @@ async function pickRow(
   rows: protocol.Row[],
 ): Promise<protocol.Row | undefined> {
   const items = rows.map((row) => ({
-    label: plain(row.label),
-    description: plain(row.description),
+    label: withoutIcons(row.label),
+    description: withoutIcons(row.description),
     row,
   }));
   return (await vscode.window.showQuickPick(items, { placeHolder, matchOnDescription: true }))?.row;
 }
 
-/** In a pick list, `$(name)` would draw an icon. */
-function plain(text: string): string {
+/** In a label, `$(name)` would draw an icon. */
+export function withoutIcons(text: string): string {
   return text.replaceAll('$(', '\\$(');
 }

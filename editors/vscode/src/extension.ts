@@ -6,6 +6,7 @@ import { offerReport } from './report-panel';
 import { showResults } from './results-view';
 import { Server } from './server';
 import { showStatus } from './status-bar';
+import { showTests } from './testing';
 
 let server: Server | undefined;
 
@@ -15,6 +16,7 @@ export function activate(context: vscode.ExtensionContext): void {
     ...registerCommands(server, context.workspaceState),
     ...showStatus(server),
     ...showResults(server),
+    ...showTests(server),
     ...offerReport(server),
     ...showHeat(server, manifest.contributes.colors),
   );

@@ -39,6 +39,21 @@ export interface Choices {
   events: Choice[];
 }
 
+export interface Case {
+  id: string;
+  group: string;
+  label: string;
+  uri: string | null;
+  state: 'passed' | 'failed' | 'timed-out' | 'skipped' | null;
+  messages: { text: string; location: Location | null }[];
+}
+
+export const cases = new RequestType<object, Case[], void>('valgrind/cases');
+export const runCases = new RequestType<
+  { ids?: string[]; tool: string },
+  { cases: Case[]; outcome: string },
+  void
+>('valgrind/runCases');
 export const tree = new RequestType<{ parent?: string }, Row[], void>('valgrind/tree');
 export const hotLines = new RequestType<object, Row[], void>('valgrind/hotLines');
 export const report = new RequestType<object, { path: string }, void>('valgrind/report');

@@ -44,6 +44,7 @@ export class Server {
   readonly statuses = new vscode.EventEmitter<protocol.Status>();
   readonly changes = new vscode.EventEmitter<{ costs: boolean }>();
   private starting?: Promise<LanguageClient>;
+  private connecting?: Promise<unknown>;
   private client?: LanguageClient;
   /** Files that were saved while the server was being installed or started. */
   private readonly earlySaves = new Set<string>();
@@ -62,8 +63,18 @@ export class Server {
     return this.client?.isRunning() ? this.client : undefined;
   }
 
+  /** The same, but it waits for a start that is under way. */
+  async started(): Promise<LanguageClient | undefined> {
+    await this.connecting;
+    return this.running;
+  }
+
   /** Starts the server if need be. Nothing, if that is declined or fails. */
-  async connect(): Promise<LanguageClient | undefined> {
+  connect(): Promise<LanguageClient | undefined> {
+    return (this.connecting = this.connected());
+  }
+
+  private async connected(): Promise<LanguageClient | undefined> {
     try {
       if (!this.starting) {
         // Not shared between calls: the offer to install may have slid out of sight.

@@ -8,7 +8,7 @@ import os
 import re
 from abc import abstractmethod
 from collections.abc import Sequence, Set
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -113,6 +113,16 @@ async def ninja_rules(folder: Path, ninja: str, context: BuildContext) -> Rules:
                 yield from ((output, inputs) for output in outputs)
 
     return rules()
+
+
+async def ninja_restat(
+    folder: Path, ninja: str, products: Sequence[Path], context: BuildContext
+) -> None:
+    """For what a custom command makes, Ninja goes by the date in its log."""
+    names = {os.path.relpath(each, folder) for each in products if each.suffix != ".o"}
+    if names:
+        with suppress(BuildFailed):  # Before version 1.10, it cannot be told.
+            await context.read([ninja, "-t", "restat", *names], folder, "Ninja's log", [folder])
 
 
 def ninja_words(text: str) -> list[str]:

@@ -8,6 +8,7 @@ Invariant: nothing is deleted. A doubtful product only gets a date from before i
 
 import asyncio
 import os
+import re
 import time
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -18,6 +19,7 @@ from pathlib import Path
 import msgspec
 
 from valgrind_lsp.build.system import Artifact, BuildContext, BuildFolder, Rules
+from valgrind_lsp.source.languages import is_c_family
 from valgrind_lsp.system.cache import cache_subfolder
 from valgrind_lsp.system.records import read_record, write_record
 from valgrind_lsp.workspace.files import RealPaths, modified, walk
@@ -29,6 +31,8 @@ _ONE_SAVE = 50_000_000  # Nanoseconds in which an editor writes a file, and rena
 _EVER = 2**63 - 1
 _SECOND = 10**9
 _NOT_PRODUCTS = ("Makefile", "build.ninja")
+_BUILD_FILES = ("CMakeLists.txt", "meson.build", "Cargo.toml")
+_INCLUDE = re.compile(rb"(?m)^\s*#\s*include.*")
 
 _Stamps = dict[str, tuple[int, int, int]]  # A file's date, when it really changed, and its size.
 
@@ -38,6 +42,7 @@ class _Record(msgspec.Struct):
     ended: int
     outside: list[str] = []  # The inputs that a walk of the workspace does not find.
     outside_of: set[str] = set()  # The artifacts that had been built when those were listed.
+    includes: dict[str, str] = {}  # A digest of the `#include` lines of each file that has changed.
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,14 +59,18 @@ async def without_stale_products(
     if not folder.trusts_dates:
         yield
         return
-    file = cache_subfolder("built-from") / f"{digest(folder.path)}.record"
+    file = _record_of(folder.path)
     last = await asyncio.to_thread(read_record, file, _Record) or _Record({}, 0)
     names = chain(_files_in(workspace, folder.path), last.outside)
     stamps = await asyncio.to_thread(_stamps_of, names)
     if doubts := _doubts(stamps, last):
         rules = await folder.rules(doubts.keys(), context)
-        await asyncio.to_thread(_backdate, rules, doubts, folder.path, workspace)
-    record = _Record(stamps, _EVER, last.outside, last.outside_of)  # In case we are killed.
+        if older := await asyncio.to_thread(_backdate, rules, doubts, folder.path, workspace):
+            await folder.note_dates(older, context)
+    includes = await asyncio.to_thread(_includes_of_the_changed, stamps, last)
+    listed_for = last.outside_of if includes.items() <= last.includes.items() else set()
+    # In case we are killed.
+    record = _Record(stamps, _EVER, last.outside, listed_for, last.includes | includes)
     await asyncio.to_thread(write_record, file, record)
     try:
         yield
@@ -73,6 +82,28 @@ async def without_stale_products(
     finally:
         record.ended = time.time_ns()
         await asyncio.to_thread(write_record, file, record)
+
+
+def inputs_outside(build: Path) -> list[Path]:
+    """What the folder's builds read from beyond the workspace, such as an SDK's headers."""
+    record = read_record(_record_of(build), _Record)
+    return list(map(Path, record.outside)) if record else []
+
+
+def _record_of(build: Path) -> Path:
+    return cache_subfolder("built-from") / f"{digest(build)}.record"
+
+
+def _includes_of_the_changed(stamps: _Stamps, last: _Record) -> dict[str, str]:
+    """With other `#include` lines, or another build file, the build may read other files."""
+    includes = {}
+    for name in (n for n, stamp in stamps.items() if last.stamps and last.stamps.get(n) != stamp):
+        with suppress(OSError):
+            if is_c_family(path := Path(name)):
+                includes[name] = digest(_INCLUDE.findall(path.read_bytes()))
+            elif path.name in _BUILD_FILES or path.suffix == ".cmake":
+                includes[name] = digest(stamps[name])
+    return includes
 
 
 def _files_in(workspace: Workspace, build: Path) -> Iterator[str]:
@@ -114,7 +145,8 @@ def _doubts(stamps: _Stamps, last: _Record) -> dict[Path, _Doubt]:
 
 def _backdate(
     rules: Rules, doubts: Mapping[Path, _Doubt], build: Path, workspace: Workspace
-) -> None:
+) -> list[Path]:
+    older = []
     names, paths = {path.name for path in doubts}, RealPaths()
     is_among_sources = workspace.root.is_relative_to(build) or (build / "CMakeLists.txt").exists()
     for product, inputs in rules:
@@ -128,3 +160,5 @@ def _backdate(
             is_ours = build in real.parents and real.is_file() and real.name not in _NOT_PRODUCTS
             if is_ours and modified(real) in doubt.dates:
                 os.utime(real, ns=(earlier := doubt.dates.start - 2 * _SECOND, earlier))
+                older.append(product)
+    return older

@@ -72,7 +72,7 @@ class Suite:
         ]
         if same := [test for test in direct if test.name == part.name and not test.is_disabled]:
             return await self._prepared(same[:1])
-        like, command = (direct or [self._by_itself()])[0], (str(program.path), *part.args)
+        like, command = (direct or [self._by_itself()])[0], (str(program.path),)
         test = replace(like, name=part.name, ordinal=1, command=command, expectation=Expectation())
         listing = await self._prepared([test])
         cases = (replace(c, part=part.name) if c.is_chosen else c for c in listing.cases)

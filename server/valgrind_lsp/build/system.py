@@ -184,6 +184,10 @@ class BuildFolder(ABC):
         """At least those that have one of `files` as an input. Only if it `trusts_dates`."""
         return ()
 
+    async def note_dates(self, products: Sequence[Path], context: BuildContext) -> None:
+        """We have given them older ones, which matters if it keeps dates of its own."""
+        return
+
     @property
     def trusts_dates(self) -> bool:
         """Those of the user's own files. A mirror dates its copies by their content."""

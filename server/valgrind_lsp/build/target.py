@@ -69,9 +69,8 @@ class Target(ABC):
         return self.as_one_case(await self.build(runner, variant, containing))
 
     def as_one_case(self, built: Built) -> Listing:
-        if part := self.part:
-            built = replace(built, args=(*built.args, *part.args))
-        return Listing(built, (Case(self.name, built, self.cwd, part=part.name if part else None),))
+        part = self.part.name if self.part else None
+        return Listing(built, (Case(self.name, built, self.cwd, part=part),))
 
     @abstractmethod
     async def build(

@@ -139,6 +139,10 @@ class Delivery:
             from valgrind_lsp.output.sarif import write_sarif
 
             return write_sarif(result)
+        if self.form == "junit":
+            from valgrind_lsp.output.junit import write_junit
+
+            return write_junit(result)
         if self.form == "lcov" and result.run.reach:
             return write_lcov(result.run.reach)
         if self.form == "html":

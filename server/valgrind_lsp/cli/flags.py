@@ -25,6 +25,7 @@ class RunFlags(OutputFlags):
     target: str | None
     tool: str
     tests: bool
+    cases: tuple[str, ...]
     since: str | None
     jobs: int | None
     shard: tuple[int, int] | None

@@ -76,7 +76,7 @@ class _Progress:
             self._end_line()
             self._spinner.update(plain(event.message, "dim"))
             self._spinner.start()
-        else:
+        elif not event.only_counts:
             self.end()
             self._console.print(plain(f"{event.message}…", "dim"))
 

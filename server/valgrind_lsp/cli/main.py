@@ -85,7 +85,17 @@ def _output_options(command: F) -> F:
             "--format",
             "form",
             type=click.Choice(
-                ["text", "json", "sarif", "html", "lcov", "baseline", "chrome-trace", "otf2"]
+                [
+                    "text",
+                    "json",
+                    "sarif",
+                    "junit",
+                    "html",
+                    "lcov",
+                    "baseline",
+                    "chrome-trace",
+                    "otf2",
+                ]
             ),
             default="text",
         ),
@@ -166,6 +176,9 @@ def serve() -> None:
 )
 @click.option("--tests", is_flag=True, help="Run the project's tests, or those that hold TARGET.")
 @click.option(
+    "--case", "cases", metavar="GLOB", multiple=True, help="Only the tests or cases of that name."
+)
+@click.option(
     "--since",
     metavar="REV",
     help="Mark lines changed since this commit that did not run. With --tests, run only the "
@@ -203,6 +216,8 @@ def run(**options: Any) -> None:
     flags = RunFlags(**options)
     if flags.shard and not flags.tests:
         raise click.UsageError("--shard splits the project's tests, so it needs --tests.")
+    if flags.cases and not flags.tests:
+        raise click.UsageError("--case chooses among the project's tests, so it needs --tests.")
     from valgrind_lsp.cli.delivery import deliver
     from valgrind_lsp.cli.run import run_target
 

@@ -53,6 +53,7 @@ def run_target(flags: RunFlags, baseline: Result | None) -> Result:
         # Asking for a run is consent to a twin in the cache. Nobody can answer anything else.
         {TWIN: [BUILD_TWIN], HOST: [shlex.join(flags.args)] if flags.args else []},
         just_one=True,
+        cases=flags.cases,
         args=flags.args,
         stdin=flags.stdin or (sys.stdin.fileno() if sys.stdin else None),
         has_terminal=sys.stderr.isatty(),

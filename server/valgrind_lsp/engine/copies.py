@@ -56,7 +56,7 @@ async def run_copy(run: ToolRun, copy: LooseProgram) -> Result:
     return (await replace(run, target=copy, show=None).run_one(Batch.of(case))).result
 
 
-async def with_hidden_races(result: Result, built: Built, run: ToolRun) -> Result:
+async def with_hidden_races(result: Result, built: Built, run: ToolRun, seconds: float) -> Result:
     """Races that only a rewritten copy shows, for a check that found nothing."""
     target = run.target
     if not (run.policy.tries_harder and run.tool.understands_openmp):
@@ -71,7 +71,7 @@ async def with_hidden_races(result: Result, built: Built, run: ToolRun) -> Resul
     rewritten = {each.path: each.exposed for each in copies}
     stdin = run.request.stdin if isinstance(run.request.stdin, Path) else None
     # Lanes that wait for each other are slow. The races found in time still count.
-    timeout = limit_of_second_try(sum(each for _, each in run.done.values()), run.request.timeout)
+    timeout = limit_of_second_try(seconds, run.request.timeout)
     request = replace(run.request, stdin=stdin, keep_reports=None, timeout=timeout)
     silent = replace(run, request=request, is_quiet=True)
     with run_folder() as top:

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 from enum import Enum, auto
+from pathlib import Path
 
 from valgrind_lsp.model.finding import Finding
 from valgrind_lsp.model.notes import CannotJudgeRaces, Note, Obstacle
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.system.process import Stop
+from valgrind_lsp.testing.frameworks.logs import CaseReport
 
 
 class Shown(Enum):
@@ -54,6 +56,8 @@ class Ending:
     lacked_input: bool = False
     sandbox: Denials | None = None
     lost_privileges: bool = False  # It started a setuid program while we noted what it used.
+    cases: CaseReport | None = None  # If we followed its framework.
+    opened: frozenset[Path] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +66,7 @@ class Evidence:
     ending: Ending
     proof: Proof
     at_end: Finding | None = None  # The mark for a bad exit status, mostly on `main`.
+    failures: tuple[Finding, ...] = ()  # Better marks than that, for a test that fails.
     ran_own_code: bool = True  # A test's script may start none of the project's programs.
     cannot_judge_races: CannotJudgeRaces | None = None
     remarks: tuple[Note, ...] = ()

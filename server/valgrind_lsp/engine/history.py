@@ -15,14 +15,17 @@ from pathlib import Path
 from typing import TypeVar
 
 from valgrind_lsp.build.systems import is_build_input
+from valgrind_lsp.engine.data_files import DataFiles, Inputs
 from valgrind_lsp.engine.request import Request
+from valgrind_lsp.engine.scouting import Scouting
 from valgrind_lsp.model.finding import Finding, Related
 from valgrind_lsp.model.notes import ChildUnchecked, Doubt, WriteRefused
-from valgrind_lsp.model.reach import Lines
+from valgrind_lsp.model.reach import Change, Lines
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.stack import Location, Span
 from valgrind_lsp.model.status import Status
 from valgrind_lsp.registry import DEFAULT_TOOL
+from valgrind_lsp.source.changes import changed_lines
 from valgrind_lsp.source.edits import Edit, edit_between
 from valgrind_lsp.source.includes import with_includers, without_comments
 from valgrind_lsp.source.languages import is_c_family, is_header
@@ -37,6 +40,8 @@ Placed = TypeVar("Placed", Finding, Related)
 
 # In C, Fortran, Rust, Make and CMake.
 _INCLUDE = re.compile(r"(?i)include(?:_str|_bytes)?[ \t!(\"<'](.*)")
+_WORD = re.compile(r"[A-Za-z_]\w*")
+_DEFINED = re.compile(r"(?m)\b(\w+)\s*\([^;{}]*\)[^;{}()]*\{|^\w[^(\n]*?\b(\w+)\s*[=\[;]")
 
 
 @dataclass(eq=False)
@@ -56,9 +61,12 @@ class Entry:
     is_slow: bool = False  # It has never finished within the limit for a save.
     is_current: bool = True
     can_repeat: bool = True  # Running its request again would tell whether its findings hold.
+    inputs: Inputs = field(default_factory=dict)
+    content: str = ""  # A digest of its programs. Empty after an edit, which may change them.
 
     def __post_init__(self) -> None:
-        # Neither of these is kept in the cache.
+        # None of these is kept in the cache.
+        self.ran_the_edit = False  # It reached a line that has changed since.
         self.request: Request | None = None  # None until a check has vouched for the entry.
         self.beside: Result | None = None  # Another run whose findings this one does not disprove.
 
@@ -97,6 +105,8 @@ class History:
     texts: dict[Path, str] = field(default_factory=dict)  # What current entries' lines refer to.
     digests: dict[Path, bytes] = field(default_factory=dict)  # Of all code and build files.
     programs: set[Path] = field(default_factory=set)  # A save's tools have seen all their tests.
+    scouting: Scouting = field(default_factory=Scouting)
+    edits: dict[Path, set[int]] = field(default_factory=dict)  # The latest. They only order cases.
 
     def entries(self, tool: str | None = None) -> list[Entry]:
         """The oldest first."""
@@ -105,13 +115,27 @@ class History:
     def record(self, entry: Entry) -> None:
         """A run that was cut short leaves the findings of the last whole one beside it."""
         earlier = [self.last.pop((entry.tool, each), None) for each in entry.ids]
-        if (before := next(iter(earlier), None)) and before.request:
+        ids = set(entry.ids)
+        for old in filter(None, dict.fromkeys(earlier)):
+            if left := [each for each in old.ids if each not in ids]:
+                self._divide(old, left, entry)
+        before = next(iter(earlier), None)
+        if before and before.request and not ids.isdisjoint(before.ids):
             kept = before.beside or before.result
             # A program that never ends has only such runs, and the latest tells the most.
             is_replaced = entry.result.findings and is_cut_short(kept)
             tells_less = is_cut_short(entry.result) or _gave_up(entry.result, kept)
             entry.beside = kept if tells_less and kept.has_content and not is_replaced else None
         self.last |= {(entry.tool, each): entry for each in entry.ids}
+
+    def _divide(self, old: Entry, left: list[str], new: Entry) -> None:
+        """Only some of its cases have run again."""
+        if is_cut_short(new.result) and old.has_marks:
+            new.beside = old.graded.only(new.ids).result
+        # A tool reports an error once, so those that are left may have it too, unseen.
+        old.is_current &= not old.result.findings and old.graded.has_succeeded
+        old.seconds *= len(left) / len(old.ids)
+        old.ids, old.graded = left, old.graded.only(left)
 
     def drop(self, unwanted: Iterable[Entry]) -> bool:
         """True if it had any of them."""
@@ -122,7 +146,9 @@ class History:
     def is_in_step(self, result: Result) -> bool:
         return all(self.texts.get(path, text) == text for path, text in result.texts.items())
 
-    def catch_up(self, workspace: Workspace, others: Iterable[Path], context: str) -> None:
+    def catch_up(
+        self, workspace: Workspace, others: Iterable[Path], data: DataFiles, context: str
+    ) -> None:
         """Take in all that has changed in the workspace, and in the `others` outside it."""
         known, self.digests = self.digests, _digests(workspace, others)
         if context != self.context:
@@ -134,12 +160,43 @@ class History:
         for path in self.digests.keys() - self.texts.keys():
             if self.digests[path] != known.get(path) and self._current():
                 _outdate(self.affected_by(workspace, path, None))
+        _outdate(each for each in self._current() if data.have_changed(each.inputs))
+        edits = {}
         for path, before in list(self.texts.items()):
             if (after := workspace.read_source(path) or "") != before:
                 self.texts[path] = after
+                edits[path] = self._note_edit(Change(path, before, after))
                 is_of_use = any(each.is_current or each.is_slow for each in self.entries())
                 edit = edit_between(path, before, after) if is_of_use else None
                 self._follow(path, edit, self.affected_by(workspace, path, edit))
+                if edit and (words := _words_changed(edit, before, after)):
+                    self._unsettle(workspace, path, words)
+        self.edits = edits or self.edits
+
+    def _note_edit(self, change: Change) -> set[int]:
+        """Gives its lines in the new text."""
+        path = change.path
+        old_lines = changed_lines(Change(path, change.after, change.before))
+        for entry in self.entries():
+            reach, entry.content = entry.result.run.reach, ""
+            entry.ran_the_edit |= bool(reach and old_lines & reach.reached.get(path, frozenset()))
+        return changed_lines(change)
+
+    def _unsettle(self, workspace: Workspace, path: Path, words: set[str]) -> None:
+        """A name in a function that never runs can still bring code that runs before `main`.
+
+        The linker may take in another of a library's objects, or the compiler make a template's
+        static member. Only building the program tells.
+        """
+
+        def may_bring_code(source: Path, entry: Entry) -> bool:
+            is_in_doubt = is_header(source) or source not in entry.result.texts
+            return is_in_doubt and source.is_file() and not words.isdisjoint(_names_in(source))
+
+        by_programs = {each.programs: each for each in self._holders(workspace, path)}
+        for programs, entry in by_programs.items():
+            if any(may_bring_code(source, entry) for source in entry.sources):
+                self.programs -= {each for each in self.programs if each.name in programs}
 
     def affected_by(self, workspace: Workspace, path: Path, edit: Edit | None) -> set[Entry]:
         """With no `edit`, anything in the file may have changed."""
@@ -255,6 +312,23 @@ def _found_again(span: Span, old: str, new: str) -> Span | None:
     if new.count(expression) != 1:
         return None
     return Span(start := new.index(expression), start + len(expression))
+
+
+def _words_changed(edit: Edit, before: str, after: str) -> set[str]:
+    def words_in(text: str, lines: range) -> set[str]:
+        return set(_WORD.findall("\n".join(line_at(text, number) for number in lines)))
+
+    differing = (words_in(before, old) ^ words_in(after, new) for old, new in edit.functions)
+    return set[str]().union(*differing) - {"if", "for", "while", "switch", "catch"}
+
+
+@until_changed(most=MAX_FILES)
+def _names_in(source: Path) -> frozenset[str]:
+    """What a source defines; or all of a header's, if it may have templates with static members."""
+    text = os.fsdecode(source.read_bytes())
+    if is_header(source):
+        return frozenset(_WORD.findall(text) if "template" in text and "static" in text else ())
+    return frozenset(function or variable for function, variable in _DEFINED.findall(text))
 
 
 def _outdate(entries: Iterable[Entry]) -> None:

@@ -1,7 +1,7 @@
 """From what Valgrind wrote to findings and a profile, whoever started Valgrind."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
@@ -11,6 +11,7 @@ from msgspec import structs
 
 from valgrind_lsp.findings import noise
 from valgrind_lsp.findings.cross_check import shortfall
+from valgrind_lsp.findings.deaths import has_death_tests, without_its_death
 from valgrind_lsp.findings.ending import find_entry, with_crash
 from valgrind_lsp.findings.mpi import without_mpi_noise
 from valgrind_lsp.findings.noise import is_gprofs_signal
@@ -65,6 +66,7 @@ class OwnRun:
     reach: Reach | None = None
     suppressions: Sequence[Entry] = ()  # Those that the tool has not applied itself.
     follows_memcheck: bool = False  # So what the user has told memcheck to hide stays hidden.
+    with_cases: Callable[[Fault], Fault] = lambda fault: fault
 
 
 def interpret(
@@ -80,6 +82,8 @@ def interpret(
         reports = list(map(silencer.without_suppressed, reports))
     foreign = run is None and not ownership.appears_in(reports)
     first = _first_processes(reports)
+    if run and len(first) < len(reports) and has_death_tests(run.texts):
+        reports = [r if r in first else without_its_death(r, run.texts) for r in reports]
     programs = _of_programs(reports, first if run else reports, ownership, foreign=foreign)
     gprofs = list(filter(is_gprofs_signal, programs))
     interrupted = sum(bool(each.signal) for each in programs) > len(gprofs) or bool(
@@ -108,6 +112,7 @@ def interpret(
     for report in crashed:
         faults = with_crash(faults, report, ownership)
     entry = find_entry(run.texts) if run else None
+    faults = list(map(run.with_cases, faults)) if run else faults
 
     command, measurement = first[0].command if first else (), None
     if parsed.profiles:

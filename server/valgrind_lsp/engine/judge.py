@@ -14,12 +14,13 @@ from valgrind_lsp.model import notes
 from valgrind_lsp.model.case import Expectation, Grade, Test
 from valgrind_lsp.model.finding import ENDINGS, RACES, Finding, worst_first
 from valgrind_lsp.model.notes import Note, Obstacle
-from valgrind_lsp.model.result import Result, Run, Verdict
-from valgrind_lsp.model.status import Status
+from valgrind_lsp.model.result import CaseOutcome, Result, Run, Verdict
+from valgrind_lsp.model.status import CaseStatus, Status
 from valgrind_lsp.system.process import KEPT_OUTPUT_BYTES, Stop
 from valgrind_lsp.system.sandbox.confinement import mentions_refused_write
 from valgrind_lsp.testing.batches import Batch
-from valgrind_lsp.testing.frameworks import failed_in
+from valgrind_lsp.testing.frameworks import report_in
+from valgrind_lsp.testing.frameworks.logs import CaseReport
 from valgrind_lsp.testing.suites import Graded
 
 
@@ -39,17 +40,52 @@ class Terms:
 
 
 def judge(evidence: Evidence | Refusal, terms: Terms) -> Graded:
-    batch = terms.batch
     if isinstance(evidence, Refusal):
-        return replace(Graded.of(batch, evidence.result), is_checked=True)
-    ending = evidence.ending
+        return replace(Graded.of(terms.batch, evidence.result), is_checked=True)
+    graded, ending = _graded(evidence, terms), evidence.ending
+    if terms.batch.test is None:
+        return graded
+    return replace(
+        graded,
+        outcomes=dict(_outcomes(graded, ending, terms)),
+        went_wrong=graded.grade is not None and went_wrong(ending, terms),
+        unfinished=ending.cases.running if ending.cases else None,
+        opened=ending.opened,
+    )
+
+
+def _outcomes(graded: Graded, ending: Ending, terms: Terms) -> Iterator[tuple[str, CaseOutcome]]:
+    """A case that its framework never named did not run, unless the framework named none."""
+    batch, report = terms.batch, ending.cases or CaseReport()
+    has_crashed = (
+        graded.result.status is Status.CRASHED or report.has_crashed or ending.exit_code < 0
+    )
+    by_grade: dict[Grade | None, CaseStatus] = {
+        Grade.PASSED: CaseStatus.PASSED,
+        Grade.SKIPPED: CaseStatus.SKIPPED,
+        Grade.FAILED: CaseStatus.CRASHED if has_crashed else CaseStatus.FAILED,
+    }
+    whole = CaseStatus.TIMED_OUT if ending.stopped is Stop.TIMED_OUT else by_grade.get(graded.grade)
+    is_silent = not (report.statuses or report.running)
+    speaks_for_all = is_silent and (batch.is_as_listed or not ending.cases or ending.stopped)
+    for case in batch.cases:
+        is_as_whole = speaks_for_all or case.title == report.running
+        status = whole if is_as_whole else report.statuses.get(case.title)
+        if status and status.is_failure and graded.has_succeeded:
+            status = CaseStatus.PASSED
+        if status:
+            yield case.id, CaseOutcome(case.name, case.title, status)
+
+
+def _graded(evidence: Evidence, terms: Terms) -> Graded:
+    batch, ending = terms.batch, evidence.ending
     result = _with_verdict(evidence, ending, terms)
     has_ended = not ending.stopped and result.status is not Status.FAILED
     run = replace(
         result.run, exit_code=ending.exit_code if has_ended else None, output=ending.output
     )
     result = replace(result, run=run)
-    if went_wrong(ending, terms) and (obstacle := _sandbox_in_the_way(ending, batch.name)):
+    if went_wrong(ending, terms) and (obstacle := _sandbox_in_the_way(ending, batch.title)):
         result = result.with_findings(f for f in result.findings if not _is_aftermath(f, result))
         result = replace(result, verdict=Verdict.prevented_by(obstacle))
         return replace(Graded.of(batch, result), is_checked=True)
@@ -145,7 +181,7 @@ def _with_verdict(evidence: Evidence, ending: Ending, terms: Terms) -> Result:
 
 
 def _interruption(ending: Ending, terms: Terms) -> Obstacle | None:
-    name, leaks = terms.batch.name, terms.finds_leaks
+    name, leaks = (ending.cases and ending.cases.running) or terms.batch.title, terms.finds_leaks
     match ending.stopped:
         case Stop.TIMED_OUT:
             return notes.TimedOut(name, ending.time_limit or 0, missed_leaks=leaks)
@@ -192,10 +228,10 @@ def _as_second_opinion(result: Result, evidence: Evidence, terms: Terms) -> Grad
 def _as_test(
     result: Result, evidence: Evidence, ending: Ending, terms: Terms, expectation: Expectation
 ) -> Graded:
-    name, status, output = terms.batch.name, ending.exit_code, ending.output
+    name, status, output = terms.batch.title, ending.exit_code, ending.output
     grade = None if result.run.exit_code is None else _grade(expectation, ending)
     failure = expectation.complaint(status, output) if grade is Grade.FAILED else None
-    failed = (tuple(failed_in(output)) or (name,)) if failure else ()
+    failed = (tuple((ending.cases or report_in(output)).failed) or (name,)) if failure else ()
     graded = replace(Graded.of(terms.batch, result), grade=grade, failed=failed)
     if not evidence.ran_own_code:
         return replace(graded, result=_unchecked(result, name, grade, failure))
@@ -207,8 +243,19 @@ def _as_test(
         findings = [finding for finding in findings if finding.kind != "FatalSignal"]
         result = replace(result, verdict=replace(result.verdict, status=Status.COMPLETED))
     result = result.with_findings(findings)
-    if failure and result.status is not Status.CRASHED:
-        result = _with_exit_mark(result, evidence, f"The test {name} {failure}")
+    has_crashed, report = result.status is Status.CRASHED, ending.cases or CaseReport()
+    # What a crash prints, such as a failed `assert`, is told by the crash's own mark.
+    marks = evidence.failures if failure and (report.failures or not has_crashed) else ()
+    if report.has_crashed:  # The framework caught it, but memcheck has mostly said more.
+        taken = {each.location for each in result.findings}
+        marks = tuple(each for each in marks if each.location not in taken)
+        has_crashed |= any(report.running in each.cases for each in result.findings)
+    if marks:
+        result = result.with_findings(sorted([*result.findings, *marks], key=worst_first))
+    elif failure and not has_crashed:
+        culprit = report.running or (None if terms.batch.framework else name)
+        words = f"The test {culprit or terms.batch.name} {failure}"
+        result = _with_exit_mark(result, evidence, words, tuple(filter(None, [culprit])))
     doubts = _doubts(result, ending, name, has_failed=bool(failure))
     result = result.with_notes([*doubts, *evidence.remarks], first=True)
     if expectation.reads_output and _is_cut(output):
@@ -229,11 +276,15 @@ def _is_cut(output: str) -> bool:
     return len(output.encode()) >= 2 * KEPT_OUTPUT_BYTES
 
 
-def _with_exit_mark(result: Result, evidence: Evidence, words: str) -> Result:
+def _with_exit_mark(
+    result: Result, evidence: Evidence, words: str, cases: tuple[str, ...] = ()
+) -> Result:
     if (mark := evidence.at_end) is None:
         return result
     mark = replace(mark, message=words, wording=words) if mark.kind in ENDINGS else mark
-    return result.with_findings(sorted([*result.findings, mark], key=worst_first))
+    return result.with_findings(
+        sorted([*result.findings, replace(mark, cases=cases)], key=worst_first)
+    )
 
 
 def _is_in(folders: list[Path], finding: Finding) -> bool:

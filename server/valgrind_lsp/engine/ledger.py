@@ -12,6 +12,7 @@ import msgspec
 
 from valgrind_lsp.engine.history import Entry, History, is_cut_short
 from valgrind_lsp.engine.request import Key
+from valgrind_lsp.engine.scouting import Scouting
 from valgrind_lsp.model.notes import Note, kinds_of_note
 from valgrind_lsp.model.result import Result, Run, Verdict
 from valgrind_lsp.system.cache import cache_subfolder
@@ -39,6 +40,7 @@ class _StoredHistory(msgspec.Struct):
     texts: dict[Path, str]
     digests: dict[Path, bytes]
     programs: set[Path]
+    scouting: Scouting
 
 
 class Ledger:
@@ -58,7 +60,7 @@ class Ledger:
     def store(self, root: Path, subject: str) -> None:
         history = self.history(root, subject)
         entries = [_stored(entry) for entry in history.entries() if entry.is_listed]
-        parts = history.context, history.texts, history.digests, history.programs
+        parts = history.context, history.texts, history.digests, history.programs, history.scouting
         write_record(_file(root, subject), _StoredHistory(entries, *parts))
 
     def entries_in(self, root: Path) -> Iterator[tuple[Key, Entry]]:
@@ -106,7 +108,11 @@ def _stored(entry: Entry) -> _StoredEntry:
 
 def _loaded(stored: _StoredHistory) -> History:
     history = History(
-        context=stored.context, texts=stored.texts, digests=stored.digests, programs=stored.programs
+        context=stored.context,
+        texts=stored.texts,
+        digests=stored.digests,
+        programs=stored.programs,
+        scouting=stored.scouting,
     )
     for each in stored.entries:
         result = each.entry.result

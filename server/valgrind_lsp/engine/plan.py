@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
 
 from valgrind_lsp.build.target import Variant
@@ -12,7 +13,7 @@ from valgrind_lsp.model.notes import Note, RacesUnchecked, SynchronisationUnseen
 from valgrind_lsp.model.result import Shard
 from valgrind_lsp.model.status import Status
 from valgrind_lsp.registry import ROLES
-from valgrind_lsp.testing.batches import Batch, batched
+from valgrind_lsp.testing.batches import Batch, for_a_profile
 from valgrind_lsp.tools.catalogue import TOOLS, tool_for
 from valgrind_lsp.tools.tool import Program, Tool
 from valgrind_lsp.workspace.config import Config
@@ -29,7 +30,7 @@ class Pass:
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    to_run: dict[Batch, float]  # The most urgent first, each with the seconds that it last took.
+    to_run: list[Batch]
     kept: list[Entry]  # Their results still hold.
 
 
@@ -94,14 +95,14 @@ def unchecked_races(programs: Mapping[str, Program], covered: Set[tuple[str, str
 
 
 def batches_for(
-    cases: Sequence[Case], only: Set[str] | None, shard: Shard | None
+    cases: Sequence[Case], only: Set[str] | None, shard: Shard | None, tool: Tool
 ) -> tuple[list[Batch], list[Batch]]:
-    """All the batches, and those that are asked for."""
-    batches = list(batched(cases))
+    """All that can be run or kept by itself, and those of them that are asked for."""
+    batches = list(for_a_profile(cases) if tool.profiles else map(Batch.of, cases))
     chosen = [each for each in batches if each.first.is_chosen]
     # By name, so that every machine makes the same split, whatever it remembers.
     part, parts = shard or (1, 1)
-    names = set(sorted(each.name for each in chosen)[part - 1 :: parts])
+    names = set(sorted({each.name for each in chosen})[part - 1 :: parts])
     mine = (each for each in chosen if each.name in names)
     return batches, [each for each in mine if only is None or not only.isdisjoint(each.ids)]
 
@@ -132,16 +133,11 @@ def plan(
     stale = {*due, *(b for b in wanted if b.test and renewed & b.test.fixtures)}
     if tool.profiles and not stale.isdisjoint(wanted):  # A profile is of all the cases at once.
         stale = set(wanted)
-    names = {name for b in wanted if b in stale for name in (b.name, *b.first.fixtures)}
-
-    def urgency(batch: Batch) -> tuple[bool, float]:
-        """Those that had findings go first, and then the quickest."""
-        entry = last(batch)
-        return (not entry.result.has_faults, entry.seconds) if entry else (True, 0)
-
-    to_run = sorted((batch for batch in recipes if batch.name in names), key=urgency)
-    kept = filter(None, (last(batch) for batch in wanted if batch.name not in names))
-    return Plan({batch: urgency(batch)[1] for batch in to_run}, list(dict.fromkeys(kept)))
+    asked = set(wanted)
+    helpers = {name for batch in asked & stale for name in batch.first.fixtures}
+    to_run = [b for b in recipes if (b in asked and b in stale) or b.name in helpers]
+    kept = filter(None, map(last, filterfalse(set(to_run).__contains__, wanted)))
+    return Plan(to_run, list(dict.fromkeys(kept)))
 
 
 def is_due(entry: Entry, required: Set[Entry], policy: Policy, *, is_test: bool = True) -> bool:

@@ -4,16 +4,21 @@ import hashlib
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from valgrind_lsp import __version__
 from valgrind_lsp.build.target import Target
 from valgrind_lsp.engine.request import Request
+from valgrind_lsp.model.case import Built
 from valgrind_lsp.model.problem import Problem
-from valgrind_lsp.system.binary import inspect_binary, own_libraries
-from valgrind_lsp.testing.batches import Batch
+from valgrind_lsp.system.binary import inspect_binary, open_elf, own_libraries, symbol_names
+from valgrind_lsp.testing.batches import Batch, unfiltered_args
 from valgrind_lsp.workspace.folders import digest
+from valgrind_lsp.workspace.memo import until_changed
 
+# The guard of a template's static member, and the function that initialises a source's globals.
+_INITIALISER = re.compile(rb"(?:_ZGV[^Z]|_GLOBAL__sub_I)[^\0]*")
 _BUILD_VARIABLE = re.compile(r"[CF]C|CXX|\w*(FLAGS|LIBS)|LD_\w+|OMP_\w+|CARGO_PROFILE\w+")
 
 
@@ -33,14 +38,33 @@ def context_of(target: Target, request: Request) -> str:
 def command_of(batch: Batch, target: Target, request: Request) -> str:
     """A script or an input file that a test's command names is part of it."""
     built, cwd, workspace = batch.built, batch.first.cwd, target.workspace
-    words = [*([str(built.program)] if built.is_wrapper else []), *built.args]
+    args = unfiltered_args(batch.first)  # So that all of a batch's cases have one recipe.
+    words = [*([str(built.program)] if built.is_wrapper else []), *args]
     named = [cwd / word for word in words if len(word) < 255]
     named += batch.test.originals if batch.test else ()
     own = (path for path in named if path not in built.libraries and workspace.owns(path))
     texts = [workspace.read_source(path) for path in own]
-    command = built.program, built.args, sorted(built.env.items()), cwd
+    command = built.program, args, sorted(built.env.items()), cwd
+    start_up = list(map(_start_up_of, built.binaries))
     asked_for = request.args, request.tool_flags, request.opt_level
-    return digest(command, batch.test and batch.test.expectation, texts, asked_for)
+    return digest(command, batch.test and batch.test.expectation, texts, asked_for, start_up)
+
+
+def content_of(built: Built) -> str:
+    try:
+        return digest(list(map(_content_hash, built.binaries)))
+    except OSError:
+        return ""
+
+
+@until_changed(most=10_000)
+def _start_up_of(binary: Path) -> str:
+    """Of the code that runs before `main`, which an edit to any function can add or remove."""
+    with suppress(Problem), open_elf(binary) as elf:
+        constructors = elf.get_section_by_name(".init_array")
+        symbols = sorted(_INITIALISER.findall(symbol_names(binary)))
+        return digest(constructors and constructors["sh_size"], symbols)
+    return ""
 
 
 def fingerprint_of(batches: Sequence[Batch], target: Target, request: Request) -> tuple[str, bool]:
@@ -79,6 +103,7 @@ def _contents(batches: Sequence[Batch], target: Target) -> list[tuple[Path, str]
     return [(path, _content_hash(path)) for path in sorted(files)]
 
 
+@until_changed(most=10_000)
 def _content_hash(path: Path) -> str:
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha1").hexdigest()

@@ -29,7 +29,8 @@ class Request:
     test: str | None = None  # The only one to run, of those that the query's file defines.
     just_one: bool = False  # If several targets fit, the user has to choose.
     skipped_targets: frozenset[str] = frozenset()
-    only_cases: frozenset[str] | None = None
+    only_cases: frozenset[str] | None = None  # By id.
+    cases: tuple[str, ...] = ()  # Globs, for the names of the only tests or cases to run.
     args: tuple[str, ...] | None = None
     stdin: InputSource = None  # A file wins over the target's `stdin`; a descriptor does not,
     is_typed: bool = False  # unless the user asked to type.

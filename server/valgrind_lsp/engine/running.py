@@ -1,20 +1,21 @@
-"""Run batches under one tool, side by side, and each once more if that adds to its findings."""
+"""Run a batch under one tool, and once more if that adds to its findings."""
 
 import asyncio
 import math
 import os
 import time
-from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from contextlib import aclosing, nullcontext, suppress
-from dataclasses import dataclass, field, replace
-from functools import partial
-from itertools import filterfalse
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 
+from valgrind_lsp.build.preloads import compiled, preloading
 from valgrind_lsp.build.target import Target
-from valgrind_lsp.engine.evidence import Evidence, Refusal
-from valgrind_lsp.engine.executors.launch import Executor, Launch, Show
+from valgrind_lsp.engine.evidence import Ending, Evidence, Refusal
+from valgrind_lsp.engine.executors.forking import Forked, can_fork, run_forked
+from valgrind_lsp.engine.executors.launch import Executor, Launch
+from valgrind_lsp.engine.executors.observing import code_maps_for
 from valgrind_lsp.engine.executors.sanitizer import SanitizerExecutor
 from valgrind_lsp.engine.executors.tracer import TracingExecutor
 from valgrind_lsp.engine.executors.valgrind import ValgrindExecutor
@@ -27,22 +28,25 @@ from valgrind_lsp.engine.judge import (
 )
 from valgrind_lsp.engine.request import Policy, Request
 from valgrind_lsp.model import notes
-from valgrind_lsp.model.case import Built, Test
-from valgrind_lsp.model.events import Output, Step
+from valgrind_lsp.model.case import Built, Case, Test
+from valgrind_lsp.model.events import Step
 from valgrind_lsp.model.notes import Obstacle
 from valgrind_lsp.model.problem import Cancelled, Problem
-from valgrind_lsp.model.result import Result, Run, Verdict
+from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.status import Status
+from valgrind_lsp.reach.recording import CodeMaps
+from valgrind_lsp.registry import DEFAULT_TOOL
 from valgrind_lsp.source.includes import string_literals
 from valgrind_lsp.system.binary import inspect_binary
+from valgrind_lsp.system.debug_files import without_dwarf
 from valgrind_lsp.system.process import Runner
 from valgrind_lsp.system.sandbox.sandboxes import Sandboxes
 from valgrind_lsp.system.sandbox.writable import Writable
 from valgrind_lsp.system.stdin import open_input
 from valgrind_lsp.system.valgrind import following_everything, is_srun
-from valgrind_lsp.testing.batches import Batch, cores, parts_of, run_side_by_side
+from valgrind_lsp.testing.batches import Batch, cores
 from valgrind_lsp.testing.suites import Graded
-from valgrind_lsp.tools.tool import Program, Tool
+from valgrind_lsp.tools.tool import Preparation, Program, Tool
 from valgrind_lsp.workspace.config import words
 
 SECOND_TRY_SECONDS = 10  # Or three times the first run, if that is longer.
@@ -50,6 +54,7 @@ SECOND_TRY_SECONDS = 10  # Or three times the first run, if that is longer.
 SLOWDOWN, START_SECONDS = 20, 5
 MAX_THREADS = 5000  # Valgrind's own limit is 500.
 
+_ALARMS = Path(__file__).parent / "executors/alarms.c"
 # These would slow every run, so each is used only after a run that lacked it.
 _REMEDIES: dict[type[Obstacle], tuple[Callable[[], str], str]] = {
     notes.TooManyThreads: (lambda: f"--max-threads={MAX_THREADS}", "with room for more threads"),
@@ -88,42 +93,67 @@ class ToolRun:
     request: Request
     policy: Policy
     runner: Runner
-    show: Show | None = None
+    show: Callable[[Batch, Result], None] | None = None  # Takes a batch's findings so far.
     is_second_opinion: bool = False
     is_quiet: bool = False
     has_spent_input: bool = False
-    done: dict[Batch, tuple[Graded, float]] = field(default_factory=dict)  # With their seconds.
-    _shared: Sandboxes | None = None  # The tests'.
-    _so_far: dict[Batch, Result] = field(default_factory=dict)  # Of each part that has findings.
+    shared: Sandboxes | None = None  # The tests'.
+    step: Callable[[str], str] = lambda words: words  # It may add how far the whole has got.
+    count_cases: Callable[[Batch, int], None] = lambda _batch, _ended: None
 
-    async def run_all(self, last_seconds: dict[Batch, float]) -> None:
-        """The batches are its keys, the most urgent first. Those that end are put in `done`."""
-        jobs = self._jobs()
-        parts = await asyncio.to_thread(self._split, last_seconds, jobs)
-        self.is_quiet |= jobs > 1 and len(parts) > 1  # Their output would be mixed.
-        ended: dict[Batch, list[tuple[Graded, float]]] = defaultdict(list)
-        expected = Counter(parts.values())
+    async def run_one(self, batch: Batch, *, may_be_watched: bool = True) -> Graded:
+        async with self._launch(batch) as launch:
+            graded = await self._run_and_repeat(replace(launch, may_be_watched=may_be_watched))
+        return replace(graded, result=graded.result.with_notes(launch.extras.notes))
 
-        async def run(part: Batch) -> None:
-            start, whole = time.monotonic(), parts[part]
-            graded = await self._attempt(part)
-            if self.is_quiet and graded.result.run.output:
-                self.runner.tell(Output(graded.result.run.output.encode()))
-            ended[whole].append((graded, time.monotonic() - start))
-            if len(ended[whole]) == expected[whole]:
-                outcomes, seconds = zip(*ended[whole], strict=True)
-                self.done[whole] = Graded.merged(outcomes), sum(seconds)
-            if len(parts) > 1:
-                self._show(part, graded.result)
+    async def run_again(self, batch: Batch) -> Graded:
+        """Quietly, and only to learn which findings it has."""
+        async with self._launch(batch) as launch:
+            return await self._judged(replace(launch, is_repeat=True, count_cases=None))
 
-        self._shared = self._sandboxes([each for each in last_seconds if each.test])
-        async with aclosing(self._shared) if self._shared else nullcontext():
-            with suppress(Cancelled):
-                await run_side_by_side(list(parts), jobs, run, lambda: self.runner.is_stopping)
-        if parts and not self.done:
-            raise Cancelled
+    async def run_natively(self, batch: Batch) -> tuple[bool, Ending]:
+        """Also gives whether it went wrong."""
+        async with self._launch(batch) as launch:
+            bare = replace(launch, is_repeat=True, may_be_watched=False, count_cases=None)
+            ending = (await replace(bare, extras=Preparation()).run(self.runner, [])).ending
+        return went_wrong(ending, self._terms(launch)), ending
 
-    async def run_one(self, batch: Batch) -> Graded:
+    def may_fork(self, case: Case) -> bool:
+        request, settings, test = self.request, self.target.settings, case.test
+        if not (test and self.tool.records_reach and case.is_chosen and not case.member):
+            return False
+        has_own_way = settings.launcher or settings.valgrind_args or settings.args or settings.stdin
+        is_special = request.gives_input or request.debugger_flags or request.keep_reports
+        if has_own_way or is_special or test.stdin or test.is_bound or test.sets_up:
+            return False
+        with suppress(Problem):  # The run will say what is wrong.
+            return (
+                not test.required_files
+                and can_fork(inspect_binary(case.built.program))
+                and not case.built.is_wrapper
+            )
+        return False
+
+    async def run_forked(self, batch: Batch) -> dict[Case, tuple[Graded | None, float]]:
+        """A case without a grade has to run by itself. One that is left out was not started."""
+        async with self._launch(batch) as launch:
+            if launch.cannot_be_repeated:
+                return {}
+            self.runner.tell(Step(self.step(f"{self.tool.activity} {batch.title}")))
+            with suppress(Problem):  # As without a C compiler.
+                forked = await run_forked(launch, self.runner)
+                return {case: (self._grade(each), each.seconds) for case, each in forked.items()}
+        return {}
+
+    def _grade(self, forked: Forked) -> Graded | None:
+        if forked.evidence is None:
+            return None
+        graded = judge(forked.evidence, self._terms(forked.launch))
+        is_in_doubt = graded.went_wrong or graded.result.verdict.problem
+        return None if is_in_doubt or self.tool.needs_detail(graded.result) else graded
+
+    @asynccontextmanager
+    async def _launch(self, batch: Batch) -> AsyncIterator[Launch]:
         target, tool, request = self.target, self.tool, self.request
         if not batch.first.is_chosen:
             request = replace(request, args=None, stdin=None, debugger_flags=())
@@ -136,35 +166,59 @@ class ToolRun:
             source = batch.test.stdin
         program = await program_of(target, batch.built)
         with open_input(source) as stdin:
-            extras = await tool.prepare(program, request.valgrind_path or "valgrind", self.runner)
-            launch = Launch(
+            yield Launch(
                 target,
                 batch,
                 program,
                 tool,
-                extras,
+                await self._preparation(batch, program),
                 request,
                 stdin,
                 args=(*batch.built.args, *(usual_args if request.args is None else request.args)),
                 timeout=time_limit(target, request, self.policy, batch.test),
-                sandboxes=self._shared if batch.test else self._sandboxes([batch]),
+                sandboxes=self.shared if batch.test else self.sandboxes(batch.cases),
+                substitutes={} if program.binary.is_host else self._debug_files,
+                code_maps=self._code_maps,
+                count_cases=partial(self.count_cases, batch),
                 can_suppress=self.policy.streams,
                 is_second_opinion=self.is_second_opinion,
                 is_quiet=self.is_quiet,
             )
-            graded = await self._run_and_repeat(launch)
-        return replace(graded, result=graded.result.with_notes(extras.notes))
+
+    async def _preparation(self, batch: Batch, program: Program) -> Preparation:
+        path = self.request.valgrind_path or "valgrind"
+        extras = await self.tool.prepare(program, path, self.runner)
+        member = batch.first.member
+        if not (member and member.has_alarm) or self.tool.runs_natively or extras.searches:
+            return extras
+        library = await compiled(_ALARMS, self.runner, [f"-DSLOWDOWN={5 * SLOWDOWN}", "-ldl"])
+        return replace(extras, searches=preloading(library))
+
+    @cached_property
+    def _code_maps(self) -> CodeMaps:
+        return code_maps_for(self.target.workspace)
+
+    @cached_property
+    def _debug_files(self) -> dict[Path, Path]:
+        """A suppression, and a thread checker's rules, may name what only the DWARF tells."""
+        target, request = self.target, self.request
+        may_need_them = target.workspace.suppression_files() or target.settings.valgrind_args
+        is_for_the_user = request.debugger_flags or request.keep_reports
+        is_plain = self.tool.name == DEFAULT_TOOL and not (may_need_them or is_for_the_user)
+        return without_dwarf() if is_plain else {}
 
     async def _run_and_repeat(self, launch: Launch) -> Graded:
-        tool, name = self.tool, launch.batch.name
-        self.runner.tell(Step(f"{tool.activity} {name}", may_prompt=launch.may_prompt))
+        tool, name = self.tool, launch.batch.title
+        self.runner.tell(Step(self.step(f"{tool.activity} {name}"), may_prompt=launch.may_prompt))
         if launch.cannot_be_repeated:
             self.has_spent_input = True
             return await self._judged(_with_flags(launch, *tool.detail_flags))
         start = time.monotonic()
         launch, graded = await self._in_the_better_sandbox(launch)
         for obstacle, (flag, how) in _REMEDIES.items():
-            if any(isinstance(note, obstacle) for note in graded.result.all_notes):
+            # A second run might not have the faults of the first, which have to be mended anyway.
+            has_shown_all = obstacle is notes.ChildNotFollowed and graded.result.has_faults
+            if isinstance(graded.result.verdict.problem, obstacle) and not has_shown_all:
                 launch = _with_flags(launch, flag())
                 graded = await self._judged(launch, f"{tool.activity} {name} again, {how}")
         result, again = graded.result, replace(launch, is_repeat=True)
@@ -172,7 +226,8 @@ class ToolRun:
             if self.policy.tries_harder and _deserves_second_try(launch, result):
                 result = await self._with_second_try(again, result, time.monotonic() - start)
             elif not result.verdict.problem and tool.needs_detail(result):
-                self._show(launch.batch, result)
+                if self.show:
+                    self.show(launch.batch, result)
                 step = f"{tool.detail_activity} {name}"
                 detailed = await self._judged(_with_flags(again, *tool.detail_flags), step)
                 result = tool.with_detail(result, detailed.result)
@@ -193,7 +248,7 @@ class ToolRun:
                 native = await replace(in_copy, is_repeat=True).run(self.runner, [])
                 if went_wrong(native.ending, terms):
                     return launch, first
-            step = f"{self.tool.activity} {launch.batch.name} again, in a copy of its folder"
+            step = f"{self.tool.activity} {launch.batch.title} again, in a copy of its folder"
             second = await self._evidence(in_copy, step)
             graded = judge(second, terms)
             if suspicion is Suspicion.SEEN:
@@ -208,7 +263,7 @@ class ToolRun:
         limit = limit_of_second_try(seconds, launch.timeout)
         variables = launch.extras.second_try
         extras = replace(launch.extras, defaults={**launch.extras.defaults, **variables})
-        step = f"{self.tool.activity} {launch.batch.name} again, with many threads"
+        step = f"{self.tool.activity} {launch.batch.title} again, with many threads"
         second = (await self._judged(replace(launch, extras=extras, timeout=limit), step)).result
         races = tuple(finding for finding in second.findings if finding.kind == "Race")
         if not races or second.status is Status.CRASHED:
@@ -224,26 +279,27 @@ class ToolRun:
         if step_again:
             self.runner.tell(Step(step_again))
             launch.stdin.rewind()
-        show = partial(self._show, launch.batch) if self.show and not launch.is_repeat else None
+        show = partial(self.show, launch.batch) if self.show and not launch.is_repeat else None
         evidence = await executor_for(self.tool).run(launch, self.runner, show)
         if isinstance(evidence, Evidence) and evidence.ending.lost_privileges:
-            step = f"{self.tool.activity} {launch.batch.name} again, for its setuid program"
-            if went_wrong(evidence.ending, self._terms(launch)):
-                return await self._evidence(replace(launch, may_note_use=False), step)
+            step = f"{self.tool.activity} {launch.batch.title} again, for its setuid program"
+            if went_wrong(evidence.ending, self._terms(launch)) and not evidence.read.has_faults:
+                return await self._evidence(replace(launch, may_be_watched=False), step)
         return evidence
 
     def _terms(self, launch: Launch) -> Terms:
         expected = self.target.settings.expect_exit
         return Terms(launch.batch, expected, self.tool.finds_leaks, self.is_second_opinion)
 
-    def _sandboxes(self, batches: Sequence[Batch]) -> Sandboxes | None:
+    def sandboxes(self, cases: Sequence[Case]) -> Sandboxes | None:
         workspace, settings = self.target.workspace, self.target.settings
-        if self.runner.confinement is None or not batches:
+        if self.runner.confinement is None or not cases:
             return None
 
         def strings() -> set[str]:
-            texts = {text for batch in batches for text in batch.built.texts.values()}
-            args = (word for batch in batches for word in batch.built.args)
+            builts = {id(case.built): case.built for case in cases}.values()
+            texts = {text for built in builts for text in built.texts.values()}
+            args = (word for built in builts for word in built.args)
             given = self.request.args or words(settings.args)
             return {*args, *given, *(each for text in texts for each in string_literals(text))}
 
@@ -251,49 +307,16 @@ class ToolRun:
             self.runner.confinement,
             workspace,
             Writable.of(workspace.root, settings.writable),
-            {batch.first.cwd for batch in batches},
-            set(filter(None, (batch.built.build_folder for batch in batches))),
+            {case.cwd for case in cases},
+            set(filter(None, (case.built.build_folder for case in cases))),
             strings,
-            is_shared=batches[0].test is not None,
+            is_shared=cases[0].test is not None,
             # In a user namespace, `ssh` distrusts its own configuration.
             may_overlay=not settings.launcher,
         )
 
-    async def _attempt(self, batch: Batch) -> Graded:
-        try:
-            if not (obstacle := await self._obstacle(batch)):
-                return await self.run_one(batch)
-        except Problem as problem:
-            # One script that cannot be started is no reason to give up the other tests.
-            if problem.location or not batch.built.is_wrapper:
-                raise
-            obstacle = notes.TestNotStarted(batch.name, problem.message)
-        run = Run(self.tool.name, self.target.workspace.root)
-        return Graded.of(batch, Result(run, Verdict.prevented_by(obstacle)))
-
-    async def _obstacle(self, batch: Batch) -> Obstacle | None:
-        if (test := batch.test) is None:
-            return None
-        for other, (graded, _) in self.done.items() if test.fixtures else ():
-            if other.test and other.test.sets_up & test.fixtures and not graded.has_succeeded:
-                return notes.FixtureFailed(batch.name, other.name)
-        async with self._shared.one() if self._shared else nullcontext() as sandbox:
-            missing = filterfalse(sandbox.has if sandbox else Path.exists, test.required_files)
-            return next((notes.RequiredFileMissing(batch.name, file) for file in missing), None)
-
-    def _show(self, part: Batch, result: Result) -> None:
-        """Always the findings of all the batches, so that no mark goes and comes back."""
-        if self.show and (self._so_far.pop(part, None) or result.findings):
-            self._so_far[part] = result
-            self.show(Result.merged(list(self._so_far.values())))
-
-    def _split(self, last_seconds: dict[Batch, float], jobs: int) -> dict[Batch, Batch]:
-        """Each part, with the batch that it is of. With many, the cores are busy as it is."""
-        if self.tool.profiles or len(last_seconds) >= 4 * jobs or self.request.args is not None:
-            jobs = 1
-        return {p: each for each, last in last_seconds.items() for p in parts_of(each, jobs, last)}
-
-    def _jobs(self) -> int:
+    @property
+    def jobs(self) -> int:
         request, tool = self.request, self.tool
         if request.is_typed or request.debugger_flags or (tool.runs_natively and tool.profiles):
             return 1

@@ -6,20 +6,24 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from valgrind_lsp.build.program import ProjectProgram, Scope
+from valgrind_lsp.build.stale_products import inputs_outside
 from valgrind_lsp.build.system import SANITIZED
 from valgrind_lsp.build.systems import is_build_input
 from valgrind_lsp.engine import plan, recipes
+from valgrind_lsp.engine.data_files import EVERYTHING, DataFiles
 from valgrind_lsp.engine.history import Entry, History
 from valgrind_lsp.engine.request import Policy, Request, Reuse
 from valgrind_lsp.model.case import Built, Listing, program_in
+from valgrind_lsp.model.reach import Change
 from valgrind_lsp.registry import DEFAULT_TOOL
+from valgrind_lsp.source.changes import changed_lines
 from valgrind_lsp.source.edits import edit_between
 from valgrind_lsp.testing.batches import Batch
 from valgrind_lsp.tools.catalogue import tool_for
 from valgrind_lsp.workspace import answers
 from valgrind_lsp.workspace.files import modified
 from valgrind_lsp.workspace.folders import digest
-from valgrind_lsp.workspace.git import paths_changed_since, texts_at
+from valgrind_lsp.workspace.git import last_committed, paths_changed_since, texts_at
 
 
 @dataclass
@@ -47,6 +51,8 @@ class TestSelection:
             return
         before = history.texts.get(saved) if saved else None
         self._catch_up()
+        if saved and (before is None or not history.edits):
+            history.edits = self._uncommitted(saved)
         if self.request.since:
             self._require_changes_since(self.request.since)
             return
@@ -103,8 +109,20 @@ class TestSelection:
         if self.policy.is_unasked and self._is_whole(listing) and is_known and not is_profile:
             self.history.programs |= listing.in_full
 
+    @property
+    def data(self) -> DataFiles:
+        return DataFiles(self.whole.workspace.root, self.whole.folder.path)
+
+    def _uncommitted(self, saved: Path) -> dict[Path, set[int]]:
+        """For a first save. If git knows of no change, the edit may be anywhere in the file."""
+        workspace = self.whole.workspace
+        text = workspace.read_source(saved) or ""
+        before = last_committed(workspace.root, [saved]).get(saved, "")
+        return {saved: changed_lines(Change(saved, "" if before == text else before, text))}
+
     def _is_whole(self, listing: Listing) -> bool:
-        is_part = self.request.only_cases is not None or any(case.part for case in listing.cases)
+        is_chosen = self.request.only_cases is not None or self.request.cases
+        is_part = is_chosen or any(case.part for case in listing.cases)
         return not (is_part or listing.unbuilt)
 
     def _catch_up(self) -> None:
@@ -116,7 +134,8 @@ class TestSelection:
         # Once the user agrees to a sanitizer's build, no program may be spared before it has run.
         agreed = answers.recall(whole.workspace.root).choices.get(SANITIZED, [])[:1]
         context = digest(recipes.context_of(whole, self.request), folder, times, agreed)
-        self.history.catch_up(whole.workspace, whole.project.other_inputs(folder), context)
+        others = [*whole.project.other_inputs(folder), *inputs_outside(folder)]
+        self.history.catch_up(whole.workspace, others, self.data, context)
 
     def _require_changes_since(self, commit: str) -> None:
         """Run what differs from that commit, as well as what differs from its own last run."""
@@ -126,7 +145,12 @@ class TestSelection:
             is_known = is_build_input(path) or path in history.digests
             return is_known and not path.is_relative_to(self.whole.folder.path)
 
-        changed = list(filter(is_input, paths_changed_since(workspace.root, commit)))
+        every = paths_changed_since(workspace.root, commit)
+        changed, names = list(filter(is_input, every)), {path.name for path in every}
+        for entry in history.entries():  # By name, as a test may read a copy in its build folder.
+            is_unknown = EVERYTHING in entry.inputs and len(changed) < len(every)
+            if is_unknown or any(path.name in names for path in entry.inputs):
+                self.required.add(entry)
         committed = texts_at(workspace.root, commit, changed)
         for path in changed:
             present = history.texts.get(path) or workspace.read_source(path) or ""

@@ -13,6 +13,7 @@ from valgrind_lsp.build.program import ProjectProgram
 from valgrind_lsp.build.system import BUILD_SANITIZED, SANITIZED
 from valgrind_lsp.build.target import Target, Variant
 from valgrind_lsp.engine import plan
+from valgrind_lsp.engine.expansion import expanded
 from valgrind_lsp.engine.history import Entry, History
 from valgrind_lsp.engine.request import Chosen, Key, Noted, Offered, Request
 from valgrind_lsp.engine.running import program_of
@@ -25,7 +26,6 @@ from valgrind_lsp.model.problem import BuildFailed, Cancelled, NoTest, Problem, 
 from valgrind_lsp.registry import DEFAULT_TOOL, ROLES
 from valgrind_lsp.system.installation import NO_SANITIZER_RUNTIME, find_valgrind
 from valgrind_lsp.system.stdin import rewinding
-from valgrind_lsp.testing.batches import batched
 from valgrind_lsp.tools.catalogue import TOOLS, tool_for
 from valgrind_lsp.tools.tool import Program, Tool
 from valgrind_lsp.workspace import answers
@@ -97,7 +97,8 @@ class TargetCheck:
             listing = await self._built(tests.target if tests else self.target, variant)
             if tests is not None and await asyncio.to_thread(tests.widen):
                 listing = await self._built(tests.target, variant)
-            self._listings[variant] = self._as_asked_for(listing)
+            listing, runner = self._as_asked_for(listing), self._context.runner
+            self._listings[variant] = await expanded(listing, self.target, self._request, runner)
         return self._listings[variant]
 
     async def _built(self, target: Target, variant: Variant) -> Listing:
@@ -139,7 +140,7 @@ class TargetCheck:
         if is_direct and not is_suite and (is_tool or all(c.built.is_wrapper for c in chosen)):
             listing = target.as_one_case(listing.built)
             chosen = list(listing.cases)
-        if request.debugger_flags and (len(list(batched(chosen))) > 1 or settings.launcher):
+        if request.debugger_flags and (len(chosen) > 1 or settings.launcher):
             raise Problem("gdb attaches to one process. Name one program, with no launcher.")
         return self._with_arguments(listing)
 

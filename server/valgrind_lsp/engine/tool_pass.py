@@ -1,7 +1,9 @@
 """One tool on one built target: plan its runs, have them run, and put them in the ledger."""
 
 import asyncio
+import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import aclosing, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -13,6 +15,7 @@ from valgrind_lsp.engine import plan, recipes
 from valgrind_lsp.engine.copies import with_hidden_races
 from valgrind_lsp.engine.history import Entry, is_cut_short, on_text
 from valgrind_lsp.engine.ledger import Ledger
+from valgrind_lsp.engine.ordering import Ordering
 from valgrind_lsp.engine.request import (
     Checked,
     Failed,
@@ -21,16 +24,18 @@ from valgrind_lsp.engine.request import (
     Noted,
     Policy,
     Request,
+    Reuse,
     Revised,
     Started,
 )
 from valgrind_lsp.engine.running import ToolRun, time_limit
+from valgrind_lsp.engine.schedule import Schedule
 from valgrind_lsp.engine.selection import TestSelection
 from valgrind_lsp.model import notes
-from valgrind_lsp.model.case import Listing
+from valgrind_lsp.model.case import Case, Listing
 from valgrind_lsp.model.finding import not_among
 from valgrind_lsp.model.notes import Note
-from valgrind_lsp.model.problem import TimedOutBefore
+from valgrind_lsp.model.problem import Cancelled, TimedOutBefore
 from valgrind_lsp.model.result import Result, Run, Verdict
 from valgrind_lsp.model.status import Status
 from valgrind_lsp.registry import DEFAULT_TOOL
@@ -38,6 +43,9 @@ from valgrind_lsp.system.process import Runner
 from valgrind_lsp.testing.batches import Batch
 from valgrind_lsp.testing.suites import Graded, suite_result
 from valgrind_lsp.workspace.files import modified
+
+# In a shorter check, the marks change all at once, at its end.
+_LONG_NANOSECONDS, _MANY_CASES = 5 * 10**9, 30
 
 
 @dataclass
@@ -73,16 +81,19 @@ class ToolPass:
         # Only a check of tests follows edits. Anything else holds while its program is the same.
         self._tests = tests if listing.tests_in_all and not wanted.tool.profiles else None
         self._recipes: dict[Batch, str] = {}
+        self._recipe_of: dict[Case, str] = {}
+        self._started = time.time_ns()
         self._can_be_reused = False
         self.was_cut_short = self.has_spent_input = False
 
     async def run(self) -> None:
         request, context, tests = self._request, self._context, self._tests
         only = self._wanted.cases if request.only_cases is None else request.only_cases
-        batches, wanted = plan.batches_for(self._listing.cases, only, request.shard)
+        batches, wanted = plan.batches_for(self._listing.cases, only, request.shard, self._tool)
         if not wanted and request.only_cases is not None:
             return
         required = await asyncio.to_thread(self._take_stock, batches)
+        self._recipe_of = {c: each for batch, each in self._recipes.items() for c in batch.cases}
         planned = plan.plan(
             self._tool, self._recipes, wanted, self._history, required, context.policy
         )
@@ -94,8 +105,12 @@ class ToolPass:
             return
         if tests and planned.to_run:
             tests.unsettle(self._listing)
-        entries = await self._run(planned.to_run)
-        result = await asyncio.to_thread(self._sum, entries, kept, len(planned.to_run))
+        entries, is_whole = await self._run(planned.to_run, wanted)
+        ran = {case for entry in entries for case in entry.ids}
+        asked = {case for batch in wanted for case in batch.ids} - ran
+        earlier = [_only(each, asked) for each in planned.kept if asked.intersection(each.ids)]
+        earlier += (each.graded for each in kept[len(planned.kept) :])
+        result = await asyncio.to_thread(self._sum, entries, earlier, is_whole=is_whole)
         if context.runner.is_stopping and (context.policy.is_unasked or not result.has_content):
             self._salvage(entries)
         else:
@@ -108,9 +123,11 @@ class ToolPass:
             request.is_typed or isinstance(request.stdin, Path) or request.debugger_flags
         )
         if self._tests:
-            self._recipes = {each: recipes.command_of(each, target, request) for each in batches}
+            firsts = {id(each.first.test): each for each in batches}  # A test's cases share theirs.
+            of_tests = {key: recipes.command_of(b, target, request) for key, b in firsts.items()}
+            self._recipes = {each: of_tests[id(each.first.test)] for each in batches}
             self._can_be_reused = not has_own_input and request.args is None
-            return self._tests.required
+            return self._tests.required.union(self._rebuilt_unexplained(batches))
         recipe, is_whole = "", False
         if self._context.policy.remembers:
             recipe, is_whole = recipes.fingerprint_of(batches, target, request)
@@ -124,6 +141,16 @@ class ToolPass:
             return any(target.workspace.read_source(path) != texts[path] for path in others)
 
         return set(filter(has_changed, self._history.entries(self._tool.name)))
+
+    def _rebuilt_unexplained(self, batches: Sequence[Batch]) -> Iterator[Entry]:
+        """The build has made their programs otherwise, for a reason that we have not seen."""
+        entries = {self._last(each.first.id): each.built for each in batches}
+        for entry, built in entries.items():
+            if entry and entry.is_current and self._context.policy.reuse is not Reuse.NOTHING:
+                content = recipes.content_of(built)
+                entry.content = entry.content or content
+                if entry.content != content:
+                    yield entry
 
     def _show_again(self, entry: Entry) -> None:
         """The very same program has the same line table, so its findings keep their lines."""
@@ -141,59 +168,97 @@ class ToolPass:
         tell(Checked(self._key, entry.result, self._again(), self._wanted.is_second_opinion))
         tell(Noted(notes.NothingChanged(name, self._tool.name)))
 
-    async def _run(self, to_run: dict[Batch, float]) -> list[Entry]:
+    async def _run(
+        self, to_run: Sequence[Batch], wanted: Sequence[Batch]
+    ) -> tuple[list[Entry], bool]:
+        """Also gives whether all of them have ended."""
         target, policy, runner = self._target, self._context.policy, self._context.runner
+        due = [case for batch in to_run for case in batch.cases]
 
         def show(result: Result) -> None:
-            for batch in to_run:
-                result = self._without_what_memcheck_saw(batch, result)
+            result = self._without_what_memcheck_saw(due, result)
             runner.tell(
                 Found(self._key, replace(result, run=replace(result.run, target=target.name)))
             )
 
-        before = {batch: self._last(batch.first.id) for batch in to_run}
-        if any(e and e.result.verdict.has(notes.FoundByTryingHarder) for e in before.values()):
+        def on_done(batch: Batch, graded: Graded, seconds: float) -> None:
+            if time.time_ns() - self._started > _LONG_NANOSECONDS or len(due) > _MANY_CASES:
+                self._take_mended_marks_away(batch, graded, seconds)
+
+        before = {case: self._last(case.id) for case in due}
+        if any(e and e.result.verdict.has(notes.FoundByTryingHarder) for e in set(before.values())):
             policy = replace(policy, tries_harder=True)  # Or its marks would go, and not be mended.
-        run = ToolRun(
-            target, self._tool, self._request, policy, runner, show if policy.streams else None
-        )
+        run = ToolRun(target, self._tool, self._request, policy, runner)
         run.is_second_opinion = self._wanted.is_second_opinion
+        run.shared = run.sandboxes([case for case in due if case.test])
+        chosen = [case for batch in wanted for case in batch.cases]
+        schedule = Schedule(run, due, chosen, show if policy.streams else None, on_done)
         runner.tell(Started(target, self._listing))
-        await run.run_all(to_run)
+        async with aclosing(run.shared) if run.shared else nullcontext():
+            with suppress(Cancelled):
+                if self._tool.profiles:
+                    await schedule.run_all(to_run)
+                else:
+                    async for wave in Ordering(due, self._history, run, schedule).waves():
+                        await schedule.run_all(wave)
+        if due and not schedule.done:
+            raise Cancelled
         self.has_spent_input = run.has_spent_input
-        entries = []
-        for batch in filter(run.done.__contains__, self._recipes):  # In the project's order.
-            graded, seconds = run.done[batch]
-            result = await with_hidden_races(graded.result, batch.built, run)
-            result = self._without_what_memcheck_saw(batch, result)
-            entry = self._entry(batch, replace(graded, result=self._described(result)), seconds)
+        entries, place = [], {case: at for at, case in enumerate(self._listing.cases)}
+        for batch in sorted(
+            schedule.done, key=lambda each: min(map(place.__getitem__, each.cases))
+        ):
+            graded, seconds = schedule.done[batch]
+            result = await with_hidden_races(graded.result, batch.built, run, seconds)
+            entry = self._entry(batch, replace(graded, result=result), seconds)
             # A save may have checked a newer version while this one waited for the user's input.
             now = self._last(batch.first.id)
-            if now and now is not before[batch] and now.result.texts != result.texts:
-                now.beside = entry.result if result.findings else now.beside
+            if now and now is not before.get(batch.first, now) and now.result.texts != result.texts:
+                now.beside = entry.result if entry.result.findings else now.beside
                 entry.ids = []  # So it replaces nothing.
             entries.append(entry)
-        return entries
+        return entries, schedule.cases_left <= 0
 
-    def _without_what_memcheck_saw(self, batch: Batch, result: Result) -> Result:
-        first = self._history.last.get((DEFAULT_TOOL, batch.first.id))
-        if not (first and self._wanted.is_second_opinion):
+    def _take_mended_marks_away(self, batch: Batch, graded: Graded, seconds: float) -> None:
+        """As soon as their own cases have run, since the others may take minutes."""
+        earlier = filter(None, map(self._last, batch.ids))
+        is_sound = graded.has_succeeded and not (
+            graded.result.has_faults or graded.result.verdict.problem
+        )
+        if self._tests and is_sound and any(e.has_marks and e.result.has_faults for e in earlier):
+            entry = self._entry(batch, graded, seconds)
+            entry.request = self._again()
+            self._record(entry)
+            self._context.runner.tell(Revised(self._key))
+
+    def _without_what_memcheck_saw(self, cases: Sequence[Case], result: Result) -> Result:
+        if not (self._wanted.is_second_opinion and result.findings):
             return result
-        return result.with_findings(not_among(result.findings, first.result.findings))
+        entries = {self._history.last.get((DEFAULT_TOOL, case.id)) for case in cases}
+        seen = (finding for entry in entries if entry for finding in entry.result.findings)
+        return result.with_findings(not_among(result.findings, seen))
 
     def _entry(self, batch: Batch, graded: Graded, seconds: float) -> Entry:
-        built, result, policy = batch.built, graded.result, self._context.policy
+        built, policy, tests = batch.built, self._context.policy, self._tests
+        # The first tool may have seen the fault in another batch of the same test.
+        alike = (
+            [case for case in self._listing.cases if case.name in graded.tests]
+            if graded.result.findings
+            else []
+        )
+        result = self._described(self._without_what_memcheck_saw(alike, graded.result))
         is_slow = policy.skips_slow and result.status is Status.TIMED_OUT
         if is_slow and batch.test and (last := self._last(batch.first.id)):
             # A test that used to be quick hangs because of an edit, and the next edit may mend it.
             limit = time_limit(self._target, self._request, policy, batch.test) or 0
-            seconds, is_slow = last.seconds, last.seconds >= limit
+            seconds = last.seconds / len(last.ids)
+            is_slow = seconds >= limit
         listed = self._selection.sources_of(built) if self._selection else ()
         return Entry(
             self._tool.name,
             batch.ids,
-            graded,
-            self._recipes[batch],
+            replace(graded, result=result, opened=None),
+            self._recipe_of[batch.first],
             seconds,
             programs=frozenset(p.name for p in (*built.binaries, *map(Path, result.run.started))),
             sources=frozenset(result.texts).union(built.texts, listed),
@@ -203,9 +268,11 @@ class ToolPass:
             is_slow=is_slow,
             is_current=self._can_be_reused and not result.run.outdated,
             can_repeat=self._tool.profiles or (built.is_fresh and not self._request.is_typed),
+            inputs=tests.data.read_by(graded.opened, self._started) if tests else {},
+            content=recipes.content_of(built) if tests else "",
         )
 
-    def _sum(self, done: Sequence[Entry], kept: Sequence[Entry], planned: int) -> Result:
+    def _sum(self, done: Sequence[Entry], kept: Sequence[Graded], *, is_whole: bool) -> Result:
         total, skips_slow = self._listing.tests_in_all, self._context.policy.skips_slow
         if not total:
             return done[0].result
@@ -213,10 +280,10 @@ class ToolPass:
             Run(self._tool.name, self._key.root, self._target.name),
             [e.graded for e in done],
         )
-        if len(done) < planned:
+        if not is_whole:
             graded.append(Graded("", (), Result(run, Verdict.prevented_by(notes.RunCancelled()))))
-        earlier = [entry.graded for entry in kept]
-        result = suite_result(run, graded, earlier, total, skips_slow=skips_slow)
+        skipped = self._listing.skipped
+        result = suite_result(run, graded, kept, total, skips_slow=skips_slow, skipped=skipped)
         if unbuilt := self._listing.unbuilt:
             is_first = result.verdict.problem is None
             result = result.prevented_by(unbuilt) if is_first else result.with_notes([unbuilt])
@@ -296,10 +363,15 @@ class ToolPass:
             just_one=True,
             skipped_targets=frozenset(),
             only_cases=None,
+            cases=self._request.cases if self._tool.profiles else (),
             stdin=None,
             is_typed=False,
             has_terminal=False,
         )
+
+
+def _only(entry: Entry, ids: set[str]) -> Graded:
+    return entry.graded if ids.issuperset(entry.ids) else entry.graded.only(ids)
 
 
 def _with_times(result: Result, time_of: Callable[[Path], int]) -> Result:

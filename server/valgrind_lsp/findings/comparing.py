@@ -49,6 +49,9 @@ def compared(result: Result, earlier: Result) -> Result:
         if finding.paths and all(spare[path] >= n for path, n in Counter(finding.paths).items()):
             spare.subtract(finding.paths)
             del new[index]
+    # A failed test used to be one finding, on `main`, and is now one for each assertion.
+    whole = {f.id for f in earlier.findings if f.kind == "NonZeroExit" and f.tests and not f.cases}
+    new = {index: finding for index, finding in new.items() if finding.id not in whole}
     findings = (
         f if f.kind == NOT_REACHED else replace(f, is_new=index in new or index in grown)
         for index, f in enumerate(result.findings)

@@ -1,13 +1,14 @@
 """How the program ended, as a fault: a crash, a hang, or an exit status that was not expected."""
 
+import dataclasses
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from valgrind_lsp.findings.ownership import Ownership, is_library_frame
-from valgrind_lsp.model.finding import Fault, Focus, Severity, Shape
+from valgrind_lsp.model.finding import Fault, Finding, Focus, Severity, Shape
 from valgrind_lsp.model.report import NULL_PAGE, FatalSignal, Report
 from valgrind_lsp.model.stack import Frame, Location, Stack
 from valgrind_lsp.source.fortran import without_brackets
@@ -25,6 +26,9 @@ _OUT_OF_BOUNDS = re.compile(
     r"At line (\d+) of file (.*?)\r?\nFortran runtime error: (Index .* of array '(.*?)' .*)"
 )
 
+_FAILED_ASSERT = "Fails an assertion"
+_ASSERTION = re.compile(r"(?m)([^\s:]+):(\d{1,9}): .*Assertion [`'](.{1,300})' failed\.")
+
 _CRASHES = {
     "SIGSEGV": ("Crashes on an invalid memory access", Shape.ACCESS),
     "SIGBUS": ("Crashes on memory that is misaligned or not backed by its file", Shape.ACCESS),
@@ -36,7 +40,7 @@ _CRASHES = {
 _ABORTS = {
     "__glibcxx_assert_fail": "Fails a check of the C++ library, such as an index out of range",
     "__replacement_assert": "Fails a check of the C++ library, such as an index out of range",
-    "__assert_fail": "Fails an assertion",
+    "__assert_fail": _FAILED_ASSERT,
     "__cxa_throw": "Throws an exception that nothing catches",
     "std::thread::~thread": "Destroys a `std::thread` that was neither joined nor detached",
     "__stack_chk_fail": "Overruns an array on the stack",
@@ -123,13 +127,35 @@ def failed_fortran_check(output: str, texts: Mapping[Path, str]) -> Fault | None
     if (said := _OUT_OF_BOUNDS.search(output)) is None:
         return None
     line, name, complaint, array = int(said[1]), said[2], said[3].strip(), said[4]
-    ending = "/" + re.sub(r"^(\.{0,2}/)+", "", name)
-    files = [path for path in texts if str(path).endswith(ending) or name.endswith(str(path))]
-    if len(files) != 1:
+    if (file := file_named(name, texts)) is None:
         return None
     # This leaves `a = ...` of `if (x) a(f(i)) = ...`.
-    statement = without_brackets(line_at(texts[files[0]], line).lower())
+    statement = without_brackets(line_at(texts[file], line).lower())
     is_write = re.search(rf"\b{re.escape(array.rpartition('%')[2])}\b[\w% ]*=(?![=>])", statement)
     kind, verb = ("InvalidWrite", "Writes") if is_write else ("InvalidRead", "Reads")
     message = f"{verb} out of bounds, and gfortran's check ends the program: {complaint}"
-    return Fault(kind, Severity.ERROR, message, (Frame(None, None, files[0], line),))
+    return Fault(kind, Severity.ERROR, message, (Frame(None, None, file, line),))
+
+
+def file_named(name: str, files: Iterable[Path]) -> Path | None:
+    """A program names its source as the compiler was given it, from an unknown folder."""
+    ending = "/" + re.sub(r"^(\.{0,2}/)+", "", name)
+    fitting = [path for path in files if str(path).endswith(ending) or name.endswith(str(path))]
+    depths = sorted(len(path.parts) for path in fitting)
+    is_clear = len(depths) == 1 or (depths and depths[0] < depths[1])
+    return min(fitting, key=lambda path: len(path.parts)) if is_clear else None
+
+
+def with_condition(finding: Finding, output: str) -> Finding:
+    """A failed `assert` prints its condition, which no report has."""
+    if finding.kind != "FatalSignal" or not finding.wording.startswith(_FAILED_ASSERT):
+        return finding
+    places = {(frame.path.name, frame.line) for frame in finding.stack if frame.path}
+    said = (m for m in _ASSERTION.finditer(output) if (Path(m[1]).name, int(m[2])) in places)
+    if (assertion := next(said, None)) is None:
+        return finding
+    words = f"Fails the assertion `{assertion[3].replace('`', ' ')}`"
+    message, wording = (
+        s.replace(_FAILED_ASSERT, words) for s in (finding.message, finding.wording)
+    )
+    return dataclasses.replace(finding, message=message, wording=wording)

@@ -174,6 +174,10 @@ class Ownership:
     def resolved_stack(self, stack: Stack) -> Stack:
         return tuple(map(self._resolve_frame, stack))
 
+    def _defines(self, path: Path, function: str) -> bool:
+        definition = rf"\b{re.escape(function)}\s*\([^;{{}}]*\)\s*\{{"
+        return bool(re.search(definition, self.workspace.read_source(path) or ""))
+
     def _resolved_frame(self, frame: Frame) -> Frame:
         if frame.path is None or frame.is_valgrind:
             return frame
@@ -182,8 +186,10 @@ class Ownership:
         path = self.resolve_path(frame.path)
         if len(frame.path.parts) == 1 and path.is_absolute() and _is_in_glibc(frame):
             return frame  # It has a `malloc.c` and a `strdup.c` of its own.
-        homes = self._one_liners.get(((frame.function or "").partition("(")[0], frame.line or 0))
-        if homes and len(homes) == 1 and path in self._built_together:
+        name = (frame.function or "").partition("(")[0]
+        homes = self._one_liners.get((name, frame.line or 0), ())
+        # A test may run several programs, and each has a `main` of its own.
+        if len(homes) == 1 and path in self._built_together and not self._defines(path, name):
             (path,) = homes
         return structs.replace(frame, path=path)
 

@@ -139,6 +139,8 @@ class _Placer:
             bytes=size,
             ranks=ranks,
             paths=() if size is None else self._paths(repeats, ids),
+            cases=tuple(sorted({name for fault in repeats for name in fault.cases})),
+            suspects=tuple({name for fault in repeats for name in fault.suspects}),
             wording=wording,
             advice=cause.advice,
             repair=cause.repair,
@@ -159,19 +161,22 @@ class _Placer:
             for fault in repeats
             for step in _steps(fault)
         ]
-        callers = [
-            c for fault in repeats for c in self._callers(fault.stack) if c.location != marked
-        ]
+        callers = [c for fault in repeats for c in self._callers(fault) if c.location != marked]
         distinct: dict[tuple[str, Location | None], Related] = {}
         for each in story + callers:
             distinct.setdefault((each.message, each.location), each)
         return tuple(distinct.values())[:MAX_RELATED]
 
-    def _callers(self, stack: Stack) -> list[Related]:
+    def _callers(self, fault: Fault) -> list[Related]:
+        def name_of(frame: Frame) -> str:
+            is_case = frame == fault.case_frame and fault.cases
+            return f"the case {fault.cases[0]}" if is_case else short_name(frame.function or "here")
+
+        stack = fault.stack
         own = [index for index, frame in enumerate(stack) if self._ownership.owns(frame)]
         return [
             Related(
-                f"called from {short_name(stack[index].function or 'here')}",
+                f"called from {name_of(stack[index])}",
                 stack[index].location,
                 span=self._span_at(stack, index, Focus()),
             )

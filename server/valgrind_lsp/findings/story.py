@@ -12,7 +12,7 @@ from valgrind_lsp.findings.kinds import explanation_of, title_of
 from valgrind_lsp.model.finding import Finding, Related
 from valgrind_lsp.model.notes import STALE
 from valgrind_lsp.model.stack import Frame, Location, Stack
-from valgrind_lsp.model.words import capitalised, counted
+from valgrind_lsp.model.words import capitalised, counted, listed
 from valgrind_lsp.source.languages import Language, source_language
 from valgrind_lsp.views import markdown
 from valgrind_lsp.views.stacks import function_of, place_of, without_start_up
@@ -75,6 +75,8 @@ def finding_hover(
     steps = steps_in_order(finding, MAX_STEPS - 1)
     for number, step in enumerate(steps, 1):
         parts += _step(f"{number}. " if len(steps) > 1 else "", step, source)
+    if finding.cases:
+        parts.append(markdown.escaped(f"In {listed(finding.cases)}."))
     for change in changes:
         parts += _step("", change, source)
     if explanation and not finding.advice:

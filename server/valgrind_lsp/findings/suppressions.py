@@ -239,8 +239,12 @@ def _shortened(error: Error, last: int | None) -> Suppression:
     frames = [
         _portable(frame) for frame in error.suppression.frames[: 4 if last is None else last + 1]
     ]
-    if last is not None and len(frames) > 3:
+    # Valgrind may have read only the C library's symbols, and so have missed what is inlined there.
+    is_bare = [not each.path and "/libc" in (each.object or "") for each in error.stack[:2]]
+    if last is not None and len(frames) > (2 if any(is_bare) else 3):
         frames[1:-2] = ["..."]
+    if any(is_bare[:1]):
+        frames.insert(0, "...")
     return structs.replace(error.suppression, frames=tuple(frames))
 
 

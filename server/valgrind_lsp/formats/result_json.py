@@ -14,7 +14,7 @@ from valgrind_lsp.model.finding import Finding, Findings, Related, wording_of
 from valgrind_lsp.model.notes import FrontEnd, Quoted, UnusedSuppression
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.reach import Reach
-from valgrind_lsp.model.result import Build, Result, Run, Shard, Tests, Verdict
+from valgrind_lsp.model.result import Build, CaseOutcome, Result, Run, Shard, Tests, Verdict
 from valgrind_lsp.model.stack import Frame, Location, Span, Stack
 from valgrind_lsp.model.status import Status
 from valgrind_lsp.model.words import encodable
@@ -140,12 +140,17 @@ def _write_tests(tests: Tests) -> schema.Tests:
         names or (UNSET if tests.ran else []),
         tests.unaffected or UNSET,
         {encodable(name): dict(cost) for name, cost in tests.costs.items()} or UNSET,
+        [
+            schema.Case(encodable(test), encodable(name), status)
+            for test, name, status in tests.cases
+        ],
     )
 
 
 def _read_tests(tests: schema.Tests) -> Tests:
     names, costs = tuple(tests.names or ()), tests.costs or {}
-    return Tests(tests.ran, tests.total, tuple(tests.failed), names, tests.unaffected or 0, costs)
+    counts = tests.ran, tests.total, tuple(tests.failed), names, tests.unaffected or 0
+    return Tests(*counts, costs, tuple(CaseOutcome(c.test, c.name, c.status) for c in tests.cases))
 
 
 def _write_reach(reach: Reach) -> schema.Reach:
@@ -202,6 +207,7 @@ def _write_finding(finding: Finding) -> schema.Finding:
         bytes=UNSET if finding.bytes is None else finding.bytes,
         ranks=list(finding.ranks) or UNSET,
         tests=list(map(encodable, finding.tests)) or UNSET,
+        cases=list(map(encodable, finding.cases)) or UNSET,
         call_paths=list(finding.paths) or UNSET,
         state=UNSET if finding.is_new is None else "new" if finding.is_new else "unchanged",
         stack=write_stack(finding.stack),
@@ -240,6 +246,7 @@ def _read_finding(finding: schema.Finding) -> Finding:
         wording=wording_of(finding.message, finding.count, size, ranks),
         advice=finding.advice or "",
         tests=tuple(finding.tests or ()),
+        cases=tuple(finding.cases or ()),
         paths=tuple(finding.call_paths or ()),
         is_new=None if finding.state is UNSET else finding.state == "new",
     )

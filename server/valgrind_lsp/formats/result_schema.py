@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from valgrind_lsp.model.finding import Severity
-from valgrind_lsp.model.status import Status
+from valgrind_lsp.model.status import CaseStatus, Status
 
 Activity = Literal["work", "barrier", "lock", "serial"]
 Ordinal = Annotated[int, Meta(ge=1, lt=2**31)]
@@ -54,6 +54,7 @@ class Finding(Struct, kw_only=True):
     bytes: Annotated[int, Meta(description="Leaks only.")] | UnsetType = UNSET
     ranks: Annotated[list[int], Meta(description="Under a launcher only.")] | UnsetType = UNSET
     tests: Annotated[list[str], Meta(description="The tests that saw it.")] | UnsetType = UNSET
+    cases: Annotated[list[str], Meta(description="Those in which it arose.")] | UnsetType = UNSET
     call_paths: (
         Annotated[list[str], Meta(description="Leaks only: an id for each way here.")] | UnsetType
     ) = UNSET
@@ -293,6 +294,14 @@ class Timeline(Struct):
     lanes: list[Lane]
 
 
+class Case(Struct):
+    """One of a test's cases, as its framework names it. A test with no framework is one case."""
+
+    test: str
+    name: str
+    status: CaseStatus
+
+
 class Tests(Struct):
     """How much of the project's test suite ran."""
 
@@ -308,6 +317,7 @@ class Tests(Struct):
         Annotated[dict[str, Cost], Meta(description="A profile's totals, by completed test.")]
         | UnsetType
     ) = UNSET
+    cases: Annotated[list[Case], Meta(description="Those that ran or were skipped.")] = []
 
 
 class Shard(Struct):

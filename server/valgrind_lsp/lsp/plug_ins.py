@@ -9,7 +9,8 @@ from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.words import encodable
 from valgrind_lsp.session.html_report import write_report
 from valgrind_lsp.session.result_tree import Row
-from valgrind_lsp.tools.catalogue import TOOLS
+from valgrind_lsp.session.test_cases import Rows
+from valgrind_lsp.tools.catalogue import TOOLS, name_or_role
 from valgrind_lsp.views.file_view import hints_of
 from valgrind_lsp.views.markdown import with_column_gaps, with_quotes
 from valgrind_lsp.views.tree import Node
@@ -77,6 +78,38 @@ def register(server: Server) -> None:
     async def report(_: Any) -> Json:
         event, folders = session.settings.event, session.workspaces.folders
         return {"path": str(await write_report(session.results, session.marks, event, folders))}
+
+    def cases_as_json(rows: Rows) -> list[Json]:
+        return [
+            {
+                "id": encodable(item.id),
+                "group": encodable(item.group),
+                "label": encodable(item.name),
+                "uri": item.file and addresses.uri(item.file),
+                "state": state and state.word,
+                "messages": [
+                    {"text": encodable(text), "location": place and addresses.location(place)}
+                    for text, place in (state.messages if state else ())
+                ],
+            }
+            for item, state in rows.items()
+        ]
+
+    @server.lsp.feature("valgrind/cases")
+    async def cases(_: Any) -> list[Json]:
+        try:
+            return cases_as_json(await session.test_cases.rows())
+        except Problem:
+            return []  # The user is told what is wrong when they run something.
+
+    @server.lsp.feature("valgrind/runCases")
+    async def run_cases(params: Any) -> Json:
+        try:
+            ids, tool = getattr(params, "ids", None), name_or_role(params.tool)
+            rows, outcome = await session.test_cases.run(ids, tool)
+        except Problem as problem:
+            rows, outcome = {}, str(problem)
+        return {"cases": cases_as_json(rows), "outcome": encodable(outcome)}
 
     @server.lsp.feature("valgrind/choices")
     async def choices(params: Any) -> Json:

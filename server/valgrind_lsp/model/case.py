@@ -1,9 +1,11 @@
-"""The unit of running, of results and of memory: a program, or one of a project's tests."""
+"""The unit of running, of results and of memory: a program, a test, or one of a test's cases."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
 
 from valgrind_lsp.model.notes import Note, ProgramsNotBuilt
@@ -135,11 +137,21 @@ class Test:
 
 @dataclass(frozen=True, slots=True)
 class Declaration:
-    """One test in a source file, and the arguments with which its program runs just that."""
+    """One test in a source file. With parameters or types, it stands for many cases."""
 
     name: str
     line: int
-    args: tuple[str, ...]
+    globs: tuple[str, ...]  # For the names of its cases.
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    """One of the cases of a test's program, as its framework lists it."""
+
+    name: str
+    file: str = ""  # As the compiler was given it. Not every framework tells.
+    line: int = 0
+    has_alarm: bool = False  # The framework ends it after a time, by `alarm`.
 
 
 @dataclass(frozen=True, slots=True)
@@ -162,9 +174,9 @@ class Built:
         return self.program, *self.libraries
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Case:
-    name: str
+    name: str  # Of its program or its test.
     built: Built
     cwd: Path
     test: Test | None = None  # None for a program that is no project's test.
@@ -172,12 +184,25 @@ class Case:
     part: str | None = None  # Names a run that no list has: one picked test, or other arguments.
     fixtures: frozenset[str] = frozenset()  # The cases that set up or clean up for it.
     may_use: tuple[Built, ...] = ()  # For a wrapper: the project's programs and shared libraries.
+    # If its test has several cases, they differ only in `member`.
+    framework: str | None = None
+    member: Member | None = None
+    members_in_all: int = 0  # How many the test's own command runs.
 
     @property
+    def title(self) -> str:
+        return self.member.name if self.member else self.name
+
+    @cached_property
     def id(self) -> str:
         """The same in every kind of build, and however the case was chosen or batched."""
-        name = self.part or self.name
+        name = (self.part or self.name) + (f": {self.member.name}" if self.member else "")
         return f"{self.built.program.name}: {name}" if self.test else name
+
+
+def matches(name: str, globs: Iterable[str]) -> bool:
+    """Only `*` and `?` are special, as the names of cases often have brackets."""
+    return any(fnmatchcase(name, glob.replace("[", "[[]")) for glob in globs)
 
 
 def program_in(test_id: str) -> str:
@@ -193,3 +218,4 @@ class Listing:
     tests_in_all: int = 0  # How many the project has. 0 if these cases are no tests.
     in_full: frozenset[Path] = frozenset()  # The programs all of whose tests are among the cases.
     unbuilt: ProgramsNotBuilt | None = None  # Their tests are not.
+    skipped: tuple[Case, ...] = ()  # Nor are these, which `skip_tests` names.

@@ -15,6 +15,7 @@ class Step(Event):
 
     message: str
     may_prompt: bool = False  # The user may be typing to the program: leave the terminal alone.
+    only_counts: bool = False  # It repeats the last step with a higher count, so needs no line.
 
 
 @dataclass(frozen=True, slots=True)

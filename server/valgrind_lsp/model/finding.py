@@ -14,7 +14,7 @@ from msgspec import Struct
 from valgrind_lsp.model.measurement import Move
 from valgrind_lsp.model.notes import UnusedSuppression
 from valgrind_lsp.model.report import Detail, Error
-from valgrind_lsp.model.stack import Location, Span, Stack, moved_stack
+from valgrind_lsp.model.stack import Frame, Location, Span, Stack, moved_stack
 from valgrind_lsp.model.words import counted, ranks_in_words
 
 T = TypeVar("T")
@@ -124,6 +124,9 @@ class Fault(Struct, frozen=True):
     variable: str | None = None  # What a race is on, as the source spells it.
     lacks_origin: bool = False  # It uses an undefined value, and the tool did not say whose.
     fatal_signal: str | None = None  # The program died of this access.
+    cases: tuple[str, ...] = ()  # As in a `Finding`.
+    suspects: tuple[str, ...] = ()
+    case_frame: Frame | None = None  # The body of its case.
 
 
 def sentence(wording: str, count: int, size: int | None, ranks: tuple[int, ...]) -> str:
@@ -169,6 +172,8 @@ class Finding:
     ranks: tuple[int, ...] = ()
     paths: tuple[str, ...] = ()  # For a leak, the id of each call path that leads to it.
     tests: tuple[str, ...] = ()  # Those in which it was seen.
+    cases: tuple[str, ...] = ()  # Those of their cases in which it arose.
+    suspects: tuple[str, ...] = ()  # It may have arisen in these too. Only another run can tell.
     is_new: bool | None = None  # None if there is no earlier result to compare with.
     wording: str = ""  # The message, before its count is put in.
     advice: str = ""  # What to change, if the cause is known.
@@ -280,6 +285,7 @@ def _added(first: Finding, other: Finding) -> Finding:
         message=sentence(first.wording, count, size, ranks) if first.wording else first.message,
         ranks=ranks,
         tests=tuple(sorted({*first.tests, *other.tests})),
+        cases=tuple(sorted({*first.cases, *other.cases})),
         related=tuple(related.values())[:MAX_RELATED],
         paths=tuple(sorted((Counter(first.paths) | Counter(other.paths)).elements())),
         count=count,

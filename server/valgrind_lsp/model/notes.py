@@ -86,12 +86,16 @@ def kinds_of_note(base: type[Note] = Note) -> list[type[Note]]:
 
 
 def added_up(notes: Iterable[Note]) -> tuple[Note, ...]:
-    """Those of several runs, each once. Noise of one kind is counted together."""
+    """Those of several runs, each once. Noise of one kind is counted together, and so are tests."""
     by_subject: dict[object, Note] = {}
     for note in notes:
-        subject = note.what if isinstance(note, KnownNoise) else note
-        if isinstance(note, KnownNoise) and isinstance(old := by_subject.get(subject), KnownNoise):
+        subject: object = note.what if isinstance(note, KnownNoise) else note
+        subject = type(note) if isinstance(note, AboutTests) else subject
+        old = by_subject.get(subject)
+        if isinstance(note, KnownNoise) and isinstance(old, KnownNoise):
             by_subject[subject] = KnownNoise(note.what, old.count + note.count)
+        elif isinstance(note, AboutTests) and isinstance(old, AboutTests):
+            by_subject[subject] = type(note)(tuple(dict.fromkeys([*old.tests, *note.tests])))
         else:
             by_subject.setdefault(subject, note)
     return tuple(by_subject.values())
@@ -467,6 +471,19 @@ class DiskFull(Incomplete, frozen=True):
 
 class OutOfMemory(Incomplete, frozen=True):
     text = "Valgrind ran out of memory. Try a smaller input."
+
+
+class CasesNotRun(Incomplete, frozen=True):
+    cases: Names
+    text = "The test framework never said that it ran {cases}."
+
+
+class TooSlowNatively(Obstacle, frozen=True):
+    case: str
+    seconds: float
+    status = Status.TIMED_OUT
+    text = "{case} computes for {seconds:.1f} seconds without Valgrind, so is too slow for a save."
+    in_editor = "Run the tests yourself, or set a longer `timeout`."
 
 
 class ChildUnchecked(Incomplete, frozen=True):
@@ -999,6 +1016,21 @@ class TestsSkippedThemselves(AboutTests, frozen=True):
     text = "These tests skipped themselves: {tests}."
 
 
+class TestsSkipped(AboutTests, frozen=True):
+    text = "Skipped, as `skip_tests` says: {tests}."
+
+
+class TestsRanAgain(AboutTests, frozen=True):
+    text = (
+        "Failed beside other tests or in another order, and then passed when run as the project "
+        "would: {tests}."
+    )
+
+
+class FailsOnlyUnderTheTool(AboutTests, frozen=True):
+    text = "Counted as passed, as they fail under the tool but pass without it: {tests}."
+
+
 class TestsRanNoOwnCode(AboutTests, frozen=True):
     text = "Not counted, as they ran none of the project's code: {tests}."
 
@@ -1029,10 +1061,7 @@ class TestsOnlyInBaseline(AboutTests, frozen=True):
 
 class TestsUnaffected(Note, frozen=True):
     count: int
-    text = (
-        "{count:#test} did not run again, as no change to the code reaches them. Changes to data "
-        "files are not seen."
-    )
+    text = "{count:#test} did not run again, as no change reaches their code or their data."
     on_command_line = "Without `--since`, all the tests run."
     in_editor = "Save again, with no edit, to run all the tests that hold the file."
 

@@ -47,10 +47,13 @@ class Reach:
     def merged(cls, parts: Sequence["Reach"]) -> "Reach":
         reached = _united(part.reached for part in parts)
         unreached = _united(part.unreached for part in parts)
+        by_test: dict[str, list[Lines]] = {}
+        for test, lines in (item for part in parts for item in part.by_test.items()):
+            by_test.setdefault(test, []).append(lines)
         return cls(
             reached,
             {path: lines.difference(reached.get(path, ())) for path, lines in unreached.items()},
-            {test: lines for part in parts for test, lines in part.by_test.items()},
+            {test: each[0] if len(each) == 1 else _united(each) for test, each in by_test.items()},
             frozenset[str]().union(*(part.without_lines for part in parts)),
         )
 

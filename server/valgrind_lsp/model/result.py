@@ -13,13 +13,21 @@ from valgrind_lsp.model.measurement import Measurement, Move
 from valgrind_lsp.model.notes import BlindSpot, Doubt, FrontEnd, Note, Obstacle, added_up
 from valgrind_lsp.model.reach import NOT_REACHED, Reach, Stretch
 from valgrind_lsp.model.stack import Location
-from valgrind_lsp.model.status import Status
+from valgrind_lsp.model.status import CaseStatus, Status
 
 if TYPE_CHECKING:  # NumPy is slow to import, and a check does not need it.
     from valgrind_lsp.tools.heap.model import Heap
     from valgrind_lsp.tools.profile.model import Profile
 
 Totals = Mapping[str, int]  # By event. The first is the one that a gate judges.
+
+_GRAVITY = ("skipped", "passed", "timed-out", "failed", "crashed")
+
+
+class CaseOutcome(NamedTuple):
+    test: str
+    name: str  # The test's own, unless a framework names its cases.
+    status: CaseStatus
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +38,7 @@ class Tests:
     names: tuple[str, ...] = ()  # Of those that ran.
     unaffected: int = 0  # These did not run again, and their last results are part of this one.
     costs: Mapping[str, Totals] = field(default_factory=dict)  # Of each test that completed.
+    cases: tuple[CaseOutcome, ...] = ()  # Those that ran, or that we skipped.
 
     @classmethod
     def merged(cls, shards: Sequence["Tests"]) -> "Tests":
@@ -39,7 +48,10 @@ class Tests:
         total = shards[0].total
         unaffected = min(sum(each.unaffected for each in shards), total - len(names))
         costs = {name: cost for each in shards for name, cost in each.costs.items()}
-        return cls(len(names), total, failed, names, unaffected, dict(sorted(costs.items())))
+        every = (case for each in shards for case in each.cases)
+        cases = {c[:2]: c for c in sorted(every, key=lambda case: _GRAVITY.index(case.status))}
+        counts = len(names), total, failed, names, unaffected
+        return cls(*counts, dict(sorted(costs.items())), tuple(sorted(cases.values())))
 
     @property
     def is_any_checked(self) -> bool:
@@ -248,7 +260,7 @@ class Result:
             return {event: totals.get(event, 0) for event in judged}
 
         costs = {name: cut(cost) for name, cost in self.test_costs.items()}
-        tests = replace(self.run.tests, costs=costs) if self.run.tests else None
+        tests = replace(self.run.tests, costs=costs, cases=()) if self.run.tests else None
         run = replace(self.run, totals=cut(self.totals), tests=tests, reach=None)
         return Result(run, replace(self.verdict, notes=()), replace(self.findings, fixed=None))
 

@@ -17,3 +17,17 @@ class Status(StrEnum):
     @property
     def badness(self) -> int:
         return list(Status).index(self)
+
+
+class CaseStatus(StrEnum):
+    """How one case ended. A case that passes may still have findings."""
+
+    PASSED = "passed"
+    FAILED = "failed"
+    CRASHED = "crashed"
+    TIMED_OUT = "timed-out"
+    SKIPPED = "skipped"
+
+    @property
+    def is_failure(self) -> bool:
+        return self in (CaseStatus.FAILED, CaseStatus.CRASHED)

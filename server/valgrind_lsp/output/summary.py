@@ -7,7 +7,7 @@ from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.model.notes import LackedInput
 from valgrind_lsp.model.reach import NOT_REACHED
 from valgrind_lsp.model.result import Result, Tests
-from valgrind_lsp.model.status import Status
+from valgrind_lsp.model.status import CaseStatus, Status
 from valgrind_lsp.model.words import counted, listed
 from valgrind_lsp.reach.views import reach_in_words
 from valgrind_lsp.views.presenter import presenter_for
@@ -74,4 +74,6 @@ def arguments_in_words(result: Result, width: int = 80) -> str:
 def tests_in_words(tests: Tests, most: int = 8) -> str:
     failed = f"; {listed(tests.failed, most=most)} failed" if tests.failed else ""
     unaffected = f"; {tests.unaffected:,} unaffected" if tests.unaffected else ""
-    return f"{tests.ran:,} of {counted(tests.total, 'test')}{unaffected}{failed}"
+    ran = sum(each.status not in (CaseStatus.SKIPPED, CaseStatus.TIMED_OUT) for each in tests.cases)
+    cases = f", {counted(ran, 'case')}" if ran > tests.ran else ""
+    return f"{tests.ran:,} of {counted(tests.total, 'test')}{cases}{unaffected}{failed}"

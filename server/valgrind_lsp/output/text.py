@@ -13,6 +13,7 @@ from valgrind_lsp.model.notes import FrontEnd
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.stack import Location, Span, Stack
 from valgrind_lsp.model.status import Status
+from valgrind_lsp.model.words import listed
 from valgrind_lsp.output.summary import summary_with_reach
 from valgrind_lsp.source.text import line_at
 from valgrind_lsp.views.presenter import ONE_SCREEN, View, presenter_for, views_of
@@ -133,6 +134,8 @@ def _finding(finding: Finding, result: Result) -> list[Text]:
         if related.stack:
             excerpt = _excerpt(related.location, related.span, result, _NOTE)
             lines += excerpt or _stack(related.stack, result)
+    if finding.cases and finding.kind != "NonZeroExit":  # That one's message names it.
+        lines.append(Text.assemble(("note: ", _NOTE), plain(f"in {listed(finding.cases)}")))
     if finding.advice:
         lines.append(Text.assemble(("help: ", _NOTE), plain(finding.advice)))
     return lines

@@ -9,12 +9,13 @@ Valgrind translates each block just before its first run, so the list costs next
 import logging
 import os
 import re
+import threading
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from valgrind_lsp.model.reach import Lines, Reach
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.system.binary import is_system_program, open_elf, symbol_names
 from valgrind_lsp.system.line_table import NO_FILE, units_of
+from valgrind_lsp.workspace.memo import stamp_of
 
 # By ELF's name for the machine: Capstone's architecture and mode, and what may leave a block.
 _MACHINES = {
@@ -30,6 +32,7 @@ _MACHINES = {
     "EM_AARCH64": ("ARM64", "ARM", r"b$|b\.|bl$|bl?r(a[ab]z?)?$|ret|[ct]bn?z|svc|brk|udf|hlt"),
 }
 _WINDOW = 48  # Bytes to decode at once. Most blocks are shorter.
+_KEPT_MAPS = 16
 
 FLAGS = (
     "--trace-flags=10000000",  # One line for each block,
@@ -82,7 +85,7 @@ class Disassembler:
                 return max(end - start, 1)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class CodeMap:
     """The user's lines in one binary."""
 
@@ -91,6 +94,7 @@ class CodeMap:
     sections: list[tuple[int, bytes]]  # The address and the bytes of each that holds code.
     machine: str
     without_lines: frozenset[str]  # The base names of the sources that were compiled without `-g`.
+    _blocks: dict[bytes, Block] = field(default_factory=dict)
 
     @classmethod
     def read(
@@ -118,7 +122,18 @@ class CodeMap:
             lines = [tuple(starts[address]) for address in addresses]
             return cls(addresses, lines, sections, elf["e_machine"], frozenset(named))
 
-    def stretches_in_block(self, address: int, disassembler: Disassembler) -> range:
+    @cached_property
+    def with_code(self) -> frozenset[Location]:
+        return frozenset(line for lines in self.lines for line in lines)
+
+    def block_at(self, address: bytes, disassembler: Disassembler) -> Block:
+        """The address is as Valgrind prints it."""
+        if address not in self._blocks:
+            stretches = self._stretches_in_block(int(address, 16), disassembler)
+            self._blocks[address] = tuple(at for index in stretches for at in self.lines[index])
+        return self._blocks[address]
+
+    def _stretches_in_block(self, address: int, disassembler: Disassembler) -> range:
         """Indexes into `lines`."""
         first = bisect_right(self.addresses, address) - 1
         if 0 <= first < len(self.addresses) - 1:
@@ -129,16 +144,34 @@ class CodeMap:
         return range(0)
 
 
+class CodeMaps:
+    """The last few that were read. A large program's takes seconds, and its batches share it."""
+
+    def __init__(self, own_path: Callable[[Path], Path | None]) -> None:
+        self._own_path = cache(own_path)
+        self._known: dict[tuple[Path, object], CodeMap] = {}
+        self._turns: dict[Path, threading.Lock] = {}
+
+    def of(self, binary: Path, check: Callable[[], None]) -> CodeMap:
+        key = binary, stamp_of(binary)
+        with self._turns.setdefault(binary, threading.Lock()):
+            known = self._known.pop(key, None) or CodeMap.read(binary, self._own_path, check)
+            self._known[key] = known
+            for old in list(self._known)[:-_KEPT_MAPS]:
+                self._known.pop(old, None)
+            return known
+
+
 class ReachRecorder:
     """Its work is done on a thread of its own, so that little is left when the program ends."""
 
     def __init__(
         self,
-        own_path: Callable[[Path], Path | None],
+        code_maps: CodeMaps,
         is_own_name: Callable[[str], bool],
         binaries: Iterable[Path],
     ) -> None:
-        self._own_path, self._is_own_name = cache(own_path), is_own_name
+        self._code_maps, self._is_own_name = code_maps, is_own_name
         self._without_lines: set[str] = set()
         self._unreadable: list[str] = []
         self._maps: dict[bytes, CodeMap | None] = {}
@@ -153,16 +186,20 @@ class ReachRecorder:
         """Each is a binary and an address in it, as `BLOCK` finds them."""
         self._work.append(self._worker.submit(self._place, blocks))
 
+    @property
+    def is_busy(self) -> bool:
+        return not self._work[0].done()
+
     def finish(self) -> "Recording":
         """Waits for the work. Raises `UnknownMachine` or `UnreadableLines`."""
         for work in self._work:
             work.result()
         maps = filter(None, (self._maps[name] for name in self._seen))
-        with_code = {line for each in maps for lines in each.lines for line in lines}
+        with_code = frozenset[Location]().union(*(each.with_code for each in maps))
         if self._unreadable and not with_code:
             raise UnreadableLines(self._unreadable[0])
         unseen = frozenset(filter(self._is_own_name, self._without_lines - _START_UP))
-        return Recording(frozenset(with_code), frozenset(self._blocks), unseen)
+        return Recording(with_code, frozenset(self._blocks), unseen)
 
     def close(self) -> None:
         self._is_abandoned = True
@@ -178,15 +215,14 @@ class ReachRecorder:
             if code_map := self._map_of(name):
                 self._seen.add(name)
                 disassembler = self._disassembler_for(code_map.machine)
-                stretches = code_map.stretches_in_block(int(address, 16), disassembler)
-                self._blocks.add(tuple(at for index in stretches for at in code_map.lines[index]))
+                self._blocks.add(code_map.block_at(address, disassembler))
 
     def _map_of(self, name: bytes) -> CodeMap | None:
         if name not in self._maps:
             binary, self._maps[name] = Path(name.decode(errors="surrogateescape")), None
             if name and not is_system_program(binary) and binary.is_file():
                 try:
-                    code_map = CodeMap.read(binary, self._own_path, self._stop_if_abandoned)
+                    code_map = self._code_maps.of(binary, self._stop_if_abandoned)
                     self._maps[name] = code_map if code_map.addresses else None
                     self._without_lines |= (
                         code_map.without_lines if b"vgpreload" not in name else set()

@@ -18,7 +18,7 @@ from valgrind_lsp.model.stack import Location
 from valgrind_lsp.model.status import Status
 from valgrind_lsp.model.words import counted
 from valgrind_lsp.registry import ROLES
-from valgrind_lsp.session.checks import Checks
+from valgrind_lsp.session.checks import Checks, Told
 from valgrind_lsp.session.documents import Documents
 from valgrind_lsp.session.editor import Editor
 from valgrind_lsp.session.marks import Marks
@@ -71,6 +71,20 @@ class Commands:
     def run(self, command: RunCommand) -> None:
         self._start(command)
         self._last_command = replace(command, offers_to_keep=False)
+
+    async def run_to_its_end(self, request: Request) -> Told:
+        """It takes its turn as any command does, and may be cancelled before that."""
+        told = Told()
+
+        async def perform(job: Job) -> str:
+            nonlocal told
+            told = await self.checks.perform(request, COMMAND, job)
+            return "; ".join(told.lines)
+
+        self.scheduler.queue.add(job := Job(perform, request.query.workspace.root))
+        self._last_command = RunCommand(request)
+        await job.is_over.wait()
+        return told
 
     def rerun(self) -> None:
         if (command := self._last_command or self._last_save) is None:

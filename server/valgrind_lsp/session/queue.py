@@ -28,6 +28,7 @@ class Job:
         self.root = root  # Of the workspace that it works in, once that is known.
         self.cancellation = Cancellation()
         self.listeners: list[Listener] = []
+        self.is_over = asyncio.Event()  # It has ended, or was cancelled before its turn.
 
     def __str__(self) -> str:
         return f"a command in {self.root}"
@@ -92,7 +93,7 @@ class Queue:
         self._debounced: SaveJob | None = None
         self._running: Job | None = None
         self._turn = asyncio.Lock()
-        self._started: dict[Job, asyncio.Event] = {}  # The event is set when the job ends.
+        self._started: set[Job] = set()
         self._tasks: set[asyncio.Task[None]] = set()
 
     def add(self, job: Job) -> None:
@@ -115,18 +116,18 @@ class Queue:
         )
 
     def cancel_all(self) -> None:
-        self._waiting.clear()
+        self._drop_waiting(lambda _: True)
         self._debounced = None
         for job in self._started:
             job.cancellation.cancel()
 
     async def cancel_and_wait(self, unwanted: Callable[[Job], bool]) -> None:
-        self._waiting = deque(job for job in self._waiting if not unwanted(job))
-        ending = {job: ended for job, ended in self._started.items() if unwanted(job)}
+        self._drop_waiting(unwanted)
+        ending = list(filter(unwanted, self._started))
         for job in ending:
             job.cancellation.cancel()
-        for ended in ending.values():
-            await ended.wait()
+        for job in ending:
+            await job.is_over.wait()
 
     @asynccontextmanager
     async def letting_others_run(self) -> AsyncIterator[None]:
@@ -139,11 +140,16 @@ class Queue:
             await self._turn.acquire()
             self._running = job
 
+    def _drop_waiting(self, unwanted: Callable[[Job], bool]) -> None:
+        for job in list(filter(unwanted, self._waiting)):
+            self._waiting.remove(job)
+            job.is_over.set()
+
     def _replace_earlier_saves(self, job: SaveJob) -> None:
         for earlier in (*self._waiting, self._debounced):
             if isinstance(earlier, SaveJob):
                 job.absorb(earlier)
-        self._waiting = deque(each for each in self._waiting if not isinstance(each, SaveJob))
+        self._drop_waiting(lambda each: each.is_save)
         self._debounced = None
         running = self._running
         if isinstance(running, SaveJob) and running.files and not running.is_cancelled:
@@ -172,9 +178,10 @@ class Queue:
             if not self._waiting:  # It was replaced or cancelled.
                 return
             job = self._running = self._waiting.popleft()
-            self._started[job] = asyncio.Event()
+            self._started.add(job)
             try:
                 await self._perform(job)
             finally:
                 self._running = None
-                self._started.pop(job).set()
+                self._started.remove(job)
+                job.is_over.set()

@@ -25,6 +25,7 @@ from valgrind_lsp.session.scheduler import Scheduler
 from valgrind_lsp.session.settings import Settings
 from valgrind_lsp.session.status import Status, status_of
 from valgrind_lsp.session.suppressions import Suppressions
+from valgrind_lsp.session.test_cases import TestCases
 from valgrind_lsp.session.watcher import Watcher
 from valgrind_lsp.session.workspaces import Workspaces
 from valgrind_lsp.system.installation import find_valgrind
@@ -66,6 +67,7 @@ class Session:
         self.commands = commands = Commands(
             editor, workspaces, documents, results, marks, scheduler, checks, notifier
         )
+        self.test_cases = TestCases(workspaces, results, marks, commands)
         self.suppressions = suppressions = Suppressions(editor, workspaces, results, marks)
         self.reports = reports = Reports(
             editor, workspaces, documents, results, scheduler, notifier

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 from valgrind_lsp.model.problem import Cancelled, Problem
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.system.line_table import units_of
+from valgrind_lsp.workspace.memo import until_changed
 
 if TYPE_CHECKING:
     from elftools.elf.elffile import ELFFile
@@ -30,7 +31,9 @@ _SANITIZERS = {
     "__lsan_init": "leak",
 }
 _STARTS_THREADS = re.compile(rb"pthread_create\0|thrd_create\0|_M_start_thread")
-_STARTS_PROCESSES = re.compile(rb"(fork|posix_spawnp?|system|popen|daemon|forkpty|clone)\0")
+_STARTS_PROCESSES = re.compile(
+    rb"(fork|posix_spawnp?|system|popen|daemon|forkpty|clone|exec[lv]p?e?)\0"
+)
 _MAPS_MEMORY = re.compile(rb"mmap(64)?\0")
 _SWITCHES_STACKS = re.compile(rb"(make|swap)context\0|jump_fcontext|\0(co_switch|aco_resume)\0")
 _FUTEX_LOCKS = {
@@ -106,6 +109,11 @@ def inspect_binary(path: Path) -> Binary:
         raise Problem(f"There is no program at {path}. Build it first, or correct its path.")
     if not os.access(path, os.X_OK):
         raise Problem(f"{path} is not executable. If it is a program, run `chmod +x` on it.")
+    return _inspected(path)
+
+
+@until_changed(most=10_000)
+def _inspected(path: Path) -> Binary:
     with path.open("rb") as stream:
         if stream.read(2) == b"#!":
             return Binary(path, is_script=True)

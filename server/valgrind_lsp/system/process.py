@@ -29,8 +29,8 @@ from valgrind_lsp.system.sandbox.confinement import (
     Refusals,
     Rules,
     Use,
+    Watch,
     confined_environment,
-    has_guard,
 )
 
 _SCRIPT = Path(__file__).with_name("supervisor.py")
@@ -78,7 +78,7 @@ class Supervisor:
         linger = _BUILD_LINGER_SECONDS if command.must_finish else _LINGER_SECONDS
         start = words, bytes(command.cwd), variables, *how
         socket.send_fds(self._lifeline, [b"!"], [*descriptors, *rules.namespaces])
-        order = start, rules.guard, rules.notes_of_use, linger, int(command.stop_signal)
+        order = start, rules.guard, rules.watching, linger, int(command.stop_signal)
         self._lifeline.sendall(marshal.dumps(order))
 
     def has_stopped_stragglers(self) -> bool:
@@ -123,7 +123,7 @@ class Command:
     confinement: Confinement | None = None  # Default: the runner's.
     is_trusted: bool = False  # The user configured it, so it may write anywhere, even on save.
     stop_signal: int = 0  # To stop it, this is tried before SIGTERM.
-    notes_use: bool = False  # Then no setuid program that it starts gains its privileges.
+    watch: Watch | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -193,7 +193,11 @@ class Runner:
         return self.cancellation.requested.is_set()
 
     async def run(
-        self, command: Command, watcher: Watcher | None = None, last_look: LastLook | None = None
+        self,
+        command: Command,
+        watcher: Watcher | None = None,
+        last_look: LastLook | None = None,
+        take_output: Callable[[bytes], None] | None = None,
     ) -> Outcome:
         if self.is_stopping:
             raise Cancelled
@@ -203,9 +207,9 @@ class Runner:
         _log.info("Starting in %s: %s", command.cwd, shlex.join(map(str, command.words)))
         start = time.monotonic()
         async with self._confined(command) as (command, rules, folder):
-            if folder and command.notes_use and has_guard():
-                rules = replace(rules, notes_of_use=bytes(folder))
-            with _Output(command, self.tell) as output:
+            if folder and command.watch:
+                rules = command.watch.added_to(rules, folder)
+            with _Output(command, self.tell, take_output) as output:
                 try:
                     supervisor = await self._start(command, output, rules)
                 except OSError as error:
@@ -223,7 +227,7 @@ class Runner:
             seconds = time.monotonic() - start
             _log.info("%s exited with %d after %.2f s", command.words[0], exit_code, seconds)
             refusals = Refusals.noted_in(folder) if folder else Refusals()
-            use = Use.noted_in(folder) if folder and rules.notes_of_use else None
+            use = Use.noted_in(folder) if folder and rules.watching else None
             is_full = is_disk_full()
             return Outcome(exit_code, printed, stopped, is_full, had_stragglers, refusals, use)
 
@@ -251,7 +255,7 @@ class Runner:
         confinement = None if command.is_trusted else command.confinement or self.confinement
         # A compiler that is stopped can leave its temporary files.
         if confinement is None and "-o" not in command.words:
-            with run_folder() if command.notes_use else nullcontext() as folder:
+            with run_folder() if command.watch else nullcontext() as folder:
                 yield command, Rules(), folder
             return
         with run_folder() as folder:
@@ -314,12 +318,14 @@ async def _watch(watcher: Watcher | None) -> Stop:
 class _Output:
     """Relays what a command prints, and keeps a bounded part of it."""
 
-    def __init__(self, command: Command, listener: Listener) -> None:
+    def __init__(
+        self, command: Command, listener: Listener, take: Callable[[bytes], None] | None
+    ) -> None:
         self.reader, self.writer = os.openpty() if command.terminal else os.pipe()
         if command.terminal:
             tty.setraw(self.writer)
         self._listener = None if command.quiet else listener
-        self._kept = bytearray()
+        self._take, self._kept = take, bytearray()
 
     def __enter__(self) -> "_Output":
         os.set_blocking(self.reader, False)
@@ -347,6 +353,8 @@ class _Output:
             return False
         self._kept += data
         del self._kept[KEPT_OUTPUT_BYTES:-KEPT_OUTPUT_BYTES]
+        if self._take:
+            self._take(data)
         if self._listener:
             self._listener(Output(data))
         return True

@@ -181,11 +181,11 @@ def main() -> int:
     # as it says that it deletes a half-made file, and never delete it.
     streams, _output, namespaces = descriptors[:3], descriptors[3], descriptors[4:]
     with open(_LIFELINE, "rb", closefd=False) as lifeline:
-        order, guarding, notes_of_use, linger_seconds, stop_signal = marshal.load(lifeline)
+        order, guarding, watching, linger_seconds, stop_signal = marshal.load(lifeline)
     guard: Guard | None = (Witness if namespaces else Keeper)(*guarding) if guarding else None
-    if notes_of_use:
-        guard = guard or Guard(notes_of_use, [])
-        guard.notes_use = True
+    if watching:
+        guard = guard or Guard(watching[0], [])
+        guard.watch(*watching[1:])
     kernel.join(namespaces)
     _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1)
     _lower_limit(resource.RLIMIT_CORE, 0)  # Or a crash leaves `vgcore.PID` in the user's folder.

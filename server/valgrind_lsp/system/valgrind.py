@@ -29,14 +29,15 @@ _OUR_WRAPPERS = "*/valgrind-lsp-wrappers/*"
 _NOT_KEPT = (".supp", RAW_LOG)
 # All but /bin/sh, through which `system` and `popen` start the user's own programs.
 _SYSTEM_PROGRAMS = ("/bin/?", "/bin/???*", *(f"{f}/*" for f in SYSTEM_FOLDERS if f != "/bin"))
-# These are common, seldom start a program of the user's, and would each cost a start of Valgrind.
+# These are common, start none of the user's programs, and would each cost a start of Valgrind.
 _LEAVES = (
-    "addr2line *awk base64 basename bc cat cc chmod clang* clear cmp comm cp cut date dd df diff "
+    "addr2line base64 basename bc cat cc chmod clang* clear cmp comm cp cut date dd df diff "
     "dirname du echo egrep expr false file g++* gcc* gdb getconf gfortran* grep gzip head hostname "
     "id java jq less ln ls *sum mkdir mktemp more mv nproc od orted paste printf prted ps pwd "
-    "readlink realpath rm rmdir sed seq sleep sort ssh stat stty tail tee test touch tput tr true "
+    "readlink realpath rm rmdir seq sleep sort ssh stat stty tail tee test touch tput tr true "
     "uname uniq wc which whoami xdg-*"
 )
+_SELDOM = ("*awk", "sed")
 
 ENVIRONMENT: dict[str, str | None] = {
     # On Arch, the C library's symbols come only this way. A launcher may not pass it on unasked.
@@ -47,12 +48,13 @@ ENVIRONMENT: dict[str, str | None] = {
 DEFAULT_ENVIRONMENT = {
     "OMP_WAIT_POLICY": "passive",  # Spinning threads would swamp the run.
     "PYTHONMALLOC": "malloc",  # Python's own pools hide blocks from Valgrind.
+    "CK_TIMEOUT_MULTIPLIER": "100",  # Check gives each test 4 seconds.
 }
 
 
 def is_valgrind(program: Path) -> bool:
     """Its launcher, or one of its tools."""
-    return bool(re.fullmatch(r"valgrind(\.bin)?|\w+-\w+-linux", program.name))
+    return bool(re.fullmatch(r"valgrind(\.bin)?|(memcheck|helgrind|drd)-\w+-linux", program.name))
 
 
 def is_srun(launcher: Sequence[str]) -> bool:
@@ -144,18 +146,20 @@ def common_flags(binary: Binary) -> list[str]:
     return flags
 
 
-def children_flags(binary: Binary, *, through_others: bool) -> list[str]:
+def children_flags(binary: Binary, *, through_others: bool, is_watched: bool) -> list[str]:
     """What Valgrind leaves alone. All that such a program starts is then unchecked too.
 
     With `through_others` it follows `env`, `timeout`, shells and whatever else may be a launcher.
+    If the run `is_watched`, we learn when one of the others does start a program of the user's.
     """
     skipped: Sequence[str] = _SYSTEM_PROGRAMS
     if binary.is_host:  # A test's script may compile its programs, through our wrappers.
         skipped = [_OUR_WRAPPERS]
     elif through_others:
-        names = [*_LEAVES.split(), *_privileged_programs()]
+        names = [*_LEAVES.split(), *_privileged_programs(), *(_SELDOM if is_watched else ())]
         skipped = [f"{folder}/{name}" for folder in ("/usr/bin", "/bin") for name in names]
-        skipped += ["*/shims/*"]  # pyenv and its like start dozens of scripts to find one program.
+        if is_watched:  # pyenv and its like start dozens of scripts to find one program.
+            skipped.append("*/shims/*")
         skipped += (f"{folder}/*" for folder in SYSTEM_FOLDERS if not folder.endswith("/bin"))
     return [_skipping(skipped)]
 

@@ -20,6 +20,7 @@ _MOST_NAMED = 20
 def merged_shards(results: Sequence[Result]) -> Result:
     shards = _shards_of(results)
     ordered = sorted(results, key=lambda each: (-each.status.badness, each.run.shard))
+    ordered = list(_with_each_fixture_once(ordered))
     checked = [each for each in ordered if each.run.tests and each.run.tests.is_any_checked]
     others = [_mergeable(each) for each in ordered if each not in checked]
     whole = merged_with_unchecked(list(map(_mergeable, checked)), others)
@@ -31,6 +32,16 @@ def merged_shards(results: Sequence[Result]) -> Result:
     tests = [each.run.tests for each in ordered if each.run.tests]
     run = replace(whole.run, tests=Tests.merged(tests) if tests else None, shard=None)
     return replace(whole, run=run).with_findings([*whole.findings, *_hints_left(checked, whole)])
+
+
+def _with_each_fixture_once(results: Sequence[Result]) -> Iterator[Result]:
+    """A fixture runs in every shard that needs it."""
+    seen: set[str] = set()
+    for result in results:
+        yield result.with_findings(
+            f for f in result.findings if not (f.tests and seen.issuperset(f.tests))
+        )
+        seen.update(name for finding in result.findings for name in finding.tests)
 
 
 def _shards_of(results: Sequence[Result]) -> list[Shard]:

@@ -86,6 +86,9 @@ class TargetSettings(_Table, frozen=True):
     launcher: Annotated[Words | None, _doc("A command that goes before `valgrind`.")] = None
     valgrind_args: Annotated[Words | None, _doc("Flags for Valgrind, which win over ours.")] = None
     cflags: Annotated[Words | None, _doc("Flags for sources that valgrind-lsp compiles.")] = None
+    skip_tests: Annotated[
+        list[str] | None, _doc("Globs for the tests or cases that never run, such as `Fuzz*`.")
+    ] = None
     writable: Annotated[
         list[str] | None, _doc("Globs for real paths that a save may write, such as `out/**`.")
     ] = None

@@ -10,7 +10,7 @@ from valgrind_lsp.build.cmake.api import leave_query
 from valgrind_lsp.build.cmake.folders import Cache
 from valgrind_lsp.build.cmake.presets import Preset
 from valgrind_lsp.build.compiler import rules_in
-from valgrind_lsp.build.out_of_tree import Place, ninja_rules
+from valgrind_lsp.build.out_of_tree import Place, ninja_restat, ninja_rules
 from valgrind_lsp.build.system import Artifact, BuildContext, BuildFolder, Rules
 from valgrind_lsp.model.case import Test
 from valgrind_lsp.model.events import Step
@@ -76,6 +76,11 @@ class CMakeFolder(BuildFolder):
             return await ninja_rules(self.path, cache["CMAKE_MAKE_PROGRAM"], context)
         names = ("build.make", "depend.make", "*.o.d")
         return rules_in((file for name in names for file in self.path.rglob(name)), self.path)
+
+    async def note_dates(self, products: Sequence[Path], context: BuildContext) -> None:
+        cache = Cache.read(self.path)
+        if "Ninja" in cache["CMAKE_GENERATOR"]:
+            await ninja_restat(self.path, cache["CMAKE_MAKE_PROGRAM"], products, context)
 
     async def _make(self, goals: list[str], what: str, context: BuildContext) -> None:
         args = ["--build", str(self.path), *(["--config", self.config] if self.config else [])]

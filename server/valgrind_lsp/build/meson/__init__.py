@@ -21,7 +21,14 @@ from valgrind_lsp.build.compiler import (
     optimises,
     sanitizer_flags,
 )
-from valgrind_lsp.build.out_of_tree import OutOfTree, Place, ninja_rules, ninja_text, ninja_words
+from valgrind_lsp.build.out_of_tree import (
+    OutOfTree,
+    Place,
+    ninja_restat,
+    ninja_rules,
+    ninja_text,
+    ninja_words,
+)
 from valgrind_lsp.build.system import (
     SEARCH_DEPTH,
     Artifact,
@@ -81,6 +88,9 @@ class MesonFolder(BuildFolder):
 
     async def rules(self, files: Collection[Path], context: BuildContext) -> Rules:
         return await ninja_rules(self.path, require("ninja", "ninja-build"), context)
+
+    async def note_dates(self, products: Sequence[Path], context: BuildContext) -> None:
+        await ninja_restat(self.path, require("ninja", "ninja-build"), products, context)
 
     def _goal(self, file: Path) -> str:
         return str(file.relative_to(self.path))

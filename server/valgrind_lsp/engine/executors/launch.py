@@ -7,12 +7,13 @@ import shutil
 import signal
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import nullcontext, suppress
-from dataclasses import dataclass, replace
+from contextlib import AsyncExitStack, contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from valgrind_lsp.build.target import Target
 from valgrind_lsp.engine.evidence import SHOWN, Denials, Ending, Evidence, Link, Proof, Refusal
+from valgrind_lsp.engine.executors.following import Follower
 from valgrind_lsp.engine.request import Request
 from valgrind_lsp.findings.ending import (
     exit_fault,
@@ -20,28 +21,35 @@ from valgrind_lsp.findings.ending import (
     find_entry,
     is_waiting,
     stopped_fault,
+    with_condition,
 )
 from valgrind_lsp.findings.ownership import Ownership
 from valgrind_lsp.findings.placing import Texts, place
 from valgrind_lsp.findings.suppressions import beyond_valgrind, files_for_valgrind
 from valgrind_lsp.model.case import Built
-from valgrind_lsp.model.finding import place_in_words
+from valgrind_lsp.model.events import Output
+from valgrind_lsp.model.finding import Fault, Finding, place_in_words
 from valgrind_lsp.model.notes import NotRebuilt, Obstacle, StoppedAt
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result, Run, Verdict
 from valgrind_lsp.model.stack import Stack
 from valgrind_lsp.model.status import Status
+from valgrind_lsp.reach.recording import CodeMaps
+from valgrind_lsp.registry import DEFAULT_TOOL
 from valgrind_lsp.source.languages import is_fortran
 from valgrind_lsp.system import valgrind
 from valgrind_lsp.system.binary import Binary, inspect_binary, is_privileged
+from valgrind_lsp.system.cache import run_folder
 from valgrind_lsp.system.installation import find_valgrind
 from valgrind_lsp.system.process import Command, LastLook, Outcome, Runner, Stop, Watcher
 from valgrind_lsp.system.replacing import draft_of
-from valgrind_lsp.system.sandbox.confinement import has_guard, is_enforced
+from valgrind_lsp.system.sandbox.confinement import Watch, has_guard, is_enforced
 from valgrind_lsp.system.sandbox.sandboxes import Sandbox, Sandboxes
 from valgrind_lsp.system.stdin import Input
 from valgrind_lsp.system.valgrind import ReportFolder
+from valgrind_lsp.testing.attribution import Attribution
 from valgrind_lsp.testing.batches import Batch
+from valgrind_lsp.testing.failures import failures_of
 from valgrind_lsp.tools.tool import Preparation, Program, Tool
 from valgrind_lsp.workspace.config import words
 from valgrind_lsp.workspace.files import modified, real_path
@@ -75,7 +83,10 @@ class Launch:
     timeout: float | None
     sandboxes: Sandboxes | None
     may_overlay: bool = True
-    may_note_use: bool = True
+    may_be_watched: bool = True
+    substitutes: Mapping[Path, Path] = field(default_factory=dict)  # For the debug files.
+    code_maps: CodeMaps | None = None
+    count_cases: Callable[[int], None] | None = None  # It is told how many have ended.
     can_suppress: bool = False  # Valgrind is to say how each error can be suppressed.
     is_second_opinion: bool = False  # Memcheck has just run, so only what it cannot see is wanted.
     is_quiet: bool = False  # The program's output is kept, but not shown as it comes.
@@ -88,7 +99,7 @@ class Launch:
     @property
     def ended(self) -> "Launch":
         """For reading its reports, which may happen in another process."""
-        return replace(self, sandboxes=None)
+        return replace(self, sandboxes=None, code_maps=None, count_cases=None)
 
     @property
     def cannot_be_repeated(self) -> bool:
@@ -107,25 +118,33 @@ class Launch:
         return self.program.binary.starts_processes and not self.tool.profiles
 
     @property
-    def notes_use(self) -> bool:
-        """Whether the kernel is to tell us what it starts and opens."""
-        binary = self.program.binary
-        is_of_use = self.batch.test or binary.starts_processes or binary.is_host
+    def watch(self) -> Watch | None:
+        """For the kernel to tell us what it starts and opens."""
         # That takes away the privileges of `sudo` and its like, which only a second run can mend.
-        is_harmless = self.sandboxes or not self.cannot_be_repeated
+        is_harmless = self.sandboxes or not self.cannot_be_repeated or os.geteuid() == 0
         is_local_check = not (self.tool.profiles or self.target.settings.launcher)
-        return bool(self.may_note_use and is_of_use and is_harmless and is_local_check)
+        is_watched = self.may_be_watched and is_harmless and is_local_check and has_guard()
+        return Watch(self.batch.test is not None, self.substitutes) if is_watched else None
 
-    def own_programs_in(self, outcome: Outcome) -> Iterator[Binary]:
-        """The user's executables that the kernel was asked to start."""
+    @property
+    def attribution(self) -> Callable[[Fault], Fault]:
+        if self.batch.test is None or self.tool.profiles:
+            return lambda fault: fault
+        return Attribution(self.batch, counts_repeats=self.tool.name == DEFAULT_TOOL).of
+
+    def own_programs_in(self, outcome: Outcome) -> Iterator[tuple[int, Path, Binary | None]]:
+        """The user's executables that a process became. A deleted one has no `Binary`."""
         homes = self.target.workspace.root, cache_folder(), self.built.build_folder
-        for path in outcome.use.programs if outcome.use else ():
+        for pid, path in outcome.use.started if outcome.use else ():
             if any(home and path.is_relative_to(home) for home in homes):
-                with suppress(Problem):  # It has been deleted.
+                try:
                     binary = inspect_binary(path)
-                    # What has no lines is a tool that is kept there, as in a virtual environment.
-                    if binary.has_debug_info and not binary.is_host:
-                        yield binary
+                except Problem:
+                    yield pid, path, None
+                    continue
+                # What has no lines is a tool that is kept there, as in a virtual environment.
+                if binary.has_debug_info and not binary.is_host:
+                    yield pid, path, binary
 
     def valgrind_words(self, reports: ReportFolder, extra_flags: Sequence[str] = ()) -> list[str]:
         workspace, settings, request = self.target.workspace, self.target.settings, self.request
@@ -140,7 +159,11 @@ class Launch:
             (chosen or "valgrind") if settings.launcher else find_valgrind(chosen),
             f"--tool={self.tool.name}",
             *valgrind.common_flags(self.program.binary),
-            *valgrind.children_flags(self.program.binary, through_others=self.follows_launchers),
+            *valgrind.children_flags(
+                self.program.binary,
+                through_others=self.follows_launchers,
+                is_watched=bool(self.watch),
+            ),
             *(["-v"] if self.built.is_wrapper else []),  # It then names the libraries that load.
             *self.tool.flags(reports, workspace.config.options),
             *self.extras.flags,
@@ -165,29 +188,43 @@ class Launch:
         env = {**self._environment(), **(env or {})}
         launcher = valgrind.launcher_words(words(self.target.settings.launcher), env)
         is_srun = valgrind.is_srun(launcher)
-        boxes = self.sandboxes
-        async with boxes.one(may_overlay=self.may_overlay) if boxes else nullcontext() as sandbox:
+        boxes, program = self.sandboxes, (str(self.built.program), *self.args)
+        async with AsyncExitStack() as stack:
+            opening = boxes.one(may_overlay=self.may_overlay) if boxes else nullcontext()
+            sandbox = await stack.enter_async_context(opening)
+            follower = stack.enter_context(self._following())
 
             async def watch() -> Stop | None:
+                if follower and (stop := follower.watch()):
+                    return stop
                 if sandbox is not None and await asyncio.to_thread(sandbox.is_overfull):
                     return Stop.WROTE_TOO_MUCH
                 return await watcher() if watcher else None
 
             command = Command(
-                [*launcher, *before_program, str(self.built.program), *self.args],
+                [*launcher, *before_program, *program, *(follower.args if follower else ())],
                 sandbox.folder_for(self.batch.first.cwd) if sandbox else self.batch.first.cwd,
                 {**env, **valgrind.SRUN_ENVIRONMENT} if is_srun else env,
                 self.stdin.descriptor,
-                timeout=self.timeout,
+                timeout=None if follower else self.timeout,
                 has_fixed_addresses=bool(self.tool.sanitizers),
                 terminal=self.request.has_terminal,
                 quiet=self.is_quiet or self.is_repeat or self.is_second_opinion,
                 is_background=self.batch.test is not None,
                 confinement=sandbox.confinement if sandbox else None,
                 stop_signal=signal.SIGINT if is_srun else stop_signal,
-                notes_use=self.notes_use,
+                watch=self.watch,
             )
-            outcome = await runner.run(command, watch, last_look)
+            outcome = await runner.run(
+                command, watch, last_look, follower.take_output if follower else None
+            )
+            cases = follower.report() if follower else None
+            if follower and follower.log.excuses(outcome.exit_code):
+                outcome = replace(outcome, exit_code=0)
+            if follower and (unseen := follower.unseen_output()):
+                outcome = replace(outcome, output=outcome.output + unseen)
+                if not command.quiet:
+                    runner.tell(Output(unseen.encode()))
             stopped = outcome.stopped
             if sandbox and outcome.exit_code and not stopped:
                 stopped = (
@@ -203,8 +240,19 @@ class Launch:
             lacked_input=self.stdin.was_wanted_in_vain and not launcher,
             sandbox=self._denials(sandbox, outcome) if sandbox else None,
             lost_privileges=not sandbox and any(map(is_privileged, started)),
+            cases=cases,
+            opened=_opened(outcome, sandbox),
         )
         return Exit(command, outcome, ending)
+
+    @contextmanager
+    def _following(self) -> Iterator[Follower | None]:
+        """A profile would gain the cost of the framework's log, so it has none."""
+        if (framework := self.batch.framework) is None or self.tool.profiles:
+            yield None
+            return
+        with run_folder() as folder:
+            yield Follower(framework, folder, self.timeout, self.count_cases or (lambda _: None))
 
     def _denials(self, sandbox: Sandbox, outcome: Outcome) -> Denials:
         def named(paths: Sequence[Path]) -> tuple[str, ...]:
@@ -237,11 +285,19 @@ class Launch:
         if has_crashed and ending.exit_code - 128 in signal.valid_signals():
             # A launcher passes a signal on as a shell does, and a test runner tells the two apart.
             ending = replace(ending, exit_code=128 - ending.exit_code)
-        used = self._used([*map(Path, read.run.started), *loaded])
+        executed = ended.outcome.use.programs if ended.outcome.use else ()
+        used = self._used([*map(Path, read.run.started), *loaded, *executed])
         entry = find_entry(used[0].texts) if built.is_wrapper and used else read.run.entry
         ownership = Ownership(self.target.workspace)
         check = failed_fortran_check(ending.output, built.texts) if ending.exit_code else None
-        (at_end,) = place([check or exit_fault(entry)], ownership, Texts(ownership, read.texts))
+        texts = Texts(ownership, read.texts)
+        (at_end,) = place([check or exit_fault(entry)], ownership, texts)
+        failures: list[Finding] = []
+        if (test := self.batch.test) and (ending.exit_code or test.expectation.reads_output):
+            faults = failures_of(self.batch, ending.cases, ending.output, ownership)
+            # A baseline knows the failure by the id of the mark on `main`.
+            failures = [replace(each, id=at_end.id) for each in place(faults, ownership, texts)]
+        read = read.with_findings(with_condition(each, ending.output) for each in read.findings)
         run = replace(
             read.run,
             target=self.batch.name,
@@ -250,9 +306,10 @@ class Launch:
             binaries={} if self.target.is_loose else {p: modified(p) for p in built.binaries},
         )
         # A script may have built a program that we know nothing of.
-        ran_own_code = bool(used or read.run.reach)
+        ran_own_code = bool(used or read.run.reach or any(each.location for each in read.findings))
         blindness = self.extras.cannot_judge_races or self.tool.cannot_judge_races(self.program)
-        return Evidence(replace(read, run=run), ending, proof, at_end, ran_own_code, blindness)
+        marks = at_end, () if check else tuple(failures)
+        return Evidence(replace(read, run=run), ending, proof, *marks, ran_own_code, blindness)
 
     def with_last_places(self, read: Result, ended: Exit, stacks: Sequence[Stack]) -> Result:
         """Where the threads were when we stopped the program."""
@@ -316,6 +373,17 @@ class Launch:
             theirs = env.get(name) or os.environ.get(name)
             env[name] = os.pathsep.join(filter(None, [first, theirs]))
         return env
+
+
+def _opened(outcome: Outcome, sandbox: Sandbox | None) -> frozenset[Path] | None:
+    """By their real paths, and not those in a scratch copy."""
+    opened = outcome.use.opened if outcome.use else None
+    if opened is None or not (sandbox and sandbox.scratch):
+        return opened
+    top = sandbox.scratch.top
+    return frozenset(
+        "/" / path.relative_to(top) if path.is_relative_to(top) else path for path in opened
+    )
 
 
 class Executor(ABC):

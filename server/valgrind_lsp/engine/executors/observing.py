@@ -16,12 +16,19 @@ from valgrind_lsp.model.reach import Reach
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.stack import Location, Stack
 from valgrind_lsp.reach import recording
-from valgrind_lsp.reach.recording import ReachRecorder, Recording, UnknownMachine, UnreadableLines
+from valgrind_lsp.reach.recording import (
+    CodeMaps,
+    ReachRecorder,
+    Recording,
+    UnknownMachine,
+    UnreadableLines,
+)
 from valgrind_lsp.system.binary import is_unoptimised
 from valgrind_lsp.system.cache import run_folder
 from valgrind_lsp.system.process import Runner, Watcher
 from valgrind_lsp.system.valgrind import ReportFolder
 from valgrind_lsp.workspace.config import words
+from valgrind_lsp.workspace.workspace import Workspace
 
 # With one of these among the user's flags, the list of blocks is not ours to read.
 _CONFLICTING_FLAGS = ("--log-", "--vex-guest-chase", "--trace-flags", "--trace-notbelow")
@@ -61,7 +68,7 @@ async def run_observed(
             last_look = threads.ask if threads else None
             return await launch.run(runner, command, watcher=watcher, last_look=last_look)
 
-        ended, observed = await _observed(launch, reports, run)
+        ended, observed = await _observed(launch, reports, run, watcher)
     return ended, replace(observed, threads=tuple(threads.stacks if threads else ()))
 
 
@@ -73,7 +80,10 @@ def _may_ask_for_threads(launch: Launch) -> bool:
 
 
 async def _observed(
-    launch: Launch, reports: ReportFolder, run: Callable[[Sequence[str]], Awaitable[Exit]]
+    launch: Launch,
+    reports: ReportFolder,
+    run: Callable[[Sequence[str]], Awaitable[Exit]],
+    watcher: Watcher | None,
 ) -> tuple[Exit, Observed]:
     if _traces_mappings(launch, reports):
         collector = Collector(reports, None)
@@ -86,7 +96,7 @@ async def _observed(
         return await run(()), Observed()
     wants_lines = launch.tool.records_reach and not launch.is_repeat
     unknown = _why_not_recorded(launch) if wants_lines else None
-    recorder = _recorder_for(launch) if wants_lines and not unknown else None
+    recorder = recorder_for(launch) if wants_lines and not unknown else None
     collector = Collector(reports, recorder.take if recorder else None)
     flags = [*recording.FLAGS] if recorder else []
     if launch.program.binary.starts_processes and not (reports.by_rank or _owns_the_log(launch)):
@@ -94,7 +104,16 @@ async def _observed(
     try:
         with collector.collecting():
             ended = await run(flags)
-        lines = await _finished(recorder, collector) if recorder else unknown
+        if watcher and recorder and recorder.is_busy:  # The findings need not wait for the lines.
+            await watcher()
+        lines: Recording | notes.ReachUnknown | None = unknown
+        if recorder:
+            is_whole = collector.is_log_whole
+            lines = (
+                await asyncio.to_thread(recorded, recorder)
+                if is_whole
+                else notes.RankStartedAProgram()
+            )
         return ended, Observed(collector.calls, lines)
     finally:
         if recorder:
@@ -121,24 +140,28 @@ def _owns_the_log(launch: Launch) -> bool:
     return any(flag.startswith(_CONFLICTING_FLAGS) for flag in flags)
 
 
-def _recorder_for(launch: Launch) -> ReachRecorder:
-    ownership = Ownership(launch.target.workspace)
+def code_maps_for(workspace: Workspace) -> CodeMaps:
+    ownership = Ownership(workspace)
 
     def own_path(named: Path) -> Path | None:
         path = ownership.resolve_path(named)
         return path if ownership.owns_path(path) and path.is_file() else None
 
-    is_host = launch.program.binary.is_host
+    return CodeMaps(own_path)
+
+
+def recorder_for(launch: Launch) -> ReachRecorder:
+    workspace, is_host = launch.target.workspace, launch.program.binary.is_host
     return ReachRecorder(
-        own_path, ownership.suffixes.has_name, () if is_host else [launch.built.program]
+        launch.code_maps or code_maps_for(workspace),
+        Ownership(workspace).suffixes.has_name,
+        () if is_host else [launch.built.program],
     )
 
 
-async def _finished(recorder: ReachRecorder, log: Collector) -> Recording | notes.ReachUnknown:
-    if not log.is_log_whole:
-        return notes.RankStartedAProgram()
+def recorded(recorder: ReachRecorder) -> Recording | notes.ReachUnknown:
     try:
-        return await asyncio.to_thread(recorder.finish)
+        return recorder.finish()
     except UnknownMachine as error:
         return notes.UnknownProcessor(str(error))
     except UnreadableLines as error:

@@ -6,7 +6,7 @@ Invariant: with no sign that the sanitizer started and ended well, there is no v
 import os
 import re
 import signal
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from pathlib import Path
 from valgrind_lsp.engine.evidence import SHOWN, Ending, Evidence, Link, Proof, Refusal
 from valgrind_lsp.engine.executors.launch import Executor, Exit, Launch, Show
 from valgrind_lsp.engine.interpretation import OwnRun, interpret
+from valgrind_lsp.findings.deaths import has_death_tests, is_asked_for
 from valgrind_lsp.findings.ownership import Ownership
 from valgrind_lsp.findings.suppressions import (
     entries_of,
@@ -23,14 +24,14 @@ from valgrind_lsp.formats.reading import Parsed
 from valgrind_lsp.formats.sanitizer_log import read_sanitizer_log, summarised_behaviour
 from valgrind_lsp.model import notes
 from valgrind_lsp.model.notes import Note, Obstacle
-from valgrind_lsp.model.report import Error, FatalSignal, Report
+from valgrind_lsp.model.report import FatalSignal, Report
+from valgrind_lsp.model.stack import Stack
 from valgrind_lsp.system.cache import run_folder
 from valgrind_lsp.system.process import Outcome, Runner
 from valgrind_lsp.system.valgrind import ReportFolder
 from valgrind_lsp.system.worker import offload
 from valgrind_lsp.tools.sanitizers.asan import Asan
 from valgrind_lsp.tools.sanitizers.sanitizer import Sanitizer
-from valgrind_lsp.workspace.files import real_path
 
 SANITIZER_STATUS = 86  # The runtime exits with this, which programs seldom do themselves.
 
@@ -95,7 +96,15 @@ def _environment(launch: Launch, tool: Sanitizer, folder: Path) -> dict[str, str
 def _evidence(launch: Launch, tool: Sanitizer, ended: Exit, folder: ReportFolder) -> Evidence:
     workspace, ending, files = launch.target.workspace, ended.ending, folder.written()
     logs = [file.read_text(encoding="utf-8", errors="replace") for file in files]
-    report = _report(tool, logs, ending)
+    ownership, texts = Ownership(workspace), launch.built.texts
+    has_deaths = len(logs) > 1 and has_death_tests(texts)
+    deaths = [_death_in(log, ownership, texts) if has_deaths else None for log in logs]
+    # A death is the last report in its log.
+    logs = [
+        log.rpartition("ERROR: ")[0].rpartition("\n")[0] if death else log
+        for log, death in zip(logs, deaths, strict=True)
+    ]
+    report = _report(tool, logs, ending, {_line_of(each.stack) for each in deaths if each})
     failure = _failure(ended.outcome, logs, report)
     entries = entries_of(workspace)
     if report.signal and ending.exit_code >= 0:  # The runtime catches it, and exits.
@@ -109,11 +118,13 @@ def _evidence(launch: Launch, tool: Sanitizer, ended: Exit, folder: ReportFolder
         binary=launch.program.binary,
         suppressions=entries,
         follows_memcheck=launch.is_second_opinion,
+        with_cases=launch.attribution,
     )
-    read = interpret(Ownership(workspace), tool.name, Parsed([suppressible(report)]), run)
+    read = interpret(ownership, tool.name, Parsed([suppressible(report)]), run)
     read = launch.with_last_places(read, ended, [report.signal.stack] if report.signal else [])
     read = replace(read, run=replace(read.run, started=_programs_of(files)))
-    if tool.finds_leaks and not (launch.is_second_opinion or run.interrupted):
+    # A death test's child has no search for leaks, and needs none.
+    if tool.finds_leaks and not (launch.is_second_opinion or run.interrupted or has_deaths):
         read = read.with_notes(_about_leaks(ended, dict(zip(files, logs, strict=True))))
     theirs = " ".join(
         v or "" for n, v in _their_variables(launch).items() if n.endswith("SAN_OPTIONS")
@@ -125,20 +136,33 @@ def _evidence(launch: Launch, tool: Sanitizer, ended: Exit, folder: ReportFolder
         # It has no closing words. But it reports each fault at once, and fails aloud.
         watched_to_the_end=failure or SHOWN,
         all_was_read=_all_was_read(logs, report),
-        children_were_checked=_children(launch, ended.outcome, read.run.started),
+        children_were_checked=_children(launch, tool, ended.outcome, files),
         own_code_was_checked=_has_started(launch, tool, logs, ended.outcome),
         built_from_the_text=launch.built_from_the_text(),
     )
     return launch.evidence(read, replace(ended, ending=ending), proof)
 
 
-def _children(launch: Launch, outcome: Outcome, logged: Sequence[str]) -> Link:
-    """Each that the sanitizer checked has a log of its own."""
-    if launch.is_second_opinion or outcome.exit_code < 0:
+def _death_in(log: str, ownership: Ownership, texts: Mapping[Path, str]) -> FatalSignal | None:
+    """One that a death test asks for."""
+    signals = (part.signal for part in read_sanitizer_log(log.split("\n")) if part.signal)
+    return next(
+        (s for s in signals if is_asked_for(ownership.resolved_stack(s.stack), texts)), None
+    )
+
+
+def _children(launch: Launch, tool: Sanitizer, outcome: Outcome, logs: Sequence[Path]) -> Link:
+    """Each that the sanitizer checked has a log, whose name ends in the id of its process."""
+    if launch.is_second_opinion or outcome.exit_code < 0 or outcome.stopped or not outcome.use:
         return SHOWN
-    started = (each.path for each in launch.own_programs_in(outcome))
-    children = (path.name for path in started if path != real_path(launch.built.program))
-    return next((notes.ChildNotSanitized(name) for name in children if name not in logged), SHOWN)
+    logged, first = {log.suffix for log in logs}, outcome.use.started[:1]
+    for pid, path, binary in launch.own_programs_in(outcome):
+        is_checked = f".{pid}" in logged and (binary is None or binary.sanitizer == tool.runtime)
+        # A script that has been deleted starts a shell, and never has a log.
+        may_be_script = binary is None and launch.program.binary.is_host
+        if not (is_checked or may_be_script or (pid, path) in first):
+            return notes.ChildNotSanitized(path.name)
+    return SHOWN
 
 
 def _has_started(launch: Launch, tool: Sanitizer, logs: list[str], outcome: Outcome) -> Link:
@@ -181,7 +205,7 @@ def _programs_of(logs: Iterable[Path]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(file.stem.partition(".")[2] for file in logs))
 
 
-def _report(tool: Sanitizer, logs: list[str], ending: Ending) -> Report:
+def _report(tool: Sanitizer, logs: list[str], ending: Ending, deaths: Collection[object]) -> Report:
     """With GCC, undefined behaviour is reported on standard error, whatever the options say."""
     texts = [log.split("\n") for log in logs]
     parts = [
@@ -190,18 +214,20 @@ def _report(tool: Sanitizer, logs: list[str], ending: Ending) -> Report:
     errors = [error for part in parts for error in part.errors]
     # The program may print such text itself, so only what the log sums up is taken from its output.
     printed = [e for part in read_sanitizer_log(ending.output.split("\n")) for e in part.errors]
-    summaries = {_line_of(e): e for lines in texts for e in summarised_behaviour(lines)}
-    for line in summaries.keys() - set(map(_line_of, errors)):
-        fuller = (e for e in printed if e.kind == "UndefinedBehavior" and _line_of(e) == line)
+    summaries = {_line_of(e.stack): e for lines in texts for e in summarised_behaviour(lines)}
+    for line in summaries.keys() - {_line_of(each.stack) for each in errors}:
+        fuller = (e for e in printed if e.kind == "UndefinedBehavior" and _line_of(e.stack) == line)
         errors.append(next(fuller, summaries[line]))
+    # A store through a null pointer is undefined behaviour too, even if it is meant to kill.
+    errors = [e for e in errors if e.kind != "UndefinedBehavior" or _line_of(e.stack) not in deaths]
     crash = next((part.signal for part in parts if part.signal), None)
     if crash is None and ending.exit_code < 0 and not ending.stopped:
         crash = FatalSignal(_SIGNAL_NAMES.get(-ending.exit_code, f"signal {-ending.exit_code}"))
     return Report(tool.name, errors=tuple(errors), signal=crash, complete=True)
 
 
-def _line_of(error: Error) -> tuple[str, int] | None:
-    return next(((at.path.name, at.line) for frame in error.stack if (at := frame.location)), None)
+def _line_of(stack: Stack) -> tuple[str, int] | None:
+    return next(((at.path.name, at.line) for frame in stack if (at := frame.location)), None)
 
 
 def _failure(outcome: Outcome, logs: list[str], report: Report) -> Obstacle | None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from valgrind_lsp.engine.executors.collector import SystemCalls
@@ -59,6 +60,13 @@ def warnings_in_log(log: str) -> Iterator[Note]:
         yield notes.UnknownSystemCall(int(call[1]))
 
 
+def with_ends_by_exec(reports: Sequence[Report], ended: Exit) -> list[Report]:
+    """A process that becomes one of the system's programs leaves Valgrind with no closing words."""
+    latest = dict(ended.outcome.use.started) if ended.outcome.use else {}
+    native = {pid for pid, program in latest.items() if not is_valgrind(program)}
+    return [replace(each, complete=True) if each.pid in native else each for each in reports]
+
+
 def about_children(
     reports: Sequence[Report], calls: SystemCalls, ended: Exit, *, follows_all: bool
 ) -> Iterator[Note]:
@@ -66,20 +74,18 @@ def about_children(
     pids = {(report.rank, report.pid) for report in reports}
     finished = {(report.rank, report.pid) for report in reports if report.complete}
     latest = {(report.rank, report.pid): report for report in _in_order(reports)}
-    use = ended.outcome.use
-    native = {pid for pid, program in (use.started if use else ()) if not is_valgrind(program)}
     for (rank, pid), report in latest.items():
         is_child = (rank, report.parent_pid) in pids or ended.outcome.had_stragglers
         if not is_child or pid is None or not _is_own(report):
             continue
         name, is_cut = Path(report.command[0]).name, (rank, pid) not in finished
-        if is_cut and (pid in calls.replaced or pid in native):
+        if is_cut and pid in calls.replaced:
             continue  # It became one of the system's programs.
         was_terminated = report.signal is not None and report.signal.name == "SIGTERM"
         if ended.outcome.had_stragglers and (is_cut or was_terminated):
             yield notes.DaemonStopped(name)
         elif is_cut:
-            is_certain = calls.is_traced or follows_all or use
+            is_certain = calls.is_traced or follows_all or ended.outcome.use
             yield notes.ChildKilled(name) if is_certain else notes.ChildMayBeKilled(name)
         elif (code := calls.exit_codes.get(pid)) and (rank, report.parent_pid) in pids:
             is_noticed = report.parent_pid in calls.asked_for_a_status

@@ -14,6 +14,7 @@ from valgrind_lsp.engine.executors import symptoms
 from valgrind_lsp.engine.executors.launch import Executor, Exit, Launch, Show
 from valgrind_lsp.engine.executors.observing import Observed, run_observed
 from valgrind_lsp.engine.interpretation import OwnRun, interpret, started_programs
+from valgrind_lsp.findings.deaths import has_death_tests
 from valgrind_lsp.findings.noise import is_gprofs_signal
 from valgrind_lsp.findings.ownership import Ownership
 from valgrind_lsp.findings.suppressions import beyond_valgrind
@@ -47,7 +48,7 @@ class ValgrindExecutor(Executor):
             watcher = _Stream(launch, reports, show).watch if show else None
             ended, observed = await run_observed(launch, runner, reports, watcher)
             launch.keep(reports)
-            reading = partial(_evidence, launch.ended, ended, reports, observed)
+            reading = partial(evidence_of, launch.ended, ended, reports, observed)
             return await offload(reading, reports.size(), runner)
 
 
@@ -79,11 +80,12 @@ def _own_run(launch: Launch) -> OwnRun:
     return OwnRun(texts, binary=launch.program.binary, suppressions=ours)
 
 
-def _evidence(
+def evidence_of(
     launch: Launch, ended: Exit, reports: ReportFolder, observed: Observed
 ) -> Evidence | Refusal:
     tool, binary, ownership = launch.tool, launch.program.binary, Ownership(launch.target.workspace)
     parsed, unread = _read(reports, ownership)
+    parsed.reports = symptoms.with_ends_by_exec(parsed.reports, ended)
     binaries = _own_binaries(launch, ended, parsed)
     if obstacle := next(
         filter(None, (symptoms.obstacle_in_binary(b, tool) for b in binaries)), None
@@ -101,6 +103,7 @@ def _evidence(
         _own_run(launch),
         interrupted=bool(complaint or ended.ending.stopped),
         our_signals=list(_our_signals(ended, complaint)),
+        with_cases=launch.attribution,
         has_debug_info=all(each.has_debug_info for each in binaries),
         is_hosted=binary.is_host and not binaries,
         reach=observed.reach(set(filter(None, map(ownership.location, crashes)))),
@@ -116,6 +119,8 @@ def _evidence(
     follows_all = binary.is_host
     about = symptoms.about_children(parsed.reports, observed.calls, ended, follows_all=follows_all)
     children = [] if tool.profiles or ended.ending.stopped or complaint else list(about)
+    if has_death_tests(run.texts):  # Its parent judges the status of such a child.
+        children = [each for each in children if not isinstance(each, notes.ChildFailed)]
     children += _unfollowed(launch, ended.outcome)
     unchecked = next((each for each in children if isinstance(each, Obstacle)), None)
     has_seen_no_line = observed.saw_no_line(run.reach) and any(map(ownership.owns_path, run.texts))
@@ -145,7 +150,7 @@ def _unfollowed(launch: Launch, outcome: Outcome) -> list[notes.ChildNotFollowed
     theirs = words(launch.target.settings.valgrind_args)
     if any(flag.startswith("--trace-children") for flag in theirs):
         return []
-    own = (each.path for each in launch.own_programs_in(outcome))
+    own = (path for _, path, binary in launch.own_programs_in(outcome) if binary)
     return [notes.ChildNotFollowed(path.name) for path in own if not is_valgrind(path)]
 
 

@@ -133,6 +133,7 @@ def _finding_view(finding: Finding, result: Result, racing: set[Location | None]
         "Kind": [title_of(finding.kind)],
         "File": list(dict.fromkeys(files)),
         "Test": list(finding.tests),
+        "Case": [each for each in finding.cases if each not in finding.tests],
         "State": states[finding.is_new],
     }
     return FindingView(

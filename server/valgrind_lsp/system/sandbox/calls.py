@@ -12,11 +12,13 @@ from valgrind_lsp.system.sandbox import kernel
 # What a call does to a path.
 OPEN, OPEN_HOW, CREAT, CHANGE, CHANGE_LINK, MAKE, BIND, REMOVE, REPLACE, LINK_TO = range(10)
 LOOK, LOOK_AT_LINK, EXECUTE = 10, 11, 12
-READ = 13  # Has a filter hand over each `OPEN`, and not just those that write.
+# These have a filter hand over an `OPEN` that only reads, too: any, or that of the old `open`.
+# On x86, Valgrind uses that for its own files, and the C library never does.
+READ, OLD_READ = 13, 14
 
 CHANGES = frozenset(range(10))
 LOOKS = frozenset([READ, LOOK, LOOK_AT_LINK])
-USES = frozenset([READ, OPEN, OPEN_HOW, EXECUTE])
+OPENS = frozenset([READ, OPEN, OPEN_HOW])
 
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
@@ -114,10 +116,11 @@ def intercept(effects: frozenset[int]) -> int:
 def _filter_for(architecture: int, effects: frozenset[int]) -> list[tuple[int, int, int, int]]:
     """A step is an operation, how many steps to skip if it is true or false, and a value."""
     steps = [(_LOAD, 0, 0, _NUMBER)]
-    for (its_architecture, number), ((effect, _, _, flags), *_) in OPERANDS.items():
-        if its_architecture == architecture and effect in effects:
+    for (its_architecture, number), ((effect, folder, _, flags), *_) in OPERANDS.items():
+        reads = effect == OPEN and (READ in effects or (OLD_READ in effects and folder is None))
+        if its_architecture == architecture and (reads or effect in effects):
             then = [_NOTIFY]
-            if effect == OPEN and flags and READ not in effects:
+            if effect == OPEN and flags and not reads:
                 load = (_LOAD, 0, 0, _ARGUMENTS + 8 * flags)
                 then = [load, (_IF_ANY_BIT, 0, 1, WRITING), _NOTIFY, _ALLOW]
             steps += [(_IF_EQUAL, 0, len(then), number), *then]

@@ -82,6 +82,22 @@ class Change:
         return self.path if is_of_content else os.path.dirname(self.path)
 
 
+def name_read_by(process: int, arguments: list[int], operand: calls.Operand) -> bytes:
+    """The name as it is given, if the call only opens a file for reading. That is quick to tell."""
+    effect, _, path_at, flags_at = operand
+    if effect != OPEN or path_at is None or flags_at is None or arguments[flags_at] & calls.WRITING:
+        return b""
+    return _read(process, arguments[path_at], 4096).partition(b"\0")[0]
+
+
+def _read(process: int, address: int, size: int) -> bytes:
+    memory = os.open(b"/proc/%d/mem" % process, os.O_RDONLY)
+    try:
+        return os.pread(memory, size, address & (2**63 - 1))
+    finally:
+        os.close(memory)
+
+
 def change_by(
     process: int,
     arguments: list[int],
@@ -91,18 +107,13 @@ def change_by(
     flags_at: int | None,
 ) -> Change | None:
     own = b"/proc/%d/" % process
-
-    def read(address: int, size: int) -> bytes:
-        with open(own + b"mem", "rb", buffering=0) as memory:
-            return os.pread(memory.fileno(), size, address & (2**63 - 1))
-
     flags = 0 if flags_at is None else arguments[flags_at]
     address = 0 if path_at is None else arguments[path_at]
-    name = read(address, min(flags, 110) if effect == BIND else 4096) if address else b""
+    name = _read(process, address, min(flags, 110) if effect == BIND else 4096) if address else b""
     if effect == BIND:
         effect, name = MAKE, name[2:] if name.startswith(_UNIX_SOCKET) else b""
     elif effect == OPEN_HOW:
-        effect, (flags,) = OPEN, struct.unpack("Q", read(flags, 8).ljust(8, b"\0"))
+        effect, (flags,) = OPEN, struct.unpack("Q", _read(process, flags, 8).ljust(8, b"\0"))
     elif effect == CREAT:
         effect, flags = OPEN, os.O_WRONLY | os.O_CREAT | os.O_TRUNC
     name, flags = name.partition(b"\0")[0], flags & 0x7FFFFFFF

@@ -4,9 +4,9 @@ import errno
 import os
 import subprocess
 import sys
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
@@ -30,7 +30,8 @@ class Rules:
     landlock: list[bytes] | None = None  # The paths that it allows.
     # The arguments of a `Witness` or a `Keeper`.
     guard: tuple[bytes | list[bytes], ...] | None = None
-    notes_of_use: bytes | None = None  # The folder in which a guard is to note its `Use`.
+    # The folder for a guard's notes, and the arguments of its `watch`.
+    watching: tuple[bytes, bool, dict[bytes, bytes]] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,20 +49,35 @@ class Refusals:
 
 
 @dataclass(frozen=True, slots=True)
+class Watch:
+    """Has a command's `Use` noted. No setuid program that it starts then gains its privileges."""
+
+    notes_opens: bool = False
+    substitutes: Mapping[Path, Path] = field(default_factory=dict)  # To read in place of others.
+
+    def added_to(self, rules: Rules, folder: Path) -> Rules:
+        substitutes = {bytes(asked): bytes(given) for asked, given in self.substitutes.items()}
+        return replace(rules, watching=(bytes(folder), self.notes_opens, substitutes))
+
+
+@dataclass(frozen=True, slots=True)
 class Use:
     """What a command and its descendants asked of the kernel."""
 
     started: tuple[tuple[int, Path], ...]  # Each program, after the process that became it.
-    opened: frozenset[str]  # The base names of files and folders.
+    opened: frozenset[Path] | None  # Whether or not they exist. None if they are too many.
 
     @classmethod
     def noted_in(cls, folder: Path) -> "Use | None":
         """None if there was too much to note."""
         started, opened = _noted(folder, guard.STARTED), _noted(folder, guard.OPENED)
-        if guard.MAX_NOTED in (len(started), len(opened)):
+        if len(started) == guard.MAX_NOTED:
             return None
         pairs = (each.split(" ", 1) for each in started)
-        return cls(tuple((int(pid), Path(name)) for pid, name in pairs), frozenset(opened))
+        programs = tuple((int(pid), Path(name)) for pid, name in pairs)
+        return cls(
+            programs, frozenset(map(Path, opened)) if len(opened) < guard.MAX_NOTED else None
+        )
 
     @property
     def programs(self) -> list[Path]:

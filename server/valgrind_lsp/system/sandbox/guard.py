@@ -24,7 +24,7 @@ from valgrind_lsp.system.sandbox.calls import (
     REMOVE,
     REPLACE,
 )
-from valgrind_lsp.system.sandbox.changes import Change, change_by, status_of
+from valgrind_lsp.system.sandbox.changes import Change, change_by, name_read_by, status_of
 from valgrind_lsp.system.sandbox.journal import Journal, append
 
 # Files in the command's own folder, each a list of paths.
@@ -32,7 +32,7 @@ REFUSED = b"refused"
 TRIED = b"tried"  # Refused too, but the program may only have meant to read.
 HINDERED = b"hindered"  # It went otherwise than in a terminal, which matters if the command fails.
 STARTED = b"started"  # Each after the id of its process.
-OPENED = b"opened"  # Only their base names, which a sandbox does not change.
+OPENED = b"opened"  # For reading, whether or not they exist. The system's are left out.
 
 STAND_INS = b"stand-ins"  # In the folder that the commands of one sandbox share.
 DRAFT = b".valgrind-lsp-draft"  # Ends the name of a copy that is being made.
@@ -44,21 +44,28 @@ _RECEIVE, _SEND, _ADD_DESCRIPTOR = 0xC0502100, 0xC0182101, 0x40182103
 _NOTIFICATION = struct.Struct("QI4xiI8x6Q")
 _CONTINUE = 1
 _NOBODY = 65534
+_SYSTEM = (b"/usr/lib", b"/usr/share/", b"/lib/", b"/lib64/", b"/etc/", b"/sys/")
 
 
 class Guard:
     """It lets every call go on. Each list of paths stands for all that lies below them."""
 
     judges: frozenset[int] = frozenset()  # The effects on which it decides.
-    notes_use = False
 
     def __init__(self, notes: bytes, writable: list[bytes]) -> None:
         self._notes, self._writable = notes, _prefixes(writable)
         self._noted: dict[bytes, set[bytes]] = {}
+        self._watched: frozenset[int] = frozenset()
+        self._substitutes: dict[bytes, bytes] = {}
 
     @property
     def effects(self) -> frozenset[int]:
-        return self.judges | calls.USES if self.notes_use else self.judges
+        return self.judges | self._watched
+
+    def watch(self, notes_opens: bool, substitutes: dict[bytes, bytes]) -> None:
+        """Note what is executed too. Whoever reads one of the `substitutes` gets the other file."""
+        self._watched = frozenset([EXECUTE, calls.OLD_READ, *(calls.OPENS if notes_opens else ())])
+        self._substitutes = substitutes
 
     def answer(self, listener: int) -> None:
         """Deal with the call that is waiting."""
@@ -69,11 +76,18 @@ class Guard:
         key, process, number, architecture, *arguments = _NOTIFICATION.unpack(received)
         operands = calls.OPERANDS[architecture, number]
         try:
-            changes = [change_by(process, arguments, *each) for each in operands]
-            if self.notes_use and changes[0]:
-                self._note_use(process, changes[0])
-            real = [each for each in changes if each and self._judges(each)]
-            value = self._decide(real, listener, key) if real else None
+            value: int | None
+            name = name_read_by(process, arguments, operands[0])
+            if name in self._substitutes:
+                value = _hand_over(self._substitutes[name], os.O_RDONLY, listener, key)
+            elif name.startswith(_SYSTEM):  # Most calls are these.
+                value = None
+            else:
+                changes = [change_by(process, arguments, *each) for each in operands]
+                if changes[0]:
+                    self._note_use(process, changes[0])
+                real = [each for each in changes if each and self._judges(each)]
+                value = self._decide(real, listener, key) if real else None
         except OSError as error:
             value = self._if_unseen(error) if calls.may_write(operands, arguments) else None
         reply = (0, 0, _CONTINUE) if value is None else (max(value, 0), min(value, 0), 0)
@@ -96,9 +110,11 @@ class Guard:
     def _note_use(self, process: int, change: Change) -> None:
         if change.effect == EXECUTE and change.status:
             self._note(STARTED, b"%d %b" % (process, change.path))
-        elif change.effect == OPEN and not change.flags & os.O_TRUNC:
-            for path in (change.entry, change.path):
-                self._note(OPENED, os.path.basename(path))
+        may_read = change.effect == OPEN and not change.flags & (
+            os.O_TRUNC | os.O_EXCL | os.O_WRONLY
+        )
+        if may_read and calls.READ in self._watched:
+            self._note(OPENED, change.entry)
 
     def _if_unseen(self, error: OSError) -> int | None:
         return None
@@ -248,12 +264,17 @@ class Keeper(Guard):
         if not os.path.exists(copy):
             os.makedirs(os.path.dirname(copy), exist_ok=True)
             _copy(change, copy)
-        descriptor = os.open(copy, change.flags)
-        try:
-            request = struct.pack("QIIII", key, 0, descriptor, 0, change.flags & os.O_CLOEXEC)
-            return int(fcntl.ioctl(listener, _ADD_DESCRIPTOR, bytearray(request)))
-        finally:
-            os.close(descriptor)
+        return _hand_over(copy, change.flags, listener, key)
+
+
+def _hand_over(path: bytes, flags: int, listener: int, key: int) -> int:
+    """Open it for the process that is waiting, and give the number that it has there."""
+    descriptor = os.open(path, flags)
+    try:
+        request = struct.pack("QIIII", key, 0, descriptor, 0, flags & os.O_CLOEXEC)
+        return int(fcntl.ioctl(listener, _ADD_DESCRIPTOR, bytearray(request)))
+    finally:
+        os.close(descriptor)
 
 
 def _is_worth_copying(change: Change) -> bool:

@@ -1,37 +1,92 @@
-"""What a test framework can tell us. Only `declarations` is needed."""
+"""What we ask of a test framework: its cases, how to choose some, and how each one ended."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
-from valgrind_lsp.model.case import Built, Declaration
+from valgrind_lsp.model.case import Declaration, Member
+from valgrind_lsp.model.stack import Frame
 from valgrind_lsp.source.languages import Language
+from valgrind_lsp.testing.frameworks.logs import CaseLog
 
 Args = tuple[str, ...]
+Ask = Callable[[Args], Awaitable[str]]  # Runs the program, and gives all that it prints.
+
+_TEST_CASE = re.compile(
+    r"^[ \t]*(?:CATCH_|DOCTEST_)?"
+    r"(?P<macro>TEST_CASE|SCENARIO|TEMPLATE_TEST_CASE|TEST_CASE_TEMPLATE)"
+    r'(?:_(?:METHOD|FIXTURE)\s*\([^,"]+,|\s*\()\s*"(?P<name>(?:\\.|[^"\\\n])*)"',
+    re.MULTILINE,
+)
+_CASE_NAMES = {
+    "SCENARIO": "*Scenario: {}",
+    "TEMPLATE_TEST_CASE": "{} - *",
+    "TEST_CASE_TEMPLATE": "{}<*",
+}
+
+
+class Arguments(NamedTuple):
+    """Those of a test's command."""
+
+    others: Args
+    filters: Args  # The values of those that choose cases by name.
 
 
 class Framework(ABC):
-    language: ClassVar[Language]
+    name: ClassVar[str]
+    language: ClassVar[Language] = Language.CPP
+    symbol: ClassVar[bytes]  # A program that uses it has this in the name of a symbol.
+    body: ClassVar[re.Pattern[str]]  # It finds the name that the compiler gives a case's function.
+    logs_to_file: ClassVar[bool] = False  # Or else among the program's output.
+
+    def is_in(self, symbols: bytes) -> bool:
+        return self.symbol in symbols
 
     @abstractmethod
     def declarations(self, path: Path, text: str) -> Iterable[Declaration]: ...
 
-    def failed_in(self, output: str) -> list[str]:
-        """The names of the cases that the output reports as failed."""
-        return []
+    @abstractmethod
+    def parsed(self, args: Args) -> Arguments | None:
+        """None if they do more than run cases, so that we must not add our own."""
 
-    def without_filter(self, args: Args) -> Args:
-        """Commands that differ only in what this takes out can be `joined` into one."""
-        return args
+    @abstractmethod
+    async def members(self, args: Args, ask: Ask) -> list[Member]:
+        """The cases that these arguments run, in the order in which they were declared."""
 
-    def joined(self, commands: Sequence[Args]) -> Args:
-        return commands[0]  # With no filter to differ in, they are all the same.
+    @abstractmethod
+    def choosing(self, names: Sequence[str]) -> Args: ...
 
-    def count_in(self, symbols: bytes) -> int:
-        """How many cases a program has, by its symbols. 0 unless it can run as `shard`s."""
-        return 0
+    @abstractmethod
+    def choosing_declared(self, test: Declaration) -> Args:
+        """Even if it is hidden or disabled."""
 
-    def shard(self, built: Built, index: int, count: int) -> Built:
-        """The program as it is, if it cannot be split."""
-        return built
+    @abstractmethod
+    def logging(self, file: Path) -> Args:
+        """Have it say when each case starts and ends."""
+
+    @abstractmethod
+    def new_log(self) -> CaseLog: ...
+
+    def members_in(self, frame: Frame, members: Sequence[Member]) -> list[Member]:
+        """Those whose body it is. Cases with parameters share theirs."""
+        if not (frame.path and frame.line and self.body.search(frame.function or "")):
+            return []
+        here = (each for each in members if each.file.rpartition("/")[2] == frame.path.name)
+        above = [each for each in here if each.line <= frame.line]
+        nearest = max((each.line for each in above), default=0)
+        return [each for each in above if each.line == nearest]
+
+
+def line_at_offset(text: str, offset: int) -> int:
+    return text.count("\n", 0, offset) + 1
+
+
+def cases_named_by_strings(text: str) -> Iterable[Declaration]:
+    """Catch2 and doctest spell these alike, so only the program tells whose they are."""
+    for match in _TEST_CASE.finditer(text):
+        given, macro = re.sub(r"\\(.)", r"\1", match["name"]), match["macro"]
+        name = f"Scenario: {given}" if macro == "SCENARIO" else given
+        glob = _CASE_NAMES.get(macro, "{}").format(given)
+        yield Declaration(name, line_at_offset(text, match.start()), (glob,))

@@ -2,47 +2,105 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
-from valgrind_lsp.model.case import Built, Declaration
-from valgrind_lsp.source.languages import Language
-from valgrind_lsp.testing.frameworks.framework import Args, Framework
+from valgrind_lsp.model.case import Declaration, Member
+from valgrind_lsp.model.stack import Frame
+from valgrind_lsp.model.status import CaseStatus
+from valgrind_lsp.testing.frameworks.framework import (
+    Args,
+    Arguments,
+    Ask,
+    Framework,
+    line_at_offset,
+)
+from valgrind_lsp.testing.frameworks.logs import CaseLog, Failure, LineLog
 
 _DECLARATION = re.compile(
-    r"(?m)^[ \t]*(TEST|TEST_F|TEST_P|TYPED_TEST)\s*\(\s*(\w+)\s*,\s*(\w+)\s*\)"
+    r"(?m)^[ \t]*(TEST|TEST_F|TEST_P|TYPED_TEST|TYPED_TEST_P)\s*\(\s*(\w+)\s*,\s*(\w+)\s*\)"
 )
-_PATTERNS = {"TEST_P": "*/{}.{}/*", "TYPED_TEST": "{}/*.{}"}
-_FILTER = "--gtest_filter="
+_GLOBS = {
+    "TEST_P": ("*/{}.{}/*", "{}.{}/*"),
+    "TYPED_TEST": ("{}/*.{}",),
+    "TYPED_TEST_P": ("*/{}/*.{}",),
+}
+_FILTER, _WITH_DISABLED = "--gtest_filter=", "--gtest_also_run_disabled_tests"
+_DOES_MORE = re.compile(r"--gtest_(repeat|list_tests|flagfile)")
+_EVENT = re.compile(r"\[ +(RUN|OK|FAILED|SKIPPED) +\] ([^\s,]+)")
+_FAILURE = re.compile(r"(?:unknown file|(\S.*):(\d{1,9})): Failure$")
+_STATUSES = {"OK": CaseStatus.PASSED, "FAILED": CaseStatus.FAILED, "SKIPPED": CaseStatus.SKIPPED}
 
 
 class GoogleTest(Framework):
-    language = Language.CPP
+    name = "GoogleTest"
+    symbol = b"_ZN7testing8UnitTest3RunEv"
+    body = re.compile(r"(\w+)_Test(?:<.*>)?::(?:TestBody|~?\1_Test)\b")
+
+    def is_in(self, symbols: bytes) -> bool:
+        # `main` may be in a shared library, and then only the cases name the framework.
+        return super().is_in(symbols) or b"_Test8TestBodyEv" in symbols
 
     def declarations(self, path: Path, text: str) -> Iterator[Declaration]:
         for match in _DECLARATION.finditer(text):
-            pattern = _PATTERNS.get(match[1], "{}.{}").format(match[2], match[3])
-            args = (_FILTER + pattern, "--gtest_also_run_disabled_tests")
-            yield Declaration(
-                f"{match[2]}.{match[3]}", text.count("\n", 0, match.start()) + 1, args
-            )
+            globs = (each.format(match[2], match[3]) for each in _GLOBS.get(match[1], ["{}.{}"]))
+            line = line_at_offset(text, match.start())
+            yield Declaration(f"{match[2]}.{match[3]}", line, tuple(globs))
 
-    def failed_in(self, output: str) -> list[str]:
-        return re.findall(r"\[  FAILED  \] (?:\x1b\[m)?([\w/]+\.[\w/]+)", output)
+    def parsed(self, args: Args) -> Arguments | None:
+        if any(map(_DOES_MORE.match, args)):
+            return None
+        filters = [word.removeprefix(_FILTER) for word in args if word.startswith(_FILTER)]
+        others = (word for word in args if not word.startswith(_FILTER))
+        return Arguments(tuple(others), tuple(filters[-1:]))
 
-    def without_filter(self, args: Args) -> Args:
-        return tuple(word for word in args if not word.startswith(_FILTER))
+    async def members(self, args: Args, ask: Ask) -> list[Member]:
+        # With `--gtest_output`, the listing would replace the report of the project's last run.
+        quiet = (word for word in args if not word.startswith("--gtest_output"))
+        suite, names = "", []
+        for line in (await ask((*quiet, "--gtest_list_tests"))).split("\n"):
+            if found := re.match(r"([\w/]+\.)(  # .*)?\r?$", line):
+                suite = found[1]
+            elif suite and (found := re.match(r"  (\S+?)(  # .*)?\r?$", line)):
+                names.append(suite + found[1])
+        is_disabled = re.compile(r"(^|[./])DISABLED_").search
+        return [Member(each) for each in names if _WITH_DISABLED in args or not is_disabled(each)]
 
-    def joined(self, commands: Sequence[Args]) -> Args:
-        filters = (word for args in commands for word in args if word.startswith(_FILTER))
-        patterns = ":".join(word.removeprefix(_FILTER) for word in filters)
-        return *self.without_filter(commands[0]), _FILTER + patterns
+    def choosing(self, names: Sequence[str]) -> Args:
+        return (_FILTER + ":".join(names),)
 
-    def count_in(self, symbols: bytes) -> int:
-        return symbols.count(b"_Test8TestBodyEv\0")
+    def choosing_declared(self, test: Declaration) -> Args:
+        return *self.choosing(test.globs), _WITH_DISABLED
 
-    def shard(self, built: Built, index: int, count: int) -> Built:
-        if "GTEST_TOTAL_SHARDS" in built.env:  # The project has split it already.
-            return built
-        shard = {"GTEST_TOTAL_SHARDS": str(count), "GTEST_SHARD_INDEX": str(index)}
-        return replace(built, env={**built.env, **shard})
+    def logging(self, file: Path) -> Args:
+        return ()  # Its usual output does.
+
+    def new_log(self) -> CaseLog:
+        return _Log()
+
+    def members_in(self, frame: Frame, members: Sequence[Member]) -> list[Member]:
+        if not (body := self.body.search(frame.function or "")):
+            return []
+        return [each for each in members if body[1] in _classes_of(each.name)]
+
+
+def _classes_of(name: str) -> list[str]:
+    """`All/Widths.Pads/8` is made from `Widths_Pads`, and `Lists/0.Grow` from `Lists_Grow`."""
+    suite, _, test = name.partition(".")
+    return [f"{each}_{test.partition('/')[0]}" for each in suite.split("/")]
+
+
+class _Log(LineLog):
+    _failure: Failure | None = None
+
+    def _take(self, line: str) -> None:
+        if event := _EVENT.search(line):
+            self._failure = None
+            # A test may print such lines itself, as when it starts another test program.
+            if event[1] == "RUN" and self.running is None:
+                self._start(event[2])
+            elif event[1] != "RUN" and event[2] == self.running:
+                self._end(_STATUSES[event[1]])
+        elif self.running and (place := _FAILURE.match(line)):
+            self._failure = self._fail(place[1] or "", place[2])
+        elif self._failure:
+            self._failure.add(line)

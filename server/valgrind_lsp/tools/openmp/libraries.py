@@ -1,30 +1,24 @@
-"""The small C libraries that we preload to explain libgomp, compiled on first use."""
+"""The small C libraries that we preload to explain libgomp."""
 
 import re
 import shutil
-from collections.abc import Sequence
 from pathlib import Path
 
-from valgrind_lsp.build.compiler import find_compiler
+from valgrind_lsp.build.preloads import compiled, preloading
 from valgrind_lsp.model import notes
 from valgrind_lsp.model.notes import CannotJudgeRaces, Note
 from valgrind_lsp.model.problem import BuildFailed, Problem
-from valgrind_lsp.source.languages import Language
 from valgrind_lsp.system.binary import OpenMpRuntime
-from valgrind_lsp.system.cache import cache_subfolder, run_folder
-from valgrind_lsp.system.process import Command, Runner
-from valgrind_lsp.system.records import is_intact, keep_product
+from valgrind_lsp.system.process import Runner
 from valgrind_lsp.tools.openmp.directives import directives_in, has_directives
 from valgrind_lsp.tools.tool import Preparation, Program
-from valgrind_lsp.workspace.folders import digest
-
-FLAGS = ("-std=gnu11", "-O2", "-gdwarf-4", "-fPIC", "-shared", "-fno-optimize-sibling-calls")
 
 THREADS = 4  # Valgrind runs one at a time, so the number of cores does not matter.
 MANY_THREADS = 256
 KNOWN_GOMP_VERSION = (5, 1)  # The annotations wrap all that synchronises up to this one.
 
-_FLAGS = (f"--suppressions={Path(__file__).with_name('races.supp')}",)
+_HERE = Path(__file__).parent
+_FLAGS = (f"--suppressions={_HERE / 'races.supp'}",)
 _DEFAULTS = {"OMP_NUM_THREADS": str(THREADS)}
 _WIDER = {"OMP_NUM_THREADS": str(MANY_THREADS)}
 _UNCHECKED = {
@@ -39,34 +33,9 @@ _OBSTACLES: dict[OpenMpRuntime | None, CannotJudgeRaces] = {
 }
 
 
-async def compiled(name: str, runner: Runner, extra_flags: Sequence[str] = ()) -> Path:
-    """From the C files in the folder `name` beside this one."""
-    sources = sorted(Path(__file__).with_name(name).glob("*.[ch]"))
-    words = [*find_compiler(Language.C).words, *FLAGS]
-    words += [*(str(source) for source in sources if source.suffix == ".c"), *extra_flags]
-    version = digest(*words, *(source.read_bytes() for source in sources))
-    library = cache_subfolder("libraries", version) / f"libvalgrind-lsp-{name}.so"
-    if not is_intact(library):
-        with run_folder() as folder:
-            outcome = await runner.run_to_end(Command([*words, "-o", "draft"], folder))
-            if outcome.exit_code:
-                lines = outcome.output.strip().split("\n")
-                error = next((line for line in lines if "error" in line), lines[-1])
-                raise BuildFailed(error, error)
-            keep_product(folder / "draft", library)
-    return library
-
-
-def preloading(library: Path) -> dict[str, str]:
-    """The loader splits LD_PRELOAD at spaces, which a search path may hold."""
-    if " " not in str(library):
-        return {"LD_PRELOAD": str(library)}
-    return {"LD_PRELOAD": library.name, "LD_LIBRARY_PATH": str(library.parent)}
-
-
 async def tracing_library(runner: Runner) -> Path:
     try:
-        return await compiled("tracing", runner, ["-pthread", "-ldl"])
+        return await compiled(_HERE / "tracing", runner, ["-pthread", "-ldl"])
     except BuildFailed as failure:
         raise Problem(f"The tracing library cannot be built: {failure}. Check `CC`.") from None
 
@@ -81,7 +50,7 @@ async def prepare_for_openmp(program: Program, valgrind: str, runner: Runner) ->
         return _unreliable(_OBSTACLES[binary.openmp_runtime])
     try:
         # Without debug information, its frames can never be taken for the user's.
-        library = await compiled("annotations", runner, ["-g0", *_header_flags(valgrind)])
+        library = await compiled(_HERE / "annotations", runner, ["-g0", *_header_flags(valgrind)])
     except Problem as problem:
         return _unreliable(_why_unbuilt(problem)) if is_expected else Preparation()
     told = _unchecked_constructs(program)

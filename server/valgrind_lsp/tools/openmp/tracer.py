@@ -23,7 +23,8 @@ class Tracer(Tool):
     profiles = counts_instructions = runs_natively = True
 
     async def prepare(self, program: Program, valgrind: str, runner: "Runner") -> Preparation:
-        from valgrind_lsp.tools.openmp.libraries import preloading, tracing_library
+        from valgrind_lsp.build.preloads import preloading
+        from valgrind_lsp.tools.openmp.libraries import tracing_library
 
         return Preparation(searches=preloading(await tracing_library(runner)))
 

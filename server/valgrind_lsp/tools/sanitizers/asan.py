@@ -63,6 +63,8 @@ class Asan(Sanitizer):
     def settings(self, program: Program, *, is_second_opinion: bool) -> dict[str, list[str]]:
         address = ["halt_on_error=0", "detect_stack_use_after_return=1", "handle_abort=1"]
         address += ["handle_sigill=1", "allocator_may_return_null=1", "verify_asan_link_order=0"]
+        if any("KilledBySignal" in text for text in program.texts.values()):
+            address.append("handle_abort=0")  # A death test wants the signal, and not our status.
         # Its statistics at exit show that the search for leaks had its turn.
         address += ["detect_leaks=0"] if is_second_opinion else ["detect_leaks=1", "atexit=1"]
         behaviour = ["print_stacktrace=1", "print_summary=1", "report_error_type=1"]

@@ -1,0 +1,334 @@
+"""Run a pass's batches side by side, until each of their cases has a result that is its own.
+
+A crash or a time limit costs only the case that was running. A failure counts only if neither our
+batching nor another test that ran meanwhile has caused it.
+"""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import replace
+from itertools import filterfalse
+from pathlib import Path
+
+from valgrind_lsp.engine.naming import with_cases_named
+from valgrind_lsp.engine.running import ToolRun
+from valgrind_lsp.model import notes
+from valgrind_lsp.model.case import Case, Grade
+from valgrind_lsp.model.events import Output, Step
+from valgrind_lsp.model.finding import Finding, Severity, worst_first
+from valgrind_lsp.model.notes import Obstacle
+from valgrind_lsp.model.problem import Cancelled, Problem
+from valgrind_lsp.model.result import CaseOutcome, Result, Run, Verdict
+from valgrind_lsp.model.status import CaseStatus, Status
+from valgrind_lsp.testing.batches import Batch, run_side_by_side, within_limits
+from valgrind_lsp.testing.suites import Graded
+
+Done = dict[Batch, tuple[Graded, float]]  # With their seconds.
+
+
+class Schedule:
+    def __init__(
+        self,
+        run: ToolRun,
+        due: Sequence[Case],
+        chosen: Sequence[Case],
+        show: Callable[[Result], None] | None,
+        on_done: Callable[[Batch, Graded, float], None],
+    ) -> None:
+        """`chosen` also has the cases whose last results hold."""
+        self._run, self._chosen, self._show, self._on_done = run, chosen, show, on_done
+        run.show = self._show_so_far if show else None
+        run.step, run.count_cases = self._with_count, self._count
+        self.done: Done = {}
+        self._total, self._waiting = len(due), list[Batch]()
+        self._has_company: dict[Batch, bool] = {}  # Of those that are running.
+        self._ended_in: dict[Batch, int] = {}  # How many cases of each of those.
+        self._held: dict[Batch, tuple[Batch, Graded, float]] = {}  # By the batch that is to decide.
+        self._again: set[str] = set()  # The ids of the cases that run again after a failure.
+        self._last_tries: set[Batch] = set()
+        self._whole_tests: set[str] = set()  # These run as they are listed.
+        self._so_far: dict[Batch, Result] = {}  # Of each batch that has findings.
+
+    @property
+    def cases_left(self) -> int:
+        return self._total - sum(len(batch.cases) for batch in self.done)
+
+    async def run_all(self, batches: Sequence[Batch]) -> None:
+        """The most urgent come first. Those that end are put in `done`."""
+        run = self._run
+        self._waiting += batches
+        run.is_quiet |= run.jobs > 1 and len(batches) > 1  # Their output would be mixed.
+        with suppress(Cancelled):
+            await run_side_by_side(
+                self._waiting, run.jobs, self._take_turn, lambda: run.runner.is_stopping
+            )
+
+    def pass_over(self, case: Case, obstacle: Obstacle) -> None:
+        """For one that is too slow to start at all."""
+        batch = Batch.of(case)
+        outcomes = {case.id: CaseOutcome(case.name, case.title, CaseStatus.TIMED_OUT)}
+        graded = replace(self._prevented(batch, obstacle), outcomes=outcomes, is_checked=True)
+        self._settle(batch, graded, 0)
+
+    async def _take_turn(self, batch: Batch) -> None:
+        self._has_company = dict.fromkeys([*self._has_company, batch], bool(self._has_company))
+        try:
+            with suppress(Cancelled):  # The others still have their reports to read.
+                if batch in self._held:
+                    await self._decide_alone(*self._held.pop(batch))
+                else:
+                    await (self._fork(batch) if batch.is_forked else self._attempt(batch))
+        finally:
+            del self._has_company[batch]
+            self._ended_in.pop(batch, None)
+
+    async def _fork(self, batch: Batch) -> None:
+        forked = await self._run.run_forked(batch)
+        for case, (graded, seconds) in forked.items():
+            if graded:
+                self._print(graded)
+                self._settle(Batch.of(case), graded, seconds)
+        plain = [case for case, (graded, _) in forked.items() if graded is None]
+        rest = [case for case in batch.cases if case not in forked]
+        halves = [rest[::2], rest[1::2]] if forked else []
+        self._queue_first([*([case] for case in (plain if forked else rest)), *halves])
+
+    async def _attempt(self, started: Batch) -> None:
+        start = time.monotonic()
+        graded = await self._graded(started)
+        seconds = time.monotonic() - start
+        if self._run.is_quiet:
+            self._print(graded)
+        if (own := self._without_the_unreported(started, graded)) is None:
+            self._show_so_far(started, None)
+            return
+        batch, graded = own
+        if self._total > 1:
+            self._show_so_far(started, _without_failures(graded.result))
+        with suppress(Cancelled):
+            if self._is_doubtful(graded):
+                checked = await self._with_failure_checked(started, batch, graded, seconds)
+                if checked is None:
+                    return
+                graded = checked
+            graded = await with_cases_named(batch, graded, seconds, self._run)
+        self._so_far.pop(started, None)
+        self._settle(batch, graded, seconds)
+
+    async def _graded(self, batch: Batch) -> Graded:
+        try:
+            if not (obstacle := await self._obstacle(batch)):
+                # While our guard looks at an `open`, a signal can interrupt it.
+                return await self._run.run_one(batch, may_be_watched=batch not in self._last_tries)
+        except Problem as problem:
+            # One script that cannot be started is no reason to give up the other tests.
+            if problem.location or not batch.built.is_wrapper:
+                raise
+            obstacle = notes.TestNotStarted(batch.name, problem.message)
+        return self._prevented(batch, obstacle)
+
+    def _prevented(self, batch: Batch, obstacle: Obstacle) -> Graded:
+        run = Run(self._run.tool.name, self._run.target.workspace.root)
+        return Graded.of(batch, Result(run, Verdict.prevented_by(obstacle)))
+
+    async def _obstacle(self, batch: Batch) -> Obstacle | None:
+        if (test := batch.test) is None or not (test.fixtures or test.required_files):
+            return None
+        for other, (graded, _) in self.done.items():
+            if other.test and other.test.sets_up & test.fixtures and not graded.has_succeeded:
+                return notes.FixtureFailed(batch.name, other.name)
+        async with self._run.shared.one() if self._run.shared else nullcontext() as sandbox:
+            missing = filterfalse(sandbox.has if sandbox else Path.exists, test.required_files)
+            return next((notes.RequiredFileMissing(batch.name, file) for file in missing), None)
+
+    def _without_the_unreported(self, batch: Batch, graded: Graded) -> tuple[Batch, Graded] | None:
+        """The cases for which the run speaks. The others wait for another one."""
+        is_timed = graded.result.status is Status.TIMED_OUT
+        if batch.framework is None or not (graded.grade or is_timed):
+            return batch, graded
+        ran = [case for case in batch.cases if case.id in graded.outcomes]
+        rest = [case for case in batch.cases if case.id not in graded.outcomes]
+        if (culprit := [case for case in ran if case.title == graded.unfinished]) and ran[
+            1:
+        ] + rest:
+            # Those before it have lost their search for leaks.
+            self._queue_first([[case for case in ran if case not in culprit], rest])
+            return Batch.of(*culprit), _of_the_unfinished(graded, culprit)
+        if ran:
+            self._queue_first([rest])
+            return (Batch.of(*ran), graded.only(graded.outcomes)) if rest else (batch, graded)
+        if self._run_as_listed(batch, batch.cases):
+            return None
+        if graded.went_wrong:
+            return batch, graded
+        unheard = notes.CasesNotRun(tuple(case.title for case in rest))
+        return batch, replace(graded, result=graded.result.prevented_by(unheard))
+
+    def _is_doubtful(self, graded: Graded) -> bool:
+        run = self._run
+        can_repeat = not (run.has_spent_input or run.tool.profiles or run.target.settings.launcher)
+        return graded.went_wrong and bool(graded.result.findings) and can_repeat
+
+    async def _with_failure_checked(
+        self, started: Batch, batch: Batch, graded: Graded, seconds: float
+    ) -> Graded | None:
+        """None if it has to run again. Native runs are quick, and mostly tell whose fault it is."""
+        failed = [case for case in batch.cases if _has_failed(case, graded)]
+        fails_natively = await self._fails_natively(started, failed)
+        if fails_natively and not started.is_as_listed:
+            for way in self._as_listed(failed, only_up_to_them=True):
+                own = [case for case in failed if case in way.cases]
+                is_other = set(way.ids) != set(started.ids)
+                if is_other and not await self._fails_natively(way, own):
+                    if self._run_as_listed(batch, failed):
+                        self._show_so_far(started, None)
+                        return None
+                    break
+        if fails_natively and not self._has_company[started]:
+            return graded
+        if started in self._last_tries:
+            return _passed_without_the_tool(graded)
+        self._show_so_far(started, None)
+        if fails_natively:
+            self._show_so_far(batch, graded.result)
+            self._held[alone := started.alone()] = batch, graded, seconds
+            self._waiting.append(alone)
+        else:
+            self._run_alone(batch, graded)
+        return None
+
+    async def _decide_alone(self, batch: Batch, graded: Graded, seconds: float) -> None:
+        failed = [case for case in batch.cases if _has_failed(case, graded)]
+        if await self._fails_natively(batch, failed):
+            self._settle(batch, await with_cases_named(batch, graded, seconds, self._run), seconds)
+        else:
+            self._show_so_far(batch, None)
+            self._run_alone(batch, graded)
+
+    def _run_alone(self, batch: Batch, graded: Graded) -> None:
+        self._again.update(case.id for case in batch.cases if _has_failed(case, graded))
+        self._last_tries.add(alone := batch.alone())
+        self._waiting.append(alone)
+
+    async def _fails_natively(self, batch: Batch, failed: Sequence[Case]) -> bool:
+        went_wrong, ending = await self._run.run_natively(batch)
+        if ending.stopped or not (ending.cases and ending.cases.failed and failed):
+            return went_wrong or bool(ending.stopped)
+        return {case.title for case in failed} <= set(ending.cases.failed)
+
+    def _as_listed(self, cases: Sequence[Case], *, only_up_to_them: bool = False) -> list[Batch]:
+        """Their tests, less the cases that have proved too slow."""
+        slow = {
+            c for batch, (graded, _) in self.done.items() if _is_slow(graded) for c in batch.cases
+        }
+        ways: list[Batch] = []
+        for name in dict.fromkeys(case.name for case in cases):
+            own = [case for case in self._chosen if case.name == name and case not in slow]
+            last = max((at for at, case in enumerate(own) if case in cases), default=len(own))
+            own = own[: last + 1] if only_up_to_them else own
+            ways += (Batch.of(*part) for part in (within_limits(own) if own else ()))
+        return ways
+
+    def _run_as_listed(self, batch: Batch, cases: Sequence[Case]) -> bool:
+        """Have their tests run in place of our batches of them. False if that has been tried."""
+        names = {case.name for case in cases}
+        if batch.is_as_listed or not names.isdisjoint(self._whole_tests):
+            return any(set(batch.cases) <= set(each.cases) for each in self._waiting)
+        self._whole_tests |= names
+        self._again.update(case.id for case in cases)
+        self._waiting[:] = [each for each in self._waiting if each.name not in names]
+        self._queue_first([[case for case in batch.cases if case.name not in names]])
+        self._waiting += (way.alone() for way in self._as_listed(cases))
+        return True
+
+    def _queue_first(self, groups: Iterable[Sequence[Case]]) -> None:
+        parts = (part for cases in groups if cases for part in within_limits(cases))
+        self._waiting[:0] = (Batch.of(*part) for part in parts)
+
+    def _settle(self, batch: Batch, graded: Graded, seconds: float) -> None:
+        ids = set(batch.ids)
+        again = [case.title for case in batch.cases if case.id in self._again]
+        if again and not graded.went_wrong:
+            note = notes.TestsRanAgain(tuple(again))
+            graded = replace(graded, result=graded.result.with_notes([note]))
+        # A test that runs as it is listed replaces our batches of it.
+        for old in self.done.copy() if batch.name in self._whole_tests else ():
+            if not ids.isdisjoint(old.ids):
+                del self.done[old]
+                self._so_far.pop(old, None)
+        self.done[batch] = graded, seconds
+        if self._total > 1:
+            self._show_so_far(batch, graded.result)
+            self._on_done(batch, graded, seconds)
+
+    def _print(self, graded: Graded) -> None:
+        if graded.result.run.output:
+            self._run.runner.tell(Output(graded.result.run.output.encode()))
+
+    def _show_so_far(self, batch: Batch, result: Result | None) -> None:
+        """Always the findings of all the batches, so that no mark goes and comes back."""
+        before = self._so_far.pop(batch, None)
+        if result and result.findings:
+            self._so_far[batch] = replace(result, run=replace(result.run, reach=None))
+        if self._show and (latest := self._so_far.get(batch) or before):
+            self._show(Result.merged([*self._so_far.values()] or [latest.with_findings(())]))
+
+    def _with_count(self, words: str) -> str:
+        ended = min(self._total - self.cases_left + sum(self._ended_in.values()), self._total)
+        return f"{words}: {ended:,} of {self._total:,}" if self._total > 1 else words
+
+    def _count(self, batch: Batch, ended: int) -> None:
+        if self._total > 1:
+            self._ended_in[batch] = ended
+            words = self._with_count(f"{self._run.tool.activity} {batch.name}")
+            self._run.runner.tell(Step(words, only_counts=True))
+
+
+def _has_failed(case: Case, graded: Graded) -> bool:
+    outcome = graded.outcomes.get(case.id)
+    return case.title == graded.unfinished or bool(outcome and outcome.status.is_failure)
+
+
+def _is_slow(graded: Graded) -> bool:
+    return graded.result.status is Status.TIMED_OUT
+
+
+def _without_failures(result: Result) -> Result:
+    return result.with_findings(each for each in result.findings if each.kind != "NonZeroExit")
+
+
+def _of_the_unfinished(graded: Graded, cases: Sequence[Case]) -> Graded:
+    """A leak that may be another's is left to that case's own run."""
+    name, graded = cases[0].title, graded.only(case.id for case in cases)
+
+    def is_its_own(finding: Finding) -> bool:
+        return bool(finding.cases) or finding.bytes is None
+
+    own = filter(is_its_own, graded.result.findings)
+    findings = (replace(each, cases=(name,), suspects=()) for each in own)
+    return replace(graded, result=graded.result.with_findings(findings))
+
+
+def _passed_without_the_tool(graded: Graded) -> Graded:
+    """Valgrind is slow, takes descriptors and has a shorter `long double`. That is no fault."""
+    result = graded.result
+    has_other_faults = any(f.severity.fails_the_run for f in _without_failures(result).findings)
+    if has_other_faults or result.status is not Status.COMPLETED:
+        return graded
+
+    def milder(finding: Finding) -> Finding:
+        if finding.kind != "NonZeroExit":
+            return finding
+        message, wording = (
+            f"Only under {result.tool}: {s}" for s in (finding.message, finding.wording)
+        )
+        return replace(finding, severity=Severity.INFORMATION, message=message, wording=wording)
+
+    result = result.with_findings(sorted(map(milder, result.findings), key=worst_first))
+    result = result.with_notes([notes.FailsOnlyUnderTheTool(graded.failed)])
+    outcomes = {
+        case: each._replace(status=CaseStatus.PASSED) if each.status.is_failure else each
+        for case, each in graded.outcomes.items()
+    }
+    return replace(graded, result=result, grade=Grade.PASSED, failed=(), outcomes=outcomes)

@@ -1,0 +1,167 @@
+"""Learn from native runs, in a sandbox, which functions each case enters and how long it takes.
+
+Invariant: this only orders cases, and tells which are too slow. It spares none.
+"""
+
+import asyncio
+import marshal
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from array import array
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import aclosing, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from valgrind_lsp.build.preloads import compiled, preloading
+from valgrind_lsp.engine.running import ToolRun
+from valgrind_lsp.model.case import Case
+from valgrind_lsp.model.events import Step
+from valgrind_lsp.model.names import base_name
+from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.system.cache import run_folder
+from valgrind_lsp.system.process import Command
+from valgrind_lsp.testing.batches import Batch, cores
+from valgrind_lsp.workspace.files import real_path
+
+_HERE = Path(__file__).parent
+_FUNCTION = re.compile(rb"(?m)^([0-9a-f]+) [TtW] (.*)")
+# The libraries' templates are most of a program's functions, and no edit is to them.
+_NOT_THE_USERS = re.compile(
+    rb"_ZZ?N?K?(S[atsiodb]|9__gnu_cxx|7testing|5Catch|7doctest|5boost|4core|3std|5alloc)"
+    rb"|_R|_start$|_init$|_fini$|.*\.cold$|data_start$"
+)
+
+
+class Scouted(NamedTuple):
+    seconds: float
+    user_seconds: float
+    system_seconds: float
+    limit: float | None  # At which it was stopped. None if it ended by itself.
+    functions: bytes  # A bit for each of its `Scouting`'s.
+
+
+@dataclass
+class Scouting:
+    functions: dict[str, int] = field(default_factory=dict)  # Each one's bit, by `function_key`.
+    cases: dict[str, Scouted] = field(default_factory=dict)  # By id.
+
+    def mask_of(self, keys: Iterable[str]) -> int:
+        return sum({1 << self.functions[key] for key in keys if key in self.functions})
+
+    def enters(self, case: Case, mask: int) -> bool:
+        scouted = self.cases.get(case.id)
+        return scouted is not None and bool(int.from_bytes(scouted.functions) & mask)
+
+
+def function_key(path: Path, name: str) -> str:
+    """It holds through edits. Overloads share one, which can only put a case too early."""
+    return f"{path.name} {base_name(name)}"
+
+
+def can_scout(case: Case) -> bool:
+    test = case.test
+    if test is None or case.built.is_wrapper:
+        return False
+    return not (test.is_bound or test.sets_up or test.locks or test.is_serial or test.stdin)
+
+
+async def scout(
+    cases: Sequence[Case], run: ToolRun, known: Scouting, limit: float, patience: float
+) -> None:
+    """Each gets `limit` seconds of processor, and none starts after `patience` seconds."""
+    settings = run.target.settings
+    # What it does beyond the sandbox would be done twice.
+    if settings.writable or settings.launcher or not (sandboxes := run.sandboxes(cases)):
+        return
+    run.runner.tell(Step(f"Finding the tests of {run.target.name} that reach the edit"))
+    binaries = {path for case in cases for path in case.built.binaries}
+    with suppress(Problem), run_folder() as folder, tempfile.TemporaryFile() as orders:
+        writing = asyncio.ensure_future(asyncio.to_thread(_write_tables, binaries, folder))
+        library = await compiled(_HERE / "breakpoints.c", run.runner, ["-g0", "-ldl"])
+        ours = {**preloading(library), "VALGRIND_LSP_SCOUT": str(folder)}
+        async with aclosing(sandboxes), sandboxes.one() as sandbox:
+            commands = []
+            for case in cases:
+                built = Batch.of(case).built
+                env = {k: v for k, v in {**built.env, **settings.env}.items() if v is not None}
+                env |= {k: os.pathsep.join(filter(None, [v, env.get(k)])) for k, v in ours.items()}
+                cwd = str(sandbox.folder_for(case.cwd))
+                commands.append(([str(built.program), *built.args], cwd, env))
+            orders.write(marshal.dumps((commands, cores(), limit, patience)))
+            orders.seek(0)
+            tables = await writing
+            driver = Command(
+                [sys.executable, "-I", "-S", str(_HERE / "driver.py")],
+                folder,
+                stdin=orders.fileno(),
+                quiet=True,
+                confinement=sandbox.confinement,
+            )
+            times, _ = await run.runner.read(driver)
+        await asyncio.to_thread(_take_in, known, cases, times, tables, limit)
+
+
+@dataclass(frozen=True, slots=True)
+class _Table:
+    binary: Path
+    file: Path
+    addresses: list[int]
+
+    def entered_by(self, row: int) -> list[int]:
+        with suppress(OSError):
+            flags = Path(f"{self.file}.{row}").read_bytes()
+            return [self.addresses[found.start()] for found in re.finditer(b"\1", flags)]
+        return []
+
+
+def _write_tables(binaries: Collection[Path], folder: Path) -> list[_Table]:
+    names = {p: f"{p.name}.{p.stat().st_size}" for p in map(real_path, binaries) if p.is_file()}
+    tables, uses = [], Counter(names.values())
+    for binary, name in names.items():
+        symbols = _FUNCTION.findall(_output_of("nm", "--defined-only", "--no-sort", str(binary)))
+        addresses = sorted({int(at, 16) for at, each in symbols if not _NOT_THE_USERS.match(each)})
+        if addresses and uses[name] == 1:
+            (folder / name).write_bytes(array("Q", addresses))
+            tables.append(_Table(binary, folder / name, addresses))
+    return tables
+
+
+def _take_in(
+    known: Scouting, cases: Sequence[Case], times: str, tables: Sequence[_Table], limit: float
+) -> None:
+    rows = {int(row): rest for row, *rest in map(str.split, times.splitlines())}
+    masks = dict.fromkeys(rows, 0)
+    holders = {row: set(map(real_path, cases[row].built.binaries)) for row in rows}
+    for table in tables:
+        entered = {row: table.entered_by(row) for row in rows if table.binary in holders[row]}
+        keys = _keys_of(table.binary, sorted({at for each in entered.values() for at in each}))
+        bits = {at: known.functions.setdefault(key, len(known.functions)) for at, key in keys}
+        for row, addresses in entered.items():
+            masks[row] |= sum({1 << bits[at] for at in addresses if at in bits})
+    for row, (seconds, user, system, status) in rows.items():
+        was_stopped = -int(status) in (signal.SIGKILL, signal.SIGVTALRM)
+        functions = masks[row].to_bytes((masks[row].bit_length() + 7) // 8)
+        spent = float(seconds), float(user), float(system), limit if was_stopped else None
+        known.cases[cases[row].id] = Scouted(*spent, functions)
+
+
+def _keys_of(binary: Path, addresses: Sequence[int]) -> Iterable[tuple[int, str]]:
+    asked = "\n".join(map(hex, addresses)).encode()
+    answer = _output_of("addr2line", "--functions", "--demangle", f"--exe={binary}", given=asked)
+    lines = os.fsdecode(answer).splitlines()
+    for address, name, place in zip(addresses, lines[::2], lines[1::2], strict=False):
+        yield address, function_key(Path(place.rpartition(":")[0]), name)
+
+
+def _output_of(program: str, *args: str, given: bytes = b"") -> bytes:
+    if (found := shutil.which(program)) is None:
+        return b""
+    return subprocess.run([found, *args], input=given, capture_output=True, check=False).stdout

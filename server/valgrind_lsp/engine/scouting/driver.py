@@ -1,0 +1,65 @@
+"""Run many commands natively, a few at a time, and print how long each took.
+
+It runs in the sandbox, where starting each through a supervisor would cost more than most take.
+A line has a command's row, its seconds by the clock, in its own code and in the kernel, and its status.
+
+Invariant: imports only the standard library, and little of that, as a mark waits for it.
+"""
+
+import _signal as signal  # type: ignore[import-not-found]  # Without the slow enumerations.
+import marshal
+import os
+import sys
+import time
+
+
+def _start(row: int, words: list[str], cwd: str, env: dict[str, str], limit: float) -> int:
+    if child := os.fork():
+        return child
+    try:
+        os.setpgid(0, 0)
+        os.chdir(cwd)
+        nothing = os.open(os.devnull, os.O_RDWR)
+        for stream in range(3):
+            os.dup2(nothing, stream)
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        signal.setitimer(signal.ITIMER_VIRTUAL, limit)  # It goes on after `exec`.
+        os.execve(words[0], words, {**os.environ, **env, "VALGRIND_LSP_ROW": str(row)})
+    finally:
+        os._exit(127)
+
+
+def _end(child: int) -> None:
+    """With all that it has started."""
+    try:
+        os.killpg(child, signal.SIGKILL)
+    except OSError:
+        pass
+
+
+def main() -> None:
+    commands, jobs, limit, patience = marshal.load(sys.stdin.buffer)
+    waiting, running = list(enumerate(commands))[::-1], dict[int, tuple[int, float]]()
+    deadline = time.monotonic() + patience
+
+    def end_the_overdue(*_: object) -> None:
+        for child, (_row, started) in list(running.items()):
+            if time.monotonic() - started > 2 * limit:  # It waits, or the machine is busy.
+                _end(child)
+
+    signal.signal(signal.SIGALRM, end_the_overdue)
+    signal.setitimer(signal.ITIMER_REAL, limit / 2, limit / 2)
+    while running or (waiting and time.monotonic() < deadline):
+        while waiting and len(running) < jobs and (now := time.monotonic()) < deadline:
+            row, (words, cwd, env) = waiting.pop()
+            running[_start(row, words, cwd, env, limit)] = row, now
+        if running:
+            child, status, usage = os.wait4(-1, 0)
+            row, started = running.pop(child)
+            _end(child)
+            took = time.monotonic() - started, usage.ru_utime, usage.ru_stime
+            os.write(1, b"%d %f %f %f %d\n" % (row, *took, os.waitstatus_to_exitcode(status)))
+
+
+if __name__ == "__main__":
+    main()

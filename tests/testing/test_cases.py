@@ -1,0 +1,232 @@
+"""A test's cases: in which order and batches they run, and what our batching must not change."""
+
+import re
+
+import pytest
+from lxml import etree
+
+from support.library import commit
+from support.programs import require, require_header
+from valgrind_lsp.system.sandbox.confinement import has_guard
+
+HEAD = "cmake_minimum_required(VERSION 3.20)\nproject(p C CXX)\nenable_testing()\n"
+WHOLE, ONE_BY_ONE = "add_test(unit unit)", "include(GoogleTest)\ngtest_discover_tests(unit)"
+LIBRARY = "#include <stdlib.h>\nint work(void) {{\n    {}\n    return 0;\n}}\nint idle(void) {{ return 0; }}\n"
+LEAKS = "if (!malloc(3)) return 1;"
+
+
+def with_cases(project, bodies, listing=WHOLE, above="", settings=""):
+    require_header("gtest/gtest.h")
+    cases = "".join(f"TEST(S, {name}) {{ {body} }}\n" for name, body in bodies.items())
+    declared = '#include <gtest/gtest.h>\n#include <unistd.h>\nextern "C" int work(), idle();'
+    project.write("unit.cpp", f"{declared} {above}\n{cases}")
+    project.write("lib.c", LIBRARY.format(""))
+    rules = "add_executable(unit unit.cpp lib.c)\ntarget_link_libraries(unit gtest_main gtest)\n"
+    project.write("CMakeLists.txt", HEAD + rules + listing)
+    project.write("valgrind-lsp.toml", f'on_save = ["memcheck"]\n[defaults]\n{settings}')
+    project.write(".gitignore", "build")
+    project.tool(require("cmake"), "-B", "build", "-DCMAKE_BUILD_TYPE=Debug")
+
+
+def statuses(ran):
+    return {case["name"]: case["status"] for case in ran.json["tests"]["cases"]}
+
+
+def test_cases_that_the_project_runs_apart_may_need_that(project):
+    bodies = {f"C{n}": "EXPECT_EQ(++count, 1);" for n in range(3)}
+    with_cases(project, bodies, ONE_BY_ONE, above="int count;")
+    ran = project.run("--tests")
+    assert (ran.code, ran.marks, ran.test_counts) == (0, [], {"ran": 3, "total": 3, "failed": []})
+
+
+def test_cases_that_the_project_runs_together_may_need_that(project):
+    bodies = {f"C{n}": f"EXPECT_EQ(count++, {n});" for n in range(16)}
+    with_cases(project, bodies | {"Leaks": "new int;"}, above="int count;")
+    ran = project.run("--tests", "--jobs", "2")
+    assert (ran.marks, ran.findings[0]["bytes"]) == ([("unit.cpp", 20, "Leak_DefinitelyLost")], 4)
+    assert list(statuses(ran).values()) == ["passed"] * 17
+
+
+def test_an_error_that_is_reported_once_names_all_its_cases(project):
+    deep = "".join(f"void f{n + 1}() {{ f{n}(); }} " for n in range(4))
+    bodies = {"First": "f4();", "Innocent": "idle();", "Last": "f4();"}
+    with_cases(project, bodies, above=f"void f0() {{ work(); }} {deep}")
+    project.write("lib.c", LIBRARY.format("char *p = malloc(1); p[1] = 0; free(p);"))
+    assert [each["cases"] for each in project.run("--tests").findings] == [["S.First", "S.Last"]]
+
+
+def test_choosing_and_skipping_cases_and_junit(project):
+    bodies = {"Leaks": "new int;", "Fuzz": "abort();", "Fine": "", "Slow": "pause();"}
+    with_cases(project, bodies, settings='skip_tests = ["*.Fuzz"]')
+    ran = project.run("--tests", "--case", "S.F*")
+    assert (ran.code, statuses(ran)) == (0, {"S.Fine": "passed", "S.Fuzz": "skipped"})
+    assert "is named S.None" in project.run("--tests", "--case", "S.None").err
+
+    ran = project.cli("run", "--tests", "--timeout", "5", "--format", "junit")
+    cases = etree.fromstring(ran.out.encode()).iter("testcase")
+    assert {case.get("name"): [each.tag for each in case] for case in cases} == {
+        "S.Leaks": ["failure"],
+        "S.Fine": [],
+        "S.Slow": ["error"],
+        "S.Fuzz": ["skipped"],
+        "verdict": ["error"],
+    }
+    assert "unit.cpp:4: error: Leaks 4 bytes" in ran.out
+
+
+def test_a_death_is_no_finding_but_an_overrun_on_the_way_to_it_is(project):
+    bodies = {
+        "Null": 'EXPECT_DEATH(*(volatile int *)0 = 1, "");',
+        "Exits": 'EXPECT_EXIT(exit(3), testing::ExitedWithCode(3), "");',
+        "Overruns": 'EXPECT_DEATH((work(), abort()), "");',
+    }
+    with_cases(project, bodies)
+    project.write("lib.c", LIBRARY.format("char *p = malloc(1); p[1] = 0; free(p);"))
+    for tool in ("memcheck", "asan"):
+        ran = project.run("--tests", "--tool", tool)
+        assert (ran.marks, ran.json["status"]) == ([("lib.c", 3, "InvalidWrite")], "completed")
+
+
+def filters_in(log):
+    return re.findall(r"--tool=memcheck .*--gtest_filter=([\w.:]+)", log)
+
+
+async def test_the_cheapest_case_that_reaches_the_edit_goes_first(editor, project):
+    spins = "for (volatile long n = 0; n < {}; n = n + 1) {{}}"
+    bodies = {"Endless": spins.format(10**14), "Longer": spins.format(10**7) + " work();"}
+    bodies |= {"Waits": "pause();", **{f"Idle{n}": "idle();" for n in range(5)}, "Late": "work();"}
+    with_cases(project, bodies, settings="timeout = 8")
+    commit(project)
+    await editor.start()
+    editor.save("lib.c", LIBRARY.format(LEAKS))
+    await editor.until(lambda: editor.diagnostics("lib.c"))
+    assert ("S.Late" in filters_in(editor.log)[:2], editor.outcomes) == (True, [])
+    assert "1 error (1 of 1 test, 7 cases)" in await editor.outcome(0)
+    assert "S.Endless" not in ":".join(filters_in(editor.log))  # Its native run has told.
+    assert "too slow for a save: S.Endless and S.Waits." in editor.pop_ups[-1]
+    assert "In S.Late and S.Longer." in (await editor.hover("lib.c", 3)).replace("\\", "")
+    steps = [
+        each.message for reports in editor.client.progress_reports.values() for each in reports
+    ]
+    assert any(re.search(r": [1-8] of 9", step or "") for step in steps)
+
+    logged = len(editor.log)
+    assert "no findings" in await editor.check("lib.c", LIBRARY.format(""))
+    assert not re.search("Waits|Endless", ":".join(filters_in(editor.log[logged:])))
+    assert editor.diagnostics("lib.c") == []
+
+
+async def test_a_mended_mark_goes_before_the_other_cases_have_ended(editor, project):
+    bodies = {"Quick": "work();", "Waits": 'while (!access(getenv("HOLD"), F_OK)) usleep(9999);'}
+    hold = project.root.parent / "cache/valgrind-lsp/hold"
+    bodies |= {f"Idle{n}": "idle();" for n in range(30)}
+    with_cases(project, bodies, settings=f'env = {{ HOLD = "{hold}" }}')
+    await editor.start()
+    await editor.check("lib.c", LIBRARY.format(LEAKS))
+    assert len(editor.diagnostics("lib.c")) == 1
+    hold.touch()
+    editor.save("lib.c", "int global;\n" + LIBRARY.format(""))
+    await editor.until(lambda: not editor.diagnostics("lib.c"))
+    assert len(editor.outcomes) == 1
+    hold.unlink()
+    assert "no findings" in await editor.outcome(1)
+
+
+async def test_the_view_of_tests_lists_them_unbuilt_and_then_has_their_results(editor, project):
+    with_cases(project, {"Leaks": "work();", "Fine": "", "Other": ""})
+    project.write("lib.c", LIBRARY.format(LEAKS))
+    await editor.start(plug_in=True)
+    rows = await editor.ask("cases")
+    assert [(r.group, r.label, r.state) for r in rows] == [
+        ("unit.cpp", f"S.{name}", None) for name in ("Leaks", "Fine", "Other")
+    ]
+    assert not (project.root / "build/unit").exists()
+    asked = {"ids": [each.id for each in rows[:2]], "tool": "memory"}
+    ran = await editor.client.protocol.send_request_async("valgrind/runCases", asked)
+    assert [each.state for each in ran.cases] == ["failed", "passed", None]
+    (message,) = ran.cases[0].messages
+    assert (message.location.uri, message.location.range.start.line) == (editor.uri("lib.c"), 2)
+
+
+HARNESS = """
+    #include <stdio.h>
+    #include <stdlib.h>
+    #define FAIL(why) (fprintf(stderr, "%s:%d: %s\\n", __FILE__, __LINE__, why), exit(1))
+    static void run(void);
+    int main(void) { run(); }
+"""
+
+
+def with_programs(project, **bodies):
+    project.write("harness.h", HARNESS)
+    for name, body in bodies.items():
+        headers = '#include <assert.h>\n#include <string.h>\n#include "harness.h"\n'
+        project.write(f"{name}.c", f"{headers}static void run(void) {{ {body} }}\n")
+    rules = "".join(f"add_executable({n} {n}.c)\nadd_test({n} {n})\n" for n in bodies)
+    project.write("CMakeLists.txt", HEAD + rules)
+    require("cmake")
+
+
+def test_a_test_with_no_framework_is_marked_where_it_says_that_it_fails(project):
+    under_valgrind = 'strstr(getenv("LD_PRELOAD") ?: "", "vgpreload")'
+    with_programs(
+        project,
+        sum='FAIL("1 + 2 is not 3");',
+        even="assert(3 % 2 == 0);",
+        timing=f'if ({under_valgrind}) FAIL("too slow");',
+    )
+    ran = project.run("--tests")
+    assert [(f["line"], f["severity"], f["message"]) for f in ran.findings] == [
+        (4, "error", "Fails the assertion `3 % 2 == 0` (SIGABRT)"),
+        (4, "warning", "The test sum fails: 1 + 2 is not 3"),
+        (4, "information", "Only under memcheck: The test timing fails: too slow"),
+    ]
+    assert statuses(ran) == {"sum": "failed", "even": "crashed", "timing": "passed"}
+
+
+MANY_WAYS = """
+    #include <stdio.h>
+    #include <stdlib.h>
+    #include <string.h>
+    static int seen;
+    __attribute__((constructor)) static void start(int count) { seen = count; }
+    int main(int count, char **words) {
+        char *p = malloc(4);
+        if (seen != count || count != 3 || *words[2]) return 9;
+        switch (atoi(words[1])) {
+        case 1: p = strdup("lost"); return 0;
+        case 2: p[4] = 0; break;
+        case 3: if (*p) puts("set"); break;
+        case 4: abort();
+        case 5: free(p); return 1;
+        case 6: printf("%.9s", (char *)memset(p, 'a', 4)); break;
+        }
+        free(p);
+    }
+"""
+
+
+@pytest.mark.valgrind
+def test_forking_and_the_c_librarys_bare_symbols_give_what_the_plain_way_gives(project):
+    project.write("main.c", MANY_WAYS)
+    tests = "".join(f'add_test(NAME t{n} COMMAND t {n} "")\n' for n in range(9))
+    project.write("CMakeLists.txt", f"{HEAD}add_executable(t main.c)\n{tests}")
+    require("cmake")
+    quick = project.run("--tests", "--jobs", "1")
+    plain = project.run("--tests", "--keep-reports", "../kept")
+
+    def outline(ran):
+        keys = ("id", "kind", "line", "message", "cases")
+        findings = [[finding[key] for key in keys] for finding in ran.findings]
+        return findings, statuses(ran), ran.json["reach"], sorted(ran.json["note_codes"])
+
+    def lines_in_libc(ran):
+        frames = (frame for finding in ran.findings for frame in finding["stack"])
+        return any("source" in frame for frame in frames if "/libc." in (frame["object"] or ""))
+
+    assert outline(quick) == outline(plain)
+    assert {case for each in quick.findings for case in each["cases"]} == {
+        f"t{n}" for n in range(1, 7)
+    }
+    assert set(re.findall(r"Checking memory of (t\d)", quick.err)) == {"t3", "t4", "t5"}
+    assert not (lines_in_libc(quick) and has_guard())
