@@ -224,12 +224,12 @@ EXPLANATIONS = {
             "overflow, end the recursion or move large arrays to the heap.",
         ),
         _about(
-            "Unexpected exit status",
+            "Failed test or unexpected exit status",
             "NonZeroExit",
-            "The program reported a failure, so it probably stopped before the code that you "
-            "meant to check.",
-            "Give it `args` or `stdin` in `valgrind-lsp.toml`. If the status is right, set "
-            "`expect_exit`.",
+            "A test failed, or the program reported a failure. So it may have stopped before the "
+            "code that you meant to check.",
+            "Make the test pass, or give the program `args` or `stdin` in `valgrind-lsp.toml`. If "
+            "its status is right, set `expect_exit`.",
         ),
         _about(
             "Changed, but not reached",

@@ -1,7 +1,7 @@
 """Run many commands natively, a few at a time, and print how long each took.
 
 It runs in the sandbox, where starting each through a supervisor would cost more than most take.
-A line has a command's row, its seconds by the clock, in its own code and in the kernel, and its status.
+A line has a command's row, its wall, user and system seconds, and its status.
 
 Invariant: imports only the standard library, and little of that, as a mark waits for it.
 """
