@@ -50,7 +50,9 @@ FAILURES = {
 
 
 def message_for(done):
-    outcome = Outcome(done.returncode, done.stdout + done.stderr, None, False, False, Refusals())
+    outcome = Outcome(
+        done.returncode, done.stdout + done.stderr, None, False, False, Refusals(), None
+    )
     return build_failed("a", Command(list(map(str, done.args)), Path()), outcome).message
 
 

@@ -121,7 +121,7 @@ async def test_cargo_binaries_and_tests(editor, project):
         }
     """
     await editor.start()
-    assert (await editor.check("src/lib.rs", library)).endswith("1 error (1 of 1 test)")
+    assert (await editor.check("src/lib.rs", library)).endswith("1 error (1 of 1 test, 2 cases)")
     assert editor.squiggles("src/lib.rs") == [
         Squiggle(2, "Leak_DefinitelyLost", "Box::new([7u8; 24])")
     ]

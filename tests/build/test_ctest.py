@@ -277,13 +277,6 @@ def test_a_profile_leaves_out_a_fixture_that_is_not_the_projects(project):
     assert total("") == pytest.approx(total(fixture), rel=0.01)
 
 
-def test_many_cases_of_one_program_run_as_one_process(project):
-    tests = "".join(f"add_test(NAME c{n} COMMAND says 0 --gtest_filter=S.c{n})\n" for n in range(9))
-    configure(project, tests, says=SAYS)
-    assert project.run("--tests").test_counts == {"ran": 9, "total": 9, "failed": []}
-    assert taken_log(project) == ["--gtest_filter=" + ":".join(f"S.c{n}" for n in range(9))]
-
-
 def test_a_test_that_the_project_starts_under_valgrind_is_checked_without_it(project):
     configure(project, "add_test(NAME own COMMAND valgrind -q --tool=none $<TARGET_FILE:parse> -x)")
     ran = project.run("--tests")

@@ -33,6 +33,7 @@ def test_shards_merge_into_the_result_of_the_whole_suite(project):
         "total": 3,
         "failed": ["t1"],
         "names": ["t0", "t1", "t2"],
+        "cases": sorted(whole.json["tests"]["cases"], key=lambda case: case["name"]),
     }
     assert "8 bytes in 2 blocks" in merged.findings[0]["message"]
     assert (merged.marks, merged.json["reach"]) == (whole.marks, whole.json["reach"])

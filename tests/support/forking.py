@@ -9,28 +9,28 @@ import os
 import socket
 import sys
 import tempfile
+from multiprocessing import forkserver
 from pathlib import Path
+from unittest.mock import patch
 
-_LOADED = [
-    "cli.main",
-    "cli.run",
-    "cli.doctor",
-    "lsp.features",
-    "lsp.stdio",
-    "output.sarif",
-    "output.html",
-    "tools.profile.presenter",
-]
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload([f"valgrind_lsp.{name}" for name in _LOADED])
+_FORKS.set_forkserver_preload(["support.preloaded"])
+
+
+def _started(words, cwd, env, streams):
+    # Before Python 3.12, the server of the forks does not get our import path.
+    with patch.dict(os.environ, PYTHONPATH=str(Path(__file__).parents[1])):
+        forkserver.ensure_running()
+    process = _FORKS.Process(target=_main, args=(words, cwd, env, streams))
+    process.start()
+    return process
 
 
 def forked(words, cwd, env, timeout):
     """The exit status, standard output and standard error."""
     with tempfile.TemporaryDirectory() as folder:
         out, err = Path(folder, "out"), Path(folder, "err")
-        process = _FORKS.Process(target=_main, args=(words, cwd, env, (os.devnull, out, err)))
-        process.start()
+        process = _started(words, cwd, env, (os.devnull, out, err))
         process.join(timeout)
         if process.exitcode is None:
             process.kill()
@@ -46,9 +46,9 @@ class ForkedServer:
         self = cls()
         (ours, theirs), (errors, their_errors) = socket.socketpair(), socket.socketpair()
         with theirs, their_errors:
-            args = [], Path.cwd(), dict(os.environ), (theirs, theirs, their_errors)
-            self._process = _FORKS.Process(target=_main, args=args)
-            self._process.start()
+            self._process = _started(
+                [], Path.cwd(), dict(os.environ), (theirs, theirs, their_errors)
+            )
         self.stdout, self.stdin = await asyncio.open_connection(sock=ours)
         self.stderr, self._unused_writer = await asyncio.open_connection(sock=errors)
         self.pid = self._process.pid

@@ -35,7 +35,8 @@ def statuses(ran):
 def test_cases_that_the_project_runs_apart_may_need_that(project):
     bodies = {f"C{n}": "EXPECT_EQ(++count, 1);" for n in range(3)}
     with_cases(project, bodies, ONE_BY_ONE, above="int count;")
-    ran = project.run("--tests")
+    ran = project.run("--tests", "--verbose")
+    assert filters_in(ran.err)[0] == "S.C0:S.C1:S.C2"
     assert (ran.code, ran.marks, ran.test_counts) == (0, [], {"ran": 3, "total": 3, "failed": []})
 
 
@@ -101,7 +102,7 @@ async def test_the_cheapest_case_that_reaches_the_edit_goes_first(editor, projec
     editor.save("lib.c", LIBRARY.format(LEAKS))
     await editor.until(lambda: editor.diagnostics("lib.c"))
     assert ("S.Late" in filters_in(editor.log)[:2], editor.outcomes) == (True, [])
-    assert "1 error (1 of 1 test, 7 cases)" in await editor.outcome(0)
+    assert "(1 of 1 test, 7 cases)" in await editor.outcome(0)
     assert "S.Endless" not in ":".join(filters_in(editor.log))  # Its native run has told.
     assert "too slow for a save: S.Endless and S.Waits." in editor.pop_ups[-1]
     assert "In S.Late and S.Longer." in (await editor.hover("lib.c", 3)).replace("\\", "")

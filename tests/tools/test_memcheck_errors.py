@@ -153,7 +153,7 @@ def test_mismatched_releases_name_the_right_one(check):
             """
             #include <assert.h>
             int main(int argc, char **argv) {
-                assert(argc == 5); //! error: FatalSignal "Fails an assertion"
+                assert(argc == 5); //! error: FatalSignal "Fails the assertion"
             }
             """,
         ),

@@ -218,10 +218,15 @@ def run(**options: Any) -> None:
         raise click.UsageError("--shard splits the project's tests, so it needs --tests.")
     if flags.cases and not flags.tests:
         raise click.UsageError("--case chooses among the project's tests, so it needs --tests.")
+    gc.disable()  # Loading code makes no garbage, and a search through it takes a while.
     from valgrind_lsp.cli.delivery import deliver
     from valgrind_lsp.cli.run import run_target
 
-    sys.exit(deliver(flags, lambda baseline: run_target(flags, baseline)))
+    gc.freeze()
+    gc.enable()
+    status = deliver(flags, lambda baseline: run_target(flags, baseline))
+    gc.freeze()
+    sys.exit(status)
 
 
 @main.command()

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field, replace
 from valgrind_lsp.build.target import Target
 from valgrind_lsp.engine.request import Request
 from valgrind_lsp.model.case import Case, Listing, Member, matches
-from valgrind_lsp.model.problem import NoTest, Problem
+from valgrind_lsp.model.problem import NoTest
 from valgrind_lsp.model.words import listed
 from valgrind_lsp.system.process import Command, Runner
 from valgrind_lsp.testing.batches import cores
-from valgrind_lsp.testing.frameworks import FRAMEWORKS, framework_of
+from valgrind_lsp.testing.frameworks import framework_of
 from valgrind_lsp.testing.frameworks.framework import Args, Framework
 
 LISTING_SECONDS = 20
@@ -64,9 +64,6 @@ class _Lister:
         part = self.target.part if case.part else None
         can_have_cases = (case.test or part) and not case.built.is_wrapper
         framework = framework_of(case.built.program) if can_have_cases else None
-        if part and framework is None:
-            known = listed(FRAMEWORKS, "or")
-            raise Problem(f"{case.built.program.name} has no symbols of {known}, to run one test.")
         if part and framework:
             args = (*case.built.args, *framework.choosing_declared(part))
             case = replace(case, built=replace(case.built, args=args))

@@ -84,7 +84,7 @@ class Ordering:
         forecasts = self._forecasts(cases)
         near = [case for case in cases if forecasts[case].nearness < Nearness.UNKNOWN]
         if untimed := [case for case in cases if self._has_to_be_timed(case, forecasts[case])]:
-            first = [case for case in near if case not in untimed and not self._is_slow(case)]
+            first = [c for c in near if not (c.id in known.cases and known.cases[c.id].limit)]
             yield in_batches({case: forecasts[case] for case in first}, run, is_awaited=True)
             await scout(untimed, run, known, self._native_limit(untimed[0]), patience=600)
             cases = list(filterfalse(set(first).__contains__, cases))
@@ -143,12 +143,16 @@ class Ordering:
     def _is_slow(self, case: Case) -> bool:
         """One that only waits takes no longer under Valgrind, so it gets its chance."""
         scouted, limit = self.history.scouting.cases.get(case.id), self._native_limit(case)
-        return scouted is not None and 0 < 0.9 * limit <= scouted.user_seconds
+        return (
+            scouted is not None and bool(scouted.limit) and 0 < 0.9 * limit <= scouted.user_seconds
+        )
 
     def _has_to_be_timed(self, case: Case, forecast: Forecast) -> bool:
         scouted = self.history.scouting.cases.get(case.id)
-        if scouted is None or self.run.tool.name != DEFAULT_TOOL:
+        if self.run.tool.name != DEFAULT_TOOL or not can_scout(case):
             return False
+        if scouted is None:
+            return case.member is not None
         may_be_mended = self._is_slow(case) and forecast.nearness < Nearness.UNKNOWN
         return may_be_mended or (scouted.limit or self._native_limit(case)) < self._native_limit(
             case

@@ -107,7 +107,7 @@ class Schedule:
         if self._total > 1:
             self._show_so_far(started, _without_failures(graded.result))
         with suppress(Cancelled):
-            if self._is_doubtful(graded):
+            if self._is_doubtful(batch, graded):
                 checked = await self._with_failure_checked(started, batch, graded, seconds)
                 if checked is None:
                     return
@@ -165,8 +165,10 @@ class Schedule:
         unheard = notes.CasesNotRun(tuple(case.title for case in rest))
         return batch, replace(graded, result=graded.result.prevented_by(unheard))
 
-    def _is_doubtful(self, graded: Graded) -> bool:
-        run = self._run
+    def _is_doubtful(self, batch: Batch, graded: Graded) -> bool:
+        run, test = self._run, batch.test
+        if test is None or test.sets_up or test.cleans_up:  # It would find what it has done.
+            return False
         can_repeat = not (run.has_spent_input or run.tool.profiles or run.target.settings.launcher)
         return graded.went_wrong and bool(graded.result.findings) and can_repeat
 

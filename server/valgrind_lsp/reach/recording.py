@@ -41,7 +41,7 @@ FLAGS = (
 )
 
 # For example: ==== SB 2228 (evchecks 13362) [tid 1] 0x109159 before /src/a b/app+0x1159
-BLOCK = re.compile(rb"==== SB \d+ [^\n]*?(?: (/[^\n]*)\+0x([0-9a-f]+))?\n")
+_BLOCK = re.compile(rb"==== SB (?:[^/\n]*+(?:(?<! )/[^/\n]*+)*+(/.*)\+0x([0-9a-f]+)|.*)\n")
 
 # The linker keeps the name of each source as a symbol, whether or not it has lines.
 _SOURCE_SYMBOL = re.compile(rb"(?i)[\0/]([^\0/]+\.(?:c|cc|cpp|cxx|f|f\d\d))(?=\0)")
@@ -50,6 +50,13 @@ _START_UP = {"crtstuff.c", "abi-note.c", "init.c", "elf-init.c", "static-reloc.c
 _log = logging.getLogger(__name__)
 
 Block = tuple[Location, ...]  # Its lines, in the order of their code.
+
+
+def without_blocks(log: bytes) -> tuple[bytes, set[tuple[bytes, bytes]]]:
+    """Also gives the binary and the address of each block."""
+    parts = _BLOCK.split(log)
+    blocks = set(zip(parts[1::3], parts[2::3], strict=True))
+    return b"".join(parts[::3]), blocks - {(None, None)}
 
 
 class UnknownMachine(Exception):
@@ -182,8 +189,7 @@ class ReachRecorder:
         self._work: list[Future[object]] = [self._worker.submit(self._prepare, list(binaries))]
         self._seen: set[bytes] = set()  # Only a binary that ran has lines that did not.
 
-    def take(self, blocks: list[tuple[bytes, bytes]]) -> None:
-        """Each is a binary and an address in it, as `BLOCK` finds them."""
+    def take(self, blocks: Collection[tuple[bytes, bytes]]) -> None:
         self._work.append(self._worker.submit(self._place, blocks))
 
     @property
@@ -210,7 +216,7 @@ class ReachRecorder:
             if code_map := self._map_of(bytes(binary.resolve())):
                 self._disassembler_for(code_map.machine)
 
-    def _place(self, blocks: list[tuple[bytes, bytes]]) -> None:
+    def _place(self, blocks: Collection[tuple[bytes, bytes]]) -> None:
         for name, address in blocks:
             if code_map := self._map_of(name):
                 self._seen.add(name)
@@ -220,13 +226,11 @@ class ReachRecorder:
     def _map_of(self, name: bytes) -> CodeMap | None:
         if name not in self._maps:
             binary, self._maps[name] = Path(name.decode(errors="surrogateescape")), None
-            if name and not is_system_program(binary) and binary.is_file():
+            if b"/vgpreload_" not in name and not is_system_program(binary) and binary.is_file():
                 try:
                     code_map = self._code_maps.of(binary, self._stop_if_abandoned)
                     self._maps[name] = code_map if code_map.addresses else None
-                    self._without_lines |= (
-                        code_map.without_lines if b"vgpreload" not in name else set()
-                    )
+                    self._without_lines |= code_map.without_lines
                 except Problem as problem:
                     self._unreadable.append(binary.name)
                     _log.info("No lines are known for %s: %s", binary, problem)

@@ -1,8 +1,11 @@
 """A binary's DWARF line table: which line each of its instructions belongs to."""
 
+import io
 import os
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +14,12 @@ if TYPE_CHECKING:
 
 _COPY, _ADVANCE_PC, _ADVANCE_LINE, _SET_FILE, _CONST_ADD_PC, _FIXED_ADVANCE_PC = 1, 2, 3, 4, 8, 9
 _END_SEQUENCE, _SET_ADDRESS = 1, 2
+
+# Its code, its tag, whether it has children, and the name and form of each attribute. N stands for
+# a number, and the form 0x21 has one more.
+_ABBREVIATION = re.compile(
+    rb"(?s)(?!\0)NN.(?:(?!\0)N(?:\x21N|N))*+\0\0".replace(b"N", rb"[\x80-\xff]*[\0-\x7f]")
+)
 
 Row = tuple[int, int, int]  # An address, and the file and line of the code from there on.
 NO_FILE = -1
@@ -69,8 +78,11 @@ def units_of(elf: "ELFFile", check: Callable[[], None] = lambda: None) -> Iterat
     if not elf.has_section(".debug_line"):
         return
     dwarf = elf.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
+    section = elf.get_section_by_name(".debug_abbrev")
+    abbreviations = bytes(section.data()) if section else b""
     for unit in dwarf.iter_CUs():
         check()
+        _keep_to_the_first_abbreviation(unit, abbreviations)
         if (table := dwarf.line_program_for_CU(unit)) is None:
             continue
         built_in = unit.get_top_DIE().attributes.get("DW_AT_comp_dir")
@@ -80,8 +92,28 @@ def units_of(elf: "ELFFile", check: Callable[[], None] = lambda: None) -> Iterat
         if is_old:
             folders.insert(0, "")
         entries = table.header["file_entry"]
-        files = [Path(base, folders[each.dir_index], os.fsdecode(each.name)) for each in entries]
+        files = [_path(base, folders[each.dir_index], each.name) for each in entries]
         yield Unit(files[:1] + files if is_old else files, table)
+
+
+@lru_cache(maxsize=8192)
+def _path(base: str, folder: str, name: bytes) -> Path:
+    """Most units name the same headers."""
+    return Path(base, folder, os.fsdecode(name))
+
+
+def _keep_to_the_first_abbreviation(unit: Any, section: bytes) -> None:
+    """We read only a unit's first entry, and pyelftools takes 20 ms to parse the shapes of all."""
+    from elftools.dwarf.abbrevtable import AbbrevTable
+
+    stream = unit.dwarfinfo.debug_info_sec.stream
+    stream.seek(unit.cu_die_offset)
+    wanted, start = _number(iter(stream.read(8))), unit["debug_abbrev_offset"]
+    while entry := _ABBREVIATION.match(section, start):
+        if _number(iter(entry[0])) == wanted:
+            unit._abbrev_table = AbbrevTable(unit.structs, io.BytesIO(entry[0] + b"\0"), 0)
+            return
+        start = entry.end()
 
 
 def _number(data: Iterator[int], *, signed: bool = False) -> int:

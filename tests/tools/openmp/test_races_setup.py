@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.programs import require_clang_with
+from valgrind_lsp.build.preloads import FLAGS
 from valgrind_lsp.model.names import base_name, short_name
 from valgrind_lsp.model.notes import FrontEnd
 from valgrind_lsp.model.problem import BuildFailed
@@ -32,7 +33,7 @@ def doubt_about(binary):
 
 def test_the_library_compiles_without_warnings(project):
     sources = Path(libraries.__file__).with_name("annotations").glob("*.c")
-    project.tool("cc", *libraries.FLAGS, "-Wall", "-Wextra", "-Werror", *sources, "-o", "lib.so")
+    project.tool("cc", *FLAGS, "-Wall", "-Wextra", "-Werror", *sources, "-o", "lib.so")
 
 
 def test_a_save_checks_an_openmp_program_even_with_atomic_directives():

@@ -8,7 +8,7 @@ import pytest
 from support.mpi import configure_mpi
 from support.programs import require
 from support.project import REPOSITORY, example
-from valgrind_lsp.tools.openmp.libraries import FLAGS
+from valgrind_lsp.build.preloads import FLAGS
 
 FOUR = {"OMP_NUM_THREADS": "4", "OMP_WAIT_POLICY": "passive"}
 TRIANGLE = """

@@ -17,7 +17,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
-from valgrind_lsp.reach.recording import BLOCK
+from valgrind_lsp.reach.recording import without_blocks
 from valgrind_lsp.system.valgrind import RAW_LOG, ReportFolder
 
 TRACE_CALLS = "--trace-syscalls=yes"
@@ -42,7 +42,7 @@ _MAP_FIXED = 0x10
 # The loader places a library's zeroed data at a fixed address, and a thread's stack is no heap.
 _NOT_HEAP = _MAP_FIXED | mmap.MAP_STACK
 
-TakeBlocks = Callable[[list[tuple[bytes, bytes]]], None]
+TakeBlocks = Callable[[set[tuple[bytes, bytes]]], None]
 
 _POLL_SECONDS = 0.01  # Valgrind needs over ten times as long to start a program.
 _PIPE_BYTES = 1024**2
@@ -159,9 +159,9 @@ class Collector:
 
     def _sort(self, lines: bytes, log_name: str) -> None:
         """Take out the blocks and the system calls. What is left is Valgrind's usual log."""
-        if self._take_blocks and (blocks := BLOCK.findall(lines)):
+        lines, blocks = without_blocks(lines)
+        if self._take_blocks and blocks:
             self._take_blocks(blocks)
-        lines = BLOCK.sub(b"", lines)
         self.calls.take(lines)
         if self.calls.is_traced:
             self.mappings.take(lines)

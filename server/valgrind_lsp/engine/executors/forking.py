@@ -110,9 +110,10 @@ def _files_of(reports: Sequence[Path], pid: int) -> list[Path]:
 def _evidence(launch: Launch, ended: Exit, report: Path, log: bytes) -> Evidence | None:
     (folder := report.with_suffix("")).mkdir()
     report.rename(folder / report.name)
-    (folder / "valgrind.txt").write_bytes(recording.BLOCK.sub(b"", log).lstrip(b"\n"))
+    rest, blocks = recording.without_blocks(log)
+    (folder / "valgrind.txt").write_bytes(rest.lstrip(b"\n"))
     with closing(recorder_for(launch)) as recorder:
-        recorder.take(recording.BLOCK.findall(log))
+        recorder.take(blocks)
         observed = Observed(lines=recorded(recorder))
     evidence = evidence_of(launch, ended, ReportFolder(folder), observed)
     return evidence if isinstance(evidence, Evidence) and evidence.was_watched else None
