@@ -26,6 +26,8 @@ export function showTests(server: Server): vscode.Disposable[] {
 class TestingView {
   private readonly controller = vscode.tests.createTestController('valgrind', 'Valgrind');
   private readonly items = new Map<string, vscode.TestItem>();
+  /** What the view shows of each case, by its id. */
+  private readonly shown = new Map<string, string>();
   private isListed = false;
   /** Once the user has run tests here, the results of saves are shown too. */
   private followsSaves = false;
@@ -55,7 +57,8 @@ class TestingView {
     this.isListed = true;
     const cases = (await (await this.server.started())?.sendRequest(protocol.cases, {})) ?? [];
     this.list(cases);
-    if (this.followsSaves && cases.some((each) => each.state)) {
+    const isNews = (each: protocol.Case) => this.shown.get(each.id) !== JSON.stringify(each);
+    if (this.followsSaves && cases.some((each) => each.state && isNews(each))) {
       const request = new vscode.TestRunRequest(undefined, undefined, undefined, false, true);
       const run = this.controller.createTestRun(request, 'Valgrind', false);
       this.report(run, cases);
@@ -80,7 +83,7 @@ class TestingView {
       for (const item of chosen) run.enqueued(item);
       await vscode.workspace.saveAll();
       const client = await this.server.connect();
-      const answer = await client?.sendRequest(protocol.runCases, { ids, tool });
+      const answer = await client?.sendRequest(protocol.runCases, { ids, tool }, token);
       if (!answer) return;
       run.appendOutput(`${plain(answer.outcome)}\r\n`);
       if (answer.cases.length) this.list(answer.cases);
@@ -88,6 +91,8 @@ class TestingView {
       if (!token.isCancellationRequested && !answer.cases.some((each) => each.state)) {
         for (const item of chosen) run.errored(item, new vscode.TestMessage(answer.outcome));
       }
+    } catch (error) {
+      if (!token.isCancellationRequested) throw error;
     } finally {
       this.ownRuns--;
       cancelling.dispose();
@@ -116,9 +121,11 @@ class TestingView {
   }
 
   private report(run: vscode.TestRun, cases: protocol.Case[]): void {
-    for (const { id, state, messages } of cases) {
+    for (const each of cases) {
+      const { id, state, messages } = each;
       const item = this.items.get(id);
-      if (!item) continue;
+      if (!item || !state) continue;
+      this.shown.set(id, JSON.stringify(each));
       if (state === 'passed') run.passed(item);
       if (state === 'skipped') run.skipped(item);
       if (state === 'failed') run.failed(item, messages.map(testMessage));

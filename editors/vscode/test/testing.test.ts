@@ -34,8 +34,7 @@ void test('the Testing view lists cases, and one with a finding is red and leads
     await code.palette('Testing: Focus on Test Explorer View');
     await row('Store.Leaks (Failed').waitFor();
     await row('Store.Passes (Passed').waitFor();
-    await code.page
-      .locator('.test-explorer .monaco-list-row', { hasText: 'Leaks 4 bytes' })
-      .click();
+    assert.equal(await code.page.getByText('older result').count(), 0);
+    await row('Store.Leaks').click();
     await code.page.locator('.tab.active', { hasText: 'store.cpp' }).waitFor();
   }));

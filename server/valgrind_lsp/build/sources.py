@@ -24,7 +24,8 @@ _text = Memo(source_text, most=10_000)
 async def sources_of(workspace: Workspace, binaries: Sequence[Path]) -> dict[Path, frozenset[Path]]:
     """Only files of the workspace; none for a binary that is absent or has no debug information."""
     if sizes := await asyncio.to_thread(_not_indexed, binaries):
-        await offload(partial(_index, list(sizes)), sum(sizes.values()))
+        # Only the headers of their line tables are parsed.
+        await offload(partial(_index, list(sizes)), sum(sizes.values()) // 16)
     return await asyncio.to_thread(_sources_of, workspace, binaries)
 
 

@@ -168,7 +168,7 @@ class Checks:
 
     def failed(self, problem: Problem, root: Path, job: Job) -> str:
         if isinstance(problem, Question):
-            self.questions.ask_then_restart(root, problem, job)
+            job.sequel = self.questions.ask_then_restart(root, problem, job)
             problem = Unanswered(problem.question)
         return self.notifier.job_failed(problem, job)
 

@@ -84,6 +84,8 @@ class Commands:
         self.scheduler.queue.add(job := Job(perform, request.query.workspace.root))
         self._last_command = RunCommand(request)
         await job.is_over.wait()
+        while job.sequel:
+            await (job := job.sequel).is_over.wait()
         return told
 
     def rerun(self) -> None:

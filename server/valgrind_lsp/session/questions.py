@@ -23,12 +23,14 @@ class Questions:
     def forget(self) -> None:
         self._asked.clear()
 
-    def ask_then_restart(self, root: Path, question: Question, job: Job) -> None:
-        """An automatic save does not repeat a question."""
+    def ask_then_restart(self, root: Path, question: Question, job: Job) -> Job | None:
+        """Gives the job that waits for the answer. An automatic save does not repeat a question."""
         key = root, question.topic, *question.choices
-        if not (job.automatic and key in self._asked):
-            self._asked.add(key)
-            self.scheduler.in_background(self._ask(root, question, job.restarted()))
+        if job.automatic and key in self._asked:
+            return None
+        self._asked.add(key)
+        self.scheduler.in_background(self._ask(root, question, then := job.restarted()))
+        return then
 
     def ask_once(self, root: Path, question: Question, job: Job) -> None:
         """If it is dismissed, it comes back only after a restart."""
@@ -54,3 +56,5 @@ class Questions:
             given = [answer, *answers.recall(root).choices.get(question.topic, ())]
             answers.remember_choice(root, question.topic, given[:MAX_REMEMBERED])
             self.scheduler.queue.add(then)
+        else:
+            then.is_over.set()

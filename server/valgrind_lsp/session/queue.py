@@ -29,6 +29,7 @@ class Job:
         self.cancellation = Cancellation()
         self.listeners: list[Listener] = []
         self.is_over = asyncio.Event()  # It has ended, or was cancelled before its turn.
+        self.sequel: Job | None = None  # It goes on with the work once the user has answered.
 
     def __str__(self) -> str:
         return f"a command in {self.root}"

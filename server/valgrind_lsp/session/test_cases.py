@@ -70,8 +70,8 @@ class TestCases:
 
     async def run(self, ids: Sequence[str] | None, tool: str) -> tuple[Rows, str]:
         """The rows have only what this run has shown. Also gives its outcome in words."""
-        items = await self.rows()
-        chosen = [each for each in items if ids is not None and each.id in set(ids)]
+        items, wanted = await self.rows(), set(ids or ())
+        chosen = [each for each in items if each.id in wanted]
         results, lines = list[Result](), list[str]()
         for root in self.workspaces.folders if ids is None else {each.root for each in chosen}:
             own, workspace = (

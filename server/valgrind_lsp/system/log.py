@@ -15,7 +15,7 @@ class _PlainText(logging.Formatter):
 
 
 def log_to(handler: logging.Handler) -> None:
-    handler.setFormatter(_PlainText("%(asctime)s %(name)s: %(message)s", "%H:%M:%S"))
+    handler.setFormatter(_PlainText("%(asctime)s.%(msecs)03d %(name)s: %(message)s", "%H:%M:%S"))
     _package.addHandler(handler)
 
 

@@ -41,7 +41,7 @@ _BACKGROUND_NICENESS = 10
 _LINGER_SECONDS = 3.0  # A forked child may finish just after its parent; a daemon never does.
 _BUILD_LINGER_SECONDS = 0.2  # What a build leaves running is a server, such as a compiler cache's.
 _LONGEST_TEMPORARY_FOLDER = 70
-_WATCH_SECONDS = 0.25
+_WATCH_SECONDS = 0.25  # At first it is less, as the earliest findings matter most.
 _OUT_OF_SPACE = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT))
 _log = logging.getLogger(__name__)
 
@@ -309,8 +309,9 @@ class Runner:
 
 
 async def _watch(watcher: Watcher | None) -> Stop:
+    start = time.monotonic()
     while True:
-        await asyncio.sleep(_WATCH_SECONDS)
+        await asyncio.sleep(min(0.05 + (time.monotonic() - start) / 20, _WATCH_SECONDS))
         if watcher and (stop := await watcher()):
             return stop
 

@@ -80,6 +80,7 @@ def _read(
     files_of = partial(_files_of, reports.reports())
     outcome, log, start = ended.outcome, log_file.read_bytes(), shared
     before = (error for report in Parsed.of(files_of(server)).reports for error in report.errors)
+    first_words, first_blocks = recording.without_blocks(log[:shared])
     started = [pid for pid, _ in outcome.use.started] if outcome.use else []
     is_plain = all(error.leak for error in before) and not (
         outcome.refusals != Refusals() or outcome.had_stragglers or ended.ending.lacked_input
@@ -87,7 +88,7 @@ def _read(
     for number, (pid, status, microseconds, end) in enumerate(rows):
         case, printed = launch.batch.cases[number], folder / str(number)
         alone, own, evidence = _alone(launch, case), files_of(pid), None
-        own_log, start = log[:shared] + log[start:end], end
+        own_log, start = log[start:end], end
         is_small = all(each.stat().st_size < LARGE_BYTES for each in own)
         if is_plain and len(own) == 1 and is_small and pid not in started and end <= len(log):
             with printed.open("rb") as stream:
@@ -99,7 +100,10 @@ def _read(
                     replace(outcome, exit_code=code, output=text, stopped=None),
                     replace(ended.ending, exit_code=code, output=text, stopped=None),
                 )
-                evidence = _evidence(alone, exited, own[0], own_log)
+                words, blocks = recording.without_blocks(own_log)
+                evidence = _evidence(
+                    alone, exited, own[0], first_words + words, first_blocks | blocks
+                )
         yield case, Forked(alone, evidence, microseconds / 1e6)
 
 
@@ -107,11 +111,12 @@ def _files_of(reports: Sequence[Path], pid: int) -> list[Path]:
     return [each for each in reports if each.name.split(".")[1] == str(pid)]
 
 
-def _evidence(launch: Launch, ended: Exit, report: Path, log: bytes) -> Evidence | None:
+def _evidence(
+    launch: Launch, ended: Exit, report: Path, log: bytes, blocks: set[tuple[bytes, bytes]]
+) -> Evidence | None:
     (folder := report.with_suffix("")).mkdir()
     report.rename(folder / report.name)
-    rest, blocks = recording.without_blocks(log)
-    (folder / "valgrind.txt").write_bytes(rest.lstrip(b"\n"))
+    (folder / "valgrind.txt").write_bytes(log.lstrip(b"\n"))
     with closing(recorder_for(launch)) as recorder:
         recorder.take(blocks)
         observed = Observed(lines=recorded(recorder))

@@ -9,12 +9,13 @@ import os
 import re
 import shutil
 import signal
+import struct
 import subprocess
 import sys
 import tempfile
 from array import array
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -26,17 +27,18 @@ from valgrind_lsp.model.case import Case
 from valgrind_lsp.model.events import Step
 from valgrind_lsp.model.names import base_name
 from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.system.binary import open_elf
 from valgrind_lsp.system.cache import run_folder
 from valgrind_lsp.system.process import Command
 from valgrind_lsp.testing.batches import Batch, cores
 from valgrind_lsp.workspace.files import real_path
 
 _HERE = Path(__file__).parent
-_FUNCTION = re.compile(rb"(?m)^([0-9a-f]+) [TtW] (.*)")
+_SYMBOL, _FUNCTION = struct.Struct("<IBxHQQ"), 2
 # The libraries' templates are most of a program's functions, and no edit is to them.
 _NOT_THE_USERS = re.compile(
     rb"_ZZ?N?K?(S[atsiodb]|9__gnu_cxx|7testing|5Catch|7doctest|5boost|4core|3std|5alloc)"
-    rb"|_R|_start$|_init$|_fini$|.*\.cold$|data_start$"
+    rb"|_R|_start\0"
 )
 
 
@@ -81,7 +83,7 @@ async def scout(
     # What it does beyond the sandbox would be done twice.
     if settings.writable or settings.launcher or not (sandboxes := run.sandboxes(cases)):
         return
-    run.runner.tell(Step(f"Finding the tests of {run.target.name} that reach the edit"))
+    run.runner.tell(Step("Finding the tests that reach the edit"))
     binaries = {path for case in cases for path in case.built.binaries}
     with suppress(Problem), run_folder() as folder, tempfile.TemporaryFile() as orders:
         writing = asyncio.ensure_future(asyncio.to_thread(_write_tables, binaries, folder))
@@ -126,12 +128,23 @@ def _write_tables(binaries: Collection[Path], folder: Path) -> list[_Table]:
     names = {p: f"{p.name}.{p.stat().st_size}" for p in map(real_path, binaries) if p.is_file()}
     tables, uses = [], Counter(names.values())
     for binary, name in names.items():
-        symbols = _FUNCTION.findall(_output_of("nm", "--defined-only", "--no-sort", str(binary)))
-        addresses = sorted({int(at, 16) for at, each in symbols if not _NOT_THE_USERS.match(each)})
+        addresses = sorted(set(_own_functions(binary)))
         if addresses and uses[name] == 1:
             (folder / name).write_bytes(array("Q", addresses))
             tables.append(_Table(binary, folder / name, addresses))
     return tables
+
+
+def _own_functions(binary: Path) -> Iterator[int]:
+    """Their addresses. pyelftools takes a second for a large program's symbols."""
+    with suppress(Problem), open_elf(binary) as elf:
+        symbols, names = (elf.get_section_by_name(each) for each in (".symtab", ".strtab"))
+        if symbols and names and elf["e_machine"] == "EM_X86_64" and elf.elfclass == 64:
+            text = names.data()
+            for name, kind, section, address, size in _SYMBOL.iter_unpack(symbols.data()):
+                is_function = kind & 0xF == _FUNCTION and section and size
+                if is_function and not _NOT_THE_USERS.match(text, name):
+                    yield address
 
 
 def _take_in(
@@ -153,15 +166,12 @@ def _take_in(
         known.cases[cases[row].id] = Scouted(*spent, functions)
 
 
-def _keys_of(binary: Path, addresses: Sequence[int]) -> Iterable[tuple[int, str]]:
+def _keys_of(binary: Path, addresses: Sequence[int]) -> Iterator[tuple[int, str]]:
+    if not (addresses and (addr2line := shutil.which("addr2line"))):
+        return
+    words = [addr2line, "--functions", "--demangle", f"--exe={binary}"]
     asked = "\n".join(map(hex, addresses)).encode()
-    answer = _output_of("addr2line", "--functions", "--demangle", f"--exe={binary}", given=asked)
-    lines = os.fsdecode(answer).splitlines()
+    answer = subprocess.run(words, input=asked, capture_output=True, check=False)
+    lines = os.fsdecode(answer.stdout).splitlines()
     for address, name, place in zip(addresses, lines[::2], lines[1::2], strict=False):
         yield address, function_key(Path(place.rpartition(":")[0]), name)
-
-
-def _output_of(program: str, *args: str, given: bytes = b"") -> bytes:
-    if (found := shutil.which(program)) is None:
-        return b""
-    return subprocess.run([found, *args], input=given, capture_output=True, check=False).stdout
