@@ -48,6 +48,13 @@ def test_cases_that_the_project_runs_together_may_need_that(project):
     assert list(statuses(ran).values()) == ["passed"] * 17
 
 
+def test_the_parts_of_a_test_do_not_share_their_temporary_files(project):
+    once = 'if (!count++) EXPECT_EQ(mkdir((testing::TempDir() + "/db").c_str(), 0700), 0);'
+    with_cases(project, {f"C{n}": once for n in range(16)}, above="int count;")
+    ran = project.run("--tests", "--jobs", "2", "--verbose")
+    assert (ran.code, len(filters_in(ran.err)), "FAILED" in ran.err) == (0, 2, False)
+
+
 def test_an_error_that_is_reported_once_names_all_its_cases(project):
     deep = "".join(f"void f{n + 1}() {{ f{n}(); }} " for n in range(4))
     bodies = {"First": "f4();", "Innocent": "idle();", "Last": "f4();"}

@@ -154,9 +154,8 @@ class Ordering:
         if scouted is None:
             return case.member is not None
         may_be_mended = self._is_slow(case) and forecast.nearness < Nearness.UNKNOWN
-        return may_be_mended or (scouted.limit or self._native_limit(case)) < self._native_limit(
-            case
-        )
+        limit = self._native_limit(case)
+        return may_be_mended or (scouted.limit or limit) < limit
 
     @cached_property
     def _edited_functions(self) -> set[str]:

@@ -44,6 +44,7 @@ class Schedule:
         self._total, self._waiting = len(due), list[Batch]()
         self._has_company: dict[Batch, bool] = {}  # Of those that are running.
         self._ended_in: dict[Batch, int] = {}  # How many cases of each of those.
+        self._most_ended = 0
         self._held: dict[Batch, tuple[Batch, Graded, float]] = {}  # By the batch that is to decide.
         self._again: set[str] = set()  # The ids of the cases that run again after a failure.
         self._last_tries: set[Batch] = set()
@@ -149,9 +150,8 @@ class Schedule:
             return batch, graded
         ran = [case for case in batch.cases if case.id in graded.outcomes]
         rest = [case for case in batch.cases if case.id not in graded.outcomes]
-        if (culprit := [case for case in ran if case.title == graded.unfinished]) and ran[
-            1:
-        ] + rest:
+        culprit = [case for case in ran if case.title == graded.unfinished]
+        if culprit and len(batch.cases) > 1:
             # Those before it have lost their search for leaks.
             self._queue_first([[case for case in ran if case not in culprit], rest])
             return Batch.of(*culprit), _of_the_unfinished(graded, culprit)
@@ -278,7 +278,8 @@ class Schedule:
 
     def _with_count(self, words: str) -> str:
         ended = min(self._total - self.cases_left + sum(self._ended_in.values()), self._total)
-        return f"{words}: {ended:,} of {self._total:,}" if self._total > 1 else words
+        self._most_ended = max(self._most_ended, ended)  # Some cases have to run again.
+        return f"{words}: {self._most_ended:,} of {self._total:,}" if self._total > 1 else words
 
     def _count(self, batch: Batch, ended: int) -> None:
         if self._total > 1:

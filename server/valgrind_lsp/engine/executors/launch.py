@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from valgrind_lsp.build.target import Target
 from valgrind_lsp.engine.evidence import SHOWN, Denials, Ending, Evidence, Link, Proof, Refusal
@@ -193,6 +194,11 @@ class Launch:
             opening = boxes.one(may_overlay=self.may_overlay) if boxes else nullcontext()
             sandbox = await stack.enter_async_context(opening)
             follower = stack.enter_context(self._following())
+            is_bound = self.batch.test and self.batch.test.is_bound
+            if not (self.batch.is_as_listed or sandbox or is_bound):
+                # The parts of a test run side by side, and may give their files the same names.
+                own = stack.enter_context(TemporaryDirectory(ignore_cleanup_errors=True))
+                env = {"TMPDIR": own, **env}
 
             async def watch() -> Stop | None:
                 if follower and (stop := follower.watch()):

@@ -24,7 +24,9 @@ def _start(row: int, words: list[str], cwd: str, env: dict[str, str], limit: flo
             os.dup2(nothing, stream)
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         signal.setitimer(signal.ITIMER_VIRTUAL, limit)  # It goes on after `exec`.
-        os.execve(words[0], words, {**os.environ, **env, "VALGRIND_LSP_ROW": str(row)})
+        os.mkdir(own := f"{os.environ['TMPDIR']}/{row}")  # Cases may give their files one name.
+        ours = {"TMPDIR": own, "VALGRIND_LSP_ROW": str(row)}
+        os.execve(words[0], words, {**os.environ, **env, **ours})
     finally:
         os._exit(127)
 
