@@ -106,9 +106,10 @@ def random_library(random, bodies):
 READER = """
     #include <stdio.h>
     #include <stdlib.h>
+    #include <unistd.h>
     #include <sdk.h>
     int main(void) {
-        char *name = malloc(ROOM);
+        char *name = malloc(ROOM + !access(ASKED, F_OK));
         FILE *file = fopen(DATA, "r");
         return fscanf(file, "%s", name), free(name), fclose(file);
     }
@@ -116,6 +117,7 @@ READER = """
 WITH_READER = """
     add_executable(reader reader.c)
     target_compile_definitions(reader PRIVATE DATA="${CMAKE_SOURCE_DIR}/name.txt")
+    target_compile_definitions(reader PRIVATE ASKED="${CMAKE_SOURCE_DIR}/only-asked-about")
     target_include_directories(reader PRIVATE ../sdk)
     target_sources(lib PRIVATE plug.c)
     add_test(reader reader)
@@ -166,6 +168,8 @@ def test_a_change_to_data_runs_only_the_tests_that_read_it(project):
     project.write("README", "No test reads this.")
     assert names(since(project)) == []
     project.write("name.txt", "abcd")
+    assert names(since(project)) == ["reader"]
+    project.write("only-asked-about", "")
     assert names(since(project)) == ["reader"]
 
 

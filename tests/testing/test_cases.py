@@ -32,20 +32,60 @@ def statuses(ran):
     return {case["name"]: case["status"] for case in ran.json["tests"]["cases"]}
 
 
-def test_cases_that_the_project_runs_apart_may_need_that(project):
-    bodies = {f"C{n}": "EXPECT_EQ(++count, 1);" for n in range(3)}
-    with_cases(project, bodies, ONE_BY_ONE, above="int count;")
+def failed_in(ran):
+    return [name for name, status in statuses(ran).items() if status != "passed"]
+
+
+def faults_in(ran):
+    return [(f["kind"], f["cases"]) for f in ran.findings if f["severity"] != "information"]
+
+
+def test_cases_that_the_project_runs_apart_end_as_they_do_there(project):
+    bodies = {"Sets": "kept = new int;", "SetsAgain": "kept = new int;"}
+    bodies |= {f"C{n}": "EXPECT_EQ(++count, 1);" for n in range(2)}
+    bodies |= {"Needs": "EXPECT_TRUE(kept);"}
+    with_cases(project, bodies, ONE_BY_ONE, above="int count, *kept;")
     ran = project.run("--tests", "--verbose")
-    assert filters_in(ran.err)[0] == "S.C0:S.C1:S.C2"
-    assert (ran.code, ran.marks, ran.test_counts) == (0, [], {"ran": 3, "total": 3, "failed": []})
+    assert filters_in(ran.err)[0] == ":".join(f"S.{name}" for name in bodies)
+    assert (failed_in(ran), faults_in(ran)) == (["S.Needs"], [("NonZeroExit", ["S.Needs"])])
 
 
-def test_cases_that_the_project_runs_together_may_need_that(project):
-    bodies = {f"C{n}": f"EXPECT_EQ(count++, {n});" for n in range(16)}
-    with_cases(project, bodies | {"Leaks": "new int;"}, above="int count;")
-    ran = project.run("--tests", "--jobs", "2")
-    assert (ran.marks, ran.findings[0]["bytes"]) == ([("unit.cpp", 20, "Leak_DefinitelyLost")], 4)
-    assert list(statuses(ran).values()) == ["passed"] * 17
+@pytest.mark.parametrize(
+    ("last", "faults"),
+    [
+        ("EXPECT_TRUE(is_set);", []),
+        ('printf("%d", *cell);', []),
+        ("EXPECT_FALSE(is_set);", [("NonZeroExit", ["S.Last"])]),
+    ],
+    ids=["fails apart", "has a finding apart", "fails together"],
+)
+def test_cases_that_the_project_runs_together_end_as_they_do_there(project, last, faults):
+    bodies = {"First": "is_set = *cell = 1;", **{f"C{n}": "" for n in range(14)}, "Last": last}
+    with_cases(project, bodies, above="int is_set, *cell = (int *)malloc(4);")
+    ran = project.run("--tests", "--jobs", "2", "--verbose")
+    assert any("Last" in each and "First" not in each for each in filters_in(ran.err))
+    assert (faults_in(ran), len(statuses(ran))) == (faults, 16)
+
+
+def test_only_a_case_that_passes_without_the_tool_is_excused(project):
+    bodies = {"Leaks": "new int;", "Wrong": "FAIL();"}
+    bodies |= {"Exact": "volatile long double one = 1; EXPECT_GT(one + 1e-18L, one);"}
+    with_cases(project, bodies)
+    ran = project.run("--tests")
+    assert failed_in(ran) == ["S.Wrong"]
+    assert faults_in(ran) == [("Leak_DefinitelyLost", ["S.Leaks"]), ("NonZeroExit", ["S.Wrong"])]
+
+
+def test_a_failed_set_up_and_a_brief_run_have_the_frameworks_words(project):
+    suite = "struct F : testing::Test { static void SetUpTestSuite() { FAIL() << 77; } };"
+    tests = (
+        "add_test(a unit --gtest_filter=F.*)\nadd_test(b unit --gtest_filter=S.* --gtest_brief=1)"
+    )
+    with_cases(project, {"Fails": "FAIL() << 88;"}, tests, above=suite + "TEST_F(F, T) {}")
+    assert [each["message"] for each in project.run("--tests").findings] == [
+        "A set-up or tear-down fails: Failed 77",
+        "S.Fails fails: Failed 88",
+    ]
 
 
 def test_the_parts_of_a_test_do_not_share_their_temporary_files(project):
@@ -238,3 +278,24 @@ def test_forking_and_the_c_librarys_bare_symbols_give_what_the_plain_way_gives(p
     }
     assert set(re.findall(r"Checking memory of (t\d)", quick.err)) == {"t3", "t4", "t5"}
     assert not (lines_in_libc(quick) and has_guard())
+
+
+@pytest.mark.parametrize("opened", ["data", "/proc/self/cmdline"])
+def test_a_program_that_a_fork_would_change_is_not_forked(project, opened):
+    early = (
+        f'int file; __attribute__((constructor)) void start(void) {{ file = open("{opened}", 0); }}'
+    )
+    reads = "char text[999]; int size = read(file, text, 999); close(file);"
+    body = f"extern int file; {reads} if (size > 1 && text[size - 2] == 'z') malloc(5);"
+    project.write("early.c", f"#include <fcntl.h>\n{early}")
+    project.write(
+        "main.c", f"#include <stdlib.h>\n#include <unistd.h>\nint main(void) {{ {body} }}"
+    )
+    project.write("data", "z\n")
+    tests = "".join(
+        f"add_test(NAME t{n} COMMAND t z WORKING_DIRECTORY {project.root})\n" for n in range(3)
+    )
+    rules = "add_library(e SHARED early.c)\nadd_executable(t main.c)\ntarget_link_libraries(t e)\n"
+    project.write("CMakeLists.txt", HEAD + rules + tests)
+    require("cmake")
+    assert project.run("--tests", "--jobs", "1").findings[0]["cases"] == ["t0", "t1", "t2"]

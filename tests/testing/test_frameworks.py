@@ -20,13 +20,15 @@ GOOGLE = """
     TEST(A, Skips) { printf("no newline"); GTEST_SKIP(); }  // A.Skips: skipped
     TEST(A, Throws) { throw 1; }  // A.Throws: failed NonZeroExit
     TEST(A, DISABLED_Hidden) { new int; }
-    TEST(ADeathTest, Dies) { EXPECT_DEATH(abort(), ""); }  // ADeathTest.Dies: passed
+    #define DIES(statement) EXPECT_DEATH(statement, "")
+    TEST(ADeathTest, Dies) { DIES(abort()); }  // ADeathTest.Dies: passed
     struct P : testing::TestWithParam<int> {};  // All/P.Is/0: passed
     TEST_P(P, Is) { char *p = new char[1]; p[GetParam()] = 0; delete[] p; }  // All/P.Is/1: passed InvalidWrite
     INSTANTIATE_TEST_SUITE_P(All, P, testing::Range(0, 2));
     template <class T> struct Typed : testing::Test {};
-    TYPED_TEST_SUITE(Typed, testing::Types<int>);
-    TYPED_TEST(Typed, Is) {}  // Typed/0.Is: passed
+    struct Names { template <class T> static std::string GetName(int) { return "a::b c"; } };
+    TYPED_TEST_SUITE(Typed, testing::Types<int>, Names);
+    TYPED_TEST(Typed, Is) {}  // Typed/a::b c.Is: passed
 """
 BY_STRINGS = """
     TEST_CASE("leaks, a [lot]") { new int; }  // leaks, a [lot]: passed Leak_DefinitelyLost
@@ -43,6 +45,8 @@ DOCTEST = """
     TEST_CASE("Hidden" * doctest::skip()) { new int; }
     TEST_CASE("slow" * doctest::timeout(0.1)) { if (getenv("LD_PRELOAD")) usleep(200000); }  // slow: passed
     TEST_CASE_TEMPLATE("typed", T, int) {}  // typed<int>: passed
+    TEST_SUITE("a") { TEST_CASE("twice") { new int; } }  // twice: passed Leak_DefinitelyLost
+    TEST_SUITE("b") { TEST_CASE("twice") {} }
 """
 BOOST = """
     #define BOOST_TEST_MODULE all
@@ -60,7 +64,7 @@ BOOST = """
 """
 RUST = """
     #[test] fn leaks() { std::mem::forget(Box::new(1)); }  // tests::leaks: passed Leak_DefinitelyLost
-    #[test] fn fails() { assert!(1 == 2, "the reason"); }  // tests::fails: failed NonZeroExit
+    #[test] fn fails() { let _ = std::io::Write::write(&mut std::io::stdout(), b"all ok\\n"); assert!(1 == 2, "the reason"); }  // tests::fails: failed NonZeroExit
     #[test] fn crashes() { unsafe { (8 as *mut u8).write_volatile(1) } }  // tests::crashes: crashed InvalidWrite
     #[test] #[should_panic] fn panics() { panic!() }  // tests::panics: passed
     #[test] #[ignore] fn Hidden() { std::mem::forget(Box::new(2)); }  // tests::Hidden: skipped
@@ -134,6 +138,28 @@ async def test_each_case_ends_as_its_framework_says_and_has_its_own_findings(
     hidden = project.line(file, "Hidden")
     assert "1 error (1 of 1 test)" in await editor.run(**lenses[hidden])
     assert [mark.line for mark in editor.squiggles(file)] == [hidden]
+
+
+@pytest.mark.parametrize(
+    ("framework", "case", "environment"),
+    [
+        ("doctest", 'TEST_CASE("{}") {{ {} }}', "A=B"),
+        ("Boost.Test", "BOOST_AUTO_TEST_CASE({}) {{ {} }}", "BOOST_TEST_RUN_FILTERS=!manual"),
+    ],
+    ids=["a name is a pattern", "the environment filters"],
+)
+def test_splitting_a_test_runs_no_case_twice_and_none_that_it_leaves_out(
+    project, framework, case, environment
+):
+    bodies = {f"c{n}": "" for n in range(20)} | {"c_leaks": "new int;"}
+    bodies = {"c*": "", **bodies} if framework == "doctest" else {"manual": "new int;", **bodies}
+    file = write_tests(project, framework)
+    head = project.read(file).partition(".h")
+    cases = "\n".join(case.format(*each) for each in bodies.items())
+    project.write(file, head[0] + head[1] + head[2].partition("\n")[0] + "\n" + cases)
+    properties = f"set_tests_properties(unit PROPERTIES ENVIRONMENT {environment})"
+    project.write("CMakeLists.txt", project.read("CMakeLists.txt") + properties)
+    assert [each["bytes"] for each in project.run("--tests", "--jobs", "2").findings] == [4]
 
 
 def test_a_framework_that_forks_a_worker_for_each_test(project):

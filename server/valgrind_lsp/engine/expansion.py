@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -17,6 +18,8 @@ from valgrind_lsp.testing.frameworks import framework_of
 from valgrind_lsp.testing.frameworks.framework import Args, Framework
 
 LISTING_SECONDS = 20
+
+_MAY_BE_A_PATTERN = re.compile(r"[*?]|^exclude:|^$")
 
 
 async def expanded(listing: Listing, target: Target, request: Request, runner: Runner) -> Listing:
@@ -78,20 +81,24 @@ class _Lister:
                 raise NoTest(
                     f"{case.built.program.name} has no test `{part.name}`. Is it compiled?"
                 )
-        if not (own and self._can_be_split(case)):
+        if not (own and self._can_be_split(case)) or any(each.brings_others for each in own):
             return [case]
         known = replace(case, framework=framework.name, members_in_all=len(members))
         return [replace(known, member=each) for each in own]
 
     def _can_be_split(self, case: Case) -> bool:
         test, settings, request = case.test, self.target.settings, self.request
-        if test is None or not case.is_chosen or test.sets_up or test.cleans_up or test.stdin:
+        if test is None or not case.is_chosen or test.sets_up or test.stdin:
+            return False
+        if test.is_bound:  # What runs before it may decide which cases it has.
             return False
         has_own_way = settings.args or settings.stdin or settings.launcher or settings.expect_exit
         is_judged_whole = test.expectation.should_fail or test.expectation.reads_output
-        is_sharded = "GTEST_TOTAL_SHARDS" in {**os.environ, **case.built.env}
+        framework = framework_of(case.built.program)
+        env = [*os.environ, *case.built.env, *settings.env]
+        is_told = framework and framework.variables and any(map(framework.variables.match, env))
         is_special = request.gives_input or request.debugger_flags or test.expectation.may_fail
-        return not (has_own_way or is_judged_whole or is_sharded or is_special)
+        return not (has_own_way or is_judged_whole or is_told or is_special)
 
     async def _members(self, case: Case, framework: Framework) -> list[Member]:
         if (args := framework.parsed(case.built.args)) is None or self.target.settings.launcher:
@@ -101,7 +108,17 @@ class _Lister:
             every = await self._listed(case, framework, args.others)
             if member := every.get(args.filters[0].replace("\\", "")):
                 return [member]
-        return list((await self._listed(case, framework, case.built.args)).values())
+        members = list((await self._listed(case, framework, case.built.args)).values())
+        alike = Counter(each.name.casefold() for each in members)
+
+        async def checked(member: Member) -> Member:
+            if alike[member.name.casefold()] == 1 and not _MAY_BE_A_PATTERN.search(member.name):
+                return member
+            chosen = (*args.others, *framework.choosing([member.name]))
+            is_alone = list(await self._listed(case, framework, chosen)) == [member.name]
+            return member if is_alone else replace(member, brings_others=True)
+
+        return [await checked(each) for each in members]
 
     async def _listed(self, case: Case, framework: Framework, args: Args) -> dict[str, Member]:
         built = case.built
@@ -116,7 +133,12 @@ class _Lister:
             return "" if outcome.stopped or outcome.exit_code < 0 else printed + outcome.output
 
         async def by_name() -> dict[str, Member]:
-            return {each.name: each for each in await framework.members(args, ask)}
+            members: dict[str, Member] = {}
+            for each in await framework.members(args, ask):
+                if (first := members.setdefault(each.name, each)) is not each:
+                    places = (*first.namesakes, (each.file, each.line))
+                    members[each.name] = replace(first, namesakes=places)
+            return members
 
         if (key := (built.program, args, case.cwd, repr(env))) not in self._lists:
             self._lists[key] = asyncio.ensure_future(by_name())

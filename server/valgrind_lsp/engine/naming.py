@@ -16,17 +16,17 @@ LEAST_SECONDS = 15  # It may take this long, or twice as long as the batch did.
 async def with_cases_named(batch: Batch, graded: Graded, seconds: float, run: ToolRun) -> Graded:
     """When the time is up, a finding has the cases that were found by then."""
     findings = graded.result.findings
-    wanted = {_key(each) for each in findings if each.suspects and each.severity.fails_the_run}
+    wanted = {key_of(each) for each in findings if each.suspects and each.severity.fails_the_run}
     if not wanted or run.has_spent_input:
         return graded
     found: dict[object, set[str]] = defaultdict(set)
     deadline = time.monotonic() + max(LEAST_SECONDS, 2 * seconds)
 
     def next_groups(tried: Batch, seen: Iterable[Finding]) -> list[Batch]:
-        open_ones = [each for each in seen if _key(each) in wanted]
+        open_ones = [each for each in seen if key_of(each) in wanted]
         for finding in open_ones:
-            found[_key(finding)].update(finding.cases)
-        names = {name for f in open_ones for name in f.suspects if name not in found[_key(f)]}
+            found[key_of(finding)].update(finding.cases)
+        names = {name for f in open_ones for name in f.suspects if name not in found[key_of(f)]}
         cases = [case for case in tried.cases if case.title in names]
         half = len(cases) // 2 if len(cases) == len(tried.cases) else 0
         return [Batch.of(*group) for group in (cases[half:], cases[:half]) if group]
@@ -36,9 +36,9 @@ async def with_cases_named(batch: Batch, graded: Graded, seconds: float, run: To
         group = pending.pop()
         groups = next_groups(group, (await run.run_again(group)).result.findings)
         pending += groups if len(group.cases) > 1 else ()
-    named = (replace(f, cases=tuple(sorted({*f.cases, *found[_key(f)]}))) for f in findings)
+    named = (replace(f, cases=tuple(sorted({*f.cases, *found[key_of(f)]}))) for f in findings)
     return replace(graded, result=graded.result.with_findings(named))
 
 
-def _key(finding: Finding) -> object:
+def key_of(finding: Finding) -> object:
     return finding.kind, finding.location or finding.id

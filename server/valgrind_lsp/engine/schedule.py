@@ -1,6 +1,6 @@
 """Run a pass's batches side by side, until each of their cases has a result that is its own.
 
-A crash or a time limit costs only the case that was running. A failure counts only if neither our
+A crash or a time limit costs only the case that was running. A result counts only if neither our
 batching nor another test that ran meanwhile has caused it.
 """
 
@@ -11,16 +11,18 @@ from dataclasses import replace
 from itertools import filterfalse
 from pathlib import Path
 
+from valgrind_lsp.engine.doubts import Doubts, excused, failed_in, without_failures
 from valgrind_lsp.engine.naming import with_cases_named
 from valgrind_lsp.engine.running import ToolRun
 from valgrind_lsp.model import notes
-from valgrind_lsp.model.case import Case, Grade
+from valgrind_lsp.model.case import Case
 from valgrind_lsp.model.events import Output, Step
-from valgrind_lsp.model.finding import Finding, Severity, worst_first
+from valgrind_lsp.model.finding import Finding
 from valgrind_lsp.model.notes import Obstacle
 from valgrind_lsp.model.problem import Cancelled, Problem
 from valgrind_lsp.model.result import CaseOutcome, Result, Run, Verdict
 from valgrind_lsp.model.status import CaseStatus, Status
+from valgrind_lsp.registry import DEFAULT_TOOL
 from valgrind_lsp.testing.batches import Batch, run_side_by_side, within_limits
 from valgrind_lsp.testing.suites import Graded
 
@@ -32,12 +34,11 @@ class Schedule:
         self,
         run: ToolRun,
         due: Sequence[Case],
-        chosen: Sequence[Case],
+        doubts: Doubts,
         show: Callable[[Result], None] | None,
         on_done: Callable[[Batch, Graded, float], None],
     ) -> None:
-        """`chosen` also has the cases whose last results hold."""
-        self._run, self._chosen, self._show, self._on_done = run, chosen, show, on_done
+        self._run, self._doubts, self._show, self._on_done = run, doubts, show, on_done
         run.show = self._show_so_far if show else None
         run.step, run.count_cases = self._with_count, self._count
         self.done: Done = {}
@@ -64,6 +65,23 @@ class Schedule:
             await run_side_by_side(
                 self._waiting, run.jobs, self._take_turn, lambda: run.runner.is_stopping
             )
+
+    async def check_what_passed(self) -> None:
+        """A test may fail only as the project runs it, which a native run shows in a moment."""
+        run, settings = self._run, self._run.target.settings
+        if run.tool.name != DEFAULT_TOOL or run.runner.is_stopping or settings.writable:
+            return
+        failed = {
+            name for graded, _ in self.done.values() if graded.failed for name in graded.tests
+        }
+        ours = (b for b, (g, _) in self.done.items() if g.has_succeeded and not b.is_as_listed)
+        passed = {c: b for b in ours for c in b.cases if c.name not in failed | self._whole_tests}
+        seconds = sum(seconds for _, seconds in self.done.values())
+        with suppress(Problem):
+            for way in await self._doubts.failing_as_listed(passed, seconds):
+                self._whole_tests.add(way.name)
+                self._waiting.append(way.alone())
+        await self.run_all([])
 
     def pass_over(self, case: Case, obstacle: Obstacle) -> None:
         """For one that is too slow to start at all."""
@@ -106,7 +124,7 @@ class Schedule:
             return
         batch, graded = own
         if self._total > 1:
-            self._show_so_far(started, _without_failures(graded.result))
+            self._show_so_far(started, without_failures(graded.result))
         with suppress(Cancelled):
             if self._is_doubtful(batch, graded):
                 checked = await self._with_failure_checked(started, batch, graded, seconds)
@@ -114,6 +132,11 @@ class Schedule:
                     return
                 graded = checked
             graded = await with_cases_named(batch, graded, seconds, self._run)
+            if started not in self._last_tries and self._run.tool.role != "threads":
+                doubtful = await self._doubts.unconfirmed(started, graded)
+                if doubtful and self._run_as_listed(batch, doubtful):
+                    self._show_so_far(started, None)
+                    return
         self._so_far.pop(started, None)
         self._settle(batch, graded, seconds)
 
@@ -176,61 +199,41 @@ class Schedule:
         self, started: Batch, batch: Batch, graded: Graded, seconds: float
     ) -> Graded | None:
         """None if it has to run again. Native runs are quick, and mostly tell whose fault it is."""
-        failed = [case for case in batch.cases if _has_failed(case, graded)]
-        fails_natively = await self._fails_natively(started, failed)
-        if fails_natively and not started.is_as_listed:
-            for way in self._as_listed(failed, only_up_to_them=True):
-                own = [case for case in failed if case in way.cases]
-                is_other = set(way.ids) != set(started.ids)
-                if is_other and not await self._fails_natively(way, own):
-                    if self._run_as_listed(batch, failed):
+        failed, doubts = failed_in(batch, graded), self._doubts
+        real = await doubts.failing_natively(started, failed)
+        if real and not started.is_as_listed:
+            for way in doubts.as_listed(real, only_up_to_them=True):
+                own = [case for case in real if case in way.cases]
+                if way.ids != started.ids and await doubts.failing_natively(way, own) != own:
+                    if self._run_as_listed(batch, real):
                         self._show_so_far(started, None)
                         return None
                     break
-        if fails_natively and not self._has_company[started]:
+        if real == failed and not self._has_company[started]:
             return graded
         if started in self._last_tries:
-            return _passed_without_the_tool(graded)
+            return excused(graded, [case for case in failed if case not in real], failed)
         self._show_so_far(started, None)
-        if fails_natively:
+        if real == failed:
             self._show_so_far(batch, graded.result)
             self._held[alone := started.alone()] = batch, graded, seconds
             self._waiting.append(alone)
         else:
-            self._run_alone(batch, graded)
+            self._run_alone(batch, failed)
         return None
 
     async def _decide_alone(self, batch: Batch, graded: Graded, seconds: float) -> None:
-        failed = [case for case in batch.cases if _has_failed(case, graded)]
-        if await self._fails_natively(batch, failed):
+        failed = failed_in(batch, graded)
+        if await self._doubts.failing_natively(batch, failed) == failed:
             self._settle(batch, await with_cases_named(batch, graded, seconds, self._run), seconds)
         else:
             self._show_so_far(batch, None)
-            self._run_alone(batch, graded)
+            self._run_alone(batch, failed)
 
-    def _run_alone(self, batch: Batch, graded: Graded) -> None:
-        self._again.update(case.id for case in batch.cases if _has_failed(case, graded))
+    def _run_alone(self, batch: Batch, failed: Sequence[Case]) -> None:
+        self._again.update(case.id for case in failed)
         self._last_tries.add(alone := batch.alone())
         self._waiting.append(alone)
-
-    async def _fails_natively(self, batch: Batch, failed: Sequence[Case]) -> bool:
-        went_wrong, ending = await self._run.run_natively(batch)
-        if ending.stopped or not (ending.cases and ending.cases.failed and failed):
-            return went_wrong or bool(ending.stopped)
-        return {case.title for case in failed} <= set(ending.cases.failed)
-
-    def _as_listed(self, cases: Sequence[Case], *, only_up_to_them: bool = False) -> list[Batch]:
-        """Their tests, less the cases that have proved too slow."""
-        slow = {
-            c for batch, (graded, _) in self.done.items() if _is_slow(graded) for c in batch.cases
-        }
-        ways: list[Batch] = []
-        for name in dict.fromkeys(case.name for case in cases):
-            own = [case for case in self._chosen if case.name == name and case not in slow]
-            last = max((at for at, case in enumerate(own) if case in cases), default=len(own))
-            own = own[: last + 1] if only_up_to_them else own
-            ways += (Batch.of(*part) for part in (within_limits(own) if own else ()))
-        return ways
 
     def _run_as_listed(self, batch: Batch, cases: Sequence[Case]) -> bool:
         """Have their tests run in place of our batches of them. False if that has been tried."""
@@ -239,9 +242,10 @@ class Schedule:
             return any(set(batch.cases) <= set(each.cases) for each in self._waiting)
         self._whole_tests |= names
         self._again.update(case.id for case in cases)
-        self._waiting[:] = [each for each in self._waiting if each.name not in names]
-        self._queue_first([[case for case in batch.cases if case.name not in names]])
-        self._waiting += (way.alone() for way in self._as_listed(cases))
+        replaced = [b for b in self._waiting if any(case.name in names for case in b.cases)]
+        self._waiting[:] = filterfalse(replaced.__contains__, self._waiting)
+        self._queue_first([c for c in b.cases if c.name not in names] for b in (batch, *replaced))
+        self._waiting += (way.alone() for way in self._doubts.as_listed(cases))
         return True
 
     def _queue_first(self, groups: Iterable[Sequence[Case]]) -> None:
@@ -257,8 +261,13 @@ class Schedule:
         # A test that runs as it is listed replaces our batches of it.
         for old in self.done.copy() if batch.name in self._whole_tests else ():
             if not ids.isdisjoint(old.ids):
-                del self.done[old]
+                earlier, spent = self.done.pop(old)
                 self._so_far.pop(old, None)
+                if others := [case for case in old.cases if case.name != batch.name]:
+                    rest = Batch.of(*others)
+                    self._settle(rest, earlier.only(rest.ids), spent)
+        if graded.result.status is Status.TIMED_OUT:
+            self._doubts.slow.update(batch.cases)
         self.done[batch] = graded, seconds
         if self._total > 1:
             self._show_so_far(batch, graded.result)
@@ -288,19 +297,6 @@ class Schedule:
             self._run.runner.tell(Step(words, only_counts=True))
 
 
-def _has_failed(case: Case, graded: Graded) -> bool:
-    outcome = graded.outcomes.get(case.id)
-    return case.title == graded.unfinished or bool(outcome and outcome.status.is_failure)
-
-
-def _is_slow(graded: Graded) -> bool:
-    return graded.result.status is Status.TIMED_OUT
-
-
-def _without_failures(result: Result) -> Result:
-    return result.with_findings(each for each in result.findings if each.kind != "NonZeroExit")
-
-
 def _of_the_unfinished(graded: Graded, cases: Sequence[Case]) -> Graded:
     """A leak that may be another's is left to that case's own run."""
     name, graded = cases[0].title, graded.only(case.id for case in cases)
@@ -311,27 +307,3 @@ def _of_the_unfinished(graded: Graded, cases: Sequence[Case]) -> Graded:
     own = filter(is_its_own, graded.result.findings)
     findings = (replace(each, cases=(name,), suspects=()) for each in own)
     return replace(graded, result=graded.result.with_findings(findings))
-
-
-def _passed_without_the_tool(graded: Graded) -> Graded:
-    """Valgrind is slow, takes descriptors and has a shorter `long double`. That is no fault."""
-    result = graded.result
-    has_other_faults = any(f.severity.fails_the_run for f in _without_failures(result).findings)
-    if has_other_faults or result.status is not Status.COMPLETED:
-        return graded
-
-    def milder(finding: Finding) -> Finding:
-        if finding.kind != "NonZeroExit":
-            return finding
-        message, wording = (
-            f"Only under {result.tool}: {s}" for s in (finding.message, finding.wording)
-        )
-        return replace(finding, severity=Severity.INFORMATION, message=message, wording=wording)
-
-    result = result.with_findings(sorted(map(milder, result.findings), key=worst_first))
-    result = result.with_notes([notes.FailsOnlyUnderTheTool(graded.failed)])
-    outcomes = {
-        case: each._replace(status=CaseStatus.PASSED) if each.status.is_failure else each
-        for case, each in graded.outcomes.items()
-    }
-    return replace(graded, result=result, grade=Grade.PASSED, failed=(), outcomes=outcomes)

@@ -13,6 +13,7 @@ from valgrind_lsp.build.program import ProjectProgram
 from valgrind_lsp.build.target import Target
 from valgrind_lsp.engine import plan, recipes
 from valgrind_lsp.engine.copies import with_hidden_races
+from valgrind_lsp.engine.doubts import Doubts
 from valgrind_lsp.engine.history import Entry, is_cut_short, on_text
 from valgrind_lsp.engine.ledger import Ledger
 from valgrind_lsp.engine.ordering import Ordering
@@ -191,8 +192,8 @@ class ToolPass:
         run = ToolRun(target, self._tool, self._request, policy, runner)
         run.is_second_opinion = self._wanted.is_second_opinion
         run.shared = run.sandboxes([case for case in due if case.test])
-        chosen = [case for batch in wanted for case in batch.cases]
-        schedule = Schedule(run, due, chosen, show if policy.streams else None, on_done)
+        doubts = Doubts(run, [case for batch in wanted for case in batch.cases], self._history)
+        schedule = Schedule(run, due, doubts, show if policy.streams else None, on_done)
         runner.tell(Started(target, self._listing))
         async with aclosing(run.shared) if run.shared else nullcontext():
             with suppress(Cancelled):
@@ -201,6 +202,7 @@ class ToolPass:
                 else:
                     async for wave in Ordering(due, self._history, run, schedule).waves():
                         await schedule.run_all(wave)
+                    await schedule.check_what_passed()
         if due and not schedule.done:
             raise Cancelled
         self.has_spent_input = run.has_spent_input

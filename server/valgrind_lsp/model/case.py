@@ -152,6 +152,8 @@ class Member:
     file: str = ""  # As the compiler was given it. Not every framework tells.
     line: int = 0
     has_alarm: bool = False  # The framework ends it after a time, by `alarm`.
+    namesakes: tuple[tuple[str, int], ...] = ()  # The file and line of each other of its name.
+    brings_others: bool = False  # No filter runs it alone.
 
 
 @dataclass(frozen=True, slots=True)

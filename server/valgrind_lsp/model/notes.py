@@ -1022,7 +1022,7 @@ class TestsSkipped(AboutTests, frozen=True):
 
 class TestsRanAgain(AboutTests, frozen=True):
     text = (
-        "Failed beside other tests or in another order, and then passed when run as the project "
+        "Went wrong beside other tests or in another order, and not when run as the project "
         "would: {tests}."
     )
 

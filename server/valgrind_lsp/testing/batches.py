@@ -6,6 +6,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
 
 from valgrind_lsp.model.case import Built, Case, Test
@@ -16,6 +17,7 @@ from valgrind_lsp.testing.frameworks.googletest import GoogleTest
 MAX_SEPARATE_CASES = 8  # In a profile. Beyond this many, a program's tests share one process.
 CASES_PER_PART = 8  # With fewer, starting the tool again costs more than it saves,
 SECONDS_PER_PART = 2  # unless they are known to be slow.
+MAX_NEIGHBOURS = 16  # A larger suite is shared among the cores.
 MAX_FILTER_BYTES = 100_000  # The kernel takes no argument over 128 KB.
 MAX_FORKS = 32  # Their reports are read only when all of them have ended.
 # The seconds that a program's first batches may take, when someone is waiting for a mark.
@@ -121,14 +123,28 @@ def for_a_profile(cases: Sequence[Case]) -> Iterator[Batch]:
 
 
 def evenly(family: Sequence[Case], seconds: Seconds, jobs: int) -> list[Batch]:
-    """To end soonest. Neighbours tend to take alike, so the cases are dealt out in turn."""
+    """To end soonest. Neighbours tend to take alike, so short runs of them are dealt out."""
     test, total = family[0].test, sum(seconds[case] for case in family)
     worth = max(len(family) // CASES_PER_PART, int(total / SECONDS_PER_PART))
     if not family[0].member:  # Each needs a process anyway.
         worth = len(family)
     count = 1 if test is None or test.is_serial or test.locks else min(jobs, len(family), worth)
-    hands = (family[start :: max(count, 1)] for start in range(max(count, 1)))
-    return [Batch.of(*part) for hand in hands for part in within_limits(hand)]
+    hands = [list[Case]() for _ in range(max(count, 1))]
+    for run in _neighbours(family, most=min(-(-len(family) // len(hands)), MAX_NEIGHBOURS)):
+        min(hands, key=len).extend(run)
+    return [Batch.of(*part) for hand in filter(None, hands) for part in within_limits(hand)]
+
+
+def _neighbours(family: Sequence[Case], most: int) -> Iterator[Sequence[Case]]:
+    """The cases of a suite or a file may share state, so they stay together if they can."""
+
+    def suite_of(case: Case) -> object:
+        member = case.member
+        return (member.file or re.split(r"[.:]\w+(/.*)?$", member.name)[0]) if member else case
+
+    for _, group in groupby(family, suite_of):
+        suite = list(group)
+        yield from (suite[at : at + most] for at in range(0, len(suite), most))
 
 
 def growing(family: Sequence[Case], seconds: Seconds, jobs: int) -> list[Batch]:

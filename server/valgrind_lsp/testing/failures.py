@@ -41,9 +41,11 @@ def failures_of(
         member = members.get(each.case) or Member(each.case)
         at = own(each.file, each.line) or own(member.file, member.line) or _declared(member, texts)
         if at:
-            subject = each.case if failures else f"The test {each.case}"
+            subject = (
+                (each.case or "A set-up or tear-down") if failures else f"The test {each.case}"
+            )
             message = f"{subject} fails: {each.words}" if each.words else f"{subject} fails"
-            stack, cases = (Frame(None, None, at.path, at.line),), (each.case,)
+            stack, cases = (Frame(None, None, at.path, at.line),), tuple(filter(None, [each.case]))
             faults.append(Fault("NonZeroExit", Severity.WARNING, message, stack, cases=cases))
     return faults
 

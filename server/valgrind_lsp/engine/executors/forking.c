@@ -60,6 +60,11 @@ static char **serve(char *program, int *count) {
     struct stat threads, size;
     // A child would lack a thread that a library's constructor has started.
     if (stat("/proc/self/task", &threads) || threads.st_nlink > 3) _exit(1);
+    // The children would share their place in a file that it has opened.
+    for (int descriptor = 3; descriptor < 64; descriptor++) {
+        int flags = fcntl(descriptor, F_GETFL);
+        if (flags >= 0 && (flags & O_ACCMODE) != O_WRONLY) _exit(1);
+    }
     int commands = open(path_of("commands"), O_RDONLY);
     if (fstat(commands, &size)) _exit(1);
     char *word = memory(size.st_size, commands), *end = word + size.st_size;

@@ -45,6 +45,8 @@ def can_fork(binary: Binary) -> bool:
 
 async def run_forked(launch: Launch, runner: Runner) -> dict[Case, Forked]:
     """Those that it leaves out have not been started. Raises `Problem` without a C compiler."""
+    if any("/cmdline" in text for text in launch.built.texts.values()):
+        return {}  # It would read the server's arguments there.
     library = await compiled(_SOURCE, runner, ["-g0", "-foptimize-sibling-calls", "-ldl"])
     with run_folder() as folder, run_folder() as reports_folder:
         reports, cases = ReportFolder(reports_folder), launch.batch.cases

@@ -4,24 +4,21 @@ Invariant: this only orders cases, and tells which are too slow. It spares none.
 """
 
 import asyncio
-import marshal
 import os
 import re
 import shutil
-import signal
 import struct
 import subprocess
-import sys
-import tempfile
 from array import array
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import aclosing, suppress
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from valgrind_lsp.build.preloads import compiled, preloading
+from valgrind_lsp.engine.native import Timed, run_natively
 from valgrind_lsp.engine.running import ToolRun
 from valgrind_lsp.model.case import Case
 from valgrind_lsp.model.events import Step
@@ -29,11 +26,10 @@ from valgrind_lsp.model.names import base_name
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.system.binary import open_elf
 from valgrind_lsp.system.cache import run_folder
-from valgrind_lsp.system.process import Command
-from valgrind_lsp.testing.batches import Batch, cores
+from valgrind_lsp.testing.batches import Batch
 from valgrind_lsp.workspace.files import real_path
 
-_HERE = Path(__file__).parent
+_SOURCE = Path(__file__).with_name("breakpoints.c")
 _SYMBOL, _FUNCTION = struct.Struct("<IBxHQQ"), 2
 # The libraries' templates are most of a program's functions, and no edit is to them.
 _NOT_THE_USERS = re.compile(
@@ -81,34 +77,20 @@ async def scout(
     """Each gets `limit` seconds of processor, and none starts after `patience` seconds."""
     settings = run.target.settings
     # What it does beyond the sandbox would be done twice.
-    if settings.writable or settings.launcher or not (sandboxes := run.sandboxes(cases)):
+    if settings.writable or settings.launcher or run.runner.confinement is None:
         return
     run.runner.tell(Step("Finding the tests that reach the edit"))
     binaries = {path for case in cases for path in case.built.binaries}
-    with suppress(Problem), run_folder() as folder, tempfile.TemporaryFile() as orders:
+    with suppress(Problem), run_folder() as folder:
         writing = asyncio.ensure_future(asyncio.to_thread(_write_tables, binaries, folder))
-        library = await compiled(_HERE / "breakpoints.c", run.runner, ["-g0", "-ldl"])
-        ours = {**preloading(library), "VALGRIND_LSP_SCOUT": str(folder)}
-        async with aclosing(sandboxes), sandboxes.one() as sandbox:
-            commands = []
-            for case in cases:
-                built = Batch.of(case).built
-                env = {k: v for k, v in {**built.env, **settings.env}.items() if v is not None}
-                env |= {k: os.pathsep.join(filter(None, [v, env.get(k)])) for k, v in ours.items()}
-                cwd = str(sandbox.folder_for(case.cwd))
-                commands.append(([str(built.program), *built.args], cwd, env))
-            orders.write(marshal.dumps((commands, cores(), limit, patience)))
-            orders.seek(0)
-            tables = await writing
-            driver = Command(
-                [sys.executable, "-I", "-S", str(_HERE / "driver.py")],
-                folder,
-                stdin=orders.fileno(),
-                quiet=True,
-                confinement=sandbox.confinement,
-            )
-            times, _ = await run.runner.read(driver)
-        await asyncio.to_thread(_take_in, known, cases, times, tables, limit)
+
+        async def prepared() -> dict[str, str]:
+            library = await compiled(_SOURCE, run.runner, ["-g0", "-ldl"])
+            await writing
+            return {**preloading(library), "VALGRIND_LSP_SCOUT": str(folder)}
+
+        rows = await run_natively(list(map(Batch.of, cases)), run, limit, patience, prepared)
+        await asyncio.to_thread(_take_in, known, cases, rows, await writing, limit)
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,9 +130,12 @@ def _own_functions(binary: Path) -> Iterator[int]:
 
 
 def _take_in(
-    known: Scouting, cases: Sequence[Case], times: str, tables: Sequence[_Table], limit: float
+    known: Scouting,
+    cases: Sequence[Case],
+    rows: Mapping[int, Timed],
+    tables: Sequence[_Table],
+    limit: float,
 ) -> None:
-    rows = {int(row): rest for row, *rest in map(str.split, times.splitlines())}
     masks = dict.fromkeys(rows, 0)
     holders = {row: set(map(real_path, cases[row].built.binaries)) for row in rows}
     for table in tables:
@@ -159,10 +144,9 @@ def _take_in(
         bits = {at: known.functions.setdefault(key, len(known.functions)) for at, key in keys}
         for row, addresses in entered.items():
             masks[row] |= sum({1 << bits[at] for at in addresses if at in bits})
-    for row, (seconds, user, system, status) in rows.items():
-        was_stopped = -int(status) in (signal.SIGKILL, signal.SIGVTALRM)
+    for row, (seconds, user, system, _, was_stopped) in rows.items():
         functions = masks[row].to_bytes((masks[row].bit_length() + 7) // 8)
-        spent = float(seconds), float(user), float(system), limit if was_stopped else None
+        spent = seconds, user, system, limit if was_stopped else None
         known.cases[cases[row].id] = Scouted(*spent, functions)
 
 

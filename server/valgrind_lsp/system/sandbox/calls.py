@@ -15,10 +15,12 @@ LOOK, LOOK_AT_LINK, EXECUTE = 10, 11, 12
 # These have a filter hand over an `OPEN` that only reads, too: any, or that of the old `open`.
 # On x86, Valgrind uses that for its own files, and the C library never does.
 READ, OLD_READ = 13, 14
+ASK = 15  # Whether it exists.
 
 CHANGES = frozenset(range(10))
 LOOKS = frozenset([READ, LOOK, LOOK_AT_LINK])
-OPENS = frozenset([READ, OPEN, OPEN_HOW])
+QUERIES = frozenset([LOOK, LOOK_AT_LINK, ASK])
+USES = QUERIES | {READ, OPEN, OPEN_HOW}
 
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
@@ -37,6 +39,9 @@ CALLS: dict[str, tuple[tuple[int | None, ...], list[Operand]]] = {
     "lstat": ((6, 107, None), [(LOOK_AT_LINK, None, 0, None)]),
     "newfstatat": ((262, None, 79), [(LOOK, 0, 1, 3)]),
     "statx": ((332, 383, 291), [(LOOK, 0, 1, 2)]),
+    "access": ((21, 33, None), [(ASK, None, 0, None)]),
+    "faccessat": ((269, 307, 48), [(ASK, 0, 1, None)]),
+    "faccessat2": ((439, 439, 439), [(ASK, 0, 1, None)]),
     "mkdir": ((83, 39, None), [(MAKE, None, 0, None)]),
     "mkdirat": ((258, 296, 34), [(MAKE, 0, 1, None)]),
     "mknod": ((133, 14, None), [(MAKE, None, 0, None)]),
@@ -97,6 +102,7 @@ OPERANDS = {
 _LOAD, _IF_EQUAL, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x45, 0x06
 _NUMBER, _ARCHITECTURE, _ARGUMENTS = 0, 4, 16  # Offsets in `struct seccomp_data`.
 _ALLOW, _NOTIFY = (_RETURN, 0, 0, 0x7FFF0000), (_RETURN, 0, 0, 0x7FC00000)
+_AT_EMPTY_PATH = 0x1000
 _SET_MODE_FILTER, _SPEC_ALLOW, _NEW_LISTENER, _WAIT_KILLABLE_RECV = 1, 4, 8, 32
 
 
@@ -123,6 +129,9 @@ def _filter_for(architecture: int, effects: frozenset[int]) -> list[tuple[int, i
             if effect == OPEN and flags and not reads:
                 load = (_LOAD, 0, 0, _ARGUMENTS + 8 * flags)
                 then = [load, (_IF_ANY_BIT, 0, 1, WRITING), _NOTIFY, _ALLOW]
+            elif effect == LOOK and flags:  # The C library's `fstat` comes this way.
+                load = (_LOAD, 0, 0, _ARGUMENTS + 8 * flags)
+                then = [load, (_IF_ANY_BIT, 1, 0, _AT_EMPTY_PATH), _NOTIFY, _ALLOW]
             steps += [(_IF_EQUAL, 0, len(then), number), *then]
     steps.append(_ALLOW)
     return [(_LOAD, 0, 0, _ARCHITECTURE), (_IF_EQUAL, 0, len(steps), architecture), *steps]

@@ -83,9 +83,10 @@ class Change:
 
 
 def name_read_by(process: int, arguments: list[int], operand: calls.Operand) -> bytes:
-    """The name as it is given, if the call only opens a file for reading. That is quick to tell."""
+    """The name as it is given, if the call only reads or looks. That is quick to tell."""
     effect, _, path_at, flags_at = operand
-    if effect != OPEN or path_at is None or flags_at is None or arguments[flags_at] & calls.WRITING:
+    reads = effect == OPEN and flags_at is not None and not arguments[flags_at] & calls.WRITING
+    if path_at is None or not (reads or effect in calls.QUERIES):
         return b""
     return _read(process, arguments[path_at], 4096).partition(b"\0")[0]
 

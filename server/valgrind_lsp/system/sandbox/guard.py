@@ -32,7 +32,7 @@ REFUSED = b"refused"
 TRIED = b"tried"  # Refused too, but the program may only have meant to read.
 HINDERED = b"hindered"  # It went otherwise than in a terminal, which matters if the command fails.
 STARTED = b"started"  # Each after the id of its process.
-OPENED = b"opened"  # For reading, whether or not they exist. The system's are left out.
+OPENED = b"opened"  # Read or looked at, whether or not they exist. Not the system's.
 
 STAND_INS = b"stand-ins"  # In the folder that the commands of one sandbox share.
 DRAFT = b".valgrind-lsp-draft"  # Ends the name of a copy that is being made.
@@ -64,7 +64,7 @@ class Guard:
 
     def watch(self, notes_opens: bool, substitutes: dict[bytes, bytes]) -> None:
         """Note what is executed too. Whoever reads one of the `substitutes` gets the other file."""
-        self._watched = frozenset([EXECUTE, calls.OLD_READ, *(calls.OPENS if notes_opens else ())])
+        self._watched = frozenset([EXECUTE, calls.OLD_READ, *(calls.USES if notes_opens else ())])
         self._substitutes = substitutes
 
     def answer(self, listener: int) -> None:
@@ -78,7 +78,7 @@ class Guard:
         try:
             value: int | None
             name = name_read_by(process, arguments, operands[0])
-            if name in self._substitutes:
+            if name in self._substitutes and operands[0][0] == OPEN:
                 value = _hand_over(self._substitutes[name], os.O_RDONLY, listener, key)
             elif name.startswith(_SYSTEM):  # Most calls are these.
                 value = None
@@ -113,7 +113,9 @@ class Guard:
         may_read = change.effect == OPEN and not change.flags & (
             os.O_TRUNC | os.O_EXCL | os.O_WRONLY
         )
-        if may_read and calls.READ in self._watched:
+        # A look at a folder is mostly one step along a path, and says nothing of its list.
+        looks = change.effect in calls.QUERIES and not change.is_of(stat.S_IFDIR)
+        if (may_read or looks) and calls.READ in self._watched:
             self._note(OPENED, change.entry)
 
     def _if_unseen(self, error: OSError) -> int | None:

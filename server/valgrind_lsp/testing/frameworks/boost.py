@@ -38,6 +38,7 @@ _FATAL = re.compile(r"memory access violation|signal: |illegal instruction")
 class BoostTest(Framework):
     name = "Boost.Test"
     symbol = b"_ZN5boost9unit_test9ut_detail24auto_test_unit_registrar"
+    variables = re.compile(r"BOOST_TEST_(RUN_FILTERS|LOGGER|(LOG|REPORT)_(FORMAT|SINK))")
     body = re.compile(r"::(test_method|_impl)\b|_invoker\(")
 
     def declarations(self, path: Path, text: str) -> Iterator[Declaration]:
@@ -68,12 +69,13 @@ class BoostTest(Framework):
         }
         names: dict[str, str] = {}
         members, has_alarm = [], "|timeout=" in graph
+        depends = bool(re.search(r"(?m)^tu\d+ -> tu\d+\[", graph))
         for number, colour, own, file, line, _ in _UNIT.findall(graph):
             above = names.get(parents.get(number, ""))
             name = names[number] = "" if above is None else f"{above}/{own}".lstrip("/")
             is_within = not globs or matches(name, [*globs, *(f"{each}/*" for each in globs)])
             if int(number) >= _FIRST_CASE and is_within and (colour == "green" or name in globs):
-                members.append(Member(name, file, int(line or 0), has_alarm))
+                members.append(Member(name, file, int(line or 0), has_alarm, brings_others=depends))
         return members
 
     def choosing(self, names: Sequence[str]) -> Args:

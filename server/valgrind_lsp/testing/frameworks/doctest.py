@@ -29,7 +29,8 @@ class Doctest(Framework):
         return cases_named_by_strings(text)
 
     def parsed(self, args: Args) -> Arguments | None:
-        if any(map(_DOES_MORE.match, args)):
+        # A word that is no flag is the program's own, and it may count them.
+        if any(_DOES_MORE.match(word) or not word.startswith("-") for word in args):
             return None
         filters = (found[1] for found in map(_FILTER.match, args) if found)
         return Arguments(tuple(word for word in args if not _FILTER.match(word)), tuple(filters))

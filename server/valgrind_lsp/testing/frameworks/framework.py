@@ -39,6 +39,7 @@ class Framework(ABC):
     language: ClassVar[Language] = Language.CPP
     symbol: ClassVar[bytes]  # A program that uses it has this in the name of a symbol.
     body: ClassVar[re.Pattern[str]]  # It finds the name that the compiler gives a case's function.
+    variables: ClassVar[re.Pattern[str] | None] = None  # Those that do more than run cases.
     logs_to_file: ClassVar[bool] = False  # Or else among the program's output.
 
     def is_in(self, symbols: bytes) -> bool:
@@ -73,10 +74,11 @@ class Framework(ABC):
         """Those whose body it is. Cases with parameters share theirs."""
         if not (frame.path and frame.line and self.body.search(frame.function or "")):
             return []
-        here = (each for each in members if each.file.rpartition("/")[2] == frame.path.name)
-        above = [each for each in here if each.line <= frame.line]
-        nearest = max((each.line for each in above), default=0)
-        return [each for each in above if each.line == nearest]
+        places = ((m, *place) for m in members for place in ((m.file, m.line), *m.namesakes))
+        here = ((m, line) for m, file, line in places if file.rpartition("/")[2] == frame.path.name)
+        above = [(member, line) for member, line in here if line <= frame.line]
+        nearest = max((line for _, line in above), default=0)
+        return [member for member, line in above if line == nearest]
 
 
 def line_at_offset(text: str, offset: int) -> int:

@@ -25,8 +25,9 @@ _GLOBS = {
     "TYPED_TEST_P": ("*/{}/*.{}",),
 }
 _FILTER, _WITH_DISABLED = "--gtest_filter=", "--gtest_also_run_disabled_tests"
-_DOES_MORE = re.compile(r"--gtest_(repeat|list_tests|flagfile)")
-_EVENT = re.compile(r"\[ +(RUN|OK|FAILED|SKIPPED) +\] ([^\s,]+)")
+_REPORT = "--gtest_output"
+_DOES_MORE = re.compile(r"--gtest_(repeat|list_tests|flagfile|brief)")
+_EVENT = re.compile(r"\[ +(RUN|OK|FAILED|SKIPPED) +\] (.+?)(?:, where .*| \(\d+ ms\))?$")
 _FAILURE = re.compile(r"(?:unknown file|(\S.*):(\d{1,9})): Failure$")
 _STATUSES = {"OK": CaseStatus.PASSED, "FAILED": CaseStatus.FAILED, "SKIPPED": CaseStatus.SKIPPED}
 
@@ -34,6 +35,7 @@ _STATUSES = {"OK": CaseStatus.PASSED, "FAILED": CaseStatus.FAILED, "SKIPPED": Ca
 class GoogleTest(Framework):
     name = "GoogleTest"
     symbol = b"_ZN7testing8UnitTest3RunEv"
+    variables = re.compile(r"GTEST_(TOTAL_SHARDS|REPEAT|FLAGFILE|BRIEF|ALSO_RUN_DISABLED_TESTS)")
     body = re.compile(r"(\w+)_Test(?:<.*>)?::(?:TestBody|~?\1_Test)\b")
 
     def is_in(self, symbols: bytes) -> bool:
@@ -50,23 +52,24 @@ class GoogleTest(Framework):
         if any(map(_DOES_MORE.match, args)):
             return None
         filters = [word.removeprefix(_FILTER) for word in args if word.startswith(_FILTER)]
-        others = (word for word in args if not word.startswith(_FILTER))
+        # A part of the cases must not replace the report of the project's last run.
+        others = (word for word in args if not word.startswith((_FILTER, _REPORT)))
         return Arguments(tuple(others), tuple(filters[-1:]))
 
     async def members(self, args: Args, ask: Ask) -> list[Member]:
-        # With `--gtest_output`, the listing would replace the report of the project's last run.
-        quiet = (word for word in args if not word.startswith("--gtest_output"))
+        quiet = (word for word in args if not word.startswith(_REPORT))
         suite, names = "", []
         for line in (await ask((*quiet, "--gtest_list_tests"))).split("\n"):
-            if found := re.match(r"([\w/]+\.)(  # .*)?\r?$", line):
+            if found := re.match(r"(\w+(?:/.*?)?\.)(  # .*)?\r?$", line):
                 suite = found[1]
             elif suite and (found := re.match(r"  (\S+?)(  # .*)?\r?$", line)):
                 names.append(suite + found[1])
         is_disabled = re.compile(r"(^|[./])DISABLED_").search
-        return [Member(each) for each in names if _WITH_DISABLED in args or not is_disabled(each)]
+        runs_all = any(re.fullmatch(f"{_WITH_DISABLED}(=[^0fF].*)?", word) for word in args)
+        return [Member(each) for each in names if runs_all or not is_disabled(each)]
 
     def choosing(self, names: Sequence[str]) -> Args:
-        return (_FILTER + ":".join(names),)
+        return (_FILTER + ":".join(re.sub("[:-]", "?", name) for name in names),)
 
     def choosing_declared(self, test: Declaration) -> Args:
         return *self.choosing(test.globs), _WITH_DISABLED
@@ -94,13 +97,19 @@ class _Log(LineLog):
 
     def _take(self, line: str) -> None:
         if event := _EVENT.search(line):
+            if event[1] == "FAILED" and self._failure and self.running is None:
+                self._start(event[2])  # With `--gtest_brief`, a case is named only as it fails.
+                for failure in self._failures:
+                    failure.case = failure.case or event[2]
             self._failure = None
             # A test may print such lines itself, as when it starts another test program.
             if event[1] == "RUN" and self.running is None:
                 self._start(event[2])
             elif event[1] != "RUN" and event[2] == self.running:
                 self._end(_STATUSES[event[1]])
-        elif self.running and (place := _FAILURE.match(line)):
+        elif line.startswith(("[-----", "[=====")):
+            self._failure = None
+        elif place := _FAILURE.match(line):
             self._failure = self._fail(place[1] or "", place[2])
         elif self._failure:
             self._failure.add(line)

@@ -23,7 +23,7 @@ _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 class Failure:
     """An assertion that failed, or an exception that left a case."""
 
-    case: str
+    case: str  # Empty outside any case, as in a suite's set-up.
     file: str = ""
     line: int = 0
     words: str = ""
@@ -63,7 +63,7 @@ class CaseLog(ABC):
 
     def report(self) -> CaseReport:
         failed = {name for name, status in self.statuses.items() if status.is_failure}
-        failures = (f for f in self._failures if f.case in failed or f.case == self.running)
+        failures = (f for f in self._failures if f.case in failed or f.case in (self.running, ""))
         return CaseReport(dict(self.statuses), self.running, tuple(failures), self._has_crashed)
 
     def _start(self, name: str) -> None:

@@ -21,7 +21,7 @@ _END = re.compile(r"(ok|FAILED|ignored(?:, .*)?)$")
 _HEADING = re.compile(r"---- (\S+) stdout ----")
 _PLACE = re.compile(r"(?:panicked|did not panic as expected) at (?:'(.*)', )?(.+):(\d{1,9}):\d+:?$")
 _STATUSES = {"ok": CaseStatus.PASSED, "FAILED": CaseStatus.FAILED}
-_NOT_ITS_WORDS = ("stack backtrace:", "note: run with", "failures:")
+_NOT_ITS_WORDS = ("stack backtrace:", "note: run with")
 
 
 class Rust(Framework):
@@ -81,17 +81,23 @@ def _module_of(path: Path) -> list[str]:
 
 class _Log(LineLog):
     _failure: Failure | None = None
+    _latest: str | None = None
 
     def _take_unfinished(self, line: str) -> None:
         start = _START.match(line)
         if start and start[1] != self.running and start[1] not in self.statuses:
             self._start(start[1])
+            self._latest = start[1]
 
     def _take(self, line: str) -> None:
         self._take_unfinished(line)
         start = _START.match(line)
         # What a case writes past the harness's capture comes between its name and its end.
-        if self.running and (end := _END.search(line, start.end() if start else 0)):
+        if line == "failures:":
+            self._latest = self._failure = None
+        elif self._latest and (end := _END.search(line, start.end() if start else 0)):
+            self.running = self._latest  # Of all its lines that end so, the harness's is the last.
+            self.statuses.pop(self._latest, None)
             self._end(_STATUSES.get(end[1], CaseStatus.SKIPPED))
         elif heading := _HEADING.fullmatch(line):
             self._failure = self._fail("", None, heading[1])

@@ -1,7 +1,7 @@
 """Run many commands natively, a few at a time, and print how long each took.
 
-It runs in the sandbox, where starting each through a supervisor would cost more than most take.
-A line has a command's row, its wall, user and system seconds, and its status.
+Starting each through a supervisor would cost more than most take.
+A line has a command's row, its wall, user and system seconds, its status, and 1 if we stopped it.
 
 Invariant: imports only the standard library, and little of that, as a mark waits for it.
 """
@@ -60,7 +60,9 @@ def main() -> None:
             row, started = running.pop(child)
             _end(child)
             took = time.monotonic() - started, usage.ru_utime, usage.ru_stime
-            os.write(1, b"%d %f %f %f %d\n" % (row, *took, os.waitstatus_to_exitcode(status)))
+            code = os.waitstatus_to_exitcode(status)
+            was_stopped = -code in (signal.SIGKILL, signal.SIGVTALRM)
+            os.write(1, b"%d %f %f %f %d %d\n" % (row, *took, code, was_stopped))
 
 
 if __name__ == "__main__":
