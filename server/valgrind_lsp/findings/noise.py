@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import takewhile
+from itertools import filterfalse, repeat, takewhile
 
 from valgrind_lsp.findings.ownership import is_library_frame
 from valgrind_lsp.findings.placing import Scope
@@ -152,8 +152,8 @@ RULES = (
 def is_noise(error: Error, scope: Scope) -> bool:
     """If so, it is counted. Nothing is left out of a report that has no frame in the workspace."""
     for rule in () if scope.foreign else _rules_for(error.kind):
-        frames = _called_by_the_user(error, scope)
-        is_within = not rule.within or any(_matches(rule.within, frame) for frame in frames)
+        frames = _called_by_the_user(error, scope) if rule.within else ()
+        is_within = not rule.within or any(map(_matches, repeat(rule.within), frames))
         if is_within and rule.holds(error, scope):
             count(rule, scope)
             return True
@@ -198,8 +198,8 @@ def is_of_a_damaged_block(error: Error) -> bool:
 
 def allocatable_at(leak: Error, scope: Scope) -> Frame | None:
     """The frame that allocates it, if the block is one that Fortran is to free by itself."""
-    frame = next((each for each in leak.stack if not is_library_frame(each)), None)
-    if not (frame and frame.path and frame.line and is_fortran(frame.path)):
+    frame = next(filterfalse(is_library_frame, leak.stack), None)
+    if not (frame and _is_in_fortran(frame) and frame.path and frame.line):
         return None
     others = (text for path, text in scope.texts.known().items() if is_fortran(path))
     text = scope.texts.get(frame.path)
@@ -208,6 +208,11 @@ def allocatable_at(leak: Error, scope: Scope) -> Frame | None:
         if text and allocates_what_fortran_frees(frame.path, text, frame.line, others)
         else None
     )
+
+
+@lru_cache(maxsize=65_536)
+def _is_in_fortran(frame: Frame) -> bool:
+    return frame.path is not None and is_fortran(frame.path)
 
 
 @lru_cache(maxsize=256)
@@ -222,7 +227,9 @@ def _matches(pattern: str, frame: Frame) -> bool:
 
 def _called_by_the_user(error: Error, scope: Scope) -> Iterator[Frame]:
     """A runtime lower in the stack means nothing: it runs the body of every OpenMP region."""
-    for frame in takewhile(lambda frame: not scope.ownership.owns(frame), error.stack):
+    for frame in error.stack:
+        if scope.ownership.owns(frame):
+            return
         yield frame
         # A text log gives only base names, and the user's have been made whole by now.
         if not is_library_frame(frame) and (frame.path is None or frame.path.is_absolute()):

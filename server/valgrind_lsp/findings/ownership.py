@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 from itertools import chain
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from valgrind_lsp.model.report import Detail, Error, Report
 from valgrind_lsp.model.stack import Frame, Location, Stack
 from valgrind_lsp.source.languages import Language, source_language
 from valgrind_lsp.source.text import line_at
-from valgrind_lsp.workspace.files import path_in, real_path, walk
+from valgrind_lsp.workspace.files import RealPaths, path_in, real_path, walk
 from valgrind_lsp.workspace.workspace import Workspace
 
 _SYSTEM_SOURCE = re.compile(
@@ -82,7 +82,8 @@ class Ownership:
         self.owns = cache(self._owns)
         self._resolve_frame = cache(self._resolved_frame)
         self._location_of = cache(self._location)
-        self._as_written = cache(workspace.resolve)
+        real = RealPaths().of if from_elsewhere else real_path  # A run may still make files.
+        self._as_written = cache(partial(workspace.resolve, real=real))
 
     def learn_one_liners(self, texts: Mapping[Path, str]) -> None:
         """Valgrind joins neighbouring code with the same line number, even across files.
@@ -159,7 +160,7 @@ class Ownership:
     def _resolved_path(self, reported: Path) -> Path:
         if len(reported.parts) == 1 and reported.name not in self.workspace.config.source_map:
             return self.suffixes.find(reported) or reported  # A text log gives only base names.
-        path = self.workspace.resolve(reported)
+        path = self._as_written(reported)
         if self.workspace.can_read(path) or _is_system_source(path):
             return path
         # A sanitizer names a source as its compiler did, from a folder that we do not know.
@@ -168,7 +169,7 @@ class Ownership:
 
     def _error(self, error: Error) -> Error:
         resolved = self.resolved_stack
-        details = tuple(Detail(d.text, resolved(d.stack)) for d in error.details)
+        details = error.details and tuple(Detail(d.text, resolved(d.stack)) for d in error.details)
         return structs.replace(error, stack=resolved(error.stack), details=details)
 
     def resolved_stack(self, stack: Stack) -> Stack:

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from rapidfuzz.fuzz import ratio
 from tree_sitter import Node
 
 from valgrind_lsp.model.reach import Change
@@ -136,6 +135,8 @@ def _without_rewritten(old: dict[int, bytes], new: list[bytes]) -> dict[int, str
     """Each new line stands for the old one that is most like it."""
     if len(new) >= len(old) or len(old) * len(new) > _MAX_PAIRS:
         return {}
+    from rapidfuzz.fuzz import ratio  # Slow to load, and `show` compares nothing.
+
     for line in new:
         del old[max(old, key=lambda number: ratio(old[number], line))]
     return {number: line.decode(errors="replace") for number, line in old.items()}

@@ -11,7 +11,7 @@ from valgrind_lsp.model.finding import Fault, Severity
 from valgrind_lsp.model.stack import Frame, Location
 from valgrind_lsp.testing.batches import Batch
 from valgrind_lsp.testing.frameworks import declarations, report_in
-from valgrind_lsp.testing.frameworks.logs import MAX_WORDS, CaseReport, Failure
+from valgrind_lsp.testing.frameworks.logs import COLOUR, MAX_WORDS, CaseReport, Failure
 
 MAX_MARKS = 50  # For one batch.
 
@@ -37,7 +37,9 @@ def failures_of(
     silent = (n for n, status in report.statuses.items() if status.is_failure and n not in told)
     failures = [*report.failures, *map(Failure, silent)]
     faults = []
-    for each in (failures or list(_printed(batch.title, output, texts)))[:MAX_MARKS]:
+    for each in (failures or list(_printed(batch.title, COLOUR.sub("", output), texts)))[
+        :MAX_MARKS
+    ]:
         member = members.get(each.case) or Member(each.case)
         at = own(each.file, each.line) or own(member.file, member.line) or _declared(member, texts)
         if at:

@@ -16,7 +16,7 @@ MAX_LINE_BYTES = 64 * 1024
 MAX_PRINTED = 64 * 1024
 MAX_WORDS = 400  # Characters, of one failure.
 
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 @dataclass(slots=True)
@@ -154,4 +154,4 @@ def _has_place(element: Element) -> bool:
 
 
 def _plain(line: bytes) -> str:
-    return _COLOUR.sub("", line.decode(errors="replace")).rstrip("\r")
+    return COLOUR.sub("", line.decode(errors="replace")).rstrip("\r")

@@ -165,7 +165,7 @@ def _latest_leaks(report: Report) -> list[Error]:
         if index == report.errors_before_exit:
             searches.append([])
         if error.leak and (record := _RECORD.search(error.text)):
-            number, of = (int(each.replace(",", "")) for each in record.groups())
+            number, of = int(record[1].replace(",", "")), int(record[2].replace(",", ""))
             if searches[-1] and (number <= last[0] or of != last[1]):
                 searches.append([])
             last = number, of
