@@ -299,3 +299,9 @@ def test_a_program_that_a_fork_would_change_is_not_forked(project, opened):
     project.write("CMakeLists.txt", HEAD + rules + tests)
     require("cmake")
     assert project.run("--tests", "--jobs", "1").findings[0]["cases"] == ["t0", "t1", "t2"]
+
+
+def test_junit_is_utf_8_in_any_locale(project):
+    project.write("main.c", '#error "café"\nint main(void) {}\n')
+    env = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert "café" in project.cli("run", "main.c", "--format", "junit", env=env).out

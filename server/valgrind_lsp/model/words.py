@@ -1,6 +1,5 @@
 """Small English helpers."""
 
-import os
 from collections.abc import Iterable, Sequence
 
 
@@ -64,7 +63,7 @@ def readable_bytes(count: int) -> str:
 def encodable(text: object) -> str:
     """A path that is not UTF-8 leaves surrogates, which JSON cannot hold."""
     spelled = str(text)
-    return spelled if spelled.isascii() else os.fsencode(spelled).decode(errors="replace")
+    return spelled.encode(errors="surrogateescape").decode(errors="replace")
 
 
 def ranks_in_words(ranks: Sequence[int]) -> str:
