@@ -3,7 +3,7 @@ import sys
 
 from valgrind_lsp.engine.executors.symptoms import obstacle_in_log
 from valgrind_lsp.model.notes import HugeOpenFilesLimit
-from valgrind_lsp.system import process
+from valgrind_lsp.system import supervision
 from valgrind_lsp.system.process import KEPT_OUTPUT_BYTES, Command, Runner
 
 
@@ -16,12 +16,12 @@ async def test_the_limit_on_open_files_is_clamped(tmp_path, monkeypatch):
     clamp = resource.getrlimit(resource.RLIMIT_NOFILE)[1] // 2
     script = tmp_path / "clamped.py"
     script.write_text(
-        f"import sys; sys.path.append({str(process._SCRIPT.parents[2])!r})\n"
+        f"import sys; sys.path.append({str(supervision._SCRIPT.parents[2])!r})\n"
         "from valgrind_lsp.system import supervisor\n"
         f"supervisor.MAX_OPEN_FILES = {clamp}\n"
-        "sys.exit(supervisor.main())\n"
+        "supervisor.main()\n"
     )
-    monkeypatch.setattr(process, "_SCRIPT", script)
+    monkeypatch.setattr(supervision, "_SCRIPT", script)
     outcome = await python("from resource import *; print(getrlimit(RLIMIT_NOFILE)[1])", tmp_path)
     assert int(outcome.output) == clamp
 

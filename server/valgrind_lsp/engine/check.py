@@ -51,7 +51,7 @@ async def events_of(
     async def perform() -> None:
         try:
             with cache_in_use():
-                async with runner.prestarting_supervisors():
+                async with runner.sharing_supervisors():
                     await work(runner)
         finally:
             events.put_nowait(None)

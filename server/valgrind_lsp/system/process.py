@@ -6,17 +6,13 @@ Invariant: a child gets none of our standard streams unless asked, and cannot ou
 import asyncio
 import errno
 import logging
-import marshal
 import os
 import shlex
-import socket
-import subprocess
-import sys
 import tempfile
 import time
 import tty
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager, nullcontext, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from pathlib import Path
@@ -32,8 +28,7 @@ from valgrind_lsp.system.sandbox.confinement import (
     Watch,
     confined_environment,
 )
-
-_SCRIPT = Path(__file__).with_name("supervisor.py")
+from valgrind_lsp.system.supervision import Supervisor, Supervisors, supervisors
 
 KEPT_OUTPUT_BYTES = 64 * 1024  # Of the start of the output, and as much of its end.
 
@@ -44,54 +39,6 @@ _LONGEST_TEMPORARY_FOLDER = 70
 _WATCH_SECONDS = 0.25  # At first it is less, as the earliest findings matter most.
 _OUT_OF_SPACE = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT))
 _log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True, slots=True)
-class Supervisor:
-    process: asyncio.subprocess.Process
-    _lifeline: socket.socket
-
-    @classmethod
-    async def start(cls) -> "Supervisor":
-        ours, theirs = socket.socketpair()
-        with theirs:
-            process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-I", "-S", _SCRIPT),
-                stdin=theirs.fileno(),
-                stdout=subprocess.DEVNULL,
-                start_new_session=True,
-            )
-        return cls(process, ours)
-
-    def order(
-        self,
-        command: "Command",
-        env: Mapping[str, str],
-        descriptors: Sequence[int],
-        rules: Rules,
-    ) -> None:
-        """`descriptors` are the three standard streams, and our end of the output."""
-        words = [*map(os.fsencode, command.words)]
-        variables = {os.fsencode(name): os.fsencode(value) for name, value in env.items()}
-        niceness = _BACKGROUND_NICENESS if command.is_background else 0
-        how = niceness, command.has_fixed_addresses, rules.landlock
-        linger = _BUILD_LINGER_SECONDS if command.must_finish else _LINGER_SECONDS
-        start = words, bytes(command.cwd), variables, *how
-        socket.send_fds(self._lifeline, [b"!"], [*descriptors, *rules.namespaces])
-        order = start, rules.guard, rules.watching, linger, int(command.stop_signal)
-        self._lifeline.sendall(marshal.dumps(order))
-
-    def has_stopped_stragglers(self) -> bool:
-        """Whether processes outlived the command, and had to be stopped. Ask before `end`."""
-        try:
-            return bool(self._lifeline.recv(1, socket.MSG_DONTWAIT))
-        except OSError:
-            return False
-
-    async def end(self) -> int:
-        """Stop whatever still runs. Gives the command's exit code."""
-        self._lifeline.close()
-        return await self.process.wait()
 
 
 class Stop(Enum):
@@ -168,18 +115,16 @@ class Runner:
     confinement: Confinement | None = None  # For every command that does not say otherwise.
     cancellation: Cancellation = field(default_factory=Cancellation)
     is_background: bool = False  # Its commands run at low priority.
-    _spare: asyncio.Task[Supervisor] | None = None
+    _supervisors: Supervisors | None = None
 
     @asynccontextmanager
-    async def prestarting_supervisors(self) -> AsyncIterator[None]:
-        """Have each command's supervisor start while the command before it runs."""
-        self._spare = asyncio.create_task(Supervisor.start())
-        try:
+    async def sharing_supervisors(self) -> AsyncIterator[None]:
+        """Have one process fork the supervisors of all the commands meanwhile."""
+        async with AsyncExitStack() as stack:
+            with suppress(OSError):  # The first command will meet it too, and say so.
+                self._supervisors = await stack.enter_async_context(supervisors())
+            stack.callback(setattr, self, "_supervisors", None)
             yield
-        finally:
-            spare, self._spare = self._spare, None
-            with suppress(OSError):
-                await (await spare).end()
 
     def aside(self) -> "Runner":
         """A silent runner for our own worker processes, which stops when this one does.
@@ -206,23 +151,23 @@ class Runner:
         self.tell(CommandStarted(tuple(command.words), command.cwd))
         _log.info("Starting in %s: %s", command.cwd, shlex.join(map(str, command.words)))
         start = time.monotonic()
-        async with self._confined(command) as (command, rules, folder):
+        async with self._confined(command) as (command, rules, folder), AsyncExitStack() as stack:
             if folder and command.watch:
                 rules = command.watch.added_to(rules, folder)
             with _Output(command, self.tell, take_output) as output:
                 try:
-                    supervisor = await self._start(command, output, rules)
+                    source = self._supervisors or await stack.enter_async_context(supervisors())
+                    supervisor = self._start(source, command, output, rules)
                 except OSError as error:
                     raise Problem(f"Cannot start {command.words[0]}: {error.strerror}.") from None
                 finally:
                     os.close(output.writer)
                 try:
-                    stopped = await self._wait(supervisor.process, command, watcher)
+                    stopped = await self._wait(supervisor, command, watcher)
                     if last_look and stopped is Stop.TIMED_OUT:
                         await last_look()
-                    had_stragglers = supervisor.has_stopped_stragglers()
                 finally:
-                    exit_code = await supervisor.end()
+                    exit_code, had_stragglers = await supervisor.end()
                 printed = output.finish()
             seconds = time.monotonic() - start
             _log.info("%s exited with %d after %.2f s", command.words[0], exit_code, seconds)
@@ -274,25 +219,28 @@ class Runner:
                     env["TMPDIR"] = "/tmp"
                 yield replace(command, env=env | confined_environment(folder)), rules, folder
 
-    async def _start(self, command: Command, output: "_Output", rules: Rules) -> Supervisor:
-        if starting := self._spare:
-            self._spare = asyncio.create_task(Supervisor.start())
-        supervisor = await (starting or Supervisor.start())
+    def _start(
+        self, source: Supervisors, command: Command, output: "_Output", rules: Rules
+    ) -> Supervisor:
         wanted = {**os.environ, "PWD": str(command.cwd), **command.env}
-        env = {name: value for name, value in wanted.items() if value is not None}
-        command = replace(command, is_background=command.is_background or self.is_background)
+        env = {os.fsencode(k): os.fsencode(v) for k, v in wanted.items() if v is not None}
+        niceness = _BACKGROUND_NICENESS if command.is_background or self.is_background else 0
+        words, how = [*map(os.fsencode, command.words)], (niceness, command.has_fixed_addresses)
+        start = words, bytes(command.cwd), env, *how, rules.landlock
+        linger = _BUILD_LINGER_SECONDS if command.must_finish else _LINGER_SECONDS
+        order = start, rules.guard, rules.watching, linger, int(command.stop_signal)
         with Path(os.devnull).open("rb") as nothing:
             stdin = nothing.fileno() if command.stdin is None else command.stdin
             stdout = output.writer if command.stdout is None else command.stdout
-            supervisor.order(command, env, (stdin, stdout, output.writer, output.reader), rules)
-        return supervisor
+            streams = stdin, stdout, output.writer
+            return source.start(order, [*streams, output.reader, *rules.namespaces])
 
     async def _wait(
-        self, process: asyncio.subprocess.Process, command: Command, watcher: Watcher | None
+        self, supervisor: Supervisor, command: Command, watcher: Watcher | None
     ) -> Stop | None:
         cancellation = self.cancellation
         interruption = cancellation.forced if command.must_finish else cancellation.requested
-        exited = asyncio.ensure_future(process.wait())
+        exited = asyncio.shield(supervisor.ended)
         interrupted = asyncio.ensure_future(interruption.wait())
         watching = asyncio.ensure_future(_watch(watcher))
         waits = (exited, interrupted, watching)

@@ -1,9 +1,9 @@
-"""Run a command, and end every process under it when it exits or when a socket closes.
+"""Fork a supervisor for each command, which ends every process under it with the command.
 
-The socket is standard input, and the command comes over it from `process.py`. The server holds
-the other end, so the kernel closes it even if the server is killed.
+Each request on standard input brings a socket, the lifeline, over which the command comes and its
+status goes back. If the server closes its end, or is killed, the supervisor stops the command.
 
-Invariant: imports only the standard library, and little of that, as it starts before every command.
+Invariant: imports only the standard library, and little of that, as every check waits for it.
 """
 
 import _signal as signal  # type: ignore[import-not-found]  # Without the slow enumerations.
@@ -167,16 +167,8 @@ def _try_the_guard() -> int:
     return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
 
 
-def _say_that_some_are_left() -> None:
-    try:
-        os.write(_LIFELINE, b"!")
-    except OSError:  # The server has gone.
-        pass
-
-
-def main() -> int:
-    if not (descriptors := _receive_descriptors(_LIFELINE)):
-        return 0
+def _supervise(descriptors: list[int]) -> tuple[int, bool]:
+    """The command's status, and whether processes outlived it."""
     # We hold the output's other end too. If the server is killed, `make` would else die of SIGPIPE
     # as it says that it deletes a half-made file, and never delete it.
     streams, _output, namespaces = descriptors[:3], descriptors[3], descriptors[4:]
@@ -199,8 +191,8 @@ def main() -> int:
 
     tree = Tree(leader, wakeup, guards)
     has_exited = tree.wait(None, lifeline=_LIFELINE)
-    if has_exited and tree.wait(linger_seconds, lifeline=_LIFELINE) and not tree.empty:
-        _say_that_some_are_left()
+    has_lingered = has_exited and tree.wait(linger_seconds, lifeline=_LIFELINE)
+    has_stragglers = has_lingered and not tree.empty
     if stop_signal and tree.status is None:
         os.kill(leader, stop_signal)
         tree.wait(GRACE_SECONDS)
@@ -212,16 +204,39 @@ def main() -> int:
         tree.wait(0.1)
     if guard:
         guard.finish()
+    return tree.status or 0, has_stragglers
 
-    status = tree.status or 0
-    if status < 0:  # Die as the command did, so that the server sees the signal.
-        try:
-            signal.signal(-status, signal.SIG_DFL)
-        except OSError:
+
+def _serve() -> int:
+    while descriptors := _receive_descriptors(0):
+        if os.fork() == 0:
+            os.setsid()
+            os.dup2(descriptors[0], _LIFELINE)
+            os.close(descriptors[0])
+            last_word = marshal.dumps(_supervise(descriptors[1:]))
+            try:
+                os.write(_LIFELINE, last_word)
+            except OSError:  # The server has gone.
+                pass
+            return 0
+        for descriptor in descriptors:
+            os.close(descriptor)
+        _reap(os.WNOHANG)
+    _reap(0)
+    return 0
+
+
+def _reap(flags: int) -> None:
+    try:
+        while os.waitpid(-1, flags)[0]:
             pass
-        os.kill(os.getpid(), -status)
-    return status
+    except ChildProcessError:
+        pass
+
+
+def main() -> None:
+    os._exit(_try_the_guard() if sys.argv[1:] else _serve())
 
 
 if __name__ == "__main__":
-    os._exit(_try_the_guard() if sys.argv[1:] else main())
+    main()
