@@ -4,8 +4,6 @@ import pytest
 
 from support.project import LEAK
 
-pytestmark = pytest.mark.valgrind
-
 
 @pytest.fixture
 def report(project):

@@ -111,6 +111,7 @@ async def test_a_test_that_only_its_lens_runs(editor, project, remedy):
     lists += "add_executable(unit unit.cpp)\ntarget_link_libraries(unit gtest_main gtest)\n"
     project.write("CMakeLists.txt", lists + "add_test(NAME unit COMMAND unit)\n")
     project.write("unit.cpp", text)
+    project.write("valgrind-lsp.toml", 'on_save = ["memcheck"]')
     project.tool("cmake", "-B", "build", "-DCMAKE_BUILD_TYPE=Debug")
     await editor.start()
     editor.open("unit.cpp")

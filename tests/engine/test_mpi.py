@@ -1,5 +1,3 @@
-import pytest
-
 from support.mpi import configure_mpi
 
 JOB = """
@@ -24,7 +22,6 @@ JOB = """
 """
 
 
-@pytest.mark.valgrind
 def test_a_leak_on_one_rank_shows_once_with_its_rank_and_nothing_else_shows(project):
     configure_mpi(project, JOB, "-DCOUNT=4 -DWORK=1")
     ran = project.run("--keep-reports", "raw")

@@ -7,8 +7,6 @@ import pytest
 
 from support.project import COMMAND, HANG, LEAK, PATIENCE_SECONDS, is_alive
 
-pytestmark = pytest.mark.valgrind
-
 
 def start_hanging(project):
     project.write("main.c", HANG)
@@ -24,6 +22,7 @@ def start_hanging(project):
     return process, pid
 
 
+@pytest.mark.valgrind
 def test_a_hang_stops_at_the_limit_and_keeps_its_findings(project):
     project.write("main.c", HANG)
     ran = project.run("--timeout", "6", "main.c")
@@ -100,6 +99,7 @@ def test_a_wrapper_script_is_followed_and_adds_nothing(project, shell, script):
     assert ran.json["status"] == "completed"
 
 
+@pytest.mark.valgrind
 def test_a_worker_that_its_parent_stops_has_not_crashed(check):
     check("""
         #include <signal.h>

@@ -2,8 +2,6 @@ import pytest
 
 from support.project import LEAK
 
-pytestmark = pytest.mark.valgrind
-
 FAULTS = """
     #include <cstdlib>
     #include <cstring>
@@ -58,6 +56,7 @@ async def test_a_suppression_made_in_the_editor_silences_exactly_its_finding(edi
     assert project.tool(*plain, "./app", check=False).returncode == 0
 
 
+@pytest.mark.valgrind
 async def test_an_entry_survives_moved_lines_and_keeps_the_files_line_endings(editor, project):
     project.write("valgrind-lsp.toml", 'suppressions = ["team.supp"]')
     project.write("team.supp", IDLE.replace("\n", "\r\n").rstrip().encode())
@@ -91,6 +90,7 @@ async def test_an_entry_follows_its_line_and_never_takes_another(editor, project
     assert [each.text for each in editor.squiggles("a é.c")] == ["malloc(2)"]
 
 
+@pytest.mark.valgrind
 async def test_a_race_can_be_suppressed(editor):
     race = """
         #include <pthread.h>
@@ -108,6 +108,7 @@ async def test_a_race_can_be_suppressed(editor):
     assert "helgrind on main.c: no findings, 2 suppressed" in await editor.check("main.c")
 
 
+@pytest.mark.valgrind
 def test_a_file_as_people_save_it_is_honoured_and_accounted_for(project):
     project.write("main.c", LEAK)
     text = f"\n# café\n{ENTRY}\n\n{IDLE}".replace("\n", "\r\n")

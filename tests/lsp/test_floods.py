@@ -2,8 +2,6 @@ import os
 import signal
 from pathlib import Path
 
-import pytest
-
 from support.project import is_alive
 
 FLOOD = 30_000
@@ -65,7 +63,6 @@ async def test_the_worst_of_a_flood_are_shown_with_a_count_of_the_rest(editor):
     assert "201 more findings" in await editor.hover("main.c", 2)
 
 
-@pytest.mark.valgrind
 async def test_a_librarys_flood_does_not_crowd_out_the_users_own(editor, project):
     leaks = "".join(f"    lost = malloc({size});\n" for size in range(100, 1200))
     start = "#include <stdlib.h>\nchar *volatile lost;\n"

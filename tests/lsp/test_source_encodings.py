@@ -1,7 +1,5 @@
 import pytest
 
-pytestmark = pytest.mark.valgrind
-
 
 @pytest.mark.parametrize(
     ("encoding", "comment"),

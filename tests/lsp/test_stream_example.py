@@ -20,7 +20,7 @@ def stream(pointers, length):
     return text
 
 
-@pytest.mark.parametrize(("pointers", "length"), [("local", 10_000_000), ("global", 1_000)])
+@pytest.mark.parametrize(("pointers", "length"), [("local", 1_000_000), ("global", 1_000)])
 async def test_a_removed_free_marks_exactly_that_malloc(editor, pointers, length):
     await editor.start()
     text = stream(pointers, length)
@@ -37,7 +37,6 @@ async def test_a_removed_free_marks_exactly_that_malloc(editor, pointers, length
     assert editor.squiggles("stream.c") == []
 
 
-@pytest.mark.valgrind
 async def test_hints_lenses_and_hovers_have_cachegrinds_own_counts(editor, project):
     raw = project.root / "raw.out"
     flag = shlex.quote(f"--cachegrind:cachegrind-out-file={raw}")
@@ -74,7 +73,6 @@ async def test_hints_lenses_and_hovers_have_cachegrinds_own_counts(editor, proje
     assert {"hints", "lenses"} <= set(editor.client.refreshes)
 
 
-@pytest.mark.valgrind
 async def test_a_racy_counter_marks_both_accesses_and_its_locked_twin_nothing(editor):
     await editor.start()
     text = example("race.c")

@@ -202,7 +202,6 @@ def write_hosted_library(project):
     project.tool(require("cmake"), "-B", "build", "-DCMAKE_BUILD_TYPE=Debug")
 
 
-@pytest.mark.valgrind
 def test_a_library_with_no_executable_runs_under_its_host(project):
     write_hosted_library(project)
     assert "python3 -m pytest" in project.run("fast.c").err

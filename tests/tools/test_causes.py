@@ -6,8 +6,6 @@ import pytest
 
 from support.project import source, valgrind_version
 
-pytestmark = pytest.mark.valgrind
-
 # After `//?` come the words of the finding's cause, or `-` for none; then its fix, if it has one.
 _MARK = re.compile(r"//\? (.*?)(?: => (.*))?$")
 _SYMPTOM = re.compile(r"(^|\. )(Reads|Writes|Frees|Releases|Deletes|Passes) .*|^Leaks [^:]*")

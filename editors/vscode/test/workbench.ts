@@ -1,11 +1,14 @@
 // Real VS Code (code-server) with the packaged extension, driven through Chromium.
 import { ChildProcess, execFileSync, spawn } from 'node:child_process';
-import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { delimiter, dirname, join } from 'node:path';
 import { Browser, Locator, Page } from 'playwright-core';
 import which from 'which';
 import { launchChromium, PATIENCE_MS, PYTHON, REPOSITORY } from './browser';
+
+// Packaging empties this folder, so the first test after that installs the extension.
+const EXTENSIONS = join(__dirname, 'extensions');
 
 const QUIET_SETTINGS = {
   'workbench.startupEditor': 'none',
@@ -183,13 +186,12 @@ export class Workbench {
       '--user-data-dir',
       `${home}/data`,
       '--extensions-dir',
-      `${home}/extensions`,
+      EXTENSIONS,
     ];
-    execFileSync(
-      codeServer,
-      [...places, '--install-extension', join(__dirname, 'valgrind-lsp.vsix')],
-      { env },
-    );
+    if (!existsSync(EXTENSIONS)) {
+      const packaged = join(__dirname, 'valgrind-lsp.vsix');
+      execFileSync(codeServer, [...places, '--install-extension', packaged], { env });
+    }
     const flags = ['telemetry', 'update-check', 'workspace-trust', 'proxy'].map(
       (name) => `--disable-${name}`,
     );

@@ -15,8 +15,6 @@ from support.project import example
 from valgrind_lsp.system.binary import inspect_binary
 from valgrind_lsp.workspace.workspace import DEFAULT_SUPPRESSIONS
 
-pytestmark = pytest.mark.valgrind
-
 PROGRAMS = sorted(Path(__file__).parent.glob("races/**/*.*"))
 SUM = """
     int main(void) {
@@ -49,12 +47,14 @@ def test_exactly_the_marked_lines_race(project, program, monkeypatch):
     print(f"\n{program.name}: {racy} racy cases found, {correct} correct cases clean")  # noqa: T201
 
 
+@pytest.mark.valgrind
 def test_the_stream_example_has_no_race(project):
     project.write("stream.c", example("stream.c").replace("200000", "2000"))
     ran = project.run("--tool", "helgrind", "stream.c")
     assert (ran.code, ran.findings) == (0, []), ran.brief
 
 
+@pytest.mark.valgrind
 def test_a_race_points_to_its_directive_and_can_be_suppressed(project):
     project.write("main.c", SUM)
     (finding,) = project.run("--tool", "helgrind", "main.c").findings
@@ -108,6 +108,7 @@ def test_a_taskloop_with_unsigned_bounds(project):
     assert "Tasks run inside barriers" in project.run("--tool", "openmp", "main.c").notes
 
 
+@pytest.mark.valgrind
 def test_an_atomic_update_against_an_atomic_read(project):
     region = "#pragma omp atomic\nn++;\n#pragma omp atomic read\nseen = n;"
     region = f"#pragma omp parallel private(seen)\n{{\n{region}\n}}"
@@ -116,6 +117,7 @@ def test_an_atomic_update_against_an_atomic_read(project):
     assert ran.marks == [], ran.brief
 
 
+@pytest.mark.valgrind
 def test_an_inversion_shows_beside_a_barrier_of_locks(project):
     project.write(
         "main.c",

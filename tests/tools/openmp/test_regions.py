@@ -74,7 +74,6 @@ def test_the_library_compiles_without_a_warning(tmp_path):
     assert subprocess.run(words, capture_output=True, text=True).stderr == ""
 
 
-@pytest.mark.valgrind
 async def test_a_triangular_loop_is_unbalanced_until_the_offered_fix(editor, project):
     project.write(
         "valgrind-lsp.toml",

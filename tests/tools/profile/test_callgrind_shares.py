@@ -11,8 +11,6 @@ from valgrind_lsp.engine.reports import show
 from valgrind_lsp.tools.profile.call_tree import CallTrees
 from valgrind_lsp.workspace.workspace import Workspace
 
-pytestmark = pytest.mark.valgrind
-
 KEPT = ("--keep-reports", "raw")
 
 INLINED_FIRST = """
