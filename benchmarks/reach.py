@@ -11,10 +11,12 @@ from measuring import Row, seconds_of
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 PAIRS = 11
-# Valgrind's own default. Given by the user, it switches the recording off.
+# Given by the user, Valgrind's own default for chasing switches the recording off.
+# Any flag brings back the C library's DWARF, so both have one.
 CONFIG = """
 [targets.with]
 program = "app"
+valgrind_args = ["--num-callers=64"]
 
 [targets.without]
 program = "app"
