@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editab
 SECONDS := 60
 READERS := callgrind cachegrind xml text_log massif dhat result_json suppressions openmp_trace
 
-.PHONY: demo quick test tools lint bench fuzz docs vsix dist screenshots
+.PHONY: demo quick test tools lint lint-python lint-editors bench fuzz docs vsix dist screenshots
 
 # The example leaks, so a run that works exits with 1.
 demo: $(INSTALLED)
@@ -22,11 +22,15 @@ test: $(INSTALLED)
 tools:
 	scripts/install-tools
 
-lint: $(INSTALLED)
+lint: lint-python lint-editors
+
+lint-python: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+lint-editors:
 	npm --prefix editors/vscode run lint
 	scripts/lint-lua
 

@@ -67,6 +67,12 @@ def test_cases_that_the_project_runs_together_end_as_they_do_there(project, last
     assert (faults_in(ran), len(statuses(ran))) == (faults, 16)
 
 
+def test_a_finding_that_comes_only_once_is_kept(project):
+    bodies = {"Fine": "", "Once": 'if (!mkdir("once", 0700)) new int;'}
+    with_cases(project, bodies, ONE_BY_ONE)
+    assert faults_in(project.run("--tests")) == [("Leak_DefinitelyLost", ["S.Once"])]
+
+
 def test_only_a_case_that_passes_without_the_tool_is_excused(project):
     bodies = {"Leaks": "new int;", "Wrong": "FAIL();"}
     bodies |= {"Exact": "volatile long double one = 1; EXPECT_GT(one + 1e-18L, one);"}

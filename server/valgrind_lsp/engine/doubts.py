@@ -64,16 +64,22 @@ class Doubts:
     async def unconfirmed(self, batch: Batch, graded: Graded) -> list[Case]:
         """The cases of each finding that goes when one of them runs in the project's order."""
         doubtful: dict[Case, None] = {}
+        repeated: Result | None = None
         for finding in () if batch.is_as_listed else _faults_in(graded.result):
             own = [case for case in batch.cases if case.title in finding.cases]
             if not own or key_of(finding) in self._confirmed or own[0] in doubtful:
                 continue
             way = self._after_its_neighbours(own[0])
-            if batch.cases[: len(way)] != way or (len(way) == 1 and _merges_tests(batch)):
-                again = (await self.run.run_again(Batch.of(*way))).result
-                self._confirmed.update(map(key_of, again.findings))
-                if again.status is not Status.TIMED_OUT and key_of(finding) not in self._confirmed:
-                    doubtful |= dict.fromkeys(own)
+            if batch.cases[: len(way)] == way and not (len(way) == 1 and _merges_tests(batch)):
+                continue
+            again = (await self.run.run_again(Batch.of(*way))).result
+            self._confirmed.update(map(key_of, again.findings))
+            if again.status is Status.TIMED_OUT or key_of(finding) in self._confirmed:
+                continue
+            # One that comes and goes in the same batch is a matter of luck, and no less true.
+            repeated = repeated or (await self.run.run_again(batch)).result
+            if key_of(finding) in map(key_of, repeated.findings):
+                doubtful |= dict.fromkeys(own)
         return list(doubtful)
 
     def _after_its_neighbours(self, case: Case) -> tuple[Case, ...]:

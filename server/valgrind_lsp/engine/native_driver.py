@@ -39,6 +39,14 @@ def _end(child: int) -> None:
         pass
 
 
+def _is_runnable(child: int) -> bool:
+    try:
+        with open(f"/proc/{child}/stat", "rb") as status:
+            return status.read().rpartition(b")")[2].startswith(b" R")
+    except OSError:
+        return False
+
+
 def main() -> None:
     commands, jobs, limit, patience = marshal.load(sys.stdin.buffer)
     waiting, running = list(enumerate(commands))[::-1], dict[int, tuple[int, float]]()
@@ -46,7 +54,8 @@ def main() -> None:
 
     def end_the_overdue(*_: object) -> None:
         for child, (_row, started) in list(running.items()):
-            if time.monotonic() - started > 2 * limit:  # It waits, or the machine is busy.
+            # On a busy machine, one that computes needs longer to use up its limit.
+            if time.monotonic() - started > (20 if _is_runnable(child) else 2) * limit:
                 _end(child)
 
     signal.signal(signal.SIGALRM, end_the_overdue)
