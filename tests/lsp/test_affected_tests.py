@@ -1,6 +1,7 @@
 """A save runs the tests that its edit reaches, and the marks of the others stay."""
 
 import re
+import tempfile
 
 from support.editor import another_editor
 from support.library import OVERRUN, SOUND, library, make_library
@@ -34,7 +35,8 @@ async def test_a_day_of_saves(editor, project):
     ]
     assert all(18 in each for each in lines)
 
-    assert await saved(editor, OVERRUN, SOUND, OVERRUN, SOUND) == []
+    with tempfile.NamedTemporaryFile(dir="/var/tmp"):  # Only our sandbox has looked there.
+        assert await saved(editor, OVERRUN, SOUND, OVERRUN, SOUND) == []
     assert marked(editor) == [5, 17]
     assert await saved(editor, OVERRUN, SOUND, OVERRUN, SOUND, automatic=True) == []
     assert (await saved(editor, OVERRUN, SOUND, OVERRUN, SOUND))[2:] == ["t1"]  # No edit: all.

@@ -110,9 +110,9 @@ class Guard:
     def _note_use(self, process: int, change: Change) -> None:
         if change.effect == EXECUTE and change.status:
             self._note(STARTED, b"%d %b" % (process, change.path))
-        may_read = change.effect == OPEN and not change.flags & (
-            os.O_TRUNC | os.O_EXCL | os.O_WRONLY
-        )
+        # `O_PATH` reads nothing. We use it ourselves, to name the folders that may be written.
+        unread = os.O_TRUNC | os.O_EXCL | os.O_WRONLY | os.O_PATH
+        may_read = change.effect == OPEN and not change.flags & unread
         # A look at a folder is mostly one step along a path, and says nothing of its list.
         looks = change.effect in calls.QUERIES and not change.is_of(stat.S_IFDIR)
         if (may_read or looks) and calls.READ in self._watched:
