@@ -13,7 +13,7 @@ from valgrind_lsp.model.case import Case, Grade
 from valgrind_lsp.model.finding import Finding, Severity, worst_first
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.status import CaseStatus, Status
-from valgrind_lsp.testing.batches import MAX_NEIGHBOURS, Batch, within_limits
+from valgrind_lsp.testing.batches import MAX_NEIGHBOURS, Batch, are_of_one_test, within_limits
 from valgrind_lsp.testing.suites import Graded
 
 # To confirm a finding, its case runs after those before it, as many as take this long.
@@ -70,7 +70,7 @@ class Doubts:
             if not own or key_of(finding) in self._confirmed or own[0] in doubtful:
                 continue
             way = self._after_its_neighbours(own[0])
-            if batch.cases[: len(way)] == way and not (len(way) == 1 and _merges_tests(batch)):
+            if batch.cases[: len(way)] == way and (len(way) > 1 or are_of_one_test(batch.cases)):
                 continue
             again = (await self.run.run_again(Batch.of(*way))).result
             self._confirmed.update(map(key_of, again.findings))
@@ -99,11 +99,7 @@ class Doubts:
         if scouted := self.history.scouting.cases.get(case.id):
             return math.inf if scouted.limit else scouted.seconds * SLOWDOWN
         entry = self.history.last.get((self.run.tool.name, case.id))
-        return entry.seconds / len(entry.ids) if entry else 0
-
-
-def _merges_tests(batch: Batch) -> bool:
-    return any(case.name != batch.first.name for case in batch.cases)
+        return entry.seconds_per_case if entry else 0
 
 
 def _faults_in(result: Result) -> list[Finding]:

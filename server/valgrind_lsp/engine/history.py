@@ -84,6 +84,10 @@ class Entry:
         return not (self.is_part or TOOLS[self.tool].profiles)
 
     @property
+    def seconds_per_case(self) -> float:
+        return self.seconds / len(self.ids)
+
+    @property
     def has_marks(self) -> bool:
         return self.request is not None and bool(self.result.findings or self.beside)
 

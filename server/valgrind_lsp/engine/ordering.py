@@ -123,7 +123,7 @@ class Ordering:
             if enters or (lines and lines.ran_the_edit and not scouted):
                 has_run = lines and lines.ran_the_edit and len(lines.ids) == 1
                 nearness = Nearness.RAN_ITS_LINES if has_run else Nearness.ENTERS_ITS_FUNCTION
-            seconds = entry.seconds / len(entry.ids) if entry else USUAL_SECONDS
+            seconds = entry.seconds_per_case if entry else USUAL_SECONDS
             if scouted and not (entry and entry.result.status is Status.TIMED_OUT):
                 # The clock's time is noisy, and the tool does not slow down a wait.
                 work = scouted.user_seconds + scouted.system_seconds - start

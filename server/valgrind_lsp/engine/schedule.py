@@ -71,11 +71,10 @@ class Schedule:
         run, settings = self._run, self._run.target.settings
         if run.tool.name != DEFAULT_TOOL or run.runner.is_stopping or settings.writable:
             return
-        failed = {
-            name for graded, _ in self.done.values() if graded.failed for name in graded.tests
-        }
+        failed = (name for g, _ in self.done.values() if g.failed for name in g.tests)
+        known = self._whole_tests.union(failed)
         ours = (b for b, (g, _) in self.done.items() if g.has_succeeded and not b.is_as_listed)
-        passed = {c: b for b in ours for c in b.cases if c.name not in failed | self._whole_tests}
+        passed = dict.fromkeys(c for batch in ours for c in batch.cases if c.name not in known)
         seconds = sum(seconds for _, seconds in self.done.values())
         with suppress(Problem):
             for way in await self._doubts.failing_as_listed(passed, seconds):

@@ -253,7 +253,7 @@ class ToolPass:
         if is_slow and batch.test and (last := self._last(batch.first.id)):
             # A test that used to be quick hangs because of an edit, and the next edit may mend it.
             limit = time_limit(self._target, self._request, policy, batch.test) or 0
-            seconds = last.seconds / len(last.ids)
+            seconds = last.seconds_per_case
             is_slow = seconds >= limit
         listed = self._selection.sources_of(built) if self._selection else ()
         return Entry(

@@ -49,7 +49,7 @@ def compared(result: Result, earlier: Result) -> Result:
         if finding.paths and all(spare[path] >= n for path, n in Counter(finding.paths).items()):
             spare.subtract(finding.paths)
             del new[index]
-    # A failed test used to be one finding, on `main`, and is now one for each assertion.
+    # A baseline may have a failed test as one finding, on `main`. That covers all its assertions.
     whole = {f.id for f in earlier.findings if f.kind == "NonZeroExit" and f.tests and not f.cases}
     new = {index: finding for index, finding in new.items() if finding.id not in whole}
     findings = (

@@ -8,13 +8,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from valgrind_lsp.formats.text_parts import COLOUR
 from valgrind_lsp.model.report import Detail, Error, FatalSignal, Leak, Report
 from valgrind_lsp.model.stack import Frame, Stack
 
 MAX_LINE_CHARACTERS = 8000
 MAX_REPORT_LINES = 2000
 
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _OPENING = re.compile(
     r"(?:ERROR|WARNING): (?P<tool>(?!Leak)[A-Z]\w+)Sanitizer: (?P<fault>.*)"
     r"|(?P<leak>Direct|Indirect) leak of (?P<bytes>\d{1,20}) byte\(s\) in (?P<blocks>\d{1,20}) obj"
@@ -108,7 +108,7 @@ def _texts(lines: Iterable[str]) -> tuple[list[_Text], list[str]]:
     last_words = []
     current: _Text | None = None
     for raw in lines:
-        line = _COLOUR.sub("", raw[:MAX_LINE_CHARACTERS]).strip()
+        line = COLOUR.sub("", raw[:MAX_LINE_CHARACTERS]).strip()
         if opening := _OPENING.search(line):
             texts.append(current := _Text(opening))
         elif "Sanitizer" in line and (gave_up := _GAVE_UP.search(line)):

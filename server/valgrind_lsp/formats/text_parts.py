@@ -7,6 +7,7 @@ from pathlib import Path
 
 from valgrind_lsp.model.stack import Frame
 
+COLOUR = re.compile(r"\x1b\[[\d;]*m")
 # A real header never comes between `cmd:` and the one that those tools write next.
 _COMMAND = (
     rb"(?:desc:.*\n)*cmd:"

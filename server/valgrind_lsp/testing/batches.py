@@ -40,7 +40,7 @@ class Batch:
     def of(cls, *cases: Case) -> "Batch":
         first, name = cases[0], cases[0].name
         built, test = first.built, first.test
-        if test and any(each.name != name for each in cases):
+        if test and not are_of_one_test(cases):
             # One case that is skipped must not hide another that fails.
             lenient = replace(test.expectation, skip_patterns=())
             name, test = built.program.name, replace(test, name="", expectation=lenient)
@@ -80,8 +80,12 @@ class Batch:
         return replace(self, test=self.test and replace(self.test, is_serial=True))
 
 
+def are_of_one_test(cases: Sequence[Case]) -> bool:
+    return all(each.name == cases[0].name for each in cases)
+
+
 def _are_a_whole_test(cases: Sequence[Case]) -> bool:
-    return len(cases) == cases[0].members_in_all and len({each.name for each in cases}) == 1
+    return len(cases) == cases[0].members_in_all and are_of_one_test(cases)
 
 
 def unfiltered_args(case: Case) -> Args:

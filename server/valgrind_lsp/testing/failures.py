@@ -6,12 +6,13 @@ from pathlib import Path
 
 from valgrind_lsp.findings.ending import file_named
 from valgrind_lsp.findings.ownership import Ownership
+from valgrind_lsp.formats.text_parts import COLOUR
 from valgrind_lsp.model.case import Member, matches
 from valgrind_lsp.model.finding import Fault, Severity
 from valgrind_lsp.model.stack import Frame, Location
 from valgrind_lsp.testing.batches import Batch
 from valgrind_lsp.testing.frameworks import declarations, report_in
-from valgrind_lsp.testing.frameworks.logs import COLOUR, MAX_WORDS, CaseReport, Failure
+from valgrind_lsp.testing.frameworks.logs import MAX_WORDS, CaseReport, Failure
 
 MAX_MARKS = 50  # For one batch.
 

@@ -1,12 +1,12 @@
 """What a framework says while its cases run, taken in as it comes."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from lxml import etree
 
+from valgrind_lsp.formats.text_parts import COLOUR
 from valgrind_lsp.model.status import CaseStatus
 
 Element = etree._Element
@@ -15,8 +15,6 @@ MAX_FAILURES = 1000
 MAX_LINE_BYTES = 64 * 1024
 MAX_PRINTED = 64 * 1024
 MAX_WORDS = 400  # Characters, of one failure.
-
-COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 @dataclass(slots=True)
