@@ -22,6 +22,7 @@ async def test_the_limit_on_open_files_is_clamped(tmp_path, monkeypatch):
         "supervisor.main()\n"
     )
     monkeypatch.setattr(supervision, "_SCRIPT", script)
+    monkeypatch.setattr(supervision, "_forker", supervision._Forker())
     outcome = await python("from resource import *; print(getrlimit(RLIMIT_NOFILE)[1])", tmp_path)
     assert int(outcome.output) == clamp
 

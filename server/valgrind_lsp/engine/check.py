@@ -21,6 +21,7 @@ from valgrind_lsp.model.problem import NoProgram, NoTest, Problem, Question
 from valgrind_lsp.source.includes import with_includers
 from valgrind_lsp.system.cache import cache_in_use
 from valgrind_lsp.system.process import Cancellation, Runner
+from valgrind_lsp.system.supervision import get_ready
 from valgrind_lsp.testing.frameworks import declarations
 from valgrind_lsp.tools.catalogue import TOOLS, tool_for
 from valgrind_lsp.workspace import answers
@@ -51,8 +52,8 @@ async def events_of(
     async def perform() -> None:
         try:
             with cache_in_use():
-                async with runner.sharing_supervisors():
-                    await work(runner)
+                get_ready()
+                await work(runner)
         finally:
             events.put_nowait(None)
 

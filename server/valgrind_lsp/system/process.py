@@ -12,7 +12,7 @@ import tempfile
 import time
 import tty
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from pathlib import Path
@@ -28,7 +28,7 @@ from valgrind_lsp.system.sandbox.confinement import (
     Watch,
     confined_environment,
 )
-from valgrind_lsp.system.supervision import Supervisor, Supervisors, supervisors
+from valgrind_lsp.system.supervision import Supervisor
 
 KEPT_OUTPUT_BYTES = 64 * 1024  # Of the start of the output, and as much of its end.
 
@@ -115,16 +115,6 @@ class Runner:
     confinement: Confinement | None = None  # For every command that does not say otherwise.
     cancellation: Cancellation = field(default_factory=Cancellation)
     is_background: bool = False  # Its commands run at low priority.
-    _supervisors: Supervisors | None = None
-
-    @asynccontextmanager
-    async def sharing_supervisors(self) -> AsyncIterator[None]:
-        """Have one process fork the supervisors of all the commands meanwhile."""
-        async with AsyncExitStack() as stack:
-            with suppress(OSError):  # The first command will meet it too, and say so.
-                self._supervisors = await stack.enter_async_context(supervisors())
-            stack.callback(setattr, self, "_supervisors", None)
-            yield
 
     def aside(self) -> "Runner":
         """A silent runner for our own worker processes, which stops when this one does.
@@ -151,13 +141,12 @@ class Runner:
         self.tell(CommandStarted(tuple(command.words), command.cwd))
         _log.info("Starting in %s: %s", command.cwd, shlex.join(map(str, command.words)))
         start = time.monotonic()
-        async with self._confined(command) as (command, rules, folder), AsyncExitStack() as stack:
+        async with self._confined(command) as (command, rules, folder):
             if folder and command.watch:
                 rules = command.watch.added_to(rules, folder)
             with _Output(command, self.tell, take_output) as output:
                 try:
-                    source = self._supervisors or await stack.enter_async_context(supervisors())
-                    supervisor = self._start(source, command, output, rules)
+                    supervisor = self._start(command, output, rules)
                 except OSError as error:
                     raise Problem(f"Cannot start {command.words[0]}: {error.strerror}.") from None
                 finally:
@@ -219,9 +208,7 @@ class Runner:
                     env["TMPDIR"] = "/tmp"
                 yield replace(command, env=env | confined_environment(folder)), rules, folder
 
-    def _start(
-        self, source: Supervisors, command: Command, output: "_Output", rules: Rules
-    ) -> Supervisor:
+    def _start(self, command: Command, output: "_Output", rules: Rules) -> Supervisor:
         wanted = {**os.environ, "PWD": str(command.cwd), **command.env}
         env = {os.fsencode(k): os.fsencode(v) for k, v in wanted.items() if v is not None}
         niceness = _BACKGROUND_NICENESS if command.is_background or self.is_background else 0
@@ -233,7 +220,7 @@ class Runner:
             stdin = nothing.fileno() if command.stdin is None else command.stdin
             stdout = output.writer if command.stdout is None else command.stdout
             streams = stdin, stdout, output.writer
-            return source.start(order, [*streams, output.reader, *rules.namespaces])
+            return Supervisor.start(order, [*streams, output.reader, *rules.namespaces])
 
     async def _wait(
         self, supervisor: Supervisor, command: Command, watcher: Watcher | None

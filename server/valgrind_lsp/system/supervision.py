@@ -1,18 +1,76 @@
-"""Our end of `supervisor.py`: the process that forks supervisors, and the line to each."""
+"""Our end of `supervisor.py`: the process that forks our helpers, and the line to each."""
 
 import asyncio
+import atexit
 import marshal
 import signal
 import socket
 import subprocess
 import sys
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+SUPERVISE, ISOLATE, TRY_THE_GUARD = b"s", b"i", b"g"
+
 _SCRIPT = Path(__file__).with_name("supervisor.py")
+
+
+class _Forker:
+    """A fork takes a twentieth of the time of Python's start. It ends when we do."""
+
+    def __init__(self) -> None:
+        self._parent: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self._lock = threading.Lock()
+        atexit.register(self._end)
+
+    def requests(self) -> socket.socket:
+        with self._lock:
+            if self._parent is None or self._parent[0].poll() is not None:
+                self._end()
+                ours, theirs = socket.socketpair()
+                with theirs:
+                    words = sys.executable, "-I", "-S", _SCRIPT
+                    process = subprocess.Popen(
+                        words,
+                        stdin=theirs.fileno(),
+                        stdout=subprocess.DEVNULL,
+                        cwd="/",
+                        start_new_session=True,
+                    )
+                self._parent = process, ours
+            return self._parent[1]
+
+    def _end(self) -> None:
+        if self._parent:
+            (process, requests), self._parent = self._parent, None
+            requests.close()
+            process.wait()
+
+
+_forker = _Forker()
+
+
+def get_ready() -> None:
+    """Have it start while we do other work."""
+    with suppress(OSError):  # The first command will meet that too, and say so.
+        _forker.requests()
+
+
+def helper(job: bytes, order: Any = None, descriptors: Sequence[int] = ()) -> socket.socket:
+    """The line to a new process that does the job."""
+    ours, theirs = socket.socketpair()
+    try:
+        with theirs:
+            socket.send_fds(_forker.requests(), [job], [theirs.fileno(), *descriptors])
+        ours.sendall(marshal.dumps(order))
+    except BaseException:
+        ours.close()
+        raise
+    return ours
 
 
 class LastWord(NamedTuple):
@@ -25,46 +83,16 @@ class Supervisor:
     _lifeline: socket.socket
     ended: asyncio.Task[LastWord]
 
+    @classmethod
+    def start(cls, order: Any, descriptors: Sequence[int]) -> "Supervisor":
+        lifeline = helper(SUPERVISE, order, descriptors)
+        return cls(lifeline, asyncio.create_task(_last_word(lifeline)))
+
     async def end(self) -> LastWord:
         """Stop whatever still runs."""
         with suppress(OSError):  # It has ended already.
             self._lifeline.shutdown(socket.SHUT_WR)
         return await asyncio.shield(self.ended)
-
-
-@dataclass(frozen=True, slots=True)
-class Supervisors:
-    _requests: socket.socket
-
-    def start(self, order: Any, descriptors: Sequence[int]) -> Supervisor:
-        ours, theirs = socket.socketpair()
-        try:
-            with theirs:
-                socket.send_fds(self._requests, [b"!"], [theirs.fileno(), *descriptors])
-            ours.sendall(marshal.dumps(order))
-        except BaseException:
-            ours.close()
-            raise
-        return Supervisor(ours, asyncio.create_task(_last_word(ours)))
-
-
-@asynccontextmanager
-async def supervisors() -> AsyncIterator[Supervisors]:
-    """A fork takes a twentieth of the time of Python's start."""
-    ours, theirs = socket.socketpair()
-    with ours:
-        with theirs:
-            parent = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-I", "-S", _SCRIPT),
-                stdin=theirs.fileno(),
-                stdout=subprocess.DEVNULL,
-                start_new_session=True,
-            )
-        try:
-            yield Supervisors(ours)
-        finally:
-            ours.close()
-            await parent.wait()
 
 
 async def _last_word(lifeline: socket.socket) -> LastWord:

@@ -2,6 +2,7 @@
 
 Each request on standard input brings a socket, the lifeline, over which the command comes and its
 status goes back. If the server closes its end, or is killed, the supervisor stops the command.
+A fork can also make a namespace, or try the guard.
 
 Invariant: imports only the standard library, and little of that, as every check waits for it.
 """
@@ -19,6 +20,10 @@ import time
 sys.path.append(__file__.rsplit("/", 3)[0])  # Python is started without its site folders.
 from valgrind_lsp.system.sandbox import calls, kernel
 from valgrind_lsp.system.sandbox.guard import Guard, Keeper, Witness
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 GRACE_SECONDS = 3.0  # Valgrind writes its leak report or profile on SIGTERM.
 MAX_OPEN_FILES = 1 << 19  # Valgrind fails to start under a limit near 10^9.
@@ -103,12 +108,19 @@ def _lower_limit(limit: int, most: int) -> None:
     resource.setrlimit(limit, (soft, hard))
 
 
-def _receive_descriptors(descriptor: int) -> list[int]:
-    """Empty if the other end was closed with nothing sent."""
+def _receive(descriptor: int) -> tuple[bytes, list[int]]:
+    """A byte and its descriptors. Both are empty if the other end was closed."""
     channel = _socket.socket(fileno=descriptor)
-    _, attached, _, _ = channel.recvmsg(1, _socket.CMSG_SPACE(64), _socket.MSG_CMSG_CLOEXEC)
+    byte, attached, _, _ = channel.recvmsg(1, _socket.CMSG_SPACE(64), _socket.MSG_CMSG_CLOEXEC)
     channel.detach()
-    return [each for _, _, data in attached for each in memoryview(data).cast("i")]
+    return byte, [each for _, _, data in attached for each in memoryview(data).cast("i")]
+
+
+def _send(descriptor: int, descriptors: list[int]) -> None:
+    channel = _socket.socket(fileno=descriptor)
+    attached = b"".join(each.to_bytes(4, sys.byteorder) for each in descriptors)
+    channel.sendmsg([b"!"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, attached)])
+    channel.detach()
 
 
 def _fork(guard: Guard | None) -> tuple[int, dict[int, Guard]]:
@@ -117,11 +129,10 @@ def _fork(guard: Guard | None) -> tuple[int, dict[int, Guard]]:
         return os.fork(), {}
     ours, theirs = _socket.socketpair()
     if (child := os.fork()) == 0:
-        listener = calls.intercept(guard.effects).to_bytes(4, sys.byteorder)
-        theirs.sendmsg([b"!"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, listener)])
+        _send(theirs.fileno(), [calls.intercept(guard.effects)])
         return 0, {}
     theirs.close()
-    return child, dict.fromkeys(_receive_descriptors(ours.fileno()), guard)
+    return child, dict.fromkeys(_receive(ours.fileno())[1], guard)
 
 
 def _become(
@@ -155,8 +166,8 @@ def _become(
         os._exit(127)
 
 
-def _try_the_guard() -> int:
-    """0 if a guard can read a path here, and let its call go on."""
+def _try_the_guard() -> bool:
+    """Whether a guard can read a path here, and let its call go on."""
     child, guards = _fork(Keeper(b"/proc", [b"/proc"], b"/proc", [], [], [], [], []))
     if child == 0:
         os.close(os.open("/proc/self/comm", os.O_WRONLY))
@@ -164,16 +175,15 @@ def _try_the_guard() -> int:
     ((listener, guard),) = guards.items()
     signal.alarm(int(GRACE_SECONDS))  # An old kernel takes no answer.
     guard.answer(listener)
-    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    return os.waitpid(child, 0)[1] == 0
 
 
-def _supervise(descriptors: list[int]) -> tuple[int, bool]:
+def _supervise(descriptors: list[int], orders: "Any") -> tuple[int, bool]:
     """The command's status, and whether processes outlived it."""
     # We hold the output's other end too. If the server is killed, `make` would else die of SIGPIPE
     # as it says that it deletes a half-made file, and never delete it.
     streams, _output, namespaces = descriptors[:3], descriptors[3], descriptors[4:]
-    with open(_LIFELINE, "rb", closefd=False) as lifeline:
-        order, guarding, watching, linger_seconds, stop_signal = marshal.load(lifeline)
+    order, guarding, watching, linger_seconds, stop_signal = orders
     guard: Guard | None = (Witness if namespaces else Keeper)(*guarding) if guarding else None
     if watching:
         guard = guard or Guard(watching[0], [])
@@ -207,35 +217,39 @@ def _supervise(descriptors: list[int]) -> tuple[int, bool]:
     return tree.status or 0, has_stragglers
 
 
-def _serve() -> int:
-    while descriptors := _receive_descriptors(0):
-        if os.fork() == 0:
-            os.setsid()
-            os.dup2(descriptors[0], _LIFELINE)
-            os.close(descriptors[0])
-            last_word = marshal.dumps(_supervise(descriptors[1:]))
-            try:
-                os.write(_LIFELINE, last_word)
-            except OSError:  # The server has gone.
-                pass
-            return 0
-        for descriptor in descriptors:
-            os.close(descriptor)
-        _reap(os.WNOHANG)
-    _reap(0)
-    return 0
-
-
-def _reap(flags: int) -> None:
+def _do(job: bytes, descriptors: list[int]) -> None:
+    """The jobs are named in `supervision.py`."""
+    with open(_LIFELINE, "rb", closefd=False) as lifeline:
+        order = marshal.load(lifeline)
+    if job == b"s":
+        os.write(_LIFELINE, marshal.dumps(_supervise(descriptors, order)))
+        return
     try:
-        while os.waitpid(-1, flags)[0]:
-            pass
-    except ChildProcessError:
-        pass
+        if job == b"i":
+            _send(_LIFELINE, kernel.isolate(*order))
+        elif _try_the_guard():
+            os.write(_LIFELINE, b"!")
+    except (OSError, ValueError) as refusal:
+        os.write(_LIFELINE, os.fsencode(str(refusal)))
 
 
 def main() -> None:
-    os._exit(_try_the_guard() if sys.argv[1:] else _serve())
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The kernel then reaps the forks.
+    while (request := _receive(0))[0]:
+        job, descriptors = request
+        if descriptors and os.fork() == 0:
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            os.setsid()
+            os.dup2(descriptors[0], _LIFELINE)
+            os.close(descriptors[0])
+            try:
+                _do(job, descriptors[1:])
+            except (BrokenPipeError, EOFError):  # The server has gone.
+                pass
+            break
+        for descriptor in descriptors:
+            os.close(descriptor)
+    os._exit(0)
 
 
 if __name__ == "__main__":

@@ -2,8 +2,6 @@
 
 import errno
 import os
-import subprocess
-import sys
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -14,12 +12,11 @@ from valgrind_lsp.system.cache import RUNS, cache_subfolder
 from valgrind_lsp.system.sandbox import guard, kernel
 from valgrind_lsp.system.sandbox.journal import remove_created
 from valgrind_lsp.system.sandbox.namespace import Namespace, namespace
+from valgrind_lsp.system.supervision import TRY_THE_GUARD, helper
 from valgrind_lsp.workspace.files import real_path
 
 _TEMPORARY_FOLDERS = ("/tmp", "/var/tmp")  # `tmpfile` and many programs ignore TMPDIR.
-_SUPERVISOR = Path(__file__).parents[1] / "supervisor.py"
 _TOOLS_CACHES = "tools"
-_PROBE_SECONDS = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -196,11 +193,8 @@ def confined_environment(private_folder: Path) -> dict[str, str]:
 @cache
 def has_guard() -> bool:
     """It needs Linux 5.5, the right to read a child's memory, and no other such filter."""
-    words = [sys.executable, "-I", "-S", str(_SUPERVISOR), "--try-the-guard"]
-    tried = subprocess.run(
-        words, stdin=subprocess.DEVNULL, capture_output=True, timeout=_PROBE_SECONDS, check=False
-    )
-    return tried.returncode == 0
+    with helper(TRY_THE_GUARD) as line:
+        return line.recv(1) == b"!"
 
 
 def is_enforced() -> bool:

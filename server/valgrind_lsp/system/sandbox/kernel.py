@@ -1,15 +1,11 @@
 """Landlock and mounts: two ways for the kernel to keep a process tree from the user's files.
 
-Run as a script, this makes a mount namespace for `namespace.py`, and holds it until its input ends.
-
 Invariant: imports only the standard library, and little of that, as `supervisor.py` loads it.
 """
 
 import ctypes
-import marshal
 import os
 import stat
-import sys
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -76,14 +72,14 @@ def isolate(
     piecemeal: list[bytes],
     writable: list[bytes],
     read_only: list[bytes],
-) -> None:
-    """Make everything read-only, in a new namespace, and end up in `layers`.
+) -> list[int]:
+    """Make everything read-only, in a new namespace. Opens its root, `layers` and its namespaces.
 
     The changes to `covered[n]` go to the folder `n` there, which is in memory. An overlay cannot
     hold other mounts, so the `piecemeal` ones among them only take new entries. Paths in `writable`
     and `read_only` stay the real ones, even within a covered folder.
     """
-    _unshare()
+    spaces = [os.open(f"/proc/self/ns/{name}", os.O_RDONLY) for name in _unshare()]
     _mount(None, b"/", None, _MS_REC | _MS_SLAVE, None)
     real = _clones(writable)
     change = (ctypes.c_uint64 * 4)(_MOUNT_ATTR_RDONLY)
@@ -109,18 +105,20 @@ def isolate(
             os.mkdir(work := b"work" + upper)
             options = b"userxattr,lowerdir=/proc/self/fd/%d,upperdir=%b,workdir=%b"
             _mount(b"overlay", path, b"overlay", 0, options % (lower[path], upper, work))
+    return [os.open("/", os.O_PATH), os.open(".", os.O_PATH), *spaces]
 
 
-def _unshare() -> None:
+def _unshare() -> list[str]:
     """Root needs no user namespace, in which every other user's files would lose their owner."""
     if _libc.unshare(_CLONE_NEWNS) == 0:
-        return
+        return ["mnt"]
     user, group = os.geteuid(), os.getegid()
     _checked(_libc.unshare(_CLONE_NEWUSER | _CLONE_NEWNS))
     maps = {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}
     for name, text in maps.items():
         with open(f"/proc/self/{name}", "w") as file:
             file.write(text)
+    return ["user", "mnt"]
 
 
 def _clones(paths: list[bytes]) -> dict[bytes, int]:
@@ -145,10 +143,3 @@ def _checked(returned: int) -> int:
     if returned < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return returned
-
-
-if __name__ == "__main__":
-    isolate(*marshal.load(sys.stdin.buffer))
-    os.write(1, b"!")
-    os.read(0, 1)
-    os._exit(0)

@@ -5,10 +5,9 @@ It lives as long as we hold its descriptors, so one command after another can jo
 
 import asyncio
 import logging
-import marshal
 import os
 import re
-import sys
+import socket
 import threading
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
@@ -16,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from valgrind_lsp.system.cache import run_folder
-from valgrind_lsp.system.sandbox import kernel
+from valgrind_lsp.system.supervision import ISOLATE, helper
 from valgrind_lsp.workspace.files import real_path
 from valgrind_lsp.workspace.folders import cache_folder
 
@@ -55,7 +54,7 @@ async def namespace(
     real = [each for each in hidden if not set(folders).isdisjoint(each.parents)]
     with run_folder() as layers:
         lists = ([*map(bytes, each)] for each in (folders, divided, writable, real))
-        if not (held := await _made(marshal.dumps((bytes(layers), *lists)))):
+        if not (held := await _made((bytes(layers), *lists))):
             yield None
             return
         root, top = (Path(f"/proc/self/fd/{each}") for each in held[:2])
@@ -65,23 +64,21 @@ async def namespace(
             threading.Thread(target=_close, args=[held]).start()  # Unmounting takes a while.
 
 
-async def _made(order: bytes) -> tuple[int, ...]:
+async def _made(order: object) -> tuple[int, ...]:
     """Descriptors of its root, of its layers and of its namespaces."""
-    pipe, words = asyncio.subprocess.PIPE, (sys.executable, "-I", "-S", kernel.__file__)
-    maker = await asyncio.create_subprocess_exec(*words, stdin=pipe, stdout=pipe, stderr=pipe)
-    assert maker.stdin and maker.stdout and maker.stderr
-    try:
-        maker.stdin.write(order)
-        if not await maker.stdout.read(1):
-            _log.info("No namespace: %s", (await maker.stderr.read()).splitlines()[-1:])
-            return ()
-        its, ours = Path(f"/proc/{maker.pid}"), Path("/proc/self")
-        spaces = [each for each in ("ns/user", "ns/mnt") if not (its / each).samefile(ours / each)]
-        places = [os.open(its / each, os.O_PATH) for each in ("root", "cwd")]
-        return *places, *(os.open(its / each, os.O_RDONLY) for each in spaces)
-    finally:
-        maker.stdin.close()
-        await maker.wait()
+    loop, has_answered = asyncio.get_running_loop(), asyncio.Event()
+    with helper(ISOLATE, order) as line:
+        loop.add_reader(line, has_answered.set)
+        try:
+            await has_answered.wait()
+        finally:
+            loop.remove_reader(line)
+        said, descriptors, _, _ = socket.recv_fds(line, 1024, 4)
+    if not descriptors:
+        _log.info("No namespace: %s", os.fsdecode(said))
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    return tuple(descriptors)
 
 
 def _close(descriptors: Iterable[int]) -> None:
