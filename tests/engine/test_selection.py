@@ -241,3 +241,18 @@ def test_an_edit_to_a_program_that_generates_code(project):
     since(project)
     edit(project, "gen.c", "4", "0")
     assert faults(since(project)) == [("lib.c", 5, "InvalidWrite")]
+
+
+def test_a_header_outside_the_workspace_under_make(project):
+    header = project.root.parent / "sdk/size.h"
+    header.parent.mkdir()
+    header.write_text("#define SIZE 4\n")
+    body = "char *p = malloc(SIZE); p[3] = 0; free(p);"
+    project.write("t.c", f"#include <stdlib.h>\n#include <size.h>\nint main(void) {{ {body} }}\n")
+    project.write("u.c", "int main(void) {}\n")
+    project.write("Makefile", "CFLAGS = -I../sdk\ncheck: t u\n\t./u\n\t./t\n")
+    commit(project)
+    assert project.run("--tests").code == 0
+    assert names(since(project)) == []
+    header.write_text("#define SIZE 3\n")
+    assert faults(since(project)) == [("t.c", 3, "InvalidWrite")]

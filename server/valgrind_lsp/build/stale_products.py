@@ -22,8 +22,8 @@ from valgrind_lsp.build.system import Artifact, BuildContext, BuildFolder, Rules
 from valgrind_lsp.source.languages import is_c_family
 from valgrind_lsp.system.cache import cache_subfolder
 from valgrind_lsp.system.records import read_record, write_record
-from valgrind_lsp.workspace.files import RealPaths, modified, walk
-from valgrind_lsp.workspace.folders import digest
+from valgrind_lsp.workspace.files import RealPaths, modified, real_path, walk
+from valgrind_lsp.workspace.folders import cache_folder, digest
 from valgrind_lsp.workspace.workspace import Workspace
 
 _ONE_SAVE = 50_000_000  # Nanoseconds in which an editor writes a file, and renames it.
@@ -56,11 +56,14 @@ async def without_stale_products(
     workspace: Workspace, folder: BuildFolder, artifacts: Sequence[Artifact], context: BuildContext
 ) -> AsyncIterator[None]:
     """Around all the building in a folder."""
-    if not folder.trusts_dates:
-        yield
-        return
     file = _record_of(folder.path)
     last = await asyncio.to_thread(read_record, file, _Record) or _Record({}, 0)
+    if not folder.trusts_dates:
+        yield
+        # What is out of date has no rule until it is made again.
+        outside = {*last.outside, *await _outside(folder, workspace, context)}
+        await asyncio.to_thread(write_record, file, _Record({}, 0, sorted(outside)))
+        return
     names = chain(_files_in(workspace, folder.path), last.outside)
     stamps = await asyncio.to_thread(_stamps_of, names)
     if doubts := _doubts(stamps, last):
@@ -75,8 +78,7 @@ async def without_stale_products(
     try:
         yield
         if not record.outside_of.issuperset(built := {each.name for each in artifacts}):
-            rules = await folder.rules((), context)
-            record.outside = await asyncio.to_thread(_outside, rules, folder.path, workspace)
+            record.outside = await _outside(folder, workspace, context)
             record.stamps = _stamps_of(record.outside) | record.stamps
             record.outside_of = record.outside_of | built
     finally:
@@ -114,11 +116,20 @@ def _files_in(workspace: Workspace, build: Path) -> Iterator[str]:
             yield from (f"{folder}/{name}" for name in names)
 
 
-def _outside(rules: Rules, build: Path, workspace: Workspace) -> list[str]:
+async def _outside(folder: BuildFolder, workspace: Workspace, context: BuildContext) -> list[str]:
     """The system's own files are left to its packages."""
-    inputs = {each for _, inputs in rules for each in inputs if not str(each).startswith("/usr/")}
-    real = map(RealPaths().of, inputs)
-    return [str(each) for each in real if {workspace.root, build}.isdisjoint(each.parents)]
+    rules, ours = (
+        await folder.rules((), context),
+        {workspace.root, folder.path, real_path(cache_folder())},
+    )
+
+    def outside() -> list[str]:
+        inputs = {
+            each for _, inputs in rules for each in inputs if not str(each).startswith("/usr/")
+        }
+        return [str(each) for each in map(RealPaths().of, inputs) if ours.isdisjoint(each.parents)]
+
+    return await asyncio.to_thread(outside)
 
 
 def _stamps_of(names: Iterable[str]) -> _Stamps:

@@ -181,7 +181,7 @@ class BuildFolder(ABC):
         return
 
     async def rules(self, files: Collection[Path], context: BuildContext) -> Rules:
-        """At least those that have one of `files` as an input. Only if it `trusts_dates`."""
+        """At least those that have one of `files` as an input, or all if there are none."""
         return ()
 
     async def note_dates(self, products: Sequence[Path], context: BuildContext) -> None:

@@ -5,7 +5,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Collection, Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -18,6 +18,7 @@ from valgrind_lsp.build.system import (
     BuildContext,
     BuildFolder,
     BuildSystem,
+    Rules,
     mentions,
     search_path,
 )
@@ -71,6 +72,9 @@ class _Twin:
 @dataclass(frozen=True, kw_only=True)
 class FpmFolder(BuildFolder):
     twin: _Twin
+
+    async def rules(self, files: Collection[Path], context: BuildContext) -> Rules:
+        return [(self.path, list(await asyncio.to_thread(self.twin.wrappers.inputs)))]
 
     async def build(self, artifacts: Sequence[Artifact], context: BuildContext) -> list[Artifact]:
         twin, home = self.twin, self.twin.wrappers.mirror.home

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import re
-from collections.abc import Sequence, Set
+from collections.abc import Collection, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -27,6 +27,7 @@ from valgrind_lsp.build.system import (
     BuildContext,
     BuildFolder,
     BuildSystem,
+    Rules,
     files_named,
     mentions,
     search_path,
@@ -49,6 +50,9 @@ class MakeFolder(BuildFolder):
     twin: Twin
     plan: Plan
     outputs: dict[str, Path]  # By the name of the artifact.
+
+    async def rules(self, files: Collection[Path], context: BuildContext) -> Rules:
+        return [(self.path, list(await asyncio.to_thread(self.twin.wrappers.inputs)))]
 
     async def build(self, artifacts: Sequence[Artifact], context: BuildContext) -> list[Artifact]:
         outputs = [self.outputs[artifact.name] for artifact in artifacts]
