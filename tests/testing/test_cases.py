@@ -67,6 +67,39 @@ def test_cases_that_the_project_runs_together_end_as_they_do_there(project, last
     assert (faults_in(ran), len(statuses(ran))) == (faults, 16)
 
 
+@pytest.mark.parametrize(
+    ("tool", "first", "last", "kind"),
+    [
+        ("memcheck", "kept = new int;", "kept = 0;", "Leak_DefinitelyLost"),
+        ("asan", "delete (kept = new int);", "if (kept) *kept = 1;", "InvalidWrite"),
+    ],
+)
+def test_a_fault_of_two_cases_that_we_ran_apart(project, tool, first, last, kind):
+    bodies = {"First": first, **{f"C{n}": "" for n in range(14)}, "Last": last}
+    with_cases(project, bodies, above="int *kept;")
+    assert [f["kind"] for f in project.run("--tests", "--jobs", "2", "--tool", tool).findings] == [
+        kind
+    ]
+
+
+def test_a_suppressed_leak_has_a_split_test_run_whole_only_once(project):
+    with_cases(project, {"Leaks": "work();", **{f"C{n}": "" for n in range(15)}})
+    project.write("lib.c", LIBRARY.format(LEAKS))
+    project.write("own.supp", "{\nknown\nMemcheck:Leak\nfun:malloc\nfun:work\n}\n")
+    project.write("valgrind-lsp.toml", 'suppressions = ["own.supp"]')
+    for runs in (3, 2):
+        ran = project.run("--tests", "--jobs", "2", "--tool", "memcheck", "--verbose")
+        assert (ran.code, len(re.findall("Starting in .* --tool=memcheck", ran.err))) == (0, runs)
+
+
+def test_a_native_run_has_the_tests_own_variables(project):
+    bodies = {f"C{n}": 'EXPECT_FALSE(getenv("GONE"));' for n in range(16)}
+    unset = "set_tests_properties(unit PROPERTIES ENVIRONMENT_MODIFICATION GONE=unset:)"
+    with_cases(project, bodies, f"{WHOLE}\n{unset}")
+    ran = project.run("--tests", "--jobs", "2", "--verbose", env={"GONE": "1"})
+    assert (ran.code, len(re.findall("Starting in .* --tool=memcheck", ran.err))) == (0, 2)
+
+
 def test_a_finding_that_comes_only_once_is_kept(project):
     bodies = {"Fine": "", "Once": 'if (!mkdir("once", 0700)) new int;'}
     with_cases(project, bodies, ONE_BY_ONE)
@@ -115,6 +148,8 @@ def test_choosing_and_skipping_cases_and_junit(project):
     ran = project.run("--tests", "--case", "S.F*")
     assert (ran.code, statuses(ran)) == (0, {"S.Fine": "passed", "S.Fuzz": "skipped"})
     assert "is named S.None" in project.run("--tests", "--case", "S.None").err
+    ran = project.run("--tests", "--case", "S.Fine", "--case", "S.None")
+    assert (ran.code, "no-such-case" in ran.json["note_codes"]) == (2, True)
 
     ran = project.cli("run", "--tests", "--timeout", "5", "--format", "junit")
     cases = etree.fromstring(ran.out.encode()).iter("testcase")

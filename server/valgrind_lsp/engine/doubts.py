@@ -1,12 +1,12 @@
 """Whether a result is our doing: that of the tool, or of batches that the project does not have."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from valgrind_lsp.engine.history import History
 from valgrind_lsp.engine.naming import key_of
-from valgrind_lsp.engine.native import run_natively
+from valgrind_lsp.engine.native import run_sanitized
 from valgrind_lsp.engine.running import SLOWDOWN, ToolRun
 from valgrind_lsp.model import notes
 from valgrind_lsp.model.case import Case, Grade
@@ -27,16 +27,17 @@ class Doubts:
     chosen: Sequence[Case]  # Also those whose last results hold.
     history: History
     slow: set[Case] = field(default_factory=set)  # As this pass has shown.
+    _said: dict[str, tuple[str, str]] = field(default_factory=dict)  # For `Scouting.harmless`.
     _confirmed: set[object] = field(default_factory=set)
 
     def as_listed(self, cases: Collection[Case], *, only_up_to_them: bool = False) -> list[Batch]:
         """Their tests, less the cases that have proved too slow."""
-        tests: dict[str, list[Case]] = {case.name: [] for case in cases}
+        names, tests = {case.name for case in cases}, dict[str, list[Case]]()
         for case in self.chosen:
-            if case.name in tests and not self._is_slow(case):
-                tests[case.name].append(case)
+            if case.name in names and not self._is_slow(case):
+                tests.setdefault(case.name, []).append(case)
         ways: list[Batch] = []
-        for own in filter(None, tests.values()):
+        for own in tests.values():
             last = max((at for at, case in enumerate(own) if case in cases), default=len(own))
             parts = within_limits(own[: last + 1] if only_up_to_them else own)
             ways += (Batch.of(*part) for part in parts)
@@ -49,17 +50,36 @@ class Doubts:
         passed = {name for name, status in statuses.items() if not status.is_failure}
         return [c for c in failed if c.title not in passed] if went_wrong or ending.stopped else []
 
-    async def failing_as_listed(self, passed: Collection[Case], seconds: float) -> list[Batch]:
-        """Their tests that fail as the project runs them. Under the tool they took `seconds`."""
+    async def differing_as_listed(
+        self, done: Mapping[Batch, Graded], seconds: float
+    ) -> list[Batch]:
+        """The tests that passed in our batches, but fail or have a fault in the project's own."""
+        tool, ran = self.run.tool.name, {case for batch in done for case in batch.ids}
+        kept = (e.graded for e in self.history.entries(tool) if not ran.issuperset(e.ids))
+        faulty = {name for g in (*done.values(), *kept) if g.result.has_faults for name in g.tests}
+        failed = {name for each in done.values() if each.went_wrong for name in each.tests}
+        ours = (
+            b for b, each in done.items() if not (b.is_as_listed or each.result.verdict.problem)
+        )
+        passed = {case for batch in ours for case in batch.cases if case.name not in failed}
+        tried = {tuple(batch.ids) for batch in done}
+        ways = [way for way in self.as_listed(passed) if tuple(way.ids) not in tried]
         limit = NATIVE_SECONDS if self.run.policy.skips_slow else max(NATIVE_SECONDS, seconds)
-        ways = self.as_listed(passed)
-        rows = await run_natively(ways, self.run, limit, limit) if ways else {}
-        return [
-            ways[row]
-            for row, timed in rows.items()
-            if (test := ways[row].test) and not timed.was_stopped
-            if test.expectation.grade(timed.exit_code, "") is Grade.FAILED
-        ]
+        differing = []
+        for way, timed, said in await run_sanitized(ways, self.run, limit) if ways else ():
+            key = f"{tool} {way.first.id}"
+            grade = way.test and way.test.expectation.grade(timed.exit_code, "")
+            if said and way.name not in faulty and said != self.history.scouting.harmless.get(key):
+                self._said[way.name] = key, said
+                differing.append(way)
+            elif grade is Grade.FAILED and not timed.was_stopped:
+                differing.append(way)
+        return differing
+
+    def clear(self, test: str) -> None:
+        """The tool has found no fault in it as listed, as when a leak is suppressed."""
+        if test in self._said:
+            self.history.scouting.harmless.update([self._said[test]])
 
     async def unconfirmed(self, batch: Batch, graded: Graded) -> list[Case]:
         """The cases of each finding that goes when one of them runs in the project's order."""

@@ -8,7 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from valgrind_lsp.build.target import Target
+from valgrind_lsp.engine.environment import environment_of
 from valgrind_lsp.engine.request import Request
+from valgrind_lsp.model import notes
 from valgrind_lsp.model.case import Case, Listing, Member, matches
 from valgrind_lsp.model.problem import NoTest
 from valgrind_lsp.model.words import listed
@@ -51,7 +53,10 @@ def _chosen(listing: Listing, cases: Sequence[Case], target: Target, request: Re
         for case in cases
         if case in wanted or case.name in helpers
     )
-    return replace(listing, cases=tuple(kept), skipped=tuple(skipped))
+    built = listing.built
+    if idle := tuple(each for each in request.cases if not any(is_named(c, [each]) for c in asked)):
+        built = replace(built, notes=(*built.notes, notes.NoSuchCase(idle)))
+    return replace(listing, built=built, cases=tuple(kept), skipped=tuple(skipped))
 
 
 @dataclass
@@ -122,7 +127,7 @@ class _Lister:
 
     async def _listed(self, case: Case, framework: Framework, args: Args) -> dict[str, Member]:
         built = case.built
-        env = {**built.env, **self.target.settings.env, "ASAN_OPTIONS": "detect_leaks=0"}
+        env = {**environment_of(built, self.target.settings), "ASAN_OPTIONS": "detect_leaks=0"}
 
         async def ask(words: Args) -> str:
             command = Command([str(built.program), *words], case.cwd, env, timeout=LISTING_SECONDS)

@@ -157,6 +157,7 @@ class History:
         known, self.digests = self.digests, _digests(workspace, others)
         if context != self.context:
             self.context = context
+            self.scouting.harmless.clear()
             for entry in self.entries():
                 entry.is_current = entry.is_slow = False
         if known.keys() != self.digests.keys():  # A new file may be compiled, or hide another.

@@ -2,18 +2,25 @@
 
 import marshal
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, aclosing
+from ctypes.util import find_library
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from valgrind_lsp.engine.environment import environment_of
 from valgrind_lsp.engine.running import ToolRun
+from valgrind_lsp.system.cache import run_folder
 from valgrind_lsp.system.process import Command
 from valgrind_lsp.testing.batches import Batch
 
 _DRIVER = Path(__file__).with_name("native_driver.py")
+_SUMMARY = re.compile(rb"(?m)^SUMMARY: .*")
+_LOGGING = "log_exe_name=1:symbolize=0:exitcode=0:allocator_may_return_null=1"
 
 
 class Timed(NamedTuple):
@@ -30,10 +37,12 @@ async def run_natively(
     limit: float,
     patience: float,
     searches: Callable[[], Awaitable[Mapping[str, str]]] | None = None,
+    variables: Callable[[int], Mapping[str, str]] = lambda _: {},
 ) -> dict[int, Timed]:
     """By their index. Each gets `limit` seconds of processor, and none starts after `patience`.
 
-    On save they have a sandbox of their own. The `searches` go before those of each test.
+    On save they have a sandbox of their own. The `searches` go before those of each test,
+    and the `variables` for its index replace its own.
     """
     settings, sandbox, commands = run.target.settings, None, []
     async with AsyncExitStack() as stack:
@@ -41,10 +50,9 @@ async def run_natively(
             await stack.enter_async_context(aclosing(sandboxes))
             sandbox = await stack.enter_async_context(sandboxes.one())
         first = await searches() if searches else {}
-        for batch in batches:
+        for row, batch in enumerate(batches):
             built, cwd = batch.built, batch.first.cwd
-            env = {k: v for k, v in {**built.env, **settings.env}.items() if v is not None}
-            env |= {k: os.pathsep.join(filter(None, [v, env.get(k)])) for k, v in first.items()}
+            env = environment_of(built, settings, first) | dict(variables(row))
             folder = str(sandbox.folder_for(cwd) if sandbox else cwd)
             commands.append(([str(built.program), *built.args], folder, env))
         takes_turns = any(b.test and (b.test.is_serial or b.test.locks) for b in batches)
@@ -57,6 +65,7 @@ async def run_natively(
             _DRIVER.parent,
             {"TMPDIR": temporary},  # A sandbox puts its own in its place.
             orders.fileno(),
+            has_fixed_addresses=True,
             quiet=True,
             confinement=sandbox.confinement if sandbox else None,
         )
@@ -65,3 +74,33 @@ async def run_natively(
         int(row): Timed(float(wall), float(user), float(system), int(status), stopped == "1")
         for row, wall, user, system, status, stopped in map(str.split, times.splitlines())
     }
+
+
+@cache
+def leak_sanitizer() -> str | None:
+    """It finds a program's leaks at nearly native speed, with no new build."""
+    return find_library("lsan")
+
+
+async def run_sanitized(
+    batches: Sequence[Batch], run: ToolRun, limit: float
+) -> list[tuple[Batch, Timed, str]]:
+    """Under their own sanitizer, or else the one for leaks. Each comes with its summary."""
+    library = None if run.tool.sanitizers else leak_sanitizer()
+
+    async def searches() -> dict[str, str]:
+        return {"LD_PRELOAD": library} if library else {}
+
+    with run_folder() as logs:
+
+        def options(row: int) -> dict[str, str]:
+            leaks = int(not run.is_second_opinion)
+            return {"LSAN_OPTIONS": f'log_path="{logs}/{row}":detect_leaks={leaks}:{_LOGGING}'}
+
+        rows = await run_natively(batches, run, limit, limit, searches, options)
+        said = {row: list[bytes]() for row in rows}
+        for log in logs.iterdir():
+            row, _, program = log.stem.partition(".")
+            if program == batches[int(row)].built.program.name:  # Not a shell that it started.
+                said[int(row)] += _SUMMARY.findall(log.read_bytes())
+    return [(batches[n], rows[n], os.fsdecode(b" ".join(sorted(said[n])))) for n in rows]

@@ -13,7 +13,7 @@ import sys
 import time
 
 
-def _start(row: int, words: list[str], cwd: str, env: dict[str, str], limit: float) -> int:
+def _start(row: int, words: list[str], cwd: str, env: dict[str, str | None], limit: float) -> int:
     if child := os.fork():
         return child
     try:
@@ -25,8 +25,8 @@ def _start(row: int, words: list[str], cwd: str, env: dict[str, str], limit: flo
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         signal.setitimer(signal.ITIMER_VIRTUAL, limit)  # It goes on after `exec`.
         os.mkdir(own := f"{os.environ['TMPDIR']}/{row}")  # Cases may give their files one name.
-        ours = {"TMPDIR": own, "VALGRIND_LSP_ROW": str(row)}
-        os.execve(words[0], words, {**os.environ, **env, **ours})
+        wanted = {**os.environ, "PWD": cwd, **env, "TMPDIR": own, "VALGRIND_LSP_ROW": str(row)}
+        os.execve(words[0], words, {k: v for k, v in wanted.items() if v is not None})
     finally:
         os._exit(127)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from valgrind_lsp.engine.history import History
+from valgrind_lsp.engine.native import leak_sanitizer
 from valgrind_lsp.engine.running import SLOWDOWN, ToolRun, time_limit
 from valgrind_lsp.engine.schedule import Schedule
 from valgrind_lsp.engine.scouting import can_scout, function_key, scout
@@ -55,7 +56,9 @@ def in_batches(
             ordered = sorted(family, key=lambda case: (case is not nearest, forecasts[case]))
             batches += growing(ordered, seconds, run.jobs)
         else:
-            batches += evenly(family, seconds, jobs)
+            # Only the sanitizer can tell that a test leaks when it is not split.
+            may_split = family[0].members_in_all <= 1 or leak_sanitizer()
+            batches += evenly(family, seconds, jobs if may_split else 1)
 
     def urgency(batch: Batch) -> tuple[bool, Forecast]:
         is_first = nearest in batch.cases and forecasts[batch.first].nearness < Nearness.UNKNOWN

@@ -22,7 +22,6 @@ from valgrind_lsp.model.notes import Obstacle
 from valgrind_lsp.model.problem import Cancelled, Problem
 from valgrind_lsp.model.result import CaseOutcome, Result, Run, Verdict
 from valgrind_lsp.model.status import CaseStatus, Status
-from valgrind_lsp.registry import DEFAULT_TOOL
 from valgrind_lsp.testing.batches import Batch, run_side_by_side, within_limits
 from valgrind_lsp.testing.suites import Graded
 
@@ -67,20 +66,20 @@ class Schedule:
             )
 
     async def check_what_passed(self) -> None:
-        """A test may fail only as the project runs it, which a native run shows in a moment."""
+        """A test may go wrong only as the project runs it, which a native run shows in a moment."""
         run, settings = self._run, self._run.target.settings
-        if run.tool.name != DEFAULT_TOOL or run.runner.is_stopping or settings.writable:
+        if run.tool.role != "memory" or run.runner.is_stopping or settings.writable:
             return
-        failed = (name for g, _ in self.done.values() if g.failed for name in g.tests)
-        known = self._whole_tests.union(failed)
-        ours = (b for b, (g, _) in self.done.items() if g.has_succeeded and not b.is_as_listed)
-        passed = dict.fromkeys(c for batch in ours for c in batch.cases if c.name not in known)
+        done = {batch: graded for batch, (graded, _) in self.done.items()}
         seconds = sum(seconds for _, seconds in self.done.values())
         with suppress(Problem):
-            for way in await self._doubts.failing_as_listed(passed, seconds):
-                self._whole_tests.add(way.name)
-                self._waiting.append(way.alone())
+            ways = await self._doubts.differing_as_listed(done, seconds)
+            self._waiting += (way.alone() for way in ways if way.name not in self._whole_tests)
+            self._whole_tests.update(way.name for way in ways)
         await self.run_all([])
+        for batch, (graded, _) in self.done.items():
+            if not (batch in done or graded.result.has_faults or graded.result.verdict.problem):
+                self._doubts.clear(batch.name)
 
     def pass_over(self, case: Case, obstacle: Obstacle) -> None:
         """For one that is too slow to start at all."""

@@ -478,6 +478,11 @@ class CasesNotRun(Incomplete, frozen=True):
     text = "The test framework never said that it ran {cases}."
 
 
+class NoSuchCase(Incomplete, frozen=True):
+    globs: Names
+    text = "You asked for {globs}, and no test or case has such a name."
+
+
 class TooSlowNatively(Obstacle, frozen=True):
     case: str
     seconds: float

@@ -13,6 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from valgrind_lsp.build.target import Target
+from valgrind_lsp.engine.environment import environment_of
 from valgrind_lsp.engine.evidence import SHOWN, Denials, Ending, Evidence, Link, Proof, Refusal
 from valgrind_lsp.engine.executors.following import Follower
 from valgrind_lsp.engine.request import Request
@@ -370,15 +371,8 @@ class Launch:
     def _environment(self) -> dict[str, str | None]:
         ours = {**valgrind.DEFAULT_ENVIRONMENT, **self.tool.environment, **self.extras.defaults}
         defaults = {name: value for name, value in ours.items() if name not in os.environ}
-        needed, chosen = self.built.env, self.target.settings.env
-        env = {**defaults, **valgrind.ENVIRONMENT, **needed, **chosen}
-        for name in needed.keys() & chosen.keys():
-            if name.endswith("PATH") and (folders := needed[name]):
-                env[name] = folders + os.pathsep + chosen[name]
-        for name, first in self.extras.searches.items():
-            theirs = env.get(name) or os.environ.get(name)
-            env[name] = os.pathsep.join(filter(None, [first, theirs]))
-        return env
+        own = environment_of(self.built, self.target.settings, self.extras.searches)
+        return {**defaults, **valgrind.ENVIRONMENT, **own}
 
 
 def _opened(outcome: Outcome, sandbox: Sandbox | None) -> frozenset[Path] | None:

@@ -50,6 +50,8 @@ class Scouted(NamedTuple):
 class Scouting:
     functions: dict[str, int] = field(default_factory=dict)  # Each one's bit, by `function_key`.
     cases: dict[str, Scouted] = field(default_factory=dict)  # By id.
+    # What a sanitizer said of a whole test, in which the tool then found no fault.
+    harmless: dict[str, str] = field(default_factory=dict)
 
     def mask_of(self, keys: Iterable[str]) -> int:
         return sum({1 << self.functions[key] for key in keys if key in self.functions})
