@@ -140,12 +140,16 @@ def _many_programs(folder: Path) -> Iterator[Row]:
     yield _times("`run --tests`, beside the same", whole, theirs, 0.75)
 
 
-def _many_runs(folder: Path) -> Iterator[Row]:
+def of_many_runs(folder: Path, count: int) -> Project:
     source = "void f1(void);\nint main(int count, char **words) { f1(); return !words[1]; }\n"
     rules = ["add_executable(t t.c)", "target_link_libraries(t lib)"]
-    project = Project(
-        folder, [*rules, *(f"add_test(t{n} t {n})" for n in range(RUNS))], {"t.c": source}
+    return Project(
+        folder, [*rules, *(f"add_test(t{n} t {n})" for n in range(count))], {"t.c": source}
     )
+
+
+def _many_runs(folder: Path) -> Iterator[Row]:
+    project = of_many_runs(folder, RUNS)
     ours, theirs = _medians(
         lambda: project.after_an_edit((*PRODUCT, "run", "--tests")),
         lambda: project.after_an_edit(BUILD, CTEST),

@@ -88,7 +88,8 @@ class Inbox(io.BytesIO):
         return bool(data)
 
     def _take(self, size: int) -> bytes:
-        taken = bytes(self._waiting[:size])
+        with memoryview(self._waiting) as waiting:
+            taken = bytes(waiting[:size])
         del self._waiting[:size]
         self._searched = max(self._searched - size, 0)
         return taken

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import compress, count, takewhile
-from operator import eq
+from itertools import compress, count
+from operator import ne
 from typing import NamedTuple
 
 from valgrind_lsp.source.text import split_lines, with_newlines
@@ -39,10 +39,10 @@ def matching_blocks(old: Lines, new: Lines) -> list[Block]:
 def _blocks(old: Lines, new: Lines, old_at: int, new_at: int) -> Iterator[Block]:
     from rapidfuzz.distance import Indel  # Slow to load, and `show` compares nothing.
 
-    start = _equal_at_start(old, new)
+    start = _equal_at_start(old, new, min(len(old), len(new)))
     yield Block(old_at, new_at, start)
     old, new, old_at, new_at = old[start:], new[start:], old_at + start, new_at + start
-    end = _equal_at_start(reversed(old), reversed(new))
+    end = _equal_at_start(reversed(old), reversed(new), min(len(old), len(new)))
     old, new = old[: len(old) - end], new[: len(new) - end]
     if len(old) * len(new) <= MAX_EXACT_PAIRS:
         for old_start, new_start, size in Indel.opcodes(old, new).as_matching_blocks():
@@ -54,8 +54,8 @@ def _blocks(old: Lines, new: Lines, old_at: int, new_at: int) -> Iterator[Block]
     yield Block(old_at + len(old), new_at + len(new), end)
 
 
-def _equal_at_start(old: Iterable[object], new: Iterable[object]) -> int:
-    return sum(takewhile(bool, map(eq, old, new)))
+def _equal_at_start(old: Iterable[object], new: Iterable[object], most: int) -> int:
+    return next(compress(count(), map(ne, old, new)), most)
 
 
 def _cut(old: Lines, new: Lines) -> tuple[int, int]:
