@@ -44,7 +44,12 @@ for needed in map(pathlib.Path, sys.argv[1:3]):
 os.setgroups([]), os.setgid({USER}), os.setuid({USER})
 os.execvp(sys.argv[3], sys.argv[3:])
 """
-_NUMBERS = {"unshare": (272, 97), "seccomp": (317, 277), "landlock": (444, 444)}
+_NUMBERS = {
+    "unshare": (272, 97),
+    "seccomp": (317, 277),
+    "landlock": (444, 444),
+    "ptrace": (101, 117),
+}
 
 
 def _script(text, *words):

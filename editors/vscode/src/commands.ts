@@ -102,6 +102,8 @@ export function registerCommands(server: Server, memory: vscode.Memento): vscode
 
 const WITHOUT_ARGUMENTS = [
   'cancel',
+  'checkNow',
+  'measureFromNow',
   'clear',
   'toggleHints',
   'toggleReach',

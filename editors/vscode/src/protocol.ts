@@ -21,11 +21,13 @@ export interface Status {
     | 'asking'
     | 'clean'
     | 'findings'
+    | 'partial'
     | 'stale'
     | 'cancelled'
     | 'failed';
   text: string;
   detail: string[];
+  live?: boolean;
 }
 
 export interface Choice {

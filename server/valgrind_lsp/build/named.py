@@ -17,7 +17,7 @@ from valgrind_lsp.build.system import (
     BuildFolder,
     BuildSystem,
 )
-from valgrind_lsp.build.systems import all_projects_around, project_roots
+from valgrind_lsp.build.systems import all_projects_around, project_roots, projects_around
 from valgrind_lsp.build.target import Target, Variant
 from valgrind_lsp.model.case import Built
 from valgrind_lsp.model.problem import NoProgram, Problem
@@ -36,6 +36,8 @@ def names_a_projects_program(workspace: Workspace, own: TargetSettings) -> bool:
     if _choices_in(own):
         return True
     settings = own.over(workspace.config.defaults)
+    if own.client and settings.build is None and settings.program is None:
+        return True
     if settings.build is not None or not _choices_in(settings):
         return False
     # A choice under [defaults] leaves alone a target that names a file or a command.
@@ -86,9 +88,13 @@ class NamedProgram(Target):
 
     def _project(self) -> BuildSystem:
         """The project that the settings select, or else the likeliest, which reports the error."""
-        roots = project_roots(self.workspace)
+        roots = list(project_roots(self.workspace))
         projects = [each for root in roots for each in all_projects_around(self.workspace, root)]
-        able = [project for project in projects if _choices_in(self.settings)[0] in project.choices]
+        if not (choices := _choices_in(self.settings)):
+            if best := [each for root in roots for each in projects_around(self.workspace, root)]:
+                return best[0]
+            raise Problem(f"The target `{self.name}` needs a `program` to run, in {CONFIG_NAME}.")
+        able = [project for project in projects if choices[0] in project.choices]
         if not able:
             raise Problem(
                 f"The target `{self.name}` chooses a build, but no project here has that choice: "
@@ -133,7 +139,9 @@ class NamedProgram(Target):
         self, project: BuildSystem, folder: BuildFolder, artifact: Artifact, context: BuildContext
     ) -> ProjectProgram:
         target = target_for(self.name, self.settings, project, folder, [artifact], context)
-        says_how_to_run = self.settings.args is not None or self.settings.cwd is not None
+        says_how_to_run = (self.settings.args, self.settings.cwd, self.settings.client) != (
+            None,
+        ) * 3
         scope = Scope.PROGRAM_ALONE if says_how_to_run else Scope.PROGRAM
         return replace(target, scope=scope, is_named=True)
 

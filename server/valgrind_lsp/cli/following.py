@@ -1,4 +1,4 @@
-"""Follow a check in the terminal: its progress, its program's output, Ctrl-C and gdb."""
+"""Follow a check in the terminal: its progress, its program's output, its keys and gdb."""
 
 import asyncio
 import shlex
@@ -10,17 +10,18 @@ from pathlib import Path
 
 import rich.status
 
+from valgrind_lsp.cli.keys import Keys
 from valgrind_lsp.cli.terminal import console
 from valgrind_lsp.engine.check import Events
+from valgrind_lsp.engine.live.inquiry import Running
 from valgrind_lsp.engine.request import Checked, Noted, Started
 from valgrind_lsp.model.events import Event, Output, Step
 from valgrind_lsp.model.notes import RunCancelled
 from valgrind_lsp.model.problem import Cancelled
 from valgrind_lsp.system.cache import tidy_cache
-from valgrind_lsp.system.installation import find_valgrind, require
+from valgrind_lsp.system.installation import find_vgdb, require
 from valgrind_lsp.system.process import Cancellation
 from valgrind_lsp.views.terminal import plain
-from valgrind_lsp.workspace.files import real_path
 
 _POLL_SECONDS = 0.05
 _EXIT_SECONDS = 2  # For a program that has run to its end to write its report.
@@ -33,11 +34,14 @@ def follow(start: Callable[[Cancellation], Events], gdb: "Debugger | None" = Non
         cancellation, rest = Cancellation(), list[Event]()
         for signum in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(signum, cancellation.cancel)
+        keys = Keys(progress.show, progress.end)
         try:
             async for event in start(cancellation):
                 if isinstance(event, Step | Output):
                     with suppress(OSError):  # Nobody reads standard error any more.
                         progress.show(event)
+                elif isinstance(event, Running):
+                    keys.attach(event.inquiry)
                 elif gdb and isinstance(event, Started):
                     gdb.attach(event.listing.built.program, cancellation)
                 else:
@@ -94,8 +98,7 @@ class Debugger:
     """gdb on our terminal, attached to Valgrind's gdbserver through files in `folder`."""
 
     def __init__(self, folder: Path, valgrind_path: str | None) -> None:
-        beside = real_path(find_valgrind(valgrind_path)).with_name("vgdb")
-        self._vgdb = str(beside) if beside.exists() else require("vgdb", "valgrind")
+        self._vgdb = find_vgdb(valgrind_path)
         self._gdb, self._folder = require("gdb", "gdb"), folder
         self._prefix, self._has_ended = f"--vgdb-prefix={folder}/vgdb", False
         self._session: asyncio.Task[None] | None = None

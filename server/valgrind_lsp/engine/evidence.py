@@ -58,6 +58,9 @@ class Ending:
     lost_privileges: bool = False  # It started a setuid program while we noted what it used.
     cases: CaseReport | None = None  # If we followed its framework.
     opened: frozenset[Path] | None = None
+    ports_taken: tuple[str, ...] = ()  # It wanted these, and another program had them.
+    unserved: Obstacle | None = None  # Why a program that waits for others was not put to work.
+    doubts: tuple[Note, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

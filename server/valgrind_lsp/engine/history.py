@@ -19,7 +19,13 @@ from valgrind_lsp.engine.data_files import DataFiles, Inputs
 from valgrind_lsp.engine.request import Request
 from valgrind_lsp.engine.scouting import Scouting
 from valgrind_lsp.model.finding import Finding, Related
-from valgrind_lsp.model.notes import ChildUnchecked, Doubt, WriteRefused
+from valgrind_lsp.model.notes import (
+    CheckedBeforeStop,
+    ChildUnchecked,
+    Doubt,
+    OnlyWaits,
+    WriteRefused,
+)
 from valgrind_lsp.model.reach import Change, Lines
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.stack import Location, Span
@@ -126,10 +132,12 @@ class History:
         before = next(iter(earlier), None)
         if before and before.request and not ids.isdisjoint(before.ids):
             kept = before.beside or before.result
-            # A program that never ends has only such runs, and the latest tells the most.
-            is_replaced = entry.result.findings and is_cut_short(kept)
             tells_less = is_cut_short(entry.result) or _gave_up(entry.result, kept)
-            entry.beside = kept if tells_less and kept.has_content and not is_replaced else None
+            entry.beside = (
+                kept
+                if tells_less and kept.has_content and not _replaces(entry.result, kept)
+                else None
+            )
         self.last |= {(entry.tool, each): entry for each in entry.ids}
 
     def _divide(self, old: Entry, left: list[str], new: Entry) -> None:
@@ -263,6 +271,16 @@ def is_cut_short(result: Result) -> bool:
         return False  # The program itself ran to its end, and will do the same next time.
     stopped = (Status.INCOMPLETE, Status.TIMED_OUT, Status.CANCELLED, Status.FAILED)
     return result.status in stopped or result.run.exit_code == -signal.SIGTERM
+
+
+def _replaces(result: Result, earlier: Result) -> bool:
+    """A program that never ends has only runs that are cut short, and the latest tells the most."""
+    if isinstance(result.verdict.problem, OnlyWaits) and earlier.status is Status.CANCELLED:
+        return False  # The user had put it to work.
+    has_been_checked = result.verdict.has(CheckedBeforeStop) or isinstance(
+        result.verdict.problem, OnlyWaits
+    )
+    return is_cut_short(earlier) and (bool(result.findings) or has_been_checked)
 
 
 def _gave_up(result: Result, earlier: Result) -> bool:

@@ -1,7 +1,7 @@
 """From what Valgrind wrote to findings and a profile, whoever started Valgrind."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
@@ -67,6 +67,7 @@ class OwnRun:
     suppressions: Sequence[Entry] = ()  # Those that the tool has not applied itself.
     follows_memcheck: bool = False  # So what the user has told memcheck to hide stays hidden.
     with_cases: Callable[[Fault], Fault] = lambda fault: fault
+    more_faults: Callable[[Scope], Iterable[Fault]] = lambda _: ()
 
 
 def interpret(
@@ -112,7 +113,7 @@ def interpret(
     for report in crashed:
         faults = with_crash(faults, report, ownership)
     entry = find_entry(run.texts) if run else None
-    faults = list(map(run.with_cases, faults)) if run else faults
+    faults = [*map(run.with_cases, faults), *run.more_faults(scope)] if run else faults
 
     command, measurement = first[0].command if first else (), None
     if parsed.profiles:

@@ -85,7 +85,7 @@ def _graded(evidence: Evidence, terms: Terms) -> Graded:
         result.run, exit_code=ending.exit_code if has_ended else None, output=ending.output
     )
     result = replace(result, run=run)
-    if went_wrong(ending, terms) and (obstacle := _sandbox_in_the_way(ending, batch.title)):
+    if obstacle := _not_its_fault(result, ending, terms):
         result = result.with_findings(f for f in result.findings if not _is_aftermath(f, result))
         result = replace(result, verdict=Verdict.prevented_by(obstacle))
         return replace(Graded.of(batch, result), is_checked=True)
@@ -130,6 +130,17 @@ def _is_aftermath(finding: Finding, result: Result) -> bool:
     return finding.kind in ENDINGS or finding.kind.startswith("Leak_") or is_of_no_block
 
 
+def _not_its_fault(result: Result, ending: Ending, terms: Terms) -> Obstacle | None:
+    """Why the program gave up, if that is no finding."""
+    name, has_failed = terms.batch.title, went_wrong(ending, terms)
+    if ending.ports_taken and (has_failed or ending.unserved):
+        return notes.PortTaken(name, ending.ports_taken)
+    if has_failed and (obstacle := _sandbox_in_the_way(ending, name)):
+        return obstacle
+    gave_up = result.status is Status.FAILED and result.verdict.problem is ending.unserved
+    return ending.unserved if gave_up else None
+
+
 def _sandbox_in_the_way(ending: Ending, name: str) -> Obstacle | None:
     if (denials := ending.sandbox) is None:
         return None
@@ -159,6 +170,7 @@ def _with_verdict(evidence: Evidence, ending: Ending, terms: Terms) -> Result:
     has_crashed = result.status is Status.CRASHED
     chain = (  # An earlier gap explains the later ones.
         proof.tool_could_go_on,
+        SHOWN if has_crashed else ending.unserved or SHOWN,
         _interruption(ending, terms) or SHOWN,
         proof.watched_to_the_end,
         proof.all_was_read,
@@ -168,6 +180,8 @@ def _with_verdict(evidence: Evidence, ending: Ending, terms: Terms) -> Result:
         can_judge,
     )
     problem, remarks = None, list(result.verdict.notes)
+    if has_crashed and ending.unserved:
+        remarks.insert(0, ending.unserved)
     for gap in (link for link in chain if link is not SHOWN):
         instead = gap.beside_findings()
         if problem is None and not (instead and (result.has_faults or result.measurement)):
@@ -197,8 +211,8 @@ def _as_program(result: Result, evidence: Evidence, ending: Ending, terms: Terms
     name, expected, status = terms.batch.name, terms.expected_exit or 0, ending.exit_code
     has_crashed = result.status is Status.CRASHED
     has_exited = evidence.was_watched and not ending.stopped and status >= 0
-    gave_up = has_exited and not has_crashed and status != expected
-    doubts: list[Note] = []
+    gave_up = has_exited and not (has_crashed or ending.unserved) and status != expected
+    doubts = list(ending.doubts)
     if ending.lacked_input:
         doubts.append(notes.LackedInput(name))
     elif gave_up and not (evidence.at_end and evidence.at_end.kind not in ENDINGS):

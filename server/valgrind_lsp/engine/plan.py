@@ -9,7 +9,7 @@ from valgrind_lsp.build.target import Variant
 from valgrind_lsp.engine.history import Entry, History
 from valgrind_lsp.engine.request import Policy, Request, Reuse
 from valgrind_lsp.model.case import Case
-from valgrind_lsp.model.notes import Note, RacesUnchecked, SynchronisationUnseen
+from valgrind_lsp.model.notes import Note, OnlyWaits, RacesUnchecked, SynchronisationUnseen
 from valgrind_lsp.model.result import Shard
 from valgrind_lsp.model.status import Status
 from valgrind_lsp.registry import ROLES
@@ -148,7 +148,10 @@ def is_due(entry: Entry, required: Set[Entry], policy: Policy, *, is_test: bool 
     if entry in required or not entry.is_current:
         return True
     if entry.result.verdict.problem:
-        return not (policy.skips_slow and entry.result.status is Status.TIMED_OUT)
+        would_recur = entry.result.status is Status.TIMED_OUT or isinstance(
+            entry.result.verdict.problem, OnlyWaits
+        )
+        return not (policy.skips_slow and would_recur)
     # The command line reports only what it has seen itself.
     return bool(entry.result.findings) and not (policy.streams and entry.can_suppress)
 

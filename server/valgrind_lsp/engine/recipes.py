@@ -14,6 +14,7 @@ from valgrind_lsp.model.case import Built
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.system.binary import inspect_binary, open_elf, own_libraries, symbol_names
 from valgrind_lsp.testing.batches import Batch, unfiltered_args
+from valgrind_lsp.workspace.config import words as words_of
 from valgrind_lsp.workspace.folders import digest
 from valgrind_lsp.workspace.memo import until_changed
 
@@ -41,7 +42,8 @@ def command_of(batch: Batch, target: Target, request: Request) -> str:
     args = unfiltered_args(batch.first)  # So that all of a batch's cases have one recipe.
     words = [*([str(built.program)] if built.is_wrapper else []), *args]
     named = [cwd / word for word in words if len(word) < 255]
-    named += batch.test.originals if batch.test else ()
+    client = (workspace.root / word for word in words_of(target.settings.client) if len(word) < 255)
+    named += batch.test.originals if batch.test else client
     own = (path for path in named if path not in built.libraries and workspace.owns(path))
     texts = [workspace.read_source(path) for path in own]
     command = built.program, args, sorted(built.env.items()), cwd
@@ -87,7 +89,7 @@ def fingerprint_of(batches: Sequence[Batch], target: Target, request: Request) -
 def _contents(batches: Sequence[Batch], target: Target) -> list[tuple[Path, str]] | None:
     workspace, settings = target.workspace, target.settings
     files = set(workspace.suppression_files())
-    if settings.launcher:  # The program may be on another machine.
+    if settings.launcher or settings.client:  # Much that decides the run is then not ours to see.
         return None
     if settings.stdin:
         files.add(workspace.root / settings.stdin)

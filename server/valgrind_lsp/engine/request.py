@@ -125,6 +125,11 @@ class Started(Event):
 
 
 @dataclass(frozen=True, slots=True)
+class LeftRunning(Event):
+    """The program will probably run until the user stops it."""
+
+
+@dataclass(frozen=True, slots=True)
 class Found(Event):
     """The findings so far of a tool that is still at work."""
 

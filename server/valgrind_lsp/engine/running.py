@@ -42,7 +42,7 @@ from valgrind_lsp.system.debug_files import without_dwarf
 from valgrind_lsp.system.process import Runner
 from valgrind_lsp.system.sandbox.sandboxes import Sandboxes
 from valgrind_lsp.system.sandbox.writable import Writable
-from valgrind_lsp.system.stdin import open_input
+from valgrind_lsp.system.stdin import open_input, silent_input
 from valgrind_lsp.system.valgrind import following_everything, is_srun
 from valgrind_lsp.testing.batches import Batch, cores
 from valgrind_lsp.testing.suites import Graded
@@ -165,7 +165,9 @@ class ToolRun:
         if batch.test and batch.test.stdin and not request.gives_input:
             source = batch.test.stdin
         program = await program_of(target, batch.built)
-        with open_input(source) as stdin:
+        has_client = target.settings.client and not batch.test
+        is_silent = has_client and not (isinstance(source, Path) or request.is_typed)
+        with silent_input() if is_silent else open_input(source) as stdin:
             yield Launch(
                 target,
                 batch,
@@ -182,6 +184,7 @@ class ToolRun:
                 count_cases=partial(self.count_cases, batch),
                 can_suppress=self.policy.streams,
                 is_second_opinion=self.is_second_opinion,
+                is_unasked=self.policy.is_unasked,
                 is_quiet=self.is_quiet,
             )
 
@@ -235,7 +238,7 @@ class ToolRun:
 
     async def _in_the_better_sandbox(self, launch: Launch) -> tuple[Launch, Graded]:
         """An overlay changes owners, mounts and pipes, so a failure may need a second look."""
-        evidence, terms = await self._evidence(launch), self._terms(launch)
+        (launch, evidence), terms = await self._with_free_ports(launch), self._terms(launch)
         first, in_copy = judge(evidence, terms), replace(launch, may_overlay=False)
         suspicion = suspicion_of_overlay(evidence, terms)
         # Without evidence, a second run must not find what the first has left.
@@ -257,6 +260,23 @@ class ToolRun:
                 result = graded.result.with_notes([notes.PassedInCopy(launch.batch.name)])
                 return in_copy, replace(graded, result=result)
         return launch, first
+
+    async def _with_free_ports(self, launch: Launch) -> tuple[Launch, Evidence | Refusal]:
+        """The user's own copy of a server may be running, and has to be left alone."""
+        first = await self._evidence(launch)
+        if isinstance(first, Refusal) or not (
+            launch.sandboxes and (taken := first.ending.ports_taken)
+        ):
+            return launch, first
+        has_suffered = first.ending.unserved or went_wrong(first.ending, self._terms(launch))
+        if not (has_suffered and first.ending.sandbox and first.ending.sandbox.is_overlay):
+            return launch, first
+        apart = replace(launch, sandboxes=launch.sandboxes.with_own_network())
+        step = f"{self.tool.activity} {launch.batch.title} again, in a network of its own"
+        second = await self._evidence(apart, step)
+        if isinstance(second, Refusal) or second.ending.ports_taken:
+            return launch, first
+        return apart, replace(second, remarks=(*second.remarks, notes.RanInOwnNetwork(taken)))
 
     async def _with_second_try(self, launch: Launch, first: Result, seconds: float) -> Result:
         """Only its races count, since the program may not be meant for so many threads."""

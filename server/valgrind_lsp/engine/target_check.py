@@ -134,7 +134,8 @@ class TargetCheck:
             fact = f"Every test of {target.name} is disabled"
             raise NoTest(f"{fact}, so a save runs none. Run it yourself to check it.")
         # Arguments, input and a debugger are meant for a program, and not for a script around it.
-        is_direct = request.gives_input or request.debugger_flags or settings.args or settings.stdin
+        is_given = settings.args or settings.stdin or settings.client
+        is_direct = request.gives_input or request.debugger_flags or is_given
         is_suite = isinstance(target, ProjectProgram) and target.is_suite
         is_tool = isinstance(target, ProjectProgram) and target.is_only_tested
         if is_direct and not is_suite and (is_tool or all(c.built.is_wrapper for c in chosen)):

@@ -112,7 +112,10 @@ class ToolPass:
         earlier = [_only(each, asked) for each in planned.kept if asked.intersection(each.ids)]
         earlier += (each.graded for each in kept[len(planned.kept) :])
         result = await asyncio.to_thread(self._sum, entries, earlier, is_whole=is_whole)
-        if context.runner.is_stopping and (context.policy.is_unasked or not result.has_content):
+        is_telling = result.has_content or result.verdict.has(
+            notes.CheckedBeforeStop, notes.NotAnswered
+        )
+        if context.runner.is_stopping and (context.policy.is_unasked or not is_telling):
             self._salvage(entries)
         else:
             self._publish(entries, kept, result)
@@ -268,7 +271,8 @@ class ToolPass:
             can_suppress=policy.streams,
             is_part=batch.first.part is not None or bool(batch.test and batch.test.is_disabled),
             is_slow=is_slow,
-            is_current=self._can_be_reused and not result.run.outdated,
+            is_current=self._can_be_reused
+            and not (result.run.outdated or result.verdict.has(notes.MeasuredFromLater)),
             can_repeat=self._tool.profiles or (built.is_fresh and not self._request.is_typed),
             inputs=tests.data.read_by(graded.opened, self._started) if tests else {},
             content=recipes.content_of(built) if tests else "",

@@ -165,6 +165,14 @@ EXPLANATIONS = {
             "Allocate it only when it is first needed, or not at all.",
         ),
         _about(
+            "Growing memory",
+            "HeapGrowth",
+            "What this line allocates is still in reach, but grew between two checks of the "
+            "running program. If it grows with every request, it is a leak.",
+            "Remove each entry once it is no longer needed, or put a limit on the cache or queue "
+            "that holds them.",
+        ),
+        _about(
             "Many short-lived blocks",
             "HeapShortLived",
             "This line allocates at least 100 blocks, which on average live at most 2,000 "

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from valgrind_lsp.findings.kinds import explanation_of, title_of
-from valgrind_lsp.model.finding import Finding, Related
+from valgrind_lsp.model.finding import GROWTH, Finding, Related
 from valgrind_lsp.model.notes import STALE
 from valgrind_lsp.model.stack import Frame, Location, Stack
 from valgrind_lsp.model.words import capitalised, counted, listed
@@ -49,7 +49,7 @@ def marked_step(finding: Finding) -> Related:
 
 def steps_in_order(finding: Finding, most_others: int | None = None) -> list[Related]:
     others = [each for each in finding.related if each.stack][:most_others]
-    if not finding.stack:
+    if not finding.stack or finding.kind == GROWTH:  # Its series is told at its own line.
         return others
     earlier = [each for each in others if not each.is_later]
     return [*earlier, marked_step(finding), *(each for each in others if each.is_later)]

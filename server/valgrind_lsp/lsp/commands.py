@@ -1,5 +1,6 @@
-"""The `valgrind-lsp.*` commands. Each takes one object and returns at once."""
+"""The `valgrind-lsp.*` commands. Each takes one object, and returns without waiting for a run."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
 from typing import Annotated, TypeVar
@@ -30,6 +31,9 @@ NEXT_HOT_LINE = "valgrind-lsp.nextHotLine"
 SET_EVENT = "valgrind-lsp.setEvent"
 ALLOW_RUN_ON_SAVE = "valgrind-lsp.allowRunOnSave"
 APPLY_FIX = "valgrind-lsp.applyFix"
+
+# So that a script can tell when a running program has answered. One that is blocked answers later.
+ASKING_SECONDS = 3
 
 A = TypeVar("A", bound=Struct)
 
@@ -91,7 +95,9 @@ def register(server: Server, configuration: Configuration) -> None:
     session = server.session
     hot_lines = session.hot_lines
 
-    def command(name: str, shape: type[A]) -> Callable[[Callable[[A], Awaitable[None]]], None]:
+    def command(
+        name: str, shape: type[A], patience: float = 0
+    ) -> Callable[[Callable[[A], Awaitable[None]]], None]:
         def add(handler: Callable[[A], Awaitable[None]]) -> None:
             async def perform(argument: object) -> None:
                 try:
@@ -101,8 +107,10 @@ def register(server: Server, configuration: Configuration) -> None:
                 await handler(parsed)
 
             @server.lsp.command(name)
-            def start(_: LanguageServer, *arguments: object) -> None:
-                session.scheduler.in_background(perform(arguments[0] if arguments else None))
+            async def start(_: LanguageServer, *arguments: object) -> None:
+                task = session.scheduler.in_background(perform(arguments[0] if arguments else None))
+                if patience:
+                    await asyncio.wait([task], timeout=patience)
 
         return add
 
@@ -132,6 +140,14 @@ def register(server: Server, configuration: Configuration) -> None:
     @command("valgrind-lsp.rerun", Nothing)
     async def rerun(_: Nothing) -> None:
         session.commands.rerun()
+
+    @command("valgrind-lsp.checkNow", Nothing, ASKING_SECONDS)
+    async def check_now(_: Nothing) -> None:
+        await session.live.check()
+
+    @command("valgrind-lsp.measureFromNow", Nothing, ASKING_SECONDS)
+    async def measure_from_now(_: Nothing) -> None:
+        await session.live.measure_from_now()
 
     @command("valgrind-lsp.toggleHints", Nothing)
     async def toggle_hints(_: Nothing) -> None:

@@ -22,6 +22,7 @@ T = TypeVar("T")
 MAX_RELATED = 24
 AMOUNT = "{amount}"  # In a leak's message, stands for its size until repeats have been added up.
 ENDINGS = ("FatalSignal", "NonZeroExit")  # The kinds that say only how a program ended.
+GROWTH = "HeapGrowth"
 RACES = ("Race", "ConflictingAccess")
 
 _SAME_FAULT = {

@@ -176,6 +176,60 @@ class WroteTooMuch(Interruption, frozen=True):
     )
 
 
+class OnlyWaits(Incomplete, frozen=True):
+    program: str
+    event: str
+    text = "{program} only waits for {event}, so this result is partial: it covers just its start."
+    in_editor = "Run it yourself and use Check Now, or give it a `client` in valgrind-lsp.toml."
+
+
+class PortTaken(NothingRan, frozen=True):
+    program: str
+    ports: Names
+    text = (
+        "{program} cannot listen, as {ports} is already in use by another program. Stop that one, "
+        "or give this one another port."
+    )
+
+
+class ServerDidNotStart(NothingRan, frozen=True):
+    program: str
+    ending: str
+    text = "{program} {ending} before it was ready, so its client was not run."
+
+
+class ServerNeverReady(Incomplete, frozen=True):
+    program: str
+    seconds: float
+    text = (
+        "After {seconds:g} seconds, {program} neither listened nor waited for input, so its client "
+        "was not run."
+    )
+    on_command_line = "If it needs longer, give it a `--timeout`."
+    in_editor = "If it needs longer, give it a `timeout`."
+
+
+class ServerDied(Incomplete, frozen=True):
+    program: str
+    ending: str
+    text = "{program} {ending} while its client ran."
+
+
+class ClientFailed(Incomplete, frozen=True):
+    command: str
+    ending: str
+    text = "The client `{command}` {ending}. So the server may not have been exercised."
+
+
+class NotAnswered(Incomplete, frozen=True):
+    program: str
+    call: str
+    text = (
+        "The leaks of {program} are not known. It was waiting in {call}, from which Valgrind can "
+        "be woken only where `ptrace` is allowed, and it did not end on SIGTERM."
+    )
+
+
 class CrashedBeforeTrace(Obstacle, frozen=True):
     status = Status.CRASHED
     text = "The program crashed, so it wrote no trace. Check its memory first."
@@ -556,6 +610,11 @@ class ExitedEarly(NotExercised, frozen=True):
     )
 
 
+class ClientNeverCame(Doubt, frozen=True):
+    program: str
+    text = "{program} never woke while its client ran. Make sure that the client reaches it."
+
+
 class FindingsLackLines(Doubt, frozen=True):
     programs: Names
     text = _NO_LINES
@@ -768,6 +827,26 @@ class UnknownSystemCall(Note, frozen=True):
     text = (
         "Valgrind does not know system call {number} and made it fail, so the program may have "
         "behaved differently. A newer Valgrind may know it."
+    )
+
+
+class StillRunning(Note, frozen=True):
+    text = "This is what the program has done so far. It runs on."
+
+
+class CheckedBeforeStop(Note, frozen=True):
+    text = "The program does not end by itself, so this is what it had done when it was stopped."
+
+
+class MeasuredFromLater(Note, frozen=True):
+    text = "Leaks, costs and heap use count only what happened after Measure From Now."
+
+
+class RanInOwnNetwork(Note, frozen=True):
+    ports: Names
+    text = (
+        "Another program has {ports}, so this run had a network of its own, from which no other "
+        "service can be reached."
     )
 
 

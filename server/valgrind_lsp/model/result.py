@@ -142,8 +142,8 @@ class Verdict:
     def doubts(self) -> list[Note]:
         return [note for note in self.notes if isinstance(note, Doubt)]
 
-    def has(self, kind: type[Note]) -> bool:
-        return any(isinstance(note, kind) for note in self.notes)
+    def has(self, *kinds: type[Note]) -> bool:
+        return any(isinstance(note, kinds) for note in self.notes)
 
     def without(self, kind: type[Note]) -> "Verdict":
         return replace(self, notes=tuple(n for n in self.notes if not isinstance(n, kind)))

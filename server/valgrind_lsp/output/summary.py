@@ -4,7 +4,7 @@ import shlex
 from collections import Counter
 
 from valgrind_lsp.model.finding import Severity
-from valgrind_lsp.model.notes import LackedInput
+from valgrind_lsp.model.notes import LackedInput, OnlyWaits
 from valgrind_lsp.model.reach import NOT_REACHED
 from valgrind_lsp.model.result import Result, Tests
 from valgrind_lsp.model.status import CaseStatus, Status
@@ -33,7 +33,8 @@ def summary(result: Result) -> str:
     parts = [listed(counted(counts[level], _NOUNS[level]) for level in Severity if counts[level])]
     if result.measurement:
         parts.append(presenter_for(result.measurement).headline(result.measurement))
-    parts.append(_ENDINGS.get(result.status, ""))
+    is_partial = isinstance(result.verdict.problem, OnlyWaits)
+    parts.append("partial, as it only waits" if is_partial else _ENDINGS.get(result.status, ""))
     outcome = ", ".join(filter(None, parts)) or "no findings"
     asides = [f"{result.findings.suppressed:,} suppressed"] if result.findings.suppressed else []
     if result.findings.fixed is not None:

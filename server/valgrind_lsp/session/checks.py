@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, nullcontext
+from contextlib import AsyncExitStack, aclosing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -10,12 +10,14 @@ from valgrind_lsp.build.program import ProjectProgram
 from valgrind_lsp.build.target import Target
 from valgrind_lsp.engine.check import check
 from valgrind_lsp.engine.ledger import Ledger
+from valgrind_lsp.engine.live.inquiry import Running
 from valgrind_lsp.engine.request import (
     Checked,
     Chosen,
     Failed,
     Found,
     Key,
+    LeftRunning,
     Noted,
     Offered,
     Policy,
@@ -25,20 +27,20 @@ from valgrind_lsp.engine.request import (
 )
 from valgrind_lsp.model.notes import FrontEnd, UnsavedChanges
 from valgrind_lsp.model.problem import Cancelled, NoProgram, Problem, Question, Unanswered
-from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.status import Status
 from valgrind_lsp.output.summary import progress_summary
 from valgrind_lsp.session.documents import Documents
 from valgrind_lsp.session.editor import Editor
+from valgrind_lsp.session.live import LiveRuns
 from valgrind_lsp.session.notifier import Notifier
 from valgrind_lsp.session.questions import Questions
 from valgrind_lsp.session.queue import Job
 from valgrind_lsp.session.reached_lines import ReachedLines
-from valgrind_lsp.session.results import Results, Rules, StoredResult, with_true_fixes
+from valgrind_lsp.session.results import Results, Rules, StoredResult, anchor_of, with_true_fixes
+from valgrind_lsp.session.scheduler import Scheduler
 from valgrind_lsp.session.settings import Settings
 from valgrind_lsp.session.suppressions import rules_in_force
 from valgrind_lsp.session.workspaces import Workspaces
-from valgrind_lsp.workspace.config import CONFIG_NAME
 
 
 @dataclass
@@ -61,24 +63,22 @@ class Checks:
     notifier: Notifier
     questions: Questions
     reached_lines: ReachedLines
+    scheduler: Scheduler
+    live: LiveRuns
 
-    async def perform(
-        self,
-        request: Request,
-        policy: Policy,
-        job: Job,
-        while_running: Callable[[], AbstractAsyncContextManager[None]] = nullcontext,
-    ) -> Told:
-        """`while_running` is entered when cases start, and left before their outcome is told."""
+    async def perform(self, request: Request, policy: Policy, job: Job) -> Told:
+        """Other jobs run while the program is typed to, or is left running."""
         request = replace(request, valgrind_path=self.settings().valgrind_path)
         told, streamed, workspace = Told(), set[Key](), request.query.workspace
         rules, saved = rules_in_force(workspace), request.query.file if job.is_save else None
         try:
             events = check(request, policy, self.ledger, job.cancellation)
-            async with AsyncExitStack() as running, aclosing(events):
+            async with AsyncExitStack() as running, AsyncExitStack() as live, aclosing(events):
                 async for event in events:
                     if isinstance(event, Checked | Failed):
                         await running.aclose()
+                    elif isinstance(event, Started if request.is_typed else LeftRunning):
+                        await running.enter_async_context(self.scheduler.waiting_for_user(job))
                     job.tell(event)
                     match event:
                         case Chosen(target):
@@ -89,15 +89,18 @@ class Checks:
                                 )
                         case Started(_, listing):
                             self.documents.refresh(listing.built.texts)
-                            await running.enter_async_context(while_running())
+                        case Running(inquiry):
+                            await live.aclose()
+                            live.callback(self.live.started(inquiry, job))
                         case Found(key, result):
                             streamed.add(key)
                             self.results.interim[key] = StoredResult(
-                                result, saved or _anchor(result)
+                                result, saved or anchor_of(result)
                             )
                             self.editor.redraw()
                         case Checked():
                             await self._show(event, rules, saved, job, told)
+                            await live.aclose()
                         case Revised(key):
                             await self.refresh(key)
                         case Offered(question):
@@ -138,7 +141,7 @@ class Checks:
             for file in workspace.suppression_files():
                 self.workspaces.problems.pop(file, None)
         result = await self.reached_lines.with_missed_changes(result, workspace)
-        own = StoredResult(result, saved or _anchor(result), event.request.tool_flags, rules)
+        own = StoredResult(result, saved or anchor_of(result), event.request.tool_flags, rules)
         shown = await self._shown(key, own, compares=True)
         if len(shown) == 1 and shown[0].result.verdict is event.result.verdict:
             findings = shown[0].result.findings
@@ -171,7 +174,3 @@ class Checks:
             job.sequel = self.questions.ask_then_restart(root, problem, job)
             problem = Unanswered(problem.question)
         return self.notifier.job_failed(problem, job)
-
-
-def _anchor(result: Result) -> Path:
-    return next(iter(result.texts), result.root / CONFIG_NAME)

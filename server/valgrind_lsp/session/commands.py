@@ -12,13 +12,14 @@ from valgrind_lsp.build.target import Target
 from valgrind_lsp.engine.request import COMMAND, Checked, Key, Request
 from valgrind_lsp.engine.trial import NoVerdict, TrialOutcome, try_in_parallel
 from valgrind_lsp.model.finding import Severity
-from valgrind_lsp.model.notes import FrontEnd, LackedInput, SandboxInTheWay, WriteRefused
+from valgrind_lsp.model.notes import FrontEnd, LackedInput, OnlyWaits, SandboxInTheWay, WriteRefused
 from valgrind_lsp.model.problem import Problem, Question
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.model.status import Status
 from valgrind_lsp.model.words import counted
 from valgrind_lsp.registry import ROLES
 from valgrind_lsp.session.checks import Checks, Told
+from valgrind_lsp.session.clients import set_a_client
 from valgrind_lsp.session.documents import Documents
 from valgrind_lsp.session.editor import Editor
 from valgrind_lsp.session.marks import Marks
@@ -37,6 +38,7 @@ TRIAL = "trial"  # In place of a tool. The next save takes such a result away.
 
 _NO_LIMIT, _IN_TERMINAL, _KEEP = "Run without a time limit", "Run in a terminal", "Keep"
 _UNCONFINED = "Run it, and let it write"
+_RUN_IT, _SET_A_CLIENT = "Run it", "Set a client"
 _ADD = "Add the directive"
 
 
@@ -102,7 +104,9 @@ class Commands:
             self._last_save = RunCommand(replace(request, tools=tools, just_one=False))
         for each in () if job.automatic else checked:
             warning, name = warning_about(each.result), each.result.run.target
-            if (
+            if warning and isinstance(each.result.verdict.problem, OnlyWaits):
+                self.scheduler.in_background(self._offer_to_exercise(each, warning))
+            elif (
                 warning
                 and not each.is_second_opinion
                 and self.notifier.is_new_warning(name, warning)
@@ -133,12 +137,11 @@ class Commands:
             if command.under_gdb:
                 return self._hand_to_gdb(told.targets[0], request)
             async with attached_terminal(self.editor, told.targets[0].name, job) as terminal:
-                waiting = partial(self.scheduler.waiting_for_user, job)
                 if request.args is None:
-                    async with waiting():
+                    async with self.scheduler.waiting_for_user(job):
                         request = replace(request, args=await terminal.read_arguments())
                 request = replace(request, stdin=terminal.stdin, is_typed=True, has_terminal=True)
-                told = await self.checks.perform(request, COMMAND, job, waiting)
+                told = await self.checks.perform(request, COMMAND, job)
                 terminal.say("; ".join(told.lines))
             typed = terminal.typed
         self.notifier.good_news([each.result for each in told.checked])
@@ -183,6 +186,19 @@ class Commands:
         if choice := await self.editor.ask(warning, choices):
             types = choice == _IN_TERMINAL
             self._start(RunCommand(request, in_terminal=types, offers_to_keep=types))
+
+    async def _offer_to_exercise(self, checked: Checked, warning: str) -> None:
+        """Once for each program. From then on, only the status says that a result is partial."""
+        request, name = checked.request, checked.result.run.target or ""
+        root, topic = request.query.workspace.root, f"{name} only waits"
+        if topic in answers.recall(root).choices:
+            return
+        answers.remember_choice(root, topic, [])
+        choice = await self.editor.ask(warning, [_RUN_IT, _SET_A_CLIENT], otherwise=warning)
+        if choice == _RUN_IT:
+            self.run(RunCommand(replace(request, tools=(checked.result.tool,))))
+        elif choice == _SET_A_CLIENT:
+            await set_a_client(self.editor, self.workspaces.at(root), name)
 
     async def _offer_to_keep(
         self, target: Target, args: tuple[str, ...] | None, typed: bytes

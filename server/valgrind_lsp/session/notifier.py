@@ -8,7 +8,7 @@ from enum import Enum
 
 from valgrind_lsp.engine.request import Key
 from valgrind_lsp.model.finding import Severity
-from valgrind_lsp.model.notes import FrontEnd, TestsSetAside
+from valgrind_lsp.model.notes import FrontEnd, OnlyWaits, TestsSetAside
 from valgrind_lsp.model.problem import (
     IN_THE_LOG,
     BuildFailed,
@@ -44,6 +44,7 @@ class Setback(Enum):
     CANCELLED = "cancelled"
     BLIND = "could not be checked"
     INCOMPLETE = "incomplete"
+    PARTIAL = "partial, as it only waits"
     OTHER = "failed"
 
 
@@ -134,6 +135,8 @@ class Notifier:
         if reach := reach_in_words(result):
             told.insert(1 if result.verdict.problem else 0, reach)
         setback = _SETBACK_OF_STATUS.get(result.status, Setback.OTHER)
+        if isinstance(result.verdict.problem, OnlyWaits):
+            setback = Setback.PARTIAL
         self._record([summary(result), *told], setback if result.verdict.problem else None)
         if result.measurement:
             scope = self.outcome.scope or _scope_of(result)

@@ -131,9 +131,12 @@ class Queue:
             await job.is_over.wait()
 
     @asynccontextmanager
-    async def letting_others_run(self) -> AsyncIterator[None]:
-        """For the running job. It waits for its turn again before it goes on."""
-        job, self._running = self._running, None
+    async def letting_others_run(self, job: Job) -> AsyncIterator[None]:
+        """The job waits for its turn again before it goes on."""
+        if self._running is not job:  # It has given up its turn already.
+            yield
+            return
+        self._running = None
         self._turn.release()
         try:
             yield

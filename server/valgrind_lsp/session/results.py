@@ -14,6 +14,7 @@ from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.report import Suppression
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.tools.heap.sites import at_snapshot
+from valgrind_lsp.workspace.config import CONFIG_NAME
 
 Rules = frozenset[Suppression]
 
@@ -169,6 +170,10 @@ def with_true_fixes(shown: list[StoredResult]) -> list[StoredResult]:
     kinds = {each.kind for other in others for each in other.result.findings}
     findings = replace(first.result.findings, fixed=tuple(f for f in fixed if f.kind not in kinds))
     return [replace(first, result=replace(first.result, findings=findings)), *others]
+
+
+def anchor_of(result: Result) -> Path:
+    return next(iter(result.texts), result.root / CONFIG_NAME)
 
 
 def _place_of(finding: Finding) -> object:

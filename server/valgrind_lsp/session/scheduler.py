@@ -28,7 +28,7 @@ class Scheduler:
         self.step: str | None = None  # What the running job is doing; None if there is no job.
         self._latest: Job | None = None  # The job that the status is about.
 
-    def in_background(self, work: Coroutine[object, object, None]) -> None:
+    def in_background(self, work: Coroutine[object, object, None]) -> asyncio.Task[None]:
         """For work that may wait on the user, and so must hold up neither a request nor a job."""
 
         async def guarded() -> None:
@@ -38,12 +38,13 @@ class Scheduler:
         task = asyncio.create_task(guarded())
         self._background.add(task)
         task.add_done_callback(self._background.discard)
+        return task
 
     @asynccontextmanager
     async def waiting_for_user(self, job: Job) -> AsyncIterator[None]:
         """Other jobs run meanwhile, and the status is about them."""
         try:
-            async with self.queue.letting_others_run():
+            async with self.queue.letting_others_run(job):
                 yield
         finally:
             if self._latest is not job:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Collection
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from valgrind_lsp.session.consent import Consent
 from valgrind_lsp.session.documents import Documents
 from valgrind_lsp.session.editor import Editor
 from valgrind_lsp.session.hot_lines import HotLines
+from valgrind_lsp.session.live import LiveRuns
 from valgrind_lsp.session.marks import Mark, Marks
 from valgrind_lsp.session.notifier import Notifier
 from valgrind_lsp.session.questions import Questions
@@ -61,9 +63,9 @@ class Session:
         self.tree = ResultTree(settings, results, marks, notifier)
 
         # What brings new results: a command, a save, or a change on disk.
-        checks = Checks(
-            editor, settings, workspaces, documents, ledger, results, notifier, questions, reached
-        )
+        state = workspaces, documents, ledger, results
+        self.live = live = LiveRuns(editor, workspaces, documents, results)
+        checks = Checks(editor, settings, *state, notifier, questions, reached, scheduler, live)
         self.commands = commands = Commands(
             editor, workspaces, documents, results, marks, scheduler, checks, notifier
         )
@@ -75,7 +77,6 @@ class Session:
         self.saves = Saves(
             workspaces, consent, scheduler.queue, checks, results, notifier, commands, self._reread
         )
-        state = workspaces, documents, ledger, results
         self.watcher = Watcher(
             editor, *state, scheduler, notifier, reports, suppressions, self.files_changed
         )
@@ -84,7 +85,8 @@ class Session:
         latest = map(self.results.under, self._notifier.checked)
         is_stale = any(self.marks.is_stale(each.result) for each in chain.from_iterable(latest))
         outcome = self._notifier.outcome
-        return status_of(self.scheduler.step, outcome, marks, missed, is_stale=is_stale)
+        status = status_of(self.scheduler.step, outcome, marks, missed, is_stale=is_stale)
+        return replace(status, live=self.live.is_offered)
 
     def views(self, path: Path | None) -> list[FileView]:
         return self.marks.views(path, self.settings.event) if path else []

@@ -9,7 +9,9 @@ from valgrind_lsp.model.words import counted
 from valgrind_lsp.session.marks import Mark
 from valgrind_lsp.session.notifier import Outcome, Setback
 
-State = Literal["idle", "running", "asking", "clean", "findings", "stale", "cancelled", "failed"]
+State = Literal[
+    "idle", "running", "asking", "clean", "findings", "partial", "stale", "cancelled", "failed"
+]
 
 _NO_FAILURES: dict[Setback, State] = {Setback.QUESTION: "asking", Setback.CANCELLED: "cancelled"}
 
@@ -19,6 +21,7 @@ class Status:
     state: State
     text: str
     detail: tuple[str, ...] = ()
+    live: bool = False  # A program runs that can be asked.
 
 
 def status_of(
@@ -31,11 +34,15 @@ def status_of(
 ) -> Status:
     if step:
         return Status("running", "running", (step,))
+    findings = sum(mark.stands_for for mark in marks if mark.severity is not Severity.HINT)
+    if outcome.setback is Setback.PARTIAL:
+        so_far = f"{counted(findings, 'finding')}, " if findings else ""
+        return Status("partial", so_far + Setback.PARTIAL.value, outcome.lines)
     if setback := outcome.setback:
         return Status(_NO_FAILURES.get(setback, "failed"), setback.value, outcome.lines)
     if is_stale or any(mark.stale for mark in marks):
         return Status("stale", "stale", ("The source has changed since this run.", *outcome.lines))
-    if findings := sum(mark.stands_for for mark in marks if mark.severity is not Severity.HINT):
+    if findings:
         return Status("findings", counted(findings, "finding") + outcome.scope, outcome.lines)
     if outcome.has_checked and missed:
         return Status("clean", f"no findings, changes not run{outcome.scope}", outcome.lines)

@@ -72,3 +72,9 @@ def find_valgrind(configured: str | None) -> str:
         f"Valgrind was not found at {configured}. Correct the `valgrindPath` setting, or remove it "
         f"to use the one on PATH. {install_advice('valgrind')}"
     )
+
+
+def find_vgdb(configured_valgrind: str | None) -> str:
+    """It has to be of the same version as Valgrind."""
+    beside = Path(find_valgrind(configured_valgrind)).resolve().with_name("vgdb")
+    return str(beside) if beside.exists() else require("vgdb", "valgrind")

@@ -19,6 +19,7 @@ from pathlib import Path
 
 from valgrind_lsp.model.events import CommandStarted, Event, Listener, Output
 from valgrind_lsp.model.problem import Cancelled, Problem
+from valgrind_lsp.system.activity import descendants
 from valgrind_lsp.system.cache import disk_full, is_disk_full, run_folder
 from valgrind_lsp.system.sandbox.confinement import (
     Confinement,
@@ -27,6 +28,7 @@ from valgrind_lsp.system.sandbox.confinement import (
     Use,
     Watch,
     confined_environment,
+    ports_taken,
 )
 from valgrind_lsp.system.supervision import Supervisor
 
@@ -35,6 +37,7 @@ KEPT_OUTPUT_BYTES = 64 * 1024  # Of the start of the output, and as much of its 
 _BACKGROUND_NICENESS = 10
 _LINGER_SECONDS = 3.0  # A forked child may finish just after its parent; a daemon never does.
 _BUILD_LINGER_SECONDS = 0.2  # What a build leaves running is a server, such as a compiler cache's.
+_DAEMON_SECONDS = 2e6  # The longest that `poll` can wait.
 _LONGEST_TEMPORARY_FOLDER = 70
 _WATCH_SECONDS = 0.25  # At first it is less, as the earliest findings matter most.
 _OUT_OF_SPACE = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT))
@@ -47,10 +50,12 @@ class Stop(Enum):
     CANCELLED = auto()
     TIMED_OUT = auto()
     WROTE_TOO_MUCH = auto()
+    SERVED = auto()  # Its client has had its turn.
+    ONLY_WAITS = auto()
 
 
 Watcher = Callable[[], Awaitable[Stop | None]]
-LastLook = Callable[[], Awaitable[None]]  # At a command that has reached its time limit.
+LastLook = Callable[[Stop], Awaitable[None]]  # At a command that we are about to stop.
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +76,7 @@ class Command:
     is_trusted: bool = False  # The user configured it, so it may write anywhere, even on save.
     stop_signal: int = 0  # To stop it, this is tried before SIGTERM.
     watch: Watch | None = None
+    may_be_daemon: bool = False  # It goes on for as long as any of its processes does.
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +88,21 @@ class Outcome:
     had_stragglers: bool  # Processes outlived it, and we stopped them.
     refusals: Refusals
     use: Use | None  # None if it was not asked for, or this kernel cannot tell.
+    ports_taken: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Processes:
+    """Those of a command that is running."""
+
+    _supervisor: Supervisor
+    _notes: Path | None
+
+    def pids(self) -> list[int]:
+        return descendants(root) if (root := self._supervisor.pid) else []
+
+    def ports_taken(self) -> tuple[str, ...]:
+        return ports_taken(self._notes) if self._notes else ()
 
 
 class Cancellation:
@@ -133,6 +154,7 @@ class Runner:
         watcher: Watcher | None = None,
         last_look: LastLook | None = None,
         take_output: Callable[[bytes], None] | None = None,
+        on_start: Callable[[Processes], None] = lambda _: None,
     ) -> Outcome:
         if self.is_stopping:
             raise Cancelled
@@ -152,9 +174,10 @@ class Runner:
                 finally:
                     os.close(output.writer)
                 try:
+                    on_start(processes := Processes(supervisor, folder))
                     stopped = await self._wait(supervisor, command, watcher)
-                    if last_look and stopped is Stop.TIMED_OUT:
-                        await last_look()
+                    if last_look and stopped:
+                        await last_look(stopped)
                 finally:
                     exit_code, had_stragglers = await supervisor.end()
                 printed = output.finish()
@@ -162,8 +185,10 @@ class Runner:
             _log.info("%s exited with %d after %.2f s", command.words[0], exit_code, seconds)
             refusals = Refusals.noted_in(folder) if folder else Refusals()
             use = Use.noted_in(folder) if folder and rules.watching else None
-            is_full = is_disk_full()
-            return Outcome(exit_code, printed, stopped, is_full, had_stragglers, refusals, use)
+            is_full, taken = is_disk_full(), processes.ports_taken()
+            return Outcome(
+                exit_code, printed, stopped, is_full, had_stragglers, refusals, use, taken
+            )
 
     async def run_to_end(self, command: Command) -> Outcome:
         """For a command whose partial work is of no use."""
@@ -215,12 +240,13 @@ class Runner:
         words, how = [*map(os.fsencode, command.words)], (niceness, command.has_fixed_addresses)
         start = words, bytes(command.cwd), env, *how, rules.landlock
         linger = _BUILD_LINGER_SECONDS if command.must_finish else _LINGER_SECONDS
+        linger = _DAEMON_SECONDS if command.may_be_daemon else linger
         order = start, rules.guard, rules.watching, linger, int(command.stop_signal)
         with Path(os.devnull).open("rb") as nothing:
             stdin = nothing.fileno() if command.stdin is None else command.stdin
             stdout = output.writer if command.stdout is None else command.stdout
             streams = stdin, stdout, output.writer
-            return Supervisor.start(order, [*streams, output.reader, *rules.namespaces])
+            return Supervisor(order, [*streams, output.reader, *rules.namespaces])
 
     async def _wait(
         self, supervisor: Supervisor, command: Command, watcher: Watcher | None

@@ -18,6 +18,11 @@ class Input:
     descriptor: int
     start: int | None  # Where to rewind to for a second run; None for a pipe or terminal.
     is_empty: bool = False
+    is_silent: bool = False  # It gives nothing, and never ends.
+
+    @property
+    def can_be_read_again(self) -> bool:
+        return self.start is not None or self.is_silent
 
     @property
     def is_terminal(self) -> bool:
@@ -31,7 +36,7 @@ class Input:
     def rewind(self) -> bool:
         if self.start is not None:
             os.lseek(self.descriptor, self.start, os.SEEK_SET)
-        return self.start is not None
+        return self.can_be_read_again
 
 
 @contextmanager
@@ -53,6 +58,17 @@ def open_input(source: InputSource) -> Iterator[Input]:
         yield opened
     finally:
         os.close(opened.descriptor)
+
+
+@contextmanager
+def silent_input() -> Iterator[Input]:
+    """For a server, which may quit at the end of its input."""
+    reader, writer = os.pipe()
+    try:
+        yield Input(reader, None, is_silent=True)
+    finally:
+        os.close(reader)
+        os.close(writer)
 
 
 def _input(descriptor: int) -> Input:

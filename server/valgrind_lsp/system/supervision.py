@@ -10,12 +10,12 @@ import sys
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 SUPERVISE, ISOLATE, TRY_THE_GUARD = b"s", b"i", b"g"
 
+_ID_BYTES = 4
 _SCRIPT = Path(__file__).with_name("supervisor.py")
 
 
@@ -78,15 +78,19 @@ class LastWord(NamedTuple):
     had_stragglers: bool = False  # Processes outlived the command, and had to be stopped.
 
 
-@dataclass(frozen=True, slots=True)
 class Supervisor:
-    _lifeline: socket.socket
-    ended: asyncio.Task[LastWord]
+    def __init__(self, order: Any, descriptors: Sequence[int]) -> None:
+        self._lifeline, self._said = helper(SUPERVISE, order, descriptors), b""
+        self.ended = asyncio.create_task(self._last_word())
 
-    @classmethod
-    def start(cls, order: Any, descriptors: Sequence[int]) -> "Supervisor":
-        lifeline = helper(SUPERVISE, order, descriptors)
-        return cls(lifeline, asyncio.create_task(_last_word(lifeline)))
+    @property
+    def pid(self) -> int | None:
+        """None before it has told us, and after its end."""
+        return (
+            int.from_bytes(self._said)
+            if len(self._said) == _ID_BYTES and not self.ended.done()
+            else None
+        )
 
     async def end(self) -> LastWord:
         """Stop whatever still runs."""
@@ -94,11 +98,10 @@ class Supervisor:
             self._lifeline.shutdown(socket.SHUT_WR)
         return await asyncio.shield(self.ended)
 
-
-async def _last_word(lifeline: socket.socket) -> LastWord:
-    said = b""
-    with lifeline, suppress(ConnectionResetError):
-        lifeline.setblocking(False)
-        while more := await asyncio.get_running_loop().sock_recv(lifeline, 64):
-            said += more
-    return LastWord(*marshal.loads(said)) if said else LastWord()
+    async def _last_word(self) -> LastWord:
+        with self._lifeline as lifeline, suppress(ConnectionResetError):
+            lifeline.setblocking(False)
+            while more := await asyncio.get_running_loop().sock_recv(lifeline, 64):
+                self._said += more
+        word = self._said[_ID_BYTES:]
+        return LastWord(*marshal.loads(word)) if word else LastWord()

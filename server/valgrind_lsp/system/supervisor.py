@@ -1,8 +1,8 @@
 """Fork a supervisor for each command, which ends every process under it with the command.
 
-Each request on standard input brings a socket, the lifeline, over which the command comes and its
-status goes back. If the server closes its end, or is killed, the supervisor stops the command.
-A fork can also make a namespace, or try the guard.
+Each request on standard input brings a socket, the lifeline. The command comes over it, and the
+supervisor's id and the command's status go back. If the server closes its end, or is killed, the
+supervisor stops the command. A fork can also make a namespace, or try the guard.
 
 Invariant: imports only the standard library, and little of that, as every check waits for it.
 """
@@ -222,6 +222,7 @@ def _do(job: bytes, descriptors: list[int]) -> None:
     with open(_LIFELINE, "rb", closefd=False) as lifeline:
         order = marshal.load(lifeline)
     if job == b"s":
+        os.write(_LIFELINE, os.getpid().to_bytes(4))
         os.write(_LIFELINE, marshal.dumps(_supervise(descriptors, order)))
         return
     try:

@@ -95,6 +95,16 @@ class ReportFolder:
     def size(self) -> int:
         return sum(map(_size, self.reports()))
 
+    def processes(self) -> set[int]:
+        """Those that have begun a file."""
+        named = (re.match(r"[\w-]+\.(\d+)\.", path.name) for path in self.path.iterdir())
+        return {int(each[1]) for each in named if each}
+
+    def forget_profiles(self) -> None:
+        """A profiler that finds its file gone begins it again."""
+        for path in self.path.glob("*.out"):
+            path.unlink()
+
     def log(self) -> str:
         """The start and the end of each text file."""
         parts = []

@@ -14,6 +14,7 @@ from valgrind_lsp.model.notes import BlindSpot, CannotJudgeRaces, Note
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.report import Error, Report
 from valgrind_lsp.model.result import Result
+from valgrind_lsp.tools.probe import Probe
 from valgrind_lsp.workspace.config import Options
 
 if TYPE_CHECKING:  # Reading a report needs no processes, and asyncio is slow to import.
@@ -103,6 +104,10 @@ class Tool:
 
     def cannot_judge_races(self, program: Program) -> CannotJudgeRaces | None:
         return None
+
+    def probe(self) -> "Probe | None":
+        """None if it tells nothing before the program's end."""
+        return None if self.profiles else Probe()
 
     def narrowing(self, function: str | None, *, by_callers: bool) -> tuple[str, ...]:
         """Flags to measure one function only, or to keep call chains apart."""

@@ -22,7 +22,16 @@ MAX_BYTES = 256 * 1024
 
 Key = tuple[str, ...]
 
-_COMMAND_KEYS = ("build", "args", "launcher", "valgrind_args", "cflags", "host", "features")
+_COMMAND_KEYS = (
+    "build",
+    "args",
+    "launcher",
+    "valgrind_args",
+    "cflags",
+    "host",
+    "client",
+    "features",
+)
 _EXPECTED = {
     "on_save": f"a list of the tools {listed(TOOL_NAMES)}",
     "build_system": "cmake, meson, make, cargo, fpm or compile_commands",
@@ -74,6 +83,9 @@ class TargetSettings(_Table, frozen=True):
     ] = None
     host: Annotated[
         Words | None, _doc("The command that loads a shared library which no executable links.")
+    ] = None
+    client: Annotated[
+        Words | None, _doc("A command that exercises a program that does not end by itself.")
     ] = None
     cwd: Annotated[str | None, _doc("The folder in which the program runs.")] = None
     timeout: Annotated[
@@ -194,7 +206,7 @@ def _complaints(document: dict[str, Any]) -> Iterator[tuple[Key, str]]:
 
 
 def _lacks_program(table: dict[str, Any], defaults: dict[str, Any]) -> bool:
-    """A target that chooses a project's build stands for the program that has its name."""
+    """One that chooses a project's build, or has a client, stands for the program of its name."""
     if "program" in table or "program" in defaults:
         return False
     for keys in (table, defaults):
@@ -202,7 +214,7 @@ def _lacks_program(table: dict[str, Any], defaults: dict[str, Any]) -> bool:
             return True
         if not keys.keys().isdisjoint(("build_folder", "preset", "features")):
             return False
-    return True
+    return "client" not in table
 
 
 def _table_complaints(

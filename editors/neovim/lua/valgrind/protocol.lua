@@ -1,12 +1,13 @@
 ---@meta
 -- The shapes of the server's private `valgrind/...` messages.
 
----@alias valgrind.State "idle"|"running"|"asking"|"clean"|"findings"|"stale"|"cancelled"|"failed"
+---@alias valgrind.State "idle"|"running"|"asking"|"clean"|"findings"|"partial"|"stale"|"cancelled"|"failed"
 
 ---@class valgrind.Status
 ---@field state valgrind.State
 ---@field text string
 ---@field detail string[]
+---@field live? boolean A program runs that can be asked.
 
 ---@class valgrind.Row
 ---@field id string

@@ -21,11 +21,12 @@ end
 
 ---@return string
 function M.text()
-  if current.state == "idle" then
+  if current.state == "idle" and not current.live then
     return ""
   end
   local step = current.state == "running" and current.detail[1]
-  return "Valgrind: " .. messages.one_line(step or current.text)
+  local offer = current.live and " (:Valgrind check)" or ""
+  return "Valgrind: " .. messages.one_line(step or current.text) .. offer
 end
 
 return M

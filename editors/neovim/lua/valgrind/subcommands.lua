@@ -78,6 +78,8 @@ return {
   gdb = starts({ gdb = true }),
   args = { run = runs.with_arguments },
   rerun = { run = runs.again },
+  check = sends("checkNow"),
+  measure = sends("measureFromNow"),
   cancel = sends("cancel"),
   clear = sends("clear"),
   forget = sends("forget"),

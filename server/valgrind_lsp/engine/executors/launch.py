@@ -1,6 +1,7 @@
 """Start a built program: its command line, its environment, its input and its sandbox."""
 
 import asyncio
+import errno
 import os
 import re
 import shutil
@@ -16,6 +17,7 @@ from valgrind_lsp.build.target import Target
 from valgrind_lsp.engine.environment import environment_of
 from valgrind_lsp.engine.evidence import SHOWN, Denials, Ending, Evidence, Link, Proof, Refusal
 from valgrind_lsp.engine.executors.following import Follower
+from valgrind_lsp.engine.live.attendant import Attendant
 from valgrind_lsp.engine.request import Request
 from valgrind_lsp.findings.ending import (
     exit_fault,
@@ -91,12 +93,17 @@ class Launch:
     count_cases: Callable[[int], None] | None = None  # It is told how many have ended.
     can_suppress: bool = False  # Valgrind is to say how each error can be suppressed.
     is_second_opinion: bool = False  # Memcheck has just run, so only what it cannot see is wanted.
+    is_unasked: bool = False  # Nobody is there to use a program that only waits.
     is_quiet: bool = False  # The program's output is kept, but not shown as it comes.
     is_repeat: bool = False  # It only adds to a run that has just ended.
 
     @property
     def built(self) -> Built:
         return self.batch.built
+
+    @property
+    def client(self) -> list[str]:
+        return [] if self.batch.test else words(self.target.settings.client)
 
     @property
     def ended(self) -> "Launch":
@@ -106,7 +113,7 @@ class Launch:
     @property
     def cannot_be_repeated(self) -> bool:
         """What was typed or piped cannot be given again."""
-        reads_once = self.stdin.start is None and self.program.binary.may_read_input
+        reads_once = not self.stdin.can_be_read_again and self.program.binary.may_read_input
         return reads_once or bool(self.request.debugger_flags)
 
     @property
@@ -124,9 +131,11 @@ class Launch:
         """For the kernel to tell us what it starts and opens."""
         # That takes away the privileges of `sudo` and its like, which only a second run can mend.
         is_harmless = self.sandboxes or not self.cannot_be_repeated or os.geteuid() == 0
-        is_local_check = not (self.tool.profiles or self.target.settings.launcher)
-        is_watched = self.may_be_watched and is_harmless and is_local_check and has_guard()
-        return Watch(self.batch.test is not None, self.substitutes) if is_watched else None
+        is_wanted = (self.client or not self.tool.profiles) and not self.target.settings.launcher
+        if not (self.may_be_watched and is_harmless and is_wanted and has_guard()):
+            return None
+        is_test = self.batch.test is not None
+        return Watch(notes_opens=is_test, notes_ports=not is_test, substitutes=self.substitutes)
 
     @property
     def attribution(self) -> Callable[[Fault], Fault]:
@@ -201,8 +210,10 @@ class Launch:
                 own = stack.enter_context(TemporaryDirectory(ignore_cleanup_errors=True))
                 env = {"TMPDIR": own, **env}
 
+            attendant = self._attendant(runner, sandbox)
+
             async def watch() -> Stop | None:
-                if follower and (stop := follower.watch()):
+                if stop := attendant.stop or (follower and follower.watch()):
                     return stop
                 if sandbox is not None and await asyncio.to_thread(sandbox.is_overfull):
                     return Stop.WROTE_TOO_MUCH
@@ -216,15 +227,17 @@ class Launch:
                 timeout=None if follower else self.timeout,
                 has_fixed_addresses=bool(self.tool.sanitizers),
                 terminal=self.request.has_terminal,
-                quiet=self.is_quiet or self.is_repeat or self.is_second_opinion,
+                quiet=self._is_silent,
                 is_background=self.batch.test is not None,
                 confinement=sandbox.confinement if sandbox else None,
                 stop_signal=signal.SIGINT if is_srun else stop_signal,
                 watch=self.watch,
+                may_be_daemon=bool(self.client),
             )
-            outcome = await runner.run(
-                command, watch, last_look, follower.take_output if follower else None
-            )
+            take_output = follower.take_output if follower else None
+            on_start = (lambda _: None) if self.batch.test else attendant.start
+            async with attendant.attending():
+                outcome = await runner.run(command, watch, last_look, take_output, on_start)
             cases = follower.report() if follower else None
             if follower and follower.log.excuses(outcome.exit_code):
                 outcome = replace(outcome, exit_code=0)
@@ -249,8 +262,31 @@ class Launch:
             lost_privileges=not sandbox and any(map(is_privileged, started)),
             cases=cases,
             opened=_opened(outcome, sandbox),
+            ports_taken=outcome.ports_taken or self._port_named_in(outcome),
         )
-        return Exit(command, outcome, ending)
+        return Exit(command, outcome, attendant.told(ending, self.target.settings.expect_exit or 0))
+
+    @property
+    def _is_silent(self) -> bool:
+        return self.is_quiet or self.is_repeat or self.is_second_opinion
+
+    def _attendant(self, runner: Runner, sandbox: Sandbox | None) -> Attendant:
+        root, client = self.target.workspace.root, None
+        if self.client:
+            client = Command(
+                self.client,
+                sandbox.folder_for(root) if sandbox else root,
+                self.target.settings.env,
+                quiet=self._is_silent,
+                confinement=sandbox.confinement if sandbox else None,
+            )
+        return Attendant(self.batch.name, runner, client, self.timeout, is_unasked=self.is_unasked)
+
+    def _port_named_in(self, outcome: Outcome) -> tuple[str, ...]:
+        """The kernel may not have told us, but the program may have."""
+        has_said_so = os.strerror(errno.EADDRINUSE) in outcome.output[-1000:]
+        has_failed = outcome.exit_code and not (outcome.stopped or self.batch.test)
+        return ("its port",) if has_said_so and has_failed else ()
 
     @contextmanager
     def _following(self) -> Iterator[Follower | None]:
@@ -321,7 +357,11 @@ class Launch:
     def with_last_places(self, read: Result, ended: Exit, stacks: Sequence[Stack]) -> Result:
         """Where the threads were when we stopped the program."""
         ownership, stopped = Ownership(self.target.workspace), ended.ending.stopped
-        stacks = [ownership.resolved_stack(each) for each in stacks] if stopped else []
+        stacks = (
+            [ownership.resolved_stack(each) for each in stacks]
+            if stopped not in (None, Stop.SERVED)
+            else []
+        )
         own = [each for each in stacks if any(map(ownership.owns, each))]
         # Where a test that is only slow happened to be tells nothing.
         is_telling = not self.batch.test or all(map(is_waiting, stacks))

@@ -2,19 +2,19 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from valgrind_lsp.engine.executors.collector import TRACE_CALLS, Collector, SystemCalls
 from valgrind_lsp.engine.executors.launch import Exit, Launch
-from valgrind_lsp.engine.executors.thread_stacks import ThreadStacks
+from valgrind_lsp.engine.live.inquiry import Asked, inquiry_into
 from valgrind_lsp.findings.ownership import Ownership
 from valgrind_lsp.findings.placing import Texts
 from valgrind_lsp.model import notes
 from valgrind_lsp.model.reach import Reach
 from valgrind_lsp.model.result import Result
-from valgrind_lsp.model.stack import Location, Stack
+from valgrind_lsp.model.stack import Location
 from valgrind_lsp.reach import recording
 from valgrind_lsp.reach.recording import (
     CodeMaps,
@@ -24,7 +24,6 @@ from valgrind_lsp.reach.recording import (
     UnreadableLines,
 )
 from valgrind_lsp.system.binary import is_unoptimised
-from valgrind_lsp.system.cache import run_folder
 from valgrind_lsp.system.process import Runner, Watcher
 from valgrind_lsp.system.valgrind import ReportFolder
 from valgrind_lsp.workspace.config import words
@@ -39,7 +38,7 @@ class Observed:
     calls: SystemCalls = field(default_factory=SystemCalls)
     lines: Recording | notes.ReachUnknown | None = None  # None if they were not asked for.
     mapped: int = 0  # The most bytes that `mmap` gave a process at once, if that was traced.
-    threads: tuple[Stack, ...] = ()  # Where each was at the time limit, if we could ask.
+    asked: Asked = field(default_factory=Asked)
 
     def saw_no_line(self, found: Reach | None) -> bool:
         return isinstance(self.lines, Recording) and not found
@@ -56,27 +55,33 @@ class Observed:
 
 
 async def run_observed(
-    launch: Launch, runner: Runner, reports: ReportFolder, watcher: Watcher | None
+    launch: Launch,
+    runner: Runner,
+    reports: ReportFolder,
+    watcher: Watcher | None,
+    read_so_far: Callable[[Observed], Awaitable[Result]],
 ) -> tuple[Exit, Observed]:
-    with run_folder() if _may_ask_for_threads(launch) else nullcontext() as folder:
-        threads = ThreadStacks(folder, launch.request.valgrind_path) if folder else None
+    wants_lines = launch.tool.records_reach and not launch.is_repeat
+    unknown = _why_not_recorded(launch) if wants_lines else None
+    recorder = recorder_for(launch) if wants_lines and not unknown else None
 
-        async def run(flags: Sequence[str]) -> Exit:
-            command = launch.valgrind_words(
-                reports, [*flags, *(threads.flags() if threads else ())]
-            )
-            last_look = threads.ask if threads else None
-            return await launch.run(runner, command, watcher=watcher, last_look=last_look)
+    async def read(asked: Asked) -> Result:
+        lines = await asyncio.to_thread(recorded, recorder) if recorder else None
+        return await read_so_far(Observed(lines=lines, asked=asked))
 
-        ended, observed = await _observed(launch, reports, run, watcher)
-    return ended, replace(observed, threads=tuple(threads.stacks if threads else ()))
+    with closing(recorder) if recorder else nullcontext():
+        async with inquiry_into(launch, runner, reports, read) as inquiry:
 
+            async def run(flags: Sequence[str]) -> Exit:
+                words = launch.valgrind_words(
+                    reports, [*flags, *(inquiry.flags() if inquiry else ())]
+                )
+                last_look = inquiry.last_look if inquiry else None
+                return await launch.run(runner, words, watcher=watcher, last_look=last_look)
 
-def _may_ask_for_threads(launch: Launch) -> bool:
-    binary = launch.program.binary
-    has_threads = binary.starts_threads or binary.uses_openmp or binary.is_host
-    is_ours = not (launch.target.settings.launcher or launch.request.debugger_flags)
-    return bool(launch.timeout) and has_threads and is_ours and not launch.tool.profiles
+            ended, observed = await _observed(launch, reports, run, watcher, recorder)
+    asked = inquiry.asked if inquiry else Asked()
+    return ended, replace(observed, lines=observed.lines or unknown, asked=asked)
 
 
 async def _observed(
@@ -84,6 +89,7 @@ async def _observed(
     reports: ReportFolder,
     run: Callable[[Sequence[str]], Awaitable[Exit]],
     watcher: Watcher | None,
+    recorder: ReachRecorder | None,
 ) -> tuple[Exit, Observed]:
     if _traces_mappings(launch, reports):
         collector = Collector(reports, None)
@@ -94,30 +100,19 @@ async def _observed(
         return ended, Observed(mapped=collector.mappings.peak)
     if launch.tool.profiles:
         return await run(()), Observed()
-    wants_lines = launch.tool.records_reach and not launch.is_repeat
-    unknown = _why_not_recorded(launch) if wants_lines else None
-    recorder = recorder_for(launch) if wants_lines and not unknown else None
     collector = Collector(reports, recorder.take if recorder else None)
     flags = [*recording.FLAGS] if recorder else []
     if launch.program.binary.starts_processes and not (reports.by_rank or _owns_the_log(launch)):
         flags.append(TRACE_CALLS)
-    try:
-        with collector.collecting():
-            ended = await run(flags)
-        if watcher and recorder and recorder.is_busy:  # The findings need not wait for the lines.
-            await watcher()
-        lines: Recording | notes.ReachUnknown | None = unknown
-        if recorder:
-            is_whole = collector.is_log_whole
-            lines = (
-                await asyncio.to_thread(recorded, recorder)
-                if is_whole
-                else notes.RankStartedAProgram()
-            )
-        return ended, Observed(collector.calls, lines)
-    finally:
-        if recorder:
-            recorder.close()
+    with collector.collecting():
+        ended = await run(flags)
+    if recorder is None:
+        return ended, Observed(collector.calls)
+    if watcher and recorder.is_busy:  # The findings need not wait for the lines.
+        await watcher()
+    if not collector.is_log_whole:
+        return ended, Observed(collector.calls, notes.RankStartedAProgram())
+    return ended, Observed(collector.calls, await asyncio.to_thread(recorded, recorder))
 
 
 def _traces_mappings(launch: Launch, reports: ReportFolder) -> bool:

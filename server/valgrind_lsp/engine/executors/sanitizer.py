@@ -27,7 +27,7 @@ from valgrind_lsp.model.notes import Note, Obstacle
 from valgrind_lsp.model.report import FatalSignal, Report
 from valgrind_lsp.model.stack import Stack
 from valgrind_lsp.system.cache import run_folder
-from valgrind_lsp.system.process import Outcome, Runner
+from valgrind_lsp.system.process import Outcome, Runner, Stop
 from valgrind_lsp.system.valgrind import ReportFolder
 from valgrind_lsp.system.worker import offload
 from valgrind_lsp.tools.sanitizers.asan import Asan
@@ -64,7 +64,8 @@ class SanitizerExecutor(Executor):
             return launch.refusal(notes.NotSanitized(binary.path.name, tool.sanitizers or ""))
         with run_folder() as folder:
             # On this signal the runtime says where the program is.
-            stop_signal = 0 if binary.is_host or launch.is_second_opinion else signal.SIGABRT
+            has_place = not (binary.is_host or launch.is_second_opinion or launch.client)
+            stop_signal = signal.SIGABRT if has_place else 0
             env = _environment(launch, tool, folder)
             ended = await launch.run(runner, [], env=env, stop_signal=stop_signal)
             launch.keep(reports := ReportFolder(folder))
@@ -114,7 +115,7 @@ def _evidence(launch: Launch, tool: Sanitizer, ended: Exit, folder: ReportFolder
     run = OwnRun(
         launch.built.texts,
         interrupted=bool(failure or ending.stopped),
-        our_signals=["SIGABRT"] if ending.stopped else [],
+        our_signals=["SIGABRT"] if ending.stopped and not launch.client else [],
         binary=launch.program.binary,
         suppressions=entries,
         follows_memcheck=launch.is_second_opinion,
@@ -124,7 +125,8 @@ def _evidence(launch: Launch, tool: Sanitizer, ended: Exit, folder: ReportFolder
     read = launch.with_last_places(read, ended, [report.signal.stack] if report.signal else [])
     read = replace(read, run=replace(read.run, started=_programs_of(files)))
     # A death test's child has no search for leaks, and needs none.
-    if tool.finds_leaks and not (launch.is_second_opinion or run.interrupted or has_deaths):
+    is_whole = not run.interrupted or ending.stopped is Stop.SERVED
+    if tool.finds_leaks and is_whole and not (launch.is_second_opinion or has_deaths):
         read = read.with_notes(_about_leaks(ended, dict(zip(files, logs, strict=True))))
     theirs = " ".join(
         v or "" for n, v in _their_variables(launch).items() if n.endswith("SAN_OPTIONS")
@@ -132,7 +134,7 @@ def _evidence(launch: Launch, tool: Sanitizer, ended: Exit, folder: ReportFolder
     if off := [each for each in _CHECKS_OFF.findall(theirs) if not _LEAKS_OFF.match(each)]:
         read = read.with_notes([notes.ChecksSwitchedOff(tuple(off))])
     proof = Proof(
-        tool_could_go_on=SHOWN if ending.stopped else failure or SHOWN,
+        tool_could_go_on=SHOWN if ending.stopped and not launch.client else failure or SHOWN,
         # It has no closing words. But it reports each fault at once, and fails aloud.
         watched_to_the_end=failure or SHOWN,
         all_was_read=_all_was_read(logs, report),

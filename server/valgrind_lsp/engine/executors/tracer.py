@@ -18,7 +18,7 @@ from valgrind_lsp.model.finding import Findings
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result, Run, Verdict
 from valgrind_lsp.system.cache import run_folder
-from valgrind_lsp.system.process import Runner
+from valgrind_lsp.system.process import Runner, Stop
 from valgrind_lsp.system.valgrind import DEFAULT_ENVIRONMENT, ReportFolder
 from valgrind_lsp.system.worker import offload
 from valgrind_lsp.tools.openmp.advice import advice
@@ -55,7 +55,8 @@ async def _count(timed: Launch, runner: Runner, folder: Path) -> bool:
     runner.tell(Step(f"{launch.tool.activity} {launch.batch.name}"))
     with suppress(Problem):  # Without Valgrind there are still the times.
         reports = ReportFolder(folder, bool(launch.target.settings.launcher))
-        return not (await launch.run(runner, launch.valgrind_words(reports))).ending.stopped
+        ended = await launch.run(runner, launch.valgrind_words(reports))
+        return ended.ending.stopped in (None, Stop.SERVED)
     return False
 
 
@@ -65,7 +66,7 @@ def _evidence(launch: Launch, ended: Exit, folder: Path) -> tuple[Evidence, bool
     texts, entry = Texts(ownership, launch.built.texts), find_entry(launch.built.texts)
     run = Run(launch.tool.name, ownership.workspace.root, entry=entry)
     traces = [read_trace(file) for file in folder.glob("*.trace")]
-    if ending.stopped or ending.exit_code < 0 or not traces:
+    if ending.stopped not in (None, Stop.SERVED) or ending.exit_code < 0 or not traces:
         silence = notes.CrashedBeforeTrace() if ending.exit_code < 0 else notes.NoParallelRegion()
         return launch.evidence(Result(run), ended, _proof(launch, silence)), False
     places = Places([site for trace in traces for site in trace.sites], ownership, texts)

@@ -26,7 +26,7 @@ from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.system.binary import Binary, inspect_binary
 from valgrind_lsp.system.cache import run_folder
-from valgrind_lsp.system.process import Outcome, Runner
+from valgrind_lsp.system.process import Outcome, Runner, Stop
 from valgrind_lsp.system.valgrind import ReportFolder, is_valgrind
 from valgrind_lsp.system.worker import offload
 from valgrind_lsp.tools.tool import Tool
@@ -46,7 +46,13 @@ class ValgrindExecutor(Executor):
         with run_folder() as folder:
             reports = ReportFolder(folder, bool(launch.target.settings.launcher))
             watcher = _Stream(launch, reports, show).watch if show else None
-            ended, observed = await run_observed(launch, runner, reports, watcher)
+
+            async def read_so_far(observed: Observed) -> Result:
+                return await offload(
+                    partial(_so_far, launch.ended, reports, observed), reports.size()
+                )
+
+            ended, observed = await run_observed(launch, runner, reports, watcher, read_so_far)
             launch.keep(reports)
             reading = partial(evidence_of, launch.ended, ended, reports, observed)
             return await offload(reading, reports.size(), runner)
@@ -65,13 +71,27 @@ class _Stream:
         if self.read_bytes < (size := self.reports.size()) < MAX_STREAMED_BYTES:
             self.read_bytes = size
             with suppress(Problem):  # Too little is written yet to tell what it is.
-                self.show(await asyncio.to_thread(self._so_far))
+                self.show(await asyncio.to_thread(_so_far, self.launch, self.reports, Observed()))
 
-    def _so_far(self) -> Result:
-        launch, ours = self.launch, ("SIGINT", "SIGTERM")
-        run = replace(_own_run(launch), interrupted=True, our_signals=ours)
-        parsed = Parsed(Parsed.of(self.reports.reports()).reports)
-        return interpret(Ownership(launch.target.workspace), launch.tool.name, parsed, run)
+
+def _so_far(launch: Launch, reports: ReportFolder, observed: Observed) -> Result:
+    """Of a program that still runs."""
+    ownership, asked = Ownership(launch.target.workspace), observed.asked
+    parsed, unread = _read(reports, ownership)
+    if not asked.answered:
+        parsed.profiles = []
+    asked.amend(parsed)
+    if unread and not (parsed.reports or parsed.profiles):
+        raise Problem(str(unread))
+    run = replace(
+        _own_run(launch),
+        interrupted=True,
+        our_signals=("SIGINT", "SIGTERM"),
+        reach=observed.reach(()),
+        more_faults=asked.probe.faults,
+    )
+    read = interpret(ownership, launch.tool.name, parsed, run).with_notes(asked.remarks, first=True)
+    return replace(read, run=replace(read.run, target=launch.batch.name, build=launch.built.build))
 
 
 def _own_run(launch: Launch) -> OwnRun:
@@ -85,6 +105,7 @@ def evidence_of(
 ) -> Evidence | Refusal:
     tool, binary, ownership = launch.tool, launch.program.binary, Ownership(launch.target.workspace)
     parsed, unread = _read(reports, ownership)
+    (asked := observed.asked).amend(parsed)
     parsed.reports = symptoms.with_ends_by_exec(parsed.reports, ended)
     binaries = _own_binaries(launch, ended, parsed)
     if obstacle := next(
@@ -105,13 +126,14 @@ def evidence_of(
         our_signals=list(_our_signals(ended, complaint)),
         with_cases=launch.attribution,
         has_debug_info=all(each.has_debug_info for each in binaries),
+        more_faults=asked.probe.faults,
         is_hosted=binary.is_host and not binaries,
         reach=observed.reach(set(filter(None, map(ownership.location, crashes)))),
     )
     read = observed.with_reach(interpret(ownership, tool.name, parsed, run), run.reach, ownership)
     if not tool.profiles:
         last_words = [r.signal.stack for r in parsed.reports if r.signal]
-        read = launch.with_last_places(read, ended, observed.threads or last_words)
+        read = launch.with_last_places(read, ended, asked.threads or last_words)
     if heap := read.heap:
         read = replace(read, measurement=replace(heap, target=launch.batch.name))
         if observed.mapped > max(heap.peak, _NOTABLE_MAPPING):
@@ -124,9 +146,11 @@ def evidence_of(
     children += _unfollowed(launch, ended.outcome)
     unchecked = next((each for each in children if isinstance(each, Obstacle)), None)
     has_seen_no_line = observed.saw_no_line(run.reach) and any(map(ownership.owns_path, run.texts))
+    unanswered = asked.gap_in(parsed, launch.batch.name)
     proof = Proof(
         tool_could_go_on=complaint or SHOWN,
-        watched_to_the_end=_end(tool, ended.outcome, parsed, unread, has_finished=has_finished),
+        watched_to_the_end=unanswered
+        or _end(tool, ended.outcome, parsed, unread, has_finished=has_finished),
         all_was_read=cast("Obstacle | None", read.verdict.problem) or SHOWN,
         children_were_checked=unchecked or SHOWN,
         own_code_was_checked=_own_code(launch, binaries, has_seen_no_line=has_seen_no_line),
@@ -139,6 +163,11 @@ def evidence_of(
     ):
         read = read.with_notes([notes.NoLineSeen()])
     read = read.with_notes(each for each in children if each != unchecked)
+    read = read.with_notes(asked.remarks)
+    if (
+        unanswered and ended.ending.stopped is not Stop.SERVED
+    ):  # Else it is why there is no verdict.
+        read = read.with_notes([unanswered])
     evidence = launch.evidence(
         read, ended, proof, reports.loaded() if launch.built.is_wrapper else ()
     )

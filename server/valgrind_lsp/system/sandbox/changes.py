@@ -88,10 +88,10 @@ def name_read_by(process: int, arguments: list[int], operand: calls.Operand) -> 
     reads = effect == OPEN and flags_at is not None and not arguments[flags_at] & calls.WRITING
     if path_at is None or not (reads or effect in calls.QUERIES):
         return b""
-    return _read(process, arguments[path_at], 4096).partition(b"\0")[0]
+    return read_memory(process, arguments[path_at], 4096).partition(b"\0")[0]
 
 
-def _read(process: int, address: int, size: int) -> bytes:
+def read_memory(process: int, address: int, size: int) -> bytes:
     memory = os.open(b"/proc/%d/mem" % process, os.O_RDONLY)
     try:
         return os.pread(memory, size, address & (2**63 - 1))
@@ -110,11 +110,15 @@ def change_by(
     own = b"/proc/%d/" % process
     flags = 0 if flags_at is None else arguments[flags_at]
     address = 0 if path_at is None else arguments[path_at]
-    name = _read(process, address, min(flags, 110) if effect == BIND else 4096) if address else b""
+    name = (
+        read_memory(process, address, min(flags, 110) if effect == BIND else 4096)
+        if address
+        else b""
+    )
     if effect == BIND:
         effect, name = MAKE, name[2:] if name.startswith(_UNIX_SOCKET) else b""
     elif effect == OPEN_HOW:
-        effect, (flags,) = OPEN, struct.unpack("Q", _read(process, flags, 8).ljust(8, b"\0"))
+        effect, (flags,) = OPEN, struct.unpack("Q", read_memory(process, flags, 8).ljust(8, b"\0"))
     elif effect == CREAT:
         effect, flags = OPEN, os.O_WRONLY | os.O_CREAT | os.O_TRUNC
     name, flags = name.partition(b"\0")[0], flags & 0x7FFFFFFF

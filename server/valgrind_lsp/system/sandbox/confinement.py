@@ -28,7 +28,7 @@ class Rules:
     # The arguments of a `Witness` or a `Keeper`.
     guard: tuple[bytes | list[bytes], ...] | None = None
     # The folder for a guard's notes, and the arguments of its `watch`.
-    watching: tuple[bytes, bool, dict[bytes, bytes]] | None = None
+    watching: tuple[bytes, bool, bool, dict[bytes, bytes]] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,11 +50,14 @@ class Watch:
     """Has a command's `Use` noted. No setuid program that it starts then gains its privileges."""
 
     notes_opens: bool = False
+    notes_ports: bool = False
     substitutes: Mapping[Path, Path] = field(default_factory=dict)  # To read in place of others.
 
     def added_to(self, rules: Rules, folder: Path) -> Rules:
         substitutes = {bytes(asked): bytes(given) for asked, given in self.substitutes.items()}
-        return replace(rules, watching=(bytes(folder), self.notes_opens, substitutes))
+        return replace(
+            rules, watching=(bytes(folder), self.notes_opens, self.notes_ports, substitutes)
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +84,11 @@ class Use:
         return list(dict.fromkeys(path for _, path in self.started))
 
 
+def ports_taken(folder: Path) -> tuple[str, ...]:
+    """Those that a watched command has asked for, and on which another program listens."""
+    return tuple(_noted(folder, guard.TAKEN))
+
+
 def _noted(folder: Path, kind: bytes) -> list[str]:
     file = folder / os.fsdecode(kind)
     return os.fsdecode(file.read_bytes()).split("\0")[:-1] if file.exists() else []
@@ -104,6 +112,7 @@ class Confinement:
     namespace: Namespace | None = None  # Where it runs.
     leeway: Leeway | None = None
     pipes: tuple[Path, ...] = ()  # Named ones, which it may open.
+    has_own_network: bool = False  # Only a namespace can give it one.
 
     @classmethod
     def of_only(cls, workspace: Path) -> "Confinement":
@@ -130,7 +139,13 @@ class Confinement:
         outermost = sorted(each for each in wanted if wanted.isdisjoint(each.parents))
         temporary = [each for each in _temporary_folders() if each not in granted]
         shared = [each for each in self._always_writable() if not each.is_char_device()]
-        return namespace(outermost, temporary, [*shared, *granted], self.pipes)
+        return namespace(
+            outermost,
+            temporary,
+            [*shared, *granted],
+            self.pipes,
+            has_own_network=self.has_own_network,
+        )
 
     @asynccontextmanager
     async def rules(self, private_folder: Path) -> AsyncIterator[Rules]:

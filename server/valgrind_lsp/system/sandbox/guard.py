@@ -3,7 +3,8 @@
 Under an overlay it only notes what the kernel is about to refuse, so that no program is blamed for
 that. Elsewhere it decides, since Landlock covers neither modes and times nor a part of `/tmp`. It
 stops accidents only: a hostile thread could change a path after the guard has read it.
-With or without a sandbox, it can also note which files a command opens and executes.
+With or without a sandbox, it can also note which files a command opens and executes, and which of
+the ports that it wants are another program's.
 
 Invariant: imports only the standard library, and little of that, as `supervisor.py` loads it.
 """
@@ -14,7 +15,7 @@ import os
 import stat
 import struct
 
-from valgrind_lsp.system.sandbox import calls
+from valgrind_lsp.system.sandbox import calls, ports
 from valgrind_lsp.system.sandbox.calls import (
     CHANGE,
     CHANGE_LINK,
@@ -24,7 +25,13 @@ from valgrind_lsp.system.sandbox.calls import (
     REMOVE,
     REPLACE,
 )
-from valgrind_lsp.system.sandbox.changes import Change, change_by, name_read_by, status_of
+from valgrind_lsp.system.sandbox.changes import (
+    Change,
+    change_by,
+    name_read_by,
+    read_memory,
+    status_of,
+)
 from valgrind_lsp.system.sandbox.journal import Journal, append
 
 # Files in the command's own folder, each a list of paths.
@@ -33,6 +40,7 @@ TRIED = b"tried"  # Refused too, but the program may only have meant to read.
 HINDERED = b"hindered"  # It went otherwise than in a terminal, which matters if the command fails.
 STARTED = b"started"  # Each after the id of its process.
 OPENED = b"opened"  # Read or looked at, whether or not they exist. Not the system's.
+TAKEN = b"taken"  # Ports and sockets, in words.
 
 STAND_INS = b"stand-ins"  # In the folder that the commands of one sandbox share.
 DRAFT = b".valgrind-lsp-draft"  # Ends the name of a copy that is being made.
@@ -57,14 +65,16 @@ class Guard:
         self._noted: dict[bytes, set[bytes]] = {}
         self._watched: frozenset[int] = frozenset()
         self._substitutes: dict[bytes, bytes] = {}
+        self._bound: set[tuple[bytes, bytes]] = set()
 
     @property
     def effects(self) -> frozenset[int]:
         return self.judges | self._watched
 
-    def watch(self, notes_opens: bool, substitutes: dict[bytes, bytes]) -> None:
+    def watch(self, notes_opens: bool, notes_ports: bool, substitutes: dict[bytes, bytes]) -> None:
         """Note what is executed too. Whoever reads one of the `substitutes` gets the other file."""
         self._watched = frozenset([EXECUTE, calls.OLD_READ, *(calls.USES if notes_opens else ())])
+        self._watched |= {calls.BIND} if notes_ports else set()
         self._substitutes = substitutes
 
     def answer(self, listener: int) -> None:
@@ -80,6 +90,9 @@ class Guard:
             name = name_read_by(process, arguments, operands[0])
             if name in self._substitutes and operands[0][0] == OPEN:
                 value = _hand_over(self._substitutes[name], os.O_RDONLY, listener, key)
+            elif operands[0][0] == calls.BIND and self._is_taken(process, arguments):
+                # With `SO_REUSEPORT`, a save would get some of the other program's connections.
+                value = -errno.EADDRINUSE if self.judges else None
             elif name.startswith(_SYSTEM):  # Most calls are these.
                 value = None
             else:
@@ -106,6 +119,19 @@ class Guard:
     def _judges(self, change: Change) -> bool:
         is_seen = change.effect in self.judges and (calls.READ in self.judges or not change.is_read)
         return is_seen and not change.is_harmless
+
+    def _is_taken(self, process: int, arguments: list[int]) -> bool:
+        if calls.BIND not in self._watched:
+            return False
+        given = read_memory(process, arguments[1], min(arguments[2] & 0xFFFF, 110))
+        address = ports.address_in(given, process, arguments[0] & 0x7FFFFFFF)
+        if address is None or address[::2] in self._bound:  # Its own workers may share a port.
+            return False
+        if is_taken := ports.is_taken(address, process):
+            self._note(TAKEN, os.fsencode(ports.in_words(address)))
+        else:
+            self._bound.add(address[::2])
+        return is_taken
 
     def _note_use(self, process: int, change: Change) -> None:
         if change.effect == EXECUTE and change.status:

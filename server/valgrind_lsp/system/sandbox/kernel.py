@@ -3,9 +3,12 @@
 Invariant: imports only the standard library, and little of that, as `supervisor.py` loads it.
 """
 
+import _socket
 import ctypes
+import fcntl
 import os
 import stat
+import struct
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -15,7 +18,8 @@ _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _ASK_VERSION = _PATH_BENEATH = _MOUNT_ATTR_RDONLY = _OPEN_TREE_CLONE = 1
 _MOVE_MOUNT_F_EMPTY_PATH = 4
 _PR_SET_NO_NEW_PRIVS = 38
-_CLONE_NEWNS, _CLONE_NEWUSER = 0x20000, 0x10000000
+_CLONE_NEWNS, _CLONE_NEWUSER, _CLONE_NEWNET = 0x20000, 0x10000000, 0x40000000
+_SET_INTERFACE_FLAGS, _IFF_UP = 0x8914, 1
 _MS_BIND, _MS_REC, _MS_SLAVE = 0x1000, 0x4000, 0x80000
 _AT_FDCWD, _AT_RECURSIVE = -100, 0x8000
 
@@ -72,6 +76,7 @@ def isolate(
     piecemeal: list[bytes],
     writable: list[bytes],
     read_only: list[bytes],
+    has_own_network: bool,
 ) -> list[int]:
     """Make everything read-only, in a new namespace. Opens its root, `layers` and its namespaces.
 
@@ -79,7 +84,8 @@ def isolate(
     hold other mounts, so the `piecemeal` ones among them only take new entries. Paths in `writable`
     and `read_only` stay the real ones, even within a covered folder.
     """
-    spaces = [os.open(f"/proc/self/ns/{name}", os.O_RDONLY) for name in _unshare()]
+    names = [*_unshare(), *(_unshare_network() if has_own_network else ())]
+    spaces = [os.open(f"/proc/self/ns/{name}", os.O_RDONLY) for name in names]
     _mount(None, b"/", None, _MS_REC | _MS_SLAVE, None)
     real = _clones(writable)
     change = (ctypes.c_uint64 * 4)(_MOUNT_ATTR_RDONLY)
@@ -119,6 +125,13 @@ def _unshare() -> list[str]:
         with open(f"/proc/self/{name}", "w") as file:
             file.write(text)
     return ["user", "mnt"]
+
+
+def _unshare_network() -> list[str]:
+    """It has only the loopback interface, on which every port is free."""
+    _checked(_libc.unshare(_CLONE_NEWNET))
+    fcntl.ioctl(_socket.socket(), _SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
+    return ["net"]
 
 
 def _clones(paths: list[bytes]) -> dict[bytes, int]:

@@ -27,11 +27,7 @@ class Namespace:
     descriptors: tuple[int, ...]  # To join, in this order.
     root: Path  # Its `/`, as we can reach it.
     changes: dict[Path, Path]  # For each covered folder, the folder that takes its changes.
-
-    @property
-    def has_own_users(self) -> bool:
-        """Then every other user's files belong to `nobody`."""
-        return len(self.descriptors) > 1
+    has_own_users: bool  # Then every other user's files belong to `nobody`.
 
 
 @asynccontextmanager
@@ -40,6 +36,8 @@ async def namespace(
     temporary: Sequence[Path],
     writable: Sequence[Path],
     pipes: Sequence[Path],
+    *,
+    has_own_network: bool,
 ) -> AsyncIterator[Namespace | None]:
     """None if the kernel will not make it: Docker and Ubuntu 24.04 forbid that by default."""
     mounts = _mount_points()
@@ -50,16 +48,18 @@ async def namespace(
         return
     folders = list(dict.fromkeys([*covered, *temporary]))
     # An overlay cuts off sockets and pipes, and may miss what we add to the cache later.
-    hidden = {*_sockets(), *pipes, real_path(cache_folder())}.difference(folders)
+    sockets = () if has_own_network else _sockets()
+    hidden = {*sockets, *pipes, real_path(cache_folder())}.difference(folders)
     real = [each for each in hidden if not set(folders).isdisjoint(each.parents)]
     with run_folder() as layers:
         lists = ([*map(bytes, each)] for each in (folders, divided, writable, real))
-        if not (held := await _made((bytes(layers), *lists))):
+        if not (held := await _made((bytes(layers), *lists, has_own_network))):
             yield None
             return
         root, top = (Path(f"/proc/self/fd/{each}") for each in held[:2])
         try:
-            yield Namespace(held[2:], root, {f: top / str(n) for n, f in enumerate(folders)})
+            changes = {folder: top / str(n) for n, folder in enumerate(folders)}
+            yield Namespace(held[2:], root, changes, has_own_users=len(held) > 3 + has_own_network)
         finally:
             threading.Thread(target=_close, args=[held]).start()  # Unmounting takes a while.
 
@@ -73,7 +73,7 @@ async def _made(order: object) -> tuple[int, ...]:
             await has_answered.wait()
         finally:
             loop.remove_reader(line)
-        said, descriptors, _, _ = socket.recv_fds(line, 1024, 4)
+        said, descriptors, _, _ = socket.recv_fds(line, 1024, 5)
     if not descriptors:
         _log.info("No namespace: %s", os.fsdecode(said))
     for descriptor in descriptors:

@@ -114,6 +114,9 @@ class Sandboxes:
                 self._open[may_overlay] = await self._stack.enter_async_context(opening)
         yield self._open[may_overlay]
 
+    def with_own_network(self) -> "Sandboxes":
+        return replace(self, confinement=replace(self.confinement, has_own_network=True))
+
     async def aclose(self) -> None:
         await self._stack.aclose()
 

@@ -8,6 +8,7 @@ from valgrind_lsp.model.notes import LargestProcess
 from valgrind_lsp.system.valgrind import MAX_CALLERS, ReportFolder
 from valgrind_lsp.tools.heap.model import Heap
 from valgrind_lsp.tools.heap.sites import advice, charged
+from valgrind_lsp.tools.probe import Probe
 from valgrind_lsp.tools.tool import Measured, Tool
 from valgrind_lsp.workspace.config import Options
 
@@ -51,6 +52,11 @@ class Massif(HeapProfiler):
         elif options.heap_stacks:
             flags.append("--stacks=yes")
         return flags
+
+    def probe(self) -> Probe:
+        from valgrind_lsp.tools.heap.probe import SnapshotProbe  # `show` starts no process.
+
+        return SnapshotProbe()
 
 
 class Dhat(HeapProfiler):

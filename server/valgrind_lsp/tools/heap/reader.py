@@ -211,7 +211,8 @@ def read(file: OpenFile) -> MeasuredFile[Heap] | None:
     if re.search(
         r"^time_unit: .*\s*(?:^#|^snapshot=\d+\s+(?:#|time=)|\Z)", file.head, re.MULTILINE
     ):
-        return read_massif(file.stream, every_tree=file.in_full)
+        pid = re.search(r"\d{1,10}", file.name)
+        return replace(read_massif(file.stream, every_tree=file.in_full), pid=pid and int(pid[0]))
     return None
 
 

@@ -18,6 +18,7 @@ from valgrind_lsp.system.valgrind import ReportFolder
 from valgrind_lsp.tools.memcheck.causes import with_causes
 from valgrind_lsp.tools.memcheck.errors import explain
 from valgrind_lsp.tools.memcheck.leaks import kept_by_libraries, leak_faults
+from valgrind_lsp.tools.probe import Probe
 from valgrind_lsp.tools.tool import Program, Tool, xml_flags
 from valgrind_lsp.workspace.config import Options
 
@@ -49,6 +50,11 @@ class Memcheck(Tool):
 
     def runs_on_save(self, program: Program) -> bool:
         return program.binary.sanitizer not in ("address", "thread")  # Their own tools run.
+
+    def probe(self) -> Probe:
+        from valgrind_lsp.tools.memcheck.probe import LeakProbe  # `show` starts no process.
+
+        return LeakProbe()
 
     def needs_detail(self, result: Result) -> bool:
         return any(finding.lacks_origin for finding in result.findings)

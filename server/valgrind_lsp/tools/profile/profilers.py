@@ -10,11 +10,13 @@ from valgrind_lsp.model.notes import ForkedChildrenLeftOut
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.system.binary import ReadableBinaries
 from valgrind_lsp.system.valgrind import ReportFolder
+from valgrind_lsp.tools.probe import Probe
 from valgrind_lsp.tools.tool import Measured, Tool
 from valgrind_lsp.workspace.config import CacheName, Options
 from valgrind_lsp.workspace.files import real_path
 
 if TYPE_CHECKING:
+    from valgrind_lsp.system.vgdb import Channel
     from valgrind_lsp.tools.profile.model import Profile
 
 _THIS_MACHINE = Path("/sys/devices/system/cpu/cpu0/cache")
@@ -97,6 +99,17 @@ class Cachegrind(CostProfiler):
     action = "Profile lines only, more quickly"
 
 
+class _DumpProbe(Probe):
+    """Each dump adds a part to the process's file, and the parts add up."""
+
+    async def ask(self, channel: "Channel", *, is_last: bool = False) -> set[int]:
+        return set(await channel.ask(lambda _: ["dump"]))
+
+    async def start_again(self, channel: "Channel", reports: ReportFolder) -> None:
+        await channel.ask(lambda _: ["zero"])
+        reports.forget_profiles()
+
+
 class Callgrind(CostProfiler):
     name = "callgrind"
     action = "Profile"
@@ -114,6 +127,9 @@ class Callgrind(CostProfiler):
             # Inclusive costs are exact only if the first level is kept apart from the rest.
             f"--separate-recs={max(options.recursion_levels, 2)}",
         ]
+
+    def probe(self) -> Probe:
+        return _DumpProbe()
 
     def narrowing(self, function: str | None, *, by_callers: bool) -> tuple[str, ...]:
         flags = [f"--toggle-collect={function}"] if function else []

@@ -1,0 +1,1 @@
+"""Programs that do not end by themselves: keeping them company, and asking them as they run."""
