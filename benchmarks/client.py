@@ -18,7 +18,7 @@ _CAPABILITIES = {
 class Client:
     def __init__(self, command: Sequence[str], folder: Path) -> None:
         self._server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        self._ids = itertools.count()
+        self.pid, self._ids = self._server.pid, itertools.count()
         self.log: list[str] = []
         self.outcomes: list[str] = []  # Of each job that has ended.
         options = {"runOnSave": "always"}

@@ -12,6 +12,7 @@ BENCHMARKS = (
     "explorer",
     "scaling",
     "editing",
+    "running",
     "large_projects",
     "finding_targets",
     "reach",

@@ -4,6 +4,7 @@ import pytest
 
 from editors.neovim.driver import RUN_ON_SAVE
 from support.project import LEAK
+from support.servers import Server
 
 pytestmark = pytest.mark.editor
 
@@ -96,3 +97,15 @@ def test_a_write_before_the_server_is_ready_is_checked(nvim, project):
     write_at_once = 'vim.cmd("autocmd VimEnter * ++nested write")'
     nvim.open(project, "main.c", lua=f"{RUN_ON_SAVE} {write_at_once}")
     nvim.see("malloc.*Leaks")
+
+
+def test_a_running_server_is_checked_now(nvim, project):
+    (server := Server(project)).write()
+    nvim.open(project, "server.c")
+    nvim.command("Valgrind memory")
+    server.send("ll")
+    nvim.see(r"\(:Valgrind check\)")
+    nvim.command("Valgrind check")
+    nvim.see("malloc.*Leaks 80 bytes")
+    nvim.command("Valgrind cancel")
+    nvim.see_status("cancelled")

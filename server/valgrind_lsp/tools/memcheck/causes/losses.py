@@ -92,6 +92,9 @@ def _cause(
     losses = sorted(fate.overwrites | fate.exits, key=lambda node: node.start_byte)
     if not 0 < len(losses) <= _MAX_EXITS or (fate.overwrites and len(losses) > 1):
         return None
+    lent = (n for each in fate.overwrites for n in mentions(pointer.name, each))
+    if any(use_of(each) is Use.LENT for each in lent):  # `p = f(p)` may give the same block back.
+        return None
     releases = [n for n in mentions(pointer.name, site.function) if use_of(n) in _ENDS]
     if fate.exits and not releases:
         return Cause(f"nothing frees {name} before it goes out of scope")
