@@ -5,7 +5,6 @@ import tomllib
 
 import pytest
 
-from support.programs import require
 from support.servers import DEAF, IN_A_THREAD, IN_A_WORKER, LEAK_LINE
 from valgrind_lsp.system.sandbox.confinement import has_namespaces
 
@@ -66,9 +65,11 @@ def test_a_projects_program_needs_only_its_client(project, server):
     server.write(client="l")
     settings = project.read("valgrind-lsp.toml").replace('program = "server.c"', "")
     project.write("valgrind-lsp.toml", settings)
-    project.write("Makefile", "server: server.c\ncheck: server\n\t./server --self-test\n")
-    require("make")
-    assert project.run().marks == LEAK
+    nested = r"`[ \`uname\` = SunOS ] && echo -lnsl` $$([ $$(uname) = AIX ] && echo -lbsd)"
+    project.write(
+        "Makefile", f"server: server.c\n\tcc {nested} $^ -o $@\ncheck: server\n\t./server -t\n"
+    )
+    assert project.run("server.c").marks == LEAK
 
 
 async def test_a_mark_goes_on_save_while_the_users_own_copy_has_the_port(editor, project, server):

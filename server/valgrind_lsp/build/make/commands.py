@@ -19,7 +19,7 @@ from valgrind_lsp.workspace.files import path_in
 ONLY_TALKS = ("echo", "printf", ":", "true", "make", "command", "which")
 
 _SCRIPTS = (".sh", ".bash", ".bats", ".py", ".pl", ".rb", ".lua", ".tcl", ".exp", ".t")
-_SUBSTITUTION = re.compile(r"`[^`]*`|\$\([^()]*\)")
+_SUBSTITUTION = re.compile(r"`(?:\\.|[^`\\])*`|\$\((?:[^()]|\([^()]*\))*\)")
 _SHELL_WORD = re.compile(r"\w+=.*|if|then|else|do|exec|env|time|[{}!]", re.DOTALL)
 _ARCHIVER = re.compile(r"([\w.]+-)*ar(-\d+)?")
 _TAKES_A_VALUE = {
