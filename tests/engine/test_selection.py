@@ -256,3 +256,15 @@ def test_a_header_outside_the_workspace_under_make(project):
     assert names(since(project)) == []
     header.write_text("#define SIZE 3\n")
     assert faults(since(project)) == [("t.c", 3, "InvalidWrite")]
+
+
+def test_a_header_outside_the_workspace_that_only_a_new_macro_includes(project):
+    header = project.write("../sdk/outer.h", "#define SIZE 4\n")
+    make_library(project, 1, f"target_include_directories(lib PRIVATE {header.parent})")
+    choice = "#define OUTER 0\n#if OUTER\n#include <outer.h>\n#else\n#define SIZE 4\n#endif\n"
+    for text in (choice, choice.replace("OUTER 0", "OUTER 1")):
+        project.write("size.h", text)
+        commit(project)
+        assert faults(since(project)) == []
+    header.write_text("#define SIZE 0\n")
+    assert faults(since(project)) == [("lib.c", 5, "InvalidWrite")]

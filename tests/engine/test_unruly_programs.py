@@ -88,6 +88,23 @@ def test_the_run_dies_with_us_even_under_sigkill(project):
     assert not is_alive(pid)
 
 
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_a_forked_child_does_not_outlive_a_supervisor_that_gets_a_signal(project, how):
+    forks = 'int child = fork(); if (!child) pause(); dprintf(2, "child %d\\n", child);'
+    ends = f"{forks} kill(getppid(), {how:d}); pause();"
+    headers = "".join(f"#include <{name}.h>\n" for name in ("signal", "stdio", "unistd"))
+    project.write("main.c", f"{headers}int main(void) {{ {ends} }}")
+    ran = project.run("main.c")
+    assert ran.code != 0
+    assert not is_alive(re.search(r"child (\d+)", ran.err)[1])
+
+
+def test_closed_streams_do_no_harm(project):
+    project.write("main.c", LEAK)
+    done = project.tool("sh", "-c", '"$@" <&- 2>&-', "sh", *COMMAND, "run", "main.c", check=False)
+    assert (done.returncode, "Leaks 40 bytes" in done.stdout) == (1, True)
+
+
 @pytest.mark.parametrize("script", ["exec ./app", "./app\nls >/dev/null"])
 @pytest.mark.parametrize("shell", ["/bin/sh", "/usr/bin/env bash"])
 def test_a_wrapper_script_is_followed_and_adds_nothing(project, shell, script):

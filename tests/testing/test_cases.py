@@ -12,6 +12,7 @@ from valgrind_lsp.system.sandbox.confinement import has_guard
 HEAD = "cmake_minimum_required(VERSION 3.20)\nproject(p C CXX)\nenable_testing()\n"
 WHOLE, ONE_BY_ONE = "add_test(unit unit)", "include(GoogleTest)\ngtest_discover_tests(unit)"
 LIBRARY = "#include <stdlib.h>\nint work(void) {{\n    {}\n    return 0;\n}}\nint idle(void) {{ return 0; }}\n"
+SPLIT = ("--split", "--jobs", "2")
 LEAKS = "if (!malloc(3)) return 1;"
 
 
@@ -62,41 +63,54 @@ def test_cases_that_the_project_runs_apart_end_as_they_do_there(project):
 def test_cases_that_the_project_runs_together_end_as_they_do_there(project, last, faults):
     bodies = {"First": "is_set = *cell = 1;", **{f"C{n}": "" for n in range(14)}, "Last": last}
     with_cases(project, bodies, above="int is_set, *cell = (int *)malloc(4);")
-    ran = project.run("--tests", "--jobs", "2", "--verbose")
+    ran = project.run("--tests", *SPLIT, "--verbose")
     assert any("Last" in each and "First" not in each for each in filters_in(ran.err))
     assert (faults_in(ran), len(statuses(ran))) == (faults, 16)
 
 
 @pytest.mark.parametrize(
-    ("tool", "first", "last", "kind"),
+    ("flags", "first", "last", "kinds"),
     [
-        ("memcheck", "kept = new int;", "kept = 0;", "Leak_DefinitelyLost"),
-        ("asan", "delete (kept = new int);", "if (kept) *kept = 1;", "InvalidWrite"),
+        ((), "delete (kept = new int);", "if (kept) *kept = 1;", ["InvalidWrite"]),
+        (SPLIT, "kept = new int;\nnew char;", "kept = 0;", ["Leak_DefinitelyLost"] * 2),
+        (
+            (*SPLIT, "--tool", "asan"),
+            "delete (kept = new int);",
+            "if (kept) *kept = 1;",
+            ["InvalidWrite"],
+        ),
+        ((*SPLIT, "--timeout", "3"), "kept = &errno;", "if (kept) pause();", ["StoppedHere"]),
     ],
+    ids=["whole", "beside a leak of one", "asan", "a hang"],
 )
-def test_a_fault_of_two_cases_that_we_ran_apart(project, tool, first, last, kind):
-    bodies = {"First": first, **{f"C{n}": "" for n in range(14)}, "Last": last}
-    with_cases(project, bodies, above="int *kept;")
-    assert [f["kind"] for f in project.run("--tests", "--jobs", "2", "--tool", tool).findings] == [
-        kind
-    ]
+def test_a_fault_that_needs_two_cases(project, flags, first, last, kinds):
+    with_cases(
+        project,
+        {"First": first, **{f"C{n}": "" for n in range(14)}, "Last": last},
+        above="int *kept;",
+    )
+    assert [each["kind"] for each in project.run("--tests", *flags).findings] == kinds
 
 
-def test_a_suppressed_leak_has_a_split_test_run_whole_only_once(project):
-    with_cases(project, {"Leaks": "work();", **{f"C{n}": "" for n in range(15)}})
-    project.write("lib.c", LIBRARY.format(LEAKS))
+async def test_a_suppressed_leak_has_a_split_test_run_whole_by_only_one_save(editor, project):
+    with_cases(project, {"Leaks": "work();", "Too": "work();"})
     project.write("own.supp", "{\nknown\nMemcheck:Leak\nfun:malloc\nfun:work\n}\n")
-    project.write("valgrind-lsp.toml", 'suppressions = ["own.supp"]')
-    for runs in (3, 2):
-        ran = project.run("--tests", "--jobs", "2", "--tool", "memcheck", "--verbose")
-        assert (ran.code, len(re.findall("Starting in .* --tool=memcheck", ran.err))) == (0, runs)
+    project.write("valgrind-lsp.toml", 'on_save = ["memcheck"]\nsuppressions = ["own.supp"]')
+    await editor.start()
+    for whole_runs, edit in ((1, ""), (0, "idle();")):
+        logged = len(editor.log)
+        assert "no findings" in await editor.check(
+            "lib.c", "int idle(void);\n" + LIBRARY.format(LEAKS + edit)
+        )
+        log = editor.log[logged:]
+        assert len(re.findall(r"(?m)^\$ .* --tool=memcheck .*/unit$", log)) == whole_runs
 
 
 def test_a_native_run_has_the_tests_own_variables(project):
     bodies = {f"C{n}": 'EXPECT_FALSE(getenv("GONE"));' for n in range(16)}
     unset = "set_tests_properties(unit PROPERTIES ENVIRONMENT_MODIFICATION GONE=unset:)"
     with_cases(project, bodies, f"{WHOLE}\n{unset}")
-    ran = project.run("--tests", "--jobs", "2", "--verbose", env={"GONE": "1"})
+    ran = project.run("--tests", *SPLIT, "--verbose", env={"GONE": "1"})
     assert (ran.code, len(re.findall("Starting in .* --tool=memcheck", ran.err))) == (0, 2)
 
 
@@ -130,7 +144,7 @@ def test_a_failed_set_up_and_a_brief_run_have_the_frameworks_words(project):
 def test_the_parts_of_a_test_do_not_share_their_temporary_files(project):
     once = 'if (!count++) EXPECT_EQ(mkdir((testing::TempDir() + "/db").c_str(), 0700), 0);'
     with_cases(project, {f"C{n}": once for n in range(16)}, above="int count;")
-    ran = project.run("--tests", "--jobs", "2", "--verbose")
+    ran = project.run("--tests", *SPLIT, "--verbose")
     assert (ran.code, len(filters_in(ran.err)), "FAILED" in ran.err) == (0, 2, False)
 
 

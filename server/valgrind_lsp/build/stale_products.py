@@ -32,7 +32,8 @@ _EVER = 2**63 - 1
 _SECOND = 10**9
 _NOT_PRODUCTS = ("Makefile", "build.ninja")
 _BUILD_FILES = ("CMakeLists.txt", "meson.build", "Cargo.toml")
-_INCLUDE = re.compile(rb"(?m)^\s*#\s*include.*")
+_SETTINGS = ("CMakeCache.txt", "meson-private/coredata.dat")  # In the build folder.
+_DIRECTIVE = re.compile(rb"(?m)^[ \t]*#(?:.*\\\r?\n)*.*")
 
 _Stamps = dict[str, tuple[int, int, int]]  # A file's date, when it really changed, and its size.
 
@@ -42,7 +43,7 @@ class _Record(msgspec.Struct):
     ended: int
     outside: list[str] = []  # The inputs that a walk of the workspace does not find.
     outside_of: set[str] = set()  # The artifacts that had been built when those were listed.
-    includes: dict[str, str] = {}  # A digest of the `#include` lines of each file that has changed.
+    includes: dict[str, str] = {}  # A digest of the directives of each file that has changed.
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +72,8 @@ async def without_stale_products(
         if older := await asyncio.to_thread(_backdate, rules, doubts, folder.path, workspace):
             await folder.note_dates(older, context)
     includes = await asyncio.to_thread(_includes_of_the_changed, stamps, last)
+    settings = _stamps_of(str(folder.path / name) for name in _SETTINGS)
+    includes |= {name: digest(stamp) for name, stamp in settings.items()}
     listed_for = last.outside_of if includes.items() <= last.includes.items() else set()
     # In case we are killed.
     record = _Record(stamps, _EVER, last.outside, listed_for, last.includes | includes)
@@ -97,12 +100,12 @@ def _record_of(build: Path) -> Path:
 
 
 def _includes_of_the_changed(stamps: _Stamps, last: _Record) -> dict[str, str]:
-    """With other `#include` lines, or another build file, the build may read other files."""
+    """With other directives, or another build file, the build may read other files."""
     includes = {}
     for name in (n for n, stamp in stamps.items() if last.stamps and last.stamps.get(n) != stamp):
         with suppress(OSError):
             if is_c_family(path := Path(name)):
-                includes[name] = digest(_INCLUDE.findall(path.read_bytes()))
+                includes[name] = digest(_DIRECTIVE.findall(path.read_bytes()))
             elif path.name in _BUILD_FILES or path.suffix == ".cmake":
                 includes[name] = digest(stamps[name])
     return includes

@@ -28,6 +28,7 @@ class RunFlags(OutputFlags):
     cases: tuple[str, ...]
     since: str | None
     jobs: int | None
+    split: bool
     shard: tuple[int, int] | None
     stdin: Path | None
     timeout: float | None

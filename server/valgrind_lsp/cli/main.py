@@ -148,6 +148,9 @@ def main(context: click.Context) -> None:
     With no command, this is the language server. `run` and `show` exit with 0 for a clean
     result, 1 for an error or a warning, and 2 when there is no verdict.
     """
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:  # It is closed, and the next file would get its number.
+            setattr(sys, name, open(os.devnull, "r" if name == "stdin" else "w"))  # noqa: PTH123, SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # For a locale that lacks our charts' characters.
     if context.invoked_subcommand is None:
@@ -186,6 +189,11 @@ def serve() -> None:
 )
 @click.option(
     "--jobs", type=click.IntRange(1), metavar="N", help="Tests at once. Default: the cores."
+)
+@click.option(
+    "--split",
+    is_flag=True,
+    help="Share one test's cases among the cores. A fault that needs two may be missed.",
 )
 @click.option(
     "--shard", metavar="K/N", callback=_shard, help="Run the Kth of N parts of the tests."

@@ -55,7 +55,7 @@ def run_target(flags: RunFlags, baseline: Result | None) -> Result:
         just_one=True,
         cases=flags.cases,
         args=flags.args,
-        stdin=flags.stdin or (sys.stdin.fileno() if sys.stdin else None),
+        stdin=flags.stdin or sys.stdin.fileno(),
         has_terminal=sys.stderr.isatty(),
         timeout=flags.timeout,
         opt_level=flags.opt_level or ("0" if was_optimised is False else None),
@@ -67,7 +67,7 @@ def run_target(flags: RunFlags, baseline: Result | None) -> Result:
         shard=flags.shard and Shard(*flags.shard),
         since=commit if query.tests else None,
     )
-    policy = Policy(reuse=Reuse.TESTS if request.since else Reuse.NOTHING)
+    policy = Policy(reuse=Reuse.TESTS if request.since else Reuse.NOTHING, splits=flags.split)
     if flags.gdb:
         with run_folder() as folder:
             gdb = Debugger(folder, flags.valgrind)

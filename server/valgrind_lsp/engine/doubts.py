@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from valgrind_lsp.engine.history import History
 from valgrind_lsp.engine.naming import key_of
-from valgrind_lsp.engine.native import run_sanitized
+from valgrind_lsp.engine.native import Sanitized, run_sanitized
 from valgrind_lsp.engine.running import SLOWDOWN, ToolRun
 from valgrind_lsp.model import notes
 from valgrind_lsp.model.case import Case, Grade
@@ -18,7 +18,7 @@ from valgrind_lsp.testing.suites import Graded
 
 # To confirm a finding, its case runs after those before it, as many as take this long.
 NEIGHBOURS_SECONDS = 10
-NATIVE_SECONDS = 5  # What a save spends on running its tests as they are listed, without the tool.
+NATIVE_SECONDS = 5  # A test gets at least this long to run as it is listed, without the tool.
 
 
 @dataclass
@@ -53,28 +53,46 @@ class Doubts:
     async def differing_as_listed(
         self, done: Mapping[Batch, Graded], seconds: float
     ) -> list[Batch]:
-        """The tests that passed in our batches, but fail or have a fault in the project's own."""
-        tool, ran = self.run.tool.name, {case for batch in done for case in batch.ids}
-        kept = (e.graded for e in self.history.entries(tool) if not ran.issuperset(e.ids))
-        faulty = {name for g in (*done.values(), *kept) if g.result.has_faults for name in g.tests}
-        failed = {name for each in done.values() if each.went_wrong for name in each.tests}
-        ours = (
-            b for b, each in done.items() if not (b.is_as_listed or each.result.verdict.problem)
-        )
+        """The tests that passed in our batches, but may fail or have a fault in their own."""
+        run, failed = self.run, {n for g in done.values() if g.went_wrong for n in g.tests}
+        ours = (b for b, g in done.items() if not (b.is_as_listed or g.result.verdict.problem))
         passed = {case for batch in ours for case in batch.cases if case.name not in failed}
         tried = {tuple(batch.ids) for batch in done}
         ways = [way for way in self.as_listed(passed) if tuple(way.ids) not in tried]
-        limit = NATIVE_SECONDS if self.run.policy.skips_slow else max(NATIVE_SECONDS, seconds)
-        differing = []
-        for way, timed, said in await run_sanitized(ways, self.run, limit) if ways else ():
+        whole = [] if run.policy.splits else [w for w in ways if w.first.members_in_all > 1]
+        ways = [way for way in ways if way not in whole]
+        would_write_twice = run.policy.sandbox and run.target.settings.writable
+        if not ways or run.tool.role != "memory" or would_write_twice:
+            return whole
+        return whole + await self._differing_natively(ways, done, max(NATIVE_SECONDS, seconds))
+
+    async def _differing_natively(
+        self, ways: Sequence[Batch], done: Mapping[Batch, Graded], limit: float
+    ) -> list[Batch]:
+        tool, ran = self.run.tool.name, {case for batch in done for case in batch.ids}
+        kept = (e.graded for e in self.history.entries(tool) if not ran.issuperset(e.ids))
+        known: dict[str, list[Finding]] = {}
+        for graded in (*done.values(), *kept):
+            for name in graded.tests if graded.result.has_faults else ():
+                known.setdefault(name, []).extend(_faults_in(graded.result))
+
+        def differs(way: Batch, seen: Sanitized | None) -> bool:
+            if seen is None:
+                return True
+            if seen.timed.was_stopped:  # It hangs, unless the cases that were spared are long.
+                return sum(self._seconds(c) for c in way.cases if c.id not in ran) <= limit
+            if way.test and way.test.expectation.grade(seen.timed.exit_code, "") is Grade.FAILED:
+                return True
             key = f"{tool} {way.first.id}"
-            grade = way.test and way.test.expectation.grade(timed.exit_code, "")
-            if said and way.name not in faulty and said != self.history.scouting.harmless.get(key):
-                self._said[way.name] = key, said
-                differing.append(way)
-            elif grade is Grade.FAILED and not timed.was_stopped:
-                differing.append(way)
-        return differing
+            if seen.is_within(known.get(way.name, ())):
+                return False
+            if self.run.policy.skips_slow and seen.said == self.history.scouting.harmless.get(key):
+                return False
+            self._said[way.name] = key, seen.said
+            return True
+
+        sanitized = await run_sanitized(ways, self.run, limit)
+        return [way for way in ways if differs(way, sanitized.get(way))]
 
     def clear(self, test: str) -> None:
         """The tool has found no fault in it as listed, as when a leak is suppressed."""

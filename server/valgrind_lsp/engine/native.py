@@ -1,6 +1,7 @@
 """Run many batches without a tool, to learn only how each ends and how long it takes."""
 
 import marshal
+import math
 import os
 import re
 import sys
@@ -14,13 +15,19 @@ from typing import NamedTuple
 
 from valgrind_lsp.engine.environment import environment_of
 from valgrind_lsp.engine.running import ToolRun
+from valgrind_lsp.model.finding import Finding
 from valgrind_lsp.system.cache import run_folder
 from valgrind_lsp.system.process import Command
 from valgrind_lsp.testing.batches import Batch
 
 _DRIVER = Path(__file__).with_name("native_driver.py")
 _SUMMARY = re.compile(rb"(?m)^SUMMARY: .*")
-_LOGGING = "log_exe_name=1:symbolize=0:exitcode=0:allocator_may_return_null=1"
+_LEAKED = re.compile(r"(\d+) byte\(s\) leaked")
+# A crash then keeps its own status.
+_LOGGING = (
+    "log_exe_name=1:symbolize=0:exitcode=0:allocator_may_return_null=1"
+    ":handle_segv=0:handle_sigbus=0:handle_sigfpe=0"
+)
 
 
 class Timed(NamedTuple):
@@ -29,6 +36,19 @@ class Timed(NamedTuple):
     system_seconds: float
     exit_code: int
     was_stopped: bool
+
+
+class Sanitized(NamedTuple):
+    timed: Timed
+    said: str  # The sanitizer's summaries.
+
+    def is_within(self, faults: Sequence[Finding]) -> bool:
+        """Whether these account for all that it said."""
+        leaks = list(map(int, _LEAKED.findall(self.said)))
+        has_errors = self.said.count("SUMMARY:") > len(leaks)
+        if has_errors and all(each.bytes is not None for each in faults):
+            return False
+        return sum(leaks) <= sum(each.bytes or 0 for each in faults)
 
 
 async def run_natively(
@@ -77,16 +97,16 @@ async def run_natively(
 
 
 @cache
-def leak_sanitizer() -> str | None:
+def _leak_sanitizer() -> str | None:
     """It finds a program's leaks at nearly native speed, with no new build."""
     return find_library("lsan")
 
 
 async def run_sanitized(
     batches: Sequence[Batch], run: ToolRun, limit: float
-) -> list[tuple[Batch, Timed, str]]:
-    """Under their own sanitizer, or else the one for leaks. Each comes with its summary."""
-    library = None if run.tool.sanitizers else leak_sanitizer()
+) -> dict[Batch, Sanitized]:
+    """Under their own sanitizer, or else the one for leaks."""
+    library = None if run.tool.sanitizers else _leak_sanitizer()
 
     async def searches() -> dict[str, str]:
         return {"LD_PRELOAD": library} if library else {}
@@ -97,10 +117,10 @@ async def run_sanitized(
             leaks = int(not run.is_second_opinion)
             return {"LSAN_OPTIONS": f'log_path="{logs}/{row}":detect_leaks={leaks}:{_LOGGING}'}
 
-        rows = await run_natively(batches, run, limit, limit, searches, options)
-        said = {row: list[bytes]() for row in rows}
+        rows = await run_natively(batches, run, limit, math.inf, searches, options)
+        said = [list[bytes]() for _ in batches]
         for log in logs.iterdir():
             row, _, program = log.stem.partition(".")
             if program == batches[int(row)].built.program.name:  # Not a shell that it started.
                 said[int(row)] += _SUMMARY.findall(log.read_bytes())
-    return [(batches[n], rows[n], os.fsdecode(b" ".join(sorted(said[n])))) for n in rows]
+    return {batches[n]: Sanitized(rows[n], os.fsdecode(b" ".join(sorted(said[n])))) for n in rows}

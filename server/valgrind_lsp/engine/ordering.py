@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from valgrind_lsp.engine.history import History
-from valgrind_lsp.engine.native import leak_sanitizer
 from valgrind_lsp.engine.running import SLOWDOWN, ToolRun, time_limit
 from valgrind_lsp.engine.schedule import Schedule
 from valgrind_lsp.engine.scouting import can_scout, function_key, scout
@@ -52,13 +51,13 @@ def in_batches(
     jobs = 1 if len(every) >= 4 * run.jobs else run.jobs  # With many, the cores are busy as it is.
     nearest = min(forecasts, key=lambda c: (forecasts[c].nearness, seconds[c]), default=None)
     for family in every:
-        if is_awaited:
+        if family[0].members_in_all > 1 and not run.policy.splits:
+            batches += evenly(family, seconds, jobs=1)
+        elif is_awaited:
             ordered = sorted(family, key=lambda case: (case is not nearest, forecasts[case]))
             batches += growing(ordered, seconds, run.jobs)
         else:
-            # Only the sanitizer can tell that a test leaks when it is not split.
-            may_split = family[0].members_in_all <= 1 or leak_sanitizer()
-            batches += evenly(family, seconds, jobs if may_split else 1)
+            batches += evenly(family, seconds, jobs)
 
     def urgency(batch: Batch) -> tuple[bool, Forecast]:
         is_first = nearest in batch.cases and forecasts[batch.first].nearness < Nearness.UNKNOWN

@@ -70,6 +70,7 @@ class Policy:
     is_background: bool = False  # Everything runs at low priority.
     time_limit: float | None = None  # For each case. The target's `timeout` replaces it.
     skips_slow: bool = False  # A case that reached the limit waits until it changes.
+    splits: bool = False  # The cases of one test may run in several processes.
     reuse: Reuse = Reuse.NOTHING
     is_unasked: bool = False  # So it prefers tests to a question, and runs only what suits.
     tries_harder: bool = True  # A race check that finds nothing may run again in another way.
@@ -88,6 +89,7 @@ def on_save(protected: Sequence[Path], reuse: Reuse) -> Policy:
         is_background=True,
         time_limit=SAVE_SECONDS,
         skips_slow=True,
+        splits=True,
         reuse=reuse,
         is_unasked=True,
         tries_harder=False,

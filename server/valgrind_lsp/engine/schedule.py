@@ -66,9 +66,9 @@ class Schedule:
             )
 
     async def check_what_passed(self) -> None:
-        """A test may go wrong only as the project runs it, which a native run shows in a moment."""
-        run, settings = self._run, self._run.target.settings
-        if run.tool.role != "memory" or run.runner.is_stopping or settings.writable:
+        """A test may go wrong only as the project runs it."""
+        run = self._run
+        if run.tool.profiles or run.runner.is_stopping:
             return
         done = {batch: graded for batch, (graded, _) in self.done.items()}
         seconds = sum(seconds for _, seconds in self.done.values())

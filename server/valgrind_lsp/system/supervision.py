@@ -3,6 +3,7 @@
 import asyncio
 import atexit
 import marshal
+import os
 import signal
 import socket
 import subprocess
@@ -104,4 +105,13 @@ class Supervisor:
             while more := await asyncio.get_running_loop().sock_recv(lifeline, 64):
                 self._said += more
         word = self._said[_ID_BYTES:]
+        if self._said and not word:  # It was killed, and its command's children are orphans.
+            _end_session(int.from_bytes(self._said))
         return LastWord(*marshal.loads(word)) if word else LastWord()
+
+
+def _end_session(leader: int) -> None:
+    for name in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208
+        with suppress(OSError):
+            if os.getsid(int(name)) == leader:
+                os.kill(int(name), signal.SIGKILL)

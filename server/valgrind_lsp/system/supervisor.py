@@ -29,6 +29,7 @@ GRACE_SECONDS = 3.0  # Valgrind writes its leak report or profile on SIGTERM.
 MAX_OPEN_FILES = 1 << 19  # Valgrind fails to start under a limit near 10^9.
 
 _LIFELINE = 0
+_STOPS = {signal.SIGTERM, signal.SIGINT}
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _ASK_PERSONALITY, _ADDR_NO_RANDOMIZE = 0xFFFFFFFF, 0x40000
 _libc = ctypes.CDLL(None)
@@ -62,7 +63,7 @@ class Tree:
                 else:  # No process is left that could call.
                     del self._guards[listener]
             signals = os.read(self._wakeup, 4096) if self._wakeup in ready else b""
-            if lifeline is not None and (lifeline in ready or signal.SIGTERM in signals):
+            if lifeline is not None and (lifeline in ready or set(signals) & _STOPS):
                 return False
         return True
 
@@ -193,7 +194,7 @@ def _supervise(descriptors: list[int], orders: "Any") -> tuple[int, bool]:
     _lower_limit(resource.RLIMIT_CORE, 0)  # Or a crash leaves `vgcore.PID` in the user's folder.
     wakeup, wakeup_writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(wakeup_writer, warn_on_full_buffer=False)
-    for signum in (signal.SIGCHLD, signal.SIGTERM):
+    for signum in (signal.SIGCHLD, *_STOPS):
         signal.signal(signum, lambda *_: None)
     leader, guards = _fork(guard)
     if leader == 0:
