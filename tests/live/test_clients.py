@@ -9,6 +9,14 @@ from support.servers import DEAF, IN_A_THREAD, IN_A_WORKER, LEAK_LINE
 from valgrind_lsp.system.sandbox.confinement import has_namespaces
 
 LEAK = [("server.c", LEAK_LINE, "Leak_DefinitelyLost")]
+KILLS_A_WORKER = (
+    "int worker = fork(); if (!worker) pause(); usleep(300000); kill(worker, SIGKILL); wait(0);"
+)
+
+
+def on_sigterm(statements):
+    """It ends `start_up`, and defines the handler on the same line."""
+    return f"void end(int); signal(SIGTERM, end); }} void end(int signal) {{ {statements}"
 
 
 @pytest.mark.parametrize(
@@ -27,6 +35,15 @@ def test_the_leaks_of_a_server(project, server, how):
     assert ran.findings[0]["bytes"] == 3 * 40
 
 
+def test_a_server_has_time_to_start_to_finish_a_request_and_to_end(project, server):
+    late = "char request; int peer = accept(listener, 0, 0); read(peer, &request, 1); close(peer);"
+    ending = on_sigterm("sleep(4); free(cache); free(cache); exit(0);")
+    serve = f"{late} usleep(500000); answer('o'); answer('l'); serve(&listener);"
+    server.write(client="x", start=f"sleep(5); {ending}", serve=serve)
+    kinds = [kind for _, _, kind in project.run().marks]
+    assert kinds == ["InvalidFree", "Leak_DefinitelyLost"]
+
+
 def test_a_sound_server_is_clean_under_every_tool_for_memory(project, server):
     server.write(client="lgo", mended=True, more='env = { HOST = "here", USER = "www" }')
     project.write("valgrind-lsp.toml", project.read("valgrind-lsp.toml").partition("\n")[2])
@@ -39,6 +56,9 @@ def test_a_sound_server_is_clean_under_every_tool_for_memory(project, server):
     [
         ({"client": "o!"}, 2, "client-failed", 'status 1 ("a wrong reply")'),
         ({"client": "x"}, 2, "server-died", "status 3 while its client ran"),
+        ({"client": "-"}, 2, "client-never-came", "never woke"),
+        ({"client": "o", "start": KILLS_A_WORKER}, 2, "child-killed", "killed before"),
+        ({"client": "o", "start": on_sigterm("exit(3);")}, 0, "server-ended-badly", "status 3"),
         ({"client": "c"}, 1, "server-died", "died of SIGABRT"),
         ({"client": "o", "start": "exit(4);"}, 2, "server-did-not-start", "status 4 before"),
     ],

@@ -247,6 +247,15 @@ class Editor:
         )
         return await self.client.text_document_code_action_async(params)
 
+    async def fix(self, name, line):
+        """The one for that line, once it has been proved."""
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            while True:
+                for action in await self.actions(name, line, only=["quickfix"]):
+                    if getattr(action, "edit", None):
+                        return action
+                await asyncio.sleep(0.1)
+
     def apply(self, name, action):
         lines = self.buffers[name].split("\n")
         for edit in sorted(action.edit.changes[self.uri(name)], key=lambda e: e.range.start)[::-1]:

@@ -9,6 +9,7 @@ from support.project import PATIENCE_SECONDS, line_of, source
 _SERVER = """
     #include <netinet/in.h>
     #include <pthread.h>
+    #include <sys/wait.h>
     #include <signal.h>
     #include <stdlib.h>
     #include <unistd.h>
@@ -47,6 +48,7 @@ _SERVER = """
 """
 _CLIENT = """
     import socket, sys
+    if sys.argv[2] == "-": sys.exit()
     with socket.create_connection(("127.0.0.1", int(sys.argv[1]))) as line:
         line.sendall(sys.argv[2].encode())
         line.shutdown(socket.SHUT_WR)

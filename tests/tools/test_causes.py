@@ -6,7 +6,8 @@ import pytest
 
 from support.project import source, valgrind_version
 
-# After `//?` come the words of the finding's cause, or `-` for none; then its fix, if it has one.
+# After `//?` come the words of the finding's cause, or `-` for none; then what its fix adds, or `-`
+# if it only removes.
 _MARK = re.compile(r"//\? (.*?)(?: => (.*))?$")
 _SYMPTOM = re.compile(r"(^|\. )(Reads|Writes|Frees|Releases|Deletes|Passes) .*|^Leaks [^:]*")
 
@@ -70,7 +71,7 @@ SIZES = r"""
     }
     static void wrong_unit(int n) {
         int **rows = malloc(n * sizeof(int));
-        rows[n - 1] = NULL; //? -
+        rows[n - 1] = NULL; //? is 4, but each element of `rows` takes 8 bytes => malloc(n * sizeof(*rows))
         free(rows);
     }
     static void inclusive(int n) {
@@ -121,12 +122,22 @@ SIZES = r"""
         for (int i = 0; i <= n; i++) a[i] = 1; //? -
         free(a);
     }
+    static void no_unit(int n) {
+        long *a = malloc(n);
+        for (int i = 0; i < n; i++) a[i] = 1; //? counts bytes, but each element of `a` takes 8 => malloc(n * sizeof(*a))
+        free(a);
+    }
+    static void small_elements(const char *text) {
+        char *copy = malloc(sizeof(text));
+        strcpy(copy, text); //? and not of what it points to => malloc(strlen(text) + 1);
+        free(copy);
+    }
     static void unset_member(void) {
         struct record half;
         half.value = 1;
         FILE *file = fopen("/dev/null", "wb");
         fputs("header", file);
-        fwrite(&half, sizeof half, 1, file); //? `half` has bytes that were never set
+        fwrite(&half, sizeof half, 1, file); //? `half.tag` is never set
         fclose(file);
     }
     int main(void) {
@@ -134,7 +145,8 @@ SIZES = r"""
         copy("one"), by_hand("two"), join("a", "b"), elsewhere("three"), another_string("four");
         no_room_for_the_slash("a", "b"), one_struct(), structs(2), pointers(2), wrong_unit(2);
         inclusive(3), from_one(3), wants_one_more(3), far_past(3), bytes_for_elements(4);
-        with_terminator("five"), with_end_mark(3), caller_wants_it();
+        with_terminator("five"), with_end_mark(3), caller_wants_it(), no_unit(2);
+        small_elements("over eight");
     }
 """
 
@@ -149,7 +161,7 @@ LIFETIMES = r"""
     static char *kept;
     static int is_empty(const char *text) { return text[0] == 0; }
     static void keep(char *text) { kept = text; }
-    static char *fresh(void) { char *made = calloc(1, 3); return made; } //? `text` is overwritten => free(text);
+    static char *fresh(void) { char *made = calloc(1, 3); return made; }
     static void moved(void) {
         char *names = calloc(1, 8);
         char *name = names + 2;
@@ -180,7 +192,7 @@ LIFETIMES = r"""
         return 0;
     }
     static void from_a_function(void) {
-        char *text = fresh();
+        char *text = fresh(); //? `text` is overwritten => free(text);
         text = NULL;
         free(text);
     }
@@ -208,7 +220,7 @@ LIFETIMES = r"""
         free(row);
     }
     static void never(void) {
-        char *text = malloc(80); //? nothing frees `text`
+        char *text = malloc(80); //? nothing frees `text` => free(text);
         text[0] = 0;
     }
     static void maybe_freed(int done) {
@@ -229,6 +241,32 @@ LIFETIMES = r"""
         }
         return made;
     }
+    static void twice(void) {
+        char *gone = malloc(14);
+        free(gone);
+        sink = 1;
+        free(gone); //? `gone` points to a block that `free` released => -
+    }
+    static int shadowed(void) {
+        char *buf = malloc(15); //? comes before `shadowed` frees `buf`
+        if (sink) {
+            char buf[4] = "";
+            return puts(buf);
+        }
+        free(buf);
+        return 0;
+    }
+    static int lent(char *(*same)(char *)) {
+        char *name = malloc(16); //? -
+        if (same(name))
+            return -1;
+        free(name);
+        return 0;
+    }
+    static void unclosed(void) {
+        FILE *in = fopen("/dev/null", "r"); //? Opens 1 file and never calls `fclose` => fclose(in);
+        if (in) fgetc(in);
+    }
     static void padded(void) {
         struct record record;
         long version = 1;
@@ -244,13 +282,14 @@ LIFETIMES = r"""
         struct pair pair;
         sent.tag = 'a', sent.value = 1, pair.first = 1;
         sink = write(out, &sent, sizeof sent); //? unset padding after `tag` => memset(&sent, 0, sizeof sent);
-        sink = write(out, &pair, sizeof pair); //? -
+        sink = write(out, &pair, sizeof pair); //? `pair.second` is never set
     }
+    static char *same(char *text) { return text; }
     int main(void) {
         int ends[2];
         moved(), freed(), overwritten(), early(1), from_a_function(), still_needed(1), has_an_alias();
         handed_over(), each_pass(), never(), maybe_freed(0), padded();
-        member(&(struct node){0}), gives_up(1);
+        member(&(struct node){0}), gives_up(1), twice(), shadowed(), lent(same), unclosed();
         if (pipe(ends) == 0) unbuffered(ends[1]);
     }
 """
@@ -351,6 +390,8 @@ async def test_causes_are_named_and_every_fix_that_is_offered_works(editor, proj
     for line, message in found:
         words, fixed = marks[line]
         cause = _SYMPTOM.sub("", message)
+        if fixed:
+            await editor.fix(name, line)
         offered = await fixes_at(editor, name, line)
         if (cause if words == "-" else words.replace("`", "'") not in cause) or len(
             offered
@@ -358,7 +399,11 @@ async def test_causes_are_named_and_every_fix_that_is_offered_works(editor, proj
             wrong.append((line, message, [fix.title for fix in offered]))
         for fix in offered:
             editor.apply(name, fix)
-            assert code_of(editor.buffers[name]).count(fixed) > code_of(text).count(fixed)
+            before, now = code_of(text), code_of(editor.buffers[name])
+            assert (
+                len(now) < len(before) if fixed == "-" else now.count(fixed) > before.count(fixed)
+            )
+            assert "Tried: builds" in fix.title
             editor.type(name, text)
             fixes[line] = fixed
     assert wrong == []

@@ -195,3 +195,18 @@ def test_a_large_local_array_is_no_error(check):
         static int fill(void) { char big[4000000]; memset(big, 0, sizeof big); return big[9]; }
         int main(void) { return fill(); }
     """)
+
+
+def test_the_crash_comes_first_then_bad_accesses_then_leaks(project):
+    lines = [
+        "malloc(1);",
+        "int *volatile p = malloc(4); if (*p) p = p;",
+        "p[1] = 0; free(p);",
+        "*(volatile int *)0 = 1;",
+    ]
+    project.write("main.c", "#include <stdlib.h>\nint main(void) {\n" + "\n".join(lines) + "\n}\n")
+    ran = project.run("main.c")
+    assert [each["line"] for each in ran.findings] == [6, 5, 4, 3]
+    page = project.cli("show", "--format", "html", project.write("r.json", ran.out)).out
+    said = ("null pointer", "past the end", "uninitialised value", "Leaks 1 byte")
+    assert sorted(said, key=page.index) == list(said)

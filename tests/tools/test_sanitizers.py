@@ -302,3 +302,24 @@ def test_a_leak_through_the_c_library_is_on_the_line_that_called_it(project, env
     )
     ran = project.run("--tool", "asan", "main.c", env=env)
     assert ran.marks == [("main.c", 5, "Leak_DefinitelyLost")], ran.brief
+
+
+def test_a_temporary_and_a_pools_poison_are_named(check):
+    check(
+        """
+        #include <sanitizer/asan_interface.h>
+        #include <stdlib.h>
+        struct Text { char bytes[8]; const char *c_str() const { return bytes; } };
+        static Text label() { return {"item"}; }
+        int main() {
+            const char *name = label().c_str();  //! related: ends with this statement
+            volatile char first = *name;  //! error: InvalidRead "`name` points into a temporary"
+            char *pool = (char *)malloc(64);
+            ASAN_POISON_MEMORY_REGION(pool, 64);
+            pool[16] = first;  //! error: InvalidWrite "has poisoned"
+            free(pool);
+        }
+        """,
+        name="main.cpp",
+        flags=("--tool", "asan"),
+    )

@@ -104,6 +104,7 @@ const WITHOUT_ARGUMENTS = [
   'cancel',
   'checkNow',
   'measureFromNow',
+  'acceptFindings',
   'clear',
   'toggleHints',
   'toggleReach',

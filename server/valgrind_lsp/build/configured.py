@@ -5,7 +5,7 @@ import re
 import shlex
 import shutil
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -75,6 +75,9 @@ class ConfiguredProgram(Target):
             # A killed linker leaves a partial file, which `make` would think up to date.
             root, env = self.workspace.root, self.settings.env
             building = Command(command, root, env, must_finish=True, is_trusted=True)
+            if self.workspace.original and runner.confinement:  # It may name the user's own files.
+                confinement = runner.confinement.allowing([root])
+                building = replace(building, is_trusted=False, confinement=confinement)
             async with turn_to_build(self.workspace, runner):
                 outcome = await runner.run_to_end(building)
             if outcome.exit_code:

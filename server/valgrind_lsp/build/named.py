@@ -101,7 +101,7 @@ class NamedProgram(Target):
                 "`build_folder` is for CMake and Meson, `preset` for CMake and `features` for "
                 f"Cargo. Correct it in {CONFIG_NAME}, or give it a `build` command."
             )
-        return next((each for each in able if each.is_chosen_by(self.settings)), able[0])
+        return next((each for each in able if each.users.is_chosen_by(self.settings)), able[0])
 
     async def _located(
         self, project: BuildSystem, context: BuildContext

@@ -19,7 +19,7 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
-from typing import ClassVar, TypeVar
+from typing import ClassVar, Self, TypeVar
 
 import msgspec
 
@@ -268,6 +268,13 @@ class BuildSystem(ABC):
     def is_chosen_by(self, settings: TargetSettings) -> bool:
         """Whether their `build_folder`, `preset` or `features` can mean this project."""
         return False
+
+    @property
+    def users(self) -> Self:
+        """The user's own project, if this one is in a copy of their workspace."""
+        original = self.workspace.users
+        root = original.root / self.root.relative_to(self.workspace.root)
+        return replace(self, workspace=original, root=root) if self.workspace.original else self
 
     @property
     def twin(self) -> Path:

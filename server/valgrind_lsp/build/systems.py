@@ -76,10 +76,11 @@ def projects_around(workspace: Workspace, path: Path) -> list[BuildSystem]:
 def _in_order(projects: list[BuildSystem], settings: TargetSettings) -> list[BuildSystem]:
     """The best; then those that may still build a file which it does not."""
     usual = sorted(
-        projects, key=lambda each: (not each.is_chosen_by(settings), not each.is_set_up())
+        projects,
+        key=lambda each: (not each.users.is_chosen_by(settings), not each.users.is_set_up()),
     )
     with_tests = [each for each in usual if each.has_tests()]
-    is_chosen = usual[0].is_chosen_by(settings)
+    is_chosen = usual[0].users.is_chosen_by(settings)
     best = usual[0] if is_chosen or not with_tests else with_tests[0]
     rest = [each for each in usual if each is not best]
     # A Python package often has a Makefile too, which only runs its tests.

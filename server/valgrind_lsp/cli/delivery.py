@@ -14,8 +14,8 @@ from valgrind_lsp.cli.flags import RunFlags, ShowFlags
 from valgrind_lsp.cli.overwriting import refusal_after_run, refusal_before_run
 from valgrind_lsp.cli.terminal import complain, console
 from valgrind_lsp.engine.reports import show
+from valgrind_lsp.findings.baselines import baseline_file, baseline_of, covers, read_baseline
 from valgrind_lsp.findings.comparing import compared
-from valgrind_lsp.formats.reading import Parsed
 from valgrind_lsp.model.notes import CostGrew, FrontEnd, Note, Quoted, RunCancelled
 from valgrind_lsp.model.problem import Cancelled, Problem, as_problem
 from valgrind_lsp.model.result import Result, Run, Shard, Verdict
@@ -23,11 +23,15 @@ from valgrind_lsp.model.status import Status
 from valgrind_lsp.model.words import encodable, listed
 from valgrind_lsp.output.text import print_result, print_verdict
 from valgrind_lsp.reach.views import write_lcov
+from valgrind_lsp.registry import TOOL_NAMES
+from valgrind_lsp.source.languages import is_code
 from valgrind_lsp.system.replacing import write_whole
 from valgrind_lsp.tools.profile.gate import gate_notes
 from valgrind_lsp.views.presenter import ONE_SCREEN
 from valgrind_lsp.views.terminal import plain
-from valgrind_lsp.workspace.workspace import Workspace, find_root
+from valgrind_lsp.workspace.config import CONFIG_NAME
+from valgrind_lsp.workspace.files import real_path
+from valgrind_lsp.workspace.workspace import Workspace, find_root, label
 
 CLEAN, FAULTY, NO_VERDICT = 0, 1, 2
 
@@ -50,7 +54,7 @@ class Delivery:
 
     def deliver(self, result: Result) -> int:
         if self.baseline and result.status is not Status.FAILED:
-            if set(self.baseline.tools) & set(result.tools):
+            if covers(self.baseline, result.tools):
                 result = _against(result, self.baseline)
             else:
                 problem = f"The baseline is from {self.baseline.tool}, and this is {result.tool}."
@@ -169,10 +173,12 @@ def deliver(flags: RunFlags | ShowFlags, work: Callable[[Result | None], Result]
             raise Problem(refusal)
         if delivery.form == "otf2" and (folder := delivery.output or _OTF2_FOLDER).exists():
             raise Problem(f"{folder} exists already, and an OTF2 archive needs a new folder.")
-        baseline = _read_baseline(flags.baseline) if flags.baseline else None
+        baseline = read_baseline(flags.baseline) if flags.baseline else _configured_baseline(flags)
         if flags.max_increase is not None:
             _check_gate(baseline, shard)
         result = work(baseline)
+        if baseline and not (flags.baseline or covers(baseline, result.tools)):
+            baseline = None
         result = replace(result, run=replace(result.run, shard=shard))
         return replace(delivery, baseline=baseline, max_increase=flags.max_increase).deliver(result)
     except Cancelled:
@@ -185,8 +191,30 @@ def deliver(flags: RunFlags | ShowFlags, work: Callable[[Result | None], Result]
     return delivery.deliver(Result(Run(tool, find_root(Path.cwd()), shard=shard), verdict))
 
 
+def workspace_for(name: str | None) -> Workspace:
+    """`name` is the target that the user gave."""
+    cwd = Path.cwd()
+    is_source = name and is_code(cwd / name) and (cwd / name).is_file()
+    start = real_path(cwd / name).parent if name and is_source else cwd
+    root = find_root(start)
+    if (
+        is_source
+        and root == start
+        and not (root / CONFIG_NAME).exists()
+        and not (root / ".git").exists()
+    ):
+        from valgrind_lsp.build.systems import is_project_root
+
+        # A project that is not under git still holds the file, if the user stands in it.
+        above = (
+            folder for folder in reversed(start.parents) if folder.is_relative_to(real_path(cwd))
+        )
+        root = next((f for f in above if is_project_root(f)), root)
+    return Workspace.at(root)
+
+
 def read_reports(flags: ShowFlags) -> Result:
-    workspace, reports = Workspace.at(find_root(Path.cwd())), flags.reports
+    workspace, reports = workspace_for(None), flags.reports
     step = plain(f"Reading {listed((report.name for report in reports), most=3)}", "dim")
     with console(sys.stderr).status(step) if sys.stderr.isatty() else nullcontext():
         return show(workspace, [each.absolute() for each in reports], in_full=flags.form == "html")
@@ -202,17 +230,25 @@ def _check_gate(baseline: Result | None, shard: Shard | None) -> None:
         )
 
 
-def _read_baseline(path: Path) -> Result:
-    results = Parsed.of([path]).results
-    if not results or results[0].status is Status.FAILED:
-        raise Problem(f"{path} is no baseline. Make one with `--format json --output FILE`.")
-    return results[0]
+def _configured_baseline(flags: RunFlags | ShowFlags) -> Result | None:
+    """Not for a run that is to replace it, or of a tool that it does not cover."""
+    workspace = workspace_for(flags.target if isinstance(flags, RunFlags) else None)
+    file = baseline_file(workspace)
+    if file is None or (flags.output and real_path(flags.output) == real_path(file)):
+        return None
+    baseline = baseline_of(workspace)
+    tool = flags.tool if isinstance(flags, RunFlags) else None
+    is_foreign = baseline and tool in TOOL_NAMES and tool not in baseline.tools
+    return None if is_foreign else baseline
 
 
 def _against(result: Result, baseline: Result) -> Result:
-    """Another tool's finding is known, but this run cannot tell that it is fixed."""
+    """Another tool's or program's finding is known, but this run cannot tell that it is fixed."""
     marked = compared(result, baseline)
     own = [each for each in baseline.findings if each.tool in (None, *result.tools)]
+    if result.texts and baseline.run.target is None:  # An editor's, of all that it has checked.
+        files = {label(path, result.root) for path in result.texts}
+        own = [each for each in own if each.path and label(each.path, baseline.root) in files]
     if len(own) == len(baseline.findings):
         return marked
     fixed = compared(result, baseline.with_findings(own)).findings.fixed

@@ -9,8 +9,7 @@ from pathlib import Path
 
 from valgrind_lsp.build.choosing import TargetQuery
 from valgrind_lsp.build.system import BUILD_TWIN, HOST, TWIN
-from valgrind_lsp.build.systems import is_project_root
-from valgrind_lsp.cli.delivery import CLEAN, FAULTY
+from valgrind_lsp.cli.delivery import CLEAN, FAULTY, workspace_for
 from valgrind_lsp.cli.flags import RunFlags
 from valgrind_lsp.cli.following import Debugger, follow
 from valgrind_lsp.cli.terminal import complain, console
@@ -28,14 +27,12 @@ from valgrind_lsp.output.text import print_findings
 from valgrind_lsp.reach.unreached import stretches_not_run
 from valgrind_lsp.reach.views import not_reached
 from valgrind_lsp.source.changes import changes_since, with_uses
-from valgrind_lsp.source.languages import is_code
 from valgrind_lsp.system.cache import run_folder
 from valgrind_lsp.tools.catalogue import tool_for
 from valgrind_lsp.views.terminal import plain
-from valgrind_lsp.workspace.config import CONFIG_NAME
 from valgrind_lsp.workspace.files import real_path
 from valgrind_lsp.workspace.git import commit_named
-from valgrind_lsp.workspace.workspace import Workspace, find_root
+from valgrind_lsp.workspace.workspace import Workspace
 
 
 def run_target(flags: RunFlags, baseline: Result | None) -> Result:
@@ -96,17 +93,7 @@ def try_loop(file: Path, line: int, args: tuple[str, ...] | None, stdin: Path | 
 
 
 def query_for(name: str | None, tests: bool) -> TargetQuery:
-    cwd = Path.cwd()
-    is_source = name and is_code(cwd / name) and (cwd / name).is_file()
-    start = real_path(cwd / name).parent if name and is_source else cwd
-    root = find_root(start)
-    if root == start and not (root / CONFIG_NAME).exists() and not (root / ".git").exists():
-        # A project that is not under git still holds the file, if the user stands in it.
-        above = (
-            folder for folder in reversed(start.parents) if folder.is_relative_to(real_path(cwd))
-        )
-        root = next((f for f in above if is_project_root(f)), root)
-    return TargetQuery(Workspace.at(root), cwd, name=name, tests=tests)
+    return TargetQuery(workspace_for(name), Path.cwd(), name=name, tests=tests)
 
 
 def _result_of(events: Sequence[Event]) -> Result:

@@ -72,7 +72,7 @@ async def targets_for(request: Request, context: CheckContext) -> list[TargetChe
     if request.test and query.file:
         query = replace(query, part=_declaration(query.workspace, query.file, request.test))
     if policy.remembers:
-        known = {**answers.recall(query.workspace.root).choices, **known}
+        known = {**answers.recall(query.workspace.users.root).choices, **known}
     variants = [variant_for(tool_for(name), request) for name in request.tools] or [Variant()]
     optimised = all(variant.optimised for variant in variants)
     building = BuildContext(

@@ -44,7 +44,7 @@ class TargetCheck:
         self, target: Target, containing: Path | None, request: Request, context: CheckContext
     ) -> None:
         self._notes: list[Note] = []
-        root = target.workspace.root
+        root = target.workspace.users.root
         if context.policy.remembers and (kept := answers.kept_settings(root, target.name)):
             target = target.with_settings(kept)
             args = None if kept.args is None else tuple(kept.args)

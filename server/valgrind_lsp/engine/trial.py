@@ -1,7 +1,5 @@
 """Try a serial loop in parallel, on a copy of its program, under the race check."""
 
-import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,6 +12,7 @@ from valgrind_lsp.build.target import Variant
 from valgrind_lsp.engine.check import Events, events_of, targets_for
 from valgrind_lsp.engine.copies import copy_of, original_of, run_copy
 from valgrind_lsp.engine.ledger import Ledger
+from valgrind_lsp.engine.outputs import is_about_time, is_close
 from valgrind_lsp.engine.request import Policy, Request
 from valgrind_lsp.engine.running import ToolRun
 from valgrind_lsp.engine.tool_pass import CheckContext
@@ -34,11 +33,6 @@ from valgrind_lsp.system.process import Cancellation, Runner
 from valgrind_lsp.tools.catalogue import tool_for
 from valgrind_lsp.tools.openmp.clauses import clause_for, is_read_after, racing_variable
 
-TOLERANCE = 1e-4  # A reduction adds in another order, which rounds differently.
-
-_FRACTION = re.compile(r"(\d+\.\d+(?:[eE][-+]?\d+)?)")
-_CLOCK = re.compile(r"(?i)time|elapsed|\d\s*([mnuµ]?s|sec(ond)?s?)\b|/s\b|flop")
-
 MAX_ROUNDS = 5  # Each finds the clauses that the one before it uncovered.
 
 _TOOL = "helgrind"
@@ -49,17 +43,9 @@ def first_change(original: str, again: str, changed: str) -> str | None:
     """The first line of `original` that `changed` lacks, among those that `again` repeats."""
     outputs = (output.splitlines() for output in (original, again, changed))
     for line, repeat, other in zip_longest(*outputs, fillvalue=""):
-        if line == repeat and not _CLOCK.search(line) and not _is_close(line, other):
+        if line == repeat and not is_about_time(line) and not is_close(line, other):
             return line.strip()[:80] or "nothing more"
     return None
-
-
-def _is_close(one: str, other: str) -> bool:
-    these, those = _FRACTION.split(one), _FRACTION.split(other)
-    return these[::2] == those[::2] and all(
-        math.isclose(float(this), float(that), rel_tol=TOLERANCE, abs_tol=TOLERANCE**2)
-        for this, that in zip(these[1::2], those[1::2], strict=True)
-    )
 
 
 class NoVerdict(Exception):

@@ -40,15 +40,20 @@ def compared(result: Result, earlier: Result) -> Result:
                 # A leak that gained a caller sits on the same line, but is another leak.
                 if known.paths and Counter(finding.paths) - Counter(known.paths):
                     grown.add(index)
-    # These leaks may have been one finding, before their function counted as a wrapper.
+    # An earlier release may have placed these leaks otherwise: as one finding, or as several.
     spare = Counter(path for finding in earlier.findings for path in finding.paths)
     for index, finding in enumerate(result.findings):
-        if index not in new:
+        if index not in new and index not in grown:
             spare.subtract(finding.paths)
-    for index, finding in list(new.items()):
-        if finding.paths and all(spare[path] >= n for path, n in Counter(finding.paths).items()):
-            spare.subtract(finding.paths)
-            del new[index]
+    for index in sorted({*new, *grown}):
+        paths = result.findings.items[index].paths
+        if paths and all(spare[path] >= n for path, n in Counter(paths).items()):
+            spare.subtract(paths)
+            new.pop(index, None)
+            grown.discard(index)
+    unmatched = {
+        i: f for i, f in unmatched.items() if not f.paths or any(spare[p] > 0 for p in f.paths)
+    }
     # A baseline may have a failed test as one finding, on `main`. That covers all its assertions.
     whole = {f.id for f in earlier.findings if f.kind == "NonZeroExit" and f.tests and not f.cases}
     new = {index: finding for index, finding in new.items() if finding.id not in whole}

@@ -8,7 +8,7 @@ from valgrind_lsp.model.finding import Repair
 from valgrind_lsp.model.stack import Span
 from valgrind_lsp.source.expressions import ancestors, descendants, line_of
 from valgrind_lsp.source.syntax import lines_of, syntax_of
-from valgrind_lsp.source.text import with_newlines
+from valgrind_lsp.source.text import split_lines, with_newlines
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,13 +16,23 @@ class LineEdit:
     line: int
     span: Span
     replacement: str
+    takes_newline: bool = False  # That after the span.
 
 
 @dataclass(frozen=True, slots=True)
 class Fix:
     title: str
     path: Path
-    edits: tuple[LineEdit, ...]
+    edits: tuple[LineEdit, ...]  # In the order of the text.
+
+    def applied_to(self, text: str) -> str:
+        lines = [f"{line}\n" for line in split_lines(text)]
+        for edit in reversed(self.edits):
+            line, (start, end) = lines[edit.line - 1], (edit.span.start, edit.span.end)
+            lines[edit.line - 1] = (
+                line[:start] + edit.replacement + line[end + edit.takes_newline :]
+            )
+        return "".join(lines).removesuffix("\n")
 
 
 def repair_as_fix(repair: Repair, text: str) -> Fix | None:
@@ -33,13 +43,12 @@ def repair_as_fix(repair: Repair, text: str) -> Fix | None:
     origin, edits = text.index(repair.excerpt), []
     for each in repair.replacements:
         start, end = origin + each.start, origin + each.end
-        if "\n" in text[start:end]:
+        takes_newline = text.endswith("\n", start, end)
+        if "\n" in text[start : (end := end - takes_newline)]:
             return None
-        line_start = text.rfind("\n", 0, start) + 1
+        line, line_start = text.count("\n", 0, start) + 1, text.rfind("\n", 0, start) + 1
         span = Span(start - line_start, end - line_start)
-        edits.append(
-            LineEdit(text.count("\n", 0, start) + 1, span, each.text.replace("\n", newline))
-        )
+        edits.append(LineEdit(line, span, each.text.replace("\n", newline), takes_newline))
     if repair.header and not _includes(text, repair.header):
         line = _line_for_include(repair, text, edits[0].line)
         edits.insert(0, LineEdit(line, Span(0, 0), f"#include <{repair.header}>{newline}"))

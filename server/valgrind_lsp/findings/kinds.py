@@ -1,6 +1,10 @@
 """What each kind of finding means, and its usual fix. `docs/findings.md` is made from this."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from valgrind_lsp.source.languages import Language, source_language
 
 
 @dataclass(frozen=True, slots=True)
@@ -9,10 +13,16 @@ class Explanation:
     kinds: tuple[str, ...]
     meaning: str
     fix: str
+    fixes: Mapping[Language, str] = field(default_factory=dict)  # Where `fix` does not suit.
+
+    def fix_in(self, path: Path | None) -> str:
+        language = source_language(path) if path else None
+        return self.fixes.get(language, self.fix) if language else self.fix
 
 
-def _about(title: str, kinds: str, meaning: str, fix: str) -> Explanation:
-    return Explanation(title, tuple(kinds.split()), meaning, fix)
+def _about(title: str, kinds: str, meaning: str, fix: str, **fixes: str) -> Explanation:
+    by_language = {Language[name.upper()]: words for name, words in fixes.items()}
+    return Explanation(title, tuple(kinds.split()), meaning, fix, by_language)
 
 
 EXPLANATIONS = {
@@ -22,16 +32,26 @@ EXPLANATIONS = {
             "InvalidRead InvalidWrite",
             "The program uses memory that it does not own: outside a block, in a freed block, or "
             "through a null or wild pointer.",
-            "Check the index against the allocated size (a string needs one more byte for its "
-            "`\\0`), and stop using a pointer once its block is freed.",
+            "Outside a block, compare the index with the size that was allocated. In a freed "
+            "block, look at which comes too early or too late: the release or the use. Otherwise, "
+            "see where the pointer was last set.",
+            fortran="Compare the index with the array's bounds, which `-fcheck=bounds` checks, "
+            "and see that the array is allocated or the pointer associated.",
+            rust="Look at the `unsafe` code or foreign call that made this pointer: its length, "
+            "and whether its owner has since been dropped or has grown.",
         ),
         _about(
             "Invalid free",
             "InvalidFree",
             "The pointer is not the start of a live heap block: it was freed before, was moved, "
             "or never came from the heap.",
-            "Free each block once, through the pointer that the allocation returned. In C++, a "
+            "Free each block once, through the pointer that the allocation returned.",
+            cpp="Release each block once, through the pointer that the allocation returned. A "
             "class that owns a pointer needs a copy constructor and an assignment operator.",
+            fortran="Deallocate each target once, through a pointer to the whole of it, and "
+            "`nullify` the other pointers to it.",
+            rust="Give each allocation one owner: call `from_raw` once, and `mem::forget` what "
+            "you have copied with `ptr::read`.",
         ),
         _about(
             "Mismatched release",
@@ -39,21 +59,25 @@ EXPLANATIONS = {
             "A block is released in another way than it was allocated.",
             "Pair `malloc` with `free`, `new` with `delete` and `new[]` with `delete[]`. Give a "
             "base class a virtual destructor.",
+            fortran="Release memory in the language that allocated it.",
+            rust="Release memory with the allocator and the layout that gave it.",
         ),
         _about(
             "Uninitialised value",
             "UninitCondition UninitValue",
             "A value that was never set decides a branch or an address. Copying such a value is "
             "not reported, so the cause can be far from this line.",
-            "Set the variable where it is declared, or allocate with `calloc`. The related "
-            "information names where the value came from.",
+            "Give the variable the value that it is meant to have, on every path that leads "
+            "here. The related information names where it came from.",
         ),
         _about(
             "Bad memory given to the system",
             "SyscallParam CoreMemError",
             "A system call is given memory that is unset, or that the program does not own.",
-            "Pass only the bytes that were filled, and clear a struct first, since its padding "
-            "is sent too.",
+            "Pass only the bytes that were filled. A struct needs each member set, and its "
+            "padding is sent too.",
+            fortran="Give every element and component a value before it is written.",
+            rust="Pass only the bytes that were filled. A struct's padding is sent too.",
         ),
         _about(
             "Undefined behaviour",
@@ -63,6 +87,7 @@ EXPLANATIONS = {
             "optimiser may assume that it never happens.",
             "Check the operands first, or use a wider or an unsigned type. Read misaligned data "
             "with `memcpy`.",
+            fortran="Check the operands first, or use a wider kind.",
         ),
         _about(
             "Invalid jump",
@@ -76,6 +101,8 @@ EXPLANATIONS = {
             "Overlap",
             "`memcpy`, `strcpy` and their kin are undefined when source and destination overlap.",
             "Use `memmove`.",
+            fortran="Do not pass the same array as two arguments when one of them is changed.",
+            rust="Use `ptr::copy` in place of `copy_nonoverlapping`.",
         ),
         _about(
             "Suspicious size or alignment",
@@ -106,8 +133,13 @@ EXPLANATIONS = {
             "Leak_DefinitelyLost Leak_IndirectlyLost",
             "When the program ended, no pointer led to the memory allocated here. Blocks that "
             "only it pointed to are lost with it, and count toward its bytes.",
-            "Free it before the last pointer to it is overwritten or goes out of scope. In C++, "
-            "hold it in a `std::unique_ptr` or a container.",
+            "Find what is meant to own it, and have that free it once nothing else uses it.",
+            cpp="Find what is meant to own it, and have that release it once nothing else uses "
+            "it. A `std::unique_ptr` or a container does so by itself.",
+            fortran="`deallocate` the pointer's target once nothing else uses it. An "
+            "`allocatable` needs no `deallocate`.",
+            rust="Look for `mem::forget`, `Box::leak`, an `into_raw` with no `from_raw`, or a "
+            "cycle of `Rc` or `Arc`.",
         ),
         _about(
             "Possible leak",
@@ -115,13 +147,15 @@ EXPLANATIONS = {
             "The block was never freed, and at exit only pointers into its middle remained. "
             "With a large array such a pointer is often chance.",
             "Keep the pointer that the allocation returned, and free it.",
+            fortran="Keep a pointer to the whole array, and `deallocate` that.",
+            rust="Drop its owner before the program ends, and join any thread that holds it.",
         ),
         _about(
             "Never freed",
             "Leak_StillReachable",
             "The block was never freed, though a global or static pointer still led to it. The "
             "system takes it back at exit, so it does harm only if it grows.",
-            "Free it before the program ends, or set `reachable_leaks = false` to hide these.",
+            "Release it once nothing uses it, or set `reachable_leaks = false` to hide these.",
         ),
     ),
     "Threads": (
@@ -131,21 +165,24 @@ EXPLANATIONS = {
             "Two threads use the same memory, at least one writes, and nothing orders them. "
             "Valgrind does not see ordering by atomics, which is why the race is only possible.",
             "Hold the same mutex at both accesses, or give each thread its own copy.",
+            fortran="Make the variable `private` or a `reduction`, or put both accesses in a "
+            "`critical` section.",
         ),
         _about(
             "Lock-order inversion",
             "LockOrder",
             "Two locks are taken in one order here and in the other elsewhere. Two threads that "
             "do so at once wait for each other forever.",
-            "Take them in one order everywhere, or together with `std::scoped_lock`.",
+            "Take them in one order everywhere.",
+            cpp="Take them in one order everywhere, or together with `std::scoped_lock`.",
         ),
         _about(
             "Misuse of a lock",
             "UnlockUnlocked UnlockForeign UnlockBogus MutexErr RwlockErr HoldtimeErr",
             "A lock is released by a thread that does not hold it, taken twice, destroyed while "
             "held, or held for too long.",
-            "Unlock once for each lock, in the same thread and on every path. In C++, use "
-            "`std::lock_guard`.",
+            "Unlock once for each lock, in the same thread and on every path.",
+            cpp="Unlock once for each lock, in the same thread, as a `std::lock_guard` does.",
         ),
         _about(
             "Misuse of the thread API",

@@ -146,6 +146,7 @@ class _Placer:
             repair=cause.repair,
             reported_at=self._ownership.location(first.stack) if cause.mark else None,
             variable=first.variable,
+            is_fatal=any(fault.fatal_signal for fault in repeats),
             lacks_origin=all(fault.lacks_origin for fault in repeats),
         )
 

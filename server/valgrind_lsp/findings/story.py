@@ -69,6 +69,7 @@ def finding_hover(
 ) -> str:
     title, explanation = title_of(finding.kind), explanation_of(finding.kind)
     news = {True: ", new in this run", False: ", still there", None: ""}[finding.is_new]
+    news = ", accepted in the baseline" if finding.accepted_as else news
     parts = [f"**{markdown.escaped(title)}** ({markdown.escaped(tool)}{news})"]
     if stale:
         parts.append(f"*{STALE}*")
@@ -81,8 +82,10 @@ def finding_hover(
         parts += _step("", change, source)
     if explanation and not finding.advice:
         parts.append(markdown.prose(explanation.meaning))
-    if fix := finding.advice or (explanation.fix if explanation else None):
-        parts.append(f"**Fix:** {markdown.prose(fix)}")
+    if finding.advice:
+        parts.append(f"**Fix:** {markdown.prose(finding.advice)}")
+    elif explanation:
+        parts.append(f"**Usual fix:** {markdown.prose(explanation.fix_in(finding.path))}")
     return "\n\n".join(parts)
 
 

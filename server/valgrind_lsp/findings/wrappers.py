@@ -1,6 +1,6 @@
 """Functions such as `xmalloc`, whose callers are the ones that really allocate.
 
-Invariant: only a function's name and source decide, never the other stacks of the run.
+Invariant: only `allocators` and the source decide, never the other stacks of the run.
 """
 
 import re
@@ -11,7 +11,8 @@ from tree_sitter import Node
 
 from valgrind_lsp.findings.ownership import Ownership
 from valgrind_lsp.findings.placing import Texts
-from valgrind_lsp.model.names import base_name
+from valgrind_lsp.model.case import matches
+from valgrind_lsp.model.names import base_name, short_name
 from valgrind_lsp.model.stack import Frame, Stack
 from valgrind_lsp.source import expressions as code
 from valgrind_lsp.source.languages import is_c_family
@@ -25,19 +26,23 @@ _MAX_NESTING = 4
 def frames_to_skip(stacks: Sequence[Stack], ownership: Ownership, texts: Texts) -> list[int]:
     """For each stack, how many of its innermost frames are an allocator or a wrapper of one."""
     is_wrapper = cache(partial(_is_wrapper, texts=texts))
+    allocators = ownership.workspace.config.allocators
 
     def skipped(stack: Stack) -> int:
-        own = (index for index, frame in enumerate(stack) if ownership.owns(frame))
-        skip, index = 0, next(own, None)
-        for _ in range(_MAX_NESTING):
-            if index is None or not is_wrapper(stack[index]):
+        own = [index for index, frame in enumerate(stack) if ownership.owns(frame)]
+        inner = enumerate(stack[: own[-1]] if own and allocators else ())
+        skip = max((at + 1 for at, frame in inner if _is_among(frame, allocators)), default=0)
+        for index in [at for at in own[:-1] if at >= skip][:_MAX_NESTING]:
+            if not is_wrapper(stack[index]):
                 break
-            if (caller := next(own, None)) is not None:
-                skip = index + 1
-            index = caller
+            skip = index + 1
         return skip
 
     return list(map(skipped, stacks))
+
+
+def _is_among(frame: Frame, globs: Sequence[str]) -> bool:
+    return any(matches(name(frame.function or "?"), globs) for name in (base_name, short_name))
 
 
 def _is_wrapper(frame: Frame, texts: Texts) -> bool:
@@ -51,7 +56,7 @@ def _is_wrapper(frame: Frame, texts: Texts) -> bool:
     is_so_named = _ALLOCATOR_NAME.search(base_name(frame.function or ""))
     if not (is_so_named or is_short):
         return False
-    calls = filter(code.called, syntax.nodes_on(frame.line))
+    calls = (node for node in syntax.nodes_on(frame.line) if node.type in code.CALLS)
     return any(
         _is_handed_back(call, function) if is_so_named else _only_passes_on_a_size(call, function)
         for call in calls

@@ -52,6 +52,7 @@ class Finding(Struct, kw_only=True):
     end_column: Annotated[Ordinal | None, Meta(description="Just past the underline.")] = None
     count: Annotated[int, Meta(description="Occurrences, or blocks for a leak.")] = 1
     bytes: Annotated[int, Meta(description="Leaks only.")] | UnsetType = UNSET
+    fatal: Annotated[bool, Meta(description="If the program died of it.")] | UnsetType = UNSET
     ranks: Annotated[list[int], Meta(description="Under a launcher only.")] | UnsetType = UNSET
     tests: Annotated[list[str], Meta(description="The tests that saw it.")] | UnsetType = UNSET
     cases: Annotated[list[str], Meta(description="Those in which it arose.")] | UnsetType = UNSET

@@ -25,13 +25,14 @@ def register(server: Server) -> None:
     marks, addresses = server.session.marks, server.addresses
 
     @server.lsp.feature(types.TEXT_DOCUMENT_CODE_ACTION)
-    def actions(params: types.CodeActionParams) -> list[Action]:
+    async def actions(params: types.CodeActionParams) -> list[Action]:
         uri = params.text_document.uri
         if (path := addresses.path(uri)) is None:
             return []
         wanted = tuple(params.context.only or [""])
         offered: list[Action] = []
         if FIX_KIND.startswith(wanted):
+            await server.session.fixes.wait_for(path, lines_in(params.range))
             offered += fixing(path, lines_in(params.range), uri)
             for mark in marks.on_lines(path, lines_in(params.range))[:MAX_FIXED_MARKS]:
                 offered += suppressing(mark, uri)

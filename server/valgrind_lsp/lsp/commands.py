@@ -32,7 +32,7 @@ SET_EVENT = "valgrind-lsp.setEvent"
 ALLOW_RUN_ON_SAVE = "valgrind-lsp.allowRunOnSave"
 APPLY_FIX = "valgrind-lsp.applyFix"
 
-# So that a script can tell when a running program has answered. One that is blocked answers later.
+# So that a script can tell when a command is done. A program that is blocked answers later.
 ASKING_SECONDS = 3
 
 A = TypeVar("A", bound=Struct)
@@ -173,6 +173,10 @@ def register(server: Server, configuration: Configuration) -> None:
     @command(SUPPRESS, Suppress)
     async def suppress(argument: Suppress) -> None:
         session.suppressions.add(file_at(argument.uri), argument.id, argument.line + 1)
+
+    @command("valgrind-lsp.acceptFindings", Nothing, ASKING_SECONDS)
+    async def accept_findings(_: Nothing) -> None:
+        await session.baselines.accept()
 
     @command(APPLY_FIX, ApplyFix)
     async def apply_fix(wanted: ApplyFix) -> None:

@@ -4,7 +4,8 @@ from lsprotocol import types
 
 from valgrind_lsp.lsp.server import Server
 from valgrind_lsp.model.words import encodable
-from valgrind_lsp.views.markdown import as_plain_text, with_column_gaps
+from valgrind_lsp.session.marks import Mark
+from valgrind_lsp.views.markdown import as_plain_text, prose, with_column_gaps
 
 MAX_FINDINGS = 4
 
@@ -12,14 +13,16 @@ MAX_FINDINGS = 4
 def register(server: Server) -> None:
     marks = server.session.marks
 
+    def story(mark: Mark) -> str:
+        fixes = (f"**Quick fix:** {prose(fix.title)}." for fix in server.session.fixes.of(mark))
+        return "\n\n".join([marks.hover(mark), *fixes])
+
     @server.lsp.feature(types.TEXT_DOCUMENT_HOVER)
     def hover(params: types.HoverParams) -> types.Hover | None:
         if (path := server.addresses.path(params.text_document.uri)) is None:
             return None
         line = params.position.line + 1
-        parts = [
-            marks.hover(mark) for mark in marks.on_lines(path, range(line, line + 1))[:MAX_FINDINGS]
-        ]
+        parts = list(map(story, marks.on_lines(path, range(line, line + 1))[:MAX_FINDINGS]))
         parts += filter(None, (view.hover(line) for view in server.session.views(path)))
         if tests := server.session.reached_lines.hover(path, line):
             parts.append(tests)

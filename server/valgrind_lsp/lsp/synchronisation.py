@@ -17,6 +17,7 @@ def register(server: Server, configuration: Configuration) -> None:
     def opened(params: types.DidOpenTextDocumentParams) -> None:
         if path := addresses.note_file(params.text_document.uri):
             session.documents.opened(path, params.text_document.text)
+            session.fixes.start()
             server.redraw()
 
     @server.lsp.feature(types.TEXT_DOCUMENT_DID_CHANGE)

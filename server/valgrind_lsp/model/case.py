@@ -121,7 +121,7 @@ class Test:
     @property
     def files(self) -> list[Path]:
         """Any of them may be a script or an input of the user's."""
-        return [*self.originals, *(self.cwd / word for word in self.command if len(word) < 255)]
+        return [*self.originals, *(self.cwd / word for word in self.command if may_be_a_path(word))]
 
     @property
     def is_bound(self) -> bool:
@@ -200,6 +200,11 @@ class Case:
         """The same in every kind of build, and however the case was chosen or batched."""
         name = (self.part or self.name) + (f": {self.member.name}" if self.member else "")
         return f"{self.built.program.name}: {name}" if self.test else name
+
+
+def may_be_a_path(word: str) -> bool:
+    """Of a longer one, the kernel does not even say whether it exists."""
+    return len(word) < 2000 and max(map(len, word.encode(errors="replace").split(b"/"))) < 255
 
 
 def matches(name: str, globs: Iterable[str]) -> bool:

@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 MAX_RELATED = 24
 AMOUNT = "{amount}"  # In a leak's message, stands for its size until repeats have been added up.
+FILES = "{files}"  # The same, where each block is an open file.
 ENDINGS = ("FatalSignal", "NonZeroExit")  # The kinds that say only how a program ended.
 GROWTH = "HeapGrowth"
 RACES = ("Race", "ConflictingAccess")
@@ -31,6 +32,7 @@ _SAME_FAULT = {
     "MismatchedAllocateDeallocateSize": "InvalidFree",
     "MismatchedAllocateDeallocateAlignment": "InvalidFree",
 }
+_CONSEQUENCES = ("Leak_IndirectlyLost", "NonZeroExit")
 _FATAL = ("InvalidRead", "InvalidWrite", "FatalSignal")
 
 
@@ -81,11 +83,14 @@ class Severity(StrEnum):
     @property
     def rank(self) -> int:
         """0 for the worst."""
-        return list(Severity).index(self)
+        return _RANKS[self]
 
     @property
     def fails_the_run(self) -> bool:
         return self in (Severity.ERROR, Severity.WARNING)
+
+
+_RANKS = {severity: rank for rank, severity in enumerate(Severity)}
 
 
 class Shape(Enum):
@@ -135,7 +140,7 @@ def sentence(wording: str, count: int, size: int | None, ranks: tuple[int, ...])
     if size is not None:
         wording = wording.replace(
             AMOUNT, f"{counted(size, 'byte')} in {counted(count, 'block')}", 1
-        )
+        ).replace(FILES, counted(count, "file"), 1)
     elif count != 1:
         asides.insert(0, f"{count:,} times")
     return f"{wording} ({', '.join(asides)})" if asides else wording
@@ -146,7 +151,8 @@ def wording_of(message: str, count: int, size: int | None, ranks: tuple[int, ...
     wording = message.removesuffix(sentence("", count, size, ranks))
     if size is None:
         return wording
-    return wording.replace(sentence(AMOUNT, count, size, ()), AMOUNT, 1)
+    stand_in = AMOUNT if sentence(AMOUNT, count, size, ()) in wording else FILES
+    return wording.replace(sentence(stand_in, count, size, ()), stand_in, 1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -182,7 +188,9 @@ class Finding:
     reported_at: Location | None = None  # Where the tool saw it, if the mark is on its cause.
     variable: str | None = None
     lacks_origin: bool = False
+    is_fatal: bool = False  # The program died of it.
     tool: str | None = None  # Only in a result of several tools.
+    accepted_as: Severity | None = None  # What it is, while a baseline makes it a hint.
 
     @property
     def path(self) -> Path | None:
@@ -271,8 +279,21 @@ class Findings:
         return {place.path for place in places if place}
 
 
-def worst_first(finding: Finding) -> tuple[int, bool, Location | None, str]:
-    return finding.severity.rank, finding.location is None, finding.location, finding.kind
+def gravity(finding: Finding) -> tuple[int, int]:
+    """Lowest for a crash. Then come bad accesses, leaks, and what merely follows from them."""
+    if finding.is_fatal or finding.kind == "FatalSignal":
+        harm = 0
+    elif finding.kind in _CONSEQUENCES:
+        harm = 4
+    elif finding.bytes is not None:
+        harm = 3
+    else:  # An undefined value is often what a bad read gave.
+        harm = 2 if finding.kind.startswith("Uninit") else 1
+    return finding.severity.rank, harm
+
+
+def worst_first(finding: Finding) -> tuple[tuple[int, int], bool, Location | None, str]:
+    return gravity(finding), finding.location is None, finding.location, finding.kind
 
 
 def _added(first: Finding, other: Finding) -> Finding:
@@ -292,8 +313,14 @@ def _added(first: Finding, other: Finding) -> Finding:
         count=count,
         bytes=size,
         repair=first.repair if first.repair == other.repair else None,
+        is_fatal=first.is_fatal or other.is_fatal,
         is_new=first.is_new if other.is_new is False else other.is_new,
     )
+
+
+def fault_of(kind: str) -> str:
+    """Two tools may have two kinds for one fault."""
+    return _SAME_FAULT.get(kind, kind)
 
 
 def not_among(findings: Iterable[Finding], others: Iterable[Finding]) -> list[Finding]:
@@ -301,7 +328,7 @@ def not_among(findings: Iterable[Finding], others: Iterable[Finding]) -> list[Fi
 
     def faults(finding: Finding) -> set[tuple[str, object]]:
         is_access = finding.kind in ("InvalidRead", "InvalidWrite", "SyscallParam")
-        kind = "access" if is_access else _SAME_FAULT.get(finding.kind, finding.kind)
+        kind = "access" if is_access else fault_of(finding.kind)
         return {(kind, at) for at in (finding.location or finding.id, finding.reported_at) if at}
 
     seen = {fault for other in others for fault in faults(other)}
@@ -313,7 +340,7 @@ def distinct(items: Iterable[T], seen: Callable[[T], tuple[Finding, object]]) ->
     first: dict[tuple[str, object], T] = {}
     for item in items:
         finding, place = seen(item)
-        first.setdefault((_SAME_FAULT.get(finding.kind, finding.kind), place or finding.id), item)
+        first.setdefault((fault_of(finding.kind), place or finding.id), item)
     # Undefined behaviour on the line of a bad access or a crash is that same fault.
     fatal = {("UndefinedBehavior", place) for kind, place in first if kind in _FATAL}
     return [item for key, item in first.items() if key not in fatal]

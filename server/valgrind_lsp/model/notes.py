@@ -221,12 +221,26 @@ class ClientFailed(Incomplete, frozen=True):
     text = "The client `{command}` {ending}. So the server may not have been exercised."
 
 
+class ClientNeverCame(Incomplete, frozen=True):
+    program: str
+    text = "{program} never woke while its client ran. Make sure that the client reaches it."
+
+
+class ServerDidNotEnd(Incomplete, frozen=True):
+    program: str
+    seconds: float
+    text = (
+        "{program} was still at work {seconds:g} seconds after SIGTERM, so its end was not checked."
+    )
+
+
 class NotAnswered(Incomplete, frozen=True):
     program: str
     call: str
     text = (
-        "The leaks of {program} are not known. It was waiting in {call}, from which Valgrind can "
-        "be woken only where `ptrace` is allowed, and it did not end on SIGTERM."
+        "The leaks of {program} are not known. It was waiting in {call}, and did not end on "
+        "SIGTERM. Valgrind can wake it only where `ptrace` is allowed, and only if it has kept "
+        "its user and root folder."
     )
 
 
@@ -610,9 +624,15 @@ class ExitedEarly(NotExercised, frozen=True):
     )
 
 
-class ClientNeverCame(Doubt, frozen=True):
+class ServerEndedBadly(Doubt, frozen=True):
     program: str
-    text = "{program} never woke while its client ran. Make sure that the client reaches it."
+    ending: str
+    text = "{program} {ending} when it was stopped, so it may have given up on its own end."
+
+
+class SomeNotAsked(Doubt, frozen=True):
+    program: str
+    text = "A process of {program} could not be asked, so its leaks are not in this answer."
 
 
 class FindingsLackLines(Doubt, frozen=True):
@@ -840,6 +860,13 @@ class CheckedBeforeStop(Note, frozen=True):
 
 class MeasuredFromLater(Note, frozen=True):
     text = "Leaks, costs and heap use count only what happened after Measure From Now."
+
+
+class OnlyWhatIsHeld(Note, frozen=True):
+    text = (
+        "Massif looks closely only at a new peak of the whole run. So it can miss what was "
+        "allocated and freed again since Measure From Now."
+    )
 
 
 class RanInOwnNetwork(Note, frozen=True):

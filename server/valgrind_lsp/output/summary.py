@@ -29,7 +29,9 @@ _ENDINGS = {
 
 
 def summary(result: Result) -> str:
-    counts = Counter(f.severity for f in result.findings if f.kind != NOT_REACHED)
+    counts = Counter(
+        f.severity for f in result.findings if f.kind != NOT_REACHED and not f.accepted_as
+    )
     parts = [listed(counted(counts[level], _NOUNS[level]) for level in Severity if counts[level])]
     if result.measurement:
         parts.append(presenter_for(result.measurement).headline(result.measurement))
@@ -37,6 +39,8 @@ def summary(result: Result) -> str:
     parts.append("partial, as it only waits" if is_partial else _ENDINGS.get(result.status, ""))
     outcome = ", ".join(filter(None, parts)) or "no findings"
     asides = [f"{result.findings.suppressed:,} suppressed"] if result.findings.suppressed else []
+    if accepted := sum(bool(finding.accepted_as) for finding in result.findings):
+        asides.append(f"{accepted:,} accepted")
     if result.findings.fixed is not None:
         changes = {
             "new": sum(bool(f.is_new) for f in result.findings),

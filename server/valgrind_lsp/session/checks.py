@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import AsyncExitStack, aclosing
+from contextlib import AsyncExitStack, aclosing, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -25,10 +25,12 @@ from valgrind_lsp.engine.request import (
     Revised,
     Started,
 )
+from valgrind_lsp.findings.baselines import baseline_of, with_hints
 from valgrind_lsp.model.notes import FrontEnd, UnsavedChanges
 from valgrind_lsp.model.problem import Cancelled, NoProgram, Problem, Question, Unanswered
 from valgrind_lsp.model.status import Status
 from valgrind_lsp.output.summary import progress_summary
+from valgrind_lsp.session.baselines import baseline_if_sound
 from valgrind_lsp.session.documents import Documents
 from valgrind_lsp.session.editor import Editor
 from valgrind_lsp.session.live import LiveRuns
@@ -41,6 +43,7 @@ from valgrind_lsp.session.scheduler import Scheduler
 from valgrind_lsp.session.settings import Settings
 from valgrind_lsp.session.suppressions import rules_in_force
 from valgrind_lsp.session.workspaces import Workspaces
+from valgrind_lsp.workspace.workspace import Workspace
 
 
 @dataclass
@@ -95,7 +98,8 @@ class Checks:
                         case Found(key, result):
                             streamed.add(key)
                             self.results.interim[key] = StoredResult(
-                                result, saved or anchor_of(result)
+                                with_hints(result, baseline_if_sound(workspace)),
+                                saved or anchor_of(result),
                             )
                             self.editor.redraw()
                         case Checked():
@@ -149,7 +153,7 @@ class Checks:
             findings = (await self.results.compared(key, own)).result.findings
             if shown and not result.verdict.problem:
                 findings = replace(findings, fixed=shown[0].result.findings.fixed)
-        result = replace(result, findings=findings)
+        result = with_hints(replace(result, findings=findings), baseline_if_sound(workspace))
         self.results.put(key, shown)
         is_minor = event.is_second_opinion and not (result.findings or result.verdict.problem)
         self.notifier.result(key, result, job, is_minor=is_minor)
@@ -167,7 +171,12 @@ class Checks:
             for old in self.results.under(key):
                 stored = stored.hiding_as(old)
             shown.append(await self.results.compared(key, stored) if compares else stored)
-        return with_true_fixes(shown)
+        baseline = None
+        with suppress(Problem):  # The configuration may have been broken since.
+            baseline = baseline_of(Workspace.at(key.root))
+        return with_true_fixes(
+            [replace(s, result=with_hints(s.result, baseline), baseline=baseline) for s in shown]
+        )
 
     def failed(self, problem: Problem, root: Path, job: Job) -> str:
         if isinstance(problem, Question):

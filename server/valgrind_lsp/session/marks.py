@@ -14,7 +14,14 @@ from typing import TYPE_CHECKING
 
 from valgrind_lsp.findings.comparing import links_for
 from valgrind_lsp.findings.story import Source, finding_hover
-from valgrind_lsp.model.finding import Finding, Related, Severity, distinct, with_places_moved
+from valgrind_lsp.model.finding import (
+    Finding,
+    Related,
+    Severity,
+    distinct,
+    gravity,
+    with_places_moved,
+)
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.stack import Frame, Location, Span
@@ -34,7 +41,6 @@ MAX_MARKS = 1000  # For one result.
 
 _BYTE_ORDER_MARK = "\ufeff"
 _MORE_FINDINGS = "MoreFindings"
-_RANKS = {severity: severity.rank for severity in Severity}
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,7 +116,8 @@ class Marks:
         if list(map(id, parts)) != list(map(id, self._parts)):
             every = list(chain.from_iterable(parts))
             kept = set(map(id, distinct(sorted(every, key=lambda mark: mark.stale), _seen)))
-            self._parts, self._all = parts, [mark for mark in every if id(mark) in kept]
+            shown = (mark for mark in every if id(mark) in kept)
+            self._parts, self._all = parts, sorted(shown, key=lambda mark: gravity(mark.finding))
         return self._all
 
     def on_lines(self, path: Path, lines: range) -> list[Mark]:
@@ -253,10 +260,9 @@ def _most_pressing(result: Result) -> list[Finding]:
     )
 
 
-def _mildness(finding: Finding) -> tuple[int, bool, int]:
-    """A bad access is worse than a leak, and a large leak worse than a small one."""
-    size = finding.bytes
-    return _RANKS[finding.severity], size is not None, -(finding.count if size is None else size)
+def _mildness(finding: Finding) -> tuple[tuple[int, int], int]:
+    """Among its like, a large leak is worse than a small one."""
+    return gravity(finding), -(finding.count if finding.bytes is None else finding.bytes)
 
 
 def _more_findings(result: Result, count: int) -> Finding:

@@ -28,6 +28,7 @@ class StoredResult:
     tool_flags: tuple[str, ...] | None = None  # None for a report, which we did not run.
     rules: Rules = frozenset()  # The suppressions that Valgrind was given.
     hidden: tuple[tuple[Finding, Rules], ...] = ()  # Findings suppressed since, and by what.
+    baseline: Result | None = None  # By which some of its findings are hints.
     previous: Result | None = None  # What its costs are compared with.
     pinned: "StoredResult | None" = None  # The run that the user chose for that.
     suspects: tuple[Suspect, ...] = ()  # The edits since the last run, if a finding is new.

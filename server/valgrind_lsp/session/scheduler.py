@@ -20,8 +20,15 @@ _log = logging.getLogger(__name__)
 
 
 class Scheduler:
-    def __init__(self, editor: Editor, notifier: Notifier, after_job: Callable[[], None]) -> None:
-        self._editor, self._notifier, self._after_job = editor, notifier, after_job
+    def __init__(
+        self,
+        editor: Editor,
+        notifier: Notifier,
+        before_job: Callable[[], None],
+        after_job: Callable[[], None],
+    ) -> None:
+        self._editor, self._notifier = editor, notifier
+        self._before_job, self._after_job = before_job, after_job
         self._background: set[asyncio.Task[None]] = set()
         self._afterwards: list[Afterwards] = []
         self.queue = Queue(self._perform)
@@ -40,6 +47,10 @@ class Scheduler:
         task.add_done_callback(self._background.discard)
         return task
 
+    def afterwards(self, work: Afterwards) -> None:
+        """It is done when the next job has ended."""
+        self._afterwards.append(work)
+
     @asynccontextmanager
     async def waiting_for_user(self, job: Job) -> AsyncIterator[None]:
         """Other jobs run meanwhile, and the status is about them."""
@@ -52,12 +63,14 @@ class Scheduler:
 
     async def close(self) -> None:
         self.queue.cancel_all()
+        self._after_job = lambda: None
         for task in self._background:
             task.cancel()
         await self.queue.cancel_and_wait(lambda _: True)
 
     async def _perform(self, job: Job) -> None:
         _log.info("Starting %s", job)
+        self._before_job()
         transcript = Transcript(self._editor)
         with self._notifier.reporting_errors():
             async with self._editor.show_progress("Valgrind", job.cancellation.cancel) as progress:
@@ -104,4 +117,4 @@ class Scheduler:
         elif isinstance(event, CommandStarted | Output):
             transcript.take(event)
         elif isinstance(event, Afterwards):
-            self._afterwards.append(event)
+            self.afterwards(event)

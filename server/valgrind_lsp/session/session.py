@@ -8,11 +8,13 @@ from pathlib import Path
 
 from valgrind_lsp.engine.ledger import Ledger
 from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.session.baselines import Baselines
 from valgrind_lsp.session.checks import Checks
 from valgrind_lsp.session.commands import Commands
 from valgrind_lsp.session.consent import Consent
 from valgrind_lsp.session.documents import Documents
 from valgrind_lsp.session.editor import Editor
+from valgrind_lsp.session.fixes import Fixes
 from valgrind_lsp.session.hot_lines import HotLines
 from valgrind_lsp.session.live import LiveRuns
 from valgrind_lsp.session.marks import Mark, Marks
@@ -52,13 +54,14 @@ class Session:
 
         # How work gets done, and how we talk to the user about it.
         self._notifier = notifier = Notifier(editor, workspaces)
-        self.scheduler = scheduler = Scheduler(editor, notifier, self._after_job)
+        self.scheduler = scheduler = Scheduler(editor, notifier, self._before_job, self._after_job)
         self.consent = consent = Consent(editor, settings, notifier)
         self._questions = questions = Questions(editor, scheduler)
 
         # What the editor shows.
         self.marks = marks = Marks(results, documents, scheduler.queue.will_check)
         self.reached_lines = reached = ReachedLines(results, documents, marks)
+        self.fixes = Fixes(workspaces, documents, marks, ledger, scheduler)
         self.hot_lines = HotLines(results, marks)
         self.tree = ResultTree(settings, results, marks, notifier)
 
@@ -71,6 +74,7 @@ class Session:
         )
         self.test_cases = TestCases(workspaces, results, marks, commands)
         self.suppressions = suppressions = Suppressions(editor, workspaces, results, marks)
+        self.baselines = baselines = Baselines(editor, workspaces, results)
         self.reports = reports = Reports(
             editor, workspaces, documents, results, scheduler, notifier
         )
@@ -78,7 +82,14 @@ class Session:
             workspaces, consent, scheduler.queue, checks, results, notifier, commands, self._reread
         )
         self.watcher = Watcher(
-            editor, *state, scheduler, notifier, reports, suppressions, self.files_changed
+            editor,
+            *state,
+            scheduler,
+            notifier,
+            reports,
+            suppressions,
+            baselines,
+            self.files_changed,
         )
 
     def status(self, marks: list[Mark], missed: list[Mark]) -> Status:
@@ -99,9 +110,11 @@ class Session:
 
     def cancel(self) -> None:
         self.scheduler.queue.cancel_all()
+        self.fixes.stop()
         self._editor.redraw()
 
     def clear(self) -> None:
+        self.fixes.stop()
         self._ledger.forget(lambda *_: True)
         self.results.drop(lambda _: True)
         self._notifier.reset()
@@ -126,6 +139,7 @@ class Session:
         await self.scheduler.queue.cancel_and_wait(lambda job: is_gone(job.root))
         if any(map(is_gone, [*self.results.roots(), *self.workspaces.problems])):
             self._notifier.reset()
+        self.fixes.stop()
         self.reports.forget(is_gone)
         self._ledger.forget(lambda root, _: is_gone(root))
         self.results.drop(lambda key: is_gone(key.root))
@@ -138,6 +152,10 @@ class Session:
         self.documents.reread(saved)
         self._editor.redraw(costs=bool(self.views(saved)))
 
+    def _before_job(self) -> None:
+        self.fixes.stop()
+
     def _after_job(self) -> None:
+        self.fixes.start()
         self.files_changed.set()
         self._editor.redraw(costs=self.results.has_costs)

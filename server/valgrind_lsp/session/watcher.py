@@ -11,9 +11,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from valgrind_lsp.engine.ledger import Ledger
+from valgrind_lsp.findings.baselines import baseline_file, baseline_of
 from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result
+from valgrind_lsp.model.stack import Location
+from valgrind_lsp.session.baselines import Baselines
 from valgrind_lsp.session.documents import Documents
 from valgrind_lsp.session.editor import Editor
 from valgrind_lsp.session.notifier import Notifier
@@ -42,6 +45,7 @@ class Watcher:
     notifier: Notifier
     reports: Reports
     suppressions: Suppressions
+    baselines: Baselines
     files_changed: asyncio.Event
     _folders: frozenset[Path] = frozenset()
     _stop: asyncio.Event = field(default_factory=asyncio.Event)
@@ -81,14 +85,23 @@ class Watcher:
         return {*self.workspaces.folders, *self.results.roots()}
 
     async def _scan_workspace(self, root: Path) -> set[Path]:
-        """Returns the folders of its suppression files and reports."""
+        """Returns the folders of its suppression files, its baseline and its reports."""
         try:
             workspace = self.workspaces.at(root)
         except Problem as problem:
             self.workspaces.problems[root / CONFIG_NAME] = problem
             return set()
         self.suppressions.reread(workspace)
-        return {file.parent for file in files_of(workspace)} | await self.reports.reload(workspace)
+        self.baselines.reread(workspace)
+        files = files_of(workspace)
+        try:
+            files += filter(None, [baseline_file(workspace)])
+            baseline_of(workspace)
+        except Problem as problem:
+            self.workspaces.problems[root / CONFIG_NAME] = Problem(
+                problem.message, Location(root / CONFIG_NAME, 1)
+            )
+        return {file.parent for file in files} | await self.reports.reload(workspace)
 
     def _reread_sources(self, mtimes: dict[Path, int]) -> bool:
         # Marks would flicker to stale if we read a saved file before its check is queued.

@@ -219,16 +219,19 @@ def parameters_of(function: Node) -> list[Variable]:
 @lru_cache(maxsize=4096)
 def variable_of(use: Node) -> Variable | None:
     """The declaration in this file that a plain name refers to."""
-    if use.type != "identifier":
-        return None
-    for scope in ancestors(use):
+    return variable_named(use.text or b"", use) if use.type == "identifier" else None
+
+
+def variable_named(name: bytes, at: Node) -> Variable | None:
+    """What the name would mean at that place."""
+    for scope in ancestors(at):
         is_class = scope.type == "field_declaration_list"
-        earlier = (n for n in scope.named_children if is_class or n.start_byte <= use.start_byte)
+        earlier = (n for n in scope.named_children if is_class or n.start_byte <= at.start_byte)
         declared = [each for node in (scope, *earlier) for each in variables_in(node)]
         if scope.type in FUNCTIONS:
             declared += parameters_of(scope)
         for variable in declared:
-            if variable.name.text == use.text:
+            if variable.name.text == name:
                 return variable
     return None
 
@@ -308,3 +311,24 @@ def root_of(place: Node) -> Node:
     while place.type in ("field_expression", "subscript_expression", "pointer_expression"):
         place = bare(operands(place)[0])
     return place
+
+
+def last_name(place: Node) -> Node:
+    """The `b` in `a->b[i]`."""
+    place = bare(place)
+    while place.type == "subscript_expression":
+        place = bare(operands(place)[0])
+    return place.children[-1] if place.type == "field_expression" else place
+
+
+def released_by(node: Node) -> Node | None:
+    """What a `free` or a `delete` is given."""
+    given = arguments(node) if called(node) == "free" else operands(node)
+    is_release = called(node) == "free" or node.type == "delete_expression"
+    return bare(given[0]) if is_release and len(given) == 1 else None
+
+
+def only_call(nodes: list[Node]) -> Node | None:
+    """The one call among them that may give a block, whatever it is called by."""
+    calls = [n for n in nodes if n.type in CALLS and called(n) not in (*_CASTS, "strlen")]
+    return calls[0] if len(calls) == 1 else None

@@ -34,6 +34,7 @@ _STARTS_THREADS = re.compile(rb"pthread_create\0|thrd_create\0|_M_start_thread")
 _STARTS_PROCESSES = re.compile(
     rb"(fork|posix_spawnp?|system|popen|daemon|forkpty|clone|exec[lv]p?e?)\0"
 )
+_BINDS = re.compile(rb"\0bind\0")
 _MAPS_MEMORY = re.compile(rb"mmap(64)?\0")
 _SWITCHES_STACKS = re.compile(rb"(make|swap)context\0|jump_fcontext|\0(co_switch|aco_resume)\0")
 _FUTEX_LOCKS = {
@@ -67,6 +68,7 @@ class Binary:
     sanitizer: str | None = None
     starts_threads: bool = False
     starts_processes: bool = False
+    binds: bool = False  # A socket, as a server does.
     maps_memory: bool = False
     switches_stacks: bool = False  # As coroutines do.
     openmp_runtime: OpenMpRuntime | None = None
@@ -137,6 +139,7 @@ def _inspected(path: Path) -> Binary:
             is_rust=b"rustc version" in _section(elf, ".comment") or b"rust_panic" in symbols,
             futex_locks=next((n for n, used in _FUTEX_LOCKS.items() if used.search(imports)), None),
             has_other_allocator=bool(_OTHER_ALLOCATOR.search(symbols)),
+            binds=bool(_BINDS.search(imports)),
             may_read_input=bool(_READS_INPUT.search(imports)),
             may_write_files=bool(_WRITES_FILES.search(imports)) or _has_other_libraries(imports),
         )

@@ -46,6 +46,11 @@ class Channel:
         """Those that can be asked."""
         return sorted(self._pipes())[:MAX_PROCESSES]
 
+    def all_processes(self) -> set[int]:
+        """Those that are running, whether or not they can be asked."""
+        pipes = filter(None, map(_PIPE.fullmatch, os.listdir(self.folder)))  # noqa: PTH208
+        return {int(each[1]) for each in pipes if Path(f"/proc/{each[1]}/cwd").is_symlink()}
+
     async def ask(self, command: Callable[[int], Sequence[str]]) -> dict[int, Path]:
         """Gives the file with the answer of each process that gave one. `command` takes its id."""
         pipes = self._pipes()

@@ -149,6 +149,12 @@ class Config(_Table, frozen=True):
         _doc("The tools that a save runs. Default: memcheck, and helgrind where it can judge."),
     ] = None
     suppressions: Annotated[list[str], _doc("Suppression files, besides `valgrind.supp`.")] = []
+    baseline: Annotated[
+        str | None, _doc("A file of accepted findings. They show as hints, and do not fail a run.")
+    ] = None
+    allocators: Annotated[
+        list[str], _doc("Functions whose blocks are charged to their callers, such as `pool_*`.")
+    ] = []
     third_party: Annotated[
         list[str], _doc("Globs for code here that is not yours; `!glob` for code that is.")
     ] = []

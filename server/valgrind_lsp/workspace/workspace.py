@@ -46,10 +46,16 @@ def find_root(start: Path) -> Path:
 class Workspace:
     root: Path  # A real path.
     config: Config = field(default_factory=Config)
+    original: "Workspace | None" = None  # If this is our copy of it, in which a fix is tried.
 
     @classmethod
     def at(cls, root: Path) -> "Workspace":
         return cls(root, load_config(root / CONFIG_NAME))
+
+    @property
+    def users(self) -> "Workspace":
+        """The one that has the user's answers and build folders."""
+        return self.original or self
 
     def resolve(self, reported: Path, real: Callable[[Path], Path] = real_path) -> Path:
         """The real path of a file that a report names. A relative one that is not here stays so."""

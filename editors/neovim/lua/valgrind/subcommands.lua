@@ -81,6 +81,7 @@ return {
   check = sends("checkNow"),
   measure = sends("measureFromNow"),
   cancel = sends("cancel"),
+  accept = sends("acceptFindings"),
   clear = sends("clear"),
   forget = sends("forget"),
   pin = sends("pin"),

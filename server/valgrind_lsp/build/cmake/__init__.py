@@ -81,8 +81,8 @@ class CMake(OutOfTree):
         return ListedFolder(folder, self.origin_of(folder), programs) if programs else None
 
     async def _prepared(self, context: BuildContext, files: Set[Path]) -> BuildFolder | None:
-        caches = await asyncio.to_thread(self._allowed, context.settings)
-        if context.sanitizers:
+        caches = await asyncio.to_thread(self.users._allowed, context.settings)
+        if context.sanitizers or self.workspace.original:
             return await self._twin(caches[0] if caches else None, context, files)
         # A folder that the user chose is profiled as it is.
         must_optimise = context.optimised and not _choice(context.settings)

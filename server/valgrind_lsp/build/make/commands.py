@@ -13,6 +13,7 @@ from pathlib import Path
 from valgrind_lsp.build.make.plan import Action, Kind, Step
 from valgrind_lsp.build.mirror.wrapper_script import MAKES_NO_CODE, without_outputs
 from valgrind_lsp.build.mirror.wrappers import COMPILER
+from valgrind_lsp.model.case import may_be_a_path
 from valgrind_lsp.source.languages import source_language
 from valgrind_lsp.workspace.files import path_in
 
@@ -40,7 +41,7 @@ class ShellCommand:
     @property
     def paths(self) -> list[Path]:
         """Each word, as if it named a file."""
-        return [path_in(self.cwd, word) for word in self.words if len(word) < 255]
+        return [path_in(self.cwd, word) for word in self.words if may_be_a_path(word)]
 
 
 def commands_in(line: str, cwd: Path) -> Iterator[ShellCommand]:

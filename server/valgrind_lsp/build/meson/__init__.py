@@ -129,12 +129,13 @@ class Meson(OutOfTree):
         return await asyncio.to_thread(next, map(self._read, usable), None)
 
     async def _prepared(self, context: BuildContext, files: Set[Path]) -> BuildFolder | None:
-        folders = await asyncio.to_thread(self._allowed, context.settings)
+        folders = await asyncio.to_thread(self.users._allowed, context.settings)
         if context.optimised:
             folders.sort(key=lambda folder: not _is_optimised(folder))
         # A folder that the user chose is profiled as it is.
         must_optimise = context.optimised and not context.settings.build_folder
-        for folder in [] if context.sanitizers or self._must_use_twin(context) else folders:
+        is_apart = context.sanitizers or self.workspace.original or self._must_use_twin(context)
+        for folder in [] if is_apart else folders:
             suits = _has_debug_info(folder) and (_is_optimised(folder) or not must_optimise)
             if suits and self.may_build_in(folder, context):
                 return await self._current(folder, context)

@@ -219,6 +219,12 @@ class Launch:
                     return Stop.WROTE_TOO_MUCH
                 return await watcher() if watcher else None
 
+            async def before_stopping(stop: Stop) -> None:
+                if last_look:
+                    await last_look(stop)
+                if stop is Stop.SERVED and not launcher:
+                    await attendant.shut_down()
+
             command = Command(
                 [*launcher, *before_program, *program, *(follower.args if follower else ())],
                 sandbox.folder_for(self.batch.first.cwd) if sandbox else self.batch.first.cwd,
@@ -237,7 +243,9 @@ class Launch:
             take_output = follower.take_output if follower else None
             on_start = (lambda _: None) if self.batch.test else attendant.start
             async with attendant.attending():
-                outcome = await runner.run(command, watch, last_look, take_output, on_start)
+                outcome = await runner.run(command, watch, before_stopping, take_output, on_start)
+                is_well = outcome.exit_code == (self.target.settings.expect_exit or 0)
+                await attendant.let_the_client_end(has_quit_well=is_well and not outcome.stopped)
             cases = follower.report() if follower else None
             if follower and follower.log.excuses(outcome.exit_code):
                 outcome = replace(outcome, exit_code=0)
@@ -280,13 +288,20 @@ class Launch:
                 quiet=self._is_silent,
                 confinement=sandbox.confinement if sandbox else None,
             )
-        return Attendant(self.batch.name, runner, client, self.timeout, is_unasked=self.is_unasked)
+        return Attendant(
+            self.batch.name,
+            runner,
+            client,
+            self.timeout,
+            is_unasked=self.is_unasked,
+            binds=self.program.binary.binds,
+        )
 
     def _port_named_in(self, outcome: Outcome) -> tuple[str, ...]:
         """The kernel may not have told us, but the program may have."""
         has_said_so = os.strerror(errno.EADDRINUSE) in outcome.output[-1000:]
         has_failed = outcome.exit_code and not (outcome.stopped or self.batch.test)
-        return ("its port",) if has_said_so and has_failed else ()
+        return ("its port or socket",) if has_said_so and has_failed else ()
 
     @contextmanager
     def _following(self) -> Iterator[Follower | None]:

@@ -141,6 +141,8 @@ def evidence_of(
     follows_all = binary.is_host
     about = symptoms.about_children(parsed.reports, observed.calls, ended, follows_all=follows_all)
     children = [] if tool.profiles or ended.ending.stopped or complaint else list(about)
+    if ended.ending.stopped is Stop.SERVED and tool.finds_leaks:
+        children += (each for each in about if isinstance(each, notes.ChildKilled))
     if has_death_tests(run.texts):  # Its parent judges the status of such a child.
         children = [each for each in children if not isinstance(each, notes.ChildFailed)]
     children += _unfollowed(launch, ended.outcome)

@@ -1,6 +1,7 @@
 """Attend a running program: run its client once it is ready, or notice that it only waits."""
 
 import asyncio
+import os
 import shlex
 import signal
 import time
@@ -20,7 +21,8 @@ from valgrind_lsp.system.process import Command, Outcome, Processes, Runner, Sto
 READY_SECONDS = 120  # If the run has no time limit.
 # How long a program has to be idle before we believe it. The surer the signs, the shorter.
 SURE_SECONDS, LIKELY_SECONDS, POSSIBLE_SECONDS = 1, 4, 15
-SETTLING_SECONDS = 3  # For the server to finish its work after the client, or the reverse.
+FINISHING_SECONDS = 15  # For the server to be idle again, after its client.
+SETTLING_SECONDS = 3  # The same for one that never is; and for the client of one that has died.
 
 _POLL_SECONDS, _EAGER_SECONDS = 0.2, 0.05
 _MOST_WORK = 3  # Of the last ten looks at an idle program, so many may find it at work.
@@ -49,10 +51,24 @@ class Rest:
         sleeps = any(wait.is_sleep for wait in self.activity.waits or ())
         return self.is_still or self.seconds >= (POSSIBLE_SECONDS if sleeps else LIKELY_SECONDS)
 
-    @property
-    def is_ready(self) -> bool:
-        is_listening = self.is_waiting and self.activity.address and self.activity.awaits_event
-        return bool(is_listening) or self.is_still or self.seconds >= LIKELY_SECONDS
+    def is_ready(self, *, binds: bool) -> bool:
+        """One that only sleeps may have yet to listen, and its client would reach someone else."""
+        activity = self.activity
+        if self.is_still or (self.is_waiting and activity.address and activity.awaits_event):
+            return True
+        if activity.awaits_event or activity.address:
+            return self.seconds >= LIKELY_SECONDS
+        return not binds and self.seconds >= POSSIBLE_SECONDS
+
+    def is_back_in(self, earlier: Activity) -> bool:
+        """It waits for a clock in no more threads than it did then."""
+
+        def sleepers(activity: Activity) -> int:
+            return sum(wait.is_sleep for wait in activity.waits or ())
+
+        return (
+            self.is_waiting and bool(self.seconds) and sleepers(self.activity) <= sleepers(earlier)
+        )
 
 
 class Attendant:
@@ -64,15 +80,19 @@ class Attendant:
         limit: float | None,
         *,
         is_unasked: bool,
+        binds: bool,
     ) -> None:
         self._name, self._runner, self._client, self._limit = name, runner, client, limit
-        self._is_unasked = is_unasked
+        self._is_unasked, self._binds = is_unasked, binds
+        self._processes: Processes | None = None
+        self._ready = Activity(None)  # As it was before its client ran.
+        self._is_still_ending = False
         self._task: asyncio.Task[Stop | None] | None = None
         self._rest, self._was_ready, self._has_woken = Rest(Activity(None)), False, True
         self._served: Outcome | None = None
 
     def start(self, processes: Processes) -> None:
-        client = self._client
+        client, self._processes = self._client, processes
         self._task = asyncio.create_task(
             self._serve(processes, client) if client else self._watch(processes)
         )
@@ -85,19 +105,47 @@ class Attendant:
     async def attending(self) -> AsyncIterator[None]:
         try:
             yield
-            # A client may have asked the server to quit.
-            if self._task and self._was_ready and not self._served:
-                await asyncio.wait([self._task], timeout=SETTLING_SECONDS)
         finally:
             if self._task:
                 self._task.cancel()
                 await asyncio.gather(self._task, return_exceptions=True)
 
+    async def let_the_client_end(self, *, has_quit_well: bool) -> None:
+        """It may have asked the server to quit. Otherwise it may wait for an answer for ever."""
+        if self._task and self._was_ready and not self._served:
+            await asyncio.wait(
+                [self._task], timeout=self._limit if has_quit_well else SETTLING_SECONDS
+            )
+
+    async def shut_down(self) -> None:
+        """A server's own end is to be checked too, for as long as it works at that."""
+        if not (self._processes and self._served):
+            return
+        for pid in self._processes.pids():
+            with suppress(OSError):
+                os.kill(pid, signal.SIGTERM)
+        try:
+            async with asyncio.timeout(self._limit or READY_SECONDS):
+                async for rest in _rests(self._processes, _EAGER_SECONDS):
+                    is_deaf = rest.is_back_in(self._ready) and (rest.is_idle or rest.is_still)
+                    if is_deaf or self._runner.is_stopping or not self._processes.pids():
+                        break
+        except TimeoutError:
+            self._is_still_ending = True
+
     def told(self, ending: Ending, expected_exit: int) -> Ending:
         """With what we have seen."""
         rest, stopped = self._rest, ending.stopped
         if self._client:
-            doubts = () if self._has_woken else (notes.ClientNeverCame(self._name),)
+            is_odd = stopped is Stop.SERVED and ending.exit_code not in (
+                expected_exit,
+                128 + signal.SIGTERM,
+            )
+            doubts = (
+                (notes.ServerEndedBadly(self._name, _in_words(ending)),)
+                if is_odd and ending.exit_code > 0
+                else ()
+            )
             unserved = self._why_unserved(ending, self._client, expected_exit)
             return replace(ending, unserved=unserved, doubts=doubts)
         if self._is_unasked and rest.is_idle and stopped in (Stop.TIMED_OUT, Stop.ONLY_WAITS):
@@ -125,8 +173,10 @@ class Attendant:
             return notes.ServerDied(name, _in_words(ending))
         if served is None or (ending.stopped is Stop.TIMED_OUT and not has_succeeded):
             return notes.ClientFailed(command, f"had not ended after {self._limit:g} seconds")
+        if has_succeeded and self._is_still_ending:
+            return notes.ServerDidNotEnd(name, self._limit or READY_SECONDS)
         if has_succeeded:
-            return None
+            return None if self._has_woken else notes.ClientNeverCame(name)
         if refused := served.refusals.refused:
             return notes.SandboxInTheWay("The client", tuple(map(str, refused)))
         return notes.ClientFailed(command, _in_words(served))
@@ -143,32 +193,32 @@ class Attendant:
     async def _serve(self, processes: Processes, client: Command) -> Stop:
         with suppress(TimeoutError, Cancelled):
             async with asyncio.timeout(None if self._limit else READY_SECONDS):
-                before = await _until_ready(processes)
+                self._ready = before = await _until_ready(processes, binds=self._binds)
             if not processes.ports_taken():  # Or the client would reach the other program.
                 self._was_ready = True
                 if not client.quiet:
                     self._runner.tell(Step(f"Running the client of {self._name}"))
                 self._served = await self._runner.run(client)
-                async with asyncio.timeout(SETTLING_SECONDS):
-                    after = await _until_settled(processes)
+                async with asyncio.timeout(FINISHING_SECONDS if before.waits else SETTLING_SECONDS):
+                    after = await _until_settled(processes, before)
                 self._has_woken = not before.waits or after.switches != before.switches
         return Stop.CANCELLED if self._runner.is_stopping else Stop.SERVED
 
 
-async def _until_ready(processes: Processes) -> Activity:
+async def _until_ready(processes: Processes, *, binds: bool) -> Activity:
     listening_since = None
     async for rest in _rests(processes, _EAGER_SECONDS):
         if rest.activity.address:  # One that never rests is ready soon after it listens.
             listening_since = listening_since or time.monotonic()
         has_listened = listening_since and time.monotonic() - listening_since > LIKELY_SECONDS
-        if rest.is_ready or has_listened or processes.ports_taken():
+        if rest.is_ready(binds=binds) or has_listened or processes.ports_taken():
             break
     return rest.activity
 
 
-async def _until_settled(processes: Processes) -> Activity:
+async def _until_settled(processes: Processes, ready: Activity) -> Activity:
     async for rest in _rests(processes, _EAGER_SECONDS):
-        if rest.is_waiting and rest.seconds:
+        if rest.is_back_in(ready) or not processes.pids():
             break
     return rest.activity
 

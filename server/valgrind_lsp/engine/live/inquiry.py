@@ -77,10 +77,12 @@ class Inquiry:
     async def check(self, on_blocked: Callable[[str], None]) -> Result:
         """`on_blocked` takes a sentence on why the answer has to wait."""
         async with self._asking(on_blocked) as probe:
-            if not await probe.ask(self._channel) or self._has_ended:
+            if not (asked := await probe.ask(self._channel)) or self._has_ended:
                 raise Problem(f"{self.name} gave no answer. It may just have ended.")
             answered = frozenset(self._reports.processes())
-            remarks = (notes.StillRunning(), *self.asked.remarks)
+            is_partial = self._launch.tool.finds_leaks and self._channel.all_processes() - asked
+            doubts = [notes.SomeNotAsked(self.name)] if is_partial else []
+            remarks = (notes.StillRunning(), *doubts, *self.asked.remarks)
             return await self._read(Asked(probe, answered, remarks=remarks))
 
     async def measure_from_now(self, on_blocked: Callable[[str], None]) -> None:
@@ -109,7 +111,7 @@ class Inquiry:
             pass
 
     async def _last_check(self, probe: Probe, stop: Stop) -> None:
-        running = frozenset(self._channel.processes())
+        running = frozenset(self._channel.all_processes())
         activity = activity_of(running)
         answered = frozenset(await probe.ask(self._channel, is_last=True))
         is_endless = (

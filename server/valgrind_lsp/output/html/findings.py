@@ -7,7 +7,7 @@ from itertools import groupby
 
 from valgrind_lsp.findings.kinds import Explanation, explanation_of, title_of
 from valgrind_lsp.findings.story import marked_step, steps_in_order
-from valgrind_lsp.model.finding import Finding, Related
+from valgrind_lsp.model.finding import Finding, Related, gravity
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.stack import Frame, Location
 from valgrind_lsp.views.html import Listing, Place, TreeRow, excerpt, frame_row, place_at
@@ -82,10 +82,9 @@ def _racing(findings: Iterable[Finding]) -> set[Location | None]:
     return {each.location for each in findings if each.kind == "Race"} - {None}
 
 
-def _worst_first(finding: Finding) -> tuple[int, bool, bool, int]:
-    """A wrong access does more harm than a leak, and a large leak more than a small one."""
-    is_leak = finding.bytes is not None
-    return finding.severity.rank, not finding.is_new, is_leak, -(finding.bytes or 0)
+def _worst_first(finding: Finding) -> tuple[bool, tuple[int, int], int]:
+    """What a baseline knows comes last, and a large leak before a small one."""
+    return finding.is_new is False, gravity(finding), -(finding.bytes or 0)
 
 
 def _other_sides(finding: Finding, racing: set[Location | None]) -> list[Related]:

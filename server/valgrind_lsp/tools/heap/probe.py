@@ -10,6 +10,7 @@ from pathlib import Path
 
 from valgrind_lsp.formats.reading import Parsed
 from valgrind_lsp.model.measurement import MeasuredFile
+from valgrind_lsp.model.notes import OnlyWhatIsHeld
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.stack import Stack
 from valgrind_lsp.system.valgrind import ReportFolder
@@ -61,6 +62,7 @@ class SnapshotProbe(Probe):
             later = (s for s in snapshots if s.time > start.time and s.holders is not None)
             last = answer.measurement.snapshots[-1:] if answer else ()
             snapshots = [_without(each, start) for each in (start, *(list(later) or last))]
+            file = replace(file, notes=(*file.notes, OnlyWhatIsHeld()))
         return _with(file, snapshots)
 
 

@@ -14,6 +14,12 @@ _BLOCK = re.compile(
     r"(\d[\d,]{0,30}) bytes (inside|before|after) an? (?!unallocated).*?of size (\d[\d,]{0,30}) "
     r"(alloc'd|free'd|client-defined|in arena)"
 )
+# Said of a bad access that lies within a live block.
+POISONED = "in bytes that the program has poisoned, as a pool does with those that are not in use"
+TEMPORARY = "a temporary"  # The name of an address.
+CLOSERS = {"fopen": "fclose", "fdopen": "fclose", "tmpfile": "fclose", "popen": "pclose"}
+
+_OPENER = re.compile(rf"(_IO_new_|__new_)?({'|'.join(CLOSERS)})(64)?(@.*)?|__(fopen)_internal")
 _SYMBOL = re.compile(r'.*inside data symbol "(.*)"')
 
 
@@ -83,6 +89,9 @@ class Address:
             return f"that run {_bytes(beyond + access_size)} past the end of {self.block}"
         return f"at offset {self.offset:,} of {self.block}"
 
+    def is_inside(self, access_size: int) -> bool:
+        return self.region is Region.BLOCK and 0 <= self.offset <= self.block_size - access_size
+
 
 def address_of(error: Error) -> Address:
     for detail in error.details:
@@ -118,3 +127,10 @@ def allocator_in(stack: Stack) -> str | None:
 
 def releaser_for(allocator: str) -> str:
     return {"new": "delete", "new[]": "delete[]"}.get(allocator, "free")
+
+
+def closer_for(stack: Stack) -> str | None:
+    """`fclose` or its like, if the block is one of the C library's open streams."""
+    names = (frame.function or "" for frame in stack[1:3] if "libc" in (frame.object or ""))
+    opener = next(filter(None, map(_OPENER.fullmatch, names)), None)
+    return CLOSERS[opener[2] or opener[5]] if opener else None

@@ -7,7 +7,13 @@ from valgrind_lsp.model.finding import Fault, Focus, Severity, Shape
 from valgrind_lsp.model.names import short_name
 from valgrind_lsp.model.report import Detail, Error
 from valgrind_lsp.model.words import counted
-from valgrind_lsp.tools.memcheck.addresses import Region, address_of, allocator_in, releaser_for
+from valgrind_lsp.tools.memcheck.addresses import (
+    POISONED,
+    Region,
+    address_of,
+    allocator_in,
+    releaser_for,
+)
 from valgrind_lsp.tools.tool import in_valgrinds_words
 
 _ORIGIN = re.compile(r"Uninitiali[sz]ed value was created by an? (\w+)")
@@ -69,7 +75,9 @@ def _access(error: Error) -> str | None:
     if not (size := re.search(r"of size (\d{1,20})", error.text)):
         return None
     verb = "Reads" if error.kind == "InvalidRead" else "Writes"
-    return f"{verb} {counted(int(size[1]), 'byte')} {address_of(error).phrase(int(size[1]))}"
+    address, length = address_of(error), int(size[1])
+    why = f", {POISONED}" if address.is_inside(length) else ""
+    return f"{verb} {counted(length, 'byte')} {address.phrase(length)}{why}"
 
 
 def _invalid_free(error: Error) -> str:

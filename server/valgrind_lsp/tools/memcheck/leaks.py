@@ -12,15 +12,26 @@ from msgspec.structs import replace
 from valgrind_lsp.findings.noise import allocatable_at, is_noise
 from valgrind_lsp.findings.ownership import is_library_frame
 from valgrind_lsp.findings.placing import Scope
-from valgrind_lsp.findings.wrappers import frames_to_skip
-from valgrind_lsp.model.finding import AMOUNT, MAX_RELATED, Cause, Fault, Focus, Severity, Shape
+from valgrind_lsp.model.finding import (
+    AMOUNT,
+    FILES,
+    MAX_RELATED,
+    Cause,
+    Fault,
+    Focus,
+    Severity,
+    Shape,
+)
 from valgrind_lsp.model.notes import KeptByLibraries, Note
 from valgrind_lsp.model.report import Detail, Error, Report
-from valgrind_lsp.tools.memcheck.causes import with_causes
+from valgrind_lsp.model.stack import Stack
+from valgrind_lsp.tools.memcheck.addresses import closer_for
+from valgrind_lsp.tools.memcheck.causes import frames_above_holder, with_causes
 from valgrind_lsp.tools.memcheck.lost_threads import is_of_a_lost_thread, thread_creator
 
 POSSIBLE, REACHABLE = "Leak_PossiblyLost", "Leak_StillReachable"
 
+_MAX_FOLLOWED = 24  # Frames of a leak, in search of the one that asked for it.
 _RECORD = re.compile(r"in loss record ([\d,]{1,20}) of ([\d,]{1,20})")
 _LIBRARY = re.compile(r"(lib[^/]*?)(-[\d.]+)?\.so[\d.]*")
 # What these allocate, they allocate for their caller: `strdup`, a string, an array, an object.
@@ -60,13 +71,39 @@ def keeping_library(leak: Error, scope: Scope) -> str | None:
 
 def leak_faults(reports: Sequence[Report], scope: Scope) -> Iterator[Fault]:
     # Valgrind lists the largest leaks last, and those are the ones to explain in a flood.
-    faults = list(with_causes(list(_leak_faults(reports, scope))[::-1], scope))[::-1]
-    skips = frames_to_skip([fault.stack for fault in faults], scope.ownership, scope.texts)
-    for fault, skip in zip(faults, skips, strict=True):
-        if skip:
-            wrapper = Detail("the wrapper allocates it here", fault.stack)
+    leaks = list(_leak_faults(reports, scope))
+    faults = list(with_causes(leaks[::-1], scope))[::-1]
+    skips: dict[Stack, int] = {}  # A flood has few ways into the user's code.
+    for fault, (_, leak) in zip(faults, leaks, strict=True):
+        if (start := fault.stack[:_MAX_FOLLOWED]) not in skips:
+            skips[start] = frames_above_holder(replace(fault, stack=start), leak, scope)
+        if skip := skips[start]:
+            wrapper = Detail("its memory is allocated here", fault.stack)
             fault = replace(fault, skip=skip, related=(wrapper, *fault.related))
-        yield fault
+        if closer := closer_for(fault.stack):
+            fault = _open_stream(fault, closer)
+        if fault.severity.fails_the_run or fault.kind != REACHABLE or _shows_reachable(scope):
+            yield fault
+
+
+def _open_stream(fault: Fault, closer: str) -> Fault:
+    """The C library still points to it. One that the program holds to its end does no harm."""
+    cause = fault.cause or Cause()
+    is_lost = bool(cause.sentence or cause.repair) or fault.count > 1
+    return replace(
+        fault,
+        severity=min(fault.severity, Severity.WARNING, key=lambda s: s.rank)
+        if is_lost
+        else fault.severity,
+        message=f"Opens {FILES} and never calls `{closer}`",
+        cause=replace(
+            cause, advice=f"Call `{closer}` once you are done with it, on every way out."
+        ),
+    )
+
+
+def _shows_reachable(scope: Scope) -> bool:
+    return scope.foreign or scope.ownership.workspace.config.options.reachable_leaks
 
 
 def kept_by_libraries(reports: Sequence[Report], scope: Scope) -> Iterator[Note]:
@@ -190,6 +227,6 @@ def _matters(leak: Error, scope: Scope) -> bool:
     if leak.kind in (POSSIBLE, REACHABLE) and scope.interrupted:
         return False  # The program never had the chance to free it.
     if leak.kind == REACHABLE:
-        is_wanted = scope.ownership.workspace.config.options.reachable_leaks
+        is_wanted = _shows_reachable(scope) or closer_for(leak.stack) is not None
         return is_wanted and not all(map(is_library_frame, leak.stack))
     return True

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from valgrind_lsp.model.report import NULL_PAGE, Detail, Error, Report
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.stack import Frame
 from valgrind_lsp.model.words import capitalised, counted, sized
-from valgrind_lsp.tools.memcheck.addresses import Address, Region
+from valgrind_lsp.tools.memcheck.addresses import POISONED, TEMPORARY, Address, Region
 from valgrind_lsp.tools.memcheck.causes import with_causes
 from valgrind_lsp.tools.memcheck.leaks import leak_faults
 from valgrind_lsp.tools.sanitizers.sanitizer import Sanitizer
@@ -24,6 +25,7 @@ _SIDE = r"is located (\d{1,20}) bytes (to the right of|after|to the left of|befo
 _BLOCK = re.compile(rf"{_SIDE} (\d{{1,20}})-byte region")
 _GLOBAL = re.compile(rf"{_SIDE} global variable '(.*?)' defined in '(.*?)'.* of size (\d{{1,20}})")
 _LOCAL = re.compile(r"\[(\d{1,20}), (\d{1,20})\) '(.*?)'(?: \(line (\d{1,9})\))?")
+_UNNAMED = re.compile(r"<unknown>|(ref|agg)\.tmp\d*")  # By GCC, and by clang.
 _TWICE = re.compile(r"\[1\] size=\d+ '(.*?)' (.*?):(\d{1,9})")
 _IN_FRAME = re.compile(r"at offset (\d{1,20}) in frame")
 _SIZE = re.compile(r"(?:READ|WRITE) of size (\d{1,20})")
@@ -121,16 +123,15 @@ def _access(error: Error, scope: Scope) -> Fault:
     def phrase(address: Address) -> str:
         return address.phrase(size or 1, may_start_earlier=is_in_library)
 
-    if (in_frame := _IN_FRAME.search(told)) and (variables := list(_LOCAL.finditer(told))):
-        # The runtime's own mark may be on the next variable, which a long copy also reaches.
-        at = int(in_frame[1])
-        local = min(variables, key=lambda each: max(int(each[1]) - at, at - int(each[2])))
-        start, end, name = int(local[1]), int(local[2]), local[3]
-        where = phrase(_in_variable(f"`{name}`", "local", end - start, at - start))
-        where = f"in `{name}` {_ENDED[fault]}" if fault in _ENDED else where
+    if local := _local_in(told):
+        name, address, line = local
+        where = f"in `{name}` {_ENDED[fault]}" if fault in _ENDED else phrase(address)
+        if address.name == TEMPORARY:
+            where = f"in {TEMPORARY} that has been destroyed" if fault in _ENDED else where
+            name = line = None
         frames = next((d.stack for d in error.details if "located in stack" in d.text), ())
-        if frames and local[4]:
-            declared = Frame(frames[0].function, None, frames[0].path, int(local[4]))
+        if frames and line:
+            declared = Frame(frames[0].function, None, frames[0].path, line)
             story.append(Detail(f"`{name}` is declared here", (declared,)))
     elif found := _GLOBAL.search(told):
         name, length = found[3], int(found[5])
@@ -144,20 +145,38 @@ def _access(error: Error, scope: Scope) -> Fault:
         region = Region.FREED_BLOCK if "freed by thread" in told else Region.BLOCK
         length = int(found[3])
         where = phrase(Address(region, 0, _offset(found, length), length))
+        where += f", {POISONED}" if fault == "use-after-poison" else ""
     elif fault == "dynamic-stack-buffer-overflow":
         where = "outside a local array of variable length"
     else:
-        address = re.search(r"address (0x[0-9a-f]+)", error.text)
-        value = int(address[1], 16) if address else -1
+        number = re.search(r"address (0x[0-9a-f]+)", error.text)
+        value = int(number[1], 16) if number else -1
         where = Address(Region.NULL if value in NULL_PAGE else Region.UNKNOWN, value).phrase()
+        where = POISONED if fault == "use-after-poison" else where
     verb, shape = ("Reads", Shape.READ) if error.kind == "InvalidRead" else ("Writes", Shape.WRITE)
     message = f"{verb} {counted(size, 'byte')} {where}" if size else f"{verb} {where}"
     focus = Focus(shape, base_name(name) if name and fault not in _ENDED else None)
     return Fault(error.kind, Severity.ERROR, message, error.stack, tuple(story), focus)
 
 
+def _local_in(told: str) -> tuple[str, Address, int | None] | None:
+    """Its name, where in it the access lies, and the line that declares it."""
+    if not ((in_frame := _IN_FRAME.search(told)) and (variables := list(_LOCAL.finditer(told)))):
+        return None
+    # The runtime's own mark may be on the next variable, which a long copy also reaches.
+    at = int(in_frame[1])
+    local = min(variables, key=lambda each: max(int(each[1]) - at, at - int(each[2])))
+    start, end, name = int(local[1]), int(local[2]), local[3]
+    address = _in_variable(f"`{name}`", "local", end - start, at - start)
+    if _UNNAMED.fullmatch(name):
+        address = replace(address, name=TEMPORARY)
+    return name, address, int(local[4]) if local[4] else None
+
+
 def _block_of(error: Error) -> Address:
     told = "\n".join(detail.text for detail in error.details)
+    if error.text.startswith(tuple(_ENDED)) and (local := _local_in(told)):
+        return replace(local[1], region=Region.DEAD_STACK)
     if not (found := _BLOCK.search(told)) or not (story := list(_story(error))):
         return Address(Region.UNKNOWN)
     region = Region.FREED_BLOCK if "freed by thread" in told else Region.BLOCK

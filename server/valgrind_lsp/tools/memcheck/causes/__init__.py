@@ -1,7 +1,8 @@
 """Name the cause of a memory fault from the user's C or C++, one module a family of causes.
 
-Invariant: a cause is named only if the report and the source agree on it, and a repair is offered
-only if nothing else can have been meant. In doubt, a fault keeps the tool's own account.
+Invariant: a cause is named only if this run shows it. In doubt, a fault keeps the tool's words.
+A repair is only a proposal, which `engine/proving.py` tries. What is checked here is what no run
+can show: that it is what the code means, and that it does no harm with other input.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -11,10 +12,12 @@ from msgspec.structs import replace
 from valgrind_lsp.findings.placing import Scope
 from valgrind_lsp.model.finding import Cause, Fault
 from valgrind_lsp.model.report import Error
-from valgrind_lsp.tools.memcheck.addresses import Address, Region, address_of
+from valgrind_lsp.tools.memcheck.addresses import Address, Region, address_of, closer_for
 from valgrind_lsp.tools.memcheck.causes import (
     dangling,
     destructors,
+    holders,
+    linked,
     losses,
     overruns,
     padding,
@@ -29,10 +32,16 @@ Finder = Callable[[Evidence], Cause | None]
 _PAST_THE_END: tuple[Finder, ...] = (
     overruns.missing_terminator,
     overruns.size_of_pointer,
+    overruns.wrong_unit,
     overruns.one_past_the_end,
 )
 _WRONG_RELEASE: tuple[Finder, ...] = (destructors.deleted_as_base, releases.wrong_family)
-_LEAK: tuple[Finder, ...] = (destructors.left_by_destructor, losses.lost_pointer)
+_LEAK: tuple[Finder, ...] = (
+    destructors.left_by_destructor,
+    linked.counted_cycle,
+    losses.lost_pointer,
+    linked.first_node_only,
+)
 
 
 def with_causes(
@@ -51,6 +60,14 @@ def with_causes(
         if fault.kind == "SyscallParam":
             fault = _with_cause(Evidence(fault, error, locate(error), scope))
         yield fault
+
+
+def frames_above_holder(fault: Fault, error: Error, scope: Scope) -> int:
+    """How many of a leak's frames only made the block for their caller."""
+    try:
+        return holders.frames_above_holder(Evidence(fault, error, Address(Region.UNKNOWN), scope))
+    except RecursionError:
+        return 0
 
 
 def _with_cause(evidence: Evidence) -> Fault:
@@ -74,6 +91,10 @@ def _finders(evidence: Evidence) -> tuple[Finder, ...]:
             return (dangling.released_block,)
         case "InvalidRead" | "InvalidWrite" if region is Region.BLOCK and evidence.overrun > 0:
             return _PAST_THE_END
+        case "InvalidRead" | "InvalidWrite" if (
+            region is Region.DEAD_STACK and evidence.address.name
+        ):
+            return (dangling.ended_variable,)
         case "InvalidFree" if region is Region.BLOCK:
             return _WRONG_RELEASE
         case "MismatchedFree" | "MismatchedAllocateDeallocateSize":
@@ -82,4 +103,8 @@ def _finders(evidence: Evidence) -> tuple[Finder, ...]:
             return (padding.unset_output,)
         case "Leak_DefinitelyLost":
             return _LEAK
+        case "Leak_IndirectlyLost":  # With no other loss. So LeakSanitizer reports a cycle.
+            return (linked.counted_cycle,)
+        case "Leak_StillReachable" if closer_for(evidence.fault.stack):
+            return (losses.lost_pointer,)
     return ()

@@ -1,4 +1,4 @@
-"""A pointer or reference into a block that was freed, or moved by `realloc` or by a container."""
+"""A pointer or reference into a block that was freed, was moved, or was a temporary's."""
 
 import re
 from collections.abc import Iterator
@@ -8,14 +8,17 @@ from tree_sitter import Node
 from valgrind_lsp.model.finding import Cause, Step
 from valgrind_lsp.source import expressions as code
 from valgrind_lsp.source.syntax import text_of
-from valgrind_lsp.tools.memcheck.addresses import allocator_in
+from valgrind_lsp.tools.memcheck.addresses import TEMPORARY, allocator_in
 from valgrind_lsp.tools.memcheck.causes.evidence import Evidence, Site
+from valgrind_lsp.tools.memcheck.causes.releases import freed_twice
 
 _GROWS = re.compile(r"(push|emplace)_back|emplace|insert|resize|reserve|append|operator\+=")
 _CONTAINER = re.compile(r"std::(\w+::)?(vector|basic_string)<")
 # With one of these in the stack, it is an element's own block that went, and not the container's.
 _ENDS_AN_ELEMENT = re.compile(r"::~|_Destroy|operator=")
 _CONSTANTS = re.compile(r".*literal|concatenated_string|sizeof_expression|null|true|false")
+_KEEP_IT = "Keep the value in a variable that lives for as long as it is used."
+_OUTLIVES = "Declare the variable where it outlives the pointer to it, or use a copy of its value."
 _STREAMS = ("stdout", "stderr", "stdin")
 
 
@@ -29,13 +32,51 @@ def released_block(evidence: Evidence) -> Cause | None:
     if release.callee == "realloc" and call and not code.is_null(code.arguments(call)[-1]):
         return _moved_by_realloc(here, release, call)
     if (pointer := _pointer(here, None)) is None or release.callee.startswith("~"):
-        return None
+        return None if is_second_free else _into_a_temporary(here, release)
     releaser = allocator_in(release.stack)
     if release.callee.removeprefix("operator ") != releaser or releaser == "realloc":
         return None
     verb = "points to" if is_second_free else _verb(pointer)
     return Cause(
-        f"{code.quoted(pointer)} {verb} a block that `{releaser}` released at {release.place}"
+        f"{code.quoted(pointer)} {verb} a block that `{releaser}` released at {release.place}",
+        repair=freed_twice(evidence) if is_second_free else None,
+    )
+
+
+def ended_variable(evidence: Evidence) -> Cause:
+    is_temporary = evidence.address.name == TEMPORARY
+    cause = _into_a_temporary(evidence.here, None) if is_temporary and evidence.here else None
+    return cause or Cause(advice=_KEEP_IT if is_temporary else _OUTLIVES)
+
+
+def _into_a_temporary(here: Site, release: Site | None) -> Cause | None:
+    """The line's only pointer or view was taken from a value that ended with its statement."""
+    names = (n for n in _nodes_of_statement(here) if n.type == "identifier" and code.variable_of(n))
+    views = {code.spelling(each): each for each in names if _may_be_a_pointer(each)}
+    if len(views) != 1:
+        return None
+    (view,) = views.values()
+    variable, value = code.variable_of(view), code.only_value(view)
+    method = value.child_by_field_name("function")
+    if code.called(value) in ("c_str", "data") and method and method.type == "field_expression":
+        owner = code.bare(code.operands(method)[0])
+    elif variable and re.search(r"string_view|span", variable.type):
+        owner = value
+    else:
+        return None
+    if owner.type not in ("call_expression", "binary_expression"):
+        return None
+    if release and (release.file, release.line) != (here.file, code.line_of(value)):
+        return None
+    if release and not (release.callee.startswith("~") and release.line != here.line):
+        return None
+    step = (release or here).step(
+        f"the temporary {code.quoted(owner)} ends with this statement", value
+    )
+    return Cause(
+        f"{code.quoted(view)} points into a temporary that ends at {here.file.place(value)}",
+        _KEEP_IT,
+        (step if release else here.file.step(step.text, owner),),
     )
 
 

@@ -19,6 +19,7 @@ from valgrind_lsp.tools.memcheck.causes.pointer_uses import function_name
 _MAX_DEPTH = 8
 _MAX_DELETES = 3
 _DESTRUCTOR = re.compile(r"(?![^(]*\boperator\b)[^({=]*~")
+_AS_BYTES = re.compile(r"\b(sizeof|offsetof|reinterpret_cast|bit_cast|union)\b|extern \"C\"")
 _OWNING = re.compile(
     r"std::(\w+::)?(vector|basic_string|deque|list|\w*map|\w*set|make_(unique|shared))<"
 )
@@ -59,7 +60,7 @@ def deleted_as_base(evidence: Evidence) -> Cause | None:
     fitting = [base for base in bases if held_as in (None, base.name)]
     if len(fitting) != 1:
         return None
-    return _cause(made, fitting[0], "is deleted", ())
+    return _cause(evidence, made, fitting[0], "is deleted", ())
 
 
 def left_by_destructor(evidence: Evidence) -> Cause | None:
@@ -73,19 +74,21 @@ def left_by_destructor(evidence: Evidence) -> Cause | None:
                 words = f"perhaps {words}"
             steps = tuple(f.step(words, node, is_later=True) for f, node in deletes[:_MAX_DELETES])
             where = f" at {deletes[0][0].place(deletes[0][1])}" if len(deletes) == 1 else ""
-            return _cause(owner, base, f"is deleted{where}", steps)
+            return _cause(evidence, owner, base, f"is deleted{where}", steps)
     return None
 
 
-def _cause(derived: str, base: _Class, deleted: str, steps: tuple[Step, ...]) -> Cause:
+def _cause(
+    evidence: Evidence, derived: str, base: _Class, deleted: str, steps: tuple[Step, ...]
+) -> Cause:
     at = base.destructor or base.node.child_by_field_name("name") or base.node
     flaw = base.file.step(f"`{base.name}` has no virtual destructor", at, is_later=bool(steps))
-    return Cause(
-        f"`{derived}` {deleted} through `{base.name}`, which has no virtual destructor",
-        f"Give `{base.name}` a virtual destructor, so that `delete` runs `~{derived}`.",
-        (*steps, flaw),
-        _virtual_destructor(base),
-    )
+    sentence = f"`{derived}` {deleted} through `{base.name}`, which has no virtual destructor"
+    if _may_need_its_layout(base, evidence):
+        advice = f"Delete it as a `{derived}`. A virtual destructor would change its bytes."
+        return Cause(sentence, advice, (*steps, flaw))
+    advice = f"Give `{base.name}` a virtual destructor, so that `delete` runs `~{derived}`."
+    return Cause(sentence, advice, (*steps, flaw), _virtual_destructor(base))
 
 
 def _plain(name: str) -> str:
@@ -204,33 +207,19 @@ def _deletes(base: _Class, evidence: Evidence) -> Iterator[tuple[File, Node]]:
                 yield file, node
 
 
-def _may_be_aggregate(base: _Class) -> bool:
-    """With a virtual function, `Base value{1, 2}` would no longer compile."""
-    is_public, has_data = base.node.type == "struct_specifier", False
-    constructor = rf"(\w+\s+)*{re.escape(base.name)}\s*\([^=]*$"
-    for member in base.members:
-        if member.type == "access_specifier":
-            is_public = text_of(member) == "public"
-        elif _is_virtual(member) or re.match(constructor, text_of(member).partition("{")[0]):
-            return False
-        elif member.type == "field_declaration" and not re.match(r"[^={]*\(", text_of(member)):
-            if not is_public and "static" not in text_of(member).split():
-                return False
-            has_data = True
-    return has_data
+def _may_need_its_layout(base: _Class, evidence: Evidence) -> bool:
+    """A first virtual function adds a pointer, which copying or clearing its bytes would harm."""
+    if any(map(_is_virtual, base.members)):
+        return False
+    files = evidence.files_with(rf"\b{re.escape(base.name)}\b")
+    return any(_AS_BYTES.search(text_of(file.syntax.root)) for file in files)
 
 
 def _virtual_destructor(base: _Class) -> Repair | None:
     title, file = f"Give {base.name} a virtual destructor", base.file
-    if _may_be_aggregate(base):
-        return None
     if destructor := base.destructor:
-        return file.repair(
-            title, base.node, (destructor.start_byte, destructor.start_byte, "virtual ")
-        )
-    # A new destructor takes away the moves, and a first virtual function changes the layout.
-    if not any(map(_is_virtual, base.members)) or "unique_ptr" in text_of(base.node):
-        return None
+        edit = destructor.start_byte, destructor.start_byte, "virtual "
+        return file.repair(title, base.node, edit)
     is_public = base.node.type == "struct_specifier"
     for member in base.members:
         if member.type == "access_specifier":

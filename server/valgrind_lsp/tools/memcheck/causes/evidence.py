@@ -59,6 +59,13 @@ class File:
         replacements = tuple(Replacement(offset(a), offset(b), text) for a, b, text in edits)
         return Repair(title, self.path, text_of(within), replacements, header)
 
+    def removal(self, statement: Node) -> Edit:
+        """With its line, if it has that to itself."""
+        source, start, end = self.syntax.source, statement.start_byte, statement.end_byte
+        if self.gap_before(statement) != " " and source[end : end + 1] == b"\n":
+            return start - statement.start_point[1], end + 1, ""
+        return start, end, ""
+
     def gap_before(self, node: Node) -> str:
         """What separates a new statement from this one: a new line, if this one starts its line."""
         before = self.syntax.source[node.start_byte - node.start_point[1] : node.start_byte]
@@ -74,6 +81,7 @@ class Site:
     function: Node
     stack: Stack  # It includes the library's frames that this one called.
     callee: str  # Empty if the fault is on this very line.
+    depth: int = 0  # Its index in the whole stack.
 
     @property
     def place(self) -> str:
@@ -136,7 +144,7 @@ class Evidence:
                 if file is None or function is None:
                     return
                 callee = base_name(stack[index - 1].function or "?") if index else ""
-                yield Site(file, frame.line, function, stack[start:], callee)
+                yield Site(file, frame.line, function, stack[start:], callee, index)
             start = index + 1
 
     def file(self, path: Path) -> File | None:
@@ -153,6 +161,28 @@ class Evidence:
     def lines_not_run(self, path: Path) -> frozenset[int]:
         reach = self.scope.reach
         return reach.unreached.get(path, frozenset()) if reach else frozenset()
+
+    def may_have_run(self, file: File, node: Node) -> bool:
+        return code.line_of(node) not in self.lines_not_run(file.path)
+
+    def has_run(self, file: File, statement: Node) -> bool:
+        """Only of a statement that starts its line can the run tell."""
+        reached = self.scope.reach.reached.get(file.path, ()) if self.scope.reach else ()
+        return file.gap_before(statement) != " " and code.line_of(statement) in reached
+
+    def declaration_of(self, place: Node) -> code.Variable | None:
+        """That of a variable, or of a member if all of its name are alike."""
+        name = code.last_name(place)
+        if variable := code.variable_of(name):
+            return variable
+        members = [
+            member
+            for file in self.files_with(rf"\b{re.escape(text_of(name))}\b")
+            for node in code.descendants(file.syntax.root, "field_declaration")
+            for member in code.variables_in(node)
+            if member.name.text == name.text
+        ]
+        return members[0] if len({(each.type, each.shape) for each in members}) == 1 else None
 
     def type_of(self, expression: Node, site: Site) -> Type | None:
         """As the compiler recorded it. None if the program is not at hand."""

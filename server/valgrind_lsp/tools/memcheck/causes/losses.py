@@ -1,4 +1,7 @@
-"""A leak whose last pointer was overwritten, or left behind by a `return`."""
+"""A leak whose last pointer was overwritten, or left behind by a `return` or the end of a scope."""
+
+import re
+from dataclasses import dataclass
 
 from tree_sitter import Node
 
@@ -6,45 +9,29 @@ from valgrind_lsp.model.finding import Cause, Repair
 from valgrind_lsp.model.words import listed
 from valgrind_lsp.source import expressions as code
 from valgrind_lsp.source.syntax import text_of
-from valgrind_lsp.tools.memcheck.addresses import allocator_in, releaser_for
+from valgrind_lsp.tools.memcheck.addresses import allocator_in, closer_for, releaser_for
 from valgrind_lsp.tools.memcheck.causes.evidence import Edit, Evidence, Site
-from valgrind_lsp.tools.memcheck.causes.flow import Fate, fate_of, has_labels, next_overwrite
+from valgrind_lsp.tools.memcheck.causes.flow import Fate, has_labels, next_overwrite
+from valgrind_lsp.tools.memcheck.causes.holders import Holder, holder_of
 from valgrind_lsp.tools.memcheck.causes.pointer_uses import Use, function_name, mentions, use_of
 
 _MAX_EXITS = 3
-_ENDS = {Use.RELEASED: "frees", Use.RETURNED: "returns"}
-_STANDARD = ("malloc", "calloc", "strdup", "strndup", "operator new", "operator new[]")
-_STATEMENTS = ("expression_statement", "return_statement", "continue_statement", "break_statement")
+_ENDS = (Use.RELEASED, Use.RETURNED)
+_JUMPS = ("return_statement", "continue_statement", "break_statement")
 _LEAVES_UNSEEN = r"\b(catch\s*\(|(sig)?longjmp|pthread_(exit|cancel))"
 
 
 def lost_pointer(evidence: Evidence) -> Cause | None:
-    """Follow the block outward, for as long as each function does nothing but return it."""
-    for site in evidence.sites(evidence.fault.stack):
-        if (call := site.call) is None or not _gives_the_block(site, call, evidence):
-            return None
-        if code.is_returned(code.dressed(call)):
-            continue
-        name = code.destination_of(call)
-        pointer = code.variable_of(name) if name else None
-        if not (pointer and pointer.is_local and code.contains(site.function, pointer.name)):
-            return _overwritten_place(site, call, name) if name else None
-        if "&" in pointer.shape or not (pointer.shape or _is_auto_pointer(pointer, call)):
-            return None
-        uses = [use_of(each) for each in mentions(pointer.name, site.function)]
-        if _has_an_alias(pointer, site) or code.is_assigned_twice(call):
-            return None
-        fate = fate_of(call, pointer, site.function, evidence.lines_not_run(site.file.path))
-        if Use.RETURNED in fate.uses and not (fate.overwrites or fate.exits):
-            if Use.COPIED in fate.uses or not _is_returned_itself(pointer, site):
-                return None
-            continue
-        # A function that frees the block itself has not given it away.
-        may_be_kept = Use.LENT in fate.uses and Use.RELEASED not in uses
-        if may_be_kept or fate.uses & {Use.COPIED, Use.RETURNED}:
-            return None
-        return _cause(evidence, site, call, pointer, fate)
-    return None
+    holder = holder_of(evidence)
+    if holder is None or not holder.has_the_block:
+        return None
+    site, call, pointer, fate = holder.site, holder.call, holder.pointer, holder.fate
+    if pointer is None or fate is None:
+        place = code.destination_of(call)
+        return _overwritten_place(site, call, place) if place else None
+    if fate.uses & {Use.LENT, Use.COPIED} or _hands_itself_on(call, evidence):
+        return None
+    return _Loss(evidence, holder, pointer, fate).cause()
 
 
 def _overwritten_place(site: Site, call: Node, place: Node) -> Cause | None:
@@ -52,168 +39,189 @@ def _overwritten_place(site: Site, call: Node, place: Node) -> Cause | None:
     overwrite = None if code.is_assigned_twice(call) else next_overwrite(call, place)
     if overwrite is None or any(code.descendants(place, "update_expression", "call_expression")):
         return None
-    return _overwritten(site, code.quoted(place), overwrite, f"at {site.file.place(overwrite)}")
+    name, when = code.quoted(place), site.file.place(overwrite)
+    step = site.file.step(f"{name} is overwritten here", overwrite, is_later=True)
+    return Cause(f"{name} is overwritten at {when} before it is freed", steps=(step,))
 
 
-def _overwritten(site: Site, name: str, by: Node, when: str, repair: Repair | None = None) -> Cause:
-    return Cause(
-        f"{name} is overwritten {when} before it is freed",
-        f"Free the block before {name} gets another value.",
-        (site.file.step(f"{name} is overwritten here", by, is_later=True),),
-        repair,
-    )
+def _hands_itself_on(call: Node, evidence: Evidence) -> bool:
+    """A constructor or a method may give `this` to someone who keeps it."""
+    if call.type != "new_expression" or code.has_built_in_type(call):
+        return False
+    name = re.escape(code.type_name(call.child_by_field_name("type")).partition("<")[0])
+    files = evidence.files_with(rf"\b{name.rpartition(':')[2]}\b")
+    uses = (use for file in files for use in code.descendants(file.syntax.root, "this"))
+    return any(use_of(each) is not Use.HARMLESS for each in uses)
 
 
-def _gives_the_block(site: Site, call: Node, evidence: Evidence) -> bool:
-    """Whether the value of the call is the leaked block, and not something that owns it."""
-    if site.stack != evidence.fault.stack:  # The function that it calls has returned the block.
-        return code.called(call) == site.callee
-    return code.called(call) in _STANDARD and site.callee.lstrip("_") == code.called(call)
+@dataclass
+class _Loss:
+    """Of a block that never leaves the function in which `pointer` is a local."""
 
+    evidence: Evidence
+    holder: Holder
+    pointer: code.Variable
+    fate: Fate
 
-def _is_auto_pointer(pointer: code.Variable, call: Node) -> bool:
-    return pointer.type == "auto" and code.called(call) in _STANDARD
-
-
-def _has_an_alias(pointer: code.Variable, site: Site) -> bool:
-    changes = code.changes_of(text_of(pointer.name), site.function)
-    return any(change.type == "pointer_expression" for change in changes)
-
-
-def _is_returned_itself(pointer: code.Variable, site: Site) -> bool:
-    names = (n for n in mentions(pointer.name, site.function) if use_of(n) is Use.RETURNED)
-    return all(code.is_returned(code.dressed(name)) for name in names)
-
-
-def _cause(
-    evidence: Evidence, site: Site, call: Node, pointer: code.Variable, fate: Fate
-) -> Cause | None:
-    file, name = site.file, code.quoted(pointer.name)
-    losses = sorted(fate.overwrites | fate.exits, key=lambda node: node.start_byte)
-    if not 0 < len(losses) <= _MAX_EXITS or (fate.overwrites and len(losses) > 1):
-        return None
-    lent = (n for each in fate.overwrites for n in mentions(pointer.name, each))
-    if any(use_of(each) is Use.LENT for each in lent):  # `p = f(p)` may give the same block back.
-        return None
-    releases = [n for n in mentions(pointer.name, site.function) if use_of(n) in _ENDS]
-    if fate.exits and not releases:
-        return Cause(f"nothing frees {name} before it goes out of scope")
-    if evidence.files_with(_LEAVES_UNSEEN) and not all(
-        _surely_ran(evidence, site, n) for n in losses
-    ):
-        return None
-    places = listed(dict.fromkeys(map(file.place, losses)), "or")
-    repair = _release_first(evidence, site, call, pointer, losses)
-    if fate.overwrites:
-        is_own_next_pass = code.contains(losses[0], call)
-        when = "by the loop's next pass" if is_own_next_pass else f"at {places}"
-        return _overwritten(site, name, losses[0], when, repair)
-    if any(each.type == "compound_statement" for each in losses):
-        return None
-    skipped = next((each for each in releases if each.start_byte > losses[-1].end_byte), None)
-    if skipped is None:
-        return None
-    jumps = listed(dict.fromkeys(f"`{each.children[0].type}`" for each in losses), "or")
-    verb = "leaves" if len(losses) == 1 else "may leave"
-    function, ends = function_name(site.function), _ENDS[use_of(skipped)]
-    steps = [
-        file.step(
-            f"`{each.children[0].type}` {verb} here, with {name} not freed", each, is_later=True
+    def __post_init__(self) -> None:
+        self._site, self._call, self._file = (
+            self.holder.site,
+            self.holder.call,
+            self.holder.site.file,
         )
-        for each in losses
-    ]
-    steps.append(file.step(f"so the line that {ends} {name} is skipped", skipped, is_later=True))
-    return Cause(
-        f"the {jumps} at {places} comes before {f'`{function}`' if function else 'the function'} "
-        f"{ends} {name}",
-        "Free the block on every way out.",
-        tuple(steps),
-        repair,
-    )
+        self._places = sorted(self.fate.overwrites | self.fate.exits, key=lambda n: n.end_byte)
+        self._mentions = mentions(self.pointer.name, self._site.function)
+        self._name = code.quoted(self.pointer.name)
+        self._closer = closer_for(self.evidence.fault.stack)
+        self._frees, self._freed = ("closes", "closed") if self._closer else ("frees", "freed")
 
-
-def _surely_ran(evidence: Evidence, site: Site, node: Node) -> bool:
-    """An exception may have been what lost the block, unless the statement's own line ran."""
-    reach, line = evidence.scope.reach, code.line_of(node)
-    starts_its_line = site.file.gap_before(node).startswith("\n")
-    return starts_its_line and reach is not None and line in reach.reached.get(site.file.path, ())
-
-
-def _release_first(
-    evidence: Evidence, site: Site, call: Node, pointer: code.Variable, losses: list[Node]
-) -> Repair | None:
-    if "indirect)" in evidence.error.text or "const" in text_of(pointer.declaration).split()[:2]:
-        return None
-    release = _release_of(evidence, site, call, pointer)
-    statements = [each.parent if each.type == "assignment_expression" else each for each in losses]
-    edits: list[Edit] = []
-    for statement in statements:
-        if not (release and statement and _can_release_before(statement, site, call, pointer)):
+    def cause(self) -> Cause | None:
+        places, fate = self._places, self.fate
+        if not 0 < len(places) <= _MAX_EXITS:
             return None
+        repair, ends = self._repair(), [n for n in self._mentions if use_of(n) in _ENDS]
+        if not ends and not fate.overwrites:
+            return Cause(
+                f"nothing {self._frees} {self._name} before it goes out of scope", repair=repair
+            )
+        skipped = next((each for each in ends if each.start_byte > places[-1].end_byte), None)
+        if self._is_shown_by_the_run():
+            if fate.overwrites and len(places) == 1:
+                return self._overwritten(places[0], repair)
+            if skipped and all(each.type in _JUMPS for each in places):
+                return self._left_early(skipped, repair)
+        return Cause(repair=repair) if repair else None
+
+    def _is_shown_by_the_run(self) -> bool:
+        """One way to lose it must have been taken, unless an exception is another."""
+        if len(self._places) == 1 and not self.evidence.files_with(_LEAVES_UNSEEN):
+            return True
+        have_run = all(self.evidence.has_run(self._file, each) for each in self._places)
+        return have_run and all(map(self._is_sole_holder_at, self._places))
+
+    def _overwritten(self, by: Node, repair: Repair | None) -> Cause:
+        name, is_own_next_pass = self._name, code.contains(by, self._call)
+        when = "by the loop's next pass" if is_own_next_pass else f"at {self._file.place(by)}"
+        is_needed = sum(code.contains(by, each) for each in self._mentions) > 1
+        return Cause(
+            f"{name} is overwritten {when} before it is {self._freed}",
+            f"Keep the old value of {name} until the new one is made, and release it then."
+            if is_needed
+            else f"Release what {name} holds before it gets another value.",
+            (self._file.step(f"{name} is overwritten here", by, is_later=True),),
+            repair,
+        )
+
+    def _left_early(self, skipped: Node, repair: Repair | None) -> Cause:
+        file, name, function = self._file, self._name, function_name(self._site.function)
+        ends = "returns" if use_of(skipped) is Use.RETURNED else self._frees
+        words = {each: f"`{each.children[0].type}`" for each in self._places}
+        steps = [
+            file.step(f"{word} leaves here, with {name} not {self._freed}", each, is_later=True)
+            for each, word in words.items()
+        ]
+        steps.append(
+            file.step(f"so the line that {ends} {name} is skipped", skipped, is_later=True)
+        )
+        jumps = (listed(dict.fromkeys(each)) for each in (words.values(), map(file.place, words)))
+        return Cause(
+            f"the {' at '.join(jumps)} comes before "
+            f"{f'`{function}`' if function else 'the function'} {ends} {name}",
+            "Release it on every way out.",
+            tuple(steps),
+            repair,
+        )
+
+    def _repair(self) -> Repair | None:
+        if (release := self._release()) is None or not all(map(self._can_release_at, self._places)):
+            return None
+        header = "stdlib.h" if release.startswith("free(") else None
+        return self._file.repair(
+            f"Add {release} before what line {code.line_of(self._call)} gave is lost",
+            self._site.function,
+            *(edit for place in self._places for edit in self._inserting(f"{release};", place)),
+            header=None if f"{release};" in text_of(self._site.function) else header,
+        )
+
+    def _release(self) -> str | None:
+        """As the function itself releases the block, or else as its allocator asks."""
+        released = (each for each in self._mentions if use_of(each) is Use.RELEASED)
+        calls = (code.enclosing(each, "call_expression", "delete_expression") for each in released)
+        if theirs := {code.spelling(call): text_of(call) for call in calls if call}:
+            return theirs.popitem()[1] if len(theirs) == 1 else None
+        stack, name = self.evidence.fault.stack, text_of(self.pointer.name)
+        # What one of the user's functions has made may have a function of its own to end it.
+        if self._site.stack != stack and not (
+            self._closer or code.has_built_in_type(self.pointer.declaration)
+        ):
+            return None
+        releaser = self._closer or releaser_for(allocator_in(stack) or "")
+        return f"{releaser} {name}" if releaser.startswith("delete") else f"{releaser}({name})"
+
+    def _inserting(self, release: str, place: Node) -> list[Edit]:
+        if place.type == "compound_statement":
+            last = code.operands(place)[-1]
+            end = place.named_children[-1].end_byte  # After a comment too.
+            gap = self._file.gap_before(last)
+            return (
+                [(end, end, gap + release)]
+                if gap != " "
+                else [(last.end_byte, last.end_byte, f" {release}")]
+            )
+        statement = _statement_of(place)
         start, end = statement.start_byte, statement.end_byte
         if statement.parent and statement.parent.type in ("compound_statement", "case_statement"):
-            edits.append((start, start, f"{release};{site.file.gap_before(statement)}"))
-        else:
-            edits += [(start, start, f"{{ {release}; "), (end, end, " }")]
-    header = "stdlib.h" if release and f"{release};" not in text_of(site.function) else None
-    return site.file.repair(
-        f"Add {release} before the block from line {code.line_of(call)} is lost",
-        site.function,
-        *edits,
-        header=header if release and release.startswith("free") else None,
-    )
+            return [(start, start, release + self._file.gap_before(statement))]
+        return [(start, start, f"{{ {release} "), (end, end, " }")]
 
+    def _can_release_at(self, place: Node) -> bool:
+        """With any input, and not only with that of the run which will try the fix."""
+        is_end = place.type == "compound_statement"
+        statement = place.children[-1] if is_end else _statement_of(place)
+        inside = (each for each in self._mentions if code.contains(statement, each))
+        return (
+            (is_end or statement.type in (*_JUMPS, "expression_statement"))
+            and code.variable_named(self.pointer.name.text or b"", statement) == self.pointer
+            and all(use_of(each) is Use.OVERWRITTEN for each in inside)
+            and self._is_sole_holder_at(place)
+        )
 
-def _release_of(evidence: Evidence, site: Site, call: Node, pointer: code.Variable) -> str | None:
-    """The statement that frees the block, if the function frees it in no other way."""
-    name, releaser = text_of(pointer.name), releaser_for(allocator_in(evidence.fault.stack) or "")
-    release = f"free({name})" if releaser == "free" else f"{releaser} {name}"
-    theirs = {
-        code.spelling(code.enclosing(each, "call_expression", "delete_expression"))
-        for each in mentions(pointer.name, site.function)
-        if use_of(each) is Use.RELEASED
-    }
-    # A constructor may hand its object to someone else, so a class needs the function's own word.
-    made = call.child_by_field_name("type")
-    is_plain = made is None or (code.has_built_in_type(call) and pointer.type != "void")
-    is_evident = code.called(call) in _STANDARD and is_plain
-    return release if theirs == {release.replace(" ", "")} or (is_evident and not theirs) else None
-
-
-def _can_release_before(statement: Node, site: Site, call: Node, pointer: code.Variable) -> bool:
-    """Whether the pointer is the block's only holder whenever the statement is reached."""
-    if statement.type not in _STATEMENTS or has_labels(site.function):
-        return False
-    allocating = code.enclosing(call, "expression_statement", "declaration", "if_statement")
-    if not (allocating and allocating.parent and allocating.parent.type == "compound_statement"):
-        return False
-    if (
-        not code.contains(allocating.parent, statement)
-        or statement.start_byte < allocating.end_byte
-    ):
-        return False
-    if code.enclosing(call, "conditional_expression") or not _is_first_in(allocating, call):
-        return False
-    loops = [n for n in code.ancestors(statement) if n.type in code.LOOPS]
-    end = max((n.end_byte for n in loops if not code.contains(n, call)), default=statement.end_byte)
-    if end != statement.end_byte and statement.type != "return_statement":
-        return False
-    for each in mentions(pointer.name, site.function):
-        if not call.end_byte <= each.start_byte < end:
-            continue
-        if code.contains(statement, each):
-            if use_of(each) is not Use.OVERWRITTEN:
-                return False  # The statement itself still needs the block.
-        elif not _leaves_no_copy(each, statement, pointer):
+    def _is_sole_holder_at(self, place: Node) -> bool:
+        """Whether the pointer holds the block, and nothing else does, whenever that is reached."""
+        call = self._call
+        last = place.children[-1] if place.type == "compound_statement" else _statement_of(place)
+        allocating = code.enclosing(call, "expression_statement", "declaration", "if_statement")
+        block = allocating.parent if allocating else None
+        if not (allocating and block and block.type == "compound_statement"):
             return False
-    return True
+        if not code.contains(block, last) or last.start_byte < allocating.end_byte:
+            return False
+        if has_labels(self._site.function) or _may_be_skipped(call, allocating):
+            return False
+        loops = (
+            n for n in code.ancestors(last) if n.type in code.LOOPS and not code.contains(n, call)
+        )
+        end = max((each.end_byte for each in loops), default=last.end_byte)
+        if end != last.end_byte and last.type != "return_statement":
+            return False
+        between = (n for n in self._mentions if call.end_byte <= n.start_byte < end)
+        return all(
+            code.contains(last, each) or _leaves_no_copy(each, last, self.pointer)
+            for each in between
+        )
 
 
-def _is_first_in(statement: Node, call: Node) -> bool:
-    """After `&&` or `||`, the allocation may not have happened."""
-    around = (n for n in code.ancestors(call) if code.contains(statement, n))
-    return not any(
-        code.operator_of(n) in ("&&", "||") and code.contains(n.children[-1], call) for n in around
+def _statement_of(place: Node) -> Node:
+    return place.parent if place.type == "assignment_expression" and place.parent else place
+
+
+def _may_be_skipped(call: Node, statement: Node) -> bool:
+    """As after `&&`, `||` or `?`."""
+    return any(
+        each.type == "conditional_expression"
+        or (code.operator_of(each) in ("&&", "||") and code.contains(each.children[-1], call))
+        for each in code.ancestors(call)
+        if code.contains(statement, each)
     )
 
 

@@ -1,5 +1,6 @@
 """An access past the end of a block: the block is too small, or the index too large."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 
@@ -10,8 +11,11 @@ from valgrind_lsp.model.names import base_name
 from valgrind_lsp.source import expressions as code
 from valgrind_lsp.source.syntax import text_of
 from valgrind_lsp.tools.memcheck.causes.evidence import Evidence, Site
+from valgrind_lsp.tools.memcheck.causes.pointer_uses import Use, function_name, mentions, use_of
 
 _TERMINATING = ("strcpy", "stpcpy", "strcat")
+_USUAL_SIZES = {"char": 1, "short": 2, "int": 4, "unsigned": 4, "float": 4, "long": 8, "double": 8}
+_MAY_BE_THE_LAST = re.compile(r"(?i)\b(max|last|upper|high|hi|top|limit)|inclusive|including")
 _COUNTED_COPIES = ("memcpy", "memmove", "strncpy")
 
 
@@ -167,33 +171,89 @@ def _only_a_terminator_overruns(evidence: Evidence) -> bool:
 
 
 def size_of_pointer(evidence: Evidence) -> Cause | None:
-    if (block := _allocation(evidence)) is None or block.pointer is None:
+    if (block := _allocation(evidence)) is None or block.call.type != "call_expression":
         return None
-    site, pointer = block.site, block.pointer
-    if len(block.sizes) != 1 or block.call.type != "call_expression":
+    terms = (term for factor in block.factors for term in code.split_at(factor, "+"))
+    sizes = [each for each in terms if each.type == "sizeof_expression"]
+    if len(sizes) != 1 or (pointer := block.pointer) is None:
         return None
-    (size,) = block.sizes
-    measured = code.operands(size)[-1]
-    is_itself = code.spelling(measured) == code.spelling(pointer)
-    if not is_itself and not code.spelling(measured).endswith("*"):
+    site, (size,) = block.site, sizes
+    measured, kind = code.operands(size)[-1], evidence.type_of(pointer, site)
+    of_measured = evidence.type_of(measured, site)
+    if not (code.spelling(measured).endswith("*") or (of_measured and of_measured.is_pointer)):
         return None
-    kind = evidence.type_of(pointer, site)
-    # If an element is no larger than a pointer, the slip is harmless, and the cause lies elsewhere.
-    if not (kind and kind.is_pointer and kind.element and kind.element.size > kind.size):
+    if not (kind and kind.is_pointer and kind.element) or kind.element.is_pointer:
         return None
-    needed = evidence.address.block_size // kind.size * kind.element.size
-    if evidence.address.block_size + evidence.overrun > needed:
+    fact = f"{code.quoted(size)} at {site.place} is the size of a pointer, {kind.size} bytes"
+    step = site.step("allocated here, with the size of a pointer", size)
+    if kind.element.size > kind.size and size in block.sizes:
+        if not _fits(evidence, evidence.address.block_size // kind.size, kind.element.size):
+            return None
+        right = f"sizeof(*{text_of(pointer)})"
+        return Cause(
+            f"{fact}, but `*{text_of(pointer)}` takes {kind.element.size:,}",
+            f"Measure what the pointer points to: `{right}`.",
+            (step,),
+            _resized(block, size, right),
+        )
+    if len(block.factors) > 1:  # Each element then has room enough, so the cause lies elsewhere.
         return None
-    right = f"sizeof(*{text_of(pointer)})"
-    edit = size.start_byte, size.end_byte, right
-    has_effects = any(code.descendants(pointer, "update_expression", "call_expression"))
+    advice = f"Multiply the number of elements by `sizeof(*{text_of(pointer)})`."
+    if kind.element.size == 1:
+        advice = (
+            "Allocate as many bytes as it has to hold. A string takes its `strlen`, and one more."
+        )
+    repair, copy = None, evidence.here.call if evidence.here else None
+    if copy and code.called(copy) == "strcpy" and block.is_used_by(code.arguments(copy)[0]):
+        source = code.arguments(copy)[-1]
+        if code.spelling(source) == code.spelling(measured) and code.is_steady(source, block.call):
+            repair = _resized(block, block.factors[0], f"strlen({text_of(source)}) + 1")
+    return Cause(f"{fact}, and not of what it points to", advice, (step,), repair)
+
+
+def wrong_unit(evidence: Evidence) -> Cause | None:
+    """A count of elements that is taken for bytes, or multiplied by the size of another type."""
+    here, block = evidence.here, _allocation(evidence)
+    if not (here and block and block.pointer) or here.callee or len(block.counts) != 1:
+        return None
+    element, kind = _only_element(here, evidence), evidence.type_of(block.pointer, block.site)
+    if not (element and kind and kind.element) or block.call.type != "call_expression":
+        return None
+    (array, index), (count,), size = code.subscript_parts(element), block.counts, kind.element.size
+    if not (
+        block.is_used_by(array) and _is_below(index, count) and code.is_steady(count, block.call)
+    ):
+        return None
+    if len(block.sizes) > 1 or size <= 1 or _is_per_element(block):
+        return None
+    name, right = text_of(block.pointer), f"sizeof(*{text_of(block.pointer)})"
+    if block.sizes:
+        measured = code.bare(code.operands(block.sizes[0])[-1])
+        given = _USUAL_SIZES.get(code.type_name(measured), size)
+        if given >= size:
+            return None
+        slip = f"{code.quoted(block.sizes[0])} at {block.site.place} is {given}"
+        repair = _resized(block, block.sizes[0], right)
+    else:
+        slip = f"{code.quoted(count)} at {block.site.place} counts bytes"
+        counted = f"({text_of(count)})" if count.type == "binary_expression" else text_of(count)
+        repair = _resized(block, count, f"{counted} * {right}")
     return Cause(
-        f"{code.quoted(size)} at {site.place} is the size of a pointer, {kind.size} bytes, "
-        f"but `*{text_of(pointer)}` takes {kind.element.size:,}",
-        f"Measure what the pointer points to: `{right}`.",
-        (site.step("allocated here, with the size of a pointer", size),),
-        None if has_effects else site.file.repair(f"Use {right}", site.function, edit),
+        f"{slip}, but each element of `{name}` takes {size:,} bytes",
+        f"Multiply the number of elements by `{right}`.",
+        (block.site.step("allocated here, with too little for each element", block.call),),
+        repair,
     )
+
+
+def _fits(evidence: Evidence, count: int, size: int) -> bool:
+    """Whether the access would lie within so many elements."""
+    return evidence.address.block_size + evidence.overrun <= count * size
+
+
+def _resized(block: _Allocation, old: Node, new: str) -> Repair:
+    edit = old.start_byte, old.end_byte, new
+    return block.site.file.repair(f"Use {new}", block.site.function, edit)
 
 
 def one_past_the_end(evidence: Evidence) -> Cause | None:
@@ -223,7 +283,8 @@ def one_past_the_end(evidence: Evidence) -> Cause | None:
     return Cause(
         f"{code.quoted(test)}{'' if is_here else f' at {here.file.place(test)}'} takes "
         f"{code.quoted(element)} one past the last element",
-        f"{advice} Count from 0 with `<`, or allocate one more.",
+        f"{advice} If there are to be {code.quoted(last)} elements, count from 0 with `<`. If "
+        "that index is wanted too, allocate one more.",
         (
             here.file.step(
                 f"the loop goes on when {code.quoted(index)} is {code.quoted(last)}", test
@@ -331,6 +392,32 @@ def _may_need_last_pass(loop: Node, bound: Node) -> bool:
     )
 
 
+def _may_be_wanted_elsewhere(pointer: Node, bound: Node, here: Site) -> bool:
+    """Only a function that keeps the block to itself shows how many elements are meant."""
+    variable, above = code.variable_of(pointer), here.function.prev_sibling
+    comments = [*code.descendants(here.function, "comment"), *filter(None, [above])]
+    words = [bound, *(each for each in comments if each.type == "comment")]
+    if not (variable and variable.is_local) or any(
+        _MAY_BE_THE_LAST.search(text_of(w)) for w in words
+    ):
+        return True
+    for use in mentions(pointer, here.function):
+        call = code.dressed(use).parent
+        call = call.parent if call and call.type == "argument_list" else None
+        if use_of(use) not in (Use.HARMLESS, Use.RELEASED, Use.OVERWRITTEN):
+            return True
+        if call and use_of(use) is Use.HARMLESS:
+            counts = map(code.spelling, code.arguments(call))
+            theirs = (
+                f
+                for f in here.file.syntax.root.named_children
+                if function_name(f) == code.called(call)
+            )
+            if code.spelling(bound) not in counts or any("<=" in text_of(each) for each in theirs):
+                return True
+    return False
+
+
 def _exclusive_test(here: Site, test: Node, element: Node) -> Repair | None:
     """None if the function shows any sign that it wants the further element."""
     loop, (counter, bound) = test.parent, code.operands(test)
@@ -338,9 +425,10 @@ def _exclusive_test(here: Site, test: Node, element: Node) -> Repair | None:
     starts = code.changes_of(text_of(counter), start) if start else []
     if loop is None or [code.number_in(code.assigned_value(each)) for each in starts] != [0]:
         return None
-    if _may_need_last_pass(loop, bound):
+    pointer = code.subscript_parts(element)[0]
+    if _may_need_last_pass(loop, bound) or _may_be_wanted_elsewhere(pointer, bound, here):
         return None
-    array = code.spelling(code.subscript_parts(element)[0])
+    array = code.spelling(pointer)
     for node in code.descendants(here.function, "subscript_expression"):
         other, index = code.subscript_parts(node)
         if code.contains(loop, node):

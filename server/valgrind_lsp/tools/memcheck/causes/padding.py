@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tree_sitter import Node
 
 from valgrind_lsp.model.finding import Cause, Repair, Step
-from valgrind_lsp.model.words import counted
+from valgrind_lsp.model.words import counted, listed
 from valgrind_lsp.source import expressions as code
 from valgrind_lsp.source.syntax import text_of
 from valgrind_lsp.system.debug_types import Type
@@ -20,6 +20,8 @@ _DIRECT = {"fwrite": 0, "write": 1, "pwrite": 1, "send": 1, "sendto": 1}  # Wher
 _ADDS_NOTHING = ("fclose", "ferror", "feof", "ftell", "perror")
 _ADDS_TEXT = ("fputs", "fprintf")
 _FLUSHES = ("fflush", "fseek", "rewind")
+_FILLS_TEXT = ("strcpy", "strncpy", "sprintf", "snprintf")
+_BRANCHES = ("if_statement", "switch_statement", "conditional_expression", *code.LOOPS)
 _MAX_ELEMENTS = 4096
 
 
@@ -43,7 +45,7 @@ def unset_output(evidence: Evidence) -> Cause | None:
         if here is None or (call := here.call) is None or code.called(call) not in _DIRECT:
             return None
         data = code.arguments(call)[_DIRECT[code.called(call)] :]
-        return _padding(evidence, here, _Output(call, data[0])) if data else None
+        return _unset_part(evidence, here, _Output(call, data[0])) if data else None
     # The block is the stream's buffer, which was allocated by the first write to it.
     site = evidence.site(evidence.address.stack)
     if site is None:
@@ -52,7 +54,7 @@ def unset_output(evidence: Evidence) -> Cause | None:
         if (only := _only_raw_write(evidence, site)) is None:
             return None
         site, output = only
-    cause = _padding(evidence, site, output) or Cause(
+    cause = _unset_part(evidence, site, output) or Cause(
         f"{code.quoted(_object(output.data))} has bytes that were never set"
     )
     here, steps = evidence.here, cause.steps
@@ -94,21 +96,31 @@ def _culprit(evidence: Evidence, site: Site) -> _Output | None:
 
 
 def _only_raw_write(evidence: Evidence, first: Site) -> tuple[Site, _Output] | None:
-    """If the whole program has just one way to put unexamined bytes in a stream, that is it."""
+    """If the run had just one way to put unexamined bytes in a stream, that is it."""
     files = evidence.files_with(r"fwrite|putc|%c") if evidence.scope.is_own_run else []
-    source = "".join(text_of(file.syntax.root) for file in files)
-    if re.findall(r"fwrite|putc|%c", source) != ["fwrite"]:
+    ways = [
+        (file, node)
+        for file in files
+        for node in code.descendants(file.syntax.root, "call_expression", "preproc_arg")
+        if _may_write_raw_bytes(node) and evidence.may_have_run(file, node)
+    ]
+    if len(ways) != 1 or code.called(ways[0][1]) != "fwrite":
         return None
-    calls = code.descendants(files[0].syntax.root, "call_expression")
-    call = next((each for each in calls if code.called(each) == "fwrite"), None)
-    function = code.enclosing(call, *code.FUNCTIONS) if call else None
-    if not (call and function and code.arguments(call)):
+    ((file, call),) = ways
+    if (function := code.enclosing(call, *code.FUNCTIONS)) is None:
         return None
-    if code.line_of(call) in evidence.lines_not_run(files[0].path):
-        return None
-    stack = (*first.stack, *files[0].step("", call).stack)
-    site = Site(files[0], code.line_of(call), function, stack, "fwrite")
+    stack = (*first.stack, *file.step("", call).stack)
+    site = Site(file, code.line_of(call), function, stack, "fwrite")
     return site, _Output(call, code.arguments(call)[0])
+
+
+def _may_write_raw_bytes(node: Node) -> bool:
+    if node.type == "preproc_arg":
+        return bool(re.search(r"fwrite|putc|%c", text_of(node)))
+    name, given = code.called(node), list(map(code.bare, code.arguments(node)))
+    if "fwrite" in name or "putc" in name:
+        return bool(given) and not given[0].type.endswith("literal")
+    return any(each.type == "string_literal" and "%c" in text_of(each) for each in given)
 
 
 def _is_harmless(call: Node) -> bool:
@@ -211,7 +223,63 @@ def _is_set(member: str, site: Site, call: Node) -> bool:
     return any(code.assigned_value(each) and each.end_byte < call.start_byte for each in changes)
 
 
-def _padding(evidence: Evidence, site: Site, output: _Output) -> Cause | None:
+def _unset_part(evidence: Evidence, site: Site, output: _Output) -> Cause | None:
+    """A member matters more than the padding, and clearing the struct would hide it."""
+    whole, record = _object(output.data), _record(evidence, site, output)
+    variable = code.variable_of(whole)
+    filling = _filling(site, variable, output.call) if variable else None
+    if not (variable and record and filling is not None):
+        return _padding(evidence, site, output, None)
+    members = list(_leaves(record))
+    unset = [n for n in members if not any(f"{n}.".startswith(f"{each}.") for each in filling)]
+    if unset:
+        names = listed(f"`{text_of(whole)}{'[]' if variable.shape else ''}.{n}`" for n in unset)
+        step = site.file.step(f"{code.quoted(whole)} is declared here", variable.name)
+        sentence = f"{names} {'is' if len(unset) == 1 else 'are'} never set"
+        return Cause(sentence, "Give each member a value before the struct is written.", (step,))
+    is_filled = all(map(filling.get, members))
+    return _padding(evidence, site, output, _clearing(site, variable) if is_filled else None)
+
+
+def _leaves(kind: Type, name: str = "") -> Iterator[str]:
+    for member in kind.members:
+        path = f"{name}.{member.name}".lstrip(".")
+        yield from _leaves(member.type, path) if member.type.members else [path]
+
+
+def _filling(site: Site, variable: code.Variable, call: Node) -> dict[str, bool] | None:
+    """The members that the function names, each with whether it surely sets it before the call.
+
+    Only for a local with no initialiser, which is filled one member at a time.
+    """
+    declaration = variable.declaration
+    is_bare = variable.declarator.type != "init_declarator" and variable.shape in ("", "[]")
+    if not (variable.is_local and is_bare and declaration.parent) or variable.is_parameter:
+        return None
+    members: dict[str, bool] = {}
+    for use in mentions(variable.name, site.function):
+        if code.contains(call, use) or code.enclosing(use, "sizeof_expression"):
+            continue
+        place, names = use.parent if variable.shape and use.parent else use, []
+        while place.parent and code.operator_of(place.parent) == ".":
+            place = place.parent
+            names.append(text_of(place.children[-1]))
+        if not names:
+            return None
+        outer = (n for n in code.ancestors(place) if not code.contains(n, call))
+        is_sure = not variable.shape and not any(n.type in _BRANCHES for n in outer)
+        user = place.parent or place
+        is_assigned = user.children[0] == place and code.operator_of(user) == "="
+        is_set = is_assigned or code.called(user.parent or user) in _FILLS_TEXT
+        name = ".".join(names)
+        is_earlier = place.start_byte < call.start_byte
+        members[name] = members.get(name, False) or (is_sure and is_set and is_earlier)
+    return members
+
+
+def _padding(
+    evidence: Evidence, site: Site, output: _Output, repair: Repair | None
+) -> Cause | None:
     if (hole := _hole_at(evidence, site, output)) is None:
         return None
     whole = _object(output.data)
@@ -223,27 +291,16 @@ def _padding(evidence: Evidence, site: Site, output: _Output) -> Cause | None:
     return Cause(
         f"{code.quoted(whole)} has {counted(hole.end - hole.start, 'byte')} of unset padding "
         f"after `{hole.after}`",
-        "Clear the whole struct with `memset` before filling it, or write its members one by one.",
+        "Write its members one by one. If each of them is set, you can instead clear the whole "
+        "struct with `memset` first.",
         steps,
-        _clearing(site, variable, output.call) if variable else None,
+        repair,
     )
 
 
-def _clearing(site: Site, variable: code.Variable, call: Node) -> Repair | None:
-    """Only for a local with no initialiser, which is then filled one member at a time."""
+def _clearing(site: Site, variable: code.Variable) -> Repair:
     declaration, name = variable.declaration, text_of(variable.name)
-    is_bare = variable.declarator.type != "init_declarator" and variable.shape in ("", "[]")
-    if not (variable.is_local and is_bare and declaration.parent) or variable.is_parameter:
-        return None
-    if declaration.parent.type != "compound_statement" or "volatile" in text_of(declaration):
-        return None
-    for use in mentions(variable.name, site.function):
-        place = use.parent if variable.shape else use
-        is_member = place and place.parent and place.parent.type == "field_expression"
-        if not (is_member or code.contains(call, use) or code.enclosing(use, "sizeof_expression")):
-            return None
-    address = name if variable.shape else f"&{name}"
-    text = f"{site.file.gap_before(declaration)}memset({address}, 0, sizeof {name});"
+    text = f"{site.file.gap_before(declaration)}memset(&{name}, 0, sizeof {name});"
     end = declaration.end_byte
     after, row = declaration.next_sibling, declaration.end_point[0]
     if after and after.type == "comment" and after.start_point[0] == row and text[0] == "\n":

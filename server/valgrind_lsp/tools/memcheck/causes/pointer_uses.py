@@ -25,9 +25,10 @@ _MAX_DEPTH = 2  # Of calls that are followed into functions of the same file.
 _BORROWS = re.compile(
     r"v?(f|s|sn|d)?printf|[fs]?scanf|f?puts|f(read|write)|p?(read|write)|recv|send|perror|assert"
     r"|strn?(len|cmp|casecmp|dup)|strc?spn|memcmp|ato(i|l|ll|f)|qsort|bzero|f?open|stat"
+    r"|f?(get|put)c|ungetc|f(eof|error|flush|seek|tell|ileno)|rewind|get(line|delim)"
 )
 _RETURNS_ARGUMENT = re.compile(r"st[rp]n?(cpy|cat)|strr?chr|strstr|mem(cpy|move|set|chr)|fgets")
-_RELEASES = re.compile(r"(?i)free|destroy|delete|release|dispose")
+_RELEASES = re.compile(r"(?i)free|destroy|delete|release|dispose|^[fp]close$")
 _TESTS = ("==", "!=", "<", ">", "<=", ">=", "&&", "||", "!")
 _DISCARDING = ("expression_statement", "if_statement", "while_statement", "for_statement")
 

@@ -1,14 +1,15 @@
-"""A block released by the wrong one of `free`, `delete` and `delete[]`."""
+"""A block released twice, or by the wrong one of `free`, `delete` and `delete[]`."""
 
 import re
 
 from tree_sitter import Node
 
-from valgrind_lsp.model.finding import Cause
+from valgrind_lsp.model.finding import Cause, Repair
 from valgrind_lsp.source import expressions as code
 from valgrind_lsp.source.syntax import text_of
 from valgrind_lsp.tools.memcheck.addresses import allocator_in, releaser_for
 from valgrind_lsp.tools.memcheck.causes.evidence import Evidence, Site
+from valgrind_lsp.tools.memcheck.causes.flow import has_labels
 from valgrind_lsp.tools.memcheck.causes.pointer_uses import function_name
 
 _PLACES = ("identifier", "field_expression", "subscript_expression")
@@ -24,24 +25,16 @@ def wrong_family(evidence: Evidence) -> Cause | None:
         return None
     used = code.called(release).removeprefix("operator ")
     needed = releaser_for(allocator_in(origin.stack) or "")
-    given = code.arguments(release) if used == "free" else code.operands(release)
-    if used != allocator_in(here.stack) or used in (needed, "realloc") or len(given) != 1:
+    pointer = code.released_by(release)
+    if pointer is None or used != allocator_in(here.stack) or used == needed:
         return None
-    pointer = code.bare(given[0])
     if pointer.type not in _PLACES or not _has_one_family(pointer, here, evidence):
         return None
-    declared = _declared_type(pointer, evidence)
-    if needed == "free":
-        if declared is None or "const" in text_of(declared.declaration):
-            return None
-        replacement = f"free({text_of(pointer)})"
-    else:
-        made = code.type_name(allocation.child_by_field_name("type"))
-        if not (
-            allocation.type == "new_expression" and declared and _holds(declared, made, pointer)
-        ):
-            return None
-        replacement = f"{needed} {text_of(pointer)}"
+    if needed == "free" and not _has_no_destructor(pointer, here, evidence):
+        return None
+    replacement = (
+        f"free({text_of(pointer)})" if needed == "free" else f"{needed} {text_of(pointer)}"
+    )
     edit = release.start_byte, release.end_byte, replacement
     header = "stdlib.h" if needed == "free" and here.file != origin.file else None
     return Cause(
@@ -49,39 +42,40 @@ def wrong_family(evidence: Evidence) -> Cause | None:
     )
 
 
-def _holds(variable: code.Variable, made: str, pointer: Node) -> bool:
-    """`delete` needs a pointer of the very type that `new` made, and not `void *` or a base."""
-    if variable.type == "auto":
-        value = code.assigned_value(variable.declarator)
-        return value is not None and value.type == "new_expression"
-    return variable.type == made and (
-        variable.shape.startswith("*") or pointer.type != "identifier"
-    )
-
-
-def _last_name(pointer: Node) -> Node:
-    while pointer.type == "subscript_expression":
-        pointer = code.bare(code.operands(pointer)[0])
-    return pointer.children[-1] if pointer.type == "field_expression" else pointer
-
-
-def _declared_type(pointer: Node, evidence: Evidence) -> code.Variable | None:
-    name = _last_name(pointer)
-    if variable := code.variable_of(name):
-        return variable
-    members = [
-        member
-        for file in evidence.files_with(rf"\b{re.escape(text_of(name))}\b")
-        for node in code.descendants(file.syntax.root, "field_declaration")
-        for member in code.variables_in(node)
-        if member.name.text == name.text
+def freed_twice(evidence: Evidence) -> Repair | None:
+    """If the second release follows the first in the same block, with the very same pointer."""
+    here, earlier = evidence.here, evidence.site(evidence.address.stack)
+    first, second = (site and site.call and site.call.parent for site in (earlier, here))
+    if not (here and first and second and first.parent and first.parent == second.parent):
+        return None
+    pointer = code.released_by(first.children[0])
+    if pointer is None or code.spelling(first) != code.spelling(second):
+        return None
+    between = [
+        n for n in first.parent.children if first.end_byte <= n.start_byte < second.start_byte
     ]
-    return members[0] if len({(each.type, each.shape) for each in members}) == 1 else None
+    name = text_of(code.root_of(pointer))
+    variable = code.variable_of(pointer)
+    if not (variable and variable.is_local and first.parent.type == "compound_statement"):
+        return None
+    if first.start_byte >= second.start_byte or has_labels(here.function):
+        return None
+    if any(name in re.findall(r"\w+", text_of(each)) for each in between if each.type != "comment"):
+        return None
+    title = f"Remove the second {text_of(second).removesuffix(';')}"
+    return here.file.repair(title, here.function, here.file.removal(second))
+
+
+def _has_no_destructor(pointer: Node, here: Site, evidence: Evidence) -> bool:
+    """`free` would skip it, and a run need not show what is lost with it."""
+    declared, kind = evidence.declaration_of(pointer), evidence.type_of(pointer, here)
+    is_built_in = declared is not None and code.has_built_in_type(declared.declaration)
+    return is_built_in or bool(kind and kind.element and kind.element.is_plain)
 
 
 def _has_one_family(pointer: Node, here: Site, evidence: Evidence) -> bool:
     """The same line may release other blocks rightly, and those the tool does not report."""
-    name = _last_name(pointer)
+    name = code.last_name(pointer)
     variable = code.variable_of(name)
     if variable and variable.is_parameter:
         call = rf"\b{re.escape(function_name(here.function) or '')}\b"
@@ -94,7 +88,11 @@ def _has_one_family(pointer: Node, here: Site, evidence: Evidence) -> bool:
     for scope in scopes:
         for value in code.descendants(scope):
             destination = code.destination_of(value) if value == code.bare(value) else None
-            if destination and destination != value and _last_name(destination).text == name.text:
+            if (
+                destination
+                and destination != value
+                and code.last_name(destination).text == name.text
+            ):
                 if value.type == "conditional_expression":
                     return False
                 if not code.is_null(value):
