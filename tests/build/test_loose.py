@@ -4,8 +4,8 @@ from support.programs import require
 from support.project import CLEAN, LEAK
 
 LIST = {
-    "list.h": "void *make(void);\n",
-    "list.c": '#include <stdlib.h>\n#include "list.h"\nvoid *make(void) { return malloc(8); }\n',
+    "list.h": "void make(void);\n",
+    "list.c": '#include <stdlib.h>\n#include "list.h"\nvoid make(void) { malloc(8); }\n',
     "main.c": '#include "list.h"\nint main(void) { make(); make(); return 0; }\n',
 }
 
@@ -36,7 +36,7 @@ def test_unrelated_exercises_that_share_names_stay_apart(project):
 def test_of_two_definitions_the_one_whose_header_is_included_wins(project):
     for name, text in LIST.items():
         project.write(name, text)
-    project.write("list_old.c", "void *make(void) { return 0; }\n")
+    project.write("list_old.c", "void make(void) {}\n")
     assert project.run("main.c").marks == [("list.c", 3, "Leak_DefinitelyLost")]
 
 

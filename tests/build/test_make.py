@@ -43,11 +43,11 @@ async def test_no_debug_flag_and_no_header_rules(editor, project):
     write(project, {**BUFFER, "Makefile": PLAIN})
     await editor.start()
     await editor.check("buffer.c")
-    assert editor.squiggles("buffer.c") == [Squiggle(3, "Leak_DefinitelyLost", "malloc(SIZE)")]
-    assert editor.squiggles("main.c") == []
+    leak = Squiggle(4, "Leak_DefinitelyLost", "buffer_new()")
+    assert editor.squiggles("main.c") == [leak]
     earlier = len(editor.log)
     await editor.check("buffer.h", BUFFER["buffer.h"].replace("16", "8"))
-    assert editor.squiggles("main.c") == [Squiggle(5, "InvalidWrite", "buffer[12]")]
+    assert editor.squiggles("main.c") == [leak, Squiggle(5, "InvalidWrite", "buffer[12]")]
     assert compiled(editor.log[earlier:]) == ["buffer.c"]
     assert project.files() == sorted([*BUFFER, "Makefile"])
 

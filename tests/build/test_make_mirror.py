@@ -23,6 +23,18 @@ def of(size):
     return [f"Leaks {size} bytes in 1 block"]
 
 
+def test_a_link_to_a_neighbour_goes_with_it(project, tmp_path):
+    project.write("main.c", LEAK)
+    project.write("Makefile", LINK)
+    neighbour = project.write("../passing.txt", "")
+    links = []
+    for _ in range(2):
+        assert leaks(project) == of(40)
+        links.append(sum("passing.txt" in files for _, _, files in os.walk(tmp_path / "cache")))
+        neighbour.unlink(missing_ok=True)
+    assert links == [1, 0]
+
+
 def test_a_folder_that_became_a_link_keeps_its_files(project):
     project.write("main.c", LEAK)
     project.write("Makefile", LINK)

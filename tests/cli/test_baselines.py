@@ -70,12 +70,13 @@ def test_sarif_is_valid_with_relative_paths_stacks_and_fingerprints(project):
     published = schema.read_text(encoding="utf-8-sig").replace("{2}]?$", "{2}$")
     jsonschema_rs.validate(json.loads(published), document)
     results = document["runs"][0]["results"]
-    place = results[0]["locations"][0]["physicalLocation"]
+    leak = results[1]  # The bad write comes first.
+    place = leak["locations"][0]["physicalLocation"]
     assert place["artifactLocation"]["uri"] == "a%20b/%C3%A9.c"
     assert place["region"] == {"startLine": 3, "endLine": 3, "startColumn": 27, "endColumn": 37}
     assert all(result["stacks"][0]["frames"] for result in results)
     assert len({result["partialFingerprints"]["valgrindLsp/v1"] for result in results}) == 3
-    hashed = results[0]["partialFingerprints"]["primaryLocationLineHash"]
+    hashed = leak["partialFingerprints"]["primaryLocationLineHash"]
     rest = (project.root / "a b/é.c").read_text().split("\n", 2)[2].replace(" ", "") + "\uffff"
     total = sum(ord(each) * 37 ** (99 - place) for place, each in enumerate(rest[:100]))
     assert hashed == f"{total % 2**64:x}:1"
@@ -97,7 +98,8 @@ def test_a_known_leak_that_gains_a_caller_is_new_and_one_that_loses_one_is_not(p
 def test_known_leaks_are_not_new_when_they_move_to_a_wrappers_callers(project):
     text = """
         #include <stdlib.h>
-        static void *make(int size) { do {} while (0); return malloc(size); }
+        static void *volatile latest;
+        static void make(int size) { latest = malloc(size); latest = 0; }
         static void one(void) { make(1); }
         int main(void) {
             one();
@@ -107,6 +109,6 @@ def test_known_leaks_are_not_new_when_they_move_to_a_wrappers_callers(project):
     project.write("main.c", text)
     before = project.run("main.c")
     project.write("known.json", before.out)
-    project.write("main.c", text.replace("do {} while (0); ", ""))
+    project.write("valgrind-lsp.toml", 'allocators = ["make"]')
     after = project.run("main.c", "--baseline", "known.json")
     assert (len(before.findings), len(after.findings), after.code) == (1, 2, 0)

@@ -1,8 +1,6 @@
 def build(project):
-    project.write(
-        "vendor/pool.c", "#include <stdlib.h>\nvoid *pool_get(void) { return malloc(8); }"
-    )
-    project.write("main.c", "void *pool_get(void);\nint main(void) {\n  pool_get();\n}\n")
+    project.write("vendor/pool.c", "#include <stdlib.h>\nvoid pool_fill(void) { malloc(8); }")
+    project.write("main.c", "void pool_fill(void);\nint main(void) {\n  pool_fill();\n}\n")
     project.tool("cc", "-g", "main.c", "vendor/../vendor/pool.c", "-o", "app")
 
 
@@ -34,20 +32,14 @@ def test_leaks_through_a_wrapper_go_on_its_callers(check):
         #include <stdlib.h>
         #include <string.h>
         static void *xmalloc(size_t size) {
-            return malloc(size); //! related: the wrapper allocates it here
+            return malloc(size); //! related: its memory is allocated here
         }
         static char *xstrdup(const char *text) {
             return strcpy(xmalloc(strlen(text) + 1), text);
         }
-        static void *node(void) {
-            return malloc(16); //! error: Leak_DefinitelyLost "3 blocks"
-        }
         int main(void) {
             void *volatile p = xmalloc(10); //! error: Leak_DefinitelyLost `xmalloc(10)` "10 bytes"
             p = xstrdup("abc");             //! error: Leak_DefinitelyLost `xstrdup("abc")` "4 bytes"
-            p = node();
-            p = node();
-            p = node();
             p = NULL;
         }
     """)

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import re
 import subprocess
@@ -7,7 +8,7 @@ from lsprotocol import types
 from pygls.protocol import default_converter
 from pytest_lsp import client_capabilities
 
-from support.project import COMMAND, source
+from support.project import COMMAND, PATIENCE_SECONDS, source
 
 DOCS = Path(__file__).parents[2] / "docs"
 AFTER_FREE = source("""
@@ -68,7 +69,9 @@ async def test_a_client_without_action_literals_gets_fixes_only_if_it_applies_ed
     await editor.start(capabilities=types.ClientCapabilities(workspace=workspace))
     editor.save("main.cpp", MISMATCHED)
     await editor.until(lambda: "memcheck on main.cpp: 1 error" in editor.log)
-    actions = await editor.actions("main.cpp", 3)
+    async with asyncio.timeout(PATIENCE_SECONDS):
+        while "delete[]" not in str(actions := await editor.actions("main.cpp", 3)):
+            await asyncio.sleep(0.1)  # It is proved once the save has ended.
     assert {type(action) for action in actions} == {types.Command}
     (fix,) = (action for action in actions if "delete[]" in action.title)
     await editor.command(fix.command.removeprefix("valgrind-lsp."), **fix.arguments[0])

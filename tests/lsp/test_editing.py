@@ -54,7 +54,7 @@ async def test_a_hover_explains_the_kind_and_keeps_names_as_text(editor):
     await editor.start()
     await editor.check("[x](y)_<b>.c", LEAK)
     hover = await editor.hover("[x](y)_<b>.c", 3)
-    assert "**Fix:** Free the block" in hover
+    assert "**Fix:** Release what" in hover
     assert r"[\[x\](y)\_\<b\>.c:3](file://" in hover
     assert await editor.hover("[x](y)_<b>.c", 1) is None
 

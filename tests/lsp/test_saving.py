@@ -10,23 +10,23 @@ LEAKED = [Squiggle(3, "Leak_DefinitelyLost", "malloc(40)")]
 
 
 async def test_saving_a_sibling_or_a_header_reruns_just_the_programs_that_use_it(editor, project):
-    project.write("list.h", "void *make(void);\n")
+    project.write("list.h", "void make(void);\n")
     project.write("main.c", '#include "list.h"\nint main(void) {\n    make();\n    make();\n}\n')
     project.write("other.c", CLEAN)
     await editor.start()
-    leaky = "#include <stdlib.h>\nvoid *make(void) { return malloc(8); }\n"
+    leaky = "#include <stdlib.h>\nvoid make(void) { malloc(8); }\n"
     assert await editor.check("list.c", leaky) == "memcheck on main.c: 1 error"
     assert await editor.check("list.h") == "memcheck on main.c: 1 error"
     assert editor.squiggles("list.c") == [Squiggle(2, "Leak_DefinitelyLost", "malloc(8)")]
 
 
 async def test_results_reach_a_file_that_is_not_open_through_a_linked_folder(editor, project):
-    project.write("list.c", "#include <stdlib.h>\nvoid *make(void) { return malloc(8); }\n")
+    project.write("list.c", "#include <stdlib.h>\nvoid make(void) { malloc(8); }\n")
     editor.folder = project.root.with_name("a link é")
     editor.folder.symlink_to(project.root)
     await editor.start()
     await editor.check(
-        "main.c", "void *make(void);\nint main(void) {\n    make();\n    make();\n}\n"
+        "main.c", "void make(void);\nint main(void) {\n    make();\n    make();\n}\n"
     )
     (diagnostic,) = editor.diagnostics("list.c")
     assert diagnostic.related_information[0].location.uri == editor.uri("main.c")

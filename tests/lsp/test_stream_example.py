@@ -45,7 +45,7 @@ async def test_hints_lenses_and_hovers_have_cachegrinds_own_counts(editor, proje
     editor.open("stream.c", example("stream.c"))
     await editor.run("stream.c", tool="cachegrind")
     command = re.search(r"&& (\S*valgrind --tool=cachegrind .*)", editor.log)[1]
-    *words, program = (w for w in shlex.split(command) if "-file=" not in w)
+    *words, program = (w for w in shlex.split(command) if not re.search("-file=|^--vgdb", w))
     project.tool(*words, *shlex.split(flag), program, env={"OMP_WAIT_POLICY": "passive"})
     costs, _ = cachegrind_costs(raw)
     own = {n: cost for (file, n), cost in costs.items() if file == str(project.root / "stream.c")}

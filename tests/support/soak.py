@@ -40,6 +40,12 @@ async def work(editor, rounds):
         editor.client.history.clear()
 
 
+def _own_entries(top):
+    """Not the links to what lies beside the project, which other tests add to."""
+    paths = (Path(at, name) for at, inner, files in os.walk(top) for name in files + inner)
+    return (path for path in paths if not path.is_symlink())
+
+
 def footprint(pid, folders):
     process = Path(f"/proc/{pid}")
     children = 0
@@ -49,15 +55,16 @@ def footprint(pid, folders):
     return Footprint(
         descriptors=len(list((process / "fd").iterdir())),
         children=children,
-        files=sum(len(files + inner) for top in folders for _, inner, files in os.walk(top)),
+        files=sum(1 for top in folders for _ in _own_entries(top)),
         megabytes=int(re.search(r"VmRSS:\s*(\d+)", (process / "status").read_text())[1]) / 1024,
     )
 
 
 async def footprint_at_rest(editor, folders):
-    """Once the watcher has seen the last change, which a mark's going stale shows."""
+    """Once a fix is proved, and a mark's going stale shows that the watcher has seen the last change."""
     text = source(LEAK)
     await editor.check("main.c", text)
+    await editor.actions("main.c", 3)
     editor.project.write("main.c", text + "int behind_its_back;\n")
     await editor.until(lambda: editor.messages("main.c")[0].startswith("Stale:"))
     return footprint(editor.pid, folders)

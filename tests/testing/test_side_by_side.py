@@ -94,7 +94,7 @@ def test_a_large_googletest_program_is_split_and_each_case_runs_once(project):
     project.write("all.cpp", f"#include <gtest/gtest.h>\n#include <unistd.h>\n{cases}{leak}")
     rules = "add_executable(big all.cpp)\ntarget_link_libraries(big gtest gtest_main pthread)\n"
     cmake(project, f"{rules}add_test(big big)\n", "CXX")
-    ran = project.run("--tests", "--jobs", "2")
+    ran = project.run("--tests", "--split", "--jobs", "2")
     numbers, processes = zip(*re.findall(r"case (\d+) in (\d+)", ran.err), strict=True)
     assert (sorted(map(int, numbers)), len(set(processes))) == (list(range(20)), 2)
     assert [(f["line"], f["bytes"]) for f in ran.findings] == [(23, 4), (24, 1)]

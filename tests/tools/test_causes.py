@@ -77,7 +77,7 @@ SIZES = r"""
     static void inclusive(int n) {
         int *a = malloc(n * sizeof *a);
         for (int i = 0; i <= n; i++)
-            a[i] = i; //? takes `a[i]` one past the last element => i < n; i++
+            a[i] = i; //? takes `a[i]` one past => i < n; i++
         free(a);
     }
     static void from_one(int n) {

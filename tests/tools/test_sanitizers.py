@@ -225,8 +225,8 @@ def test_a_colon_in_the_path_and_a_signal_with_no_name(project):
     project.write("12:30/m.c", f"#include <signal.h>\nint main(int n, char **v) {{\n{body}\n}}")
     ran = project.run("--tool", "asan", "12:30/m.c")
     assert [(f["line"], f["kind"]) for f in ran.findings] == [
-        (3, "UndefinedBehavior"),
         (None, "FatalSignal"),
+        (3, "UndefinedBehavior"),
     ]
 
 

@@ -73,8 +73,10 @@ def proof_of(
     passed = sum(each is CaseStatus.PASSED for each in after[tool].statuses.values())
     gone = "leak" if finding.bytes is not None else "race" if finding.kind in RACES else "error"
     checks = ["builds", f"{gone} gone"]
-    checks += [f"{counted(passed, 'test')} {'passes' if passed == 1 else 'pass'}"] * bool(passed)
-    checks += ["same output"] * has_output
+    if passed:
+        checks.append(f"{counted(passed, 'test')} {'passes' if passed == 1 else 'pass'}")
+    if has_output:
+        checks.append("same output")
     return f"Tried: {', '.join(checks)}; nothing new under {listed(after, 'or')}"
 
 

@@ -81,7 +81,8 @@ def accepting(results: Sequence[Result], earlier: Result | None, root: Path) -> 
     # A gate's figures stay as they were.
     run = replace(earlier.run if earlier else Run(first, root), other_tools=tuple(others))
     items = tuple(sorted(findings, key=worst_first))
-    return Result(run, findings=Findings(items), measurement=earlier and earlier.measurement)
+    measurement = earlier.measurement if earlier else None
+    return Result(run, findings=Findings(items), measurement=measurement)
 
 
 def _added_up(findings: Sequence[Finding]) -> list[Finding]:

@@ -14,7 +14,7 @@ COMMANDS = [
     for name in (
         *("run", "rerun", "cancel", "clear", "forget", "open", "suppress", "tryParallel"),
         *("toggleHints", "toggleReach", "setEvent", "setSnapshot", "nextHotLine", "pin", "unpin"),
-        *("allowRunOnSave", "applyFix"),
+        *("allowRunOnSave", "applyFix", "checkNow", "measureFromNow", "acceptFindings"),
     )
 ]
 

@@ -41,11 +41,11 @@ class Fixes:
 
     def on(self, path: Path, lines: range) -> dict[Fix, Mark]:
         """Those of the marks on these lines, and those that would edit these lines."""
-        found: dict[Fix, Mark] = {}
+        found: dict[object, tuple[Fix, Mark]] = {}
         for mark in self._marks_about(path, lines):
-            for fix in self.of(mark):
-                found.setdefault(fix, mark)
-        return found
+            for fix in self.of(mark):  # One edit may be proved against several findings.
+                found.setdefault((fix.path, fix.edits), (fix, mark))
+        return dict(found.values())
 
     def of(self, mark: Mark) -> Iterator[Fix]:
         """On the text as it is now."""

@@ -1,7 +1,8 @@
 ---@meta
 -- The shapes of the server's private `valgrind/...` messages.
 
----@alias valgrind.State "idle"|"running"|"asking"|"clean"|"findings"|"partial"|"stale"|"cancelled"|"failed"
+---@alias valgrind.State
+---| "idle"|"running"|"asking"|"clean"|"findings"|"partial"|"stale"|"cancelled"|"failed"
 
 ---@class valgrind.Status
 ---@field state valgrind.State

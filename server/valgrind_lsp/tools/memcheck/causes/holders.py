@@ -26,6 +26,10 @@ class Holder:
     @property
     def returns_it(self) -> bool:
         """On every way out that this run may have taken."""
+        declarator = self.site.function.child_by_field_name("declarator")
+        is_plain = declarator is not None and declarator.type == "function_declarator"
+        if is_plain and code.has_built_in_type(self.site.function):  # As `asprintf` gives a length.
+            return False
         if (fate := self.fate) is None:
             return code.is_returned(code.dressed(self.call))
         is_lost = fate.overwrites or fate.exits
