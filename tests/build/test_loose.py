@@ -114,7 +114,7 @@ def test_a_linked_folder_gives_real_paths(project):
 
 def test_a_sibling_that_no_longer_defines_what_is_needed_gives_the_linkers_error(project):
     for name, text in LIST.items():
-        project.write(name, text.replace("*make(void) {", "*made(void) {"))
+        project.write(name, text.replace("make(void) {", "made(void) {"))
     assert "undefined reference to `make'" in project.run("list.c").err
 
 

@@ -63,7 +63,7 @@ async def test_closing_the_terminal_cancels_its_run(editor):
     await terminal.stdout.readuntil(b"Size? ")
     terminal.kill()
     await terminal.communicate()
-    assert await editor.outcome(0) == "Cancelled"
+    assert "cancelled" in (await editor.outcome(0)).lower()  # It may have a last check's result.
 
 
 async def test_the_status_follows_a_finding_from_its_run_to_its_fix(editor):

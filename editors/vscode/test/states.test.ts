@@ -56,6 +56,8 @@ void test('states that tell the truth', () =>
 
     // A suppression follows its line, and does not take the one that moves into its place.
     await code.goTo('malloc(20)');
+    // VS Code's own request for the bulb would cancel ours, which waits for a fix's proof.
+    await page.locator('.codicon-gutter-lightbulb-auto-fix, .codicon-lightbulb-autofix').waitFor();
     await page.keyboard.press('Control+.');
     const suppress = page.locator('.action-widget .monaco-list-row', { hasText: 'Suppress' });
     await suppress.waitFor();
