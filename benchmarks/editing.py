@@ -94,9 +94,13 @@ def _saves(source: Path, program: str, compiler: str, target: float) -> Iterator
 
         def in_terminal() -> float:
             logged = next(line for line in reversed(client.log) if "--tool=memcheck" in line)
-            flags = [word for word in shlex.split(logged) if word.startswith("--")]
+            flags = [word for word in shlex.split(logged) if re.match("--(?!vgdb-)", word)]
             flags = [re.sub(r"(-file=).*/", rf"\1{folder}/../", flag) for flag in flags]
-            time.sleep(1)  # For the server to go quiet.
+            # The peer gets a quiet machine. This request waits until the leak's fix is proved.
+            whole = {"start": {"line": 0, "character": 0}, "end": {"line": 99, "character": 0}}
+            asked = {"range": whole, "context": {"diagnostics": []}}
+            client.request("textDocument/codeAction", document | asked)
+            time.sleep(1)
             commands = ([compiler, "-g", source, "-o", "../main"], ["valgrind", *flags, "../main"])
             return sum(
                 seconds_of(lambda c=c: subprocess.run(c, cwd=folder, check=True)) for c in commands
