@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from valgrind_lsp.system.binary import open_elf
+from valgrind_lsp.system.line_table import unit_heads
 
 _MAX_DEPTH = 6  # Of pointers and nested members, since a type may refer to itself.
 _ALIASES = ("typedef", "const_type", "volatile_type", "restrict_type", "reference_type")
@@ -34,10 +35,10 @@ class Type:
 def type_of_variable(program: Path, sources: set[str], name: str, line: int) -> Type | None:
     """Of the variable declared on that line, in a unit compiled from a file named in `sources`."""
     with open_elf(program) as elf:
-        for unit in elf.get_dwarf_info().iter_CUs():
-            top = unit.get_top_DIE()
-            if Path(_name(top)).name not in sources:
+        for head in unit_heads(elf):
+            if Path(_name(head.get_top_DIE())).name not in sources:
                 continue
+            top = elf.get_dwarf_info().get_CU_at(head.cu_offset).get_top_DIE()
             found = {
                 _type(each, 0)
                 for each in _variables(top)

@@ -73,17 +73,22 @@ class Unit:
                     _number(program)
 
 
-def units_of(elf: "ELFFile", check: Callable[[], None] = lambda: None) -> Iterator[Unit]:
-    """`check` is called before each, and may raise to stop the reading."""
+def unit_heads(elf: "ELFFile") -> Iterator[Any]:
+    """Its compilation units, of which only the first entry and the line table can be read."""
     if not elf.has_section(".debug_line"):
         return
-    dwarf = elf.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
     section = elf.get_section_by_name(".debug_abbrev")
     abbreviations = bytes(section.data()) if section else b""
-    for unit in dwarf.iter_CUs():
-        check()
+    for unit in elf.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False).iter_CUs():
         _keep_to_the_first_abbreviation(unit, abbreviations)
-        if (table := dwarf.line_program_for_CU(unit)) is None:
+        yield unit
+
+
+def units_of(elf: "ELFFile", check: Callable[[], None] = lambda: None) -> Iterator[Unit]:
+    """`check` is called before each, and may raise to stop the reading."""
+    for unit in unit_heads(elf):
+        check()
+        if (table := unit.dwarfinfo.line_program_for_CU(unit)) is None:
             continue
         built_in = unit.get_top_DIE().attributes.get("DW_AT_comp_dir")
         base = os.fsdecode(built_in.value) if built_in else ""

@@ -216,15 +216,16 @@ def wrong_unit(evidence: Evidence) -> Cause | None:
     here, block = evidence.here, _allocation(evidence)
     if not (here and block and block.pointer) or here.callee or len(block.counts) != 1:
         return None
-    element, kind = _only_element(here, evidence), evidence.type_of(block.pointer, block.site)
-    if not (element and kind and kind.element) or block.call.type != "call_expression":
+    element = _only_element(here, evidence)
+    if not element or block.call.type != "call_expression" or len(block.sizes) > 1:
         return None
-    (array, index), (count,), size = code.subscript_parts(element), block.counts, kind.element.size
+    (array, index), (count,) = code.subscript_parts(element), block.counts
     if not (
         block.is_used_by(array) and _is_below(index, count) and code.is_steady(count, block.call)
     ):
         return None
-    if len(block.sizes) > 1 or size <= 1 or _is_per_element(block):
+    kind = None if _is_per_element(block) else evidence.type_of(block.pointer, block.site)
+    if not (kind and kind.element) or (size := kind.element.size) <= 1:
         return None
     name, right = text_of(block.pointer), f"sizeof(*{text_of(block.pointer)})"
     if block.sizes:
