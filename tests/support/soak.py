@@ -41,9 +41,9 @@ async def work(editor, rounds):
 
 
 def _own_entries(top):
-    """Not the links to what lies beside the project, which other tests add to."""
+    """Not a mirror's links to what lies beside the project, which other tests add to."""
     paths = (Path(at, name) for at, inner, files in os.walk(top) for name in files + inner)
-    return (path for path in paths if not path.is_symlink())
+    return (path for path in paths if not (path.is_symlink() and "tree" in path.parts))
 
 
 def footprint(pid, folders):

@@ -134,7 +134,8 @@ class Mirror:
         if is_enforced():
             for folder in self.original.parents:
                 for link in self.copy_of(folder).iterdir():
-                    if link.is_symlink() and not os.path.lexists(folder / link.name):
+                    is_ours = link.is_symlink() and link.readlink() == folder / link.name
+                    if is_ours and not os.path.lexists(folder / link.name):
                         link.unlink()  # In a folder such as `/tmp`, they would pile up.
                 link_what_is_missing(folder, self.copy_of(folder))
         write_record(self._index, stamps)
