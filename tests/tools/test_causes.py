@@ -419,3 +419,20 @@ async def test_causes_are_named_and_every_fix_that_is_offered_works(editor, proj
     after = marks_in(editor.buffers[name])
     left = {d.range.start.line + 1 for d in editor.diagnostics(name) if d.code != "NotReached"}
     assert left == {line for line, (_, fixed) in after.items() if not fixed}
+
+
+def test_a_type_is_known_in_a_source_that_another_includes(project):
+    project.write(
+        "rows.c",
+        """
+        #include <stdlib.h>
+        static void fill(int n) {
+            int **rows = malloc(n * sizeof(int));
+            rows[n - 1] = NULL;
+            free(rows);
+        }
+        """,
+    )
+    project.write("main.c", '#include "rows.c"\nint main(void) { fill(2); }\n')
+    (finding,) = project.run("main.c").findings
+    assert "each element of `rows` takes 8 bytes" in finding["message"]

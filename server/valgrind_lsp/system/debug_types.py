@@ -1,6 +1,6 @@
 """The sizes and layouts of a program's variables, from its debug information."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -32,13 +32,15 @@ class Type:
         return next((each.type for each in self.members if each.name == name), None)
 
 
-def type_of_variable(program: Path, sources: set[str], name: str, line: int) -> Type | None:
-    """Of the variable declared on that line, in a unit compiled from a file named in `sources`."""
+def type_of_variable(program: Path, sources: Sequence[str], name: str, line: int) -> Type | None:
+    """Of the variable declared on that line, in a unit compiled from a file named in `sources`.
+
+    The likeliest should come first, as reading a unit of C++ takes a third of a second.
+    """
     with open_elf(program) as elf:
-        for head in unit_heads(elf):
-            if Path(_name(head.get_top_DIE())).name not in sources:
-                continue
-            top = elf.get_dwarf_info().get_CU_at(head.cu_offset).get_top_DIE()
+        units = ((Path(_name(each.get_top_DIE())).name, each.cu_offset) for each in unit_heads(elf))
+        for _, offset in sorted((sources.index(file), at) for file, at in units if file in sources):
+            top = elf.get_dwarf_info().get_CU_at(offset).get_top_DIE()
             found = {
                 _type(each, 0)
                 for each in _variables(top)

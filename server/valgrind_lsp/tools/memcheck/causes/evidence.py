@@ -25,7 +25,7 @@ from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.report import Error
 from valgrind_lsp.model.stack import Frame, Location, Stack
 from valgrind_lsp.source import expressions as code
-from valgrind_lsp.source.languages import is_c_family, is_header
+from valgrind_lsp.source.languages import is_c_family
 from valgrind_lsp.source.syntax import Syntax, lines_of, syntax_of, text_of
 from valgrind_lsp.source.underline import expressions_for
 from valgrind_lsp.system.debug_types import Type, type_of_variable
@@ -204,9 +204,8 @@ class Evidence:
         variable = code.variable_of(name)
         own = list(filter(self.scope.ownership.owns, site.stack))
         if variable and self.scope.is_own_run and (program := own[0].object):
-            # Reading a unit of C++ takes a third of a second, so only a header needs its callers'.
-            paths = (f.path for f in own) if is_header(site.file.path) else [site.file.path]
-            sources = {path.name for path in paths if path}
+            paths = (site.file.path, *(frame.path for frame in own))
+            sources = [path.name for path in paths if path]
             with suppress(Problem):
                 line = code.line_of(variable.name)
                 return type_of_variable(Path(program), sources, text_of(name), line)
