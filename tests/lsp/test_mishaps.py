@@ -64,6 +64,8 @@ async def test_a_run_cut_short_after_a_finding_keeps_the_others(editor, project,
 
 async def test_a_program_that_ignores_sigterm_and_starts_a_daemon(editor, project):
     program = WAITS.replace("signal(SIGTERM", "if (!fork()) daemon(1, 1); signal(SIGTERM")
+    # The last run must end before it leaks, however soon Valgrind starts.
+    program = program.replace("char *volatile", 'while (!access("spin", 0)); char *volatile')
     await editor.start()
     await editor.check("main.c", program)
     project.write("wait", "")
@@ -73,9 +75,11 @@ async def test_a_program_that_ignores_sigterm_and_starts_a_daemon(editor, projec
     assert await editor.outcome(1) == "Cancelled"
     assert not any(map(is_alive, re.findall(r"hanging as (\d+)", editor.log)))
     assert editor.messages("main.c") == [LEAKED]
+    project.write("spin", "")
     project.write("valgrind-lsp.toml", "defaults.timeout = 0.01")
-    assert await editor.check("main.c") == "memcheck on main.c: timed out"
-    assert editor.messages("main.c") == [LEAKED]
+    # If it got as far as main, a note says where it was stopped.
+    assert re.match("memcheck on main.c: (1 note, )?timed out", await editor.check("main.c"))
+    assert LEAKED in editor.messages("main.c")
 
 
 @asynccontextmanager
