@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from support.project import LEAK, source
 
 OLD = source("""
@@ -56,3 +58,32 @@ async def test_what_is_not_on_show_stays_accepted_and_what_is_mended_goes(editor
     (kept,) = json.loads(project.read("ci/known.json"))["findings"]
     assert kept["path"].endswith("a/main.c")
     assert (project.run("a/main.c").code, project.run("b/main.c").json["fixed"]) == (0, [])
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "code"),
+    [
+        ("get(a, 4);", "\n\nget(a, 4);", 0),
+        ("get(a, 4);", "get(a, 4);\nfree(a); get(a, 0); a = 0;", 1),
+        ("get(a, 4);", "free(a); get(a, 0); a = 0;", 1),
+        ("get(a, 4);", "get(0, 0);", 1),
+        ("malloc(8);", "a = (int *)a; malloc(8);", 0),
+        ("malloc(8);", "calloc(1000, 8);", 1),
+    ],
+)
+def test_an_accepted_finding_does_not_hide_another_in_its_place(project, before, after, code):
+    text = """
+        #include <stdlib.h>
+        static volatile int sink;
+        static void get(int *p, int i) { sink = p[i]; }
+        int main(void) {
+            int *a = calloc(4, 4);
+            FAULT
+            free(a);
+        }
+    """
+    project.write("main.c", source(text).replace("FAULT", before))
+    project.write("known.json", project.run("--tool", "memcheck", "main.c").out)
+    project.write("main.c", source(text).replace("FAULT", after))
+    ran = project.run("--tool", "memcheck", "--baseline", "known.json", "main.c")
+    assert (ran.code, ran.findings[0]["state"]) == (code, "new" if code else "unchanged")

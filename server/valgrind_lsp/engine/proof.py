@@ -121,13 +121,20 @@ def _check_output(
         others = [before[name].outputs.get(ids, output) for name in after if name != judge]
         now = after[judge].outputs.get(ids, output)
         lost = list(_lost_lines(output, others, now))
-        if len(lost) > excused:
-            raise Rejected(f"the program no longer prints `{lost[0][:80]}`")
+        # Another value in its place shows that the code wanted that element.
+        changed = [line for line, instead in lost if not _is_only_shorter(line, instead)]
+        if changed or len(lost) > excused:
+            raise Rejected(f"the program no longer prints `{(changed or lost[0])[0][:80]}`")
         is_same &= now == output
     return is_same and any(before[judge].outputs.values())
 
 
-def _lost_lines(output: str, repeats: Sequence[str], now: str) -> Iterator[str]:
+def _is_only_shorter(line: str, instead: Sequence[str]) -> bool:
+    words = Counter(re.findall(r"\w+", line))
+    return not instead or any(Counter(re.findall(r"\w+", each)) < words for each in instead)
+
+
+def _lost_lines(output: str, repeats: Sequence[str], now: str) -> Iterator[tuple[str, list[str]]]:
     """Those that it printed each time. More may come now, as from a destructor that never ran."""
     lines = output.splitlines()
     varying = {at for each in repeats for at, other in _differences(lines, each) if other}
@@ -135,7 +142,7 @@ def _lost_lines(output: str, repeats: Sequence[str], now: str) -> Iterator[str]:
         line = lines[at]
         is_excused = at in varying or is_about_time(line) or re.search(r"0x[0-9a-f]{4}", line)
         if not (is_excused or any(is_close(line, other) for other in others)):
-            yield line
+            yield line, others
 
 
 def _differences(lines: Sequence[str], output: str) -> Iterator[tuple[int, list[str]]]:

@@ -29,6 +29,7 @@ def compared(result: Result, earlier: Result) -> Result:
     """Mark the new findings. Each earlier finding matches at most one current finding."""
     unmatched, new = _comparable(earlier), _comparable(result)
     grown: set[int] = set()
+    replaced: dict[int, Finding] = {}
     for key in _KEYS:
         waiting: dict[object, list[int]] = defaultdict(list)
         for index, finding in unmatched.items():
@@ -37,8 +38,10 @@ def compared(result: Result, earlier: Result) -> Result:
             if alike := waiting[key(finding, result.root)]:
                 known = unmatched.pop(alike.pop(0))
                 del new[index]
-                # A leak that gained a caller sits on the same line, but is another leak.
-                if known.paths and Counter(finding.paths) - Counter(known.paths):
+                if _is_another(finding, known):
+                    replaced[index] = known
+                # A fault that gained a caller sits on the same line, but is another fault.
+                elif known.paths and Counter(finding.paths) - Counter(known.paths):
                     grown.add(index)
     # An earlier release may have placed these leaks otherwise: as one finding, or as several.
     spare = Counter(path for finding in earlier.findings for path in finding.paths)
@@ -57,18 +60,30 @@ def compared(result: Result, earlier: Result) -> Result:
     # A baseline may have a failed test as one finding, on `main`. That covers all its assertions.
     whole = {f.id for f in earlier.findings if f.kind == "NonZeroExit" and f.tests and not f.cases}
     new = {index: finding for index, finding in new.items() if finding.id not in whole}
+    are_new = {*new, *grown, *replaced}
     findings = (
-        f if f.kind == NOT_REACHED else replace(f, is_new=index in new or index in grown)
+        f if f.kind == NOT_REACHED else replace(f, is_new=index in are_new)
         for index, f in enumerate(result.findings)
     )
     saw_everything = result.status is Status.COMPLETED and not result.run.shard
-    fixed = tuple(unmatched.values()) if saw_everything else ()
+    fixed = (*unmatched.values(), *replaced.values()) if saw_everything else ()
     return replace(result, findings=replace(result.findings, items=tuple(findings), fixed=fixed))
 
 
 def _comparable(result: Result) -> dict[int, Finding]:
     """A line that did not run is no fault, so it is neither new nor fixed."""
     return {index: f for index, f in enumerate(result.findings) if f.kind != NOT_REACHED}
+
+
+def _is_another(finding: Finding, known: Finding) -> bool:
+    """One fault may be mended and another made in the same function, so that the id stays."""
+    is_elsewhere = len({finding.line_key, known.line_key} - {None}) == 2
+    # A race or a failed test may be marked on another line in each run.
+    return is_elsewhere and bool(finding.paths and known.paths) and _words(finding) != _words(known)
+
+
+def _words(finding: Finding) -> str:
+    return _LINE_NUMBER.sub("", finding.message)
 
 
 def _by_function(finding: Finding, root: Path) -> object:
@@ -82,7 +97,8 @@ def _by_function(finding: Finding, root: Path) -> object:
 
 # From the surest match to the loosest.
 _KEYS: tuple[Key, ...] = (
-    lambda finding, _: (finding.id, _LINE_NUMBER.sub("", finding.message)),
+    lambda finding, _: (finding.id, _words(finding)),
+    lambda finding, _: (finding.id, finding.line_key),
     lambda finding, _: finding.id,
     _by_function,
 )

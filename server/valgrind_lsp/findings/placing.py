@@ -26,6 +26,8 @@ from valgrind_lsp.model.names import base_name, short_name
 from valgrind_lsp.model.reach import Reach
 from valgrind_lsp.model.stack import Frame, Location, Span, Stack
 from valgrind_lsp.model.words import capitalised
+from valgrind_lsp.source.line_keys import line_key
+from valgrind_lsp.source.text import line_at
 from valgrind_lsp.source.underline import underline
 from valgrind_lsp.workspace.folders import digest
 
@@ -122,7 +124,9 @@ class _Placer:
         size = None if first.bytes is None else sum(fault.bytes or 0 for fault in repeats)
         ranks = tuple(sorted({fault.rank for fault in repeats if fault.rank is not None}))
         location, cause = _marked_line(first, self._ownership), _shared_cause(repeats)
-        wording = _wording(first, cause)
+        others = {f.nature: f.message for f in reversed(repeats) if f.nature != first.nature}
+        wording = ". Also: ".join([_wording(first, cause), *others.values()])
+        text = self._texts.get(location.path) if location else None
         ids = list(map(self._id, repeats))
         return Finding(
             id=min(ids),
@@ -138,7 +142,8 @@ class _Placer:
             count=count,
             bytes=size,
             ranks=ranks,
-            paths=() if size is None else self._paths(repeats, ids),
+            paths=self._natures(repeats) if size is None else self._paths(repeats, ids),
+            line_key=line_key(line_at(text, location.line)) if text and location else None,
             cases=tuple(sorted({name for fault in repeats for name in fault.cases})),
             suspects=tuple({name for fault in repeats for name in fault.suspects}),
             wording=wording,
@@ -201,6 +206,15 @@ class _Placer:
     def _paths(self, repeats: list[Fault], ids: list[str]) -> tuple[str, ...]:
         ways = (frozenset(filter(self._ownership.owns, fault.stack)) for fault in repeats)
         return tuple(sorted(dict(zip(map(hash, ways), ids, strict=True)).values()))
+
+    def _natures(self, repeats: list[Fault]) -> tuple[str, ...]:
+        """Valgrind tells errors apart by four frames. Those beyond depend on which came first."""
+        ways = {
+            self._digest(fault.nature, *dict.fromkeys(map(self._own_name, fault.stack[:4])))
+            for fault in repeats
+            if fault.nature
+        }
+        return tuple(sorted(ways))
 
     def _id(self, fault: Fault) -> str:
         # How deep a recursion went depends on the input, so each name counts once.

@@ -57,8 +57,10 @@ class Finding(Struct, kw_only=True):
     tests: Annotated[list[str], Meta(description="The tests that saw it.")] | UnsetType = UNSET
     cases: Annotated[list[str], Meta(description="Those in which it arose.")] | UnsetType = UNSET
     call_paths: (
-        Annotated[list[str], Meta(description="Leaks only: an id for each way here.")] | UnsetType
+        Annotated[list[str], Meta(description="An id for each way to a leak or bad address.")]
+        | UnsetType
     ) = UNSET
+    key: Annotated[str, Meta(description="A digest of its line's text.")] | UnsetType = UNSET
     state: (
         Annotated[Literal["new", "unchanged"], Meta(description="With a baseline only.")]
         | UnsetType

@@ -133,6 +133,7 @@ class Fault(Struct, frozen=True):
     cases: tuple[str, ...] = ()  # As in a `Finding`.
     suspects: tuple[str, ...] = ()
     case_frame: Frame | None = None  # The body of its case.
+    nature: str = ""  # What tells two faults of one kind apart, such as where the address lies.
 
 
 def sentence(wording: str, count: int, size: int | None, ranks: tuple[int, ...]) -> str:
@@ -177,7 +178,8 @@ class Finding:
     count: int = 1
     bytes: int | None = None
     ranks: tuple[int, ...] = ()
-    paths: tuple[str, ...] = ()  # For a leak, the id of each call path that leads to it.
+    paths: tuple[str, ...] = ()  # For a leak or a bad address, an id for each way to it.
+    line_key: str | None = None  # A digest of its line's text.
     tests: tuple[str, ...] = ()  # Those in which it was seen.
     cases: tuple[str, ...] = ()  # Those of their cases in which it arose.
     suspects: tuple[str, ...] = ()  # It may have arisen in these too. Only another run can tell.

@@ -23,6 +23,7 @@ _ORIGINS = {
     "stack": "a local variable of this function",
     "client": "this client request",
 }
+_BY_ADDRESS = ("InvalidRead", "InvalidWrite", "InvalidFree")
 _SHAPES = {  # Any other error is in a call.
     "InvalidRead": Shape.READ,
     "InvalidWrite": Shape.WRITE,
@@ -52,6 +53,7 @@ def explain(error: Error) -> Fault:
         tuple(_story(error)),
         Focus(_SHAPES.get(error.kind, Shape.CALL)),
         error.count,
+        nature=address_of(error).region.name if error.kind in _BY_ADDRESS else "",
         lacks_origin="uninitialised" in error.text.lower()
         and not any(_ORIGIN.match(detail.text) for detail in error.details),
     )

@@ -51,7 +51,7 @@ def deleted_as_base(evidence: Evidence) -> Cause | None:
     is_delete = (evidence.fault.stack[0].function or "").startswith("operator delete(")
     if not (is_delete and here and origin and (made := _class_made(origin))):
         return None
-    bases = _unsafe_bases(made, evidence)
+    bases = unsafe_bases(made, evidence)
     release = here.call if here.callee == "operator delete" else None
     frames = (
         re.search(r"default_delete<([\w:]+)>", f.function or "") for f in evidence.fault.stack
@@ -65,7 +65,7 @@ def deleted_as_base(evidence: Evidence) -> Cause | None:
 
 def left_by_destructor(evidence: Evidence) -> Cause | None:
     for owner in _owners(evidence):
-        found = [(b, list(_deletes(b, evidence))) for b in _unsafe_bases(owner, evidence)]
+        found = [(b, list(_deletes(b, evidence))) for b in unsafe_bases(owner, evidence)]
         deleted = [(base, deletes) for base, deletes in found if deletes]
         if len(deleted) == 1:
             ((base, deletes),) = deleted
@@ -106,12 +106,12 @@ def _class_named(name: str, evidence: Evidence) -> _Class | None:
     return found[0] if len(found) == 1 and not found[0].node.has_error else None
 
 
-def _unsafe_bases(name: str, evidence: Evidence, depth: int = 0) -> list[_Class]:
+def unsafe_bases(name: str, evidence: Evidence, depth: int = 0) -> list[_Class]:
     """The ancestors that are known to have no virtual destructor, own or inherited."""
     derived = _class_named(name, evidence) if depth < _MAX_DEPTH else None
     unsafe = []
     for base_name in derived.base_names if derived else ():
-        above = _unsafe_bases(base_name, evidence, depth + 1)
+        above = unsafe_bases(base_name, evidence, depth + 1)
         unsafe += above
         base = _class_named(base_name, evidence)
         if base is None or not {each.name for each in above}.issuperset(base.base_names):

@@ -33,6 +33,8 @@ from valgrind_lsp.tools.memcheck.addresses import Address
 
 MAX_FUNCTION_LINES = 500
 
+_MACRO = re.compile(r"(?m)^[ \t]*#[ \t]*define[ \t]+(\w+)(\([^)]*\))?((?:.*\\\r?\n)*.*)")
+
 Edit = tuple[int, int, str]  # The bytes of the file that are replaced, and their new text.
 
 
@@ -157,6 +159,21 @@ class Evidence:
         texts = self.scope.texts.known()
         paths = (path for path in sorted(texts) if re.search(pattern, texts[path]))
         return [file for path in paths if (file := self.file(path))]
+
+    def is_in_a_macro(self, name: Node, function: Node) -> bool:
+        """Whether the function may use the variable through a macro, where we cannot see it."""
+        word = re.compile(rf"\b{re.escape(text_of(name))}\b")
+        macros = [m for text in self.scope.texts.known().values() for m in _MACRO.findall(text)]
+        users = " ".join([text_of(function), *(body for _, _, body in macros)])
+        return any(
+            word.search(body) and not word.search(parameters) and re.search(rf"\b{macro}\b", users)
+            for macro, parameters, body in macros
+        )
+
+    @property
+    def on_its_block(self) -> list["Evidence"]:
+        """The run's faults with blocks from the same place, this one too."""
+        return [each for each in self.others if each.address.stack == self.address.stack]
 
     def lines_not_run(self, path: Path) -> frozenset[int]:
         reach = self.scope.reach

@@ -12,6 +12,7 @@ from valgrind_lsp.model.finding import Cause, Repair
 from valgrind_lsp.source import expressions as code
 from valgrind_lsp.source.languages import Language, source_language
 from valgrind_lsp.source.syntax import syntax_of, text_of
+from valgrind_lsp.tools.memcheck.causes.destructors import unsafe_bases
 from valgrind_lsp.tools.memcheck.causes.evidence import Evidence, File, Site
 from valgrind_lsp.tools.memcheck.causes.pointer_uses import function_name
 
@@ -19,10 +20,14 @@ _RECORDS = ("struct_specifier", "class_specifier")
 _COUNTED = re.compile(r"std::(make|allocate)_shared|__shared_count|alloc::(rc::Rc|sync::Arc)\b")
 _STRONG = re.compile(r"\b(shared_ptr|A?[Rr]c)\s*<")
 _NOT_OWNING = re.compile(r"\b(weak_ptr|Weak)\s*<[^;,]*|[\w:<>]+\s*[*&]|\*(const|mut)\s+\w+")
+_CHANGED = re.compile(
+    r"(\w+)\s*(?:\[[^]]*\]\s*)?(?:=(?!=)"
+    r"|\.(?:push|emplace|insert|reset|replace|swap|set|lock|write))"
+)
 # Each of these can keep a count up with no cycle.
 _SKIPS_DESTRUCTORS = re.compile(
-    r"\b(forget|into_raw|leak|ManuallyDrop|longjmp|mem(set|cpy)|union|(?<!:)new\s*\(|release\(\))"
-    r"|\bfree\s*\(|\bdelete\s+[\w(*]"
+    r"\b(forget|into_raw|leak|ManuallyDrop|unsafe|longjmp|mem(set|cpy)|union|release\(\))"
+    r"|\b(?<!:)new\s*\(|\bfree\s*\(|\bdelete\s+[\w(*]"
 )
 
 
@@ -43,21 +48,23 @@ def first_node_only(evidence: Evidence) -> Cause | None:
         (file, node, head)
         for file in files
         for node in code.descendants(file.syntax.root, "call_expression", "delete_expression")
-        if (head := code.released_by(node)) and evidence.may_have_run(file, node)
+        if (head := code.released_by(node))
         if (declared := evidence.declaration_of(head)) is None or declared.type in nodes.names
     ]
-    if len(releases) != 1:
+    have_run = [each for each in releases if evidence.may_have_run(*each[:2])]
+    if len(have_run) != 1:
         return None
-    ((file, release, head),) = releases
+    ((file, release, head),) = have_run
     if not _ends_the_list(release, head, nodes, sites) or not evidence.has_run(file, release):
         return None
     if not _is_only_linked(head, nodes, sites, files, evidence):
         return None
+    is_fixable = len(releases) == 1 and not _may_keep_a_node(release, head, nodes, files)
     return Cause(
         f"{code.quoted(release)} at {file.place(release)} frees only the first node of the list",
         f"Free every node, and read each one's `{nodes.link}` before you free it.",
         (file.step("only the first node is freed here", release, is_later=True),),
-        _freeing_all(file, release, head, nodes),
+        _freeing_all(file, release, head, nodes) if is_fixable else None,
     )
 
 
@@ -131,6 +138,22 @@ def _assignments(files: list[File], evidence: Evidence) -> Iterator[tuple[File, 
                 yield file, code.bare(node.children[0]), value
 
 
+def _may_keep_a_node(release: Node, head: Node, nodes: _Nodes, files: list[File]) -> bool:
+    """With other input, another pointer may still lead to the rest of the list."""
+    function, own = code.enclosing(release, *code.FUNCTIONS), code.variable_of(head)
+    names = code.descendants(function, "identifier") if function else ()
+    later = (code.variable_of(each) for each in names if each.start_byte > release.end_byte)
+    declarations = (n for f in files for n in code.descendants(f.syntax.root, "declaration"))
+    lasting = (
+        variable
+        for declaration in declarations
+        if not any(code.descendants(declaration, "function_declarator"))
+        for variable in code.variables_in(declaration)
+        if not variable.is_local
+    )
+    return any(each and each != own and each.type in nodes.names for each in (*later, *lasting))
+
+
 def _freeing_all(file: File, release: Node, head: Node, nodes: _Nodes) -> Repair | None:
     variable, function = code.variable_of(head), code.enclosing(release, *code.FUNCTIONS)
     statement, kind = release.parent, variable and variable.declaration.child_by_field_name("type")
@@ -161,15 +184,24 @@ def counted_cycle(evidence: Evidence) -> Cause | None:
     if not any(map(_COUNTED.search, functions)) and not re.search(r"shared_ptr<.*\bnew\b", line):
         return None
     scope.texts.read(f.path for f in stack if f.path and scope.ownership.owns(f))
-    trees = filter(None, (syntax_of(path, each) for path, each in scope.texts.known().items()))
+    trees = {path: t for path, each in scope.texts.known().items() if (t := syntax_of(path, each))}
     owned: dict[str, set[str]] = defaultdict(set)
     counting = set()
-    for tree in trees:
+    for tree in trees.values():
         if _SKIPS_DESTRUCTORS.search(b"\n".join(tree.code.values()).decode()):
             return None
         for name, member in _owned_types(tree.root):
             owned[name].update(re.findall(r"\w+", _NOT_OWNING.sub("", member)))
             counting |= {name} if _STRONG.search(member) else set()
+    # An object that is deleted through such a base keeps what it holds.
+    if any(unsafe_bases(name, evidence) for name in owned):
+        return None
+    ran = "\n".join(
+        code_line.decode()
+        for path, tree in trees.items()
+        for number, code_line in tree.code.items()
+        if number not in evidence.lines_not_run(path)
+    )
     made = " ".join(
         [line, *functions[: next(n for n, f in enumerate(stack) if f.location == at) + 1]]
     )
@@ -177,7 +209,10 @@ def counted_cycle(evidence: Evidence) -> Cause | None:
         below = {
             each for first in owned[name] for each in reachable(first, lambda n: owned.get(n, ()))
         }
-        if name in below and not counting.isdisjoint(below):
+        # Constructors alone cannot close a cycle. A line that changes a member must have run.
+        members = {word for each in below for word in owned.get(each, ())}
+        is_closed = "borrow_mut" in ran or not members.isdisjoint(_CHANGED.findall(ran))
+        if name in below and not counting.isdisjoint(below) and is_closed:
             return _cycle(name, is_rust=source_language(at.path) is Language.RUST)
     return None
 

@@ -31,6 +31,8 @@ def lost_pointer(evidence: Evidence) -> Cause | None:
         return _overwritten_place(site, call, place) if place else None
     if fate.uses & {Use.LENT, Use.COPIED} or _hands_itself_on(call, evidence):
         return None
+    if evidence.is_in_a_macro(pointer.name, site.function):
+        return None
     return _Loss(evidence, holder, pointer, fate).cause()
 
 
@@ -50,8 +52,25 @@ def _hands_itself_on(call: Node, evidence: Evidence) -> bool:
         return False
     name = re.escape(code.type_name(call.child_by_field_name("type")).partition("<")[0])
     files = evidence.files_with(rf"\b{name.rpartition(':')[2]}\b")
-    uses = (use for file in files for use in code.descendants(file.syntax.root, "this"))
-    return any(use_of(each) is not Use.HARMLESS for each in uses)
+    kinds = "this", "lambda_default_capture", "pointer_expression"
+    return any(
+        map(_shares_its_object, (n for f in files for n in code.descendants(f.syntax.root, *kinds)))
+    )
+
+
+def _shares_its_object(node: Node) -> bool:
+    """`[&]` and `&member` do it without naming `this`."""
+    if node.type == "this":
+        return use_of(node) is not Use.HARMLESS
+    function = code.enclosing(node, "function_definition")
+    heading = function.child_by_field_name("declarator") if function else None
+    is_in_a_method = code.enclosing(node, "field_declaration_list") or (
+        heading and "::" in text_of(heading).partition("(")[0]
+    )
+    if not is_in_a_method or node.type == "lambda_default_capture":
+        return bool(is_in_a_method)
+    variable = code.variable_of(code.root_of(node))
+    return code.operator_of(node) == "&" and not (variable and variable.is_local)
 
 
 @dataclass

@@ -15,7 +15,7 @@ from valgrind_lsp.tools.memcheck.causes.pointer_uses import Use, function_name, 
 
 _TERMINATING = ("strcpy", "stpcpy", "strcat")
 _USUAL_SIZES = {"char": 1, "short": 2, "int": 4, "unsigned": 4, "float": 4, "long": 8, "double": 8}
-_MAY_BE_THE_LAST = re.compile(r"(?i)\b(max|last|upper|high|hi|top|limit)|inclusive|including")
+_MAY_BE_THE_LAST = re.compile(r"(?i)\b(max|last|upper|hi|top|limit|degree)|inclusive|including")
 _COUNTED_COPIES = ("memcpy", "memmove", "strncpy")
 
 
@@ -139,7 +139,9 @@ def _copied_into(block: _Allocation, length: Node) -> tuple[Counter[str], bool]:
             continue
         if (loop := code.enclosing(node, *code.LOOPS)) and not code.contains(loop, block.call):
             copied["?"] += 1  # It may be appended any number of times.
-        if name in _TERMINATING:
+        if name == "strncat":
+            copied["?"] += 1
+        elif name in _TERMINATING:
             copied, is_terminated = copied + _parts_of(given[1]), True
         elif name == "sprintf":
             copied, is_terminated = copied + _formatted(given[1], given[2:]), True
@@ -160,8 +162,7 @@ def _formatted(template: Node, values: list[Node]) -> Counter[str]:
 
 def _only_a_terminator_overruns(evidence: Evidence) -> bool:
     """Memcheck's `strcpy` writes the terminator apart, so a longer string gives a second error."""
-    alike = [each for each in evidence.others if each.address.stack == evidence.address.stack]
-    writes = [each for each in alike if each.fault.kind == "InvalidWrite"]
+    writes = [each for each in evidence.on_its_block if each.fault.kind == "InvalidWrite"]
     return bool(writes) and all(
         each.overrun == 1
         and each.fault.stack[0].is_valgrind
@@ -194,7 +195,7 @@ def size_of_pointer(evidence: Evidence) -> Cause | None:
             f"{fact}, but `*{text_of(pointer)}` takes {kind.element.size:,}",
             f"Measure what the pointer points to: `{right}`.",
             (step,),
-            _resized(block, size, right),
+            _resized(block, size, right) if _has_room_for_each_index(block) else None,
         )
     if len(block.factors) > 1:  # Each element then has room enough, so the cause lies elsewhere.
         return None
@@ -206,9 +207,22 @@ def size_of_pointer(evidence: Evidence) -> Cause | None:
     repair, copy = None, evidence.here.call if evidence.here else None
     if copy and code.called(copy) == "strcpy" and block.is_used_by(code.arguments(copy)[0]):
         source = code.arguments(copy)[-1]
-        if code.spelling(source) == code.spelling(measured) and code.is_steady(source, block.call):
+        is_all = _copied_into(block, size)[0] == _parts_of(source) == _parts_of(measured)
+        if is_all and code.is_steady(source, block.call):
             repair = _resized(block, block.factors[0], f"strlen({text_of(source)}) + 1")
     return Cause(f"{fact}, and not of what it points to", advice, (step,), repair)
+
+
+def _has_room_for_each_index(block: _Allocation) -> bool:
+    """With no count it holds one element, which this run's input may have been content with."""
+    elements = map(
+        code.subscript_parts, code.descendants(block.site.function, "subscript_expression")
+    )
+    return bool(block.counts) or all(
+        code.spelling(index) == "0"
+        for array, index in elements
+        if code.spelling(array) == code.spelling(block.pointer)
+    )
 
 
 def wrong_unit(evidence: Evidence) -> Cause | None:
@@ -223,6 +237,10 @@ def wrong_unit(evidence: Evidence) -> Cause | None:
     if not (
         block.is_used_by(array) and _is_below(index, count) and code.is_steady(count, block.call)
     ):
+        return None
+    # If it is a number of bytes already, the loop's bound is what is wrong.
+    meant = code.only_value(count)
+    if any(code.descendants(meant, "sizeof_expression")) or "byte" in text_of(count).lower():
         return None
     kind = None if _is_per_element(block) else evidence.type_of(block.pointer, block.site)
     if not (kind and kind.element) or (size := kind.element.size) <= 1:
@@ -376,10 +394,8 @@ def _is_count_of(block: _Allocation, number: Node) -> bool:
 def _is_overrun_elsewhere(evidence: Evidence) -> bool:
     """If other code wants the further element too, it may be the block that is too small."""
     return any(
-        each.address.stack == evidence.address.stack
-        and each.overrun > 0
-        and each.fault.stack[:1] != evidence.fault.stack[:1]
-        for each in evidence.others
+        each.overrun > 0 and each.fault.stack[:1] != evidence.fault.stack[:1]
+        for each in evidence.on_its_block
     )
 
 

@@ -16,6 +16,7 @@ from valgrind_lsp.source.expressions import (
     operands,
     operator_of,
     parameters_of,
+    split_at,
     variable_of,
 )
 from valgrind_lsp.source.syntax import text_of, unqualified
@@ -24,11 +25,13 @@ _MAX_DEPTH = 2  # Of calls that are followed into functions of the same file.
 # The C library's functions that keep no pointer, and those that return one into their argument.
 _BORROWS = re.compile(
     r"v?(f|s|sn|d)?printf|[fs]?scanf|f?puts|f(read|write)|p?(read|write)|recv|send|perror|assert"
-    r"|strn?(len|cmp|casecmp|dup)|strc?spn|memcmp|ato(i|l|ll|f)|qsort|bzero|f?open|stat"
-    r"|f?(get|put)c|ungetc|f(eof|error|flush|seek|tell|ileno)|rewind|get(line|delim)"
+    r"|strn?(len|cmp|casecmp|dup)|strc?spn|memcmp|ato(i|l|ll|f)|qsort|bzero|f?open|f?stat"
+    r"|f?(get|put)c|ungetc|f(eof|error|flush|seek|tell|sync)|rewind|get(line|delim)|isatty"
 )
-_RETURNS_ARGUMENT = re.compile(r"st[rp]n?(cpy|cat)|strr?chr|strstr|mem(cpy|move|set|chr)|fgets")
-_RELEASES = re.compile(r"(?i)free|destroy|delete|release|dispose|^[fp]close$")
+_RETURNS_ARGUMENT = re.compile(
+    r"st[rp]n?(cpy|cat)|strr?chr|strstr|mem(cpy|move|set|chr)|fgets|fileno"
+)
+_RELEASES = re.compile(r"(?i)free|destroy|delete|release|dispose")
 _TESTS = ("==", "!=", "<", ">", "<=", ">=", "&&", "||", "!")
 _DISCARDING = ("expression_statement", "if_statement", "while_statement", "for_statement")
 
@@ -76,8 +79,8 @@ def _use(value: Node, depth: int, *, is_variable: bool = False) -> Use:
             return Use.RETURNED
         case "delete_expression":
             return Use.RELEASED
-        case "binary_expression" if operator == "<<":  # It is printed.
-            return Use.HARMLESS
+        case "binary_expression" if operator == "<<":
+            return Use.HARMLESS if _is_stream(split_at(parent, "<<")[0]) else Use.LENT
         case "binary_expression":
             return _use(parent, depth)
         case "conditional_expression":
@@ -89,6 +92,14 @@ def _use(value: Node, depth: int, *, is_variable: bool = False) -> Use:
         case "argument_list" if parent.parent:
             return _use_in_call(parent.parent, value, depth)
     return Use.COPIED
+
+
+def _is_stream(node: Node) -> bool:
+    """Another class's `<<` may keep what it is given."""
+    variable = variable_of(node)
+    return bool(
+        re.search(r"\bw?c(out|err|log)$|stream$", variable.type if variable else text_of(node))
+    )
 
 
 def _use_of_contents(place: Node, depth: int) -> Use:
@@ -107,7 +118,7 @@ def _use_in_call(call: Node, argument: Node, depth: int) -> Use:
     name, given = called(call), arguments(call)
     if call.type != "call_expression":
         return Use.COPIED
-    if name == "free" or (len(given) == 1 and _RELEASES.search(name)):
+    if name in ("free", "fclose", "pclose"):
         return Use.RELEASED
     if "realloc" in name:
         return Use.COPIED
@@ -115,7 +126,11 @@ def _use_in_call(call: Node, argument: Node, depth: int) -> Use:
         return _use(call, depth) if given[0] == argument else Use.HARMLESS
     if _BORROWS.fullmatch(name):
         return Use.HARMLESS
-    return Use.HARMLESS if _only_borrows(call, given.index(argument), depth) else Use.LENT
+    if _only_borrows(call, given.index(argument), depth):
+        return Use.HARMLESS
+    # A name such as `is_free` or `count_free` asks a question, and its answer is used.
+    is_statement = (outer := dressed(call).parent) and outer.type == "expression_statement"
+    return Use.RELEASED if is_statement and len(given) == 1 and _RELEASES.search(name) else Use.LENT
 
 
 def is_plain_c(call: Node) -> bool:

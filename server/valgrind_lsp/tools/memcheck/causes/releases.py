@@ -1,6 +1,7 @@
 """A block released twice, or by the wrong one of `free`, `delete` and `delete[]`."""
 
 import re
+from collections.abc import Iterator
 
 from tree_sitter import Node
 
@@ -12,7 +13,10 @@ from valgrind_lsp.tools.memcheck.causes.evidence import Evidence, Site
 from valgrind_lsp.tools.memcheck.causes.flow import has_labels
 from valgrind_lsp.tools.memcheck.causes.pointer_uses import function_name
 
+_MAX_STEPS = 4  # Through assignments, parameters and results.
 _PLACES = ("identifier", "field_expression", "subscript_expression")
+_ACCESSES = ("InvalidRead", "InvalidWrite")
+_ALLOCATORS = ("malloc", "calloc", "strdup", "strndup", "operator new", "operator new[]")
 # An object that is built or destroyed by hand needs more than another spelling.
 _BY_HAND = r"\bnew\s*\((?!std::nothrow)|(->|\.)\s*~"
 
@@ -28,7 +32,12 @@ def wrong_family(evidence: Evidence) -> Cause | None:
     pointer = code.released_by(release)
     if pointer is None or used != allocator_in(here.stack) or used == needed:
         return None
-    if pointer.type not in _PLACES or not _has_one_family(pointer, here, evidence):
+    if pointer.type not in _PLACES or not _has_one_family(pointer, evidence):
+        return None
+    # In `new int(n)` with `delete[]`, it may be the `new` that is wrong.
+    if any(each.overrun > 0 for each in evidence.on_its_block if each.fault.kind in _ACCESSES):
+        return None
+    if needed == "delete" and _is_used_as_array(pointer, here.function):
         return None
     if needed == "free" and not _has_no_destructor(pointer, here, evidence):
         return None
@@ -73,28 +82,61 @@ def _has_no_destructor(pointer: Node, here: Site, evidence: Evidence) -> bool:
     return is_built_in or bool(kind and kind.element and kind.element.is_plain)
 
 
-def _has_one_family(pointer: Node, here: Site, evidence: Evidence) -> bool:
+def _is_used_as_array(pointer: Node, function: Node) -> bool:
+    nodes = code.descendants(function, "subscript_expression", "binary_expression")
+    offsets = (each for each in nodes if code.operator_of(each) in (None, "+"))
+    return any(code.spelling(code.operands(each)[0]) == code.spelling(pointer) for each in offsets)
+
+
+def _has_one_family(pointer: Node, evidence: Evidence) -> bool:
     """The same line may release other blocks rightly, and those the tool does not report."""
-    name = code.last_name(pointer)
-    variable = code.variable_of(name)
-    if variable and variable.is_parameter:
-        call = rf"\b{re.escape(function_name(here.function) or '')}\b"
-        files = evidence.files_with(call)
-        return sum(len(re.findall(call, text_of(file.syntax.root))) for file in files) == 2
-    scopes = [here.function]
-    if not (variable and variable.is_local):
-        scopes = [f.syntax.root for f in evidence.files_with(rf"\b{re.escape(text_of(name))}\b")]
-    families = set()
-    for scope in scopes:
-        for value in code.descendants(scope):
-            destination = code.destination_of(value) if value == code.bare(value) else None
-            if (
-                destination
-                and destination != value
-                and code.last_name(destination).text == name.text
-            ):
-                if value.type == "conditional_expression":
-                    return False
-                if not code.is_null(value):
-                    families.add(code.called(value) or code.spelling(value))
-    return len(families) == 1
+    families = set(_origins(pointer, evidence, 0))
+    return len(families) == 1 and families < set(_ALLOCATORS)
+
+
+def _origins(value: Node, evidence: Evidence, depth: int) -> Iterator[str]:
+    """The allocator of each block that it may stand for, with any input, or else `?`."""
+    value = code.bare(value)
+    if code.called(value) in _ALLOCATORS:
+        yield code.called(value)
+    elif not code.is_null(value):
+        sources = list(_sources(value, evidence)) if depth < _MAX_STEPS else []
+        yield from () if sources else "?"
+        for each in sources:
+            yield from _origins(each, evidence, depth + 1)
+
+
+def _sources(value: Node, evidence: Evidence) -> Iterator[Node]:
+    """What a function returns, what a parameter is given, or what a place is assigned."""
+
+    def wherever(name: str, *types: str) -> Iterator[Node]:
+        files = evidence.files_with(rf"\b{re.escape(name)}\b")
+        return (node for file in files for node in code.descendants(file.syntax.root, *types))
+
+    if value.type == "call_expression":
+        for function in wherever(name := code.called(value), "function_definition"):
+            returns = code.descendants(function, "return_statement")
+            if function_name(function) == name:
+                yield from (each for node in returns for each in code.operands(node))
+    if value.type not in _PLACES:
+        return
+    name, variable = text_of(code.last_name(value)), code.variable_of(code.last_name(value))
+    home = code.enclosing(value, *code.FUNCTIONS) if variable and variable.is_local else None
+    if home and variable in (parameters := code.parameters_of(home)):
+        callee, index = function_name(home) or "", parameters.index(variable)
+        calls = (
+            each for each in wherever(callee, "call_expression") if code.called(each) == callee
+        )
+        yield from (given for call in calls for given in code.arguments(call)[index : index + 1])
+    for node in code.descendants(home) if home else wherever(name):
+        place = code.destination_of(node) if node == code.bare(node) else None
+        if place and place != node and _shape_of(place) == _shape_of(value):
+            yield node
+
+
+def _shape_of(place: Node) -> tuple[bytes | None, int]:
+    """`a`, `a[i]` and `a[i][j]` are three different places."""
+    depth, inner = 0, code.bare(place)
+    while inner.type == "subscript_expression":
+        depth, inner = depth + 1, code.bare(code.operands(inner)[0])
+    return code.last_name(place).text, depth
