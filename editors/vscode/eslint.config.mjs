@@ -11,8 +11,8 @@ const IN_THE_REPORT = [
   'matchMedia',
   'MutationObserver',
   'Option',
-  'Plotly',
   'ResizeObserver',
+  'uPlot',
   'URLSearchParams',
 ];
 

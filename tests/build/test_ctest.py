@@ -282,3 +282,31 @@ def test_a_test_that_the_project_starts_under_valgrind_is_checked_without_it(pro
     ran = project.run("--tests")
     assert ran.marks == [LEAK]
     assert ran.test_counts == {"ran": 1, "total": 1, "failed": []}
+
+
+def test_one_script_for_all_programs_that_starts_valgrind_itself(project):
+    project.write("lib.c", "#include <stdlib.h>\nint work(int n) { return n && malloc(3); }\n")
+    for name, call in {"first": "work(0)", "second": "work(1)", "third": "work(0)"}.items():
+        project.write(f"{name}.c", f"int work(int);\nint main(void) {{ return {call}; }}\n")
+    project.write(
+        "run.sh",
+        """
+        valgrind --leak-check=full --log-file="$1.log" "./$(echo "$1" | tr A-Z a-z)" || exit
+        grep "ERROR SUMMARY: 0 errors" "$1.log"
+        """,
+    )
+    script = "sh ${CMAKE_SOURCE_DIR}/run.sh"
+    tests = f"""
+        add_library(lib SHARED lib.c)
+        foreach(name first second third)
+            add_executable(${{name}} ${{name}}.c)
+            target_link_libraries(${{name}} lib)
+        endforeach()
+        add_test(NAME first COMMAND {script} FIRST)
+        add_test(NAME fails COMMAND {script} SECOND)
+        add_test(NAME third COMMAND {script} THIRD)
+    """
+    configure(project, tests)
+    ran = project.run("--tests", "lib.c")
+    assert ran.test_counts == {"ran": 3, "total": 3, "failed": ["fails"]}
+    assert ran.marks == [("lib.c", 2, "Leak_DefinitelyLost"), ("second.c", 2, "NonZeroExit")]

@@ -1,23 +1,11 @@
-"""Other projects' reports, in the folder that VALGRIND_LSP_CORPUS names."""
+"""The readers on other projects' reports."""
 
-import json
-import os
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
+from support.corpus import CORPUS, cases
 from valgrind_lsp.formats.reading import Parsed
-
-CORPUS = Path(os.environ.get("VALGRIND_LSP_CORPUS", "/absent"))
-
-
-def cases(*formats):
-    listing = CORPUS / "expected.json"
-    if not listing.exists():
-        return [pytest.param(None, marks=pytest.mark.skip("VALGRIND_LSP_CORPUS names no corpus"))]
-    found = json.loads(listing.read_text())
-    return [pytest.param(each, id=each["file"]) for each in found if each["format"] in formats]
 
 
 @pytest.mark.parametrize("expected", cases("xml"))

@@ -117,7 +117,7 @@ def test_the_rest_is_shown(workspace, name):
         f"run 1 {2**64}",
         "place 64",
         "span 0 1 2",  # Of no thread and no site.
-        "site 0 9 64 64 0 1 2 500 10",  # Of no kind.
+        "site 0 99 64 64 0 1 2 500 10",  # Of no kind.
         f"site 0 2 64 64 {2**31} 1 2 500 10",
     ],
 )

@@ -85,7 +85,8 @@ async def test_a_code_action_profiles_one_function_only(editor, project):
 
 async def test_the_trees_hold_loops_between_functions_and_lead_to_their_lines(editor, project):
     await profiled(editor, project)
-    (row,) = await editor.ask("tree", parent="calls")
+    row, outside = await editor.ask("tree", parent="calls")
+    assert (await editor.ask("tree", parent=outside.id))[0].label == "start-up (dynamic linker)"
     for label in ("churn", "loop, line 6", "malloc"):
         row = next(each for each in await editor.ask("tree", parent=row.id) if each.label == label)
         assert label != "churn" or row.location.range.start.line == 4

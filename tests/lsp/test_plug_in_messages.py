@@ -87,8 +87,9 @@ async def test_the_tree_leads_from_findings_and_costs_to_their_lines(editor):
     frames = await editor.ask("tree", parent=finding.id)
     assert [frame.label for frame in frames] == ["malloc", "main", "'lost' is overwritten here"]
     assert frames[1].location.range.start.line == 2
-    own, *others = await editor.ask("tree", parent="profile")
-    assert (own.label, others[0].icon) == ("main.c", "library")
+    start_up, *others = await editor.ask("tree", parent="profile")
+    (own,) = (each for each in others if each.icon != "library")
+    assert (start_up.label, own.label) == ("start-up (dynamic linker)", "main.c")
     assert "| Instructions " in own.tooltip and "Simulated caches" in own.tooltip
     assert await editor.ask("tree", parent="profile/99/1") == []
 

@@ -38,7 +38,7 @@ def holder(size, line, *callers):
     return Holder(size, (Frame("operator new", "libstdc++.so"), *frames), frames[0].location)
 
 
-def test_findings_have_excerpts_and_need_no_plotly(project):
+def test_findings_have_excerpts_and_need_no_plot(project):
     project.write("main.c", LEAK)
     ran = project.cli("run", "--format", "html", "main.c")
     page = lxml.html.fromstring(ran.out)
@@ -72,7 +72,7 @@ def test_every_part_of_a_finding_stays_text():
 def test_the_layers_add_up_and_callers_merge():
     holders = (holder(60, 1, 7), holder(20, 1, 8), holder(15, 2), Holder(5, ()))
     snapshots = (Snapshot(0, 50, 4, 0), Snapshot(9, 100, 8, 30, holders))
-    page = page_of(Heap("i", 100, (), snapshots))
+    page = page_of(Heap("i", 100, (), snapshots), texts={ROOT / "a.c": ""})
     plot = data_of(page)
     assert {layer["name"]: layer["bytes"] for layer in plot["layers"]} == {
         "a.c:1": [40, 80],
@@ -88,11 +88,12 @@ def test_the_layers_add_up_and_callers_merge():
     ]
     assert "layers are estimated" in page.text_content()
     assert texts(page, "tree-row") == [
+        "95 B 95.0% operator new libstdc++.so",
         "80 B 80.0% f1 a.c:1",
         "60 B 60.0% f7 a.c:7",
         "20 B 20.0% f8 a.c:8",
         "15 B 15.0% f2 a.c:2",
-        "5 B 5.0% other places",
+        "5 B 5.0% below massif's threshold",
     ]
 
 

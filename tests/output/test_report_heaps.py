@@ -112,3 +112,39 @@ def test_the_json_of_rusts_dhat_crate_has_microseconds_and_no_accesses(project):
         "let ones = vec![1u8; 500]; src/main.rs:2 500 B 88.7% 100.0 kB 200 3",
         "demo::spare 64 B 11.3% 64 B 1 9,000",
     ]
+
+
+def test_the_tree_keeps_its_wrappers_and_has_the_bytes_of_ms_print(project):
+    text = """
+        #include <vector>
+        int main() {
+            std::vector<long> small(1000);
+            std::vector<long> large(3000);
+        }
+    """
+    project.write("main.cpp", text)
+    flags = ("--tool", "massif", "--opt-level", "0", "--keep-reports", "raw", "--format", "html")
+    page = lxml.html.fromstring(project.cli("run", *flags, "main.cpp").out)
+    (raw,) = (project.root / "raw").glob("*.out")
+    printed = project.tool("ms_print", raw).stdout
+    assert re.search(r"(?m)^->\S+ \(32,000B\) 0x\w+: \S+allocator<long>::allocate", printed)
+    trees = (tree.find_class("tree-row") for tree in page.find_class("snapshot-tree"))
+    rows = max(([" ".join(row.text_content().split()) for row in tree] for tree in trees), key=len)
+    wrapper, large, small = (row for row in rows if re.search("wrapper|main", row))
+    assert re.match(r"32.0 kB .*allocate and \d+ more wrappers", wrapper)
+    assert re.match(r"24.0 kB .* main main.cpp:4", large) and small.startswith("8.0 kB")
+
+
+def test_a_stored_heap_without_sources_has_its_functions(project):
+    tree = "n2: 90 (heap allocation functions)\n n0: 30 0x1: grow(int) (in /opt/app)\n"
+    tree += " n0: 60 in 9 places, all below massif's threshold (1.00%)\n"
+    snapshot = "#-----------\nsnapshot={0}\n#-----------\ntime={0}\nmem_heap_B=90\n"
+    snapshot += f"mem_heap_extra_B=0\nmem_stacks_B=0\nheap_tree=detailed\n{tree}"
+    head = "desc: (none)\ncmd: app\ntime_unit: i\n"
+    project.write("massif.out", head + snapshot.format(0) + snapshot.format(1))
+    project.write("stored.json", project.show("massif.out").out)
+    assert re.search(r"peak:\n  grow  30 B.*\n  below", project.cli("show", "stored.json").out)
+    page = lxml.html.fromstring(project.cli("show", "--format", "html", "stored.json").out)
+    assert ["grow" in each.text_content() for each in page.find_class("snapshot-tree")] == [
+        True
+    ] * 2

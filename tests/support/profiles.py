@@ -1,4 +1,38 @@
-"""A callgrind result's JSON, by name and by line."""
+"""A callgrind result's JSON, by name and by line; and the file of a simulated program."""
+
+from collections import Counter
+
+EVENTS = ("Ir", "Dr")
+FILES = dict.fromkeys(["main", "a", "b", "c"], "main.c") | dict.fromkeys("xy", "/usr/lib.c")
+
+
+def simulated(random):
+    """Threads that call at random. Gives the file, and self costs by function and event."""
+    levels, callers = random.choice([1, 1, 2, 5]), random.choice([0, 0, 1, 2])
+    records, own = [], Counter()
+
+    def spelled(stack):
+        depth = min(stack.count(stack[-1]), levels)
+        return "'".join([stack[-1], *[str(depth)] * (depth > 1), *stack[-2::-1][:callers]])
+
+    def run(stack):
+        name = stack[-1]
+        here = f"fl={FILES[name]}\nfn={spelled(stack)}\n"
+        total = Counter({event: random.choice([0, 1, 2**33]) for event in EVENTS})
+        own.update({(name, event): total[event] for event in EVENTS})
+        records.append(f"{here}{random.randint(1, 12)} {total['Ir']} {total['Dr']}")
+        for callee in random.choices(list(FILES), k=random.randint(0, 3) * (len(stack) < 6)):
+            cost = run([*stack, callee])
+            call = f"cfi={FILES[callee]}\ncfn={spelled([*stack, callee])}\ncalls=1 1\n"
+            records.append(f"{here}{call}{random.randint(1, 12)} {cost['Ir']} {cost['Dr']}")
+            total += cost
+        return total
+
+    for _ in range(random.randint(1, 3)):
+        # Collection may be switched on with calls already on the stack.
+        run(random.choices(list(FILES), k=random.choice([1, 1, 4])))
+    random.shuffle(records)
+    return "\n".join(["version: 1", "events: Ir Dr", *records, ""]).encode(), own
 
 
 class Calls:

@@ -5,7 +5,6 @@ import { launchChromium, PATIENCE_MS, Reports } from './browser';
 import { example } from './workbench';
 
 const HOSTILE = '</script><img src=x onerror=alert(1)>';
-// Plotly would make this bold, and fill it in.
 const HOSTILE_FILE = '<b>%{x}&amp;<img src=x onerror=a>.c';
 const reports = new Reports();
 const troubles: string[] = [];
@@ -40,13 +39,12 @@ void test('a point, its row and its tree are chosen together', async () => {
   await page.goto(reports.page('run', '--tool', 'massif', 'stream.c'));
   const selected = page.locator('.snapshots [aria-selected=true]');
   const rows = page.locator('.snapshots tbody tr');
-  const traces = page.locator('.scatterlayer .trace:has(.point)');
-  const [points, ring] = [traces.first().locator('.point'), traces.last().locator('.point')];
+  const [points, ring] = [page.locator('.plot .point'), page.locator('.plot .ring')];
   const tree = page.locator('.snapshot-tree:visible');
 
   assert.match(await selected.innerText(), /peak/);
   for (const line of [41, 42, 43]) {
-    await page.locator('.legendtext', { hasText: `stream.c:${line}` }).waitFor();
+    await page.locator('.legend li', { hasText: `stream.c:${line}` }).waitFor();
     assert.match(await tree.innerText(), new RegExp(`1.6 MB .*\\s+main stream.c:${line}`));
   }
 
@@ -65,10 +63,7 @@ void test('a point, its row and its tree are chosen together', async () => {
   assert.deepEqual(await centre(ring), await centre(points.nth(1)));
 
   const ink = () =>
-    page
-      .locator('.legendtext')
-      .first()
-      .evaluate((text) => text.style.fill);
+    page.locator('canvas').evaluate((drawn: HTMLCanvasElement) => drawn.toDataURL());
   const light = await ink();
   await page.emulateMedia({ colorScheme: 'dark' });
   await page.locator('[data-theme=dark]').waitFor();
@@ -87,7 +82,7 @@ void test("a file's name stays text in the plot", async () => {
     ].join('\n'),
   );
   await page.goto(reports.page('show', 'massif.out'));
-  assert.ok((await page.locator('.legendtext').allTextContents()).includes(`${HOSTILE_FILE}:1`));
+  assert.ok((await page.locator('.legend li').allTextContents()).includes(`${HOSTILE_FILE}:1`));
   assert.equal(await page.locator('.snapshot-tree .place').innerText(), `${HOSTILE_FILE}:1`);
   assert.equal(await page.locator('img').count(), 0);
 });
@@ -96,9 +91,12 @@ void test("a click on a thread's bar opens its directive", async () => {
   const region = '#pragma omp parallel num_threads(2)\n  usleep(200000);';
   reports.write('team.c', `#include <unistd.h>\nint main(void) {\n${region}\n}\n`);
   await page.goto(reports.page('run', '--tool', 'openmp', 'team.c'));
-  await page.locator('.ytick', { hasText: 'thread 1' }).waitFor();
-  const bar = page.locator('.barlayer .trace').first().locator('.point').last();
-  await bar.scrollIntoViewIfNeeded();
-  await page.mouse.click(...(await centre(bar)));
+  const area = page.locator('.u-over');
+  await area.scrollIntoViewIfNeeded();
+  const [[x, y], box] = [await centre(area), await area.boundingBox()];
+  const secondRow = y + (box?.height ?? 0) / 4;
+  await page.mouse.move(x, secondRow);
+  assert.match(await page.locator('.plot .tip').innerText(), /^working for \d+ ms\nteam.c:3$/);
+  await page.mouse.click(x, secondRow);
   await page.locator('.visited', { hasText: '#pragma omp parallel' }).waitFor();
 });

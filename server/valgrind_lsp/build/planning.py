@@ -38,6 +38,8 @@ class Programs:
         """This only chooses tests. Whether one did run a program is known afterwards."""
         texts = (self._workspace.read_source(file) or "" for file in test.files)
         words = {word for text in texts for word in re.findall(r"[\w.+-]+", text)}
+        # One script, under many names, may run the program that it is named after.
+        words |= {test.name, *(Path(word).stem for word in test.command)}
         return [each for each in self._by_path.values() if each.path.name in words]
 
 

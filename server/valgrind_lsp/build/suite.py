@@ -45,6 +45,9 @@ class Suite:
     async def of_programs(self) -> Listing:
         await self._list()
         own = await asyncio.to_thread(self._tests_of, self._wanted)
+        if any(self._programs.started_by(test) is None for test in own):
+            # Where scripts run the programs, one that names none may work its program's name out.
+            own += await asyncio.to_thread(self._nameless_scripts)
         if chosen := [test for test in own if not test.is_disabled]:
             return self._in_full(await self._prepared(chosen))
         for failure in self._builder.unbuilt.values():
@@ -116,6 +119,11 @@ class Suite:
             if not test.only_builds
             and any(each.path in paths for each in self._programs.named_by(test))
         ]
+
+    def _nameless_scripts(self) -> list[Test]:
+        scripts = (test for test in self._tests if test.files and not test.only_builds)
+        unbound = (test for test in scripts if not (test.sets_up or test.cleans_up))
+        return [test for test in unbound if not self._programs.named_by(test)]
 
     def _by_itself(self) -> Test:
         program = self._wanted[0]

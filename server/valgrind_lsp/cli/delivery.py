@@ -63,8 +63,11 @@ class Delivery:
                 )
         if self.lists_unused:
             result = result.with_notes(result.findings.unused, first=True)
-        if result.profile and self.event and self.event not in (*result.profile.events, "Allocs"):
-            complain(f"No event {self.event}: there are {listed(result.profile.events, most=64)}.")
+        if result.profile and self.event:
+            from valgrind_lsp.tools.profile.events import events_of  # Imports NumPy.
+
+            if self.event not in (events := events_of(result.profile)):
+                complain(f"No event {self.event}: there are {listed(events, most=64)}.")
         judgement = self._gate_notes(result)
         result = result.with_notes(judgement, first=True)
         failure = self._try_to_write(result)

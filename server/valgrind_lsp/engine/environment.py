@@ -2,9 +2,12 @@
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
 
 from valgrind_lsp.model.case import Built
 from valgrind_lsp.workspace.config import TargetSettings
+
+_STAND_IN = str(Path(__file__).with_name("stand_in"))
 
 
 def environment_of(
@@ -16,7 +19,8 @@ def environment_of(
     for name in needed.keys() & chosen.keys():
         if name.endswith("PATH") and (folders := needed[name]):
             env[name] = folders + os.pathsep + chosen[name]
-    for name, first in (searches or {}).items():
+    stand_ins = [("PATH", _STAND_IN)] if built.is_wrapper else []
+    for name, first in (*(searches or {}).items(), *stand_ins):
         theirs = env.get(name, os.environ.get(name))
         env[name] = os.pathsep.join(filter(None, [first, theirs]))
     return env

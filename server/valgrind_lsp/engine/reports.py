@@ -13,14 +13,17 @@ from valgrind_lsp.findings.demangling import with_names_decoded
 from valgrind_lsp.findings.ownership import Ownership
 from valgrind_lsp.findings.placing import Texts
 from valgrind_lsp.formats.reading import Parsed
+from valgrind_lsp.model.notes import EditedSince, NewerThanProfile
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.words import listed
 from valgrind_lsp.registry import DEFAULT_TOOL, TOOL_NAMES
+from valgrind_lsp.source.line_keys import as_it_was, is_edited
 from valgrind_lsp.tools.tool import load_tool
 from valgrind_lsp.workspace.files import real_path
-from valgrind_lsp.workspace.workspace import Workspace
+from valgrind_lsp.workspace.workspace import Workspace, label
 
+_SLACK = 2  # Seconds, within which a checkout or a copy may have written both.
 _PACKING = 30  # How many times smaller gzip makes a report.
 
 
@@ -47,7 +50,7 @@ def show(workspace: Workspace, paths: Sequence[Path], *, in_full: bool = True) -
     result = _interpreted(ownership, min(tools, default=DEFAULT_TOOL), parsed)
     if not result.has_content and result.tool in TOOL_NAMES and load_tool(result.tool).profiles:
         raise Problem(f"This is only {result.tool}'s log. Show the profile that it wrote.")
-    return result
+    return _with_note_on_newer_sources(result, files)
 
 
 def show_finished(workspace: Workspace, paths: Sequence[Path]) -> list[Result]:
@@ -125,6 +128,34 @@ def _in_this_workspace(result: Result, ownership: Ownership) -> Result:
     texts.read(moved.paths())
     if profile := moved.profile:
         own = frozenset(filter(ownership.owns_path, profile.paths()))
-        moved = replace(moved, measurement=replace(profile, own_files=own))
+        moved = replace(moved, measurement=profile.owning(own))
     run = replace(moved.run, root=workspace.root, texts=texts.known())
-    return _with_sources_of_frames(replace(moved, run=run), ownership)
+    return _with_sources_of_frames(_with_sources_of_then(replace(moved, run=run)), ownership)
+
+
+def _with_sources_of_then(result: Result) -> Result:
+    """As far as the digests of its lines tell, so that no cost is beside another line's text."""
+    keys: dict[Path, dict[int, str]] = defaultdict(dict)
+    measured = result.profile or result.heap
+    for at, key in measured.line_keys.items() if measured else ():
+        keys[at.path][at.line] = key
+    edited = {
+        path: as_it_was(text, keys[path])
+        for path, text in result.texts.items()
+        if is_edited(text, keys[path])
+    }
+    if not edited:
+        return result
+    note = EditedSince(tuple(sorted(label(path, result.root) for path in edited)))
+    return result.with_texts({**result.texts, **edited}).with_notes([note])
+
+
+def _with_note_on_newer_sources(result: Result, reports: Iterable[Path]) -> Result:
+    """Valgrind's own files have no digests, so only the times can tell."""
+    with suppress(OSError):
+        written = max(each.stat().st_mtime for each in reports)
+        newer = sorted(path for path in result.texts if path.stat().st_mtime > written + _SLACK)
+        if newer and result.measurement:
+            names = tuple(label(path, result.root) for path in newer)
+            return result.with_notes([NewerThanProfile(names)])
+    return result

@@ -70,8 +70,8 @@ def with_names_decoded(result: Result) -> Result:
     if heap := result.heap:
         result = replace(result, measurement=heap.with_stacks(stack))
     elif profile := result.profile:
-        functions = (f._replace(name=names.get(f.name, f.name)) for f in profile.functions)
-        result = replace(result, measurement=replace(profile, functions=tuple(functions)))
+        decoded = profile.with_functions(lambda f: f._replace(name=names.get(f.name, f.name)))
+        result = replace(result, measurement=decoded)
     return result.with_findings(map(finding, result.findings))
 
 

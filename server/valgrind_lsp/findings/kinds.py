@@ -233,6 +233,13 @@ EXPLANATIONS = {
             "Use a `reduction` or `atomic`, or gather results in each thread and merge them once.",
         ),
         _about(
+            "Threads idle in a single",
+            "IdleInSingle",
+            "One thread spends a tenth of the run or more in a `single`, `master` or `masked` "
+            "block, while the others wait.",
+            "Share its work among the threads, or overlap it with work that does not need it.",
+        ),
+        _about(
             "Region too small",
             "RegionTooSmall",
             "Starting and joining the threads takes longer than the work that they do.",

@@ -21,6 +21,7 @@ from valgrind_lsp.workspace.workspace import Workspace
 
 _SYSTEM_SOURCE = re.compile(
     r"/usr/(?!local/src/|src/app)|/rustc?/|.*/\.cargo/(registry|git)/|.*/lib/rustlib/|/build/(glibc|gcc)|.*/include/c\+\+/"
+    r"|(src/lib|library/)(std|core|alloc)/"
 )
 _INLINED_SOURCE = re.compile(r"^/(.*/)?include/|^/rustc/|/\.cargo/(registry|git)/")
 _SYSTEM_OBJECT = re.compile(r"/(usr/)?(lib(32|64|exec)?|s?bin)/")

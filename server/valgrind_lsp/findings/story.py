@@ -16,7 +16,7 @@ from valgrind_lsp.model.words import capitalised, counted, listed
 from valgrind_lsp.source.languages import Language, source_language
 from valgrind_lsp.views import markdown
 from valgrind_lsp.views.stacks import function_of, place_of, without_start_up
-from valgrind_lsp.views.tree import Node
+from valgrind_lsp.views.tree import LINE, Node
 
 _EVENTS = {
     "InvalidRead": "read here",
@@ -145,7 +145,7 @@ def frame_nodes(stack: Stack, root: Path) -> list[Node]:
     return [
         Node(
             function_of(frame),
-            place_of(frame, root),
+            place_of(frame, root, LINE),
             markdown.code(frame.function or frame.object or "unknown"),
             "function" if frame.path and frame.path.is_relative_to(root) else "library",
             frame.location,

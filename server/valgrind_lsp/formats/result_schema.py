@@ -157,6 +157,25 @@ class Loop(_AtLine, kw_only=True):
     inclusive: Cost
     hot: bool
     is_divisible: Annotated[bool, Meta(description="Its body uses its counter.")]
+    inlined: Annotated[int, Meta(description="The copy in `function` that has it.")] | UnsetType = (
+        UNSET
+    )
+
+
+class LineKey(_AtLine, kw_only=True):
+    """A digest of a line that has cost only through the code inlined there."""
+
+    key: str
+
+
+class InlinedFunction(_AtLine, kw_only=True):
+    """The copy of one of the user's functions that was inlined into `host`."""
+
+    id: int
+    host: int
+    name: str
+    self: Cost
+    inclusive: Cost | UnsetType = UNSET
 
 
 Placed = Frame | LineCost | FunctionCost | _AtLine
@@ -168,6 +187,15 @@ class Row(Struct, array_like=True):
     line: Annotated[int, Meta(ge=0)]
     function: int
     counts: list[Count]
+
+
+class Inlined(Struct):
+    """The part of the profile's tables that is of inlined functions. A call of one counts 0."""
+
+    functions: list[InlinedFunction]
+    rows: list[Row]
+    calls: list[Call] = []
+    charged: list[Charge] = []
 
 
 class RankCost(Struct):
@@ -192,6 +220,8 @@ class Profile(Struct):
     cycles: list[Cycle] | UnsetType = UNSET
     allocations: list[Allocation] | UnsetType = UNSET
     loops: list[Loop] | UnsetType = UNSET
+    inlined: Inlined | UnsetType = UNSET
+    line_keys: list[LineKey] | UnsetType = UNSET
 
 
 class Usage(Struct):

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from valgrind_lsp.model.words import percent
 
+LAST_LEVEL, LAST_LEVEL_PARTS = "LLm", ("ILmr", "DLmr", "DLmw")  # Our own sum.
+
 NAMES = {
     "Ir": "instructions",
     "I1mr": "L1 instruction misses",
@@ -19,6 +21,7 @@ NAMES = {
     "Bcm": "mispredicted branches",
     "Bi": "indirect branches",
     "Bim": "mispredicted indirect branches",
+    LAST_LEVEL: "last-level misses",
     "Allocs": "allocations",
 }
 MEANINGS = {
@@ -35,6 +38,7 @@ MEANINGS = {
     "Bcm": "conditional branches that were mispredicted",
     "Bi": "indirect branches",
     "Bim": "indirect branches that were mispredicted",
+    LAST_LEVEL: "reads, writes and instruction fetches that missed the last-level cache",
     "Allocs": "calls of malloc, new and their kin",
 }
 _CACHE_NAMES = {"I1": "instruction", "D1": "data", "LL": "last level"}
@@ -54,7 +58,7 @@ class Measure:
 
 MISSES = (
     Measure("D1 misses", ("D1mr", "D1mw"), "data accesses that missed the first-level cache"),
-    Measure("LL misses", ("DLmr", "DLmw"), "data accesses that missed the last-level cache"),
+    Measure("LL misses", LAST_LEVEL_PARTS, MEANINGS[LAST_LEVEL]),
 )
 
 
@@ -63,12 +67,16 @@ def name_of(event: str) -> str:
     return NAMES.get(event, event)
 
 
-def amount(count: int, event: str) -> str:
+def amount(count: int, event: str, *, is_signed: bool = False) -> str:
     """Such as `1,200 reads` or `1 read`."""
     name = name_of(event)
     if count == 1 and event in NAMES:
         name = name.removesuffix("es" if name.endswith(("misses", "branches")) else "s")
-    return f"{count:,} {name}"
+    return f"{figure(count, is_signed=is_signed)} {name}"
+
+
+def figure(count: int, *, is_signed: bool) -> str:
+    return f"{count:+,}" if is_signed and count else f"{count:,}"
 
 
 def rough_amount(count: int, event: str) -> str:
@@ -86,6 +94,7 @@ def chosen_event(wanted: str, events: tuple[str, ...]) -> str:
 def measures(event: str, events: tuple[str, ...]) -> list[Measure]:
     """The chosen event, then the misses if the profile counts them."""
     misses = [each for each in MISSES if set(each.events) <= set(events)]
+    misses = [each for each in misses if each.meaning != MEANINGS.get(event)]
     return [Measure(name_of(event), (event,), MEANINGS.get(event, event)), *misses]
 
 

@@ -4,10 +4,19 @@ import re
 from functools import lru_cache
 
 _INNERMOST_BRACKETS = re.compile(r"<[^<>]*>|\([^()]*\)|\[abi:\w+\]")
-_OPERATOR = re.compile(r"\boperator\s*(new\[\]|delete\[\]|new|delete|\(\)|\[\]|[^\w\s(]+)")
+OPERATOR_SIGN = r"""\(\)|\[\]|<=>|<<?=?|>>?=?|->\*?|[-+*/%^&|~!=,"]+"""
+_OPERATOR = re.compile(rf"\boperator\s*(new\[\]|delete\[\]|new|delete|{OPERATOR_SIGN})")
 _COMPILER_SUFFIX = re.compile(r"(@.*|\.(part|isra|constprop|cold|lto_priv)\b.*| \[clone .*)$")
 _OUTLINED = re.compile(r"(.+?)(?: \[clone )?\._omp_(?:cpy)?fn\.\d+")
 _REGION = re.compile(r"(parallel region|omp [a-z ]+) in \S")
+_RUNTIME = re.compile(
+    r"(\S+ )?<?(std|__gnu_cxx|alloc|core|dhat|hashbrown)::|__rust_|operator new|call_init|_dl_init"
+)
+
+
+def is_runtime(function: str) -> bool:
+    """Whether it is of the standard library of C++ or Rust, wherever it was compiled."""
+    return bool(_RUNTIME.match(function))
 
 
 def outlined_from(function: str) -> str | None:

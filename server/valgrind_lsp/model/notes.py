@@ -981,6 +981,37 @@ class CostOutsideOwnLines(Note, frozen=True):
         )
 
 
+class ProfileIsDifference(Note, frozen=True):
+    text = (
+        "Some counts are negative, so this profile is read as the difference of two runs: "
+        "+ is more in the second, and - is less."
+    )
+
+
+class EditedSince(Note, frozen=True):
+    """A stored result is shown beside sources that have changed."""
+
+    files: Names
+
+    def __str__(self) -> str:
+        return (
+            f"This result is from before an edit of {listed(self.files, most=5)}. The line numbers "
+            "are those of that time, and the lines that changed are shown empty."
+        )
+
+
+class NewerThanProfile(Note, frozen=True):
+    """Sources were saved after Valgrind wrote the profile."""
+
+    files: Names
+
+    def __str__(self) -> str:
+        return (
+            f"This profile is older than {listed(self.files, most=5)}. If lines have moved since, "
+            "its costs are beside the wrong ones: profile again."
+        )
+
+
 class Cycle(Note, frozen=True):
     functions: Names
 

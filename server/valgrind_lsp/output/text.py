@@ -13,7 +13,7 @@ from valgrind_lsp.model.notes import FrontEnd
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.stack import Location, Span, Stack
 from valgrind_lsp.model.status import Status
-from valgrind_lsp.model.words import listed
+from valgrind_lsp.model.words import listed, percent
 from valgrind_lsp.output.summary import summary_with_reach
 from valgrind_lsp.source.text import line_at
 from valgrind_lsp.views.presenter import ONE_SCREEN, View, presenter_for, views_of
@@ -25,6 +25,7 @@ from valgrind_lsp.workspace.workspace import label
 LINES_PER_ROW = 4  # A tree may have this many lines for each row of a table.
 MAX_LOOKAHEAD = 80
 LEAST_WEIGHT = 0.01
+DETAILED = 25  # With more rows than this, smaller ones are shown too.
 
 _ROW_STYLES = {"hot": "bold red", "loop": "yellow", "library": "dim"}
 
@@ -49,7 +50,7 @@ def print_trees(console: Console, views: Iterable[View], top: int) -> None:
             console.print(
                 Text.assemble(plain(root.label, "bold"), "  ", plain(root.description, "dim"))
             )
-            for depth, node in islice(_rows(root.children(), 1, view, top), LINES_PER_ROW * top):
+            for depth, node in _Tree(view, top).rows(root.children(), 1):
                 has_estimate |= node.has_estimate
                 name = plain(node.label, _ROW_STYLES.get(node.icon, ""))
                 figures = plain(node.description, "cyan")
@@ -59,19 +60,50 @@ def print_trees(console: Console, views: Iterable[View], top: int) -> None:
         console.print(plain(ESTIMATE, "dim"))
 
 
-def _rows(nodes: Sequence[Node], depth: int, view: View, top: int) -> Iterator[tuple[int, Node]]:
-    for node in [node for node in nodes if node.weight >= LEAST_WEIGHT][:top]:
-        yield depth, node
-        if node.children is None or depth >= view.printed_depth:
-            continue
-        below = _rows(node.children(), depth + 1, view, top)
-        if node.icon != "library" or view.prints_libraries:
-            yield from below
-            continue
+class _Tree:
+    """As many rows as there is room for. The others of each list are one row."""
+
+    def __init__(self, view: View, top: int) -> None:
+        self._view, self._top, self._room = view, top, LINES_PER_ROW * top
+        self._least = min(LEAST_WEIGHT, LEAST_WEIGHT * DETAILED / top)
+
+    def rows(self, nodes: Sequence[Node], depth: int) -> Iterator[tuple[int, Node]]:
+        waiting, rest, shown = list(reversed(nodes)), [], 0
+        while waiting:
+            node = waiting.pop()
+            is_small = node.weight is not None and abs(node.weight) < self._least
+            # A list at the top keeps its rows, so that a long first branch hides no second.
+            if is_small or shown >= self._top or (self._room <= 0 and depth > 1):
+                rest.append(node)
+            elif node.stands_for > 1 and node.children:
+                waiting += reversed(node.children())
+            else:
+                shown, self._room = shown + 1, self._room - 1
+                yield depth, node.numbered()
+                yield from self._below(node, depth)
+        if len(rest) == 1 and rest[0].stands_for == 1:
+            yield depth, rest[0].numbered()
+        elif rest:
+            weights = [each.weight for each in rest if each.weight is not None]
+            count = sum(each.stands_for for each in rest)
+            share = percent(sum(weights), 1) if weights else ""
+            yield depth, Node(f"{count:,} more", share, icon="library")
+
+    def _below(self, node: Node, depth: int) -> Iterator[tuple[int, Node]]:
+        if node.children is None or depth >= self._view.printed_depth or self._room <= 0:
+            return
         # A library call matters for its total, unless it calls back into the user's code.
-        ahead = list(islice(below, MAX_LOOKAHEAD))
-        if any(each.icon != "library" for _, each in ahead):
-            yield from ahead
+        if node.icon != "library" or self._view.prints_libraries or self._calls_back(node):
+            yield from self.rows(node.children(), depth + 1)
+
+    def _calls_back(self, node: Node) -> bool:
+        found = [node]
+        for each in islice(found, MAX_LOOKAHEAD):
+            below = each.children() if each.children else ()
+            found += (child for child in below if (child.weight or 0) >= self._least)
+            if any(child.icon != "library" for child in found):
+                return True
+        return False
 
 
 def print_result(

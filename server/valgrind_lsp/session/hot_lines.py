@@ -24,17 +24,19 @@ class HotLines:
     def events(self) -> tuple[str, ...]:
         for stored in self._results.newest_first():
             if stored.result.profile:
-                from valgrind_lsp.tools.profile.costs import events_of  # Imports NumPy.
+                from valgrind_lsp.tools.profile.events import events_of  # Imports NumPy.
 
                 return events_of(stored.result.profile)
         return ()
 
     def all(self, wanted_event: str) -> list[tuple[BufferRange, str]]:
         """Each with its cost in words, the hottest first."""
-        from valgrind_lsp.tools.profile.costs import hottest_lines, total_of  # Imports NumPy.
+        from valgrind_lsp.tools.profile.costs import hottest_lines  # Imports NumPy.
+        from valgrind_lsp.tools.profile.events import showing, total_of
 
         result, profile = self.newest()
         event = chosen_event(wanted_event, self.events())
+        profile, _ = showing(profile, event)
         total = total_of(profile, event)
         return [
             (

@@ -104,9 +104,10 @@ class ResultTree:
     ) -> list[Row]:
         for index in indexes:
             node = _children(node)[index]
+        places = ((child, self._place(child, result)) for child in _children(node))
         return [
-            Row(f"{parent}/{index}", child, self._place(child, result))
-            for index, child in enumerate(_children(node))
+            Row(f"{parent}/{index}", child.numbered(place.line if place else None), place)
+            for index, (child, place) in enumerate(places)
         ]
 
     def _place(self, node: Node, result: Result | None) -> BufferRange | None:

@@ -20,6 +20,7 @@ MAX_PARSED_CHARACTERS = 2 * 1024 * 1024
 _NAMES = ("identifier", "field_identifier", "operator_name", "destructor_name", "operator_cast")
 _FORTRAN_DEFINITIONS = ("program", "subroutine", "function")
 _DEFINITIONS = ("function_definition", "function_item", *_FORTRAN_DEFINITIONS)
+_LAMBDAS = ("lambda_expression", "closure_expression")
 _COMMENT_OPENING = re.compile(rb"/(?=[/*])|!")
 _FIXED_FORM_COMMENT = re.compile(r"^[Cc*]", re.MULTILINE)
 _NOT_ASCII = bytes(range(128, 256))
@@ -84,6 +85,20 @@ class Syntax:
     @cached_property
     def _functions(self) -> dict[int, Definition]:
         return {n: d for d in self.definitions for n in d.lines}
+
+    def lambda_at(self, line: int) -> int | None:
+        """The first line of the innermost lambda or closure that has a part on this line."""
+        return self._lambdas.get(line)
+
+    @cached_property
+    def _lambdas(self) -> dict[int, int]:
+        found: dict[int, int] = {}
+        pending = [self.root]
+        for node in pending:  # The outer ones come first.
+            if node.type in _LAMBDAS:
+                found |= dict.fromkeys(lines_of(node), node.start_point[0] + 1)
+            pending += node.named_children
+        return found
 
     @cached_property
     def code(self) -> dict[int, bytes]:

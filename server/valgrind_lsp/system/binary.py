@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from valgrind_lsp.model.problem import Cancelled, Problem
-from valgrind_lsp.model.stack import Location
+from valgrind_lsp.model.stack import Frame, Stack
 from valgrind_lsp.system.line_table import units_of
 from valgrind_lsp.workspace.memo import until_changed
 
@@ -251,22 +251,28 @@ class ReadableBinaries:
             and self._is_unoptimised(Path(binary))
         )
 
-    def inlined_at(self, binary: str | None, addresses: Sequence[int]) -> dict[int, list[Location]]:
-        """For each address, its line and then the lines into which it was inlined."""
+    def inlined_at(self, binary: str | None, addresses: Sequence[int]) -> dict[int, Stack]:
+        """For each address, its function and line, and then those into which it was inlined."""
         addr2line = shutil.which("addr2line")
         if not (addr2line and addresses and binary and self._may_read(Path(binary))):
             return {}
+        # Its first answer for an inlined function with no linkage name has the host's name.
+        questions = "".join(f"{address:#x}\n" * 2 for address in addresses)
         answer = subprocess.run(
-            [addr2line, "--addresses", "--inlines", f"--exe={binary}"],
-            input="\n".join(map(hex, addresses)).encode(),
+            [addr2line, "--addresses", "--inlines", "--functions", "--demangle", f"--exe={binary}"],
+            input=questions.encode(),
             capture_output=True,
             check=False,
         )
-        chains: dict[int, list[Location]] = {}
-        chain: list[Location] = []
-        for line in os.fsdecode(answer.stdout).splitlines():
-            if line.startswith("0x"):
-                chain = chains[int(line, 16)] = []
-            elif place := _LINE.match(line):
-                chain.append(Location(Path(place[1]), int(place[2])))
-        return chains
+        blocks = f"\n{os.fsdecode(answer.stdout)}".split("\n0x")[1:]
+        texts = dict(block.partition("\n")[::2] for block in blocks)
+        stack = cache(_inlined_stack)
+        return {int(address, 16): stack(text) for address, text in texts.items()}
+
+
+def _inlined_stack(text: str) -> Stack:
+    lines = text.split("\n")
+    return tuple(
+        Frame(name, None, Path(at[1]), int(at[2])) if (at := _LINE.match(place)) else Frame(name)
+        for name, place in zip(lines[::2], lines[1::2], strict=False)
+    )

@@ -28,6 +28,7 @@ class Head:
     meaning: str
     whole: int = 0  # If given, each figure is shown with its share of this.
     shown: Callable[[int], str] = "{:,}".format
+    is_exact: bool = True  # Otherwise a figure is only for sorting.
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +47,6 @@ class SortableTable:
     subject: str
     heads: Sequence[Head]
     entries: Sequence[Entry]
-    count: int  # Before pruning.
 
 
 @dataclass(slots=True)
@@ -56,6 +56,7 @@ class TreeRow:
     amount: int
     full_name: str = ""
     is_own: bool = True
+    is_wrapper: bool = False  # It only allocates for its callers, so they are shown at once.
     children: list["TreeRow"] = field(default_factory=list)
 
 

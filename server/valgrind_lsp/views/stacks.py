@@ -26,10 +26,10 @@ def function_of(frame: Frame) -> str:
     return short_name(frame.function) if frame.function else "unknown function"
 
 
-def place_of(frame: Frame, root: Path) -> str:
+def place_of(frame: Frame, root: Path, line: str = "") -> str:
     if frame.is_valgrind:
         return ""
     if frame.path and frame.line:
         name = label(frame.path, root) if frame.path.is_relative_to(root) else frame.path.name
-        return f"{name}:{frame.line}"
+        return f"{name}:{line or frame.line}"
     return Path(frame.object).name if frame.object else ""

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
+import pytest
+
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.tools.openmp.advice import advice
 from valgrind_lsp.tools.openmp.model import Construct, Parallelism, Region
@@ -35,3 +37,34 @@ def test_a_region_too_small_for_its_overhead():
 
 def test_a_large_serial_part_with_its_bound():
     assert "at most 2.0 times" in said(BALANCED, serial=SECOND)["LargeSerialPart"]
+
+
+@pytest.mark.parametrize(
+    ("block", "length", "is_advised"),
+    [
+        ("single", 300_000, True),
+        ("master", 300_000, True),
+        ("single", 0, False),
+    ],
+)
+def test_a_block_that_keeps_the_other_threads_idle(project, block, length, is_advised):
+    text = f"""
+        #include <omp.h>
+        #include <unistd.h>
+        static volatile long sink;
+        int main(void) {{
+            #pragma omp parallel num_threads(3)
+            {{
+                if ({length} == 0 && omp_get_thread_num() == 1) usleep(300000);
+                #pragma omp {block}
+                for (int i = 0; i < {length} / 1000; i++) usleep(1000);
+                #pragma omp barrier
+                sink = 1;
+            }}
+        }}
+    """
+    project.write("main.c", text)
+    marks = project.run("--tool", "openmp", "main.c").marks
+    assert [mark for mark in marks if "Idle" in mark[2]] == (
+        [("main.c", 8, "IdleInSingle")] if is_advised else []
+    )

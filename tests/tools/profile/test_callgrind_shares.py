@@ -197,7 +197,7 @@ def test_no_share_exceeds_the_whole_and_a_caller_holds_its_callees(project, seed
     profile = show(Workspace.at(project.root), list((project.root / "raw").glob("*.out"))).profile
     trees = CallTrees(profile, profile.graph, "Ir")
     waiting = trees.tops()
-    assert [each.cost for each in waiting] == [main]
+    assert [each.cost for each in waiting] == [main, calls.profile["totals"]["Ir"] - main]
     while waiting:
         branch = waiting.pop()
         below = trees.below(branch)

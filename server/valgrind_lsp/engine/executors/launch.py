@@ -417,11 +417,13 @@ class Launch:
             return [self.built]
         paths = {real_path(path) for path in binaries if path.is_absolute()}
         names = {path.name for path in binaries if not path.is_absolute()}
-        return [
-            each
-            for each in self.batch.first.may_use
-            if any(real_path(path) in paths or path.name in names for path in each.binaries)
-        ]
+
+        def has_run(path: Path) -> bool:
+            return real_path(path) in paths or path.name in names
+
+        used = (each for each in self.batch.first.may_use if any(map(has_run, each.binaries)))
+        # Many programs may share a library that ran. Those that ran themselves come first.
+        return sorted(used, key=lambda each: not has_run(each.program))
 
     def _environment(self) -> dict[str, str | None]:
         ours = {**valgrind.DEFAULT_ENVIRONMENT, **self.tool.environment, **self.extras.defaults}

@@ -27,6 +27,7 @@ from valgrind_lsp.workspace.workspace import label
 MAX_LINES = 20_000  # Of source, in all. Later files show only their share.
 
 _STATIC = files(__package__) / "static"
+_UPLOT = files(__package__) / "vendor" / "uplot"  # Its released files, unchanged.
 _SHARED_SCRIPTS = ("theme.js", "places.js", "tables.js", "plots.js")
 
 
@@ -95,14 +96,16 @@ def write_html(
     for section in sections:
         by_title.setdefault(section.title, []).append(section)
     scripts = ["\n".join([_joined(_SHARED_SCRIPTS), *dict.fromkeys(map(_script, sections))])]
+    style = _joined(["report.css", *_own_files(sections, ".css")])
     if any(section.has_plot for section in sections):
-        scripts.insert(0, _plotly())
+        scripts.insert(0, (_UPLOT / "uPlot.iife.min.js").read_text(encoding="utf-8"))
+        style = (_UPLOT / "uPlot.min.css").read_text(encoding="utf-8") + style
     page = _environment().get_template("page.html")
     return encodable(
         page.render(
             results=[_outcome(each, front_end) for each in results],
             by_title=by_title,
-            style=_joined(["report.css", *_own_files(sections, ".css")]),
+            style=style,
             scripts=scripts,
             policy=_policy(scripts),
         )
@@ -167,10 +170,6 @@ def _own_files(sections: Sequence[Section], suffix: str) -> list[str]:
 
 def _joined(names: Sequence[str]) -> str:
     return "\n".join((_STATIC / name).read_text(encoding="utf-8") for name in dict.fromkeys(names))
-
-
-def _plotly() -> str:
-    return (files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
 
 
 def _policy(scripts: Sequence[str]) -> str:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.tools.heap.model import Heap, Holder, Site
-from valgrind_lsp.tools.heap.nodes import origin_in_words
+from valgrind_lsp.tools.heap.nodes import NameOf, names_of, origin_in_words
 from valgrind_lsp.views.html import Entry, Place, code_at, place_at
 from valgrind_lsp.views.stacks import without_start_up
 from valgrind_lsp.workspace.workspace import label
@@ -47,7 +47,8 @@ def _by_function(heap: Heap, root: Path) -> dict[object, list[Site]]:
     groups: dict[object, list[Site]] = defaultdict(list)
     for site in sorted(heap.sites, key=_line):
         frame, at = site.frame, site.location
-        name = (frame.function or frame.object) if frame else None
+        # A function whose signature changed is the same function.
+        name = origin_in_words(frame) if at else frame and (frame.function or frame.object)
         groups[label(at.path, root) if at else None, name].append(site)
     return groups
 
@@ -158,20 +159,22 @@ def heap_changes(result: Result, heap: Heap, earlier: Result | None) -> HeapChan
     groups = paired_by_function(heap, result.root, earlier.heap, earlier.root)
     pairs = [pair for group in groups for pair in group]
 
+    name_of = names_of(site.frame for pair in pairs for site in pair if site)
+
     def of_line(pair: Pair) -> Change:
         before, after = map(amount_of, pair)
         if pair.after:
-            entry = site_entry(result, pair.after, ())
+            entry = site_entry(result, pair.after, (), name_of)
             return Change(entry.name, entry.place, before, after)
         assert pair.before
         place = place_at(pair.before.location, earlier).text
-        name = origin_in_words(pair.before.frame)
+        name = name_of(pair.before.frame)
         return Change(name, Place(f"was {place}" if place else ""), before, after)
 
     def of_function(group: list[Pair]) -> Change:
         site = next(site for pair in group for site in reversed(pair) if site)
         name = site.location.path.name if site.location else ""
-        return _summed(origin_in_words(site.frame), Place(name), group)
+        return _summed(name_of(site.frame), Place(name), group)
 
     return HeapChanges(
         Change("Peak", Place(), earlier.heap.peak, heap.peak),
@@ -189,10 +192,14 @@ def _summed(name: str, place: Place, pairs: Sequence[Pair]) -> Change:
 
 def _largest(changes: Iterable[Change]) -> list[Change]:
     moved = (change for change in changes if change.before != change.after)
-    return sorted(moved, key=lambda change: -abs(change.after - change.before))[:MAX_CHANGES]
+    ordered = sorted(moved, key=lambda change: -abs(change.after - change.before))
+    if rest := ordered[MAX_CHANGES:]:
+        before, after = sum(each.before for each in rest), sum(each.after for each in rest)
+        ordered[MAX_CHANGES:] = [Change(f"{len(rest):,} more", Place(), before, after)]
+    return ordered
 
 
-def site_entry(result: Result, site: Site, figures: Sequence[int]) -> Entry:
+def site_entry(result: Result, site: Site, figures: Sequence[int], name_of: NameOf) -> Entry:
     """Named by its source line, or by its function if the source is not here."""
     frame, at = site.frame, site.location
     function = (frame.function or "") if frame else ""
@@ -200,4 +207,4 @@ def site_entry(result: Result, site: Site, figures: Sequence[int]) -> Entry:
     if not at and frame and frame.function:
         place = Place(Path(frame.object or frame.path or "").name)
     code = code_at(result, at) if at else ""
-    return Entry(code or origin_in_words(frame), place, figures, function)
+    return Entry(code or name_of(frame), place, figures, function)

@@ -1,6 +1,5 @@
 """Heap use: massif's samples over time, and DHAT's exact account of each allocation site."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,13 +8,9 @@ from typing import Self
 from msgspec import Struct
 
 from valgrind_lsp.model.measurement import Measurement, Move
+from valgrind_lsp.model.names import is_runtime
 from valgrind_lsp.model.notes import LargestTest, LinesNotAtPeak, NoCallPaths, Note, PeakIsSampled
 from valgrind_lsp.model.stack import Frame, Location, Stack, moved_stack
-
-# These allocate for their callers, so their names say little.
-_CONTAINER = re.compile(
-    r"(\S+ )?<?(std|__gnu_cxx|alloc|core|dhat|hashbrown)::|__rust_|operator new|call_init|_dl_init"
-)
 
 
 class Holder(Struct, frozen=True):
@@ -31,7 +26,8 @@ class Holder(Struct, frozen=True):
         if self.location:
             return next((f for f in self.stack if f.location == self.location), None)
         callers = [frame for frame in self.stack if not frame.is_valgrind]
-        named = (f for f in callers if f.function and not _CONTAINER.match(f.function))
+        # A container allocates for its caller, so its name says little.
+        named = (f for f in callers if f.function and not is_runtime(f.function))
         return next(named, callers[0] if callers else None)
 
     @property

@@ -1,7 +1,7 @@
 """A heap profile on the page: its plot over time, its sites as tables, and massif's snapshots."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypedDict
 
@@ -10,26 +10,25 @@ from valgrind_lsp.model.stack import Location
 from valgrind_lsp.model.words import capitalised, readable_bytes
 from valgrind_lsp.tools.heap.changes import Bar, HeapChanges, Pair, flame, heap_changes, site_entry
 from valgrind_lsp.tools.heap.model import Heap, Holder, Site, Snapshot
-from valgrind_lsp.tools.heap.nodes import held_then, moment_of, origin_in_words
-from valgrind_lsp.tools.heap.sites import at_snapshot, is_short_lived
+from valgrind_lsp.tools.heap.nodes import NameOf, held_then, in_order, moment_of, names_of
+from valgrind_lsp.tools.heap.sites import at_snapshot, is_short_lived, joined
+from valgrind_lsp.tools.heap.tree import allocation_tree
 from valgrind_lsp.views.html import (
+    Entry,
     Head,
     Listing,
     Place,
     SortableTable,
     TreeRow,
     annotated_files,
-    frame_row,
     place_at,
 )
-from valgrind_lsp.views.stacks import without_start_up
 
 MAX_LAYERS = 8
 MAX_SITES = 300
 MAX_NOTABLE = 10
 
 _MAX_FRAMES = 12_000  # In all of the snapshots' trees together.
-_DEEPEST = 16
 _TIME_UNITS = {"i": "instructions", "ms": "milliseconds", "B": "bytes allocated and freed"}
 _IN_ALL = Head("In all", "ever allocated", shown=readable_bytes)
 _BLOCKS = Head("Blocks", "allocations made")
@@ -61,7 +60,6 @@ class HeapPlot(TypedDict):
 class SnapshotView:
     snapshot: Snapshot
     tree: Sequence[TreeRow] | None
-    left_out: int = 0  # Bytes, in call paths too small for the page.
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,13 +80,15 @@ def heap_section(result: Result, heap: Heap, earlier: Result | None) -> HeapSect
     heap = _at_the_peak(heap)
     if earlier and earlier.heap:
         earlier = replace(earlier, measurement=_at_the_peak(earlier.heap))
-    budget = _MAX_FRAMES // max(sum(bool(each.holders) for each in heap.snapshots), 1)
     return HeapSection(
         heap,
         _time_unit_of(heap),
         _peak_snapshot(heap),
         _heap_plot(result, heap) if heap.snapshots else None,
-        [_snapshot_view(result, snapshot, budget) for snapshot in heap.snapshots],
+        [
+            SnapshotView(each, None if holders is None else allocation_tree(result, holders, room))
+            for each, holders, room in _trees(heap)
+        ],
         _site_table(result, heap),
         _notable_tables(result, heap),
         flame(Pair(None, site) for site in heap.sites),
@@ -106,42 +106,19 @@ def _at_the_peak(heap: Heap) -> Heap:
     return heap if peak.shown == heap.shown else peak
 
 
-def _snapshot_view(result: Result, snapshot: Snapshot, budget: int) -> SnapshotView:
-    if snapshot.holders is None:
-        return SnapshotView(snapshot, None)
-    root, left_out = TreeRow("", Place(), 0), 0
-    for holder in sorted(snapshot.holders, key=lambda holder: -holder.bytes):
-        if budget <= 0:
-            left_out += holder.bytes
-        elif holder.bytes:
-            budget -= _add_path(root, _path(result, holder))
-    return SnapshotView(snapshot, root.children, left_out)
-
-
-def _path(result: Result, holder: Holder) -> list[TreeRow]:
-    """From the line that is charged, outward."""
-    stack = without_start_up(holder.stack)
-    if not stack and holder.location:  # A stored result has only the line.
-        return [TreeRow("", place_at(holder.location, result), holder.bytes)]
-    start = stack.index(holder.frame) if holder.frame in stack else 0
-    frames = [frame_row(each, result, holder.bytes) for each in stack[start:][:_DEEPEST]]
-    return frames or [TreeRow("other places", Place(), holder.bytes, is_own=False)]
-
-
-def _add_path(parent: TreeRow, path: Sequence[TreeRow]) -> int:
-    """Gives the number of rows added."""
-    added = 0
-    for row in path:
-        siblings = parent.children
-        same = next((s for s in siblings if (s.name, s.place) == (row.name, row.place)), None)
-        if same:
-            same.amount += row.amount
-        else:
-            siblings.append(row)
-            added += 1
-        siblings.sort(key=lambda sibling: -sibling.amount)
-        parent = same or row
-    return added
+def _trees(heap: Heap) -> Iterator[tuple[Snapshot, Sequence[Holder] | None, int]]:
+    """Each snapshot with its call paths, and how many rows it may have."""
+    room = _MAX_FRAMES // max(sum(bool(each.holders) for each in heap.snapshots), 1)
+    for index, snapshot in enumerate(heap.snapshots):
+        if index != heap.shown:
+            yield snapshot, snapshot.holders, room
+            continue
+        # In a stored result, only the sites have their callers.
+        holders = [holder for site in heap.sites for holder in site.holders]
+        for site in heap.sites:
+            if rest := site.bytes - sum(each.bytes for each in site.holders):
+                holders.append(Holder(rest, (site.frame,) if site.frame else (), site.location))
+        yield snapshot, holders, max(room, _MAX_FRAMES // 4)
 
 
 def _figures_by_line(sites: Sequence[Site]) -> dict[Location, list[int]]:
@@ -167,7 +144,8 @@ def _peak_snapshot(heap: Heap) -> int:
 
 def _heap_plot(result: Result, heap: Heap) -> HeapPlot:
     snapshots = heap.snapshots
-    known = {i: _by_site(result, each) for i, each in enumerate(snapshots) if each.holders}
+    name_of = names_of(h.frame for each in snapshots for h in each.holders or ())
+    known = {i: _by_site(result, each, name_of) for i, each in enumerate(snapshots) if each.holders}
     largest: Counter[str] = Counter()
     for sites in known.values():
         largest |= sites
@@ -213,18 +191,16 @@ def _labels(heap: Heap, totals: list[int]) -> list[Label]:
     return labels
 
 
-def _by_site(result: Result, snapshot: Snapshot) -> Counter[str]:
+def _by_site(result: Result, snapshot: Snapshot, name_of: NameOf) -> Counter[str]:
+    """By line, or by function where there is no source to read."""
     sites: Counter[str] = Counter()
     for holder in snapshot.holders or ():
-        if holder.stack or holder.location:
-            sites[_name(result, holder)] += holder.bytes
+        at, frame = holder.location, holder.frame
+        if at and (at.path in result.texts or not (frame and frame.function)):
+            sites[place_at(at, result).text] += holder.bytes
+        elif frame:
+            sites[name_of(frame)] += holder.bytes
     return sites
-
-
-def _name(result: Result, holder: Holder) -> str:
-    if holder.location:
-        return place_at(holder.location, result).text
-    return origin_in_words(holder.frame)
 
 
 def _site_table(result: Result, heap: Heap) -> SortableTable:
@@ -240,8 +216,11 @@ def _site_table(result: Result, heap: Heap) -> SortableTable:
         row = [site.bytes, use.bytes, use.blocks, use.mean_lifetime, use.read, use.written]
         return row[: len(heads)]
 
-    entries = [site_entry(result, site, figures(site)) for site in heap.sites[:MAX_SITES]]
-    return SortableTable("Sites", "Line", heads, entries, len(heap.sites))
+    sites, name_of = in_order(heap), names_of(site.frame for site in heap.sites)
+    entries = [site_entry(result, site, figures(site), name_of) for site in sites[:MAX_SITES]]
+    if rest := sites[MAX_SITES:]:
+        entries.append(Entry(f"{len(rest):,} more", Place(), figures(joined(None, rest))))
+    return SortableTable("Sites", "Line", heads, entries)
 
 
 def _notable_tables(result: Result, heap: Heap) -> list[SortableTable]:
@@ -253,8 +232,9 @@ def _notable_tables(result: Result, heap: Heap) -> list[SortableTable]:
 
     def table(title: str, heads: list[Head], rows: list[tuple[Site, list[int]]]) -> SortableTable:
         largest = sorted(rows, key=lambda row: -row[1][0])[:MAX_NOTABLE]
-        entries = [site_entry(result, site, figures) for site, figures in largest]
-        return SortableTable(title, "Line", heads, entries, len(entries))
+        name_of = names_of(site.frame for site, _ in largest)
+        entries = [site_entry(result, site, figures, name_of) for site, figures in largest]
+        return SortableTable(title, "Line", heads, entries)
 
     often = [(site, [use.blocks, use.bytes]) for site, use in used]
     brief = [(s, [use.blocks, use.mean_lifetime]) for s, use in used if is_short_lived(heap, use)]

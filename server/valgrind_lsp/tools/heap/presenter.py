@@ -10,12 +10,13 @@ from pathlib import Path
 from rich.text import Text
 
 from valgrind_lsp.model.result import Result
-from valgrind_lsp.model.words import capitalised, counted, rough_bytes, rough_percent
+from valgrind_lsp.model.words import capitalised, counted, percent, rough_bytes, rough_percent
 from valgrind_lsp.source.syntax import Definition
 from valgrind_lsp.source.text import line_at
 from valgrind_lsp.tools.heap.model import Heap, Holder, Site
 from valgrind_lsp.tools.heap.nodes import (
     held_then,
+    in_order,
     moment_of,
     peak_in_words,
     site_nodes,
@@ -164,7 +165,7 @@ class HeapPresenter(Presenter[Heap]):
     def views(
         self, result: Result, heap: Heap, event: str, earlier: Result | None
     ) -> Iterator[View]:
-        sites = partial(site_nodes, heap, result.root)
+        sites = partial(site_nodes, result, heap)
         what = f"{peak_in_words(heap)}; lines {moment_of(heap)}"
         brief = Brief("Heap", f"{rough_bytes(held_then(heap))} {moment_of(heap)}")
         yield View("heap", Node("Heap", what, children=sites, expanded=True, brief=brief))
@@ -180,11 +181,17 @@ class HeapPresenter(Presenter[Heap]):
         if heap.is_sampled:
             yield from _chart(heap)
         yield plain(f"{capitalised(peak_in_words(heap))}. Held {moment_of(heap)}:", "bold")
-        for node in site_nodes(heap, result.root)[:top]:
+        sites = in_order(heap)
+        for node in map(Node.numbered, site_nodes(result, heap, top)[:top]):
             yield Text.assemble("  ", plain(node.label, "bold"), "  ", plain(node.description))
             if node.location and node.location.path in result.texts:
                 source = line_at(result.texts[node.location.path], node.location.line)
                 yield plain(f"      {' '.join(source.split())[:100]}", "cyan")
+        if rest := sites[top:]:
+            held = sum(site.bytes for site in rest)
+            yield plain(
+                f"  {len(rest):,} more  {held:,} B · {percent(held, held_then(heap))}", "dim"
+            )
         yield Text()
 
     def section(self, result: Result, heap: Heap, event: str, earlier: Result | None) -> Section:

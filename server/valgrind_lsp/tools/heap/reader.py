@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated, BinaryIO
@@ -223,11 +223,11 @@ def to_json(heap: Heap) -> dict[str, object]:
             each.heap,
             each.extra,
             each.stack,
-            UNSET if each.holders is None else [_write_site(s, 0) for s in sites_of(each.holders)],
+            UNSET if each.holders is None else _write_sites(each.holders, heap),
         )
         for each in heap.snapshots
     ]
-    sites = [_write_site(site, MAX_PATHS) for site in heap.sites]
+    sites = [_write_site(site, site.holders[:MAX_PATHS]) for site in heap.sites]
     for written, site in zip(sites, heap.sites, strict=True):
         if site.location and site.location in heap.line_keys:
             written.key = heap.line_keys[site.location]
@@ -251,9 +251,7 @@ def from_json(result: bytes) -> Heap:
             each.heap,
             each.extra,
             each.stack,
-            None
-            if each.sites is UNSET
-            else tuple(Holder(s.bytes, (), read_location(s)) for s in each.sites),
+            None if each.sites is UNSET else tuple(map(_read_holder, each.sites)),
         )
         for each in document.snapshots
     )
@@ -272,10 +270,24 @@ def from_json(result: bytes) -> Heap:
     )
 
 
-def _write_site(site: Site, most_paths: int) -> schema.Site:
-    paths = [
-        schema.Holder(each.bytes, write_stack(each.stack)) for each in site.holders[:most_paths]
-    ]
+def _write_sites(holders: tuple[Holder, ...], heap: Heap) -> list[schema.Site]:
+    """A snapshot's have no callers. One that is not on a line of the user's keeps its function."""
+
+    def paths(site: Site) -> list[Holder]:
+        is_named = site.frame and site.location not in heap.line_keys
+        return [Holder(site.bytes, (site.frame,))] if site.frame and is_named else []
+
+    return [_write_site(site, paths(site)) for site in sites_of(holders)]
+
+
+def _read_holder(site: schema.Site) -> Holder:
+    return Holder(
+        site.bytes, read_stack(site.paths[0].stack) if site.paths else (), read_location(site)
+    )
+
+
+def _write_site(site: Site, holders: Sequence[Holder]) -> schema.Site:
+    paths = [schema.Holder(each.bytes, write_stack(each.stack)) for each in holders]
     usage = schema.Usage(**asdict(site.usage)) if site.usage else UNSET
     return schema.Site(
         bytes=site.bytes, paths=paths or UNSET, usage=usage, **write_location(site.location)

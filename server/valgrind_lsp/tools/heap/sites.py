@@ -48,7 +48,7 @@ def charged(heap: Heap, ownership: Ownership, texts: Texts) -> Heap:
     by_origin: dict[object, list[Site]] = {}
     for site in (replace(site, holders=placed(site.holders)) for site in heap.sites):
         by_origin.setdefault(site.holders[0].origin, []).append(site)
-    sites = [_joined(alike[0].holders[0].location, alike) for alike in by_origin.values()]
+    sites = [joined(alike[0].holders[0].location, alike) for alike in by_origin.values()]
     sites.sort(key=lambda site: (-site.bytes, -site.usage.bytes if site.usage else 0))
     return replace(heap, sites=tuple(sites))
 
@@ -86,9 +86,10 @@ def lifetime_in_words(heap: Heap, time: int) -> str:
     return counted(time, "instruction") if heap.time_unit == "i" else f"{time:,} {heap.time_unit}"
 
 
-def _joined(location: Location | None, sites: list[Site]) -> Site:
+def joined(location: Location | None, sites: list[Site]) -> Site:
     holders = sorted((holder for site in sites for holder in site.holders), key=lambda h: -h.bytes)
-    usage = reduce(add, (site.usage for site in sites if site.usage))
+    usages = [site.usage for site in sites if site.usage]
+    usage = reduce(add, usages) if usages else None
     return Site(location, sum(site.bytes for site in sites), tuple(holders), usage)
 
 

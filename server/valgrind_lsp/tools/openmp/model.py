@@ -23,6 +23,15 @@ class Construct:
 
 
 @dataclass(frozen=True, slots=True)
+class Solo:
+    """A block that one thread of the team runs."""
+
+    kind: str  # single, master or masked
+    location: Location
+    elapsed: int
+
+
+@dataclass(frozen=True, slots=True)
 class Region:
     location: Location | None  # Of its directive.
     entries: int
@@ -33,10 +42,15 @@ class Region:
     instructions: tuple[int, ...] = ()  # Only for a static schedule.
     constructs: tuple[Construct, ...] = ()
     has_tasks: bool = False  # Those run inside barriers, so some of its waiting is work.
+    solos: tuple[Solo, ...] = ()  # For the advice. A stored result has only that.
 
     @property
     def threads(self) -> int:
         return len(self.work)
+
+    @property
+    def thread_time(self) -> int:
+        return sum(self.work) + sum(self.at_barriers) + sum(self.at_locks)
 
     @property
     def basis(self) -> Literal["instructions", "time"]:

@@ -55,7 +55,7 @@ def timeline_section(result: Result, run: Parallelism) -> TimelineSection:
         ],
     }
     is_pruned = any(len(lane.stretches) > most for lane in run.lanes)
-    height = min(110 + 28 * len(run.lanes), 1200)
+    height = min(90 + 28 * len(run.lanes), 1200)
     return TimelineSection(
         result, plot, height, is_pruned, _table(result, run), _listings(result, run)
     )
@@ -66,12 +66,16 @@ def _name(lane: Lane) -> str:
     return thread if lane.rank is None else f"rank {lane.rank}, {thread}"
 
 
+def _in_hundredths(figure: int) -> str:
+    return f"{figure / 100:.2f}×"
+
+
 def _table(result: Result, run: Parallelism) -> SortableTable:
     heads = [
         Head("Time", "microseconds, and their share of the run", run.duration // 1000),
         Head("Entries", "times that it started"),
         Head("Threads", "in its largest team"),
-        Head("Imbalance", "the busiest thread, in percent of the mean"),
+        Head("Imbalance", "the busiest thread, × the mean", 0, _in_hundredths, is_exact=False),
         Head("At barriers", "microseconds that all its threads waited"),
         Head("At locks", "likewise"),
     ]
@@ -90,9 +94,7 @@ def _table(result: Result, run: Parallelism) -> SortableTable:
             code, place_at(region.location, result), figures, f"Imbalance by {region.basis}"
         )
 
-    return SortableTable(
-        "Regions", "Directive", heads, list(map(entry, run.regions)), len(run.regions)
-    )
+    return SortableTable("Regions", "Directive", heads, list(map(entry, run.regions)))
 
 
 def _listings(result: Result, run: Parallelism) -> list[Listing]:

@@ -11,7 +11,7 @@ from valgrind_lsp.tools.openmp.model import Construct, Parallelism, Region
 from valgrind_lsp.views import markdown
 from valgrind_lsp.views.file_view import FileView, Label
 from valgrind_lsp.views.presenter import Presenter, Section, View
-from valgrind_lsp.views.tree import Brief, Node
+from valgrind_lsp.views.tree import LINE, Brief, Node
 from valgrind_lsp.workspace.workspace import label
 
 MAX_THREADS = 64
@@ -19,11 +19,15 @@ MAX_THREADS = 64
 MAX_ROWS = 5
 
 
+def imbalance_in_words(region: Region) -> str:
+    return f"imbalance {region.imbalance:.2f}× the mean"
+
+
 def region_in_words(region: Region, run: Parallelism) -> str:
     parts = [
         f"{counted(region.entries, 'entry', 'entries')} · {counted(region.threads, 'thread')}",
         f"{percent(region.elapsed, run.duration)} of the time ({duration(region.elapsed)})",
-        f"imbalance {region.imbalance:.2f} by {region.basis}",
+        f"{imbalance_in_words(region)}, by {region.basis}",
         f"waits {duration(sum(region.at_barriers))} at barriers",
     ]
     if any(region.at_locks):
@@ -36,12 +40,12 @@ def construct_in_words(construct: Construct, region: Region) -> str:
     return (
         f"{counted(construct.entries, 'entry', 'entries')} by "
         f"{counted(region.threads, 'thread')} · waits {duration(waited)} at the "
-        f"{construct.kind}, {percent(waited, region.elapsed * region.threads)} of their time"
+        f"{construct.kind}, {percent(waited, region.thread_time)} of their time"
     )
 
 
 def waiting_share(construct: Construct, region: Region) -> str:
-    return rough_percent(sum(construct.waited), region.elapsed * region.threads)
+    return rough_percent(sum(construct.waited), region.thread_time)
 
 
 def threads_table(region: Region, threads: Sequence[int]) -> str:
@@ -58,10 +62,10 @@ def threads_table(region: Region, threads: Sequence[int]) -> str:
 
 def region_nodes(run: Parallelism, root: Path) -> list[Node]:
     def named(what: str, at: Location | None) -> str:
-        return f"{what} at {label(at.path, root)}:{at.line}" if at else f"{what} in a library"
+        return f"{what} at {label(at.path, root)}:{LINE}" if at else f"{what} in a library"
 
     def place(at: Location | None) -> str:
-        return f"{at.path.name}:{at.line}" if at else "in a library"
+        return f"{at.path.name}:{LINE}" if at else "in a library"
 
     def inside(region: Region) -> list[Node]:
         return [
@@ -85,7 +89,7 @@ def region_nodes(run: Parallelism, root: Path) -> list[Node]:
             region.location,
             children=partial(inside, region) if region.constructs else None,
             share=rough_percent(region.elapsed, run.duration),
-            brief=Brief(place(region.location), f"imbalance {region.imbalance:.2f}"),
+            brief=Brief(place(region.location), imbalance_in_words(region)),
         )
         for region in run.regions
     ]
@@ -113,7 +117,7 @@ class FileRegions(FileView):
         for region in self._run.regions:
             if region.location and region.location.path == self.path:
                 share = rough_percent(region.elapsed, self._run.duration)
-                text = f"{share} of the time · imbalance {region.imbalance:.2f}"
+                text = f"{share} of the time · {imbalance_in_words(region)}"
                 yield Label(region.location.line, text)
             for each in region.constructs:
                 if each.location and each.location.path == self.path:
@@ -141,7 +145,7 @@ class FileRegions(FileView):
             f"({duration(region.elapsed)} in a native run), in "
             f"{counted(region.entries, 'entry', 'entries')} by "
             f"{counted(region.threads, 'thread')}. By {region.basis}, the busiest thread does "
-            f"{region.imbalance:.2f} times the mean."
+            f"{region.imbalance:.2f}× the mean."
         )
         yield threads_table(region, _extremes(region.instructions or region.work))
 

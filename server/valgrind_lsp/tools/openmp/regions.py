@@ -2,10 +2,11 @@
 
 import re
 from bisect import bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
-from itertools import groupby
+from itertools import groupby, pairwise
 from pathlib import Path
 
 from valgrind_lsp.findings.ownership import Ownership
@@ -14,12 +15,13 @@ from valgrind_lsp.formats.result_schema import Activity
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.system.binary import ReadableBinaries
 from valgrind_lsp.tools.openmp.directives import Directive, directives_in, directives_within
-from valgrind_lsp.tools.openmp.model import Construct, Lane, Parallelism, Region, Stretch
+from valgrind_lsp.tools.openmp.model import Construct, Lane, Parallelism, Region, Solo, Stretch
 from valgrind_lsp.tools.openmp.trace import Kind, Place, ProcessTrace, Site
 
 _ENDS_IN_A_BARRIER = ("barrier", "for", "do", "single", "sections", "workshare")
 
-Instructions = Mapping[Place, Sequence[int]]  # For each region's function, by thread.
+Counted = Sequence[Counter[int]]  # Each thread's instructions by address, with those of calls.
+Instructions = Mapping[Place, Counted]  # For each region's function.
 
 _DYNAMIC = re.compile(
     r"(?i)schedule\s*\((?![^)]*static)|^\s*(task|sections|single|parallel\s+sections)"
@@ -29,7 +31,13 @@ _AT_BARRIERS, _AT_LOCKS = (Kind.BARRIER, Kind.TASKWAIT), (Kind.CRITICAL, Kind.LO
 
 class Places:
     def __init__(self, sites: Sequence[Site], ownership: Ownership, texts: Texts) -> None:
-        self._lines = _lines_of(sites, ownership)
+        self._ownership = ownership
+        self._lines = self.lines_of(
+            Place(s.place.binary, s.place.offset - step)
+            for s in sites
+            if s.place
+            for step in (0, 1)
+        )
         self._directives = cache(lambda path: directives_in(path, texts.get(path) or ""))
         self._barriers = self._barriers_in_order(sites)
 
@@ -51,6 +59,16 @@ class Places:
     def within(self, region: Location | None) -> list[Directive]:
         """A region's own directive, and those inside it."""
         return directives_within(self._directives(region.path), region.line) if region else []
+
+    def lines_of(self, wanted: Iterable[Place]) -> dict[Place, Location]:
+        binaries, ownership, lines = ReadableBinaries(Path.is_file), self._ownership, {}
+        for binary, places in groupby(sorted(set(wanted)), lambda place: place.binary):
+            for offset, chain in binaries.inlined_at(binary, [p.offset for p in places]).items():
+                resolved = [f.location.moved(ownership.resolve_path) for f in chain if f.location]
+                # An instruction may be of code that was inlined into the region.
+                if own := [at for at in resolved if ownership.owns_path(at.path)]:
+                    lines[Place(binary, offset)] = own[-1]
+        return lines
 
     def _nearest(self, line: Location | None, names: Iterable[str]) -> Location | None:
         if line is None:
@@ -84,25 +102,6 @@ class Places:
         return found
 
 
-def _lines_of(sites: Sequence[Site], ownership: Ownership) -> dict[Place, Location]:
-    wanted = sorted(
-        {Place(s.place.binary, s.place.offset - step) for s in sites if s.place for step in (0, 1)}
-    )
-    binaries = ReadableBinaries(Path.is_file)
-    lines = {}
-    for binary, places in groupby(wanted, lambda place: place.binary):
-        for offset, chain in binaries.inlined_at(
-            binary, [place.offset for place in places]
-        ).items():
-            resolved = [
-                Location(ownership.resolve_path(at.path), at.line) for at in chain if at.line
-            ]
-            # A region's first instruction may be of code inlined into it.
-            if own := [at for at in resolved if ownership.owns_path(at.path)]:
-                lines[Place(binary, offset)] = own[-1]
-    return lines
-
-
 def parallelism(
     traces: Sequence[ProcessTrace], places: Places, instructions: Instructions
 ) -> Parallelism:
@@ -111,8 +110,10 @@ def parallelism(
     for site in sites:  # A template's instantiations share their directive.
         place = site.place if site.kind is Kind.REGION else site.region
         by_region[places.of_region(place) or place].append(site)
-    regions = [_region(own, places, instructions) for key, own in by_region.items() if key]
     duration = sum(trace.duration for trace in traces)
+    regions = [_region(own, places, instructions) for key, own in by_region.items() if key]
+    # The program's own threads may each be in a region at once.
+    regions = [replace(each, elapsed=min(each.elapsed, duration)) for each in regions]
     parallel = sum(
         site.nanoseconds for site in sites if site.kind is Kind.REGION and not site.depth
     )
@@ -157,25 +158,67 @@ def _region(sites: list[Site], places: Places, instructions: Instructions) -> Re
         by_thread(of(*k) if threads else ()) for k in ([Kind.BODY], _AT_BARRIERS, _AT_LOCKS)
     )
     location = next((places.of(site) for site in of(Kind.REGION)), None)
-    counts = [instructions.get(p, ()) for p in {site.place for site in of(Kind.REGION)} if p]
-    is_counted = all(len(each) == threads for each in counts) and not of(Kind.TASK)
-    return Region(
+    counted = {s.place: instructions.get(s.place, ()) for s in of(Kind.REGION) if s.place}
+    is_counted = all(len(each) == threads for each in counted.values()) and not of(Kind.TASK)
+    if not (is_counted and is_static(location, places)):
+        counted = {}
+    # The members of an outer team run their inner regions side by side.
+    by_starter = Counter[tuple[bool, int]]()
+    for site in of(Kind.REGION):
+        by_starter[bool(site.depth), site.member] += site.nanoseconds
+    region = Region(
         location=location,
         entries=sum(site.entries for site in of(Kind.REGION)),
-        elapsed=elapsed,
+        elapsed=by_starter.pop((False, 0), 0) + max(by_starter.values(), default=0),
         work=tuple(max(t - b - w, 0) for t, b, w in zip(busy, barriers, locks, strict=True)),
         # What is left of the region when a thread is done is its wait at the closing barrier.
         at_barriers=tuple(b + max(elapsed - t, 0) for t, b in zip(busy, barriers, strict=True)),
         at_locks=tuple(locks),
-        instructions=tuple(map(sum, zip(*counts, strict=True)))
-        if is_counted and is_static(location, places)
-        else (),
+        instructions=tuple(
+            sum(each.total() for each in thread) for thread in zip(*counted.values(), strict=True)
+        ),
         constructs=tuple(
             Construct(kind.name.lower(), at, sum(s.entries for s in alike), tuple(by_thread(alike)))
             for (kind, at), alike in waits.items()
         ),
         has_tasks=bool(of(Kind.TASK)),
     )
+    solos = (*_singles(region, of(Kind.SINGLE), places), *_masters(region, counted, places))
+    return replace(region, solos=solos)
+
+
+def _singles(region: Region, sites: list[Site], places: Places) -> Iterator[Solo]:
+    times = Counter[Location | None]()
+    for site in sites:
+        times[places.of(site)] += site.nanoseconds
+    # The time of one with `nowait` runs on through the work that follows it.
+    pairs = pairwise(places.within(region.location))
+    runs_on = {d.line for d, after in pairs if d.has("nowait") and after.words[0] != "barrier"}
+    yield from (
+        Solo("single", at, time) for at, time in times.items() if at and at.line not in runs_on
+    )
+
+
+def _masters(region: Region, counted: Instructions, places: Places) -> Iterator[Solo]:
+    """No call marks such a block. Its instructions tell its time, or a barrier that follows it."""
+    if region.location is None or region.threads < 2:
+        return
+    path, directives = region.location.path, places.within(region.location)
+    for block, following in zip(directives, [*directives[1:], None], strict=False):
+        if block.words[0] not in ("master", "masked"):
+            continue
+        first = Counter[Place]()
+        for place, threads in counted.items():
+            first.update({Place(place.binary, at): count for at, count in threads[0].items()})
+        lines = places.lines_of(first)
+        count = sum(first[p] for p, at in lines.items() if at.path == path and block.holds(at.line))
+        elapsed = region.work[0] * count // max(first.total(), 1)
+        if not counted and following and following.words[0] == "barrier":
+            waits = (
+                c.waited for c in region.constructs if c.location == Location(path, following.line)
+            )
+            elapsed = sum(min(waited[1:]) - waited[0] for waited in waits)
+        yield Solo(block.words[0], Location(path, block.line), elapsed)
 
 
 def _lanes(trace: ProcessTrace, places: Places, shift: int) -> Iterator[Lane]:

@@ -20,6 +20,7 @@ class Kind(IntEnum):
     ORDERED = 6
     TASKWAIT = 7
     TASK = 8
+    SINGLE = 9  # From the start of such a block to its thread's next barrier.
 
 
 @dataclass(frozen=True, slots=True, order=True)

@@ -1,12 +1,13 @@
 """`--tool openmp`: a native run for the threads' times, and callgrind for their instructions."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from valgrind_lsp.formats.reading import Parsed
 from valgrind_lsp.system.valgrind import ReportFolder
+from valgrind_lsp.tools.openmp.regions import Counted
 from valgrind_lsp.tools.openmp.trace import Place
 from valgrind_lsp.tools.profile.profilers import Callgrind
 from valgrind_lsp.tools.tool import Preparation, Program, Tool
@@ -36,11 +37,11 @@ class ThreadCounter(Callgrind):
         return [*Tool.flags(self, folder, options), "--separate-threads=yes", "--dump-instr=yes"]
 
 
-def instructions_by_thread(files: Sequence[Path]) -> dict[Place, list[int]]:
+def instructions_by_thread(files: Sequence[Path]) -> dict[Place, Counted]:
     """Callgrind numbers threads as they start, which is the order of libgomp's team."""
     from valgrind_lsp.tools.profile.table import ADDRESS, CALLEE, FUNCTION  # Imports NumPy.
 
-    counts: dict[Place, dict[int, int]] = defaultdict(lambda: defaultdict(int))
+    counts: dict[Place, dict[int, Counter[int]]] = defaultdict(lambda: defaultdict(Counter))
     for file in files:
         profile = Parsed.of([file]).profiles[0].measurement
         if (trace := profile.trace) is None:
@@ -51,13 +52,12 @@ def instructions_by_thread(files: Sequence[Path]) -> dict[Place, list[int]]:
             own = trace.instructions.where(trace.instructions.keys[:, FUNCTION] == index)
             if len(own.keys):
                 calls = trace.calls.where(trace.calls.keys[:, FUNCTION] == index)
-                # How long a thread spins in libgomp is up to Valgrind's scheduler.
-                work = (
-                    int(row[1])
-                    for key, row in calls
-                    if "libgomp" not in (profile.functions[key[CALLEE]].object or "")
-                )
                 place = Place(function.object or "", int(own.keys[:, ADDRESS].min()))
-                thread = int(file.name.rpartition("-")[2])
-                counts[place][thread] += int(own.values[:, 0].sum()) + sum(work)
-    return {place: [by_thread[n] for n in sorted(by_thread)] for place, by_thread in counts.items()}
+                by_address = counts[place][int(file.name.rpartition("-")[2])]
+                for key, row in own:
+                    by_address[key[ADDRESS]] += int(row[0])
+                for key, row in calls:
+                    # How long a thread spins in libgomp is up to Valgrind's scheduler.
+                    if "libgomp" not in (profile.functions[key[CALLEE]].object or ""):
+                        by_address[key[ADDRESS]] += int(row[1])
+    return {place: [threads[n] for n in sorted(threads)] for place, threads in counts.items()}

@@ -9,9 +9,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from valgrind_lsp.tools.profile.graph import ALLOCATIONS, Graph, Loop
+from valgrind_lsp.tools.profile.graph import ALLOCATIONS, Graph, Loop, components
 from valgrind_lsp.tools.profile.model import Profile
-from valgrind_lsp.tools.profile.recursion import components
 from valgrind_lsp.tools.profile.table import (
     CALLEE,
     CALLEE_CHAIN,
@@ -29,11 +28,12 @@ MAX_DEPTH = 500
 
 def with_allocations(profile: Profile) -> Profile:
     graph = profile.graph
-    if graph is None or not profile.own_files or ALLOCATIONS in profile.events:
+    if graph is None or not profile.line_keys or ALLOCATIONS in profile.events:
         return profile
     made, count = _by_line(graph), len(profile.functions)
     own = made.spread(FUNCTION, count)[:, 0]
     is_regular = (own > 0) & (own % np.maximum(graph.call_counts, 1) == 0)
+    is_regular[list(profile.inlined)] = False
     keys, weights = graph.calls.keys, _weights(graph.calls, is_regular)
     inclusive, flows = _handed_up(keys[:, FUNCTION], keys[:, CALLEE], weights, own)
     of_calls = np.minimum(flows, inclusive[keys[:, CALLEE]])

@@ -1,4 +1,7 @@
-"""The `profile` section of a JSON result."""
+"""The `profile` section of a JSON result.
+
+Its tables are as Valgrind counts: inlined code is its host's. `inlined` repeats that part.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -14,22 +17,87 @@ from valgrind_lsp.formats.result_json import read_place, write_place
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.tools.profile.graph import Allocation, Cycle, Graph, Level, Loop
 from valgrind_lsp.tools.profile.model import Function, Profile
-from valgrind_lsp.tools.profile.table import FILE, LINE, Cost, Table
+from valgrind_lsp.tools.profile.table import CALLEE, FILE, FUNCTION, LINE, Column, Cost, Table
 
 _CACHE = re.compile(r"\d{1,19},\d{1,19},\d{1,19}")
 
 
-def write_profile(profile: Profile) -> schema.Profile:
-    def place(file: int, line: int) -> dict[str, Any]:
-        return write_place(profile.files[file], line)
+class _Writer:
+    def __init__(self, profile: Profile) -> None:
+        self._profile, self._files = profile, np.arange(len(profile.files))
+        self.is_copy = profile.hosts != np.arange(len(profile.functions))
+        # The copies come last, so that an id is also an index of `functions`.
+        self.ids = self.is_copy.argsort(kind="stable").argsort()
+        self.hosts = self.ids[profile.hosts]
+        self.lines = profile.lines.by(FILE, LINE)
+        self._indexes = {(file, line): n for n, (file, line) in enumerate(self.lines.keys.tolist())}
 
-    lines: list[schema.LineCost] = []
-    indexes = {}
-    for (file, line), row in profile.lines.by(FILE, LINE):
-        indexes[file, line] = len(lines)
-        location = profile.location(file, line)
-        key = profile.line_keys.get(location, UNSET) if location else UNSET
+    def place(self, file: int, line: int) -> dict[str, Any]:
+        return write_place(self._profile.files[file], line)
+
+    def rows(self, lines: Table, ids: Column) -> list[schema.Row]:
+        return [
+            schema.Row(self._indexes[file, line], function, row.tolist())
+            for (file, line, function), row in lines.renumbered(self._files, ids)
+        ]
+
+    def calls(self, calls: Table, ids: Column) -> list[schema.Call]:
+        return [
+            schema.Call(
+                caller=caller,
+                callee=callee,
+                count=int(row[0]),
+                inclusive=self._profile.cost(row[1:]),
+                **self.place(file, line),
+            )
+            for (file, line, caller, _, callee), row in calls.with_callees(ids).renumbered(
+                self._files, ids
+            )
+        ]
+
+    def charged(self, charged: Table, ids: Column) -> list[schema.Charge]:
+        return [
+            schema.Charge(function=function, cost=self._profile.cost(row), **self.place(file, line))
+            for (file, line, function), row in charged.renumbered(self._files, ids)
+        ]
+
+    def inlined(self) -> schema.Inlined:
+        profile, graph = self._profile, self._profile.graph
+
+        def of_copies(table: Table, *columns: int) -> Table:
+            return table.where(self.is_copy[table.keys[:, columns]].any(axis=1))
+
+        functions = [
+            schema.InlinedFunction(
+                id=int(self.ids[index]),
+                host=int(self.hosts[index]),
+                name=each.name,
+                self=profile.cost(profile.function_costs[index]),
+                inclusive=profile.cost(graph.inclusive[index]) if graph else UNSET,
+                **write_place(each.path, each.line),
+            )
+            for index, each in enumerate(profile.functions)
+            if each.host
+        ]
+        return schema.Inlined(
+            functions,
+            self.rows(of_copies(profile.lines, FUNCTION), self.ids),
+            self.calls(of_copies(graph.calls, FUNCTION, CALLEE), self.ids) if graph else [],
+            self.charged(of_copies(graph.charged, FUNCTION), self.ids) if graph else [],
+        )
+
+
+def write_profile(profile: Profile) -> schema.Profile:
+    profile = profile.by_host or profile
+    writer, keys = _Writer(profile), dict(profile.line_keys)
+    place, hosts, ids = writer.place, writer.hosts, writer.ids.tolist()
+    lines = []
+    for (file, line), row in writer.lines:
+        key = keys.pop(at, UNSET) if (at := profile.location(file, line)) else UNSET
         lines.append(schema.LineCost(self=profile.cost(row), key=key, **place(file, line)))
+    measured = np.flatnonzero(~writer.is_copy).tolist()
+    costs = Table(hosts[:, None], profile.function_costs).spread(0, len(measured))
+    functions = (profile.functions[index] for index in measured)
     document = schema.Profile(
         events=list(profile.events),
         totals=profile.totals,
@@ -39,40 +107,30 @@ def write_profile(profile: Profile) -> schema.Profile:
             schema.FunctionCost(
                 index, f.name, f.object, self=profile.cost(row), **write_place(f.path, f.line)
             )
-            for index, (f, row) in enumerate(
-                zip(profile.functions, profile.function_costs, strict=True)
-            )
+            for index, (f, row) in enumerate(zip(functions, costs, strict=True))
         ],
-        rows=[
-            schema.Row(indexes[file, line], f, row.tolist())
-            for (file, line, f), row in profile.lines
-        ],
+        rows=writer.rows(profile.lines, hosts),
         ranks=[schema.RankCost(*each) for each in profile.rank_totals.items()] or UNSET,
+        inlined=writer.inlined() if writer.is_copy.any() else UNSET,
+        line_keys=[
+            schema.LineKey(key=key, **write_place(at.path, at.line))
+            for at, key in sorted(keys.items())
+        ]
+        or UNSET,
     )
     if (graph := profile.graph) is None:
         return document
     cycle_ids = {member: n for n, cycle in enumerate(graph.cycles, 1) for member in cycle.members}
-    for function in document.functions:
-        function.inclusive = profile.cost(graph.inclusive[function.id])
-        function.calls, function.cycle = graph.call_counts[function.id], cycle_ids.get(function.id)
-        levels = graph.levels.get(function.id, ())
+    for index, function in zip(measured, document.functions, strict=True):
+        function.inclusive = profile.cost(graph.inclusive[index])
+        function.calls, function.cycle = graph.call_counts[index], cycle_ids.get(index)
+        levels = graph.levels.get(index, ())
         function.levels = [schema.Level(v.depth, v.calls, v.self) for v in levels] or UNSET
-    document.calls = [
-        schema.Call(
-            caller=caller,
-            callee=callee,
-            count=int(row[0]),
-            inclusive=profile.cost(row[1:]),
-            **place(file, line),
-        )
-        for (file, line, caller, _, callee), row in graph.calls
-    ]
-    document.charged = [
-        schema.Charge(function=function, cost=profile.cost(row), **place(file, line))
-        for (file, line, function), row in graph.charged
-    ]
+    calls = graph.calls.where(~writer.is_copy[graph.calls.keys[:, CALLEE]])
+    document.calls = writer.calls(calls, hosts)
+    document.charged = writer.charged(graph.charged, hosts)
     document.cycles = [
-        schema.Cycle(n, list(each.members), each.inclusive, each.may_be_artefact)
+        schema.Cycle(n, [ids[m] for m in each.members], each.inclusive, each.may_be_artefact)
         for n, each in enumerate(graph.cycles, 1)
     ]
     document.allocations = [
@@ -80,9 +138,70 @@ def write_profile(profile: Profile) -> schema.Profile:
         for each in graph.allocations
     ]
     document.loops = [
-        schema.Loop(**place(loop.file, loop.line), **_loop_fields(loop)) for loop in graph.loops
+        schema.Loop(
+            **place(loop.file, loop.line),
+            **_loop_fields(replace(loop, function=int(hosts[loop.function]))),
+            inlined=ids[loop.function] if writer.is_copy[loop.function] else UNSET,
+        )
+        for loop in graph.loops
     ]
     return document
+
+
+class _Reader:
+    def __init__(self, document: schema.Profile) -> None:
+        self._events, self.inlined = document.events, document.inlined or schema.Inlined([], [])
+        self.files: dict[Path | None, int] = {}
+        self._places = [self.place(line) for line in document.lines]
+        self.ids = {function.id: index for index, function in enumerate(document.functions)}
+        self.functions = [Function(f.name, f.object, *read_place(f)) for f in document.functions]
+        hosts = [self.ids[each.host] for each in self.inlined.functions]
+        self._hosts = np.array([*range(len(self.functions)), *hosts], np.int64)
+        for each, index in zip(self.inlined.functions, hosts, strict=True):
+            host = self.functions[index]._replace(line=None)
+            self.ids[each.id] = len(self.functions)
+            self.functions.append(Function(each.name, host.object, *read_place(each), host))
+
+    def place(self, item: schema.Placed) -> tuple[int, int]:
+        path, line = read_place(item)
+        return self.files.setdefault(path, len(self.files)), line or 0
+
+    def counts(self, cost: Cost) -> list[int]:
+        return [cost[event] for event in self._events]
+
+    def rows(self, rows: Sequence[schema.Row]) -> Table:
+        found = [((*self._places[r.line], self.ids[r.function]), r.counts) for r in rows]
+        return _table(found, 3, len(self._events))
+
+    def calls(self, calls: Sequence[schema.Call]) -> Table:
+        ids = self.ids
+        found = [
+            (
+                (*self.place(c), ids[c.caller], 0, ids[c.callee]),
+                [c.count, *self.counts(c.inclusive)],
+            )
+            for c in calls
+        ]
+        return _table(found, 5, 1 + len(self._events))
+
+    def charged(self, charged: Sequence[schema.Charge]) -> Table:
+        found = [((*self.place(c), self.ids[c.function]), self.counts(c.cost)) for c in charged]
+        return _table(found, 3, len(self._events))
+
+    def apart(self, whole: Table, inlined: Table) -> Table:
+        """With the copies' rows taken out of their hosts'."""
+        if not len(inlined.keys):
+            return whole
+        counted = inlined.with_column(FUNCTION, self._hosts[inlined.keys[:, FUNCTION]])
+        if counted.keys.shape[1] > CALLEE:
+            callees = counted.keys[:, CALLEE]
+            counted = counted.where(self._hosts[callees] == callees)
+        return Table.joined([whole.without(counted), inlined]).summed()
+
+
+def _table(rows: Sequence[tuple[Sequence[int], list[int]]], key_width: int, width: int) -> Table:
+    keys = np.array([key for key, _ in rows], np.int64).reshape(len(rows), key_width)
+    return Table(keys, np.array([v for _, v in rows], np.int64).reshape(len(rows), width)).summed()
 
 
 def read_profile(document: schema.Profile) -> Profile:
@@ -90,38 +209,20 @@ def read_profile(document: schema.Profile) -> Profile:
     for cost in _kept_costs(document):
         if missing := set(events) - cost.keys():
             raise ValueError(f"a cost lacks the event `{min(missing)}`")
-    files: dict[Path | None, int] = {}
-    ids = {function.id: index for index, function in enumerate(document.functions)}
-
-    def place(item: schema.Placed) -> tuple[int, int]:
-        path, line = read_place(item)
-        return files.setdefault(path, len(files)), line or 0
-
-    def counts(cost: Cost) -> list[int]:
-        return [cost[event] for event in events]
-
-    def table(rows: Sequence[tuple[Sequence[int], list[int]]], key_width: int, width: int) -> Table:
-        keys = np.array([key for key, _ in rows], np.int64).reshape(len(rows), key_width)
-        return Table(
-            keys, np.array([v for _, v in rows], np.int64).reshape(len(rows), width)
-        ).summed()
-
-    places = [place(line) for line in document.lines]
-    lines = table(
-        [((*places[r.line], ids[r.function]), r.counts) for r in document.rows], 3, len(events)
-    )
+    reader = _Reader(document)
+    place, ids, inlined = reader.place, reader.ids, reader.inlined
+    lines = reader.apart(reader.rows(document.rows), reader.rows(inlined.rows))
     graph = None
     if document.calls is not UNSET:
-        calls = [
-            ((*place(c), ids[c.caller], 0, ids[c.callee]), [c.count, *counts(c.inclusive)])
-            for c in document.calls
-        ]
-        charged = [((*place(c), ids[c.function]), counts(c.cost)) for c in document.charged or ()]
-        inclusive = [counts(function.inclusive or function.self) for function in document.functions]
+        costs = [f.inclusive or f.self for f in document.functions]
+        costs += (f.inclusive or f.self for f in inlined.functions)
+        inclusive = np.array(list(map(reader.counts, costs)), np.int64)
         graph = Graph(
-            inclusive=np.array(inclusive, np.int64).reshape(len(ids), len(events)),
-            calls=table(calls, 5, 1 + len(events)),
-            charged=table(charged, 3, len(events)),
+            inclusive=inclusive.reshape(len(ids), len(events)),
+            calls=reader.apart(reader.calls(document.calls), reader.calls(inlined.calls)),
+            charged=reader.apart(
+                reader.charged(document.charged or ()), reader.charged(inlined.charged)
+            ),
             levels={
                 ids[f.id]: tuple(Level(v.depth, v.calls, v.self) for v in f.levels)
                 for f in document.functions
@@ -135,24 +236,26 @@ def read_profile(document: schema.Profile) -> Profile:
                 Allocation(*place(a), a.calls, a.estimate) for a in document.allocations or ()
             ),
             loops=tuple(
-                replace(Loop(*place(loop), **_loop_fields(loop)), function=ids[loop.function])
+                replace(
+                    Loop(*place(loop), **_loop_fields(loop)),
+                    function=ids[loop.function if loop.inlined is UNSET else loop.inlined],
+                )
                 for loop in document.loops or ()
             ),
         )
+    keyed: list[schema.LineCost | schema.LineKey] = [*document.lines, *(document.line_keys or ())]
     return Profile(
         events=tuple(events),
-        files=tuple(files),
-        functions=tuple(Function(f.name, f.object, *read_place(f)) for f in document.functions),
+        files=tuple(reader.files),
+        functions=tuple(reader.functions),
         lines=lines,
         caches={name: shape for name, shape in document.caches.items() if _CACHE.fullmatch(shape)},
         graph=graph,
         line_keys={
-            Location(Path(v.path), v.line): v.key
-            for v in document.lines
-            if v.path and v.line and v.key
+            Location(Path(v.path), v.line): v.key for v in keyed if v.path and v.line and v.key
         },
         rank_totals={each.rank: each.totals for each in document.ranks or ()},
-    )
+    ).with_copies_united()
 
 
 def _kept_costs(document: schema.Profile) -> Iterator[Cost]:

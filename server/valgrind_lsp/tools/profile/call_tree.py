@@ -4,15 +4,16 @@ A context is a function at one level of recursion, reached through one chain of 
 of them a profile has, the less a call tree has to estimate. A function's calls of itself stay
 within one context.
 
-Invariant: the branches under a branch never cost more than it does.
+Invariant: the top branches add up to the total, and those under a branch never cost more than it.
 """
 
 import heapq
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
+from itertools import accumulate
 from typing import Literal
 
 import numpy as np
@@ -20,10 +21,9 @@ import numpy as np
 from valgrind_lsp.model.names import short_name
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.model.words import counted
-from valgrind_lsp.tools.profile.graph import Graph, Loop
-from valgrind_lsp.tools.profile.loops import main_of
+from valgrind_lsp.tools.profile.graph import Graph, Loop, component_leaders
 from valgrind_lsp.tools.profile.model import START_UP, Profile
-from valgrind_lsp.tools.profile.recursion import component_leaders
+from valgrind_lsp.tools.profile.places import costs_outside
 from valgrind_lsp.tools.profile.table import (
     CALLEE,
     CALLEE_CHAIN,
@@ -142,8 +142,7 @@ class _Position:
 class Branch:
     """A function or a loop, as reached along one path."""
 
-    kind: Literal["function", "loop", "start-up"]
-    label: str
+    kind: Literal["function", "loop", "start-up", "outside", "rest"]
     function: int
     location: Location | None
     cost: int  # Inclusive, along this path. Bottom-up, the part that comes through this caller.
@@ -155,6 +154,9 @@ class Branch:
     above: tuple[int, ...] = ()  # The functions on the way here.
     closes_a_cycle: bool = False  # Its cost is in the branches above it.
     position: _Position | None = None
+    part: float = 1  # Of a loop's iterations, that come along this path.
+    more: Callable[[], list["Branch"]] | None = None  # The branches that it stands for.
+    count: int = 1  # How many those are, if it is the rest of a list.
 
 
 class CallTrees:
@@ -168,9 +170,9 @@ class CallTrees:
 
     def tops(self) -> list[Branch]:
         """`main` and what threads start with; failing those, whatever nothing calls."""
-        profile, graph = self._profile, self._graph
+        profile, graph, total = self._profile, self._graph, self._profile.totals[self._event]
         starts = [i for i, f in enumerate(profile.functions) if _STARTS_THREADS.fullmatch(f.name)]
-        roots = [main] if (main := main_of(profile)) is not None and self._inclusive(main) else []
+        roots = [main] if (main := profile.main) is not None and self._inclusive(main) else []
         roots += [root for root in starts[:1] if roots]
         uncalled = (
             i for i in range(len(profile.functions)) if not graph.calls_to(i).values[:, 1:].any()
@@ -178,17 +180,30 @@ class CallTrees:
         if not roots:  # Collection was on for one function only, or the program has no `main`.
             own = [i for i in range(len(profile.functions)) if profile.is_own(i)]
             roots = [max(own, key=self._inclusive)] if own else list(uncalled)
-        roots = sorted(roots, key=self._inclusive, reverse=True)[:MAX_BRANCHES]
-        return _heaviest(
-            self._entered(self._contexts.outermost(root), self._inclusive(root)) for root in roots
-        )
+        roots.sort(key=self._inclusive, reverse=True)
+        # In a file whose calls do not add up, a small root may be part of a larger one.
+        sums = accumulate(map(self._inclusive, roots))
+        roots = [r for r, so_far in zip(roots, sums, strict=True) if so_far <= abs(total)]
+        entered = (self._entered(self._contexts.outermost(r), self._inclusive(r)) for r in roots)
+        tops = _heaviest(entered)
+        if rest := total - sum(each.cost for each in tops):
+            more = partial(self._outside, roots, rest)
+            first = tops[0].function if tops else 0
+            tops.append(Branch("outside", first, None, rest, is_own=False, more=more))
+        return tops
+
+    def _outside(self, tops: list[int], cost: int) -> list[Branch]:
+        """Start-up, exit and the like, by the self cost of each function."""
+        amounts = np.where(np.arange(len(self._profile.events)) == self._column, cost, 0)
+        costs = costs_outside(self._profile, self._graph, tops, amounts)[:, self._column]
+        return self._by_self_cost(costs)
 
     def has_below(self, branch: Branch) -> bool:
         return branch.own < branch.cost or bool(self.below(branch))
 
     def below(self, branch: Branch) -> list[Branch]:
         if (position := branch.position) is None:
-            return []
+            return branch.more() if branch.more else []
         calls = self._calls_from(position)
         recursion = self._graph.calls_from(branch.function)
         recursion = recursion.where(recursion.keys[:, CALLEE] == branch.function)
@@ -201,29 +216,43 @@ class CallTrees:
         return _heaviest(branches)
 
     def bottoms(self) -> list[Branch]:
-        profile = self._profile
-        costs = profile.function_costs[:, self._column]
-        linking = costs * profile.is_start_up
-        others = costs - linking
-        branches = [
-            replace(
-                self._function(i, int(others[i])),
-                own=int(others[i]),
-                calls=self._graph.call_counts[i],
+        return self._by_self_cost(self._profile.function_costs[:, self._column])
+
+    def _by_self_cost(self, costs: Column) -> list[Branch]:
+        """The dynamic linker's functions are one branch."""
+        linking = costs * self._profile.is_start_up
+        costs = costs - linking
+        start_up = int(linking.argmax()) if linking.any() else -1
+        if start_up >= 0:
+            costs[start_up] = linking.sum()
+        wholes = self._profile.function_costs[:, self._column]
+
+        def branch(index: int) -> Branch:
+            cost = int(costs[index])
+            if index == start_up:
+                return Branch("start-up", index, None, cost, cost, is_own=False)
+            is_whole = cost == wholes[index]
+            calls = self._graph.call_counts[index] if is_whole else None
+            return replace(
+                self._function(index, cost), own=cost, calls=calls, is_estimate=not is_whole
             )
-            for i in (-others).argsort(kind="stable")[:MAX_BRANCHES].tolist()
-        ]
-        if cost := int(linking.sum()):
-            function = int(linking.argmax())
-            branches.append(Branch("start-up", START_UP, function, None, cost, cost, is_own=False))
-        return _heaviest(branches)
+
+        def branches(order: Column) -> list[Branch]:
+            found, rest = list(map(branch, order[:MAX_BRANCHES].tolist())), order[MAX_BRANCHES:]
+            return found + _rest(len(rest), int(costs[rest].sum()), partial(branches, rest))
+
+        return branches((-np.abs(costs)).argsort(kind="stable")[: np.count_nonzero(costs)])
 
     def has_callers(self, branch: Branch) -> bool:
+        if branch.more:
+            return True
         costs = self._calls_to(branch).values[:, 1 + self._column]
         return branch.cost * int(costs.max(initial=0)) >= max(int(costs.sum()), 1)
 
     def callers(self, branch: Branch) -> list[Branch]:
         """Divide a function's cost among its callers, in proportion to the cost of their calls."""
+        if branch.more:
+            return branch.more()
         calls = self._calls_to(branch).by(FUNCTION)
         if not (whole := int(calls.values[:, 1 + self._column].sum())):
             return []
@@ -289,10 +318,10 @@ class CallTrees:
         return replace(self._function(function, 0), calls=calls, closes_a_cycle=True)
 
     def _function(self, index: int, cost: int) -> Branch:
-        function = self._profile.functions[index]
-        place = function.location
-        label = short_name(function.name) + (" (recursive)" if index in self._graph.levels else "")
-        return Branch("function", label, index, place, cost, is_own=self._profile.is_own(index))
+        place = self._profile.functions[index].location
+        return Branch(
+            "function", index, place, cost, is_own=bool(self._profile.are_programs[index])
+        )
 
     def _loop(self, parent: Branch, position: _Position, loop: Loop, calls: Table) -> Branch:
         everywhere = int(self._profile.function_costs[loop.function, self._column])
@@ -302,7 +331,6 @@ class CallTrees:
         return replace(
             parent,
             kind="loop",
-            label=loop_label(self._profile, loop),
             location=self._profile.location(loop.file, loop.line),
             cost=int(position.share * (own + called)),
             own=int(position.share * own),
@@ -310,6 +338,7 @@ class CallTrees:
             is_estimate=parent.is_estimate or position.share != 1 or here != everywhere,
             is_own=True,
             loop=loop,
+            part=position.share * (here / everywhere if everywhere else 1),
         )
 
     def _inclusive(self, function: int) -> int:
@@ -327,23 +356,33 @@ class CallTrees:
         return apart
 
 
-def loop_label(profile: Profile, loop: Loop) -> str:
-    path, function = profile.files[loop.file], short_name(profile.functions[loop.function].name)
-    return f"loop at {path.name if path else '?'}:{loop.line} in {function}"
-
-
-def iterations_in_words(loop: Loop) -> str:
-    """Empty if they are unknown."""
+def iterations_in_words(loop: Loop, part: float = 1) -> str:
+    """Empty if they are unknown. Callers divide them by their shares of the cost."""
     if loop.iterations is None:
         return ""
-    return ("≈" if loop.estimate else "") + counted(loop.iterations, "iteration")
+    if _is_whole(part):
+        return ("≈" if loop.estimate else "") + counted(loop.iterations, "iteration")
+    return "≈" + counted(round(float(f"{part * loop.iterations:.3g}")), "iteration")
 
 
-def trips_in_words(loop: Loop) -> str:
+def trips_in_words(loop: Loop, part: float = 1) -> str:
     if loop.entries is None or loop.iterations is None:
         return "iterations unknown"
+    if not _is_whole(part):
+        return f"{iterations_in_words(loop, part)} of its {loop.iterations:,}"
     average = f"{loop.average:,.1f}".removesuffix(".0")
     return f"entered {loop.entries:,}×, {iterations_in_words(loop)}, {average} on average"
+
+
+def _is_whole(part: float) -> bool:
+    return part > 1 - 1e-9
+
+
+def name_of_group(branch: Branch, profile: Profile) -> str:
+    """Of a branch that stands for several functions. Empty for any other."""
+    if branch.kind == "outside":
+        return f"outside {short_name(profile.functions[branch.function].name)}"
+    return {"start-up": START_UP, "rest": f"{branch.count:,} more"}.get(branch.kind, "")
 
 
 def nests(inner: Loop, outer: Loop) -> bool:
@@ -368,5 +407,12 @@ def _within(calls: Table, loop: Loop) -> Mask:
 
 
 def _heaviest(branches: Iterable[Branch]) -> list[Branch]:
-    kept = (branch for branch in branches if branch.cost > 0 or branch.closes_a_cycle)
-    return sorted(kept, key=lambda branch: -branch.cost)[:MAX_BRANCHES]
+    kept = (branch for branch in branches if branch.cost or branch.closes_a_cycle)
+    ordered = sorted(kept, key=lambda branch: -abs(branch.cost))
+    rest = ordered[MAX_BRANCHES:]
+    cost = sum(each.cost for each in rest)
+    return ordered[:MAX_BRANCHES] + _rest(len(rest), cost, partial(_heaviest, rest))
+
+
+def _rest(count: int, cost: int, more: Callable[[], list[Branch]]) -> list[Branch]:
+    return [Branch("rest", 0, None, cost, is_own=False, more=more, count=count)] if count else []

@@ -1,8 +1,4 @@
-"""From the cost files of one run to one profile, with libraries' work on the user's lines.
-
-A library may call the user's code back, as `qsort` does. That cost has lines of its own, so the
-line that calls the library is charged only with the rest.
-"""
+"""From the cost files of one run to one profile."""
 
 import re
 from collections import defaultdict
@@ -18,25 +14,28 @@ from valgrind_lsp.model.names import short_name
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.system.binary import ReadableBinaries
-from valgrind_lsp.tools.profile.costs import localised, with_definitions
+from valgrind_lsp.tools.profile.definitions import with_definitions
 from valgrind_lsp.tools.profile.graph import Allocation, Graph
-from valgrind_lsp.tools.profile.inlining import Owned, with_inlined_code_rolled_up, with_true_homes
+from valgrind_lsp.tools.profile.inlining import (
+    Owned,
+    with_inlined_code_apart,
+    with_inlined_code_reunited,
+    with_inlined_lines_apart,
+    with_true_homes,
+)
 from valgrind_lsp.tools.profile.loops import survey
 from valgrind_lsp.tools.profile.model import Profile, Trace
+from valgrind_lsp.tools.profile.places import charged
 from valgrind_lsp.tools.profile.recursion import folded
 from valgrind_lsp.tools.profile.table import (
     ADDRESS,
     CALLEE,
-    FILE,
     FUNCTION,
-    LINE,
     Column,
-    Mask,
     Table,
 )
 from valgrind_lsp.tools.profile.workers import with_workers_attached
 
-MAX_DEPTH = 200  # Of library calls between the user's line and a callback.
 MAX_RANKS = 16  # Line costs are kept for this many ranks, and totals for all.
 
 _FORK = frozenset(("fork", "_Fork", "__fork", "__libc_fork"))
@@ -58,13 +57,17 @@ def profile_of(files: Sequence[CostFile], scope: Scope, binaries: ReadableBinari
 
     if len({frozenset(file.measurement.events) for file in files}) > 1:
         raise Problem("These profiles count different events. Show them one at a time.")
-    profile = localised(Profile.merged([file.measurement for file in files]), ownership)
+    profile = Profile.merged([file.measurement for file in files]).moved(ownership.resolve_path)
+    if not profile.trace:
+        profile = with_inlined_code_reunited(profile)
+    profile = profile.owning(frozenset(filter(ownership.owns_path, profile.paths())))
     if trace := profile.trace:
         profile = _with_graph(
             profile, trace, scope.texts, binaries, owned, keeps_levels=scope.is_own_run
         )
     else:
-        profile = with_definitions(profile, scope.texts)
+        profile = with_inlined_lines_apart(profile, scope.texts, owned)
+        profile = with_definitions(profile, profile.lines, scope.texts)
     ranks = sorted({file.rank for file in files if file.rank is not None})
     parts = {
         rank: Profile.merged([replace(f.measurement, trace=None) for f in files if f.rank == rank])
@@ -74,7 +77,7 @@ def profile_of(files: Sequence[CostFile], scope: Scope, binaries: ReadableBinari
         profile,
         rank_totals={rank: part.totals for rank, part in parts.items()},
         by_rank={rank: parts[rank].moved(ownership.resolve_path) for rank in ranks[:MAX_RANKS]},
-    )
+    ).with_copies_united()
 
 
 def without_repeats(files: Sequence[CostFile]) -> list[CostFile]:
@@ -108,71 +111,24 @@ def _with_graph(
 ) -> Profile:
     if profile.own_files:
         profile = with_true_homes(profile, trace, texts, binaries, owned)
-        profile, trace = with_inlined_code_rolled_up(profile, trace, binaries, owned)
+        trace = profile.trace or trace
+        profile, trace = with_inlined_code_apart(profile, trace, texts, binaries, owned)
     parts = folded(profile, with_workers_attached(profile, trace), keeps_levels=keeps_levels)
-    profile = with_definitions(parts.profile, texts)
+    profile = with_definitions(parts.profile, parts.trace.instructions, texts)
 
-    keys = parts.trace.calls.keys.copy()
-    keys[:, ADDRESS] = 0
-    calls = Table(keys, parts.trace.calls.values).summed()
+    calls = parts.trace.calls.with_column(ADDRESS, 0).summed()
     # Calls at two levels of a recursion overlap.
     calls.values[:, 1:] = np.minimum(calls.values[:, 1:], parts.inclusive[calls.keys[:, CALLEE]])
     graph = Graph(
         inclusive=parts.inclusive,
         calls=calls,
-        charged=_charged(profile, parts.trace.instructions, calls),
+        charged=charged(profile, parts.trace.instructions, calls),
         levels=parts.levels,
         cycles=parts.cycles,
         loops=tuple(survey(profile, parts, texts, binaries.is_unoptimised)),
         chained=parts.chained,
     )
     return replace(profile, graph=replace(graph, allocations=_allocations(profile, graph)))
-
-
-def _charged(profile: Profile, instructions: Table, calls: Table) -> Table:
-    """By the user's file, line and function."""
-    own_rows = instructions.where(profile.in_own_lines(instructions))
-    if not profile.own_files:
-        return own_rows.by(FILE, LINE, FUNCTION)
-    count = len(profile.functions)
-    is_own = np.array([profile.is_own(index) for index in range(count)], bool)
-    costs = Table(calls.keys, calls.values[:, 1:])
-    costs = costs.where(costs.keys[:, FUNCTION] != costs.keys[:, CALLEE])
-
-    holds_own_code = is_own.copy()
-    holds_own_code[own_rows.keys[:, FUNCTION]] = True
-    calls_back = _with_callers(holds_own_code, costs) & ~is_own
-    to_libraries = costs.where(~is_own[costs.keys[:, CALLEE]])
-    beyond_own_rows = profile.function_costs - own_rows.spread(FUNCTION, count)
-    caused = _without_callbacks(profile, to_libraries, calls_back, beyond_own_rows)
-    parts = (own_rows, caused.where(profile.in_own_lines(caused)))
-    return Table.joined([each.by(FILE, LINE, FUNCTION) for each in parts]).summed()
-
-
-def _with_callers(functions: Mask, calls: Table) -> Mask:
-    """Those functions, and all from which they can be reached."""
-    found, callers, callees = functions.copy(), calls.keys[:, FUNCTION], calls.keys[:, CALLEE]
-    while (new := found[callees] & ~found[callers]).any():
-        found[callers[new]] = True
-    return found
-
-
-def _without_callbacks(profile: Profile, calls: Table, calls_back: Mask, own: Column) -> Table:
-    """Each function that calls back divides its library's work among its calls, by their cost."""
-    count, is_divided = len(calls_back), calls_back[calls.keys[:, CALLEE]]
-    plain, divided = calls.where(~is_divided), calls.where(is_divided)
-    callers, callees = divided.keys[:, FUNCTION], divided.keys[:, CALLEE]
-    shares = divided.values / np.maximum(divided.spread(CALLEE, count), 1)[callees]
-    is_passed_up = ~profile.in_own_lines(divided) & calls_back[callers]
-
-    direct = own + plain.where(~profile.in_own_lines(plain)).spread(FUNCTION, count)
-    amounts = np.zeros_like(divided.values)
-    for _ in range(MAX_DEPTH):  # Each pass reaches one caller further up.
-        work = direct + Table(divided.keys, amounts).where(is_passed_up).spread(FUNCTION, count)
-        before, amounts = amounts, (shares * work[callees]).astype(np.int64)
-        if np.array_equal(amounts, before):
-            break
-    return Table.joined([plain, Table(divided.keys, np.minimum(amounts, divided.values))])
 
 
 def _allocations(profile: Profile, graph: Graph) -> tuple[Allocation, ...]:

@@ -1,21 +1,27 @@
 """A profile on the lines of one file."""
 
 import re
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cache, cached_property
+from itertools import groupby
+from pathlib import Path
 
 import numpy as np
 
 from valgrind_lsp.model import counters
+from valgrind_lsp.model.stack import Location
 from valgrind_lsp.model.words import counted, rough_percent
 from valgrind_lsp.source.syntax import Definition, definitions_in
 from valgrind_lsp.source.text import line_at
 from valgrind_lsp.tools.profile import costs
 from valgrind_lsp.tools.profile.call_tree import iterations_in_words, nests, trips_in_words
+from valgrind_lsp.tools.profile.definitions import definition_cost, functions_of
+from valgrind_lsp.tools.profile.events import events_of, showing, total_of
 from valgrind_lsp.tools.profile.graph import ALLOCATIONS, Graph, Loop
 from valgrind_lsp.tools.profile.hovers import CallHover, counts_table, trouble
+from valgrind_lsp.tools.profile.matching import line_moves
 from valgrind_lsp.tools.profile.model import Profile
-from valgrind_lsp.tools.profile.table import CALLEE, LINE, Cost
+from valgrind_lsp.tools.profile.table import CALLEE, FUNCTION, LINE, Cost
 from valgrind_lsp.views import markdown
 from valgrind_lsp.views.file_view import TRY_PARALLEL, FileView, Label, arrow, clause
 from valgrind_lsp.views.tree import ESTIMATE
@@ -31,7 +37,19 @@ class FileCosts(FileView):
     @cached_property
     def _profile(self) -> Profile:
         assert self.result.profile
-        return self.result.profile
+        return showing(self.result.profile, self.wanted_event)[0]
+
+    @cached_property
+    def _earlier(self) -> Profile | None:
+        earlier = self.previous.profile if self.previous else None
+        return earlier and showing(earlier, self.wanted_event)[0]
+
+    @cached_property
+    def _former_lines(self) -> dict[int, Location]:
+        assert self.previous and self._earlier
+        now, then = self.result, self.previous
+        moves = line_moves(self._profile, now.root, self._earlier, then.root, now.texts)
+        return {new.line: old for old, new in moves.items() if new.path == self.path}
 
     @cached_property
     def _event(self) -> str:
@@ -41,18 +59,18 @@ class FileCosts(FileView):
     @cached_property
     def _line_event(self) -> str:
         """A line can also be measured by its allocations."""
-        return counters.chosen_event(self.wanted_event, costs.events_of(self._profile))
+        return counters.chosen_event(self.wanted_event, events_of(self._profile))
 
     @cached_property
     def _counts(self) -> dict[int, int]:
-        return self._with_calls(self._profile, self._line_event)
+        return _with_calls(self._profile, self.path, self._line_event)
 
     @cached_property
-    def _earlier_counts(self) -> dict[int, int] | None:
-        earlier = self.previous.profile if self.previous else None
-        if earlier is None or self._line_event not in costs.events_of(earlier):
+    def _earlier_counts(self) -> Callable[[Path], dict[int, int]] | None:
+        earlier, event = self._earlier, self._line_event
+        if earlier is None or event not in events_of(earlier):
             return None
-        return self._with_calls(earlier, self._line_event)
+        return cache(lambda path: _with_calls(earlier, path, event))
 
     @cached_property
     def _allocations(self) -> dict[int, int]:
@@ -65,7 +83,7 @@ class FileCosts(FileView):
 
     def _hints(self, threshold_percent: float) -> Iterator[Label]:
         event = self._line_event
-        total = costs.total_of(self._profile, event)
+        total = total_of(self._profile, event)
         heat = costs.counts_by_line(self._profile, self.path, event)
         for line, count in self._counts.items():
             if count <= 0 or 100 * count < threshold_percent * total:
@@ -83,7 +101,7 @@ class FileCosts(FileView):
     def _lenses(self) -> Iterator[Label]:
         profile, graph = self._profile, self._profile.graph
         for definition in self._definitions:
-            functions = costs.functions_of(profile, self.path, definition)
+            functions = functions_of(profile, self.path, definition)
             cost = self._definition_cost(profile, definition)
             if not any(cost.values()):
                 continue
@@ -132,11 +150,12 @@ class FileCosts(FileView):
 
     def _function_hover(self, definition: Definition, cost: Cost) -> Iterator[str]:
         profile, graph, event = self._profile, self._profile.graph, self._event
-        functions = costs.functions_of(profile, self.path, definition)
+        functions = functions_of(profile, self.path, definition)
         lead = self._lead(cost[event], event)
         if graph and functions:
             own = int(profile.function_costs[functions, profile.events.index(event)].sum())
-            lead += f" in {self._calls_in_words(graph, functions)}"
+            calls = self._calls_in_words(graph, functions)
+            lead += f", {calls}" if calls == "inlined" else f" in {calls}"
             if own != cost[event]:
                 lead += f", {rough_percent(own, profile.totals[event])} by itself ({own:,})"
         trend = clause(cost[event], self._definition_before(definition), self.previous)
@@ -152,6 +171,9 @@ class FileCosts(FileView):
         profile, graph, event = self._profile, self._profile.graph, self._line_event
         own = profile.line_cost(self.path, line)
         charged = profile.line_cost(self.path, line, profile.charged) or own
+        calls = graph.calls_on(profile.file_id(self.path), line) if graph else None
+        if not charged and calls and len(calls.keys):  # All its code is an inlined function's.
+            charged = profile.cost(calls.values[:, 1:].sum(axis=0))
         if not charged:
             return
         count = self._counts.get(line, 0)
@@ -166,9 +188,8 @@ class FileCosts(FileView):
             loop = max(loops, key=lambda each: each.inclusive[self._event])
             share = rough_percent(loop.inclusive[self._event], profile.totals[self._event])
             yield f"The whole loop takes {share}: {trips_in_words(loop)}."
-        if graph:
+        if graph and calls:
             hover = CallHover(profile, graph, self._event, self.follow)
-            calls = graph.calls_on(profile.file_id(self.path), line)
             yield from hover.calls("Calls", calls, CALLEE)
             if allocations := self._allocations.get(line):
                 text = f"{counted(allocations, 'allocation')}."
@@ -177,7 +198,7 @@ class FileCosts(FileView):
             yield self._by_rank(line, own[self._event])
 
     def _lead(self, count: int, event: str) -> str:
-        share = rough_percent(count, costs.total_of(self._profile, event))
+        share = rough_percent(count, total_of(self._profile, event))
         return f"**{share} of all {markdown.escaped(counters.name_of(event))}** ({count:,})"
 
     def _by_rank(self, line: int, whole: int) -> str:
@@ -188,14 +209,14 @@ class FileCosts(FileView):
         return f"By rank: {', '.join(shares)}."
 
     def _count_before(self, line: int) -> int | None:
-        was = self._line_before(line)
-        if self._earlier_counts is None or was is None:
+        if self._earlier_counts is None:
             return None
-        return self._earlier_counts.get(was, 0)
+        was = self._former_lines.get(line)
+        return self._earlier_counts(was.path).get(was.line, 0) if was else 0
 
     def _definition_before(self, definition: Definition) -> int | None:
         """None unless the earlier run had just one function of this name in the file."""
-        if self.previous is None or (earlier := self.previous.profile) is None:
+        if self.previous is None or (earlier := self._earlier) is None:
             return None
         before = definitions_in(self.path, self.previous.texts.get(self.path, ""))
         alike = [each for each in before if each.name == definition.name]
@@ -206,25 +227,10 @@ class FileCosts(FileView):
     def _definition_cost(self, profile: Profile, definition: Definition) -> Cost:
         """With all that it calls, where the profile has calls."""
         graph = profile.graph
-        if graph is None or not (functions := costs.functions_of(profile, self.path, definition)):
-            return costs.definition_cost(profile, self.path, definition)
+        if graph is None or not (functions := functions_of(profile, self.path, definition)):
+            return definition_cost(profile, self.path, definition)
         inclusive = graph.inclusive[functions].sum(axis=0)  # A template's instances may nest.
         return profile.cost(np.minimum(inclusive, profile.function_costs.sum(axis=0)))
-
-    def _with_calls(self, profile: Profile, event: str) -> dict[int, int]:
-        """What a line costs with all that it calls, the user's own functions too."""
-        counts = costs.counts_by_line(profile, self.path, event)
-        if profile.graph and event != ALLOCATIONS:
-            calls = profile.graph.calls.of_file(profile.file_id(self.path))
-            column = profile.events.index(event)
-            with_all_calls = {
-                line: cost[event] for line, cost in profile.line_costs(self.path).items()
-            }
-            for (_, line, caller, _, _), row in calls.where(calls.keys[:, LINE] > 0):
-                with_all_calls[line] = with_all_calls.get(line, 0) + int(row[1 + column])
-                most = int(profile.graph.inclusive[caller, column])  # Recursive calls overlap.
-                counts[line] = max(counts.get(line, 0), min(with_all_calls[line], most))
-        return counts
 
     def _is_estimate(self, line: int) -> bool:
         place, graph = (self._profile.file_id(self.path), line), self._profile.graph
@@ -233,14 +239,38 @@ class FileCosts(FileView):
         )
 
     def _calls_in_words(self, graph: Graph, functions: list[int]) -> str:
-        return counted(sum(graph.call_counts[each] for each in functions), "call")
+        count = sum(graph.call_counts[each] for each in functions)
+        if self._profile.inlined.isdisjoint(functions):
+            return counted(count, "call")
+        return f"{counted(count, 'call')}, and inlined" if count else "inlined"
 
     def _reruns(
         self, graph: Graph, definition: Definition, functions: list[int]
     ) -> Iterator[Label]:
         line = definition.first_line
-        if not definition.is_entry:
+        # Callgrind can only start counting at a call.
+        if not definition.is_entry and self._profile.inlined.isdisjoint(functions):
             name = self._profile.functions[max(functions, key=lambda f: graph.inclusive[f, 0])].name
             yield Label(line, "Profile only this function", run={"function": name}, is_lens=False)
         if any(f in graph.cycle_of and graph.cycle_of[f].may_be_artefact for f in functions):
             yield Label(line, "Check this cycle", run={"separateCallers": True})
+
+
+def _with_calls(profile: Profile, path: Path, event: str) -> dict[int, int]:
+    """What each line costs with all that it calls, the user's own functions too."""
+    counts = costs.counts_by_line(profile, path, event)
+    if profile.graph is None or event == ALLOCATIONS:
+        return counts
+    column, own = profile.events.index(event), profile.line_costs(path)
+    for line, rows in groupby(
+        profile.graph.calls.of_file(profile.file_id(path)), lambda r: r[0][LINE]
+    ):
+        calls = [(key[FUNCTION], key[CALLEE], int(row[1 + column])) for key, row in rows]
+        # Its count has the library code inlined there, but not what the libraries call back.
+        with_own = counts.get(line, 0) + sum(c for _, to, c in calls if profile.is_own(to))
+        with_all = own.get(line, {}).get(event, 0) + sum(cost for _, _, cost in calls)
+        # Recursive calls overlap.
+        most = int(profile.graph.inclusive[list({each[0] for each in calls}), column].sum())
+        counts[line] = max(counts.get(line, 0), min(max(with_own, with_all), most))
+    counts.pop(0, None)
+    return counts

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from valgrind_lsp.tools.profile.table import CALLEE, FUNCTION, LINE, Column, Cost, Table
+from valgrind_lsp.tools.profile.table import CALLEE, FUNCTION, LINE, Column, Cost, Mask, Table
 
 T = TypeVar("T")
 
@@ -79,8 +79,9 @@ class Graph:
     chained: Table | None = None
 
     def renumbered(self, files: Column, functions: Column, count: int) -> "Graph":
-        """For a larger profile, which has `count` functions."""
+        """For a profile of `count` functions. Those that get one number are added up."""
         file, function = files.tolist(), functions.tolist()
+        loops = (replace(e, file=file[e.file], function=function[e.function]) for e in self.loops)
         return Graph(
             inclusive=Table(functions[:, None], self.inclusive).spread(0, count),
             calls=self.calls.with_callees(functions).renumbered(files, functions),
@@ -90,9 +91,7 @@ class Graph:
                 replace(c, members=tuple(function[m] for m in c.members)) for c in self.cycles
             ),
             allocations=tuple(replace(each, file=file[each.file]) for each in self.allocations),
-            loops=tuple(
-                replace(e, file=file[e.file], function=function[e.function]) for e in self.loops
-            ),
+            loops=_summed_loops(loops),
         )
 
     def __add__(self, other: "Graph") -> "Graph":
@@ -121,11 +120,7 @@ class Graph:
                     a, calls=a.calls + b.calls, estimate=a.estimate or b.estimate
                 ),
             ),
-            loops=_summed(
-                self.loops + other.loops,
-                key=lambda loop: (loop.file, loop.line, loop.function, loop.depth),
-                add=_loop_sum,
-            ),
+            loops=_summed_loops(self.loops + other.loops),
         )
 
     @cached_property
@@ -171,6 +166,48 @@ class Graph:
         return {c: (order, self.calls.keys[order, c]) for c, order in orders.items()}
 
 
+def components(edges: Column, count: int) -> list[list[int]]:
+    """The sets of two or more nodes that can all reach one another."""
+    import rustworkx
+
+    graph: rustworkx.PyDiGraph[None, None] = rustworkx.PyDiGraph()
+    graph.add_nodes_from([None] * count)
+    graph.add_edges_from_no_data(list(zip(*edges.T.tolist(), strict=True)))
+    return [sorted(c) for c in rustworkx.strongly_connected_components(graph) if len(c) > 1]
+
+
+def component_leaders(edges: Column, count: int) -> Column:
+    """For each node, the first of its component. Outside any, the node itself."""
+    leaders = np.arange(count)
+    for members in components(edges, count):
+        leaders[members] = members[0]
+    return leaders
+
+
+class Bounds(NamedTuple):
+    """What a function's inclusive cost lies between, however the calls within its cycle overlap."""
+
+    leaders: Column  # Of each function's cycle.
+    least: Column  # Its self cost, and its calls that leave the cycle.
+    most: Column  # The same for the whole cycle.
+
+    @classmethod
+    def of(cls, own: Column, calls: Table) -> "Bounds":
+        count = len(own)
+        leaders = component_leaders(calls.keys[:, [FUNCTION, CALLEE]], count)
+        leaving = calls.where(leaders[calls.keys[:, FUNCTION]] != leaders[calls.keys[:, CALLEE]])
+        least = own + leaving.spread(FUNCTION, count)[:, 1:]
+        return cls(leaders, least, Table(leaders[:, None], least).spread(0, count)[leaders])
+
+
+def reached(starts: Mask, sources: Column, targets: Column) -> Mask:
+    """Those nodes, and all to which edges lead from them."""
+    found = starts.copy()
+    while (new := found[sources] & ~found[targets]).any():
+        found[targets[new]] = True
+    return found
+
+
 def _summed(
     items: Iterable[T], key: Callable[[T], object], add: Callable[[T, T], T]
 ) -> tuple[T, ...]:
@@ -182,6 +219,10 @@ def _summed(
 
 def _cost_sum(one: Cost, other: Cost) -> Cost:
     return {event: count + other[event] for event, count in one.items()}
+
+
+def _summed_loops(loops: Iterable[Loop]) -> tuple[Loop, ...]:
+    return _summed(loops, lambda loop: (loop.file, loop.line, loop.function, loop.depth), _loop_sum)
 
 
 def _loop_sum(one: Loop, other: Loop) -> Loop:

@@ -19,7 +19,7 @@ NOTABLE_SHARE = 0.1
 # Each kind of access, with its misses at the first level and at the last.
 _ACCESSES = {"Ir": ("I1mr", "ILmr"), "Dr": ("D1mr", "DLmr"), "Dw": ("D1mw", "DLmw")}
 _TROUBLES = {
-    "last-level cache misses": ("DLmr", "DLmw"),
+    "last-level cache misses": counters.LAST_LEVEL_PARTS,
     "L1 cache misses": ("D1mr", "D1mw"),
     "mispredicted branches": ("Bcm", "Bim"),
 }
@@ -62,7 +62,8 @@ def trouble(cost: Cost, totals: Cost, event: str) -> str:
     expected = cost.get(event, 0) / max(totals.get(event, 0), 1)
     for name, events in _TROUBLES.items():
         part, whole = _sum(cost, events), _sum(totals, events)
-        if event not in events and part > max(NOTABLE_SHARE, 1.5 * expected) * whole:
+        is_shown = event in events or (event == counters.LAST_LEVEL and "DLmr" in events)
+        if not is_shown and part > max(NOTABLE_SHARE, 1.5 * expected) * whole:
             return f" It has {rough_percent(part, whole)} of all {name}."
     return ""
 
@@ -101,7 +102,9 @@ class CallHover:
         for (other,), row in heaviest[:MAX_NAMES]:
             site = calls.keys[calls.keys[:, party] == other][0]
             at = self._profile.location(site[FILE], int(site[LINE])) if party == FUNCTION else None
-            times, share = counted(int(row[0]), "call"), self._share(int(row[1 + self._column]))
+            is_inlined = not row[0] and site[CALLEE] in self._profile.inlined
+            times = "inlined" if is_inlined else counted(int(row[0]), "call")
+            share = self._share(int(row[1 + self._column]))
             names.append(f"{self._link(other, at)} ({share}, {times})")
         if rest := len(heaviest) - len(names):
             names.append(f"{rest:,} more")
@@ -131,7 +134,7 @@ class CallHover:
             for (file, line, caller, _, callee), row in calls.where(callers & callees)
             if caller != callee
         ]
-        names = (f"`{short_name(self._profile.functions[each].name)}`" for each in cycle.members)
+        names = (f"`{self._profile.labels[each]}`" for each in cycle.members)
         name = f"The cycle of {listed(names, most=5)}"
         share = self._share(cycle.inclusive[self._event])
         yield f"{markdown.prose(name)} takes {share} in all: {listed(closing, most=MAX_NAMES)}."
@@ -140,7 +143,7 @@ class CallHover:
 
     def _link(self, index: int, site: Location | None) -> str:
         function = self._profile.functions[index]
-        name = markdown.code(short_name(function.name))
+        name = markdown.code(self._profile.labels[index])
         site = site or function.location
         if site and site.path in self._profile.own_files:
             return markdown.link(name, self._follow(site))

@@ -46,6 +46,7 @@ class Code:
     runs: Mapping[int, int]
     lines: Mapping[int, int]  # For those in the file at hand.
     jumps: Sequence[Jump]
+    backward: Sequence[Jump]  # Those that are its own, and not of its host or of inlined code.
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,9 +92,7 @@ def single_pass(code: Code, loop: SourceLoop) -> Trips | None:
 def _circuits(code: Code, loops: Sequence[SourceLoop]) -> _Circuits:
     circuits: _Circuits = defaultdict(list)
     addresses = sorted(code.lines)
-    # A jump to itself is a string instruction such as `rep stos`.
-    backward = (jump for jump in code.jumps if jump.target < jump.source)
-    for jump in sorted(backward, key=lambda jump: jump.source - jump.target):
+    for jump in sorted(code.backward, key=lambda jump: jump.source - jump.target):
         lines = {code.lines[at] for at in addresses if jump.target <= at <= jump.source}
         around = [
             each for each in loops if lines and all(map(each.holds, (min(lines), max(lines))))
@@ -159,7 +158,7 @@ class Candidate:
 def survey(
     profile: Profile, folded: Folded, texts: Texts, is_unoptimised: IsUnoptimised
 ) -> Iterator[Loop]:
-    main = main_of(profile)
+    main = profile.main
     base = profile.totals[profile.events[0]] if main is None else int(folded.inclusive[main, 0])
     for file in profile.own_file_ids:
         path = profile.files[file]
@@ -205,12 +204,6 @@ def survey(
                 )
 
 
-def main_of(profile: Profile) -> int | None:
-    return next(
-        (i for i, function in enumerate(profile.functions) if function.name == "main"), None
-    )
-
-
 def ranked(profile: Profile, graph: Graph) -> list[Candidate]:
     """Hot loops by cost, with those that have few iterations or no counter ranked lower."""
     event = profile.events[0]
@@ -234,19 +227,23 @@ def _objection(profile: Profile, loop: Loop) -> str | None:
 
 
 def _code(folded: Folded, file: int, function: int) -> Code:
+    hosts = folded.profile.hosts
     instructions, calls, jumps = (
-        t.where(t.keys[:, FUNCTION] == function) for t in folded.trace.tables[:3]
+        t.where(hosts[t.keys[:, FUNCTION]] == hosts[function]) for t in folded.trace.tables[:3]
     )
     runs = {address: int(row[0]) for (address,), row in instructions.by(ADDRESS)}
     # The cost of a call instruction includes that of the stub which it goes through.
     runs |= {address: int(row[0]) for (address,), row in calls.by(ADDRESS) if row[0]}
-    here = instructions.keys[
-        (instructions.keys[:, FILE] == file) & (instructions.keys[:, LINE] > 0)
-    ]
-    taken = [
-        Jump(source, target, int(row[0])) for (source, target), row in jumps.by(ADDRESS, TARGET)
-    ]
-    return Code(runs, dict(here[:, [ADDRESS, LINE]].tolist()), taken)
+    here = instructions.keys[instructions.keys[:, FUNCTION] == function]
+    here = here[(here[:, FILE] == file) & (here[:, LINE] > 0)]
+
+    def taken(rows: Table) -> list[Jump]:
+        return [Jump(source, to, int(row[0])) for (source, to), row in rows.by(ADDRESS, TARGET)]
+
+    # A jump to itself is a string instruction such as `rep stos`.
+    is_backward = jumps.keys[:, TARGET] < jumps.keys[:, ADDRESS]
+    backward = jumps.where(is_backward & (jumps.keys[:, FUNCTION] == function))
+    return Code(runs, dict(here[:, [ADDRESS, LINE]].tolist()), taken(jumps), taken(backward))
 
 
 def _costs(folded: Folded, file: int, function: int, loop: SourceLoop) -> tuple[Column, Column]:
@@ -260,5 +257,5 @@ def _costs(folded: Folded, file: int, function: int, loop: SourceLoop) -> tuple[
     outermost += within(folded.outermost.calls).values[:, 1:].sum(axis=0)
     # A loop that only deeper levels reach has at least its own cost and that of its plain calls.
     calls = within(folded.trace.calls)
-    plain = calls.values[~np.isin(calls.keys[:, CALLEE], list(folded.levels)), 1:].sum(axis=0)
+    plain = calls.values[~folded.is_recursive[calls.keys[:, CALLEE]], 1:].sum(axis=0)
     return own, np.minimum(np.maximum(outermost, own + plain), folded.inclusive[function])

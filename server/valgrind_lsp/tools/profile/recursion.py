@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from valgrind_lsp.tools.profile.graph import Cycle, Level
+from valgrind_lsp.tools.profile.graph import Bounds, Cycle, Level, components
 from valgrind_lsp.tools.profile.model import Profile, Trace, distinct
 from valgrind_lsp.tools.profile.table import (
     ADDRESS,
@@ -19,6 +19,7 @@ from valgrind_lsp.tools.profile.table import (
     CALLER_CHAIN,
     FUNCTION,
     Column,
+    Mask,
     Table,
     groups,
 )
@@ -33,6 +34,7 @@ class Folded:
     outermost: Trace  # Only what ran at the first level.
     inclusive: Column
     levels: dict[int, tuple[Level, ...]]
+    is_recursive: Mask
     cycles: tuple[Cycle, ...]
     chained: Table  # The calls as callgrind told them apart, with the levels among the chains.
 
@@ -48,11 +50,19 @@ def folded(raw: Profile, trace: Trace, *, keeps_levels: bool) -> Folded:
     plain = [f._replace(name=name) for f, (name, _) in zip(raw.functions, names, strict=True)]
     functions, ids = distinct(plain)
     depths = np.array([depth for _, depth in names], np.int64)
-    is_first = depths == 1
     files = np.arange(len(raw.files))
     profile = replace(raw, functions=functions, lines=raw.lines.renumbered(files, ids), trace=None)
 
+    joined = trace.calls.with_callees(ids).with_column(FUNCTION, ids[trace.calls.keys[:, FUNCTION]])
+    bounds, hosts = Bounds.of(profile.function_costs, joined), profile.hosts
+    # An inlined copy has the levels of its host, but overlaps itself only if it leads back there.
+    is_copy = hosts != np.arange(len(hosts))
+    is_beside = is_copy & (bounds.leaders != bounds.leaders[hosts])
+    is_first = (depths == 1) | is_beside[ids]
+
     inclusive = _inclusive(raw, trace.calls, ids, is_first, profile)
+    least = np.minimum(bounds.least, inclusive.max(axis=0, initial=0))
+    inclusive[is_copy] = np.maximum(inclusive, least)[is_copy]
     callers, callees = trace.calls.keys[:, FUNCTION], trace.calls.keys[:, CALLEE]
     values = trace.calls.values.copy()
     values[~(is_first[callers] | is_first[callees]), 1:] = 0
@@ -63,8 +73,8 @@ def folded(raw: Profile, trace: Trace, *, keeps_levels: bool) -> Folded:
         [t.where(is_first[t.keys[:, FUNCTION]]) for t in trace.tables], trace.links[:0]
     )
 
-    levels = _levels(raw, trace.calls, ids, depths)
-    has_levels = keeps_levels or not is_first.all()
+    levels = _levels(raw, trace.calls, hosts[ids], depths)
+    has_levels = keeps_levels or bool((depths > 1).any())
     cycles = _cycles(whole.links, list(levels) if has_levels else None)
     return Folded(
         profile,
@@ -72,6 +82,7 @@ def folded(raw: Profile, trace: Trace, *, keeps_levels: bool) -> Folded:
         first.renumbered(files, ids),
         inclusive,
         levels,
+        np.isin(hosts, list(levels)) & ~is_beside,
         tuple(_cycle(g, profile, whole.calls, inclusive, has_levels=has_levels) for g in cycles),
         _chained(trace, ids, depths),
     )
@@ -92,36 +103,11 @@ def _chained(trace: Trace, ids: Column, depths: Column) -> Table:
     return Table(keys, calls.values)
 
 
-def components(edges: Column, count: int) -> list[list[int]]:
-    """The sets of two or more nodes that can all reach one another."""
-    import rustworkx
-
-    graph: rustworkx.PyDiGraph[None, None] = rustworkx.PyDiGraph()
-    graph.add_nodes_from([None] * count)
-    graph.add_edges_from_no_data(list(zip(*edges.T.tolist(), strict=True)))
-    return [sorted(c) for c in rustworkx.strongly_connected_components(graph) if len(c) > 1]
-
-
-def component_leaders(edges: Column, count: int) -> Column:
-    """For each node, the first of its component. Outside any, the node itself."""
-    leaders = np.arange(count)
-    for members in components(edges, count):
-        leaders[members] = members[0]
-    return leaders
-
-
-def _inclusive(
-    raw: Profile, calls: Table, ids: Column, is_first: Column, profile: Profile
-) -> Column:
+def _inclusive(raw: Profile, calls: Table, ids: Column, is_first: Mask, profile: Profile) -> Column:
     count = len(raw.functions)
     callers, callees = calls.keys[:, FUNCTION], calls.keys[:, CALLEE]
     # In a file without levels, a cycle's members hold no more than the whole cycle does.
-    group = component_leaders(calls.keys[:, [FUNCTION, CALLEE]], count)
-    bound = (
-        raw.function_costs
-        + calls.where(group[callers] != group[callees]).spread(FUNCTION, count)[:, 1:]
-    )
-    bound = Table(group[:, None], bound).spread(0, count)[group]
+    group, _, bound = Bounds.of(raw.function_costs, calls)
     own = raw.function_costs + calls.where(callers != callees).spread(FUNCTION, count)[:, 1:]
     by_level = Table(ids[:, None], np.minimum(own, bound))
     first = by_level.where(is_first).spread(0, len(profile.functions))
@@ -142,7 +128,9 @@ def _levels(
 ) -> dict[int, tuple[Level, ...]]:
     counts = calls.spread(CALLEE, len(ids))[:, :1]
     rows = Table(np.c_[ids, depths], np.c_[counts, raw.function_costs]).summed()
+    is_copy = np.array([bool(each.host) for each in raw.functions], bool)
     calls_itself = ids[calls.keys[:, FUNCTION]] == ids[calls.keys[:, CALLEE]]
+    calls_itself &= ~is_copy[calls.keys[:, CALLEE]]
     recursive = {*ids[depths > 1].tolist(), *ids[calls.keys[calls_itself, CALLEE]].tolist()}
     levels = defaultdict(list)
     for (function, depth), row in rows.where(np.isin(rows.keys[:, 0], list(recursive))):
@@ -166,7 +154,7 @@ def _cycles(links: Column, recursive: list[int] | None) -> list[tuple[int, ...]]
 def _cycle(
     members: tuple[int, ...], profile: Profile, calls: Table, inclusive: Column, *, has_levels: bool
 ) -> Cycle:
-    inside = np.isin(calls.keys[:, [FUNCTION, CALLEE]], members)
+    inside = np.isin(profile.hosts[calls.keys[:, [FUNCTION, CALLEE]]], members)
     entering = calls.values[~inside[:, 0] & inside[:, 1], 1:].sum(axis=0)
     total = profile.function_costs.sum(axis=0)
     # No call enters a cycle in which a thread, or collection, began.

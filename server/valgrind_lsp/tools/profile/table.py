@@ -41,6 +41,19 @@ class Table:
         keys, group = groups(list(self.keys.T))
         return Table(keys, _sums(group, self.values, len(keys)))
 
+    def without(self, part: "Table") -> "Table":
+        """Less the values of `part`. Its keys go if nothing is left of them."""
+        marked = Table(part.keys, np.pad(-part.values, ((0, 0), (0, 1)), constant_values=1))
+        rest = Table.joined([Table(self.keys, np.pad(self.values, ((0, 0), (0, 1)))), marked])
+        rest = rest.summed()
+        values = rest.values[:, :-1]
+        return Table(rest.keys, values).where(values.any(axis=1) | (rest.values[:, -1] == 0))
+
+    def with_column(self, column: int, keys: Column | int) -> "Table":
+        changed = self.keys.copy()
+        changed[:, column] = keys
+        return Table(changed, self.values)
+
     def spread(self, column: int, count: int) -> Column:
         """The sum of the values for each number below `count` in that column."""
         return _sums(self.keys[:, column], self.values, count)
@@ -61,9 +74,7 @@ class Table:
 
     def with_callees(self, functions: Column) -> "Table":
         """A table of calls, with its callees renumbered."""
-        keys = self.keys.copy()
-        keys[:, CALLEE] = functions[keys[:, CALLEE]]
-        return Table(keys, self.values)
+        return self.with_column(CALLEE, functions[self.keys[:, CALLEE]])
 
 
 def groups(columns: Sequence[Column]) -> tuple[Column, Column]:

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from valgrind_lsp.tools.profile.graph import reached
 from valgrind_lsp.tools.profile.model import Profile, Trace
 from valgrind_lsp.tools.profile.recursion import split_name
 from valgrind_lsp.tools.profile.table import ADDRESS, CALLEE, FILE, FUNCTION, LINE, Column, Table
@@ -22,17 +23,25 @@ def with_workers_attached(profile: Profile, trace: Trace) -> Trace:
         return trace
     starters = [i for i, each in enumerate(profile.functions) if each.name.startswith(_STARTERS)]
     keys, values = trace.calls.keys, trace.calls.values.copy()
-    unclaimed = np.flatnonzero(np.isin(keys[:, CALLEE], starters))
+    unclaimed = starting = np.flatnonzero(np.isin(keys[:, CALLEE], starters))
     added: list[Table] = []
     changes: list[tuple[int, Column]] = []  # By how much a function's calls now cost more.
 
     # A call may have the line of the directive before its own, so the last region chooses first.
-    for file, line, region in sorted(directives, reverse=True):
+    for file, line, region, is_recursive in sorted(directives, reverse=True):
         incoming = np.flatnonzero(keys[:, CALLEE] == region)
-        nearby = unclaimed[(keys[unclaimed, FILE] == file) & (keys[unclaimed, FUNCTION] != region)]
-        if not len(sites := _starting_calls(trace.calls, nearby, incoming, line)):
+        if is_recursive:
+            # What its own thread runs is beneath the holder already, at some level.
+            incoming = incoming[~np.isin(keys[incoming, FUNCTION], starters)]
+            sites = _outermost_call(
+                profile, trace.calls, starting[keys[starting, FILE] == file], line
+            )
+        else:
+            is_near = (keys[unclaimed, FILE] == file) & (keys[unclaimed, FUNCTION] != region)
+            sites = _starting_calls(trace.calls, unclaimed[is_near], incoming, line)
+            unclaimed = np.setdiff1d(unclaimed, sites)
+        if not len(sites) or not len(incoming):
             continue
-        unclaimed = np.setdiff1d(unclaimed, sites)
         is_direct = np.isin(keys[incoming, FUNCTION], keys[sites, CALLEE])
         whole, direct = values[incoming].sum(axis=0), values[incoming[is_direct], 1:].sum(axis=0)
         changes += [(keys[row, FUNCTION], -values[row, 1:]) for row in incoming[~is_direct]]
@@ -54,18 +63,40 @@ def with_workers_attached(profile: Profile, trace: Trace) -> Trace:
     return replace(trace, calls=calls.summed(), chained=trace.chained.where(slice(0)))
 
 
-def _directives(profile: Profile, instructions: Table) -> list[tuple[int, int, int]]:
-    """Each region's file and line, which are those of its first instruction, and its function."""
-    names = {i: f.name for i, f in enumerate(profile.functions) if "._omp_fn." in f.name}
-    # A task that makes tasks holds itself, and is left where callgrind saw it.
-    recursive = {name for name, depth in map(split_name, names.values()) if depth > 1}
+def _directives(profile: Profile, instructions: Table) -> list[tuple[int, int, int, bool]]:
+    """Each region's file and line, its function, and whether it runs within itself.
+
+    The file and line are those of its first instruction.
+    """
+    levels = {
+        index: split_name(each.name)
+        for index, each in enumerate(profile.functions)
+        if "._omp_fn." in each.name
+    }
+    recursive = {name for name, depth in levels.values() if depth > 1}
     found = []
-    for region, name in names.items():
+    for region, (name, depth) in levels.items():
         rows = instructions.keys[instructions.keys[:, FUNCTION] == region]
-        if len(rows) and split_name(name)[0] not in recursive:
+        if len(rows) and depth == 1:
             first = rows[np.lexsort((rows[:, LINE], rows[:, ADDRESS]))[0]]
-            found.append((int(first[FILE]), int(first[LINE]), region))
+            found.append((int(first[FILE]), int(first[LINE]), region, name in recursive))
     return found
+
+
+def _distance(calls: Table, row: int, line: int) -> tuple[bool, int]:
+    there = int(calls.keys[row, LINE])
+    return there > line, abs(there - line)
+
+
+def _outermost_call(profile: Profile, calls: Table, candidates: Column, line: int) -> Column:
+    """The nearest call of libgomp at the first level of a recursion, and the dearest of those."""
+    first = [
+        row
+        for row in candidates.tolist()
+        if split_name(profile.functions[calls.keys[row, FUNCTION]].name)[1] == 1
+    ]
+    first.sort(key=lambda row: (_distance(calls, row, line), -calls.values[row, 1]))
+    return np.array(first[:1], np.int64)
 
 
 def _starting_calls(calls: Table, candidates: Column, incoming: Column, line: int) -> Column:
@@ -86,8 +117,7 @@ def _starting_calls(calls: Table, candidates: Column, incoming: Column, line: in
         return bool(count and count in runs and cost >= direct_cost)
 
     def distance(rows: Column) -> tuple[bool, int, int]:
-        there = int(calls.keys[rows[0], LINE])
-        return there > line, abs(there - line), int(calls.values[rows, 1].sum())
+        return *_distance(calls, rows[0], line), int(calls.values[rows, 1].sum())
 
     return min(filter(fits, choices), key=distance, default=candidates[:0])
 
@@ -101,14 +131,24 @@ def _pass_to_callers(calls: Table, changes: list[tuple[int, Column]], called: Co
     for row, (_, _, caller, _, callee) in enumerate(calls.keys.tolist()):
         rows_to[callee].append((row, caller, max(int(calls.values[row, 1]), 1)))
     for start, change in changes:
-        waiting = [(start, 1.0, frozenset([start]))]
+        # A worker enters a recursion in the middle. The change is for the calls from outside it.
+        waiting = [(start, 1.0, _only_beneath(calls, start, len(called)))]
         while waiting:
             function, part, below = waiting.pop()
             rows = [each for each in rows_to[function] if each[1] not in below]
+            within = sum(weight for _, caller, weight in rows_to[function] if caller in below)
             # A thread starts in `clone`, whose callers have none of the thread's cost.
-            whole = max(sum(weight for _, _, weight in rows), int(called[function]))
+            whole = max(sum(weight for _, _, weight in rows), int(called[function]) - within)
             for row, caller, weight in rows:
                 if (share := part * weight / whole) >= _LEAST_PART:
                     calls.values[row, 1:] += (change * share).astype(np.int64)
                     waiting.append((caller, share, below | {caller}))
     np.maximum(calls.values, 0, out=calls.values)
+
+
+def _only_beneath(calls: Table, function: int, count: int) -> set[int]:
+    """It, and the functions that no thread reaches without passing through it."""
+    callers, callees = calls.keys[:, FUNCTION], calls.keys[:, CALLEE]
+    is_root = np.bincount(callees, minlength=count) == 0
+    around = callers != function
+    return {function, *np.flatnonzero(~reached(is_root, callers[around], callees[around])).tolist()}

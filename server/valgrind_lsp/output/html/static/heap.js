@@ -1,60 +1,58 @@
 // The heap over time. The plot's point, the table's row and the tree show one snapshot.
-/* global colour, dataOf, drawPlot, grouped, literal, scrollWithin */
-function heapFigure({ times, totals, layers, labels, unit }, selected, isNarrow) {
-  const shortened = (name) => (name.length > 40 ? `…${name.slice(-39)}` : name);
-  const areas = layers.map(({ name, kind, bytes }, index) => ({
-    name: literal(shortened(name)),
-    x: times,
-    y: bytes,
-    mode: 'lines',
-    stackgroup: 'heap',
-    line: { width: 0, shape: 'hv' },
-    fillcolor: colour(kind === 'site' ? `site-${index}` : kind),
-    hoverinfo: 'skip',
-  }));
-  const points = {
-    x: times,
-    y: totals,
-    mode: 'markers',
-    marker: { size: 6, color: colour('text'), opacity: 0.7 },
-    text: totals.map((total, index) => `Snapshot ${index}<br>${grouped(total)} bytes in all`),
-    hoverinfo: 'text',
-    showlegend: false,
-    cliponaxis: false,
+/* global colour, dataOf, drawPlot, grouped, rounded, scrollWithin */
+function heapPlot({ times, totals, layers, labels, unit }, selected, select) {
+  const inks = layers.map(({ kind }, index) => (kind === 'site' ? `site-${index}` : kind));
+  const mark = (className, x, y, textContent = '') => {
+    return {
+      x,
+      y,
+      node: Object.assign(document.createElement('span'), { className, textContent }),
+    };
   };
-  const ring = {
-    ...points,
-    x: [times[selected]],
-    y: [totals[selected]],
-    marker: { size: 15, symbol: 'circle-open', color: colour('hot'), line: { width: 3 } },
-    hoverinfo: 'skip',
+  const fixed = [
+    ...times.map((time, index) => mark('point', time, totals[index])),
+    // The peak's label is below its point, so that the label of the top has room above.
+    ...labels.map(({ time, bytes, text }, index) =>
+      mark(index === labels.length - 1 ? 'label above' : 'label', time, bytes, text),
+    ),
+  ];
+
+  /** The top layer comes first, and each one below it paints over its foot. */
+  function paint(pen, atX, atY) {
+    let tops = layers.reduce(
+      (sums, { bytes }) => sums.map((sum, at) => sum + bytes[at]),
+      times.map(() => 0),
+    );
+    for (let layer = layers.length - 1; layer >= 0; layer--) {
+      pen.fillStyle = colour(inks[layer]);
+      pen.beginPath();
+      tops.forEach((top, at) => {
+        const width = Math.max(atX(times[at + 1] ?? times[at]) - atX(times[at]), 2);
+        pen.rect(atX(times[at]), atY(top), width, atY(0) - atY(top));
+      });
+      pen.fill();
+      tops = tops.map((top, at) => top - layers[layer].bytes[at]);
+    }
+  }
+
+  const [end, most] = [times.at(-1) || 1, totals.reduce((a, b) => Math.max(a, b), 1)];
+  function pick(time, bytes) {
+    // Snapshots may crowd together in time, so the height tells them apart.
+    const away = (at) => Math.hypot((times[at] - time) / end, (totals[at] - bytes) / most / 10);
+    const index = times.reduce((best, _, at) => (away(at) < away(best) ? at : best), 0);
+    const text = `Snapshot ${index}\n${grouped(totals[index])} bytes in all`;
+    return { text, act: () => select(index) };
+  }
+
+  const ticks = (suffix) => (_, values) => values.map((value) => rounded(value) + suffix);
+  return {
+    x: { range: [0, end], label: `Time, in ${unit}`, values: ticks('') },
+    y: { range: [0, 1.05 * most], top: 30, size: 64, values: ticks('B') },
+    legend: layers.map(({ name }, index) => [name, inks[index]]),
+    marks: () => [...fixed, mark('ring', times[selected()], totals[selected()])],
+    paint,
+    pick,
   };
-  const axis = { gridcolor: colour('rule'), zerolinecolor: colour('rule'), automargin: true };
-  // The peak's label is below its point, so that the label of the top has room above.
-  const annotations = labels.map(({ time, bytes, text }, index) => ({
-    x: time,
-    y: bytes,
-    text,
-    ax: time > times.at(-1) / 2 ? -70 : 70,
-    ay: index === labels.length - 1 ? -24 : 24,
-    bgcolor: colour('page'),
-    bordercolor: colour(index ? 'muted' : 'hot'),
-    arrowcolor: colour('text'),
-    arrowwidth: 1,
-  }));
-  const below = { orientation: 'h', yref: 'container', yanchor: 'bottom', y: 0 };
-  const layout = {
-    margin: { l: 10, r: 10, t: 30, b: 10 },
-    xaxis: { ...axis, title: { text: literal(`Time, in ${unit}`) }, exponentformat: 'SI' },
-    yaxis: { ...axis, tickformat: '~s', ticksuffix: 'B', rangemode: 'tozero' },
-    annotations,
-    showlegend: true,
-    legend: { itemclick: false, itemdoubleclick: false, ...(isNarrow && below) },
-    hovermode: 'closest',
-    hoverdistance: 60,
-    uirevision: 'keep the zoom',
-  };
-  return { traces: [...areas, points, ring], layout };
 }
 
 function showHeap(section, data) {
@@ -62,7 +60,10 @@ function showHeap(section, data) {
   const body = section.querySelector('.snapshots tbody');
   const [rows, trees] = [[...body.rows], section.querySelectorAll('.snapshot-tree')];
   let selected = data.start;
-  const redraw = drawPlot(plot, () => heapFigure(data, selected, plot.clientWidth < 700));
+  const redraw = drawPlot(
+    plot,
+    heapPlot(data, () => selected, select),
+  );
 
   function select(index) {
     selected = Math.max(0, Math.min(index, rows.length - 1));
@@ -75,7 +76,6 @@ function showHeap(section, data) {
     redraw();
   }
 
-  plot.on('plotly_click', ({ points }) => select(points[0].pointIndex));
   body.addEventListener('click', ({ target }) => select(rows.indexOf(target.closest('tr'))));
   body.addEventListener('keydown', (event) => {
     const far = rows.length;

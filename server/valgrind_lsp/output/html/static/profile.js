@@ -1,6 +1,7 @@
 // The explorer: one selection, which every view shows and any of them can change.
 /* global Model, browserTrail, changeInWords, dataOf, editor, editorTrail, fileList, flameView */
-/* global functionList, graphView, grouped, lineList, sitesView, sourcePane, tabs, treeView, trendOf */
+/* global functionList, graphView, grouped, lineList, signed, sitesView, sourcePane, tabs */
+/* global treeView, trendOf */
 
 /** A pane that shows one of several views. A view's `show` gives its caption. */
 function tabbedPane(pane, views, onChoice) {
@@ -73,8 +74,8 @@ class Explorer {
     this.show();
   }
 
-  selectFunction(id, isStep) {
-    this.go({ function: id, ...this.model.hotSpotOf(id) }, isStep);
+  selectFunction(id, isStep, changes = {}) {
+    this.go({ function: id, ...this.model.hotSpotOf(id), ...changes }, isStep);
   }
 
   selectLine({ file, line }, isStep) {
@@ -136,7 +137,7 @@ class Explorer {
     const { model, state, find } = this;
     model.chooseEvent(state.event);
     const { total, before, meaning } = model.event;
-    find('.total').textContent = grouped(total);
+    find('.total').textContent = model.data.isDifference ? signed(total) : grouped(total);
     Object.assign(find('.event'), { selectedIndex: state.event, title: meaning });
     const verdict = Object.assign(find('.verdict'), { hidden: before === null });
     if (before !== null) {

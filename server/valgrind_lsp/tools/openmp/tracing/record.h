@@ -5,8 +5,8 @@
 
 #pragma GCC visibility push(hidden)
 
-/* formats/openmp_trace.py has the same numbers. */
-enum kind { REGION = 1, BODY, BARRIER, CRITICAL, LOCK, ORDERED, TASKWAIT, TASK };
+/* tools/openmp/trace.py has the same numbers. */
+enum kind { REGION = 1, BODY, BARRIER, CRITICAL, LOCK, ORDERED, TASKWAIT, TASK, SINGLE };
 
 enum { MAX_SITES = 1024, MAX_SPANS = 8192 };
 
@@ -34,12 +34,16 @@ struct record {
 struct position {
     const void *region;
     int member, depth;
+    const struct position *outer; /* Where the thread that started its team was. */
+    const void *single;           /* The `single` block that it has entered, if any. */
+    int64_t single_start;
 };
 
 extern __thread struct position position;
 
 int64_t now(void);
 void note(enum kind kind, const void *address, int64_t start);
+void end_single(void);
 const struct record *all_records(void);
 
 /* libgomp's own function of that name. */

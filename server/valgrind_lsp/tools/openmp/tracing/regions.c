@@ -11,25 +11,38 @@ struct team {
     void *reductions; /* libgomp reads the first word of a region's data. */
     body *function;
     void *data;
-    int depth;
+    struct position outer;
 };
+
+/* A region that runs within itself is timed only at its outermost entry, which holds the others. */
+static bool is_within(const struct position *place, body *function) {
+    return place && (place->region == function || is_within(place->outer, function));
+}
 
 static void run_member(void *argument) {
     const struct team *team = argument;
-    struct position outside = position;
-    position = (struct position){team->function, ORIGINAL(omp_get_thread_num)(), team->depth};
+    const struct position outside = position, *outer = &team->outer;
+    bool repeats = is_within(outer, team->function);
+    int member = repeats ? outer->member : ORIGINAL(omp_get_thread_num)();
+    position = (struct position){team->function, member, outer->depth + 1, outer, 0, 0};
     int64_t start = now();
     team->function(team->data);
-    note(BODY, team->function, start);
+    end_single();
+    if (!repeats)
+        note(BODY, team->function, start);
     position = outside;
+}
+
+static void note_region(body *function, int64_t start) {
+    note(REGION, function, is_within(&position, function) ? now() : start);
 }
 
 #define REGION_OF(name, parameters, ...)                                                           \
     void name parameters {                                                                         \
-        struct team team = {0, function, data, position.depth + 1};                                \
+        struct team team = {0, function, data, position};                                          \
         int64_t start = now();                                                                     \
         ORIGINAL(name)(run_member, &team, threads, __VA_ARGS__);                                   \
-        note(REGION, function, start);                                                             \
+        note_region(function, start);                                                              \
     }
 #define TEAM body *function, void *data, unsigned threads
 #define CHUNKED_LOOP(name)                                                                         \
@@ -50,9 +63,9 @@ RUNTIME_LOOP(GOMP_parallel_loop_nonmonotonic_runtime)
 RUNTIME_LOOP(GOMP_parallel_loop_maybe_nonmonotonic_runtime)
 
 unsigned GOMP_parallel_reductions(TEAM, unsigned flags) {
-    struct team team = {*(void **)data, function, data, position.depth + 1};
+    struct team team = {*(void **)data, function, data, position};
     int64_t start = now();
     unsigned size = ORIGINAL(GOMP_parallel_reductions)(run_member, &team, threads, flags);
-    note(REGION, function, start);
+    note_region(function, start);
     return size;
 }

@@ -3,8 +3,26 @@
 
 #include "record.h"
 
+/* No call ends a `single` block, so it is timed to the thread's next barrier. */
+void end_single(void) {
+    if (position.single)
+        note(SINGLE, position.single, position.single_start);
+    position.single = 0;
+}
+
+bool GOMP_single_start(void) {
+    end_single();
+    if (!ORIGINAL(GOMP_single_start)())
+        return false;
+    position.single = __builtin_return_address(0);
+    position.single_start = now();
+    return true;
+}
+
 #define WAIT(kind, name, parameters, ...)                                                          \
     void name parameters {                                                                         \
+        if (kind == BARRIER)                                                                       \
+            end_single();                                                                          \
         int64_t start = now();                                                                     \
         ORIGINAL(name)(__VA_ARGS__);                                                               \
         note(kind, __builtin_return_address(0), start);                                            \

@@ -3,7 +3,7 @@
 A table is an object of columns. A column of costs is a list with one column for each event.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path, PurePath
 
@@ -17,15 +17,13 @@ from valgrind_lsp.source.languages import Language, is_fixed_form, is_header, so
 from valgrind_lsp.source.text import split_lines, with_newlines
 from valgrind_lsp.tools.profile.allocation_event import with_allocations
 from valgrind_lsp.tools.profile.call_tree import trips_in_words
+from valgrind_lsp.tools.profile.changes import Comparison
+from valgrind_lsp.tools.profile.events import with_last_level
 from valgrind_lsp.tools.profile.graph import ALLOCATIONS
-from valgrind_lsp.tools.profile.model import START_UP, Profile
-from valgrind_lsp.tools.profile.page.numbering import (
-    START_UP_ROW,
-    Numbered,
-    Numbering,
-    earlier_lines,
-)
+from valgrind_lsp.tools.profile.matching import NO_FILE, START_UP_ROW, Numbered, Numbering
+from valgrind_lsp.tools.profile.model import Profile, labels_of
 from valgrind_lsp.tools.profile.page.trees import BRIEF, FULL, trees_of
+from valgrind_lsp.tools.profile.places import is_charged, places
 from valgrind_lsp.tools.profile.table import CALLEE, FILE, FUNCTION, LINE, Column, Table
 
 _LEXERS = {Language.C: "c", Language.CPP: "cpp", Language.FORTRAN: "fortran", Language.RUST: "rust"}
@@ -93,43 +91,53 @@ class ProfileSection:
 def profile_section(
     result: Result, profile: Profile, wanted_event: str, earlier: Result | None
 ) -> ProfileSection:
-    numbering = Numbering()
-    now = numbering.add(with_allocations(profile), result.root)
-    before, totals_before = None, earlier.totals if earlier else {}
+    profile, totals_before = _with_all_events(profile), earlier.totals if earlier else {}
+    comparison = before = None
     if earlier and earlier.profile:
-        before = numbering.add(with_allocations(_with_own_files(earlier.profile)), earlier.root)
+        comparison = Comparison(result, profile, earlier, _with_all_events(earlier.profile))
+        numbering, now, before = comparison.numbering, comparison.now, comparison.before
         totals_before = before.profile.totals
+    else:
+        now = (numbering := Numbering()).add(profile, result.root)
     events = now.profile.events
     start = counters.chosen_event(wanted_event, events)
-    lines = _known_lines(now)
+    lines, are_charged = _known_lines(now), is_charged(profile)
+    by_file = lines.spread(FILE, len(numbering.files))[:, events.index(start)]
     data: Data = {
         "events": [_event(each, now.profile.totals, totals_before) for each in events],
         "start": start,
+        "hottest": _hottest(now, events.index(start)),
         "earlierName": "the pinned run" if earlier and earlier.run.pinned else "the earlier run",
         "functions": _functions(numbering, now),
-        "files": _files(numbering, now, result, events.index(start)),
+        "files": _files(numbering, now, result, by_file),
         "costs": _costs(numbering, now, events),
         "lines": _table(lines, file=FILE, line=LINE, function=FUNCTION),
+        "areLibrariesCharged": are_charged,
+        "isDifference": profile.is_difference,
+        "elsewhere": _table(_elsewhere(now, are_charged), file=FILE, line=LINE, function=FUNCTION),
         "calls": _calls(now),
         "loops": _loops(now),
         "trees": [trees_of(now, before, e, FULL if e == start else BRIEF) for e in events],
         "before": None,
     }
-    if before:
-        texts = [result.texts.get(path, "") if path else "" for path in numbering.files]
-        rows = earlier_lines(_known_lines(before), before, now, texts)
-        rows = Table(rows.keys, _aligned(rows.values, before.profile, events))
+    if comparison and before:
+
+        def aligned(rows: Table) -> Table:
+            return Table(rows.keys, _aligned(rows.values, before.profile, events))
+
+        rows = comparison.on_present_lines(_known_lines(before).by(FILE, LINE))
+        others = aligned(_elsewhere(before, are_charged))
         data["before"] = {
             "costs": _costs(numbering, before, events),
-            "lines": _table(rows, file=FILE, line=LINE),
+            "lines": _table(aligned(rows), file=FILE, line=LINE),
+            "elsewhere": _table(others, file=FILE, line=LINE, function=FUNCTION),
             "ownFiles": before.files[before.profile.own_file_ids].tolist(),
         }
     return ProfileSection(counters.caches_in_words(profile.caches), data)
 
 
-def _with_own_files(profile: Profile) -> Profile:
-    """A baseline is not fitted to this workspace, but it has digests of its user's lines."""
-    return replace(profile, own_files=profile.own_files | {at.path for at in profile.line_keys})
+def _with_all_events(profile: Profile) -> Profile:
+    return with_allocations(with_last_level(profile))
 
 
 def _event(event: str, totals: Totals, before: Totals) -> Data:
@@ -152,19 +160,20 @@ def _functions(numbering: Numbering, now: Numbered) -> Data:
             cycles[now.functions[list(cycle.members)]] = number
         cycles[START_UP_ROW] = calls[START_UP_ROW] = 0
     return {
-        "name": [START_UP if each.name == START_UP else each.label for each in functions],
+        "name": labels_of(functions).all(),
         "symbol": [each.name for each in functions],
         "object": [PurePath(each.object or "").name for each in functions],
         "file": numbering.function_files,
         "line": [each.line or 0 for each in functions],
         "calls": calls.tolist(),
         "cycle": cycles.tolist(),
+        "programs": np.unique(now.functions[now.profile.are_programs]).tolist(),
+        "inlined": now.functions[sorted(now.profile.inlined)].tolist(),
     }
 
 
-def _files(numbering: Numbering, now: Numbered, result: Result, column: int) -> list[Data]:
+def _files(numbering: Numbering, now: Numbered, result: Result, costs: Column) -> list[Data]:
     paths = numbering.files
-    costs = now.lines().spread(FILE, len(paths))[:, column]
     sources: dict[int, Lines] = {}
     size = 0
     for index in np.argsort(-costs, kind="stable").tolist():
@@ -208,8 +217,31 @@ def _aligned(costs: Column, profile: Profile, events: tuple[str, ...]) -> Column
 
 
 def _known_lines(side: Numbered) -> Table:
-    lines = side.lines()
-    return lines.where((lines.keys[:, LINE] > 0) & (lines.keys[:, FUNCTION] != START_UP_ROW))
+    """The user's lines have the work of the libraries that they call; others have their own."""
+    profile = side.profile
+    charged, lines = profile.charged, profile.lines
+    parts = charged.where(profile.in_own_lines(charged)), lines.where(~profile.in_own_lines(lines))
+    lines = Table.joined(parts).renumbered(side.files, side.functions)
+    is_known = (lines.keys[:, FILE] != NO_FILE) & (lines.keys[:, LINE] > 0)
+    return lines.where(is_known & (lines.keys[:, FUNCTION] != START_UP_ROW))
+
+
+def _hottest(now: Numbered, column: int) -> int | None:
+    """The program's function that costs most, with the libraries that it calls."""
+    profile = now.profile
+    costs = places(profile).spread(FUNCTION, len(profile.functions))[:, column]
+    sizes = np.abs(costs) * profile.are_programs
+    return int(now.functions[sizes.argmax()]) if sizes.any() else None
+
+
+def _elsewhere(side: Numbered, are_charged: bool) -> Table:
+    """The rows that the list of lines needs beside those, to add up.
+
+    They are the cost on no line and, if the user's lines are charged, what is left of the others.
+    """
+    rows = side.places()
+    is_foreign = ~np.isin(rows.keys[:, FILE], side.files[side.profile.own_file_ids])
+    return rows.where((rows.keys[:, LINE] == 0) | (is_foreign & are_charged))
 
 
 def _calls(now: Numbered) -> Data | None:

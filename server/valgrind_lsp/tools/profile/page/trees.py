@@ -7,11 +7,12 @@ from enum import IntFlag
 from itertools import count
 from typing import NamedTuple
 
-from valgrind_lsp.tools.profile.call_tree import MAX_BRANCHES, Branch, CallTrees
+from valgrind_lsp.tools.profile.call_tree import Branch, CallTrees, name_of_group, trips_in_words
 from valgrind_lsp.tools.profile.graph import ALLOCATIONS, Graph
-from valgrind_lsp.tools.profile.page.numbering import START_UP_ROW, Numbered
+from valgrind_lsp.tools.profile.matching import START_UP_ROW, Numbered
 
 NO_LOOP = -1
+OUTSIDE, REST = -2, -3  # In place of a function.
 _DEEPEST = 200
 
 
@@ -27,7 +28,7 @@ BRIEF = Size(200, 0.001)
 class Mark(IntFlag):
     ESTIMATE = 1
     REPEAT = 2  # It closes a cycle.
-    CUT = 4  # Some of the rows below it are left out.
+    CUT = 4  # The rows below it are left out.
 
 
 class Row(NamedTuple):
@@ -38,6 +39,7 @@ class Row(NamedTuple):
     before: int
     calls: int
     marks: int
+    words: str = ""  # The name of a group of functions, or a loop's iterations along this path.
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +53,8 @@ class _Walk:
 
     def key(self, branch: Branch) -> tuple[int, int, bool]:
         """A loop is known by its place among those of its function, which edits seldom change."""
+        if branch.more:
+            return OUTSIDE if branch.kind == "outside" else REST, NO_LOOP, False
         loops = self.graph.loops_in(branch.function)
         place = NO_LOOP
         if loop := branch.loop:
@@ -99,10 +103,6 @@ def _rows(now: _Walk, before: _Walk | None, event: str, size: Size) -> list[Row]
     rows: list[Row] = []
     waiting: list[tuple[int, int, int, _Node]] = []
 
-    def mark_cut(index: int) -> None:
-        if index >= 0:
-            rows[index] = rows[index]._replace(marks=rows[index].marks | Mark.CUT)
-
     def add(parent: int, depth: int, present: Sequence[Branch], past: Sequence[Branch]) -> None:
         nodes: dict[tuple[int, int, bool], _Node] = {}
         for branch in present:
@@ -110,11 +110,12 @@ def _rows(now: _Walk, before: _Walk | None, event: str, size: Size) -> list[Row]
         if before:
             for branch in past:
                 nodes.setdefault(before.key(branch), _Node()).before.append(branch)
-        if len(present) >= MAX_BRANCHES:
-            mark_cut(parent)
+        rest = nodes.pop((REST, NO_LOOP, False), _Node())
         for (function, _, is_repeat), node in nodes.items():
-            if (max(node.costs) < least and not is_repeat) or depth > _DEEPEST:
-                mark_cut(parent)
+            is_small = max(map(abs, node.costs)) < least and not is_repeat and function != OUTSIDE
+            if is_small or depth > _DEEPEST:
+                rest.now += node.now
+                rest.before += node.before
                 continue
             first = (node.now or node.before)[0]
             is_estimate = any(each.is_estimate for each in node.now + node.before)
@@ -124,20 +125,26 @@ def _rows(now: _Walk, before: _Walk | None, event: str, size: Size) -> list[Row]
             # A loop that is gone has no number among the present ones.
             loop = loop_ids.get(id(first.loop), len(loop_ids)) if first.loop else NO_LOOP
             calls = sum(each.calls or 0 for each in node.now)
-            rows.append(Row(parent, function, loop, *node.costs, calls, marks))
+            words = name_of_group(first, (now if node.now or not before else before).side.profile)
+            if first.loop and (part := sum(each.part for each in node.now)) != 1:
+                words = trips_in_words(first.loop, part) if node.now else ""
+            rows.append(Row(parent, function, loop, *node.costs, calls, marks, words))
             # In a program without symbols, the linker's entry is the root of everything.
             is_folded = (
                 function == START_UP_ROW and parent >= 0 and rows[parent].function != function
             )
             if not is_repeat and not is_folded:
                 heapq.heappush(waiting, (-max(node.costs), len(rows) - 1, depth, node))
+        if any(rest.costs):
+            number = sum(each.count for each in rest.now or rest.before)
+            rows.append(Row(parent, REST, NO_LOOP, *rest.costs, 0, 0, f"{number:,} more"))
 
     add(-1, 0, now.roots, before.roots if before else ())
     opened = count(1)
     while waiting:
         _, index, depth, node = heapq.heappop(waiting)
         if next(opened) > size.opened:
-            mark_cut(index)
+            rows[index] = rows[index]._replace(marks=rows[index].marks | Mark.CUT)
             continue
         present = [child for branch in node.now for child in now.step(branch)]
         past = [child for branch in node.before for child in before.step(branch)] if before else []

@@ -6,7 +6,7 @@ const { compare: compareNames } = new Intl.Collator('en', { numeric: true });
 /** The columns of a list whose items have `cost` and `before`. */
 function costColumns(model, title, about) {
   const cell = ({ cost }) => costCell(cost, model.total);
-  const columns = [{ title, about, kind: 'cost', value: ({ cost }) => cost, cell }];
+  const columns = [{ title, about, kind: 'cost', value: ({ cost }) => Math.abs(cost), cell }];
   if (model.isCompared) {
     columns.push({
       title: 'Change',
@@ -109,7 +109,7 @@ function functionList(model, explorer) {
       name: functions.cycle[id] ? `${name} ↻` : name,
       place: model.homeOf(id),
       more: `${functions.symbol[id]} ${functions.object[id]}`,
-      isOwn: model.isOwn(id) || !model.hasOwnFiles,
+      isOwn: model.isOwn(id),
       cost: own[id],
       inclusive: inclusive?.[id],
       before: before?.[id],
@@ -131,7 +131,10 @@ function functionList(model, explorer) {
       about: 'Times that it was called',
       kind: 'count',
       value: ({ id }) => functions.calls[id],
-      cell: ({ id }) => element('span', 'cell count', grouped(functions.calls[id] || '')),
+      cell: ({ id }) => {
+        const none = model.inlined.has(id) ? 'inlined' : '';
+        return element('span', 'cell count', grouped(functions.calls[id] || none));
+      },
     },
   ];
   return costList(model, {
@@ -149,24 +152,18 @@ function functionList(model, explorer) {
 }
 
 function lineList(model, explorer) {
-  const isListed = (file, id) =>
-    !model.hasOwnFiles || file.path || model.data.before?.ownFiles.includes(id);
-  const items = () => {
-    const found = [];
-    model.files.forEach((file, id) => {
-      if (!isListed(file, id)) return;
-      model.linesIn(id).forEach((line) => (line.cost || line.before) && found.push(line));
-    });
-    return found;
-  };
   return costList(model, {
     title: 'Lines',
     noun: 'line',
-    items,
+    items: () => model.places(),
     columns: () => costColumns(model, 'Cost', 'Calls of your own functions are left out'),
-    isSelected: ({ file, line }, state) => file === state.file && line === state.line,
-    onChoice: ({ file, line }, isStep) => explorer.selectLine({ file, line }, isStep),
-    note: model.hasOwnFiles && model.data.calls ? 'Each includes its calls of libraries.' : '',
+    isSelected: ({ file, line, function: id }, state) =>
+      line ? file === state.file && line === state.line : id === state.function && !state.line,
+    onChoice: ({ file, line, function: id }, isStep) =>
+      line ? explorer.selectLine({ file, line }, isStep) : explorer.selectFunction(id, isStep),
+    note: model.data.areLibrariesCharged
+      ? 'The program’s include their calls of libraries. A library’s have what is left.'
+      : '',
   });
 }
 

@@ -1,6 +1,6 @@
 // Small parts of the explorer. Text only ever enters the page as text nodes.
 /* global grouped */
-/* exported changeCell, changeInWords, costCell, counted, element, percent, tabs, trendOf */
+/* exported changeCell, changeInWords, costCell, counted, element, percent, signed, tabs, trendOf */
 function element(tag, className, ...children) {
   const made = Object.assign(document.createElement(tag), { className });
   made.append(...children);
@@ -9,7 +9,11 @@ function element(tag, className, ...children) {
 
 const counted = (count, noun) => `${grouped(count)} ${noun}${count === 1 ? '' : 's'}`;
 
+const signed = (count) => `${count < 0 ? '−' : '+'}${grouped(Math.abs(count))}`;
+
+/** With no whole, as in a difference of two runs, it is the count itself. */
 function percent(part, whole) {
+  if (whole === null) return signed(part);
   const share = whole ? (100 * part) / whole : 0;
   return share > 0 && share < 0.05 ? '<0.1%' : `${share.toFixed(1)}%`;
 }
@@ -17,6 +21,8 @@ function percent(part, whole) {
 /** A count, and its share of `whole` as a figure and a bar. */
 function costCell(cost, whole, isEstimate = false) {
   if (!cost) return element('span', 'cell cost');
+  // A share of a difference says nothing.
+  if (whole === null) return element('span', `cell cost ${trendOf(cost, 0)}`, signed(cost));
   const share = element('span', 'portion', percent(cost, whole));
   share.style.setProperty('--share', `${(100 * cost) / whole}%`);
   const count = `${isEstimate ? '≈' : ''}${grouped(cost)} `;
@@ -42,7 +48,7 @@ function changeInWords(now, before) {
 function changeCell(now, before) {
   const cell = element('span', `cell change ${trendOf(now, before)}`);
   if (now === before) return cell;
-  const amount = `${now > before ? '+' : '−'}${grouped(Math.abs(now - before))} `;
+  const amount = `${signed(now - before)} `;
   cell.append(
     element('span', 'count-of-cost', amount),
     element('span', 'portion', changeInWords(now, before)),

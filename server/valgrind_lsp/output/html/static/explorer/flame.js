@@ -26,8 +26,7 @@ function flameView(model, explorer, kind, title) {
       bar.classList.add(`got-${trendOf(cost, before)}`);
       bar.style.setProperty('--strength', `${100 * strength}%`);
     } else if (each.isLoop) bar.classList.add(loop.isHot ? 'hot-loop' : 'loop');
-    else if (each.parent)
-      bar.classList.add(model.isOwn(id) || !model.hasOwnFiles ? 'own' : 'foreign');
+    else if (each.parent) bar.classList.add(model.isOwn(id) ? 'own' : 'foreign');
     bar.style.cssText += `top:${each.depth * BAR_HEIGHT}px;left:${100 * left}%;width:${100 * width}%`;
     return bar;
   }
@@ -62,7 +61,7 @@ function flameView(model, explorer, kind, title) {
   function describe(each) {
     const amounts = `${isDifferential ? `${grouped(each.before)} → ` : ''}${grouped(each.cost)}`;
     const figures = `${amounts} ${model.event.name}, ${figureOf(each)}`;
-    bars.get(each).title = [each.name, figures, each.loop?.trips ?? ''].join('\n').trim();
+    bars.get(each).title = [each.name, figures, each.trips ?? ''].join('\n').trim();
   }
 
   const nodeAt = (target) => [...bars].find(([, bar]) => bar.contains(target))?.[0];
@@ -96,7 +95,7 @@ function flameView(model, explorer, kind, title) {
       zoomed = wanted;
       draw();
     }
-    if (!bars.has(chosen) || chosen.id !== state.function)
+    if (!bars.has(chosen) || (chosen.id !== state.function && chosen.selection !== state))
       chosen = nodeFor([...bars.keys()], state);
     for (const [each, bar] of bars) {
       const isLit = each === chosen || (each.id === state.function && !each.isLoop);
@@ -113,7 +112,7 @@ function flameView(model, explorer, kind, title) {
     if (!bars.size) return `There are no ${model.event.name} to draw.`;
     let key = model.hasOwnFiles
       ? 'Yellow is your code, green a loop, red a hot loop, blue a library.'
-      : '';
+      : 'Yellow is the program’s code, and blue a library.';
     if (isDifferential) key = 'Blue got cheaper and red dearer. Widths are both runs together.';
     return `${key} Double-click a bar to zoom; the top bar zooms out.`;
   }

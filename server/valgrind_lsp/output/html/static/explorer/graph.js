@@ -80,7 +80,7 @@ function graphView(model, explorer) {
   function edgeOf(call, places, centre) {
     const { d, x, y } = curveOf(places.get(call.caller), places.get(call.callee));
     const kind = model.isRecursive(call) ? 'recursive' : 'plain';
-    const [calls, share] = [counted(call.count, 'call'), percent(call.cost, model.total)];
+    const [calls, share] = [model.timesOf(call), percent(call.cost, model.total)];
     const names = `${functions.name[call.caller]} → ${functions.name[call.callee]}`;
     const thickness = 1 + 4 * Math.sqrt(Math.min(call.cost / (model.total || 1), 1));
     const path = { d, 'stroke-width': thickness, 'marker-end': `url(#arrow-${kind})` };
@@ -97,9 +97,13 @@ function graphView(model, explorer) {
   function boxOf(id, { x, y, width }, centre, link) {
     const about = model.event.areCallsEstimated ? '≈' : '';
     const share = about + percent(model.costs('inclusive')[id], model.total);
-    const figures = element('small', '', link ? `${share} · ${grouped(link.count)}×` : share);
+    const figures = element(
+      'small',
+      '',
+      link?.count ? `${share} · ${grouped(link.count)}×` : share,
+    );
     if (functions.cycle[id]) figures.append(' ↻');
-    const kind = model.isOwn(id) || !model.hasOwnFiles ? 'own' : 'foreign';
+    const kind = model.isOwn(id) ? 'own' : 'foreign';
     const box = element(
       'button',
       `box ${kind}`,

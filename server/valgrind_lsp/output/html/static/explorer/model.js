@@ -1,4 +1,5 @@
-// The questions that the views ask of the data that report/profile.py writes.
+// The questions that the views ask of the data that tools/profile/page writes.
+/* global counted */
 /* exported Model */
 /** The rows of a table, by the value in one of its columns. */
 function rowsBy(column) {
@@ -7,7 +8,8 @@ function rowsBy(column) {
   return (value) => found.get(value) ?? [];
 }
 
-const costliest = (items) => items.reduce((a, b) => (b.cost > a.cost ? b : a), items[0]);
+const costliest = (items) =>
+  items.reduce((a, b) => (Math.abs(b.cost) > Math.abs(a.cost) ? b : a), items[0]);
 
 /** There may be very many, so each is made once, and its words only when they are read. */
 class Line {
@@ -15,28 +17,35 @@ class Line {
   before = 0;
   #model;
 
-  constructor(model, file, line) {
+  /** Cost on no line is known by its function. */
+  constructor(model, file, line, id = -1) {
+    this.function = id;
     this.#model = model;
     this.file = file;
     this.line = line;
   }
 
   get isOwn() {
-    return this.line > 0;
+    const { files, hasOwnFiles } = this.#model;
+    return this.line > 0 && (!hasOwnFiles || Boolean(files[this.file].path));
   }
 
   get name() {
+    if (!this.line) return this.#model.functions.name[this.function];
     return this.#model.placeOf(this.file, Math.abs(this.line));
   }
 
   get place() {
+    const model = this.#model;
     if (this.line < 0) return 'of the earlier run, since removed';
-    return this.#model.codeAt(this.file, this.line);
+    if (!this.line) return this.function ? `${model.homeOf(this.function)}, on no line` : '';
+    return model.codeAt(this.file, this.line);
   }
 }
 
 class Model {
   #event = 0;
+  #programs;
   #linesByFile = new Map();
   #countedFiles = new Set(); // Those whose lines hold the chosen event's costs.
 
@@ -44,6 +53,8 @@ class Model {
     this.data = data;
     this.functions = data.functions;
     this.files = data.files;
+    this.#programs = new Set(data.functions.programs);
+    this.inlined = new Set(data.functions.inlined);
     this.hasOwnFiles = data.files.some((file) => file.path);
     this.lineRowsIn = rowsBy(data.lines.file);
     this.lineRowsOf = rowsBy(data.lines.function);
@@ -63,8 +74,9 @@ class Model {
     return this.data.events[this.#event];
   }
 
+  /** What shares are of. A difference of two runs has none. */
   get total() {
-    return this.event.total;
+    return this.data.isDifference ? null : this.event.total;
   }
 
   get isCompared() {
@@ -84,8 +96,9 @@ class Model {
     return this.isCompared ? this.data.before.costs[kind]?.[this.#event] : undefined;
   }
 
+  /** With no sources in the report, whatever is not the system's. */
   isOwn(id) {
-    return Boolean(this.files[this.functions.file[id]].path);
+    return this.#programs.has(id) || Boolean(this.files[this.functions.file[id]]?.path);
   }
 
   placeOf(file, line) {
@@ -118,6 +131,33 @@ class Model {
       entry(before.lines.line[row]).before = before.lines.cost[this.#event][row];
     }
     return found;
+  }
+
+  /** Each unit of cost is in one of these: the user's line that caused it, or else its own. */
+  places() {
+    const { areLibrariesCharged, before, elsewhere } = this.data;
+    const found = new Map();
+    const add = ({ file, line, function: ids, cost }, side) =>
+      cost[this.#event].forEach((amount, row) => {
+        const key = `${file[row]} ${line[row]} ${ids[row]}`;
+        if (!found.has(key)) found.set(key, new Line(this, file[row], line[row], ids[row]));
+        found.get(key)[side] += amount;
+      });
+    add(elsewhere, 'cost');
+    if (this.isCompared) add(before.elsewhere, 'before');
+    const places = [];
+    const keep = (place) => (place.cost || place.before) && places.push(place);
+    found.forEach(keep);
+    this.files.forEach(({ path }, file) => {
+      const isListed = path || !areLibrariesCharged || before?.ownFiles.includes(file);
+      if (isListed) this.linesIn(file).forEach(keep);
+    });
+    return places;
+  }
+
+  /** How a call reads, as in "3 calls". */
+  timesOf({ callee, count }) {
+    return !count && this.inlined.has(callee) ? 'inlined' : counted(count, 'call');
   }
 
   /** Inlining can make a line part of several functions. */
@@ -160,7 +200,9 @@ class Model {
     const candidates = own.length ? own : all;
     const change = ({ id, cost }) => ({ id, cost: before ? Math.abs(cost - before[id]) : 0 });
     const changed = costliest(candidates.map(change));
-    return (changed.cost ? changed : costliest(candidates)).id;
+    if (changed.cost) return changed.id;
+    const isFirstEvent = this.event.code === this.data.start;
+    return (isFirstEvent ? this.data.hottest : null) ?? costliest(candidates).id;
   }
 
   callsIn(file) {

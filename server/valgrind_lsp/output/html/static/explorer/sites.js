@@ -11,7 +11,7 @@ function sitesView(model, explorer) {
       return [
         element('span', 'cell party', name, ...mark),
         costCell(call.cost, model.total, model.event.areCallsEstimated),
-        element('span', 'cell count', grouped(call.count)),
+        element('span', 'cell count', call.count ? grouped(call.count) : model.timesOf(call)),
         element('span', 'cell what', place, ' ', element('span', 'name', ...code)),
       ];
     };

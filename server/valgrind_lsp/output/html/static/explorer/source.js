@@ -3,7 +3,7 @@
 /* exported colouredCode, sourcePane */
 const LEAST_CALL_SHARE = 0.001;
 
-/** The pieces are those of report/highlighting.py. */
+/** The pieces are those of tools/profile/page. */
 function colouredCode(pieces) {
   return pieces.map((piece) =>
     piece[0] === ' ' ? piece.slice(1) : element('span', `syntax-${piece[0]}`, piece.slice(1)),
@@ -42,6 +42,7 @@ function factsOf(model, id) {
   }
   const [calls, cycle] = [model.functions.calls[id], model.functions.cycle[id]];
   if (calls) facts.push(element('span', '', counted(calls, 'call')));
+  if (model.inlined.has(id)) facts.push(element('span', '', 'inlined'));
   if (cycle) facts.push(element('span', 'recursive', `↻ in cycle ${cycle}`));
   return facts;
 }
@@ -77,13 +78,14 @@ function sourcePane(pane, model, explorer) {
     const start = model.files[shown.file].source?.[line - 1]?.map((piece) => piece.slice(1));
     const indent = /^\s*/.exec(start?.join('') ?? '')[0];
     const name = element('span', 'callee', model.functions.name[call.callee]);
+    const times = model.timesOf(call);
     const arrow = model.isRecursive(call) ? '↻' : '↳';
     row.classList.add('call');
     return [
       costCell(call.cost, model.total, model.event.areCallsEstimated),
       ...(model.isCompared ? [element('span', 'cell change')] : []),
       element('span', 'cell line-number'),
-      element('span', 'cell text', `${indent}${arrow} ${counted(call.count, 'call')} of `, name),
+      element('span', 'cell text', `${indent}${arrow} ${times}${call.count ? ' of' : ''} `, name),
     ];
   };
   const rows = new Rows({

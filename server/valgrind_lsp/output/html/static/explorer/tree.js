@@ -1,7 +1,8 @@
-// The trees of report/profile_trees.py, and their view as rows that open and close.
-/* global Rows, costCell, counted, element */
+// The trees of tools/profile/page/trees.py, and their view as rows that open and close.
+/* global Rows, costCell, counted, element, percent */
 /* exported nodeFor, selectNode, treeOf, treeView */
 const [ESTIMATE, REPEAT, CUT] = [1, 2, 4];
+const REST = -3; // In place of a function: the rows that are too many or too small to keep.
 const builtTrees = new WeakMap();
 
 /** The nodes of one of the chosen event's trees. The last is the root, which stands for all. */
@@ -10,12 +11,13 @@ function treeOf(model, kind) {
   if (builtTrees.has(rows)) return builtTrees.get(rows);
   const root = { index: rows.length, name: 'all', depth: 0, cost: 0, before: 0, children: [] };
   const nodes = [];
-  for (const [above, id, loopIndex, cost, before, calls, marks] of rows) {
+  for (const [above, id, loopIndex, cost, before, calls, marks, words] of rows) {
     const [parent, loop] = [nodes[above] ?? root, model.data.loops[loopIndex]];
     const loopName = loop ? `loop at ${model.placeOf(loop.file, loop.line)}` : 'loop that is gone';
     const node = {
       ...{ index: nodes.length, parent, id, loop, cost, before, calls },
-      name: loopIndex < 0 ? model.functions.name[id] : loopName,
+      name: loopIndex < 0 ? words || model.functions.name[id] : loopName,
+      trips: loop && (words || loop.trips),
       depth: parent.depth + 1,
       isLoop: loopIndex >= 0,
       isEstimate: Boolean(marks & ESTIMATE),
@@ -31,38 +33,53 @@ function treeOf(model, kind) {
     root.before += before;
   }
   nodes.push(root);
-  for (const { children } of nodes) children.sort((a, b) => b.cost + b.before - a.cost - a.before);
+  const order = (a, b) => (a.id < 0) - (b.id < 0) || b.cost + b.before - a.cost - a.before;
+  for (const { children } of nodes) children.sort(order);
   builtTrees.set(rows, nodes);
   return nodes;
 }
 
 /** The node that shows the selection: `preferred` if it does, or else the costliest. */
 function nodeFor(nodes, state, preferred) {
-  if (preferred?.id === state.function && nodes[preferred.index] === preferred) return preferred;
+  const isKept = preferred?.id === state.function || preferred?.selection === state;
+  if (isKept && nodes[preferred.index] === preferred) return preferred;
   const found = nodes.filter((node) => node.id === state.function && !node.isLoop);
   return found.sort((a, b) => b.cost - a.cost)[0];
 }
 
-function selectNode(explorer, { id, loop }, isStep) {
+/** The rest of a list opens where all its rows are: among the calls, or the functions. */
+function selectNode(explorer, node, isStep) {
+  const { id, loop, parent } = node;
   if (loop) explorer.go({ function: id, file: loop.file, line: loop.line }, isStep);
-  else if (id !== undefined) explorer.selectFunction(id, isStep);
+  else if (id >= 0) explorer.selectFunction(id, isStep);
+  else if (id !== REST || isStep) {
+    node.selection = explorer.state; // It stays the chosen row until anything else is chosen.
+    explorer.show();
+  } else if (parent.id >= 0) explorer.selectFunction(parent.id, false, { view: 'sites' });
+  else explorer.go({ list: 'functions' });
 }
 
 function treeView(model, explorer, kind, title, about) {
   const opened = new WeakSet();
   let chosen;
-  const notesOf = ({ isRepeat, calls, isEstimate, loop, isCut }) => [
+  const selfOf = ({ cost, children }) => children.reduce((rest, each) => rest - each.cost, cost);
+  const notesOf = (node, { id, isRepeat, calls, isEstimate, isLoop, trips, isCut } = node) => [
+    kind === 'down' &&
+      node.children.length &&
+      selfOf(node) > 0 &&
+      `self ${percent(selfOf(node), model.total)}`,
+    kind === 'down' && !calls && !isLoop && model.inlined.has(id) && 'inlined',
     isRepeat && '↻ recursion, counted above',
     calls && `${isEstimate && kind === 'down' ? '≈' : ''}${counted(calls, 'call')}`,
-    loop?.trips,
-    isCut && 'smaller rows left out',
+    trips,
+    isCut && 'its calls are under Callers and callees',
   ];
   const cells = (node, row) => {
     const twisty = element('span', node.children.length ? 'twisty' : 'twisty leaf');
     twisty.style.marginLeft = `${12 * (node.depth - 1)}px`;
     row.ariaLevel = node.depth;
     if (node.children.length) row.ariaExpanded = opened.has(node);
-    row.classList.toggle('library', model.hasOwnFiles && !model.isOwn(node.id));
+    row.classList.toggle('library', !model.isOwn(node.id));
     const name = element('span', node.isLoop ? 'name loop' : 'name', node.name);
     const hot = node.loop?.isHot ? [' ', element('span', 'badge hot', 'hot')] : [];
     const notes = element('span', 'where', notesOf(node).filter(Boolean).join(' · '));
