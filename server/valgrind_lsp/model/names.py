@@ -5,12 +5,13 @@ from functools import lru_cache
 
 _INNERMOST_BRACKETS = re.compile(r"<[^<>]*>|\([^()]*\)|\[abi:\w+\]")
 OPERATOR_SIGN = r"""\(\)|\[\]|<=>|<<?=?|>>?=?|->\*?|[-+*/%^&|~!=,"]+"""
-_OPERATOR = re.compile(rf"\boperator\s*(new\[\]|delete\[\]|new|delete|{OPERATOR_SIGN})")
+_OPERATOR = re.compile(rf"\boperator\s*(new\[\]|delete\[\]|new|delete|{OPERATOR_SIGN}|(?<= )\w+)")
 _COMPILER_SUFFIX = re.compile(r"(@.*|\.(part|isra|constprop|cold|lto_priv)\b.*| \[clone .*)$")
 _OUTLINED = re.compile(r"(.+?)(?: \[clone )?\._omp_(?:cpy)?fn\.\d+")
 _REGION = re.compile(r"(parallel region|omp [a-z ]+) in \S")
 _RUNTIME = re.compile(
-    r"(\S+ )?<?(std|__gnu_cxx|alloc|core|dhat|hashbrown)::|__rust_|operator new|call_init|_dl_init"
+    r"(\S+ )?<?(std|__gnu_cxx|alloc|core|dhat|hashbrown)::|__r(ust|dl|g)_|operator new"
+    r"|call_init|_dl_init"
 )
 
 

@@ -242,6 +242,10 @@ int main(void) {{
             ["<A as Debug>::fmt", "<A as Display>::fmt"],
         ),
         (["bool operator==<A>(A)", "bool operator!=<A>(A)"], ["operator==", "operator!="]),
+        (
+            ["A::operator bool() const", "B::operator bool()"],
+            ["A::operator bool", "B::operator bool"],
+        ),
         (["f", "f"], ["f (#1)", "f (#2)"]),
         (
             [

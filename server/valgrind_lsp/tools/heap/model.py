@@ -23,8 +23,9 @@ class Holder(Struct, frozen=True):
     @property
     def frame(self) -> Frame | None:
         """The one that is charged: that of its line, or else the first with a telling name."""
-        if self.location:
-            return next((f for f in self.stack if f.location == self.location), None)
+        if at := self.location:  # A report from elsewhere may name its file by a relative path.
+            there = (f for f in self.stack if f.path and f.line == at.line)
+            return next((f for f in there if f.path and f.path.name == at.path.name), None)
         callers = [frame for frame in self.stack if not frame.is_valgrind]
         # A container allocates for its caller, so its name says little.
         named = (f for f in callers if f.function and not is_runtime(f.function))

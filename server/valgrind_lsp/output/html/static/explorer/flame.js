@@ -49,7 +49,7 @@ function flameView(model, explorer, kind, title) {
     canvas.replaceChildren(...bars.values());
   }
 
-  const zoomTo = (each) => explorer.go({ zoom: each.parent ? each.index : -1 });
+  const zoomTo = (each) => explorer.go({ zoom: each.index });
 
   function choose(each, isStep) {
     chosen = each;
@@ -90,7 +90,9 @@ function flameView(model, explorer, kind, title) {
 
   function show(state) {
     const [nodes, hadFocus] = [treeOf(model, kind), node.contains(document.activeElement)];
-    const wanted = nodes[state.zoom] ?? nodes.at(-1);
+    // Start-up would crowd out a short run, so the graph opens at `main` if that is all the rest.
+    const tops = nodes.at(-1).children.filter(({ id }) => id >= 0);
+    const wanted = nodes[state.zoom] ?? (tops.length === 1 ? tops[0] : nodes.at(-1));
     if (wanted !== zoomed) {
       zoomed = wanted;
       draw();

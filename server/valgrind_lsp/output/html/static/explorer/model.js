@@ -15,6 +15,8 @@ const costliest = (items) =>
 class Line {
   cost = 0;
   before = 0;
+  heaviest = -1;
+  most = 0;
   #model;
 
   /** Cost on no line is known by its function. */
@@ -27,7 +29,8 @@ class Line {
 
   get isOwn() {
     const { files, hasOwnFiles } = this.#model;
-    return this.line > 0 && (!hasOwnFiles || Boolean(files[this.file].path));
+    if (this.line < 0) return false;
+    return hasOwnFiles ? Boolean(files[this.file].path) : this.#model.isOwn(this.#holder);
   }
 
   get name() {
@@ -38,8 +41,14 @@ class Line {
   get place() {
     const model = this.#model;
     if (this.line < 0) return 'of the earlier run, since removed';
-    if (!this.line) return this.function ? `${model.homeOf(this.function)}, on no line` : '';
-    return model.codeAt(this.file, this.line);
+    if (!this.line) return this.function ? model.homeOf(this.function) : '';
+    const name = model.functions.name[this.#holder];
+    return model.codeAt(this.file, this.line) || (name ? `in ${name}` : '');
+  }
+
+  /** The function that has most of its cost. */
+  get #holder() {
+    return this.line ? this.#model.linesIn(this.file).get(this.line)?.heaviest : this.function;
   }
 }
 
@@ -107,7 +116,8 @@ class Model {
   }
 
   homeOf(id) {
-    return this.placeOf(this.functions.file[id], 0) || this.functions.object[id];
+    const home = this.placeOf(this.functions.file[id], 0) || this.functions.object[id];
+    return this.functions.name[id].includes(home) ? '' : home;
   }
 
   codeAt(file, line) {
@@ -121,12 +131,18 @@ class Model {
     const found = this.#linesByFile.get(file);
     if (this.#countedFiles.has(file)) return found;
     this.#countedFiles.add(file);
-    found.forEach((line) => (line.cost = line.before = 0));
+    found.forEach((line) => (line.cost = line.before = line.most = 0));
     const { lines, before } = this.data;
     const entry = (line) =>
       found.get(line) ?? found.set(line, new Line(this, file, line)).get(line);
     const costs = lines.cost[this.#event];
-    for (const row of this.lineRowsIn(file)) entry(lines.line[row]).cost += costs[row];
+    for (const row of this.lineRowsIn(file)) {
+      const line = entry(lines.line[row]);
+      line.cost += costs[row];
+      if (Math.abs(costs[row]) < line.most) continue;
+      line.most = Math.abs(costs[row]);
+      line.heaviest = lines.function[row];
+    }
     for (const row of this.isCompared ? this.earlierRowsIn(file) : []) {
       entry(before.lines.line[row]).before = before.lines.cost[this.#event][row];
     }
