@@ -242,14 +242,10 @@ class ReadableBinaries:
 
     def __init__(self, may_read: Callable[[Path], bool]) -> None:
         self._may_read = may_read
-        self._is_unoptimised = cache(is_unoptimised)
+        self.is_unoptimised = cache(self._is_unoptimised)
 
-    def is_unoptimised(self, binary: str | None) -> bool:
-        return (
-            binary is not None
-            and self._may_read(Path(binary))
-            and self._is_unoptimised(Path(binary))
-        )
+    def _is_unoptimised(self, binary: str | None) -> bool:
+        return binary is not None and self._may_read(Path(binary)) and is_unoptimised(Path(binary))
 
     def inlined_at(self, binary: str | None, addresses: Sequence[int]) -> dict[int, Stack]:
         """For each address, its function and line, and then those into which it was inlined."""

@@ -42,7 +42,7 @@ def _first_line(name: str, lines: list[int], definitions: tuple[Definition, ...]
     return min(lines)
 
 
-def _is_named(definition: Definition, symbol: str) -> bool:
+def is_named(definition: Definition, symbol: str) -> bool:
     name = base_name(symbol)
     # Fortran ignores case, and its symbols end in an underscore.
     in_fortran = definition.name.lower() == name.removesuffix("_") or (
@@ -53,21 +53,19 @@ def _is_named(definition: Definition, symbol: str) -> bool:
 
 def is_defined_by(definition: Definition, symbol: str, lines: list[int]) -> bool:
     """`lines` are those on which the symbol has costs."""
-    return _is_named(definition, symbol) and any(line in definition.lines for line in lines)
+    return is_named(definition, symbol) and any(line in definition.lines for line in lines)
 
 
 def is_part_of(symbol: str, definition: Definition) -> bool:
     """Whether it is that function, or a lambda or an OpenMP region within it."""
     symbol = outlined_from(symbol) or symbol
-    return _is_named(definition, symbol) or definition.name in re.split(
-        r"::|\.", short_name(symbol)
-    )
+    return is_named(definition, symbol) or definition.name in re.split(r"::|\.", short_name(symbol))
 
 
 def functions_of(profile: Profile, path: Path, definition: Definition) -> list[int]:
     """A template has one for each instantiation."""
     there = profile.defined_at.get(Location(path, definition.first_line), ())
-    return [each for each in there if _is_named(definition, profile.functions[each].name)]
+    return [each for each in there if is_named(definition, profile.functions[each].name)]
 
 
 def definition_cost(profile: Profile, path: Path, definition: Definition) -> Cost:

@@ -21,7 +21,7 @@ from valgrind_lsp.tools.profile.graph import ALLOCATIONS, Graph, Loop
 from valgrind_lsp.tools.profile.hovers import CallHover, counts_table, trouble
 from valgrind_lsp.tools.profile.matching import line_moves
 from valgrind_lsp.tools.profile.model import Profile
-from valgrind_lsp.tools.profile.table import CALLEE, FUNCTION, LINE, Cost
+from valgrind_lsp.tools.profile.table import CALLEE, FUNCTION, LINE, Cost, Table
 from valgrind_lsp.views import markdown
 from valgrind_lsp.views.file_view import TRY_PARALLEL, FileView, Label, arrow, clause
 from valgrind_lsp.views.tree import ESTIMATE
@@ -229,7 +229,12 @@ class FileCosts(FileView):
         graph = profile.graph
         if graph is None or not (functions := functions_of(profile, self.path, definition)):
             return definition_cost(profile, self.path, definition)
-        inclusive = graph.inclusive[functions].sum(axis=0)  # A template's instances may nest.
+        # A template's instances may call one another, and a function the part that was split off.
+        calls = Table.joined([graph.calls_from(each) for each in functions])
+        callers, callees = calls.keys[:, FUNCTION], calls.keys[:, CALLEE]
+        nested = calls.values[np.isin(callees, functions) & (callers != callees), 1:].sum(axis=0)
+        wholes = graph.inclusive[functions]
+        inclusive = np.maximum(wholes.sum(axis=0) - nested, wholes.max(axis=0))
         return profile.cost(np.minimum(inclusive, profile.function_costs.sum(axis=0)))
 
     def _is_estimate(self, line: int) -> bool:

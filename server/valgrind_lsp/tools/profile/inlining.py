@@ -8,7 +8,7 @@ user's line that uses it.
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 from itertools import pairwise
@@ -19,11 +19,11 @@ import numpy as np
 
 from valgrind_lsp.findings.placing import Texts
 from valgrind_lsp.model.names import short_name
-from valgrind_lsp.model.stack import Location, Stack
+from valgrind_lsp.model.stack import Frame, Location, Stack
 from valgrind_lsp.source.languages import source_language
 from valgrind_lsp.source.syntax import definitions_in, syntax_of
 from valgrind_lsp.system.binary import ReadableBinaries
-from valgrind_lsp.tools.profile.definitions import is_defined_by, is_part_of
+from valgrind_lsp.tools.profile.definitions import is_defined_by, is_named, is_part_of
 from valgrind_lsp.tools.profile.model import Function, Profile, Trace
 from valgrind_lsp.tools.profile.recursion import split_name
 from valgrind_lsp.tools.profile.table import ADDRESS, CALLEE, FILE, FUNCTION, LINE, Column, Table
@@ -119,6 +119,7 @@ class _Copies:
         self._profile, self._owned = profile, cache(owned)
         self._functions = {each: index for index, each in enumerate(profile.functions)}
         self._files = {path: index for index, path in enumerate(profile.files)}
+        self._homes: dict[str | None, tuple[Path, int]] = {}
         self._syntax = cache(lambda path: syntax_of(path, texts.get(path) or ""))
         self._is_in_source = cache(lambda host: bool(_file_that_defines(profile, host, texts)))
         self.by_debug_information = cache(self._by_debug_information)
@@ -150,13 +151,13 @@ class _Copies:
         names, steps = [stack[-1].function], [self._step(places[-1], host)]
         for frame, at in zip(stack[-2::-1], places[-2::-1], strict=True):
             if at:
-                name, line = self._named(frame.function or "", at)
+                name, path, line = self._named(frame.function or "", at)
                 # A function that is inlined into itself is still one function.
                 if (key := name if "{" not in name else f"{name}{line}") in names:
                     function = steps[depth := names.index(key)].function
                     del names[depth:], steps[depth:]
                 else:
-                    function = self._copy(name, at.path, line, host)
+                    function = self._copy(name, path, line, host)
                 names.append(key)
                 steps.append(self._step(at, function))
         if row.line and self._profile.files[row.file] in self._profile.own_files:
@@ -181,17 +182,29 @@ class _Copies:
         copy = self._copy(name, path, first, host)
         return self._step(None, host), row._replace(function=copy)
 
-    def _named(self, symbol: str, at: Location) -> tuple[str, int | None]:
-        """An inlined function's name, and the first line of its definition."""
+    def learn(self, frames: Iterable[Frame]) -> None:
+        """Where each of these functions is defined."""
+        for frame in frames:
+            at = frame.location and self._owned(frame.location)
+            syntax = self._syntax(at.path) if at else None
+            definition = syntax.function_at(at.line) if at and syntax else None
+            if at and definition and is_named(definition, frame.function or ""):
+                self._homes[frame.function] = at.path, definition.first_line
+
+    def _named(self, symbol: str, at: Location) -> tuple[str, Path, int | None]:
+        """An inlined function's name, and the file and first line of its definition."""
         syntax = self._syntax(at.path)
         if not (syntax and (definition := syntax.function_at(at.line))):
-            return symbol, None
+            home = self._homes.get(symbol)
+            return (symbol, *home) if home else (symbol, at.path, None)
         start = syntax.lambda_at(at.line)
         if start and symbol.startswith("operator()") and definition.name != "operator()":
-            return _lambda_of(definition.name), start
+            return _lambda_of(definition.name), at.path, start
         if start and _LAMBDA.search(short_name(symbol)):
-            return symbol, start
-        return symbol, definition.first_line
+            return symbol, at.path, start
+        # An optimiser may give an instruction a line of the function beside it.
+        here = at.path, definition.first_line
+        return symbol, *(here if is_named(definition, symbol) else self._homes.get(symbol, here))
 
     def _copy(self, name: str, path: Path, line: int | None, host: int) -> int:
         """It has its host's level of recursion."""
@@ -265,6 +278,7 @@ def _ways(
             by_binary[binary].append(key)
     for binary, keys in by_binary.items():
         stacks = binaries.inlined_at(binary, sorted({key[ADDRESS] for key in keys} - {0}))
+        copies.learn(dict.fromkeys(frame for stack in stacks.values() for frame in stack))
         for key in keys:
             row, stack = _Step(*key[:ADDRESS]), stacks.get(key[ADDRESS])
             if stack and stack[-1].path:

@@ -168,7 +168,8 @@ def survey(
         in_file = folded.trace.instructions.of_file(file)
         for function in np.unique(in_file.keys[:, FUNCTION]).tolist():
             lines = set(in_file.keys[in_file.keys[:, FUNCTION] == function, LINE].tolist())
-            reached = [loop for loop in loops if any(map(loop.holds, lines))]
+            if not (reached := [loop for loop in loops if any(map(loop.holds, lines))]):
+                continue
             code = _code(folded, file, function)
             has_addresses = profile.is_own(function)
             counted = trips(code, reached) if has_addresses and profile.events[0] == "Ir" else {}

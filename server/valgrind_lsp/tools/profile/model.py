@@ -366,10 +366,11 @@ def _originals(functions: Sequence[Function]) -> Iterator[Function]:
 
 def _is_programs(function: Function) -> bool:
     name, binary, path, _, _ = function
-    if name.startswith(("0x", "???", "(below main)")) or is_runtime(short_name(name)):
+    if name.startswith(("0x", "???", "(below main)")):
         return False
     # Its first instruction, and so its file, may be of inlined code.
-    return not is_library_frame(Frame(name, binary, None if binary else path))
+    is_library = is_library_frame(Frame(None, binary) if binary else Frame(name, None, path))
+    return not (is_library or is_runtime(short_name(name) if " " in name else name))
 
 
 def _is_in_linker(binary: str | None, source: Path | None) -> bool:

@@ -154,7 +154,8 @@ def _divided(amounts: Column, costs: Column, shares: Shares) -> Column:
         if exact.sum() > amount or not weights.any():  # The calls do not quite add up.
             exact, weights = np.zeros_like(cost), np.abs(cost) * (share + 1e-12) + 1e-30
         rest = amount - int(exact.sum())
-        sums = (rest * (weights.cumsum() / weights.sum())).round().astype(np.int64)
-        sums[np.flatnonzero(weights)[-1] :] = rest
-        parts[:, column] = exact + np.diff(sums, prepend=0)
+        # Each is rounded by itself, so that a change in one place moves no other.
+        rounded = (rest * (weights / weights.sum())).round().astype(np.int64)
+        rounded[weights.argmax()] += rest - rounded.sum()
+        parts[:, column] = exact + rounded
     return parts

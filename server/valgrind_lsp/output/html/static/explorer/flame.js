@@ -2,7 +2,7 @@
 /* global changeInWords, element, grouped, nodeFor, percent, selectNode, treeOf, trendOf */
 /* exported flameView */
 const BAR_HEIGHT = 20;
-const [THINNEST_BAR, THINNEST_LABEL] = [0.002, 0.025]; // Of the graph's width.
+const [THINNEST_BAR, THINNEST_LABEL, WIDE] = [0.002, 0.025, 0.3]; // Of the graph's width.
 
 function flameView(model, explorer, kind, title) {
   const isDifferential = kind === 'changes';
@@ -20,7 +20,9 @@ function flameView(model, explorer, kind, title) {
   function barOf(each, left, width) {
     const { name, cost, before, id, loop } = each;
     const bar = element('button', 'bar');
-    if (width >= THINNEST_LABEL) bar.append(name, ' ', element('small', '', figureOf(each)));
+    // A narrow bar would show only the namespace.
+    const label = width < WIDE ? name.replace(/^(\w+::)+/, '') : name;
+    if (width >= THINNEST_LABEL) bar.append(label, ' ', element('small', '', figureOf(each)));
     if (isDifferential) {
       const strength = Math.sqrt(Math.abs(cost - before) / Math.max(cost, before, 1));
       bar.classList.add(`got-${trendOf(cost, before)}`);
