@@ -117,6 +117,8 @@ def change(now: int, before: int | None) -> str:
         return ""
     if not before:
         return "new"
+    if 0 < 2000 * now < before:  # Only what is gone has lost all.
+        return "▼99.9%"
     arrow = "▲" if now > before else "▼"
     return (
         f"▲×{now / before:,.0f}"

@@ -86,8 +86,11 @@ class _Tree:
         elif rest:
             weights = [each.weight for each in rest if each.weight is not None]
             count = sum(each.stands_for for each in rest)
-            share = percent(sum(weights), 1) if weights else ""
-            yield depth, Node(f"{count:,} more", share, icon="library")
+            changes = [each.change for each in rest if each.change is not None]
+            figure = (
+                percent(sum(weights), 1) if weights else f"{sum(changes):+,}" if changes else ""
+            )
+            yield depth, Node(f"{count:,} more", figure, icon="library")
 
     def _below(self, node: Node, depth: int) -> Iterator[tuple[int, Node]]:
         if node.children is None or depth >= self._view.printed_depth or self._room <= 0:

@@ -31,6 +31,7 @@ class Node:
     command: tuple[str, Mapping[str, object]] | None = None  # What choosing it asks the server.
     expanded: bool = False
     weight: float | None = None  # Its share of the whole, where a printed tree has to choose.
+    change: int | None = None  # What it adds to a comparison, which has no shares.
     stands_for: int = 1  # How many rows.
     share: str = ""  # Such as "23%". A side bar puts it before the label, where it is never cut.
     brief: Brief | None = None

@@ -170,6 +170,7 @@ def change_nodes(comparison: Comparison, event: str) -> list[Node]:
             f"From {each.before:,} to {each.after:,}",
             icon,
             each.location,
+            change=each.after - each.before,
             share=trend,
             brief=Brief(brief, difference),
         )
