@@ -69,6 +69,9 @@ async def test_what_is_not_on_show_stays_accepted_and_what_is_mended_goes(editor
         ("get(a, 4);", "get(0, 0);", 1),
         ("malloc(8);", "a = (int *)a; malloc(8);", 0),
         ("malloc(8);", "calloc(1000, 8);", 1),
+        ("get(a, 4);", "get(a, 4);\nint *b = calloc(2, 4); get(b, 2); free(b);", 1),
+        ("char *name = malloc(8);", "char *label = malloc( 8 );", 0),
+        ("int *b = malloc(4); if (b[0]) sink = 1; free(b);", "int c; if (c) sink = 1;", 1),
     ],
 )
 def test_an_accepted_finding_does_not_hide_another_in_its_place(project, before, after, code):

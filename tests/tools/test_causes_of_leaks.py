@@ -88,6 +88,11 @@ async def test_a_list_of_which_only_the_first_node_is_freed(editor, project):
     editor.apply("main.c", await editor.fix("main.c", 14))
     assert "no findings" in await editor.check("main.c")
 
+    ring = 'if (getenv("RING"))\nhead->next->next->next = head;'
+    await editor.check("main.c", source(LIST).replace("LINK", "head").replace("MORE", ring))
+    offered = await editor.actions("main.c", 15, only=["quickfix"])
+    assert not any(getattr(each, "edit", None) for each in offered)
+
 
 @pytest.mark.parametrize(("name", "weak"), [("main.cpp", "weak_ptr"), ("src/main.rs", "`Weak`")])
 def test_a_cycle_of_counted_pointers(project, name, weak):

@@ -58,6 +58,20 @@ IN_C = r"""
         printf("%g\n", sum);
         free(terms);
     }
+    static int triangle(int n) {
+        int *seen = malloc(n * sizeof(int)), total = 0;
+        for (int i = 0; i <= n; i++) {
+            seen[i] = 1; //?
+            total += i;
+        }
+        free(seen);
+        return total;
+    }
+    static void optional(const char *path) {
+        FILE *settings = fopen(path, "r"); //? => if (settings) fclose(settings)
+        if (settings != NULL)
+            getc(settings);
+    }
     static int usual(int wanted) {
         char *seats = calloc(8, 1); //? comes before => free(seats)
         if (wanted > 8)
@@ -69,12 +83,14 @@ IN_C = r"""
         int other = count > 1;
         macro(other), lock(), one_of_many(count), suffix("notes/today.txt", other);
         rest_is_kept(other), bound_in_bytes(2), polynomial(3), usual(9);
+        triangle(4), optional("/dev/zero");
     }
 """
 IN_CPP = r"""
     #include <cstdlib>
     #include <cstring>
     #include <functional>
+    #include <string_view>
     struct Job { int id; };
     struct Queue { Job *job = nullptr; void operator<<(Job *j) { job = j; } ~Queue() { delete job; } };
     static std::function<int()> hook;
@@ -100,6 +116,11 @@ IN_CPP = r"""
         for (int i = 0; i < n; i++) a[i] = i;
         delete[] a; //?
     }
+    static std::string_view viewed(bool other) {
+        char *text = new char[4](); //? nothing frees
+        std::string_view all(text);
+        return other ? all : "";
+    }
     static void usual() {
         double *numbers = new double[3];
         numbers[0] = 1;
@@ -109,6 +130,7 @@ IN_CPP = r"""
         Queue queue;
         bool other = count > 1;
         queued(queue, other), watched(other), two_families(other), round_brackets(count), usual();
+        viewed(other);
     }
 """
 
@@ -116,7 +138,7 @@ IN_CPP = r"""
 @pytest.mark.parametrize(
     ("name", "text"), [("main.c", IN_C), ("main.cpp", IN_CPP)], ids=["c", "cpp"]
 )
-async def test_only_the_usual_fault_gets_a_fix(editor, project, name, text):
+async def test_a_fix_is_offered_only_if_it_suits_every_branch(editor, project, name, text):
     project.write("valgrind-lsp.toml", 'on_save = ["memcheck"]')
     lines = enumerate(source(text).split("\n"), 1)
     marks = {n: line.partition("//?")[2].partition("=>")[::2] for n, line in lines if "//?" in line}

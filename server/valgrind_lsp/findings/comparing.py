@@ -17,7 +17,7 @@ from valgrind_lsp.source.changes import hunks
 from valgrind_lsp.source.syntax import syntax_of
 from valgrind_lsp.workspace.workspace import label
 
-_LINE_NUMBER = re.compile(r"(?<=\w):\d+")
+_INCIDENTAL = re.compile(r"(?<=\w):\d+|`[^`]*`")  # A line's number, or a name.
 
 Key = Callable[[Finding, Path], object]
 
@@ -77,13 +77,16 @@ def _comparable(result: Result) -> dict[int, Finding]:
 
 def _is_another(finding: Finding, known: Finding) -> bool:
     """One fault may be mended and another made in the same function, so that the id stays."""
-    is_elsewhere = len({finding.line_key, known.line_key} - {None}) == 2
+    if len({finding.shape, known.shape} - {None}) < 2:
+        return False
+    if finding.kind.startswith("Uninit"):  # Their messages are all alike.
+        return True
     # A race or a failed test may be marked on another line in each run.
-    return is_elsewhere and bool(finding.paths and known.paths) and _words(finding) != _words(known)
+    return bool(finding.paths and known.paths) and _words(finding) != _words(known)
 
 
 def _words(finding: Finding) -> str:
-    return _LINE_NUMBER.sub("", finding.message)
+    return _INCIDENTAL.sub("", finding.message)
 
 
 def _by_function(finding: Finding, root: Path) -> object:
@@ -98,7 +101,7 @@ def _by_function(finding: Finding, root: Path) -> object:
 # From the surest match to the loosest.
 _KEYS: tuple[Key, ...] = (
     lambda finding, _: (finding.id, _words(finding)),
-    lambda finding, _: (finding.id, finding.line_key),
+    lambda finding, _: (finding.id, finding.shape),
     lambda finding, _: finding.id,
     _by_function,
 )

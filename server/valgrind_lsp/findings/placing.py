@@ -1,5 +1,6 @@
 """Put faults on lines of the user's code, and merge those that share a line."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -37,6 +38,8 @@ if TYPE_CHECKING:
 MAX_CALLERS = 8
 
 _NO_CAUSE = Cause()
+
+_VARIABLE = re.compile(r"\b[A-Za-z_]\w*\b(?!\s*\()")
 
 
 class Texts:
@@ -126,7 +129,7 @@ class _Placer:
         location, cause = _marked_line(first, self._ownership), _shared_cause(repeats)
         others = {f.nature: f.message for f in reversed(repeats) if f.nature != first.nature}
         wording = ". Also: ".join([_wording(first, cause), *others.values()])
-        text = self._texts.get(location.path) if location else None
+        span = cause.mark.span if cause.mark else self._span(first.stack, first.focus, first.skip)
         ids = list(map(self._id, repeats))
         return Finding(
             id=min(ids),
@@ -134,16 +137,14 @@ class _Placer:
             severity=min({fault.severity for fault in repeats}, key=lambda level: level.rank),
             message=sentence(wording, count, size, ranks),
             location=location,
-            span=cause.mark.span
-            if cause.mark
-            else self._span(first.stack, first.focus, first.skip),
+            span=span,
             stack=first.stack,
             related=self._related(repeats[:MAX_RELATED], location),
             count=count,
             bytes=size,
             ranks=ranks,
             paths=self._natures(repeats) if size is None else self._paths(repeats, ids),
-            line_key=line_key(line_at(text, location.line)) if text and location else None,
+            shape=self._shape(location, span),
             cases=tuple(sorted({name for fault in repeats for name in fault.cases})),
             suspects=tuple({name for fault in repeats for name in fault.suspects}),
             wording=wording,
@@ -210,11 +211,17 @@ class _Placer:
     def _natures(self, repeats: list[Fault]) -> tuple[str, ...]:
         """Valgrind tells errors apart by four frames. Those beyond depend on which came first."""
         ways = {
-            self._digest(fault.nature, *dict.fromkeys(map(self._own_name, fault.stack[:4])))
+            (fault.nature, fault.stack[:4]): dict.fromkeys(map(self._own_name, fault.stack[:4]))
             for fault in repeats
             if fault.nature
         }
-        return tuple(sorted(ways))
+        return tuple(sorted(self._digest(nature, *names) for (nature, _), names in ways.items()))
+
+    def _shape(self, at: Location | None, span: Span | None) -> str | None:
+        if not (at and span and (text := self._texts.get(at.path))):
+            return None
+        marked = line_at(text, at.line)[span.start : span.end]
+        return line_key(_VARIABLE.sub("x", marked).replace(" ", ""))
 
     def _id(self, fault: Fault) -> str:
         # How deep a recursion went depends on the input, so each name counts once.

@@ -210,7 +210,7 @@ def _write_finding(finding: Finding) -> schema.Finding:
         tests=list(map(encodable, finding.tests)) or UNSET,
         cases=list(map(encodable, finding.cases)) or UNSET,
         call_paths=list(finding.paths) or UNSET,
-        key=finding.line_key or UNSET,
+        shape=finding.shape or UNSET,
         state=UNSET if finding.is_new is None else "new" if finding.is_new else "unchanged",
         stack=write_stack(finding.stack),
         related=[
@@ -251,6 +251,6 @@ def _read_finding(finding: schema.Finding) -> Finding:
         tests=tuple(finding.tests or ()),
         cases=tuple(finding.cases or ()),
         paths=tuple(finding.call_paths or ()),
-        line_key=finding.key or None,
+        shape=finding.shape or None,
         is_new=None if finding.state is UNSET else finding.state == "new",
     )

@@ -60,7 +60,7 @@ class Finding(Struct, kw_only=True):
         Annotated[list[str], Meta(description="An id for each way to a leak or bad address.")]
         | UnsetType
     ) = UNSET
-    key: Annotated[str, Meta(description="A digest of its line's text.")] | UnsetType = UNSET
+    shape: Annotated[str, Meta(description="A digest of the marked code.")] | UnsetType = UNSET
     state: (
         Annotated[Literal["new", "unchanged"], Meta(description="With a baseline only.")]
         | UnsetType

@@ -179,7 +179,7 @@ class Finding:
     bytes: int | None = None
     ranks: tuple[int, ...] = ()
     paths: tuple[str, ...] = ()  # For a leak or a bad address, an id for each way to it.
-    line_key: str | None = None  # A digest of its line's text.
+    shape: str | None = None  # A digest of the marked code, whatever its variables are called.
     tests: tuple[str, ...] = ()  # Those in which it was seen.
     cases: tuple[str, ...] = ()  # Those of their cases in which it arose.
     suspects: tuple[str, ...] = ()  # It may have arisen in these too. Only another run can tell.

@@ -49,7 +49,8 @@ def short_name(function: str) -> str:
     while replaced:
         name, replaced = _INNERMOST_BRACKETS.subn("", name)
     words = re.sub(r" const\b| &+", "", name).split()
-    if not words:
+    # Only C++ puts a type before a name, and then it has parameters too.
+    if not words or (len(words) > 1 and not operator and "(" not in function):
         return function
     if operator:
         return words[-1] + (" " if operator[1][0].isalpha() else "") + operator[1]

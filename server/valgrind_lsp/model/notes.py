@@ -996,7 +996,7 @@ class EditedSince(Note, frozen=True):
     def __str__(self) -> str:
         return (
             f"This result is from before an edit of {listed(self.files, most=5)}. The line numbers "
-            "are those of that time, and the lines that changed are shown empty."
+            "are those of that time, and what is no longer known of them is shown empty."
         )
 
 

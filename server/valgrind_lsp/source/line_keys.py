@@ -29,8 +29,6 @@ def as_it_was(text: str, keys: Mapping[int, str]) -> str:
             now = min(found, key=lambda number: abs(number - then - shift))
             # What lies between two lines that moved together has moved with them.
             start = last + 1 if now - then == shift else then
-            if not last and now >= then:
-                start = 1
             last, shift = then, now - then
             was |= {
                 n: lines[n + shift - 1]

@@ -258,3 +258,42 @@ int main(void) {{
 )
 def test_two_functions_never_look_the_same(names, labels):
     assert Labels(names).all() == [Labels(names)[index] for index in range(2)] == labels
+
+
+def test_inlined_namesakes_that_change_places_are_still_themselves(project):
+    one = "static inline void f(long n) { while (n--) sink = sink + 1; }\n"
+    other = "static inline void f(double n) { while (n-- > 0) sink = sink + 2; }\n"
+    rest = "int main(int c, char **) { f(90000L * c); f(1000.0 * c); }\n"
+    head = "static volatile long sink;\n"
+    project.write(
+        "a.json", Calls(project, "main.cpp", head + one + other + rest, level="2").ran.out
+    )
+    project.write("main.cpp", head + other + one + rest)
+    run = ("run", "--tool", "callgrind", "--opt-level", "2", "--baseline", "a.json", "main.cpp")
+    assert not re.search(r"(?m)^    (f|main)\b", project.cli(*run).out.partition("Changes")[2])
+
+
+def test_an_inlined_function_is_not_charged_for_the_region_after_it(project):
+    text = """
+        static volatile long sink;
+        static inline void small(int n) {
+            #pragma omp parallel for num_threads(2)
+            for (int i = 0; i < n; i++) sink = i;
+        }
+        int main(int count, char **arguments) {
+            small(1000 * count);
+            #pragma omp parallel for num_threads(2)
+            for (int i = 0; i < 2000000; i++) sink = i;
+        }
+    """
+    profile = Calls(project, "main.c", text, level="2", env={"OMP_WAIT_POLICY": "passive"}).profile
+    (small,) = (each for each in profile["inlined"]["functions"] if each["name"] == "small")
+    main = next(each for each in profile["functions"] if each["name"] == "main")
+    assert 20 * small["inclusive"]["Ir"] < main["inclusive"]["Ir"] > 4_000_000
+
+
+def test_a_python_profiles_names_stay_whole(project):
+    names = ["<method 'read' of 'file' objects>", "<method 'read' of 'Pipe' objects>", "f a.b:12"]
+    costs = "".join(f"fn={name}\n1 {3 - n}\n" for n, name in enumerate(names))
+    project.write("out", f"version: 1\nevents: Ticks\nfl=x.py\n{costs}")
+    assert re.findall(r"%  (.*)", project.cli("show", "out").out)[1:4] == names

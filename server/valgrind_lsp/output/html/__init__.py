@@ -11,7 +11,14 @@ from itertools import zip_longest
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from valgrind_lsp.model.notes import CostGrew, Doubt, FrontEnd
+from valgrind_lsp.model.notes import (
+    CostGrew,
+    Doubt,
+    EditedSince,
+    FrontEnd,
+    NewerThanProfile,
+    ProfileIsDifference,
+)
 from valgrind_lsp.model.reach import Reach
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.status import Status
@@ -28,6 +35,7 @@ MAX_LINES = 20_000  # Of source, in all. Later files show only their share.
 
 _STATIC = files(__package__) / "static"
 _UPLOT = files(__package__) / "vendor" / "uplot"  # Its released files, unchanged.
+_PRESSING = (Doubt, CostGrew, EditedSince, NewerThanProfile, ProfileIsDifference)
 _SHARED_SCRIPTS = ("theme.js", "places.js", "tables.js", "plots.js")
 
 
@@ -115,7 +123,7 @@ def write_html(
 def _outcome(result: Result, front_end: FrontEnd) -> Outcome:
     shown, folded = result.remarks(front_end), []
     if result.profile:  # The explorer needs the room.
-        minor = (note for note in result.notes if not isinstance(note, Doubt | CostGrew))
+        minor = (note for note in result.notes if not isinstance(note, _PRESSING))
         folded = [note.worded(front_end) for note in minor]
         shown = [remark for remark in shown if remark not in folded]
     return Outcome(result, _tone(result), result.verdict.has(CostGrew), shown, folded)

@@ -55,7 +55,7 @@ def _about(region: Region, run: Parallelism) -> Iterator[Fault]:
             "outer loop parallel instead, or add an `if` clause"
         )
         yield _hint("RegionTooSmall", message, region.location)
-    elif _is_unbalanced(region) and not idling:
+    elif _is_unbalanced(region):
         what = "instructions" if region.instructions else "working time"
         message = (
             f"The busiest of {region.threads} threads has {region.imbalance:.2f}× the mean of "
@@ -91,6 +91,10 @@ def _is_unbalanced(region: Region) -> bool:
         region.threads <= len(os.sched_getaffinity(0)) and region.elapsed >= LEAST_NANOSECONDS
     )
     is_measured = bool(region.instructions) or (is_timed_well and not region.has_tasks)
+    # What one thread does by itself is not the fault of a loop's schedule.
+    excess = max(region.work) - sum(region.work) / region.threads
+    if sum(each.elapsed for each in region.solos) >= excess / 2 > 0:
+        return False
     return is_measured and region.imbalance >= UNBALANCED[region.basis]
 
 

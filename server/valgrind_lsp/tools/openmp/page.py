@@ -91,7 +91,7 @@ def _table(result: Result, run: Parallelism) -> SortableTable:
             *waits,
         ]
         return Entry(
-            code, place_at(region.location, result), figures, f"Imbalance by {region.basis}"
+            f"{code} (imbalance by {region.basis})", place_at(region.location, result), figures
         )
 
     return SortableTable("Regions", "Directive", heads, list(map(entry, run.regions)))

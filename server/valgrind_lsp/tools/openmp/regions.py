@@ -51,7 +51,14 @@ class Places:
         place = site.place
         line = self._lines.get(Place(place.binary, place.offset - step)) if place else None
         names = _ENDS_IN_A_BARRIER if site.kind is Kind.BARRIER else (site.kind.name.lower(),)
-        return self._nearest(line, names)
+        found, region = self._nearest(line, names), self.of_region(site.region)
+        # An optimiser may give the call a line of the next region.
+        if found and region and not any(d.line == found.line for d in self.within(region)):
+            starts = (d for d in self._directives(found.path) if d.words[0] == "parallel")
+            if any(each.holds(found.line) for each in starts):
+                inside = [d.line for d in self.within(region) if d.words[0] in names]
+                return Location(region.path, inside[-1]) if inside else region
+        return found
 
     def of_region(self, place: Place | None) -> Location | None:
         return self._nearest(self._lines.get(place) if place else None, ("parallel",))

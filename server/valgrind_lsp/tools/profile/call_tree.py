@@ -198,6 +198,16 @@ class CallTrees:
         costs = costs_outside(self._profile, self._graph, tops, amounts)[:, self._column]
         return self._by_self_cost(costs)
 
+    def unlisted(self, branch: Branch) -> int:
+        """Its self cost, less that of the loops that are listed under it."""
+        if (position := branch.position) is None:
+            return branch.own
+        calls = self._graph.calls.where(slice(0))
+        loops = (
+            self._loop(branch, position, each, calls) for each in self._loops_directly_in(branch)
+        )
+        return max(branch.own - sum(each.own for each in loops), 0)
+
     def has_below(self, branch: Branch) -> bool:
         return branch.own < branch.cost or bool(self.below(branch))
 

@@ -32,6 +32,9 @@ def with_definitions(profile: Profile, rows: Table, texts: Texts) -> Profile:
         for index, lines in lines_by_function.items():
             line = _first_line(functions[index].name, lines, definitions)
             functions[index] = functions[index]._replace(line=line)
+    # A function's first line tells it from others of its name, wherever it moves.
+    for at in (each.location for each in functions if each.line and each.location):
+        keys[at] = line_key(line_at(texts.get(at.path) or "", at.line))
     return replace(profile, functions=tuple(functions), line_keys=keys)
 
 

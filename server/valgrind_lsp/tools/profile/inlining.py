@@ -22,6 +22,7 @@ from valgrind_lsp.model.names import short_name
 from valgrind_lsp.model.stack import Frame, Location, Stack
 from valgrind_lsp.source.languages import source_language
 from valgrind_lsp.source.syntax import definitions_in, syntax_of
+from valgrind_lsp.source.text import split_lines
 from valgrind_lsp.system.binary import ReadableBinaries
 from valgrind_lsp.tools.profile.definitions import is_defined_by, is_named, is_part_of
 from valgrind_lsp.tools.profile.model import Function, Profile, Trace
@@ -30,6 +31,7 @@ from valgrind_lsp.tools.profile.table import ADDRESS, CALLEE, FILE, FUNCTION, LI
 
 Owned = Callable[[Location], Location | None]  # The place in the workspace, if it is the user's.
 
+_DIRECTIVE = re.compile(r"(?i)(pragma\s+|\$)omp\b")
 _LAMBDA = re.compile(r"\{(lambda|\{?closure)")
 
 
@@ -182,6 +184,19 @@ class _Copies:
         copy = self._copy(name, path, first, host)
         return self._step(None, host), row._replace(function=copy)
 
+    def to_a_directive(self, steps: _Steps) -> _Steps:
+        """GCC gives a call of libgomp the place of the code before it, which may be inlined."""
+        functions = list(self._functions)
+        while len(steps) > 1:
+            _, _, path, line, _ = functions[steps[-1].function]
+            syntax = self._syntax(path) if path else None
+            definition = syntax.function_at(line) if syntax and line else None
+            lines = split_lines(syntax.source.decode()) if syntax else []
+            if not definition or any(_DIRECTIVE.search(lines[n - 1]) for n in definition.lines):
+                break
+            steps = steps[:-1]
+        return steps
+
     def learn(self, frames: Iterable[Frame]) -> None:
         """Where each of these functions is defined."""
         for frame in frames:
@@ -245,6 +260,10 @@ def with_inlined_code_apart(
     rows = Table.joined([Table(t.keys[:, :CALLEE], t.keys[:, :0]) for t in trace.tables[:2]])
     rows = rows.where(holds_own_code[rows.keys[:, FUNCTION]]).summed()
     ways = dict(_ways(profile, rows, copies, binaries))
+    is_openmp = np.array([each.name.startswith("GOMP_") for each in profile.functions], bool)
+    for key in trace.calls.keys[is_openmp[trace.calls.keys[:, CALLEE]], :CALLEE].tolist():
+        if steps := ways.get(tuple(key)):
+            ways[tuple(key)] = copies.to_a_directive(steps)
 
     def placed(table: Table) -> Table:
         keys = table.keys.copy()

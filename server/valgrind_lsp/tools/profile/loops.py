@@ -6,12 +6,14 @@ Callgrind omits jumps that were never taken, so only taken jumps and instruction
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from valgrind_lsp.findings.placing import Texts
+from valgrind_lsp.model.stack import Location
 from valgrind_lsp.source.loops import SourceLoop, loops_in
-from valgrind_lsp.source.syntax import syntax_of
+from valgrind_lsp.source.syntax import Syntax, syntax_of
 from valgrind_lsp.tools.profile.graph import HOT_SHARE, Graph, Loop
 from valgrind_lsp.tools.profile.model import Profile
 from valgrind_lsp.tools.profile.recursion import Folded
@@ -163,22 +165,28 @@ def survey(
     for file in profile.own_file_ids:
         path = profile.files[file]
         syntax = syntax_of(path, texts.get(path) or "") if path else None
-        if not (loops := loops_in(syntax) if syntax else []):
+        if not (path and syntax and (loops := loops_in(syntax))):
             continue
         in_file = folded.trace.instructions.of_file(file)
         for function in np.unique(in_file.keys[:, FUNCTION]).tolist():
             lines = set(in_file.keys[in_file.keys[:, FUNCTION] == function, LINE].tolist())
-            if not (reached := [loop for loop in loops if any(map(loop.holds, lines))]):
+            start = profile.functions[function].location
+            reached = [
+                loop
+                for loop in loops
+                if any(map(loop.holds, lines))
+                and not _is_anothers(profile, loop, start, path, syntax)
+            ]
+            if not reached:
                 continue
             code = _code(folded, file, function)
             has_addresses = profile.is_own(function)
             counted = trips(code, reached) if has_addresses and profile.events[0] == "Ir" else {}
             is_plain = is_unoptimised(profile.functions[function].object)
-            start = profile.functions[function].line
             for loop in reached:
                 count = counted.get(loop)
                 # A lambda in a loop's body has lines of the loop, but does not run it.
-                if not count and start and loop.holds(start) and loop.line != start:
+                if not count and start and loop.holds(start.line) and loop.line != start.line:
                     continue
                 if not count and is_plain and has_addresses and folded.trace.jumps.keys.size:
                     count = single_pass(code, loop)
@@ -203,6 +211,16 @@ def survey(
                     hot=bool(base) and int(inclusive[0]) >= HOT_SHARE * base,
                     is_divisible=loop.is_divisible,
                 )
+
+
+def _is_anothers(
+    profile: Profile, loop: SourceLoop, start: Location | None, path: Path, syntax: Syntax
+) -> bool:
+    """An optimiser may give a function a few instructions on the lines of one that it inlined."""
+    around = syntax.function_at(loop.line)
+    if not (around and start) or (start.path == path and start.line in around.lines):
+        return False
+    return Location(path, around.first_line) in profile.defined_at
 
 
 def ranked(profile: Profile, graph: Graph) -> list[Candidate]:

@@ -38,12 +38,14 @@ class _Identity(NamedTuple):
     line: int
     name: str
     object: str
+    heading: str  # The digest of its first line.
 
 
 # From the surest match to the loosest. A function may move, and its signature may change.
 _LIKENESSES: tuple[Callable[[_Identity], Hashable], ...] = (
-    lambda each: each,
+    lambda each: (each.name, each.file, each.object, each.heading),
     lambda each: (each.name, each.file, each.object),
+    lambda each: each._replace(heading=""),
     lambda each: each.name,
     lambda each: each.file and (short_name(each.name), each.file),
     lambda each: each.line and short_name(each.name),
@@ -51,11 +53,12 @@ _LIKENESSES: tuple[Callable[[_Identity], Hashable], ...] = (
 )
 
 
-def _identities(functions: Iterable[Function], root: Path) -> Iterator[_Identity]:
+def _identities(functions: Iterable[Function], profile: Profile, root: Path) -> Iterator[_Identity]:
     name_of = cache(lambda path: label(path, root))
     for name, binary, path, line, _ in functions:
         where = ("", PurePath(binary or "").name) if path is None else (name_of(path), "")
-        yield _Identity(where[0], line or 0, name, where[1])
+        heading = profile.line_keys.get(Location(path, line), "") if path and line else ""
+        yield _Identity(where[0], line or 0, name, where[1], heading)
 
 
 def _paired(
@@ -109,7 +112,7 @@ class Numbering:
         files = {path: self._file_id(path, root) for path in paths}
         indexes = np.flatnonzero(~profile.is_start_up).tolist()
         functions = [profile.functions[index] for index in indexes]
-        identities = list(_identities(functions, root))
+        identities = list(_identities(functions, profile, root))
         pairs = (
             _paired(sorted(set(identities)), sorted(self._present), _LIKENESSES)
             if self._present
@@ -160,7 +163,7 @@ class _Lines:
         for at in sorted(self.keys):
             by_path[at.path].append(at)
         own = [each for each in profile.functions if each.line and each.path in by_path]
-        self.functions = sorted(set(_identities(own, root)))
+        self.functions = sorted(set(_identities(own, profile, root)))
         starts: dict[str, list[int]] = defaultdict(lambda: [0])
         for each in self.functions:
             starts[each.file].append(each.line)

@@ -212,7 +212,7 @@ def _nodes(
     return [
         Node(
             _label(branch, profile),
-            _figures(branch, profile, event),
+            _figures(replace(branch, own=trees.unlisted(branch)), profile, event),
             _tooltip(branch, profile),
             _icon(branch),
             branch.location,
@@ -294,7 +294,7 @@ def _tooltip(branch: Branch, profile: Profile) -> str:
         return "Loading the program and its libraries. It does not grow with the program's work."
     if branch.more:
         return "What the rows above leave of the whole."
-    meaning = "The first figures include everything that it calls; *self* does not."
+    meaning = "The first figures include all that it calls; *self* is what the rows below leave."
     name = markdown.code(profile.functions[branch.function].name)
     return "\n\n".join([name, meaning, ESTIMATE] if branch.is_estimate else [name, meaning])
 

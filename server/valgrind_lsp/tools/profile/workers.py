@@ -9,12 +9,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from valgrind_lsp.model.names import base_name, outlined_from
 from valgrind_lsp.tools.profile.graph import reached
 from valgrind_lsp.tools.profile.model import Profile, Trace
 from valgrind_lsp.tools.profile.recursion import split_name
 from valgrind_lsp.tools.profile.table import ADDRESS, CALLEE, FILE, FUNCTION, LINE, Column, Table
 
 _STARTERS = ("GOMP_parallel", "GOMP_task", "GOMP_teams")
+_MAX_INLINED = 20  # Functions within one another.
 _LEAST_PART = 1e-4  # Of a region's cost. A smaller part is not followed to further callers.
 
 
@@ -48,11 +50,15 @@ def with_workers_attached(profile: Profile, trace: Trace) -> Trace:
         values[incoming] = 0
         shares = values[sites, :2] / np.maximum(values[sites, :2].sum(axis=0), 1)
         for site, (of_calls, share) in zip(sites, shares, strict=True):
-            holder = keys[site, FUNCTION]
+            caller = keys[site, FUNCTION]
+            holder = _holder(profile, trace.calls, caller, region)
             part = np.r_[round(whole[0] * of_calls), whole[1:] * share].astype(np.int64)
             inside = np.minimum((direct * share).astype(np.int64), values[site, 1:])
             values[site, 1:] -= inside
-            changes.append((holder, part[1:] - inside))
+            if holder == caller:
+                changes.append((holder, part[1:] - inside))
+            else:
+                changes += [(caller, -inside), (holder, part[1:])]
             added.append(Table(np.array([[file, line, holder, 0, region]]), part[None, :]))
 
     if not added:
@@ -81,6 +87,19 @@ def _directives(profile: Profile, instructions: Table) -> list[tuple[int, int, i
             first = rows[np.lexsort((rows[:, LINE], rows[:, ADDRESS]))[0]]
             found.append((int(first[FILE]), int(first[LINE]), region, name in recursive))
     return found
+
+
+def _holder(profile: Profile, calls: Table, caller: int, region: int) -> int:
+    """GCC may count the call that starts a region as part of the function inlined before it."""
+    parent, function = base_name(outlined_from(profile.functions[region].name) or ""), caller
+    for _ in range(_MAX_INLINED):
+        each = profile.functions[function]
+        if base_name(split_name(each.name)[0]) == parent:
+            return function
+        if not each.host:
+            break
+        function = calls.keys[(calls.keys[:, CALLEE] == function).argmax(), FUNCTION]
+    return caller
 
 
 def _distance(calls: Table, row: int, line: int) -> tuple[bool, int]:

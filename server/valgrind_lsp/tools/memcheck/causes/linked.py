@@ -59,7 +59,10 @@ def first_node_only(evidence: Evidence) -> Cause | None:
         return None
     if not _is_only_linked(head, nodes, sites, files, evidence):
         return None
-    is_fixable = len(releases) == 1 and not _may_keep_a_node(release, head, nodes, files)
+    is_fixable = len(releases) == 1 and not (
+        _may_keep_a_node(release, head, nodes, files)
+        or _may_be_a_ring(code.spelling(head), nodes, sites, files)
+    )
     return Cause(
         f"{code.quoted(release)} at {file.place(release)} frees only the first node of the list",
         f"Free every node, and read each one's `{nodes.link}` before you free it.",
@@ -136,6 +139,20 @@ def _assignments(files: list[File], evidence: Evidence) -> Iterator[tuple[File, 
         for node in code.descendants(file.syntax.root, "assignment_expression"):
             if (value := code.assigned_value(node)) and evidence.may_have_run(file, node):
                 yield file, code.bare(node.children[0]), value
+
+
+def _may_be_a_ring(head: str, nodes: _Nodes, sites: list[Site], files: list[File]) -> bool:
+    """On any branch, whether a link may be set that is neither from nor to a new node."""
+    places = (site.call and code.destination_of(site.call) for site in sites)
+    fresh = {code.spelling(place) for place in places if place and code.spelling(place) != head}
+    stores = (n for f in files for n in code.descendants(f.syntax.root, "assignment_expression"))
+    for store in stores:
+        place, value = code.bare(store.children[0]), store.children[-1]
+        if text_of(code.last_name(place)) == nodes.link and not code.is_null(value):
+            owner = code.spelling(place).removesuffix(f"->{nodes.link}")
+            if fresh.isdisjoint((owner, code.spelling(value))):
+                return True
+    return False
 
 
 def _may_keep_a_node(release: Node, head: Node, nodes: _Nodes, files: list[File]) -> bool:

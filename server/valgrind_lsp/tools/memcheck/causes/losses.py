@@ -155,12 +155,27 @@ class _Loss:
         if (release := self._release()) is None or not all(map(self._can_release_at, self._places)):
             return None
         header = "stdlib.h" if release.startswith("free(") else None
+        takes_null = release.startswith(("free(", "delete"))
+        guard = (
+            "" if takes_null or not self._may_be_null() else f"if ({text_of(self.pointer.name)}) "
+        )
         return self._file.repair(
-            f"Add {release} before what line {code.line_of(self._call)} gave is lost",
+            f"Add {release} for line {code.line_of(self._call)}",
             self._site.function,
-            *(edit for place in self._places for edit in self._inserting(f"{release};", place)),
+            *(edit for at in self._places for edit in self._inserting(f"{guard}{release};", at)),
             header=None if f"{release};" in text_of(self._site.function) else header,
         )
+
+    def _may_be_null(self) -> bool:
+        """Whether the function tests it, and may then go on without it."""
+        tests = [
+            branch
+            for branch in code.descendants(self._site.function, "if_statement")
+            if any(
+                code.contains(branch.child_by_field_name("condition"), n) for n in self._mentions
+            )
+        ]
+        return bool(tests) and not _gives_up_on_null(tests[0])
 
     def _release(self) -> str | None:
         """As the function itself releases the block, or else as its allocator asks."""
@@ -228,6 +243,13 @@ class _Loss:
             code.contains(last, each) or _leaves_no_copy(each, last, self.pointer)
             for each in between
         )
+
+
+def _gives_up_on_null(branch: Node) -> bool:
+    condition, body = code.operands(branch)[:2]
+    last = code.operands(body)[-1:] if body.type == "compound_statement" else [body]
+    leaves = any(re.match(r"return\b|(_?exit|abort)\s*\(", text_of(each)) for each in last)
+    return leaves and bool(re.fullmatch(r"!\w+|.*==(NULL|nullptr|0)", code.spelling(condition)))
 
 
 def _statement_of(place: Node) -> Node:

@@ -16,6 +16,7 @@ from valgrind_lsp.tools.memcheck.causes.pointer_uses import Use, function_name, 
 _TERMINATING = ("strcpy", "stpcpy", "strcat")
 _USUAL_SIZES = {"char": 1, "short": 2, "int": 4, "unsigned": 4, "float": 4, "long": 8, "double": 8}
 _MAY_BE_THE_LAST = re.compile(r"(?i)\b(max|last|upper|hi|top|limit|degree)|inclusive|including")
+_FLEXIBLE_MEMBER = r"\[\s*0?\s*\]\s*;\s*(/[/*].*\s*)?}"
 _COUNTED_COPIES = ("memcpy", "memmove", "strncpy")
 
 
@@ -195,11 +196,13 @@ def size_of_pointer(evidence: Evidence) -> Cause | None:
             f"{fact}, but `*{text_of(pointer)}` takes {kind.element.size:,}",
             f"Measure what the pointer points to: `{right}`.",
             (step,),
-            _resized(block, size, right) if _has_room_for_each_index(block) else None,
+            _resized(block, size, right) if _has_room_for_each_index(block, evidence) else None,
         )
     if len(block.factors) > 1:  # Each element then has room enough, so the cause lies elsewhere.
         return None
     advice = f"Multiply the number of elements by `sizeof(*{text_of(pointer)})`."
+    if size not in block.sizes:
+        advice = f"Measure what the pointer points to: `sizeof(*{text_of(pointer)})`."
     if kind.element.size == 1:
         advice = (
             "Allocate as many bytes as it has to hold. A string takes its `strlen`, and one more."
@@ -213,8 +216,10 @@ def size_of_pointer(evidence: Evidence) -> Cause | None:
     return Cause(f"{fact}, and not of what it points to", advice, (step,), repair)
 
 
-def _has_room_for_each_index(block: _Allocation) -> bool:
+def _has_room_for_each_index(block: _Allocation, evidence: Evidence) -> bool:
     """With no count it holds one element, which this run's input may have been content with."""
+    if evidence.files_with(_FLEXIBLE_MEMBER):
+        return False
     elements = map(
         code.subscript_parts, code.descendants(block.site.function, "subscript_expression")
     )
@@ -294,7 +299,7 @@ def one_past_the_end(evidence: Evidence) -> Cause | None:
     )
     if not is_proved and not is_only_slip:
         return None
-    advice = "The last element of n has the index n - 1."
+    advice = "The last element's index is one less than the number of elements."
     if test is None:
         return Cause(f"{code.quoted(element)} is one past the last element", advice)
     is_here = code.line_of(test) == here.line
@@ -444,6 +449,11 @@ def _exclusive_test(here: Site, test: Node, element: Node) -> Repair | None:
         return None
     pointer = code.subscript_parts(element)[0]
     if _may_need_last_pass(loop, bound) or _may_be_wanted_elsewhere(pointer, bound, here):
+        return None
+    body = code.operands(loop)[-1]
+    steps = code.operands(body) if body.type == "compound_statement" else [body]
+    # The last pass may do other work that is wanted.
+    if not all(code.spelling(element) in "".join(text_of(each).split()) for each in steps):
         return None
     array = code.spelling(pointer)
     for node in code.descendants(here.function, "subscript_expression"):

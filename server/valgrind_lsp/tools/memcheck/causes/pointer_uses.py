@@ -50,11 +50,22 @@ def mentions(name: Node, within: Node) -> list[Node]:
     variable = variable_of(name)
     return [
         node
-        for node in descendants(within, "identifier")
+        for node in descendants(within, "identifier", "type_identifier")
         if node.text == name.text
-        and variable_of(node) == variable
+        and (
+            _is_taken_for_a_type(node)
+            or (node.type == "identifier" and variable_of(node) == variable)
+        )
         and not (variable and node == variable.name)
     ]
+
+
+def _is_taken_for_a_type(name: Node) -> bool:
+    """The parser reads `View all(name);` as the declaration of a function."""
+    parent = name.parent
+    return (
+        parent is not None and parent.type == "parameter_declaration" and parent.text == name.text
+    )
 
 
 def use_of(pointer: Node, depth: int = 0) -> Use:

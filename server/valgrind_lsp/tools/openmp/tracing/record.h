@@ -37,6 +37,7 @@ struct position {
     const struct position *outer; /* Where the thread that started its team was. */
     const void *single;           /* The `single` block that it has entered, if any. */
     int64_t single_start;
+    int waits; /* How many barriers and `taskwait`s it is in. */
 };
 
 extern __thread struct position position;

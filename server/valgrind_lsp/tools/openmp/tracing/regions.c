@@ -24,7 +24,7 @@ static void run_member(void *argument) {
     const struct position outside = position, *outer = &team->outer;
     bool repeats = is_within(outer, team->function);
     int member = repeats ? outer->member : ORIGINAL(omp_get_thread_num)();
-    position = (struct position){team->function, member, outer->depth + 1, outer, 0, 0};
+    position = (struct position){team->function, member, outer->depth + 1, outer, 0, 0, 0};
     int64_t start = now();
     team->function(team->data);
     end_single();

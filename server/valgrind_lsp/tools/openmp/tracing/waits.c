@@ -23,9 +23,13 @@ bool GOMP_single_start(void) {
     void name parameters {                                                                         \
         if (kind == BARRIER)                                                                       \
             end_single();                                                                          \
+        /* A task that runs inside a wait may wait too. That time is the outer wait's. */          \
+        int runs_tasks = kind == BARRIER || kind == TASKWAIT;                                      \
+        int is_inner = runs_tasks && position.waits++;                                             \
         int64_t start = now();                                                                     \
         ORIGINAL(name)(__VA_ARGS__);                                                               \
-        note(kind, __builtin_return_address(0), start);                                            \
+        position.waits -= runs_tasks;                                                              \
+        note(kind, __builtin_return_address(0), is_inner ? now() : start);                         \
     }
 
 WAIT(BARRIER, GOMP_barrier, (void))

@@ -219,8 +219,8 @@ def _aligned(costs: Column, profile: Profile, events: tuple[str, ...]) -> Column
 def _known_lines(side: Numbered) -> Table:
     """The user's lines have the work of the libraries that they call; others have their own."""
     profile = side.profile
-    charged, lines = profile.charged, profile.lines
-    parts = charged.where(profile.in_own_lines(charged)), lines.where(~profile.in_own_lines(lines))
+    charged, lines = places(profile), profile.lines
+    parts = charged.where(profile.in_programs(charged)), lines.where(~profile.in_programs(lines))
     lines = Table.joined(parts).renumbered(side.files, side.functions)
     is_known = (lines.keys[:, FILE] != NO_FILE) & (lines.keys[:, LINE] > 0)
     return lines.where(is_known & (lines.keys[:, FUNCTION] != START_UP_ROW))

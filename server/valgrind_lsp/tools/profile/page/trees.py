@@ -1,7 +1,7 @@
 """A profile's call trees as rows for the page, costliest paths first, cut to a size."""
 
 import heapq
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntFlag
 from itertools import count
@@ -15,14 +15,17 @@ NO_LOOP = -1
 OUTSIDE, REST = -2, -3  # In place of a function.
 _DEEPEST = 200
 
+_Key = tuple[int, int, bool]  # A function, which of its loops, and whether it closes a cycle.
+
 
 class Size(NamedTuple):
     opened: int  # How many rows get rows below them.
     least_share: float
+    named: int  # How many of the smaller rows are still listed, under the row of the rest.
 
 
-FULL = Size(1000, 0.0001)  # For the event that the page starts with.
-BRIEF = Size(200, 0.001)
+FULL = Size(1000, 0.0001, 10)  # For the event that the page starts with.
+BRIEF = Size(200, 0.001, 3)
 
 
 class Mark(IntFlag):
@@ -51,7 +54,7 @@ class _Walk:
     roots: list[Branch]
     step: Callable[[Branch], list[Branch]]
 
-    def key(self, branch: Branch) -> tuple[int, int, bool]:
+    def key(self, branch: Branch) -> _Key:
         """A loop is known by its place among those of its function, which edits seldom change."""
         if branch.more:
             return OUTSIDE if branch.kind == "outside" else REST, NO_LOOP, False
@@ -103,41 +106,53 @@ def _rows(now: _Walk, before: _Walk | None, event: str, size: Size) -> list[Row]
     rows: list[Row] = []
     waiting: list[tuple[int, int, int, _Node]] = []
 
+    def emit(parent: int, key: _Key, node: _Node, marks: Mark) -> None:
+        (function, _, is_repeat), first = key, (node.now or node.before)[0]
+        if event == ALLOCATIONS or any(each.is_estimate for each in node.now + node.before):
+            marks |= Mark.ESTIMATE
+        # A loop that is gone has no number among the present ones.
+        loop = loop_ids.get(id(first.loop), len(loop_ids)) if first.loop else NO_LOOP
+        calls = sum(each.calls or 0 for each in node.now)
+        words = name_of_group(first, (now if node.now or not before else before).side.profile)
+        if first.loop and (part := sum(each.part for each in node.now)) != 1:
+            words = trips_in_words(first.loop, part) if node.now else ""
+        marks |= Mark.REPEAT if is_repeat else 0
+        rows.append(Row(parent, function, loop, *node.costs, calls, marks, words))
+
+    def emit_rest(parent: int, nodes: Iterable[_Node]) -> int:
+        parts = [(sum(b.count for b in each.now or each.before), *each.costs) for each in nodes]
+        number, cost, earlier = map(sum, zip(*parts, strict=True))
+        rows.append(Row(parent, REST, NO_LOOP, cost, earlier, 0, 0, f"{number:,} more"))
+        return len(rows) - 1
+
     def add(parent: int, depth: int, present: Sequence[Branch], past: Sequence[Branch]) -> None:
-        nodes: dict[tuple[int, int, bool], _Node] = {}
+        nodes: dict[_Key, _Node] = {}
         for branch in present:
             nodes.setdefault(now.key(branch), _Node()).now.append(branch)
         if before:
             for branch in past:
                 nodes.setdefault(before.key(branch), _Node()).before.append(branch)
-        rest = nodes.pop((REST, NO_LOOP, False), _Node())
-        for (function, _, is_repeat), node in nodes.items():
+        small = {}
+        for key, node in nodes.items():
+            function, _, is_repeat = key
             is_small = max(map(abs, node.costs)) < least and not is_repeat and function != OUTSIDE
-            if is_small or depth > _DEEPEST:
-                rest.now += node.now
-                rest.before += node.before
+            if is_small or function == REST or depth > _DEEPEST:
+                small[key] = node
                 continue
-            first = (node.now or node.before)[0]
-            is_estimate = any(each.is_estimate for each in node.now + node.before)
-            marks = Mark.ESTIMATE if is_estimate or event == ALLOCATIONS else Mark(0)
-            if is_repeat:
-                marks |= Mark.REPEAT
-            # A loop that is gone has no number among the present ones.
-            loop = loop_ids.get(id(first.loop), len(loop_ids)) if first.loop else NO_LOOP
-            calls = sum(each.calls or 0 for each in node.now)
-            words = name_of_group(first, (now if node.now or not before else before).side.profile)
-            if first.loop and (part := sum(each.part for each in node.now)) != 1:
-                words = trips_in_words(first.loop, part) if node.now else ""
-            rows.append(Row(parent, function, loop, *node.costs, calls, marks, words))
+            emit(parent, key, node, Mark(0))
             # In a program without symbols, the linker's entry is the root of everything.
             is_folded = (
                 function == START_UP_ROW and parent >= 0 and rows[parent].function != function
             )
             if not is_repeat and not is_folded:
                 heapq.heappush(waiting, (-max(node.costs), len(rows) - 1, depth, node))
-        if any(rest.costs):
-            number = sum(each.count for each in rest.now or rest.before)
-            rows.append(Row(parent, REST, NO_LOOP, *rest.costs, 0, 0, f"{number:,} more"))
+        named = [key for key in small if key[0] != REST][: size.named]
+        if named and len(small) > 1:
+            parent = emit_rest(parent, small.values())
+        for key in named:
+            emit(parent, key, small.pop(key), Mark.CUT)
+        if small:
+            emit_rest(parent, small.values())
 
     add(-1, 0, now.roots, before.roots if before else ())
     opened = count(1)

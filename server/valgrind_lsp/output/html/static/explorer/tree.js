@@ -52,11 +52,15 @@ function selectNode(explorer, node, isStep) {
   const { id, loop, parent } = node;
   if (loop) explorer.go({ function: id, file: loop.file, line: loop.line }, isStep);
   else if (id >= 0) explorer.selectFunction(id, isStep);
-  else if (id !== REST || isStep) {
+  else if (id !== REST || isStep || node.children.length) {
     node.selection = explorer.state; // It stays the chosen row until anything else is chosen.
     explorer.show();
-  } else if (parent.id >= 0) explorer.selectFunction(parent.id, false, { view: 'sites' });
-  else explorer.go({ list: 'functions' });
+  } else {
+    const owner = parent.id === REST ? parent.parent : parent;
+    if (owner.id >= 0) explorer.selectFunction(owner.id, false, { view: 'sites' });
+    else explorer.go({ list: 'functions' });
+    explorer.find(owner.id >= 0 ? '.sites .rows:last-child' : '.costs-pane .rows').focus();
+  }
 }
 
 function treeView(model, explorer, kind, title, about) {
@@ -65,6 +69,7 @@ function treeView(model, explorer, kind, title, about) {
   const selfOf = ({ cost, children }) => children.reduce((rest, each) => rest - each.cost, cost);
   const notesOf = (node, { id, isRepeat, calls, isEstimate, isLoop, trips, isCut } = node) => [
     kind === 'down' &&
+      id >= 0 &&
       node.children.length &&
       selfOf(node) > 0 &&
       `self ${percent(selfOf(node), model.total)}`,
@@ -72,7 +77,7 @@ function treeView(model, explorer, kind, title, about) {
     isRepeat && '↻ recursion, counted above',
     calls && `${isEstimate && kind === 'down' ? '≈' : ''}${counted(calls, 'call')}`,
     trips,
-    isCut && 'its calls are under Callers and callees',
+    isCut && !isLoop && 'see Callers and callees',
   ];
   const cells = (node, row) => {
     const twisty = element('span', node.children.length ? 'twisty' : 'twisty leaf');
