@@ -23,6 +23,9 @@ _ENDS_IN_A_BARRIER = ("barrier", "for", "do", "single", "sections", "workshare")
 Counted = Sequence[Counter[int]]  # Each thread's instructions by address, with those of calls.
 Instructions = Mapping[Place, Counted]  # For each region's function.
 
+# Its address, and its region. Barriers that end their functions share one return address.
+_Barrier = tuple[Place | None, Place | None]
+
 _DYNAMIC = re.compile(
     r"(?i)schedule\s*\((?![^)]*static)|^\s*(task|sections|single|parallel\s+sections)"
 )
@@ -44,21 +47,14 @@ class Places:
     def of(self, site: Site) -> Location | None:
         if site.kind in (Kind.REGION, Kind.BODY):
             return self.of_region(site.place)
-        if site.kind is Kind.BARRIER and site.place in self._barriers:
-            return self._barriers[site.place]
+        if site.kind is Kind.BARRIER and (site.place, site.region) in self._barriers:
+            return self._barriers[site.place, site.region]
         # A return address is in the code that follows; the byte before it is in the call.
         step = int(site.kind not in (Kind.CRITICAL, Kind.ORDERED))
         place = site.place
         line = self._lines.get(Place(place.binary, place.offset - step)) if place else None
         names = _ENDS_IN_A_BARRIER if site.kind is Kind.BARRIER else (site.kind.name.lower(),)
-        found, region = self._nearest(line, names), self.of_region(site.region)
-        # An optimiser may give the call a line of the next region.
-        if found and region and not any(d.line == found.line for d in self.within(region)):
-            starts = (d for d in self._directives(found.path) if d.words[0] == "parallel")
-            if any(each.holds(found.line) for each in starts):
-                inside = [d.line for d in self.within(region) if d.words[0] in names]
-                return Location(region.path, inside[-1]) if inside else region
-        return found
+        return self._nearest(line, names)
 
     def of_region(self, place: Place | None) -> Location | None:
         return self._nearest(self._lines.get(place) if place else None, ("parallel",))
@@ -87,9 +83,9 @@ class Places:
         nearest = min(named, key=lambda d: abs(d.line - line.line), default=None)
         return Location(line.path, nearest.line) if nearest else line
 
-    def _barriers_in_order(self, sites: Sequence[Site]) -> dict[Place | None, Location]:
+    def _barriers_in_order(self, sites: Sequence[Site]) -> dict[_Barrier, Location]:
         """Match barriers to directives by order, as GCC gives their calls an earlier line."""
-        found: dict[Place | None, Location] = {}
+        found: dict[_Barrier, Location] = {}
         barriers = [site for site in sites if site.kind is Kind.BARRIER]
         for region in {site.region for site in barriers}:
             met = dict.fromkeys(
@@ -104,7 +100,8 @@ class Places:
             # The last may be left out, as the region's end follows it.
             if location and len(spelled) - len(met) in (0, 1):
                 found |= {
-                    p: Location(location.path, d.line) for p, d in zip(met, spelled, strict=False)
+                    (p, region): Location(location.path, d.line)
+                    for p, d in zip(met, spelled, strict=False)
                 }
         return found
 
