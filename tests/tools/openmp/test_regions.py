@@ -163,8 +163,9 @@ def test_two_ranks_threads_are_on_one_timeline_which_exports(project):
 
 
 def test_each_region_has_its_own_last_barrier(project):
-    region = "#pragma omp parallel num_threads(2)\n{\n#pragma omp single\nusleep(1000);\n}\n"
-    project.write("main.c", f"#include <unistd.h>\nint main(void) {{\n{region * 3}}}\n")
+    region = "#pragma omp parallel num_threads(2)\n{\n#pragma omp single\nusleep(N000);\n}\n"
+    regions = "".join(region.replace("N", digit) for digit in "123")
+    project.write("main.c", f"#include <unistd.h>\nint main(void) {{\n{regions}}}\n")
     text = project.cli("run", "--tool", "openmp", "--opt-level", "2", "main.c").out
     pairs = re.findall(r"region at main.c:(\d+).*\n +barrier at main.c:(\d+)", text)
     assert sorted(pairs) == [("13", "15"), ("3", "5"), ("8", "10")]
