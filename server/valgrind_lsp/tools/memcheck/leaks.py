@@ -97,7 +97,8 @@ def _open_stream(fault: Fault, closer: str) -> Fault:
         else fault.severity,
         message=f"Opens {FILES} and never calls `{closer}`",
         cause=replace(
-            cause, advice=f"Call `{closer}` once you are done with it, on every way out."
+            cause,
+            advice=f"Call `{closer}` on the file that is opened here, on every way out.",
         ),
     )
 

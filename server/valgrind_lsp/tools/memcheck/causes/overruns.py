@@ -89,7 +89,7 @@ def missing_terminator(evidence: Evidence) -> Cause | None:
     return Cause(
         f"{whose} no room for the string's terminator, which `strlen` does not count "
         f"at {site.place}",
-        "Allocate one byte more than `strlen` gives, and end the string with `'\\0'`.",
+        "Allocate one byte more than all that may be copied in, and end the string with `'\\0'`.",
         (site.step("allocated here, without a byte for the terminator", block.call),),
         repair,
     )
@@ -194,7 +194,7 @@ def size_of_pointer(evidence: Evidence) -> Cause | None:
         right = f"sizeof(*{text_of(pointer)})"
         return Cause(
             f"{fact}, but `*{text_of(pointer)}` takes {kind.element.size:,}",
-            f"Measure what the pointer points to: `{right}`.",
+            f"Measure what the pointer points to: `{right}`.{_about_an_open_end(evidence)}",
             (step,),
             _resized(block, size, right) if _has_room_for_each_index(block, evidence) else None,
         )
@@ -214,6 +214,11 @@ def size_of_pointer(evidence: Evidence) -> Cause | None:
         if is_all and code.is_steady(source, block.call):
             repair = _resized(block, block.factors[0], f"strlen({text_of(source)}) + 1")
     return Cause(f"{fact}, and not of what it points to", advice, (step,), repair)
+
+
+def _about_an_open_end(evidence: Evidence) -> str:
+    has_one = evidence.files_with(_FLEXIBLE_MEMBER)
+    return " If it ends in an array of no size, add room for its elements." if has_one else ""
 
 
 def _has_room_for_each_index(block: _Allocation, evidence: Evidence) -> bool:

@@ -33,7 +33,8 @@ def wrong_family(evidence: Evidence) -> Cause | None:
     if pointer is None or used != allocator_in(here.stack) or used == needed:
         return None
     if pointer.type not in _PLACES or not _has_one_family(pointer, evidence):
-        return None
+        advice = "If this line also releases blocks of another kind, first allocate them all alike."
+        return Cause(advice=advice)
     # In `new int(n)` with `delete[]`, it may be the `new` that is wrong.
     if any(each.overrun > 0 for each in evidence.on_its_block if each.fault.kind in _ACCESSES):
         return None
