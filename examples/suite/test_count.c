@@ -1,0 +1,5 @@
+#include "text.h"
+
+int main(void) {
+    return count_words("one two three") != 3;
+}
