@@ -23,7 +23,7 @@ PROGRAM = """
 @pytest.fixture
 def helix(private_home, project):
     project.write("main.c", PROGRAM)
-    page = (REPOSITORY / "docs/other-editors.md").read_text()
+    page = (REPOSITORY / "docs/start/other-editors.md").read_text()
     with opened() as screen:
         settings, programs = screen.folder / "config/helix", screen.folder / "bin"
         settings.mkdir(parents=True)

@@ -2,15 +2,14 @@ import asyncio
 import json
 import re
 import subprocess
-from pathlib import Path
 
 from lsprotocol import types
 from pygls.protocol import default_converter
 from pytest_lsp import client_capabilities
 
+from support.manual import DOCS
 from support.project import COMMAND, PATIENCE_SECONDS, source
 
-DOCS = Path(__file__).parents[2] / "docs"
 AFTER_FREE = source("""
     #include <stdlib.h>
     int main(void) {
@@ -43,7 +42,7 @@ async def test_a_client_with_no_capabilities_gets_the_whole_story_as_plain_text(
 
 async def test_every_command_that_is_offered_has_a_handler(editor):
     offered = (await editor.start()).capabilities.execute_command_provider.commands
-    documented = re.findall(r"`(valgrind-lsp\.\w+) \{", (DOCS / "server.md").read_text())
+    documented = re.findall(r"## `(.*)`", (DOCS / "reference/lsp-commands.md").read_text())
     assert set(offered) == set(documented)
     for name in offered:  # An unknown one would be an error.
         assert await editor.command(name.removeprefix("valgrind-lsp.")) is None

@@ -21,12 +21,25 @@ from valgrind_lsp.system.log import be_verbose, log_to
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+FORMATS = {
+    "text": "the findings as a compiler would print them, or a profile's tables.",
+    "json": "the whole result, which `show` and `--baseline` read.",
+    "sarif": "SARIF 2.1.0, for code scanning.",
+    "junit": "JUnit XML, with a `testcase` for each case. A finding fails it, unless the baseline "
+    "has that finding.",
+    "html": "one page that loads nothing from the network.",
+    "lcov": "the lines that ran, each with the count 1. Only memcheck records them.",
+    "baseline": "JSON that is small enough to commit: the findings, and each test's total cost.",
+    "chrome-trace": "an OpenMP timeline, for Perfetto.",
+    "otf2": "an OpenMP timeline, for Vampir. It needs the package's extra `otf2`.",
+}
+
 _PATH = click.Path(path_type=Path, readable=False)
 _VALGRIND = click.option(
     "--valgrind",
     metavar="PATH",
     callback=lambda _context, _option, value: anchored(value),
-    help="Default: the one on PATH.",
+    help="The Valgrind to run. Default: the one on PATH.",
 )
 
 
@@ -84,48 +97,52 @@ def _output_options(command: F) -> F:
         click.option(
             "--format",
             "form",
-            type=click.Choice(
-                [
-                    "text",
-                    "json",
-                    "sarif",
-                    "junit",
-                    "html",
-                    "lcov",
-                    "baseline",
-                    "chrome-trace",
-                    "otf2",
-                ]
-            ),
+            type=click.Choice(list(FORMATS)),
+            metavar="FORMAT",
             default="text",
+            show_default=True,
+            help=" ".join(f"`{name}`: {meaning}" for name, meaning in FORMATS.items()),
         ),
         click.option(
             "--baseline",
             type=_PATH,
             metavar="FILE",
-            help="Fail only on what is new since this JSON result.",
+            help="Compare with this JSON result: fail only on new findings, and show how costs "
+            "have changed. Default: `baseline` in valgrind-lsp.toml.",
         ),
         click.option(
             "--unused-suppressions",
             "unused",
             is_flag=True,
-            help="List the entries that matched nothing.",
+            help="List the suppressions that matched nothing.",
         ),
         click.option(
             "--max-increase",
             type=click.FloatRange(0),
             metavar="PERCENT",
-            help="Exit with 1 if instructions grow by more, in any test, against the baseline.",
+            help="Exit with 1 if the program, or any one test, runs over this many percent "
+            "more instructions than in the baseline. A baseline with no figure for each "
+            "test is judged on the sum.",
         ),
-        click.option("--output", type=_PATH, metavar="FILE", help="Write the result here."),
         click.option(
-            "--event", help="The cost by which a profile's table is sorted, such as D1mr."
+            "--output",
+            type=_PATH,
+            metavar="FILE",
+            help="Write the result to this file, and the findings to standard error. A failed "
+            "write leaves the old file whole. A source, a program or another input of the "
+            "run is refused.",
+        ),
+        click.option(
+            "--event",
+            metavar="EVENT",
+            help="The cost by which a profile's tables are sorted, such as D1mr. Default: Ir.",
         ),
         click.option(
             "--top",
             type=click.IntRange(1),
             metavar="N",
-            help="Rows in each of a profile's tables: 10 by default. More adds files and trees.",
+            help="The rows in each of a profile's tables. Default: 10. More adds the files, "
+            "the call trees and the loops.",
         ),
     )
     for option in reversed(options):
@@ -145,8 +162,14 @@ def _output_options(command: F) -> F:
 def main(context: click.Context) -> None:
     """Put what Valgrind knows on the line that it is about.
 
-    With no command, this is the language server. `run` and `show` exit with 0 for a clean
-    result, 1 for an error or a warning, and 2 when there is no verdict.
+    With no command, this is the language server.
+
+    `run` and `show` exit with 0 for a clean result. They exit with 1 for an error or a warning that
+    the baseline lacks, or for a cost that grew past its limit. They exit with 2 when there is no
+    verdict; standard error then gives the cause and the remedy, and JSON is still written.
+
+    Standard output holds only the result. Progress and the program's own output go to standard
+    error.
     """
     for name in ("stdin", "stdout", "stderr"):
         if getattr(sys, name) is None:  # It is closed, and the next file would get its number.
@@ -158,7 +181,9 @@ def main(context: click.Context) -> None:
 
 
 @main.command()
-@click.option("--stdio", is_flag=True, expose_value=False, help="The default, and the only way.")
+@click.option(
+    "--stdio", is_flag=True, expose_value=False, help="Changes nothing. Some editors pass it."
+)
 def serve() -> None:
     """Be the language server, on standard input and output."""
     if sys.stdin.isatty():
@@ -173,13 +198,24 @@ def serve() -> None:
 @click.option(
     "--tool",
     type=click.Choice([*TOOL_NAMES, *ROLES]),
+    metavar="TOOL",
     default=DEFAULT_TOOL,
     show_default=True,
-    help="`memory` and `threads` stand for the tools that a save would use.",
+    help=f"One of {', '.join(TOOL_NAMES)}. Or `memory` or `threads`, for the tools that a save "
+    "would use for that job.",
 )
-@click.option("--tests", is_flag=True, help="Run the project's tests, or those that hold TARGET.")
 @click.option(
-    "--case", "cases", metavar="GLOB", multiple=True, help="Only the tests or cases of that name."
+    "--tests",
+    is_flag=True,
+    help="Run the project's tests, or those whose programs contain the file TARGET.",
+)
+@click.option(
+    "--case",
+    "cases",
+    metavar="GLOB",
+    multiple=True,
+    help="With --tests, run only the tests or cases whose whole name matches. Only `*` and `?` "
+    "are special. It can be given several times.",
 )
 @click.option(
     "--since",
@@ -188,38 +224,79 @@ def serve() -> None:
     "tests that the changes affect.",
 )
 @click.option(
-    "--jobs", type=click.IntRange(1), metavar="N", help="Tests at once. Default: the cores."
+    "--jobs",
+    type=click.IntRange(1),
+    metavar="N",
+    help="How many tests run at once. Default: the number of cores.",
 )
 @click.option(
     "--split",
     is_flag=True,
-    help="Share one test's cases among the cores. A fault that needs two may be missed.",
+    help="Share one test's cases among the cores. A fault that needs two cases in one process "
+    "may be missed.",
 )
 @click.option(
-    "--shard", metavar="K/N", callback=_shard, help="Run the Kth of N parts of the tests."
+    "--shard",
+    metavar="K/N",
+    callback=_shard,
+    help="With --tests, run the Kth of N parts, counted from 1. The split depends only on the "
+    "tests' names. `show` merges the parts.",
 )
-@click.option("--stdin", type=_PATH, metavar="FILE", help="The program's input. Default: ours.")
+@click.option(
+    "--stdin",
+    type=_PATH,
+    metavar="FILE",
+    help="The program's input. Default: the target's `stdin`, or else this command's own.",
+)
 @click.option(
     "--timeout",
     type=click.FloatRange(0, 10**7, min_open=True),
     metavar="SECONDS",
-    help="Stop the program after this long.",
+    help="Stop the program after this long, and keep its findings so far. With --tests, the "
+    "limit is for each case.",
 )
 @click.option(
     "--opt-level",
     type=click.Choice(["0", "1", "2", "3", "s", "g"]),
-    help="How to optimise loose files.",
+    help="How to optimise sources that have no build system. Default: 1 for cachegrind, "
+    "callgrind and openmp, and 0 otherwise.",
 )
-@click.option("--keep-reports", type=_PATH, metavar="DIR", help="Keep Valgrind's own files here.")
-@click.option("--function", metavar="NAME", help="Profile only this function and what it calls.")
-@click.option("--separate-callers", is_flag=True, help="Tell call chains apart in a profile.")
-@click.option("--gdb", is_flag=True, help="Attach gdb, which stops at each error.")
+@click.option(
+    "--keep-reports",
+    type=_PATH,
+    metavar="DIR",
+    help="Keep Valgrind's own files here, for `show`. Memcheck then starts afresh for each "
+    "test, and gives lines for the C library's frames.",
+)
+@click.option(
+    "--function",
+    metavar="NAME",
+    help="With callgrind, profile only this function and what it calls.",
+)
+@click.option(
+    "--separate-callers",
+    is_flag=True,
+    help="With callgrind, count each chain of three callers apart, so that the call tree has "
+    "fewer estimates.",
+)
+@click.option(
+    "--gdb",
+    is_flag=True,
+    help="Attach gdb, which stops at each error. gdb has the terminal, so give the program its "
+    "input with --stdin.",
+)
 @_VALGRIND
 @_output_options
 def run(**options: Any) -> None:
     """Build TARGET and run it under Valgrind.
 
-    TARGET is a target's name, a source file, an executable or a script.
+    TARGET is a target's name, or else the path of a source file, an executable or a script;
+    `./name` is always a path. Without it, the workspace's only program runs. If several programs
+    fit, they are listed and none runs. The words after `--` are the program's arguments.
+
+    Ctrl-C stops the program and keeps its findings so far. SIGQUIT, which is Ctrl-backslash, checks
+    it while it runs on. Pressing that twice, or sending SIGUSR1, leaves out what it has done so
+    far.
     """
     flags = RunFlags(**options)
     if flags.shard and not flags.tests:
@@ -241,7 +318,19 @@ def run(**options: Any) -> None:
 @click.argument("reports", nargs=-1, required=True, type=_PATH, metavar="REPORT...")
 @_output_options
 def show(**options: Any) -> None:
-    """Read Valgrind's reports, a JSON result, or the JSON results of shards."""
+    """Read Valgrind's reports, a JSON result, or the JSON results of shards.
+
+    A report is known by its content, and may be gzipped. It can be Valgrind's XML or text log, the
+    profile of any of its tools, a sanitizer's log, the output of `cg_diff`, or that of Rust's
+    `dhat` crate. A log may be pasted from CI, with timestamps, colours and other output.
+
+    Several reports of one tool merge, as do those of several checkers. Show a forked child's report
+    together with its parent's. A report that is cut short, or lists less than its own summary
+    counts, has no verdict.
+
+    A path from another machine is mapped by `source_map`, or else to the one file of the workspace
+    that shares the longest ending with it.
+    """
     gc.disable()  # It would search a large report again and again, for cycles that are not there.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy starts threads for algebra that we never do.
     from valgrind_lsp.cli.delivery import deliver, read_reports
@@ -257,21 +346,38 @@ def show(**options: Any) -> None:
 @click.argument("line", type=click.IntRange(1))
 @click.option("--stdin", type=_PATH, metavar="FILE", help="The program's input.")
 def try_parallel(file: Path, line: int, stdin: Path | None, args: tuple[str, ...] | None) -> None:
-    """Race-check a copy in which the loop on LINE is parallel. FILE is not changed."""
+    """Race-check a copy in which the loop on LINE is parallel. FILE is not changed.
+
+    The copy gets an OpenMP directive, with the `private` and `reduction` clauses that its races
+    call for. The exit status is 0 if no race is left and it prints what the serial program does.
+    Floating-point numbers may differ by 0.01%, and lines that give a time or vary from run to run
+    are not compared.
+
+    The verdict holds for this run's input. It needs sources that have no build system.
+    """
     from valgrind_lsp.cli.run import try_loop
 
     sys.exit(try_loop(file, line, args, stdin))
 
 
 _LISTING_FORMAT = click.option(
-    "--format", "form", type=click.Choice(["text", "json"]), default="text"
+    "--format",
+    "form",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    show_default=True,
+    help="How to print the list.",
 )
 
 
 @main.command()
 @_LISTING_FORMAT
 def targets(form: str) -> None:
-    """List what can be run here, and how it was found."""
+    """List what can be run here, and how it was found.
+
+    This executes none of the workspace's code, not even build files. So the programs of some
+    projects are listed only once they have been built or run.
+    """
     from valgrind_lsp.cli.targets import list_targets
 
     sys.exit(list_targets(form))

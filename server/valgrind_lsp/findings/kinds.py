@@ -1,4 +1,4 @@
-"""What each kind of finding means, and its usual fix. `docs/findings.md` is made from this."""
+"""What each kind of finding means, and its usual fix. The manual lists them from this."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from valgrind_lsp.model.finding import Severity
-from valgrind_lsp.model.status import CaseStatus, Status
+from valgrind_lsp.model.status import STATUS_MEANINGS, CaseStatus, Status
 
 Activity = Literal["work", "barrier", "lock", "serial"]
 Ordinal = Annotated[int, Meta(ge=1, lt=2**31)]
@@ -18,11 +18,15 @@ RelativeSource = Annotated[
 ]
 
 
+def _doc(text: str) -> Meta:
+    return Meta(description=text)
+
+
 class Frame(Struct):
     """One call in a stack, which lists the innermost first."""
 
     function: str | None = None
-    object: str | None = None
+    object: Annotated[str | None, _doc("The executable or shared library.")] = None
     path: FilePath | None = None
     line: Ordinal | None = None
     source: RelativeSource | UnsetType = UNSET
@@ -35,39 +39,48 @@ class Related(Struct):
     path: FilePath | None = None
     line: Ordinal | None = None
     stack: list[Frame] = []
-    later: Annotated[bool, Meta(description="It follows the marked line.")] | UnsetType = UNSET
+    later: Annotated[bool, _doc("It follows the marked line.")] | UnsetType = UNSET
 
 
 class Finding(Struct, kw_only=True):
     """A fault, on the innermost line of the user's code."""
 
-    id: Annotated[str, Meta(description="From the kind and the user's frames; has no lines.")]
-    kind: str
-    tool: Annotated[str, Meta(description="If several tools ran.")] | UnsetType = UNSET
-    severity: Severity
-    message: str
+    id: Annotated[
+        str,
+        _doc(
+            "From the kind, and the functions and relative paths of the user's frames. It "
+            "survives moved lines and another checkout."
+        ),
+    ]
+    kind: Annotated[str, _doc("Such as `InvalidRead`. It is also a diagnostic's `code`.")]
+    tool: Annotated[str, _doc("The tool that found it, if several ran.")] | UnsetType = UNSET
+    severity: Annotated[Severity, _doc("Only an error or a warning fails a run.")]
+    message: Annotated[str, _doc("Its wording may change.")]
     path: FilePath | None = None
     line: Ordinal | None = None
-    column: Annotated[Ordinal | None, Meta(description="In characters.")] = None
-    end_column: Annotated[Ordinal | None, Meta(description="Just past the underline.")] = None
-    count: Annotated[int, Meta(description="Occurrences, or blocks for a leak.")] = 1
-    bytes: Annotated[int, Meta(description="Leaks only.")] | UnsetType = UNSET
-    fatal: Annotated[bool, Meta(description="If the program died of it.")] | UnsetType = UNSET
-    ranks: Annotated[list[int], Meta(description="Under a launcher only.")] | UnsetType = UNSET
-    tests: Annotated[list[str], Meta(description="The tests that saw it.")] | UnsetType = UNSET
-    cases: Annotated[list[str], Meta(description="Those in which it arose.")] | UnsetType = UNSET
+    column: Annotated[Ordinal | None, _doc("In characters.")] = None
+    end_column: Annotated[Ordinal | None, _doc("Just past the underline.")] = None
+    count: Annotated[int, _doc("Occurrences, or blocks for a leak.")] = 1
+    bytes: Annotated[int, _doc("The size of a leak.")] | UnsetType = UNSET
+    fatal: Annotated[bool, _doc("If the program died of it.")] | UnsetType = UNSET
+    ranks: Annotated[list[int], _doc("The ranks that saw it, under a launcher.")] | UnsetType = (
+        UNSET
+    )
+    tests: Annotated[list[str], _doc("The tests that saw it.")] | UnsetType = UNSET
+    cases: (
+        Annotated[list[str], _doc("The cases in which it arose, as their framework names them.")]
+        | UnsetType
+    ) = UNSET
     call_paths: (
-        Annotated[list[str], Meta(description="An id for each way to a leak or bad address.")]
-        | UnsetType
+        Annotated[list[str], _doc("An id for each way to a leak or bad address.")] | UnsetType
     ) = UNSET
-    shape: Annotated[str, Meta(description="A digest of the marked code.")] | UnsetType = UNSET
-    state: (
-        Annotated[Literal["new", "unchanged"], Meta(description="With a baseline only.")]
-        | UnsetType
-    ) = UNSET
+    shape: Annotated[str, _doc("A digest of the marked code.")] | UnsetType = UNSET
+    state: Annotated[Literal["new", "unchanged"], _doc("With a baseline only.")] | UnsetType = UNSET
     stack: list[Frame] = []
-    related: list[Related] = []
-    advice: Annotated[str, Meta(description="If the cause is known.")] | UnsetType = UNSET
+    related: Annotated[
+        list[Related], _doc("The other steps of its story, such as where the block was freed.")
+    ] = []
+    advice: Annotated[str, _doc("What to change, if the cause is known.")] | UnsetType = UNSET
 
 
 class LineCost(Struct):
@@ -76,9 +89,7 @@ class LineCost(Struct):
     path: FilePath | None
     line: Ordinal | None
     self: Cost
-    key: Annotated[str, Meta(description="A digest of its text, to compare runs.")] | UnsetType = (
-        UNSET
-    )
+    key: Annotated[str, _doc("A digest of its text, to compare runs.")] | UnsetType = UNSET
     source: RelativeSource | UnsetType = UNSET
 
 
@@ -93,15 +104,15 @@ class Level(Struct):
 class FunctionCost(Struct):
     """The cost of one function, with code inlined into it and all its recursion levels."""
 
-    id: int
+    id: Annotated[int, _doc("By which the other tables name it.")]
     name: str
     object: str | None
     path: FilePath | None
     line: Ordinal | None
     self: Cost
-    inclusive: Cost | UnsetType = UNSET
+    inclusive: Annotated[Cost, _doc("With what it calls.")] | UnsetType = UNSET
     calls: Count | UnsetType = UNSET
-    cycle: int | UnsetType | None = UNSET
+    cycle: Annotated[int | None, _doc("The `id` of its cycle of calls.")] | UnsetType = UNSET
     levels: list[Level] | UnsetType = UNSET
     source: RelativeSource | UnsetType = UNSET
 
@@ -134,7 +145,9 @@ class Cycle(Struct):
     id: int
     members: list[int]
     inclusive: Cost
-    may_be_artefact: bool = False
+    may_be_artefact: Annotated[
+        bool, _doc("They may only share a function, and not really recurse.")
+    ] = False
 
 
 class Allocation(_AtLine, kw_only=True):
@@ -145,21 +158,19 @@ class Allocation(_AtLine, kw_only=True):
 
 
 class Loop(_AtLine, kw_only=True):
-    """With `estimate`, the counts are those of the compiler's loop, which may differ."""
+    """A loop. With `estimate`, the counts are those of the compiled loop, which may differ."""
 
     last_line: Ordinal
     function: int
     depth: int
-    entries: Count | None
-    iterations: Count | None
+    entries: Annotated[Count | None, _doc("How often it was reached.")]
+    iterations: Annotated[Count | None, _doc("How often its body started.")]
     estimate: bool
     self: Cost
     inclusive: Cost
-    hot: bool
-    is_divisible: Annotated[bool, Meta(description="Its body uses its counter.")]
-    inlined: Annotated[int, Meta(description="The copy in `function` that has it.")] | UnsetType = (
-        UNSET
-    )
+    hot: Annotated[bool, _doc("It takes at least 10% of `main`'s instructions.")]
+    is_divisible: Annotated[bool, _doc("Its body uses its counter.")]
+    inlined: Annotated[int, _doc("The copy in `function` that has it.")] | UnsetType = UNSET
 
 
 class LineKey(_AtLine, kw_only=True):
@@ -210,7 +221,7 @@ class Profile(Struct):
 
     events: Annotated[list[str], Meta(min_length=1)]
     totals: Cost
-    caches: Annotated[dict[str, str], Meta(description='"size,ways,line" by cache.')] = {}
+    caches: Annotated[dict[str, str], _doc('"size,ways,line" by cache.')] = {}
     lines: list[LineCost] = []
     functions: list[FunctionCost] = []
     rows: list[Row] = []
@@ -250,7 +261,7 @@ class Site(Struct, kw_only=True):
     bytes: int
     paths: list[Holder] | UnsetType = UNSET
     usage: Usage | UnsetType = UNSET
-    key: Annotated[str, Meta(description="A digest of the line's text.")] | UnsetType = UNSET
+    key: Annotated[str, _doc("A digest of the line's text.")] | UnsetType = UNSET
 
 
 class Snapshot(Struct):
@@ -264,17 +275,16 @@ class Snapshot(Struct):
 
 
 class Heap(Struct):
-    """`sites` are those of the snapshot `shown`, the largest with call paths."""
+    """Heap use. `sites` are those of the snapshot `shown`, the largest with call paths."""
 
     time_unit: str
-    peak: Annotated[int, Meta(description="Massif's largest sample, or DHAT's exact peak.")]
+    peak: Annotated[int, _doc("Massif's largest sample, or DHAT's exact peak.")]
     snapshots: list[Snapshot] = []
     sites: list[Site] = []
     shown: Annotated[int, Meta(ge=0)] | None = None
     duration: int = 0
     counts_accesses: (
-        Annotated[bool, Meta(description="If false, `read` and `written` mean nothing.")]
-        | UnsetType
+        Annotated[bool, _doc("If false, `read` and `written` mean nothing.")] | UnsetType
     ) = UNSET
 
 
@@ -298,7 +308,7 @@ class Region(Place, kw_only=True):
 
     entries: int
     threads: int
-    imbalance: Annotated[float, Meta(description="The busiest thread over the mean.")]
+    imbalance: Annotated[float, _doc("The busiest thread over the mean.")]
     basis: Literal["instructions", "time"]
     elapsed: int
     work: tuple[int, ...]
@@ -318,7 +328,7 @@ class Lane(Struct):
 
 
 class Timeline(Struct):
-    """With `is_cut`, the lanes hold only the start of the run."""
+    """What each OpenMP thread did. With `is_cut`, the lanes hold only the start of the run."""
 
     duration: int
     serial: int
@@ -338,19 +348,17 @@ class Case(Struct):
 class Tests(Struct):
     """How much of the project's test suite ran."""
 
-    ran: int
-    total: int
-    failed: list[str] = []
-    names: Annotated[list[str], Meta(description="Those that ran.")] | UnsetType = UNSET
+    ran: Annotated[int, _doc("How many tests ran. A test with many cases counts once.")]
+    total: Annotated[int, _doc("How many tests there are.")]
+    failed: Annotated[list[str], _doc("The names of those that failed.")] = []
+    names: Annotated[list[str], _doc("The names of those that ran.")] | UnsetType = UNSET
     unaffected: (
-        Annotated[int, Meta(description="How many did not run, as no change reaches them.")]
-        | UnsetType
+        Annotated[int, _doc("How many did not run, as no change reaches them.")] | UnsetType
     ) = UNSET
     costs: (
-        Annotated[dict[str, Cost], Meta(description="A profile's totals, by completed test.")]
-        | UnsetType
+        Annotated[dict[str, Cost], _doc("A profile's totals, by completed test.")] | UnsetType
     ) = UNSET
-    cases: Annotated[list[Case], Meta(description="Those that ran or were skipped.")] = []
+    cases: Annotated[list[Case], _doc("Those that ran or were skipped.")] = []
 
 
 class Shard(Struct):
@@ -361,7 +369,7 @@ class Shard(Struct):
 
 
 class FileReach(Struct):
-    """A line that is in neither list has no code in the programs that ran, or is in doubt."""
+    """One file's lines. A line in neither list has no code in what ran, or is in doubt."""
 
     path: FilePath
     reached: list[Ordinal]
@@ -378,7 +386,7 @@ class Build(Struct):
     """Which build of the program ran."""
 
     name: str
-    optimised: Annotated[bool | None, Meta(description="Null if it is not known.")] = None
+    optimised: Annotated[bool | None, _doc("Null if it is not known.")] = None
 
 
 class Unused(Struct):
@@ -392,37 +400,44 @@ class Unused(Struct):
 class Outline(Struct, kw_only=True):
     """What every result has, whatever it measured."""
 
-    schema: Literal[1]
-    tool: str
-    tools: Annotated[list[str], Meta(description="If several ran.")] | UnsetType = UNSET
+    schema: Annotated[Literal[1], _doc("The format's version. A new field does not change it.")]
+    tool: Annotated[str, _doc("The tool that ran, or the first of several.")]
+    tools: Annotated[list[str], _doc("All the tools, if several ran.")] | UnsetType = UNSET
     valgrind_version: str | None = None
-    root: FilePath
-    target: str | None = None
+    root: Annotated[FilePath, _doc("The workspace's folder.")]
+    target: Annotated[str | None, _doc("What was run.")] = None
     build: Build | UnsetType = UNSET
-    command: list[str] = []
-    exit_code: Annotated[int | None, Meta(description="Negative for a signal.")] = None
-    status: Status
-    notes: list[str] = []
-    note_codes: Annotated[list[str], Meta(description="A stable name for each note.")] = []
+    command: Annotated[list[str], _doc("The program and its arguments.")] = []
+    exit_code: Annotated[int | None, _doc("The program's own. It is negative for a signal.")] = None
+    status: Annotated[
+        Status, _doc(" ".join(f"`{name}`: {text}" for name, text in STATUS_MEANINGS.items()))
+    ]
+    notes: Annotated[
+        list[str], _doc("Sentences for the user. With no verdict, the first says why.")
+    ] = []
+    note_codes: Annotated[
+        list[str], _doc("A stable name for each of `notes`, in the same order.")
+    ] = []
     findings: list[Finding] = []
-    fixed: (
-        Annotated[list[Finding], Meta(description="The baseline's that are gone.")] | UnsetType
-    ) = UNSET
-    suppressed: Annotated[int, Meta(description="Errors that suppressions hid.")] = 0
-    unused_suppressions: list[Unused] = []
-    tests: Tests | UnsetType = UNSET
-    shard: Shard | UnsetType = UNSET
+    fixed: Annotated[list[Finding], _doc("The baseline's findings that are gone.")] | UnsetType = (
+        UNSET
+    )
+    suppressed: Annotated[int, _doc("Errors that suppressions hid.")] = 0
+    unused_suppressions: Annotated[
+        list[Unused], _doc("The suppressions that matched nothing.")
+    ] = []
+    tests: Annotated[Tests, _doc("If the project's tests ran.")] | UnsetType = UNSET
+    shard: Annotated[Shard, _doc("With `--shard`.")] | UnsetType = UNSET
     totals: (
-        Annotated[dict[str, Count], Meta(description="In a small baseline, in place of `profile`.")]
-        | UnsetType
+        Annotated[dict[str, Count], _doc("In a small baseline, in place of `profile`.")] | UnsetType
     ) = UNSET
-    reach: Reach | UnsetType = UNSET
+    reach: Annotated[Reach, _doc("The lines that ran, if that is known.")] | UnsetType = UNSET
 
 
 class Result(Outline, kw_only=True):
     """The outcome of a tool, or of several checkers, on one program or suite."""
 
-    profile: Profile | UnsetType = UNSET
-    heap: Heap | UnsetType = UNSET
-    regions: list[Region] | UnsetType = UNSET
-    timeline: Timeline | UnsetType = UNSET
+    profile: Annotated[Profile, _doc("From callgrind and cachegrind.")] | UnsetType = UNSET
+    heap: Annotated[Heap, _doc("From massif and dhat.")] | UnsetType = UNSET
+    regions: Annotated[list[Region], _doc("From the tool openmp.")] | UnsetType = UNSET
+    timeline: Annotated[Timeline, _doc("From the tool openmp.")] | UnsetType = UNSET

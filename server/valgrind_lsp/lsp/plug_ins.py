@@ -1,4 +1,8 @@
-"""The private `valgrind/...` requests, from which our own plug-ins draw their views."""
+"""The private `valgrind/...` requests, from which our own plug-ins draw their views.
+
+They are for a client that has `experimental: { valgrind: true }` in its capabilities, and change
+with the plug-ins. `editors/vscode/src/protocol.ts` describes each.
+"""
 
 from typing import Any
 
@@ -46,6 +50,7 @@ def register(server: Server) -> None:
 
     @server.lsp.feature("valgrind/story")
     def story(params: Any) -> list[Json]:
+        """The findings on a line and all their frames, as flat rows. Only Neovim asks."""
         path = addresses.path(params.uri)
         marks = (
             session.marks.on_lines(path, range(params.line + 1, params.line + 2)) if path else []

@@ -8,15 +8,26 @@ class Status(StrEnum):
 
     COMPLETED = "completed"
     CRASHED = "crashed"
-    INCOMPLETE = "incomplete"  # The report was cut.
-    BLIND = "blind"  # Valgrind cannot see into this program.
-    FAILED = "failed"  # Nothing ran.
+    INCOMPLETE = "incomplete"
+    BLIND = "blind"
+    FAILED = "failed"
     TIMED_OUT = "timed-out"
     CANCELLED = "cancelled"
 
     @property
     def badness(self) -> int:
         return list(Status).index(self)
+
+
+STATUS_MEANINGS = {
+    Status.COMPLETED: "The program ran to its end.",
+    Status.CRASHED: "A signal ended the program.",
+    Status.INCOMPLETE: "Part of the run was not checked, or its report was cut short.",
+    Status.BLIND: "The tool cannot see into this program.",
+    Status.FAILED: "Nothing ran.",
+    Status.TIMED_OUT: "It was stopped at its time limit, so leaks were not fully checked.",
+    Status.CANCELLED: "You stopped it, so leaks were not fully checked.",
+}
 
 
 class CaseStatus(StrEnum):

@@ -71,46 +71,140 @@ class TargetSettings(_Table, frozen=True):
 
     sources: Annotated[
         list[str] | None,
-        _doc("Globs: saving a match runs this target. Default: what its debug information names."),
+        _doc(
+            "Globs for the files whose saving runs this target. Default: the sources that its "
+            "debug information names."
+        ),
     ] = None
-    build: Annotated[Words | None, _doc("The command that builds the program.")] = None
-    program: Annotated[str | None, _doc("An executable, a script or a source file.")] = None
-    args: Annotated[Words | None, _doc("The program's arguments.")] = None
+    build: Annotated[
+        Words | None,
+        _doc(
+            "The command that builds the program, with `-g`. It runs in the workspace's root, "
+            "and may write anywhere, even on save."
+        ),
+    ] = None
+    program: Annotated[
+        str | None,
+        _doc(
+            "An executable, a script, a shared library, or a source file to compile. A target "
+            "that sets `build_folder`, `preset`, `features` or `client` can leave it out, and "
+            "then stands for the project's program of the target's name."
+        ),
+    ] = None
+    args: Annotated[
+        Words | None,
+        _doc("The program's arguments. Under `[defaults]`, they also follow each test's own."),
+    ] = None
     stdin: Annotated[str | None, _doc("A file to give the program as standard input.")] = None
-    env: Annotated[dict[str, str], _doc("Variables added to the program's environment.")] = {}
+    env: Annotated[
+        dict[str, str],
+        _doc(
+            "Variables added to the environment of the build and the program. They win over a "
+            "test's own, but a name that ends in `PATH` gets both values. `OMP_WAIT_POLICY` is "
+            "`passive` unless you set it, as spinning threads would swamp a profile."
+        ),
+    ] = {}
     setup: Annotated[
-        str | None, _doc("A bash script to source for the environment of the build and the run.")
+        str | None,
+        _doc(
+            "A script that bash sources in the workspace's root, for the environment of the "
+            "build system and the program. Sources with no build system are compiled without "
+            "it."
+        ),
     ] = None
     host: Annotated[
-        Words | None, _doc("The command that loads a shared library which no executable links.")
+        Words | None,
+        _doc(
+            "The command that loads a shared library which no executable links, such as `python "
+            "-m pytest`. The library's folder goes on `LD_LIBRARY_PATH` and `PYTHONPATH`, which "
+            "Python ignores under `-I` or `-E`."
+        ),
     ] = None
     client: Annotated[
-        Words | None, _doc("A command that exercises a program that does not end by itself.")
+        Words | None,
+        _doc(
+            "A command that exercises a program that does not end by itself. It runs without "
+            "Valgrind, in the workspace's root, with `env`, once for each tool. Tests do not "
+            "use it."
+        ),
     ] = None
-    cwd: Annotated[str | None, _doc("The folder in which the program runs.")] = None
+    cwd: Annotated[
+        str | None,
+        _doc(
+            "The folder in which the program runs. Default: the workspace's root, or the folder "
+            "of a source that has no build system."
+        ),
+    ] = None
     timeout: Annotated[
         Annotated[float, Meta(gt=0, le=10**7)] | None,
-        _doc("Seconds after which a run on save is stopped. Default: 30."),
+        _doc(
+            "Seconds after which a run on save is stopped. For tests, the limit is for each "
+            "case. Default: 30."
+        ),
     ] = None
     expect_exit: Annotated[
-        Annotated[int, Meta(ge=0, le=255)] | None, _doc("The exit status of a good run.")
+        Annotated[int, Meta(ge=0, le=255)] | None,
+        _doc("The exit status of a good run. Default: 0."),
     ] = None
-    launcher: Annotated[Words | None, _doc("A command that goes before `valgrind`.")] = None
-    valgrind_args: Annotated[Words | None, _doc("Flags for Valgrind, which win over ours.")] = None
-    cflags: Annotated[Words | None, _doc("Flags for sources that valgrind-lsp compiles.")] = None
+    launcher: Annotated[
+        Words | None, _doc("A command that goes before `valgrind`, such as `mpirun -np 4`.")
+    ] = None
+    valgrind_args: Annotated[
+        Words | None,
+        _doc(
+            "Flags for Valgrind, which win over ours. `--memcheck:track-fds=yes` is for one "
+            "tool. `.valgrindrc` and `VALGRIND_OPTS` are ignored, as they can hide errors."
+        ),
+    ] = None
+    cflags: Annotated[
+        Words | None,
+        _doc(
+            "Compiler and linker flags for sources that have no build system. They follow those "
+            "of the nearest `compile_flags.txt`."
+        ),
+    ] = None
     skip_tests: Annotated[
-        list[str] | None, _doc("Globs for the tests or cases that never run, such as `Fuzz*`.")
+        list[str] | None,
+        _doc(
+            "Globs for the tests or cases that never run, such as `Fuzz*`. They count as skipped."
+        ),
     ] = None
     writable: Annotated[
-        list[str] | None, _doc("Globs for real paths that a save may write, such as `out/**`.")
+        list[str] | None,
+        _doc(
+            "Globs for real paths that a save may write, in its build or its run. A folder is "
+            "`out/**` or `out/`. A new file that matches a wildcard, such as `*.log`, is copied "
+            "out when the run ends."
+        ),
     ] = None
     build_system: Annotated[
         Literal["cmake", "meson", "make", "cargo", "fpm", "compile_commands"] | None,
-        _doc("Which to use where there are several; only in `[defaults]`."),
+        _doc(
+            "Which to use where there are several; only in `[defaults]`. Default: the one that "
+            "has tests, then the one that you have built with."
+        ),
     ] = None
-    build_folder: Annotated[str | None, _doc("The CMake or Meson build folder to use.")] = None
-    preset: Annotated[str | None, _doc("The CMake configure preset to use.")] = None
-    features: Annotated[Words | None, _doc("The Cargo features to build with.")] = None
+    build_folder: Annotated[
+        str | None,
+        _doc(
+            "The CMake or Meson build folder to use, if it has `-g`. A profile uses it too, "
+            "optimised or not. In a target, it also overrides a `preset` in `[defaults]`."
+        ),
+    ] = None
+    preset: Annotated[
+        str | None,
+        _doc(
+            "The CMake configure preset to use. Its own folder is used if that has `-g` and no "
+            "other preset shares it. One table cannot set both this and `build_folder`."
+        ),
+    ] = None
+    features: Annotated[
+        Words | None,
+        _doc(
+            "The Cargo features to build with, such as `simd` or `store/mmap`. Each package "
+            "gets those that it defines."
+        ),
+    ] = None
 
     def over(self, defaults: "TargetSettings") -> "TargetSettings":
         """These settings, with the gaps filled from `defaults`."""
@@ -126,10 +220,19 @@ class Options(_Table, frozen=True):
     ] = True
     caches: Annotated[
         dict[CacheName, CacheShape],
-        _doc('The simulated caches, each as "size,ways,line". Default: this machine\'s.'),
+        _doc(
+            "The simulated caches `I1`, `D1` and `LL`, each as size, ways and line: `{ LL = "
+            '"33554432,16,64" }`. Set them to compare profiles between machines. Default: what '
+            "the operating system reports, as Valgrind can guess badly in a virtual machine."
+        ),
     ] = {}
     recursion_levels: Annotated[
-        int, Meta(ge=1, le=100), _doc("How many depths of a recursion a profile keeps apart.")
+        int,
+        Meta(ge=1, le=100),
+        _doc(
+            "How many depths of a recursion callgrind keeps apart. 1 counts as 2, which exact "
+            "costs need."
+        ),
     ] = 2
     heap_stacks: Annotated[bool, _doc("Have massif measure the stacks too.")] = False
     heap_time_unit: Annotated[
@@ -137,35 +240,76 @@ class Options(_Table, frozen=True):
         _doc("Massif's time: instructions, milliseconds, or bytes allocated and freed."),
     ] = "i"
     heap_pages: Annotated[
-        bool, _doc("Have massif measure every mapped page, not just allocated blocks.")
+        bool,
+        _doc(
+            "Have massif measure every mapped page, not just allocated blocks. Use it for a "
+            "program that calls `mmap`."
+        ),
     ] = False
 
 
 class Config(_Table, frozen=True):
-    """What changes a result, so that CI and the editor agree."""
+    """What changes a result, so that CI and the editor agree.
+
+    The file is optional, and lies in the workspace's root, where relative paths start. A command is
+    a list of words, or a string that is split as a shell would split it. No shell runs it.
+    """
 
     on_save: Annotated[
         list[ToolName] | None,
-        _doc("The tools that a save runs. Default: memcheck, and helgrind where it can judge."),
+        _doc(
+            "The tools that a save runs. Default: memcheck and then asan; for a program with "
+            "threads or OpenMP, also helgrind, or tsan where helgrind cannot judge."
+        ),
     ] = None
-    suppressions: Annotated[list[str], _doc("Suppression files, besides `valgrind.supp`.")] = []
+    suppressions: Annotated[
+        list[str],
+        _doc(
+            "Suppression files, besides `valgrind.supp`, which is always read. The editor adds "
+            "new entries to the first."
+        ),
+    ] = []
     baseline: Annotated[
-        str | None, _doc("A file of accepted findings. They show as hints, and do not fail a run.")
+        str | None,
+        _doc(
+            "A file of accepted findings. They show as hints, and do not fail a run. "
+            "`--baseline` overrides it, and a tool that it does not cover ignores it."
+        ),
     ] = None
     allocators: Annotated[
-        list[str], _doc("Functions whose blocks are charged to their callers, such as `pool_*`.")
+        list[str],
+        _doc(
+            "Globs for functions whose blocks are charged to their callers, such as `pool_*`. A "
+            "C or C++ function that returns the block needs no entry if its name contains "
+            "`alloc` or `strdup`, or if it takes the size and has at most 20 lines and no loop."
+        ),
     ] = []
     third_party: Annotated[
-        list[str], _doc("Globs for code here that is not yours; `!glob` for code that is.")
+        list[str],
+        _doc(
+            "Globs for code in the workspace that is not yours; `!glob` for code that is. "
+            "Folders with names such as `vendor`, `third_party`, `external`, `deps` and "
+            "`subprojects` need no entry."
+        ),
     ] = []
-    reports: Annotated[list[str], _doc("Globs for reports to load when they appear.")] = []
+    reports: Annotated[
+        list[str], _doc("Globs for reports that the editor loads once they are completely written.")
+    ] = []
     source_map: Annotated[
-        dict[str, str], _doc("From a folder on the machine that built a program to one here.")
+        dict[str, str],
+        _doc(
+            'From a folder on the machine that built a program to one here: `{ "/src" = "." }`. '
+            "A report can show source only from the workspace and these folders."
+        ),
     ] = {}
-    options: Options = Options()
-    defaults: Annotated[TargetSettings, _doc("Settings that every target starts from.")] = (
-        TargetSettings()
-    )
+    options: Annotated[Options, _doc("What the tools look for.")] = Options()
+    defaults: Annotated[
+        TargetSettings,
+        _doc(
+            "Settings that every program and test starts from, whether it is a target here or "
+            "was found."
+        ),
+    ] = TargetSettings()
     targets: Annotated[dict[str, TargetSettings], _doc("Programs to run, by name.")] = {}
 
 

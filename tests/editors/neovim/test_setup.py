@@ -48,10 +48,10 @@ def test_health_and_help(nvim, project):
     page = (HELP / "valgrind.txt").read_text()
     tags = [line.split("\t")[0] for line in (HELP / "tags").read_text().splitlines()]
     assert tags == sorted(re.findall(r"\*(\S+)\*", page)), "Run :helptags on the doc folder."
-    manual = (REPOSITORY / "docs/neovim.md").read_text()
+    manual = (REPOSITORY / "docs/reference/editors.md").read_text()
     for name in nvim.completions("Valgrind "):
         assert f":Valgrind {name}" in page
-        assert f"`{name}" in manual
+        assert f"`:Valgrind {name}" in manual
 
 
 def test_a_missing_server_is_named_with_its_remedy(nvim, project):

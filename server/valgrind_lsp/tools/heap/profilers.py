@@ -32,6 +32,11 @@ class HeapProfiler(Tool):
 
 
 class Massif(HeapProfiler):
+    """Samples the heap over time, with the lines that allocated it.
+
+    Its peak is the largest sample. Of several processes, the one with the largest heap is shown.
+    """
+
     name = "massif"
     action = "Profile the heap"
     activity = "Profiling the heap of"
@@ -60,6 +65,11 @@ class Massif(HeapProfiler):
 
 
 class Dhat(HeapProfiler):
+    """Counts each allocating line's blocks, bytes, lifetime, reads and writes.
+
+    Its peak is exact.
+    """
+
     name = "dhat"
     action = "Profile how blocks are used"
     activity = "Profiling the blocks of"

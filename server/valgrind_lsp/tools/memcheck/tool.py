@@ -24,6 +24,14 @@ from valgrind_lsp.workspace.config import Options
 
 
 class Memcheck(Tool):
+    """Finds leaks, invalid accesses, uninitialised values and bad releases.
+
+    It also records which lines ran. It does not see overruns of global or stack arrays. Tracing the
+    origin of an uninitialised value can double its time, so that is done in a second run, if the
+    first finds one. Input from a pipe or a terminal cannot be given twice, so then it is done in
+    the first.
+    """
+
     name = "memcheck"
     role = "memory"
     action = "Check memory"

@@ -18,6 +18,15 @@ if TYPE_CHECKING:  # Reading a report needs no processes, and asyncio is slow to
 
 
 class Tracer(Tool):
+    """Measures the balance and the waiting of each OpenMP region, and draws a timeline.
+
+    It needs GCC, with libgomp as a shared library, and a program that ends by itself. Times come
+    from a native run, since Valgrind runs one thread at a time. Imbalance is the busiest thread's
+    work over the mean, for each region. With static schedules it is counted in instructions, by a
+    second run under callgrind; otherwise, or if that run needs over a minute, it is by time. Two
+    loops of one region can cancel each other out, and then show only as waiting.
+    """
+
     name = "openmp"
     action = "Analyse OpenMP regions"
     activity = "Timing the threads of"

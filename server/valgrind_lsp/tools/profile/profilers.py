@@ -95,6 +95,11 @@ class CostProfiler(Tool):
 
 
 class Cachegrind(CostProfiler):
+    """Counts what callgrind does, more quickly.
+
+    It has no calls, and leaves out forked processes.
+    """
+
     name = "cachegrind"
     action = "Profile lines only, more quickly"
 
@@ -111,6 +116,11 @@ class _DumpProbe(Probe):
 
 
 class Callgrind(CostProfiler):
+    """Counts instructions, cache misses and mispredictions, by line, function, loop and call.
+
+    It also counts allocations. A forked process adds what it does after the fork.
+    """
+
     name = "callgrind"
     action = "Profile"
     # Lazy binding puts the dynamic linker under the first call of each library function.

@@ -48,6 +48,14 @@ _BEHAVIOURS = (
 
 
 class Asan(Sanitizer):
+    """AddressSanitizer with UndefinedBehaviorSanitizer: overruns of the stack, globals and heap.
+
+    It also finds leaks and undefined arithmetic, but not uninitialised values. It needs a build of
+    its own, which is made for you except under Cargo, setuptools or a target's own `build`. Your
+    `ASAN_OPTIONS`, `LSAN_OPTIONS` and `UBSAN_OPTIONS` apply, except for the log and the exit
+    status.
+    """
+
     name = "asan"
     role = "memory"
     action = "Check the stack, globals and arithmetic"

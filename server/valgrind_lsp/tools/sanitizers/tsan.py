@@ -30,6 +30,12 @@ _HEX = re.compile(r" ?\((pid=\d+|0x[0-9a-f]+)\)")
 
 
 class Tsan(Sanitizer):
+    """ThreadSanitizer: data races and lock order, with atomics and futures understood.
+
+    It is built as asan is. With clang's OpenMP it needs LLVM's Archer, which comes with
+    `libomp-dev`. Your `TSAN_OPTIONS` apply, except for the log, the exit status and `report_bugs`.
+    """
+
     name = "tsan"
     role = "threads"
     action = "Check threads that use atomics"

@@ -34,6 +34,8 @@ _STORY = {
 
 
 class Drd(ThreadChecker):
+    """Finds data races and misuse of the thread API. It does not understand OpenMP or atomics."""
+
     name = "drd"
     action = "Check threads with DRD"
 

@@ -51,6 +51,12 @@ _MISUSES = {
 
 
 class Helgrind(ThreadChecker):
+    """Finds data races, lock-order inversions and misuse of the thread API.
+
+    It understands pthreads and GCC's OpenMP, but not atomics. For OpenMP it needs Valgrind's
+    headers, libgomp as a shared library, and no interface newer than GCC 12's.
+    """
+
     name = "helgrind"
     action = "Check threads"
     understands_openmp = True

@@ -3,6 +3,8 @@
 Invariant: a cause is named only if this run shows it. In doubt, a fault keeps the tool's words.
 A repair is only a proposal, which `engine/proving.py` tries. What is checked here is what no run
 can show: that it is what the code means, and that it does no harm with other input.
+
+The manual lists the causes from the docstrings of the functions that find them.
 """
 
 from collections.abc import Callable, Iterator, Sequence

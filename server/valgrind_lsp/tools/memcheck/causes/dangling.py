@@ -23,6 +23,11 @@ _STREAMS = ("stdout", "stderr", "stdin")
 
 
 def released_block(evidence: Evidence) -> Cause | None:
+    """A pointer into a block that was freed, or was moved by `realloc` or a growing container.
+
+    For a block that is freed twice, the fix removes the second release, if both are in one compound
+    statement and the pointer is not used between them.
+    """
     here, release = evidence.here, evidence.site(evidence.address.stack)
     if here is None or release is None:
         return None
@@ -44,6 +49,7 @@ def released_block(evidence: Evidence) -> Cause | None:
 
 
 def ended_variable(evidence: Evidence) -> Cause:
+    """A pointer or a view that outlives its local variable or temporary."""
     is_temporary = evidence.address.name == TEMPORARY
     cause = _into_a_temporary(evidence.here, None) if is_temporary and evidence.here else None
     return cause or Cause(advice=_KEEP_IT if is_temporary else _OUTLIVES)

@@ -47,6 +47,11 @@ class _Class:
 
 
 def deleted_as_base(evidence: Evidence) -> Cause | None:
+    """A `delete` through a base class that has no virtual destructor.
+
+    The fix makes it virtual, unless that is the class's first virtual function and the code may
+    depend on its bytes.
+    """
     here, origin = evidence.here, evidence.site(evidence.address.stack)
     is_delete = (evidence.fault.stack[0].function or "").startswith("operator delete(")
     if not (is_delete and here and origin and (made := _class_made(origin))):
@@ -64,6 +69,10 @@ def deleted_as_base(evidence: Evidence) -> Cause | None:
 
 
 def left_by_destructor(evidence: Evidence) -> Cause | None:
+    """A leak from a destructor that never ran, as its base's is not virtual.
+
+    Valgrind before 3.22 shows that fault only by such a leak, or if the base is not the first.
+    """
     for owner in _owners(evidence):
         found = [(b, list(_deletes(b, evidence))) for b in unsafe_bases(owner, evidence)]
         deleted = [(base, deletes) for base, deletes in found if deletes]

@@ -40,6 +40,11 @@ class _Nodes:
 
 
 def first_node_only(evidence: Evidence) -> Cause | None:
+    """A list of which only the first node is freed.
+
+    The fix frees the nodes in a loop. There is none if the head is a member, if another pointer may
+    lead to the nodes, or if the list may be a ring.
+    """
     sites = list(evidence.sites(evidence.fault.stack))
     if not (sites and evidence.scope.reach and (nodes := _nodes_made_at(sites[0], evidence))):
         return None
@@ -190,7 +195,10 @@ def _freeing_all(file: File, release: Node, head: Node, nodes: _Nodes) -> Repair
 
 
 def counted_cycle(evidence: Evidence) -> Cause | None:
-    """What a counted pointer owns is lost by itself only if something else keeps its count up."""
+    """A cycle of `shared_ptr`, `Rc` or `Arc`.
+
+    What a counted pointer owns is lost by itself only if something else keeps its count up.
+    """
     stack, scope = evidence.fault.stack, evidence.scope
     functions = [frame.function or "" for frame in stack]
     at = scope.ownership.location(stack)

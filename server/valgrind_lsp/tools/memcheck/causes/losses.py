@@ -22,6 +22,10 @@ _LEAVES_UNSEEN = r"\b(catch\s*\(|(sig)?longjmp|pthread_(exit|cancel))"
 
 
 def lost_pointer(evidence: Evidence) -> Cause | None:
+    """A block or a file that is never released, or not before a `return` or an assignment.
+
+    The fix releases it there, unless on some branch it may be released already or still needed.
+    """
     holder = holder_of(evidence)
     if holder is None or not holder.has_the_block:
         return None

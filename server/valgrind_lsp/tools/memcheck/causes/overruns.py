@@ -63,6 +63,10 @@ def _allocation(evidence: Evidence) -> _Allocation | None:
 
 
 def missing_terminator(evidence: Evidence) -> Cause | None:
+    """A size from `strlen`, with no room for the terminator.
+
+    The fix adds 1, unless another function fills the block or nothing writes the terminator.
+    """
     is_at_the_end = evidence.overrun == 1 or evidence.address.offset == evidence.address.block_size
     if not is_at_the_end or (block := _allocation(evidence)) is None:
         return None
@@ -173,6 +177,10 @@ def _only_a_terminator_overruns(evidence: Evidence) -> bool:
 
 
 def size_of_pointer(evidence: Evidence) -> Cause | None:
+    """A size that is the `sizeof` of a pointer.
+
+    The fix is `sizeof(*p)` or `strlen(s) + 1`, if the code shows how many elements are meant.
+    """
     if (block := _allocation(evidence)) is None or block.call.type != "call_expression":
         return None
     terms = (term for factor in block.factors for term in code.split_at(factor, "+"))
@@ -231,7 +239,10 @@ def _has_room_for_each_index(block: _Allocation, evidence: Evidence) -> bool:
 
 
 def wrong_unit(evidence: Evidence) -> Cause | None:
-    """A count of elements that is taken for bytes, or multiplied by the size of another type."""
+    """A count of elements that is taken for bytes, or multiplied by the size of another type.
+
+    The fix multiplies by `sizeof(*p)`, unless the count is itself a number of bytes.
+    """
     here, block = evidence.here, _allocation(evidence)
     if not (here and block and block.pointer) or here.callee or len(block.counts) != 1:
         return None
@@ -281,6 +292,11 @@ def _resized(block: _Allocation, old: Node, new: str) -> Repair:
 
 
 def one_past_the_end(evidence: Evidence) -> Cause | None:
+    """An index that is one past the end.
+
+    The fix turns `<=` into `<`. There is none if the block leaves the function, the last pass does
+    other work, or anything suggests that the further element is wanted.
+    """
     here = evidence.here
     if here is None or here.callee or (element := _only_element(here, evidence)) is None:
         return None

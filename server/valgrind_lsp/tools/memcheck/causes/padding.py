@@ -40,6 +40,11 @@ class _Hole:
 
 
 def unset_output(evidence: Evidence) -> Cause | None:
+    """An unset member or unset padding that is given to `fwrite`, `write` or `send`.
+
+    A stream reports it only when it is flushed, so the finding moves to the `fwrite` if the run
+    shows which it was. For padding, the fix clears a local struct whose every member is set.
+    """
     if not any("doallocate" in (frame.function or "") for frame in evidence.address.stack):
         here = evidence.here
         if here is None or (call := here.call) is None or code.called(call) not in _DIRECT:

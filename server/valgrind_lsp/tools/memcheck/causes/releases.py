@@ -22,7 +22,11 @@ _BY_HAND = r"\bnew\s*\((?!std::nothrow)|(->|\.)\s*~"
 
 
 def wrong_family(evidence: Evidence) -> Cause | None:
-    """The message says what is wrong, so this only adds the repair."""
+    """The wrong one of `free`, `delete` and `delete[]`.
+
+    The fix uses the right one. There is none if it would skip a destructor, if the line may release
+    other blocks rightly, or if a single object is used as an array.
+    """
     here, origin = evidence.here, evidence.site(evidence.address.stack)
     release, allocation = here.call if here else None, origin.call if origin else None
     if not (here and origin and release and allocation) or evidence.files_with(_BY_HAND):
