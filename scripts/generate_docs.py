@@ -48,7 +48,7 @@ ROOT = Path(__file__).parent.parent
 
 Schema = dict[str, Any]
 
-PROBLEMS = {
+PROBLEMS: dict[type[Problem], str] = {
     Problem: "Nothing ran, for a reason that has no code of its own, such as a bad configuration.",
     NoProgram: "The target, file or test that was named is in no program.",
     BuildFailed: "The program does not build.",

@@ -84,6 +84,14 @@ def test_the_commands_do_what_the_page_shows(page, project, monkeypatch):
             reader.edit(text)
 
 
+def test_the_suppression_that_is_shown_hides_the_leak(project):
+    project.write("examples/leak.c", example("leak.c"))
+    project.write("valgrind.supp", dict(blocks(DOCS / "guides/leak.md"))["text"])
+    project.tool("git", "init")
+    ran = project.run("examples/leak.c")
+    assert (ran.code, ran.json["suppressed"]) == (0, 3), ran.brief
+
+
 def test_only_commands_that_cannot_run_here_are_left_out():
     pages = [block for page in STARTS + GUIDES for block in blocks(page)]
     lines = [line for language, text in pages if language == "sh" for line in text.splitlines()]

@@ -326,7 +326,7 @@ def show(**options: Any) -> None:
 
     Several reports of one tool merge, as do those of several checkers. Show a forked child's report
     together with its parent's. A report that is cut short, or lists less than its own summary
-    counts, has no verdict.
+    counts, has no verdict. The JSON results of shards merge, and any other is shown alone.
 
     A path from another machine is mapped by `source_map`, or else to the one file of the workspace
     that shares the longest ending with it.
