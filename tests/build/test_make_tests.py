@@ -111,6 +111,22 @@ async def test_a_save_runs_a_tool_as_its_tests_do_but_its_name_runs_it_plainly(e
     assert project.run("t").marks == project.run("t.c", "--", "good").marks == []
 
 
+def test_a_command_waits_for_the_one_that_writes_its_file(project):
+    packer = """
+        #include <stdio.h>
+        #include <unistd.h>
+        int main(int argc, char **argv) {
+            if (argc > 2) return access(argv[2], R_OK) != 0;
+            sleep(1);
+            return fclose(fopen("a.gz", "w"));
+        }
+    """
+    write(project, LINK + "tests: first\n\t./t -l a.gz\nfirst: t\n\t./t a ; ./t -t a.gz\n")
+    project.write("t.c", packer)
+    tests = project.run("--tests", "--jobs", "3").json["tests"]
+    assert (sorted(tests["names"]), tests["failed"]) == (["t -l a.gz", "t -t a.gz", "t a"], [])
+
+
 def test_a_comparison_in_a_target_of_its_own_can_fail(project):
     rules = "check: run compare\nrun: t\n\t./t good > out\ncompare: run\n\tdiff out {}\n"
     for other, status in (("out", 0), ("data/bad.txt", 2)):

@@ -40,6 +40,7 @@ TEST_GOALS = ("check", "test", "tests")
 _TEST_RUNNERS = ("prove", "pytest", "bats", "runtest", "cram")
 _NO_TEST = re.compile(r"clean|lint|format|style|tidy|cppcheck|doc|install|cov")
 _PREPARES = ("mkdir", "cp", "ln", "touch", "chmod", "install")
+_LOOP = re.compile(r"\b(for|while)\b")
 _VALGRIND = re.compile(r"(?<![\w/.-])(/\S*/)?valgrind(?: +-\S+)* +(?![>|&;])")
 _AUTOMAKES_OWN = re.compile(r".*\.(log|trs)|check-TESTS|.*-(recursive|am)|all|check|Makefile")
 
@@ -119,8 +120,15 @@ class TestFinder:
         # The harness asks for each test again, as the first try left no log.
         started = (self._of_automake(note) for note in reversed(self._notes) if not note.is_line)
         tests = list({test.name: test for test in started}.values())[::-1]
+        names: dict[_Recipe, set[str]] = defaultdict(set)
         for recipe in self._tests:
-            tests += self._of_recipe(recipe, expanded)
+            # Make ends a recipe's prerequisites first, and they may use the same files.
+            earlier = {name for each in self._earlier(recipe) for name in names[each]}
+            for test in self._of_recipe(recipe, expanded):
+                names[recipe].add(test.name)
+                tests.append(
+                    test if self._is_bare(test) else replace(test, after=test.after | earlier)
+                )
         unique = {(t.command, t.cwd, t.stdin, *sorted(t.env.items())): t for t in reversed(tests)}
         tests = list(unique.values())[::-1]
         folders = {folder for test in tests for folder in (test.cwd, *test.cwd.parents)}
@@ -201,7 +209,10 @@ class TestFinder:
         fixtures = frozenset(each.name for each in self._fixtures_of(recipe))
         is_needed = any(recipe in self._fixtures_of(each) for each in self._tests)
         sets_up = frozenset([recipe.name] if is_needed else ())
-        return [replace(each, inputs=inputs, fixtures=fixtures, sets_up=sets_up) for each in tests]
+        return [
+            replace(t, inputs=inputs, fixtures=fixtures | t.fixtures, sets_up=sets_up | t.sets_up)
+            for t in tests
+        ]
 
     def _lines_of(self, recipe: _Recipe) -> list[Noted]:
         """In one that is unrolled, a line that only builds tells which program the next runs."""
@@ -244,15 +255,31 @@ class TestFinder:
             work.pop()
         if not all(self._is_of_ours(_command_of(test)) for _, test in work):
             return None
-        tests, earlier = [], frozenset[str]()
-        for _, group in groupby(work, lambda pair: pair[0]):
-            # A line may read what the one before wrote, unless it is a test program with no more.
-            own = [
-                (t, len(t.command) == 1 and Path(t.command[0]) in self._programs) for _, t in group
-            ]
-            tests += [test if is_bare else replace(test, after=earlier) for test, is_bare in own]
-            earlier = frozenset(test.name for test, is_bare in own if not is_bare) or earlier
+        return self._in_turn(work)
+
+    def _in_turn(self, work: Sequence[tuple[Noted, Test]]) -> list[Test]:
+        """A command may read what the one before wrote. The passes of a loop are taken not to."""
+        tests: list[Test] = []
+        earlier: list[int] = []
+        for _, group in groupby(work, _turn):
+            own = []
+            for _, test in group:
+                if self._is_bare(test):
+                    tests.append(test)
+                    continue
+                after = frozenset(tests[at].name for at in earlier)
+                # A file that is not there yet needs its writer, even if only this test is chosen.
+                needs = after if _names_a_missing_file(test) else frozenset()
+                for at in earlier if needs else ():
+                    tests[at] = replace(tests[at], sets_up=frozenset([tests[at].name]))
+                own.append(len(tests))
+                tests.append(replace(test, after=after, fixtures=needs))
+            earlier = own or earlier
         return tests
+
+    def _is_bare(self, test: Test) -> bool:
+        """A test program with no arguments stands by itself."""
+        return len(test.command) == 1 and Path(test.command[0]) in self._programs
 
     def _as_one_test(self, recipe: _Recipe, lines: Mapping[Noted, bool]) -> Test:
         """Each line has a shell of its own under Make too."""
@@ -329,6 +356,18 @@ class TestFinder:
             expectation=expectation,
             inputs=tuple(each for each in helpers if note.cwd in each.parents),
         )
+
+
+def _turn(step: tuple[Noted, Test]) -> object:
+    line, test = step
+    return line if _LOOP.search(line.words[0]) else (line, test.name)
+
+
+def _names_a_missing_file(test: Test) -> bool:
+    files = (
+        word for word in test.command[1:] if re.fullmatch(r"[\w./][\w./+-]*\.[A-Za-z]\w*", word)
+    )
+    return not all((test.cwd / each).exists() for each in files)
 
 
 def _can_be_executed(path: Path, programs: Mapping[Path, Path]) -> bool:
