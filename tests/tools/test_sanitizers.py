@@ -82,6 +82,34 @@ def test_fortran(project):
     assert project.run("--tool", "asan", "main.f90").marks == [("main.f90", 4, "InvalidWrite")]
 
 
+def test_an_internal_procedure_as_an_argument_and_the_main_programs_arrays(project):
+    require("gfortran")
+    text = """
+        subroutine apply(f)
+          external f
+          call f()
+        end
+        subroutine outer(n)
+          integer :: n
+          call apply(inner)
+        contains
+          subroutine inner()
+            n = n + 1
+          end
+        end
+        program p
+          integer, allocatable, save :: a(:)
+          allocate(a(2))
+          a = 1
+          call outer(a(1))
+        end
+    """
+    project.write("main.f90", text)
+    for tool in ("asan", "memcheck"):
+        ran = project.run("--tool", tool, "main.f90")
+        assert (ran.code, ran.marks) == (0, []), ran.brief
+
+
 def test_undefined_behaviour_is_seen_though_the_program_closes_standard_error(project):
     project.write(
         "main.c", "#include <unistd.h>\nint main(int n, char **v) {\nclose(2);\nn += 2147483647;\n}"

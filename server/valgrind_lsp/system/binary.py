@@ -71,6 +71,7 @@ class Binary:
     binds: bool = False  # A socket, as a server does.
     maps_memory: bool = False
     switches_stacks: bool = False  # As coroutines do.
+    may_run_its_stack: bool = False  # GCC puts code there for a nested function's address.
     openmp_runtime: OpenMpRuntime | None = None
     gomp_version: tuple[int, ...] = ()  # The newest of libgomp's interfaces that it uses.
     may_read_input: bool = True
@@ -134,6 +135,7 @@ def _inspected(path: Path) -> Binary:
             starts_processes=bool(_STARTS_PROCESSES.search(imports)),
             maps_memory=bool(_MAPS_MEMORY.search(imports)),
             switches_stacks=bool(_SWITCHES_STACKS.search(symbols)),
+            may_run_its_stack=_has_executable_stack(elf) or _may_load_fortran(imports),
             openmp_runtime=_openmp_runtime(imports, symbols),
             gomp_version=max(map(_version, _GOMP_VERSION.findall(imports)), default=()),
             is_rust=b"rustc version" in _section(elf, ".comment") or b"rust_panic" in symbols,
@@ -143,6 +145,15 @@ def _inspected(path: Path) -> Binary:
             may_read_input=bool(_READS_INPUT.search(imports)),
             may_write_files=bool(_WRITES_FILES.search(imports)) or _has_other_libraries(imports),
         )
+
+
+def _has_executable_stack(elf: "ELFFile") -> bool:
+    return any(each["p_flags"] & os.X_OK for each in elf.iter_segments("PT_GNU_STACK"))
+
+
+def _may_load_fortran(imports: bytes) -> bool:
+    """A library's need of an executable stack does not show in the program."""
+    return b"libgfortran" in imports and _has_other_libraries(imports)
 
 
 def _version(text: bytes) -> tuple[int, ...]:

@@ -229,5 +229,7 @@ def _matters(leak: Error, scope: Scope) -> bool:
         return False  # The program never had the chance to free it.
     if leak.kind == REACHABLE:
         is_wanted = _shows_reachable(scope) or closer_for(leak.stack) is not None
-        return is_wanted and not all(map(is_library_frame, leak.stack))
+        is_users = is_wanted and not all(map(is_library_frame, leak.stack))
+        # Fortran saves the main program's and a module's variables to the end.
+        return is_users and not allocatable_at(leak, scope)
     return True

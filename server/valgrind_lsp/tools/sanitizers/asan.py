@@ -71,7 +71,9 @@ class Asan(Sanitizer):
     detail_activity = "Tracing leaks through the libraries of"
 
     def settings(self, program: Program, *, is_second_opinion: bool) -> dict[str, list[str]]:
-        address = ["halt_on_error=0", "detect_stack_use_after_return=1", "handle_abort=1"]
+        # This check moves local variables to memory that cannot be executed.
+        after_return = f"detect_stack_use_after_return={not program.binary.may_run_its_stack:d}"
+        address = ["halt_on_error=0", after_return, "handle_abort=1"]
         address += ["handle_sigill=1", "allocator_may_return_null=1", "verify_asan_link_order=0"]
         if any("KilledBySignal" in text for text in program.texts.values()):
             address.append("handle_abort=0")  # A death test wants the signal, and not our status.
