@@ -38,7 +38,9 @@ def compared(result: Result, earlier: Result) -> Result:
             if alike := waiting[key(finding, result.root)]:
                 known = unmatched.pop(alike.pop(0))
                 del new[index]
-                if _is_another(finding, known):
+                # A leak may move from a wrapper to its caller, and is then other code.
+                has_moved = _by_function(finding, result.root) != _by_function(known, earlier.root)
+                if not (finding.bytes and has_moved) and _is_another(finding, known):
                     replaced[index] = known
                 # A fault that gained a caller sits on the same line, but is another fault.
                 elif known.paths and Counter(finding.paths) - Counter(known.paths):
