@@ -14,7 +14,7 @@ from valgrind_lsp.model.stack import Frame, Location, Span
 from valgrind_lsp.model.status import Status
 from valgrind_lsp.output.html import write_html
 from valgrind_lsp.tools.heap.model import Heap, Holder, Site, Snapshot, Usage
-from valgrind_lsp.tools.profile.page.trees import FULL, Mark, Row
+from valgrind_lsp.tools.profile.page.trees import FULL, REST, Mark, Row
 
 ROOT = Path("/project")
 HOSTILE = "</script><img src=x onerror=alert(1)>"
@@ -120,7 +120,8 @@ def test_a_profile_with_countless_call_paths_is_pruned_and_says_so(project):
     data = data_of(page)
     rows = [Row(*row) for row in data["trees"][0]["down"]]
     assert rows[0].cost == 600_001
-    assert width < len({row.parent for row in rows}) <= FULL.opened + 1
+    opened = {row.parent for row in rows if row.parent >= 0 and rows[row.parent].function != REST}
+    assert width < len(opened) <= FULL.opened
     assert any(row.marks & Mark.CUT for row in rows)
     assert data["costs"]["own"][0].count(1000) == levels * width
 

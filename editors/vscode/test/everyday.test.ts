@@ -142,7 +142,7 @@ void test('everyday use', (context) =>
       await report.getByText('no results yet').waitFor();
       await code.goTo('#include');
       await code.palette('Valgrind: Profile Heap');
-      await report.locator('.legendtext', { hasText: 'grows.c:4' }).waitFor();
+      await report.locator('.legend li', { hasText: 'grows.c:4' }).waitFor();
       await report.locator('.sortable').getByRole('link', { name: 'grows.c:4' }).click();
       await page.locator('.statusbar-item', { hasText: 'Ln 4' }).waitFor();
 
