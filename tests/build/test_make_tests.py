@@ -127,6 +127,25 @@ def test_a_command_waits_for_the_one_that_writes_its_file(project):
     assert (sorted(tests["names"]), tests["failed"]) == (["t -l a.gz", "t -t a.gz", "t a"], [])
 
 
+async def test_a_save_runs_a_test_that_only_make_check_builds(editor, project):
+    rules = "app: app.c lib.c\n\tcc -o $@ $^\nunit: unit.c lib.c\n\tcc -o $@ $^\n"
+    project.write("Makefile", rules + "check: unit\n\t./unit\n")
+    project.write("lib.c", "#include <stdlib.h>\nvoid lose(void) { malloc(3); }\n")
+    project.write("app.c", "int main(void) {}\n")
+    project.write("unit.c", "void lose(void);\nint main(void) { lose(); }\n")
+    await editor.start()
+    await editor.check("lib.c")
+    assert [(s.line, s.code) for s in editor.squiggles("lib.c")] == [(2, "Leak_DefinitelyLost")]
+
+
+def test_the_tests_of_a_project_in_a_subfolder(project):
+    project.write("one/t.c", LEAK)
+    project.write("one/Makefile", LINK + "check: t\n\t./t\n")
+    assert project.run("--tests").json["tests"]["names"] == ["t"]
+    project.write("two/Makefile", LINK)
+    assert "from one of them: one or two." in project.cli("run", "--tests").err
+
+
 def test_a_comparison_in_a_target_of_its_own_can_fail(project):
     rules = "check: run compare\nrun: t\n\t./t good > out\ncompare: run\n\tdiff out {}\n"
     for other, status in (("out", 0), ("data/bad.txt", 2)):

@@ -12,7 +12,12 @@ from valgrind_lsp.build.named import NamedProgram
 from valgrind_lsp.build.program import ProjectProgram, Scope, prepare, target_for
 from valgrind_lsp.build.setuptools import Setuptools
 from valgrind_lsp.build.system import Artifact, BuildContext, BuildFolder, BuildSystem
-from valgrind_lsp.build.systems import BUILD_SYSTEMS, advice_on_another_system, projects_around
+from valgrind_lsp.build.systems import (
+    BUILD_SYSTEMS,
+    advice_on_another_system,
+    project_roots,
+    projects_around,
+)
 from valgrind_lsp.build.target import Target
 from valgrind_lsp.model.case import Declaration
 from valgrind_lsp.model.problem import NoProgram, Problem, Question
@@ -185,6 +190,8 @@ class _Chooser:
             smallest = min(tests or programs, key=lambda each: len(each.sources))
             return self._target(project, folder, [smallest])
         usual = _usual(programs)
+        if self._context.prefers_tests:  # Most Makefiles build their tests only for `make check`.
+            usual += [each for each in tests if each not in usual]
         names = [ALL_TESTS] if tested and len(usual) > 1 else []
         names += [each.name for each in sorted(usual, key=lambda each: (each.is_test, each.name))]
         # A save takes the tests, unless the user has chosen a program for a run of their own.
@@ -212,7 +219,20 @@ class _Chooser:
         around = await asyncio.to_thread(
             projects_around, self._workspace, real_path(self._query.cwd)
         )
+        if self._query.tests and not around:
+            around = await asyncio.to_thread(self._project_below)
         return [each for each in around if each is around[0] or not isinstance(each, Setuptools)]
+
+    def _project_below(self) -> list[BuildSystem]:
+        """A repository may keep its one project in a subfolder."""
+        workspace, here = self._workspace, real_path(self._query.cwd)
+        if advice_on_another_system(workspace, here):
+            return []
+        roots = [root for root in project_roots(workspace) if root.is_relative_to(here)]
+        if len(roots) > 1:
+            names = listed(map(workspace.label, roots), "or", 40)
+            raise Problem(f"There are several projects. Run the tests from one of them: {names}.")
+        return projects_around(workspace, roots[0]) if roots else []
 
     async def _prepared(self, project: BuildSystem, files: frozenset[Path]) -> BuildFolder | None:
         return await prepare(project, self._defaults, self._context, files)
