@@ -4,7 +4,7 @@ import importlib
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
@@ -23,6 +23,7 @@ _DEFINITIONS = ("function_definition", "function_item", *_FORTRAN_DEFINITIONS)
 _LAMBDAS = ("lambda_expression", "closure_expression")
 _COMMENT_OPENING = re.compile(rb"/(?=[/*])|!")
 _FIXED_FORM_COMMENT = re.compile(r"^[Cc*]", re.MULTILINE)
+_CONDITION = re.compile(rb"[ \t]*#[ \t]*(if|el|endif)")
 _NOT_ASCII = bytes(range(128, 256))
 _SCOPES = {"namespace_definition", "field_declaration_list", "mod_item", "impl_item", "module"}
 
@@ -45,12 +46,20 @@ class Definition:
     def lines(self) -> range:
         return range(self.first_line, self.last_line + 1)
 
+    @property
+    def name_at(self) -> tuple[int, int]:
+        return self.name_line, self.name_span.start
+
 
 class Syntax:
     def __init__(self, text: str, language: Language) -> None:
         self._lines = [line.encode(errors="replace") for line in split_lines(text)]
         self.source = b"\n".join(self._lines)
-        self.root = tree_sitter.Parser(_grammar(language)).parse(self.source).root_node
+        self._language = language
+        self.root = self._tree(self.source)
+
+    def _tree(self, source: bytes) -> Node:
+        return tree_sitter.Parser(_grammar(self._language)).parse(source).root_node
 
     def nodes_on(self, line: int) -> list[Node]:
         """The nodes that start on the line, each before the nodes inside it."""
@@ -76,7 +85,13 @@ class Syntax:
 
     @cached_property
     def definitions(self) -> tuple[Definition, ...]:
-        return tuple(sorted(self._definitions(), key=lambda found: found.first_line))
+        found = {each.name_at: each for each in self._definitions(self.root)}
+        if self.root.has_error:
+            # The grammar loses its way where the branches of an `#if` split a statement.
+            lines, conditional = _first_branches(self._lines)
+            for each in self._definitions(self._tree(b"\n".join(lines))) if conditional else ():
+                found[each.name_at] = replace(each, conditional=each.name_line in conditional)
+        return tuple(sorted(found.values(), key=lambda each: each.first_line))
 
     def function_at(self, line: int) -> Definition | None:
         """The innermost."""
@@ -124,8 +139,8 @@ class Syntax:
         mains = [d for d in self.definitions if d.is_entry]
         return min(mains, key=lambda found: found.conditional, default=None)
 
-    def _definitions(self) -> Iterator[Definition]:
-        pending: list[tuple[Node, frozenset[str], tuple[str, ...]]] = [(self.root, frozenset(), ())]
+    def _definitions(self, root: Node) -> Iterator[Definition]:
+        pending: list[tuple[Node, frozenset[str], tuple[str, ...]]] = [(root, frozenset(), ())]
         while pending:
             node, within, modules = pending.pop()
             if node.type in _DEFINITIONS and (name := _declared_name(node)):
@@ -188,6 +203,25 @@ def unqualified(node: Node | None) -> Node | None:
     while node is not None and node.type not in _NAMES:
         node = node.child_by_field_name("name") or node.child_by_field_name("field")
     return node
+
+
+def _first_branches(lines: list[bytes]) -> tuple[list[bytes], set[int]]:
+    """Each `#if` taken as true, with the rest blank. Also gives the lines that lie under one."""
+    kept, conditional = [], set()
+    is_taken: list[bool] = []  # Of each open `#if`.
+    is_continued = False
+    for number, line in enumerate(lines, 1):
+        directive = _CONDITION.match(line)
+        if directive and directive[1] == b"if":
+            is_taken.append(True)
+        elif directive:
+            is_taken[-1:] = [False] if directive[1] == b"el" and is_taken else []
+        is_directive = bool(directive) or is_continued
+        is_continued = is_directive and line.endswith(b"\\")
+        kept.append(line if all(is_taken) and not is_directive else b"")
+        if is_taken:
+            conditional.add(number)
+    return kept, conditional
 
 
 def _parameters(definition: Node) -> frozenset[str]:
