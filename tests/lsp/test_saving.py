@@ -1,3 +1,4 @@
+import re
 import time
 
 import pytest
@@ -182,6 +183,30 @@ async def test_a_tool_that_timed_out_is_not_retried_and_no_limit_is_offered(edit
     assert "Run without a time limit" in [action.title for action in question.actions]
     assert "timed out before" in await editor.check("main.c", HANG)
     assert editor.log.count("hanging as") == 1
+
+
+async def test_asan_gives_the_verdict_on_what_is_too_slow_for_memcheck(editor, project):
+    program = """
+        #include <stdlib.h>
+        #include <valgrind/valgrind.h>
+        int main(void) {
+            char *volatile block = malloc(8);
+            free(block);
+            block = NULL;
+            while (RUNNING_ON_VALGRIND) {}
+        }
+    """
+    project.write("valgrind-lsp.toml", "defaults.timeout = 4")
+    await editor.start(plug_in=True)
+    statuses = editor.client.private["valgrind/status"]
+    await editor.check("main.c", program)
+    await editor.until(lambda: statuses[-1].text == "clean, by asan alone")
+    await editor.check("main.c", program.replace("free(block);", ""))
+    await editor.until(lambda: statuses[-1].text == "1 finding, by asan alone")
+    leak, stop = editor.messages("main.c")
+    assert "Leaks 8 bytes" in leak
+    assert stop.startswith("Was still running")
+    assert re.findall(r"(?m)^(asan|memcheck) on main.c", editor.log)[2:] == ["asan", "memcheck"]
 
 
 async def test_a_program_never_reads_the_protocol_and_its_output_is_bounded(editor):

@@ -18,6 +18,7 @@ from valgrind_lsp.build.systems import is_build_input
 from valgrind_lsp.engine.data_files import DataFiles, Inputs
 from valgrind_lsp.engine.request import Request
 from valgrind_lsp.engine.scouting import Scouting
+from valgrind_lsp.findings.ending import STOPPED, is_waiting
 from valgrind_lsp.model.finding import Finding, Related
 from valgrind_lsp.model.notes import (
     CheckedBeforeStop,
@@ -255,8 +256,10 @@ class History:
         for entry in self.entries():
             if entry.is_slow and path in entry.sources:
                 # An edit to a function that it was running may have mended an endless loop.
+                # Any edit may have mended a fault.
                 reach = entry.result.run.reach
-                if changed and (reach is None or changed & reach.reached.get(path, frozenset())):
+                has_run = reach is None or changed & reach.reached.get(path, frozenset())
+                if (changed and has_run) or (entry.result.has_faults and entry in affected):
                     entry.is_slow = False
                 elif reach and not edit:  # Its lines can no longer be told.
                     entry.result = replace(entry.result, run=replace(entry.result.run, reach=None))
@@ -273,6 +276,13 @@ def is_cut_short(result: Result) -> bool:
     return result.status in stopped or result.run.exit_code == -signal.SIGTERM
 
 
+def was_only_slow(result: Result) -> bool:
+    """It was still at work at its time limit, so a quicker tool may see it to its end."""
+    stops = [each.stack for each in result.findings if each.kind == STOPPED]
+    waits = isinstance(result.verdict.problem, OnlyWaits) or (stops and all(map(is_waiting, stops)))
+    return result.status is Status.TIMED_OUT and not waits
+
+
 def _replaces(result: Result, earlier: Result) -> bool:
     """A program that never ends has only runs that are cut short, and the latest tells the most."""
     if isinstance(result.verdict.problem, OnlyWaits) and earlier.status is Status.CANCELLED:
@@ -280,7 +290,8 @@ def _replaces(result: Result, earlier: Result) -> bool:
     has_been_checked = result.verdict.has(CheckedBeforeStop) or isinstance(
         result.verdict.problem, OnlyWaits
     )
-    return is_cut_short(earlier) and (bool(result.findings) or has_been_checked)
+    ran_as_long = result.status is earlier.status is Status.TIMED_OUT
+    return is_cut_short(earlier) and (bool(result.findings) or has_been_checked or ran_as_long)
 
 
 def _gave_up(result: Result, earlier: Result) -> bool:

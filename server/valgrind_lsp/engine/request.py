@@ -150,6 +150,14 @@ class Checked(Event):
 
 
 @dataclass(frozen=True, slots=True)
+class SkippedAsSlow(Event):
+    """The very same program has reached the time limit before."""
+
+    key: Key
+    name: str  # Of the target.
+
+
+@dataclass(frozen=True, slots=True)
 class Revised(Event):
     """The ledger has changed under this key, though nothing ran under it."""
 

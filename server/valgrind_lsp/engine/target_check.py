@@ -14,7 +14,7 @@ from valgrind_lsp.build.system import BUILD_SANITIZED, SANITIZED
 from valgrind_lsp.build.target import Target, Variant
 from valgrind_lsp.engine import plan
 from valgrind_lsp.engine.expansion import expanded
-from valgrind_lsp.engine.history import Entry, History
+from valgrind_lsp.engine.history import Entry, History, was_only_slow
 from valgrind_lsp.engine.request import Chosen, Key, Noted, Offered, Request
 from valgrind_lsp.engine.running import program_of
 from valgrind_lsp.engine.selection import TestSelection
@@ -188,6 +188,9 @@ class TargetCheck:
         }
         for tool in (TOOLS[name] for name in sorted(spared - {each.tool.name for each in passes})):
             passes += [plan.Pass(tool, frozenset())] if tool.role in wanted else []
+        last = [history.last.get((DEFAULT_TOOL, case)) for case in programs]
+        if policy.skips_slow and all(each and was_only_slow(each.result) for each in last):
+            passes.sort(key=lambda each: not each.is_second_opinion)  # Its marks come far sooner.
         return passes, outmoded
 
     async def _programs(self, listing: Listing) -> dict[str, Program]:
@@ -208,7 +211,7 @@ class TargetCheck:
         )
         if any(each.has_spent_input for each in earlier):
             why = "What was typed or piped to the program cannot be given twice."
-        elif wanted.is_second_opinion and any(each.was_cut_short for each in earlier):
+        elif wanted.is_second_opinion and any(each.would_not_end for each in earlier):
             why = "The program did not reach its end."
         elif wanted.is_second_opinion and not self._may_build_for(tool):
             why = "It needs a separate build, to which you have not agreed."

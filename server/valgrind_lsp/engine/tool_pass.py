@@ -14,12 +14,11 @@ from valgrind_lsp.build.target import Target
 from valgrind_lsp.engine import plan, recipes
 from valgrind_lsp.engine.copies import with_hidden_races
 from valgrind_lsp.engine.doubts import Doubts
-from valgrind_lsp.engine.history import Entry, is_cut_short, on_text
+from valgrind_lsp.engine.history import Entry, is_cut_short, on_text, was_only_slow
 from valgrind_lsp.engine.ledger import Ledger
 from valgrind_lsp.engine.ordering import Ordering
 from valgrind_lsp.engine.request import (
     Checked,
-    Failed,
     Found,
     Key,
     Noted,
@@ -27,6 +26,7 @@ from valgrind_lsp.engine.request import (
     Request,
     Reuse,
     Revised,
+    SkippedAsSlow,
     Started,
 )
 from valgrind_lsp.engine.running import ToolRun, time_limit
@@ -36,7 +36,7 @@ from valgrind_lsp.model import notes
 from valgrind_lsp.model.case import Case, Listing
 from valgrind_lsp.model.finding import not_among
 from valgrind_lsp.model.notes import Note
-from valgrind_lsp.model.problem import Cancelled, TimedOutBefore
+from valgrind_lsp.model.problem import Cancelled
 from valgrind_lsp.model.result import Result, Run, Verdict
 from valgrind_lsp.model.status import Status
 from valgrind_lsp.registry import DEFAULT_TOOL
@@ -85,7 +85,7 @@ class ToolPass:
         self._recipe_of: dict[Case, str] = {}
         self._started = time.time_ns()
         self._can_be_reused = False
-        self.was_cut_short = self.has_spent_input = False
+        self.would_not_end = self.has_spent_input = False  # Under another tool either.
 
     async def run(self) -> None:
         request, context, tests = self._request, self._context, self._tests
@@ -160,11 +160,9 @@ class ToolPass:
         """The very same program has the same line table, so its findings keep their lines."""
         name, result, tell = self._target.name, entry.result, self._context.runner.tell
         if entry.is_slow:
-            self.was_cut_short = True
-            fact = f"{self._tool.name} on {name} timed out before"
-            problem = TimedOutBefore(f"{fact}, so saves skip it until the program changes.")
+            self.would_not_end = not was_only_slow(result)
             if not self._wanted.is_second_opinion:
-                tell(Failed(problem))
+                tell(SkippedAsSlow(self._key, name))
             return
         for path, text in self._listing.built.texts.items():
             result = on_text(result, path, text, {})
@@ -240,7 +238,9 @@ class ToolPass:
         if not (self._wanted.is_second_opinion and result.findings):
             return result
         entries = {self._history.last.get((DEFAULT_TOOL, case.id)) for case in cases}
-        seen = (finding for entry in entries if entry for finding in entry.result.findings)
+        # One that was too slow may run only after this tool, and then not get as far.
+        whole = (each.result for each in entries if each and not was_only_slow(each.result))
+        seen = (finding for each in whole for finding in each.findings)
         return result.with_findings(not_among(result.findings, seen))
 
     def _entry(self, batch: Batch, graded: Graded, seconds: float) -> Entry:
@@ -333,7 +333,7 @@ class ToolPass:
         history.title, history.tests_in_all = self._target.name, self._listing.tests_in_all
         if self._tests:
             self._tidy_history(self._tests)
-        self.was_cut_short = is_cut_short(result)
+        self.would_not_end = is_cut_short(result) and not was_only_slow(result)
         self._context.runner.tell(Checked(self._key, result, again, self._wanted.is_second_opinion))
 
     def _tidy_history(self, tests: TestSelection) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from valgrind_lsp.findings.ending import STOPPED
 from valgrind_lsp.model.finding import Finding, Related
 from valgrind_lsp.model.reach import NOT_REACHED, Change
 from valgrind_lsp.model.result import Result
@@ -23,6 +24,8 @@ Key = Callable[[Finding, Path], object]
 
 MAX_LINKS = 3
 MAX_QUOTED = 60
+
+_NO_FAULTS = (NOT_REACHED, STOPPED)  # So they are neither new nor fixed.
 
 
 def compared(result: Result, earlier: Result) -> Result:
@@ -64,7 +67,7 @@ def compared(result: Result, earlier: Result) -> Result:
     new = {index: finding for index, finding in new.items() if finding.id not in whole}
     are_new = {*new, *grown, *replaced}
     findings = (
-        f if f.kind == NOT_REACHED else replace(f, is_new=index in are_new)
+        f if f.kind in _NO_FAULTS else replace(f, is_new=index in are_new)
         for index, f in enumerate(result.findings)
     )
     saw_everything = result.status is Status.COMPLETED and not result.run.shard
@@ -73,8 +76,7 @@ def compared(result: Result, earlier: Result) -> Result:
 
 
 def _comparable(result: Result) -> dict[int, Finding]:
-    """A line that did not run is no fault, so it is neither new nor fixed."""
-    return {index: f for index, f in enumerate(result.findings) if f.kind != NOT_REACHED}
+    return {index: f for index, f in enumerate(result.findings) if f.kind not in _NO_FAULTS}
 
 
 def _is_another(finding: Finding, known: Finding) -> bool:

@@ -15,6 +15,8 @@ from valgrind_lsp.source.fortran import without_brackets
 from valgrind_lsp.source.syntax import may_define_main, syntax_of
 from valgrind_lsp.source.text import line_at
 
+STOPPED = "StoppedHere"
+
 # Valgrind puts the main thread's stack at the top of this range, and nothing below it.
 _BELOW_MAIN_STACK = range(0x1F_0000_0000, 0x1F_FEFF_0000)
 _DEEP_STACK = 48
@@ -88,7 +90,7 @@ def is_waiting(stack: Stack) -> bool:
 
 def stopped_fault(stack: Stack) -> Fault:
     message = f"Was still {'waiting' if is_waiting(stack) else 'running'} here at the time limit"
-    return Fault("StoppedHere", Severity.INFORMATION, message, stack)
+    return Fault(STOPPED, Severity.INFORMATION, message, stack)
 
 
 def find_entry(texts: Mapping[Path, str]) -> Location | None:

@@ -78,10 +78,6 @@ class Unanswered(Routine):
     """The user has been asked, and nothing runs until they answer."""
 
 
-class TimedOutBefore(Routine):
-    """The program has not changed since it reached the time limit."""
-
-
 class Question(Problem):
     """Only the user can settle this. Where nobody can be asked, it is a problem like any other."""
 

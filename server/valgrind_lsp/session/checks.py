@@ -23,6 +23,7 @@ from valgrind_lsp.engine.request import (
     Policy,
     Request,
     Revised,
+    SkippedAsSlow,
     Started,
 )
 from valgrind_lsp.findings.baselines import baseline_of, with_hints
@@ -109,6 +110,8 @@ class Checks:
                             await self.refresh(key)
                         case Offered(question):
                             self.questions.ask_once(workspace.root, question, job)
+                        case SkippedAsSlow(key, name):
+                            told.lines.append(self.notifier.skipped_as_slow(key, name))
                         case Noted(note):
                             self.notifier.remark(note.worded(FrontEnd.EDITOR))
                         case Failed(NoProgram() as nothing) if job.is_save:

@@ -15,7 +15,6 @@ from valgrind_lsp.model.problem import (
     Problem,
     Question,
     Routine,
-    TimedOutBefore,
     Unanswered,
     as_problem,
 )
@@ -31,6 +30,7 @@ from valgrind_lsp.reach.views import reach_in_words
 from valgrind_lsp.session.editor import Editor
 from valgrind_lsp.session.queue import Job
 from valgrind_lsp.session.workspaces import Workspaces
+from valgrind_lsp.tools.catalogue import TOOLS
 
 MAX_REMEMBERED_WARNINGS = 200
 
@@ -52,7 +52,6 @@ _SETBACK_OF_PROBLEM: dict[type[Problem], Setback] = {
     Unanswered: Setback.QUESTION,
     Question: Setback.QUESTION,
     BuildFailed: Setback.BUILD,
-    TimedOutBefore: Setback.TIME_LIMIT,
 }
 _SETBACK_OF_STATUS = {
     Status.TIMED_OUT: Setback.TIME_LIMIT,
@@ -67,10 +66,28 @@ class Outcome:
     """How the last job ended, for the status bar."""
 
     lines: tuple[str, ...] = ()
-    setback: Setback | None = None  # The first, if there were several.
+    setbacks: tuple[tuple[Setback, Key | None], ...] = ()  # With the run that each befell.
+    completed: tuple[Key, ...] = ()
     has_checked: bool = False  # A tool that looks for faults ran, not only a profiler.
     has_measured: bool = False
-    scope: str = ""  # Which tests ran, or with which arguments.
+    what_ran: str = ""  # Which tests, or with which arguments.
+
+    @property
+    def setback(self) -> Setback | None:
+        """The first that leaves no verdict."""
+        return next((each[0] for each in self.setbacks if not self._stand_in(*each)), None)
+
+    @property
+    def scope(self) -> str:
+        tool = next(filter(None, (self._stand_in(*each) for each in self.setbacks)), None)
+        return f"{self.what_ran}, by {tool} alone" if tool else self.what_ran
+
+    def _stand_in(self, setback: Setback, key: Key | None) -> str | None:
+        """A tool of the same role that finished what was too slow under this one."""
+        if setback is not Setback.TIME_LIMIT or key is None or not (role := TOOLS[key.tool].role):
+            return None
+        same = (each.tool for each in self.completed if each._replace(tool=key.tool) == key)
+        return next((tool for tool in same if TOOLS[tool].role == role), None)
 
 
 class Notifier:
@@ -119,6 +136,11 @@ class Notifier:
     def remark(self, line: str) -> None:
         self._record([line])
 
+    def skipped_as_slow(self, key: Key, name: str) -> str:
+        line = f"{key.tool} on {name} timed out before, so saves skip it until the program changes."
+        self._record([line], Setback.TIME_LIMIT, key)
+        return line
+
     def answered(self) -> None:
         if self.outcome.setback is Setback.QUESTION:
             self.reset()
@@ -137,12 +159,14 @@ class Notifier:
         setback = _SETBACK_OF_STATUS.get(result.status, Setback.OTHER)
         if isinstance(result.verdict.problem, OnlyWaits):
             setback = Setback.PARTIAL
-        self._record([summary(result), *told], setback if result.verdict.problem else None)
+        self._record([summary(result), *told], setback if result.verdict.problem else None, key)
+        if not result.verdict.problem:
+            self.outcome = replace(self.outcome, completed=(*self.outcome.completed, key))
         if result.measurement:
-            scope = self.outcome.scope or _scope_of(result)
-            self.outcome = replace(self.outcome, has_measured=True, scope=scope)
+            scope = self.outcome.what_ran or _scope_of(result)
+            self.outcome = replace(self.outcome, has_measured=True, what_ran=scope)
         else:
-            self.outcome = replace(self.outcome, has_checked=True, scope=_scope_of(result))
+            self.outcome = replace(self.outcome, has_checked=True, what_ran=_scope_of(result))
         warning = warning_about(result)
         if not warning and not is_minor:
             others = (warned for warned in self._warned if warned[0] != result.run.target)
@@ -163,13 +187,14 @@ class Notifier:
             self._warned.append((target, message))
         return is_new
 
-    def _record(self, lines: list[str], setback: Setback | None = None) -> None:
+    def _record(
+        self, lines: list[str], setback: Setback | None = None, key: Key | None = None
+    ) -> None:
         for line in lines:
             self._editor.log(line, Severity.WARNING if setback else Severity.INFORMATION)
         before = self.outcome
-        self.outcome = replace(
-            before, lines=(*before.lines, *lines), setback=before.setback or setback
-        )
+        setbacks = (*before.setbacks, (setback, key)) if setback else before.setbacks
+        self.outcome = replace(before, lines=(*before.lines, *lines), setbacks=setbacks)
 
 
 def _scope_of(result: Result) -> str:

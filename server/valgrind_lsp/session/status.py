@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from valgrind_lsp.findings.ending import STOPPED
 from valgrind_lsp.model.finding import Severity
 from valgrind_lsp.model.words import counted
 from valgrind_lsp.session.marks import Mark
@@ -34,7 +35,8 @@ def status_of(
 ) -> Status:
     if step:
         return Status("running", "running", (step,))
-    findings = sum(mark.stands_for for mark in marks if mark.severity is not Severity.HINT)
+    shown = (mark for mark in marks if mark.severity is not Severity.HINT)
+    findings = sum(mark.stands_for for mark in shown if mark.finding.kind != STOPPED)
     if outcome.setback is Setback.PARTIAL:
         so_far = f"{counted(findings, 'finding')}, " if findings else ""
         return Status("partial", so_far + Setback.PARTIAL.value, outcome.lines)
