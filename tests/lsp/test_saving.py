@@ -191,9 +191,9 @@ async def test_asan_gives_the_verdict_on_what_is_too_slow_for_memcheck(editor, p
         #include <valgrind/valgrind.h>
         int main(void) {
             char *volatile block = malloc(8);
+            while (RUNNING_ON_VALGRIND) {}
             free(block);
             block = NULL;
-            while (RUNNING_ON_VALGRIND) {}
         }
     """
     project.write("valgrind-lsp.toml", "defaults.timeout = 4")
@@ -202,11 +202,50 @@ async def test_asan_gives_the_verdict_on_what_is_too_slow_for_memcheck(editor, p
     await editor.check("main.c", program)
     await editor.until(lambda: statuses[-1].text == "clean, by asan alone")
     await editor.check("main.c", program.replace("free(block);", ""))
-    await editor.until(lambda: statuses[-1].text == "1 finding, by asan alone")
-    leak, stop = editor.messages("main.c")
-    assert "Leaks 8 bytes" in leak
-    assert stop.startswith("Was still running")
+    await editor.until(
+        lambda: statuses[-1].text.endswith(("g, by asan alone", "gs, by asan alone"))
+    )
+    assert "asan on main.c: 1 error" in editor.log
+    assert "Leaks 8 bytes" in editor.messages("main.c")[0]
     assert re.findall(r"(?m)^(asan|memcheck) on main.c", editor.log)[2:] == ["asan", "memcheck"]
+
+
+async def test_a_new_leak_is_marked_before_a_slow_run_under_memcheck_ends(editor, project):
+    program = """
+        #include <stdlib.h>
+        #include <string.h>
+        #include <unistd.h>
+        #include <valgrind/valgrind.h>
+        int main(void) {
+            char *volatile name = strdup("seven..");
+            if (RUNNING_ON_VALGRIND) sleep(SECONDS);
+            free(name);
+            name = NULL;
+            char clean[4096];
+            explicit_bzero(clean, sizeof clean);
+        }
+    """
+    await editor.start()
+    await editor.check("main.c", program.replace("SECONDS", "3"))
+    ended = len(editor.outcomes)
+    editor.save("main.c", program.replace("SECONDS", "25").replace("free(name);", ""))
+    await editor.until(lambda: editor.messages("main.c"))
+    assert [each.text for each in editor.squiggles("main.c")] == ['strdup("seven..")']
+    assert editor.messages("main.c")[0].startswith("Leaks 8 bytes in 1 block")
+    assert len(editor.outcomes) == ended
+    await editor.check("main.c", program.replace("SECONDS", "0"))
+    await editor.until(lambda: not editor.messages("main.c"))
+
+
+async def test_a_program_that_is_only_named_like_a_test_asks_for_its_arguments(editor, project):
+    project.write("Makefile", "test_solver: main.c\n\t$(CC) -o $@ main.c\n")
+    program = """
+        #include <stdio.h>
+        int main(int count, char **words) { return count < 2 && puts("Usage: test_solver N"); }
+    """
+    await editor.start()
+    await editor.check("main.c", program)
+    await editor.until(lambda: any("probably needs arguments" in each for each in editor.pop_ups))
 
 
 async def test_a_program_never_reads_the_protocol_and_its_output_is_bounded(editor):

@@ -3,6 +3,7 @@
 Invariant: a run starts with no verdict, and gets one only if every link of its `Proof` holds.
 """
 
+import re
 import signal
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -22,6 +23,8 @@ from valgrind_lsp.testing.batches import Batch
 from valgrind_lsp.testing.frameworks import report_in
 from valgrind_lsp.testing.frameworks.logs import CaseReport
 from valgrind_lsp.testing.suites import Graded
+
+_USAGE = re.compile(r"(?im)^\s*usage\b")
 
 
 class Suspicion(Enum):
@@ -270,7 +273,10 @@ def _as_test(
         culprit = report.running or (None if terms.batch.framework else name)
         words = f"The test {culprit or terms.batch.name} {failure}"
         result = _with_exit_mark(result, evidence, words, tuple(filter(None, [culprit])))
-    doubts = _doubts(result, ending, name, has_failed=bool(failure))
+    doubts = list(_doubts(result, ending, name, has_failed=bool(failure)))
+    is_bare = not (marks or has_crashed or terms.batch.built.args or terms.batch.built.is_wrapper)
+    if failure and is_bare and _USAGE.search(output):  # Its name made it look like a test.
+        doubts.insert(0, notes.WantsArguments(name))
     result = result.with_notes([*doubts, *evidence.remarks], first=True)
     if expectation.reads_output and _is_cut(output):
         result = result.with_notes([notes.OutputPartlyMatched(name)])

@@ -24,7 +24,7 @@ _DRIVER = Path(__file__).with_name("native_driver.py")
 _SUMMARY = re.compile(rb"(?m)^SUMMARY: .*")
 _LEAKED = re.compile(r"(\d+) byte\(s\) leaked")
 # A crash then keeps its own status.
-_LOGGING = (
+LOGGING = (
     "log_exe_name=1:symbolize=0:exitcode=0:allocator_may_return_null=1"
     ":handle_segv=0:handle_sigbus=0:handle_sigfpe=0"
 )
@@ -97,7 +97,7 @@ async def run_natively(
 
 
 @cache
-def _leak_sanitizer() -> str | None:
+def leak_sanitizer() -> str | None:
     """It finds a program's leaks at nearly native speed, with no new build."""
     return find_library("lsan")
 
@@ -106,7 +106,7 @@ async def run_sanitized(
     batches: Sequence[Batch], run: ToolRun, limit: float
 ) -> dict[Batch, Sanitized]:
     """Under their own sanitizer, or else the one for leaks."""
-    library = None if run.tool.sanitizers else _leak_sanitizer()
+    library = None if run.tool.sanitizers else leak_sanitizer()
 
     async def searches() -> dict[str, str]:
         return {"LD_PRELOAD": library} if library else {}
@@ -115,7 +115,7 @@ async def run_sanitized(
 
         def options(row: int) -> dict[str, str]:
             leaks = int(not run.is_second_opinion)
-            return {"LSAN_OPTIONS": f'log_path="{logs}/{row}":detect_leaks={leaks}:{_LOGGING}'}
+            return {"LSAN_OPTIONS": f'log_path="{logs}/{row}":detect_leaks={leaks}:{LOGGING}'}
 
         rows = await run_natively(batches, run, limit, math.inf, searches, options)
         said = [list[bytes]() for _ in batches]

@@ -111,11 +111,14 @@ class ToolRun:
         async with self._launch(batch) as launch:
             return await self._judged(replace(launch, is_repeat=True, count_cases=None))
 
-    async def run_natively(self, batch: Batch) -> tuple[bool, Ending]:
+    async def run_natively(
+        self, batch: Batch, extras: Preparation | None = None, limit: float | None = None
+    ) -> tuple[bool, Ending]:
         """Also gives whether it went wrong."""
         async with self._launch(batch) as launch:
             bare = replace(launch, is_repeat=True, may_be_watched=False, count_cases=None)
-            ending = (await replace(bare, extras=Preparation()).run(self.runner, [])).ending
+            bare = replace(bare, extras=extras or Preparation(), timeout=limit or launch.timeout)
+            ending = (await bare.run(self.runner, [])).ending
         return went_wrong(ending, self._terms(launch)), ending
 
     def may_fork(self, case: Case) -> bool:

@@ -14,6 +14,7 @@ from valgrind_lsp.build.target import Target
 from valgrind_lsp.engine import plan, recipes
 from valgrind_lsp.engine.copies import with_hidden_races
 from valgrind_lsp.engine.doubts import Doubts
+from valgrind_lsp.engine.early_leaks import early_leaks
 from valgrind_lsp.engine.history import Entry, is_cut_short, on_text, was_only_slow
 from valgrind_lsp.engine.ledger import Ledger
 from valgrind_lsp.engine.ordering import Ordering
@@ -191,7 +192,10 @@ class ToolPass:
         if any(e and e.result.verdict.has(notes.FoundByTryingHarder) for e in set(before.values())):
             policy = replace(policy, tries_harder=True)  # Or its marks would go, and not be mended.
         run = ToolRun(target, self._tool, self._request, policy, runner)
-        run.is_second_opinion = self._wanted.is_second_opinion
+        # What memcheck could not finish needs a search for leaks, and a word on how it ends.
+        firsts = (self._history.last.get((DEFAULT_TOOL, case.id)) for case in due)
+        stands_in = all(each and was_only_slow(each.result) for each in firsts)
+        run.is_second_opinion = self._wanted.is_second_opinion and not stands_in
         run.shared = run.sandboxes([case for case in due if case.test])
         doubts = Doubts(run, [case for batch in wanted for case in batch.cases], self._history)
         schedule = Schedule(run, due, doubts, show if policy.streams else None, on_done)
@@ -201,6 +205,8 @@ class ToolPass:
                 if self._tool.profiles:
                     await schedule.run_all(to_run)
                 else:
+                    if leaks := await early_leaks(due, run, self._history):
+                        show(leaks)
                     async for wave in Ordering(due, self._history, run, schedule).waves():
                         await schedule.run_all(wave)
                     await schedule.check_what_passed()

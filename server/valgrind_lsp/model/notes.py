@@ -624,6 +624,10 @@ class ExitedEarly(NotExercised, frozen=True):
     )
 
 
+class WantsArguments(NotExercised, frozen=True):
+    text = "{target} printed its usage and failed, so it probably needs arguments."
+
+
 class ServerEndedBadly(Doubt, frozen=True):
     program: str
     ending: str

@@ -23,7 +23,7 @@ def reach_in_words(result: Result) -> str | None:
         return None
     sentence = f"The run reached {share_in_words(reached, total)} of your lines"
     if unseen := sorted(result.run.reach.without_lines if result.run.reach else ()):
-        sentence += f" (not counting {listed(unseen, most=3)}, built without `-g`)"
+        sentence += f" (not counting {listed(unseen, most=3)}, with no code or no `-g`)"
     if not (missed := result.run.missed):
         return f"{sentence}."
     places = dict.fromkeys(_place(stretch, result.root) for stretch in missed)

@@ -12,7 +12,13 @@ from valgrind_lsp.build.target import Target
 from valgrind_lsp.engine.request import COMMAND, Checked, Key, Request
 from valgrind_lsp.engine.trial import NoVerdict, TrialOutcome, try_in_parallel
 from valgrind_lsp.model.finding import Severity
-from valgrind_lsp.model.notes import FrontEnd, LackedInput, OnlyWaits, SandboxInTheWay, WriteRefused
+from valgrind_lsp.model.notes import (
+    FrontEnd,
+    NotExercised,
+    OnlyWaits,
+    SandboxInTheWay,
+    WriteRefused,
+)
 from valgrind_lsp.model.problem import Problem, Question
 from valgrind_lsp.model.stack import Location
 from valgrind_lsp.model.status import Status
@@ -166,7 +172,7 @@ class Commands:
     def _warn(self, checked: Checked, warning: str) -> None:
         result, choices = checked.result, []
         timed_out = result.status is Status.TIMED_OUT
-        needs_the_user = timed_out or result.verdict.has(LackedInput) or result.run.exit_code
+        needs_the_user = timed_out or result.verdict.has(NotExercised) or result.run.exit_code
         if self.editor.has_terminal and needs_the_user:
             choices.append(_IN_TERMINAL)
         if timed_out:

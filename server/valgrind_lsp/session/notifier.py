@@ -8,7 +8,7 @@ from enum import Enum
 
 from valgrind_lsp.engine.request import Key
 from valgrind_lsp.model.finding import Severity
-from valgrind_lsp.model.notes import FrontEnd, OnlyWaits, TestsSetAside
+from valgrind_lsp.model.notes import FrontEnd, OnlyWaits, TestsSetAside, WantsArguments
 from valgrind_lsp.model.problem import (
     IN_THE_LOG,
     BuildFailed,
@@ -210,6 +210,6 @@ def warning_about(result: Result) -> str | None:
     if verdict.problem:
         return verdict.problem.worded(FrontEnd.EDITOR)
     if result.run.tests:  # A failing test is marked where it fails, and needs no pop-up.
-        aside = (note for note in verdict.notes if isinstance(note, TestsSetAside))
+        aside = (n for n in verdict.notes if isinstance(n, TestsSetAside | WantsArguments))
         return next((note.worded(FrontEnd.EDITOR) for note in aside), None)
     return " ".join(doubt.worded(FrontEnd.EDITOR) for doubt in verdict.doubts) or None
