@@ -1,6 +1,8 @@
 """The editor gets the marks of the command line, also from a report that goes to a worker."""
 
+import os
 import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -64,3 +66,19 @@ async def test_the_marks_of_a_save(project, check, sample, depth, is_large):
     async with another_editor(project, command=[*COMMAND, "serve", "--verbose"]) as editor:
         await check.on_save(editor, text)
         assert ("valgrind_lsp.system.worker" in editor.log) == is_large
+
+
+async def test_a_line_with_a_thousand_callers_is_remembered_briefly_and_can_be_suppressed(
+    editor, project
+):
+    make_library(project, 2)
+    library = project.root.joinpath("lib.c").read_text()
+    await editor.start()
+    await editor.check("lib.c", textwrap.dedent(PADDING).replace("DEPTH", "10") + library)
+    (mark,) = [each for each in editor.squiggles("lib.c") if each.code == "Leak_StillReachable"]
+    records = Path(os.environ["XDG_CACHE_HOME"], "valgrind-lsp/tests").iterdir()
+    assert 0 < sum(each.stat().st_size for each in records) < 100_000
+    (action,) = [a for a in await editor.actions("lib.c", mark.line) if "Suppress" in a.title]
+    await editor.command("suppress", **action.arguments[0])
+    await editor.check("lib.c")
+    assert mark not in editor.squiggles("lib.c")

@@ -210,6 +210,25 @@ async def test_asan_gives_the_verdict_on_what_is_too_slow_for_memcheck(editor, p
     assert re.findall(r"(?m)^(asan|memcheck) on main.c", editor.log)[2:] == ["asan", "memcheck"]
 
 
+async def test_asan_finds_the_leaks_of_the_one_test_that_is_too_slow_for_memcheck(editor, project):
+    project.write("Makefile", "check: quick slow\n\t./quick\n\t./slow\nquick slow: lib.c\n")
+    project.write("quick.c", "int main(void) {}\n")
+    project.write(
+        "slow.c",
+        """
+        #include <valgrind/valgrind.h>
+        void lose(void);
+        int main(void) { while (RUNNING_ON_VALGRIND) {} for (int i = 0; i < 9; i++) lose(); }
+        """,
+    )
+    project.write("valgrind-lsp.toml", "defaults.timeout = 4")
+    await editor.start()
+    await editor.check(
+        "lib.c", "#include <stdlib.h>\nvoid lose(void) { char *volatile p = malloc(8); }"
+    )
+    assert (2, "Leak_DefinitelyLost") in [(s.line, s.code) for s in editor.squiggles("lib.c")]
+
+
 async def test_a_new_leak_is_marked_before_a_slow_run_under_memcheck_ends(editor, project):
     program = """
         #include <stdlib.h>

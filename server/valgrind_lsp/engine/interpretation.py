@@ -18,7 +18,7 @@ from valgrind_lsp.findings.noise import is_gprofs_signal
 from valgrind_lsp.findings.ownership import Ownership, is_library_frame, is_system_binary
 from valgrind_lsp.findings.placing import Scope, Texts, place
 from valgrind_lsp.findings.silencing import Silencer
-from valgrind_lsp.findings.suppressions import with_accounts
+from valgrind_lsp.findings.suppressions import needed_to_silence, with_accounts
 from valgrind_lsp.formats.reading import Parsed
 from valgrind_lsp.formats.suppressions import Entry
 from valgrind_lsp.model.finding import Fault, Findings
@@ -45,7 +45,6 @@ from valgrind_lsp.workspace.folders import cache_folder
 if TYPE_CHECKING:
     from valgrind_lsp.system.binary import Binary
 
-MAX_SUPPRESSIBLE = 5000
 _RUNNER = re.compile(
     r"ctest|cmake|g?make|meson|ninja|cargo|fpm|bazel|libtool|(ba|da|z)?sh|.*\.sh"
     r"|env|timeout|mpi(run|exec)|srun"
@@ -122,9 +121,10 @@ def interpret(
         faults += measured.advice
         notes += (*measurement.notes(), *measured.notes)
         texts.read(filter(ownership.owns_path, measurement.paths()))
+    placed = tuple(place(faults, ownership, texts))
     findings = Findings(
-        tuple(place(faults, ownership, texts)),
-        errors=tuple([e for r in programs for e in r.errors if e.suppression][:MAX_SUPPRESSIBLE]),
+        placed,
+        errors=needed_to_silence(placed, (e for report in programs for e in report.errors)),
         suppressed=sum(sum(report.suppressed.values()) for report in programs),
     )
     notes += _about_files(ownership, findings if run is None or tool.sanitizers else Findings())

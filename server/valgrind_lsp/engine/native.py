@@ -114,7 +114,7 @@ async def run_sanitized(
     with run_folder() as logs:
 
         def options(row: int) -> dict[str, str]:
-            leaks = int(not run.is_second_opinion)
+            leaks = int(not run.is_second_opinion_on(batches[row]))
             return {"LSAN_OPTIONS": f'log_path="{logs}/{row}":detect_leaks={leaks}:{LOGGING}'}
 
         rows = await run_natively(batches, run, limit, math.inf, searches, options)

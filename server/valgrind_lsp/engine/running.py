@@ -4,7 +4,7 @@ import asyncio
 import math
 import os
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence, Set
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -94,7 +94,7 @@ class ToolRun:
     policy: Policy
     runner: Runner
     show: Callable[[Batch, Result], None] | None = None  # Takes a batch's findings so far.
-    is_second_opinion: bool = False
+    checked: Set[str] = frozenset()  # The cases on which it only gives a second opinion, by id.
     is_quiet: bool = False
     has_spent_input: bool = False
     shared: Sandboxes | None = None  # The tests'.
@@ -120,6 +120,9 @@ class ToolRun:
             bare = replace(bare, extras=extras or Preparation(), timeout=limit or launch.timeout)
             ending = (await bare.run(self.runner, [])).ending
         return went_wrong(ending, self._terms(launch)), ending
+
+    def is_second_opinion_on(self, batch: Batch) -> bool:
+        return all(each in self.checked for each in batch.ids)
 
     def may_fork(self, case: Case) -> bool:
         request, settings, test = self.request, self.target.settings, case.test
@@ -186,7 +189,7 @@ class ToolRun:
                 code_maps=self._code_maps,
                 count_cases=partial(self.count_cases, batch),
                 can_suppress=self.policy.streams,
-                is_second_opinion=self.is_second_opinion,
+                is_second_opinion=self.is_second_opinion_on(batch),
                 is_unasked=self.policy.is_unasked,
                 is_quiet=self.is_quiet,
             )
@@ -312,7 +315,7 @@ class ToolRun:
 
     def _terms(self, launch: Launch) -> Terms:
         expected = self.target.settings.expect_exit
-        return Terms(launch.batch, expected, self.tool.finds_leaks, self.is_second_opinion)
+        return Terms(launch.batch, expected, self.tool.finds_leaks, launch.is_second_opinion)
 
     def sandboxes(self, cases: Sequence[Case]) -> Sandboxes | None:
         workspace, settings = self.target.workspace, self.target.settings

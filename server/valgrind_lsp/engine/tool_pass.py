@@ -192,10 +192,10 @@ class ToolPass:
         if any(e and e.result.verdict.has(notes.FoundByTryingHarder) for e in set(before.values())):
             policy = replace(policy, tries_harder=True)  # Or its marks would go, and not be mended.
         run = ToolRun(target, self._tool, self._request, policy, runner)
-        # What memcheck could not finish needs a search for leaks, and a word on how it ends.
-        firsts = (self._history.last.get((DEFAULT_TOOL, case.id)) for case in due)
-        stands_in = all(each and was_only_slow(each.result) for each in firsts)
-        run.is_second_opinion = self._wanted.is_second_opinion and not stands_in
+        if self._wanted.is_second_opinion:
+            # What memcheck could not finish needs a search for leaks, and a word on how it ends.
+            firsts = {case.id: self._history.last.get((DEFAULT_TOOL, case.id)) for case in due}
+            run.checked = {c for c, e in firsts.items() if not (e and was_only_slow(e.result))}
         run.shared = run.sandboxes([case for case in due if case.test])
         doubts = Doubts(run, [case for batch in wanted for case in batch.cases], self._history)
         schedule = Schedule(run, due, doubts, show if policy.streams else None, on_done)

@@ -5,7 +5,7 @@ The suppression file stays as it is. Valgrind gets a copy with the current numbe
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -30,6 +30,9 @@ from valgrind_lsp.workspace.workspace import DEFAULT_SUPPRESSIONS, Workspace
 MAX_CODE_LENGTH = 200
 
 _NO_SUCH_LINE = 999_999_999  # To Valgrind, line 0 would mean every line.
+MAX_SUPPRESSIBLE = 5000
+
+_NEVER_FREED = "Leak_StillReachable"
 _CAUSE, _LOST_WITH_IT = "Leak_DefinitelyLost", "Leak_IndirectlyLost"
 
 
@@ -169,6 +172,19 @@ def _name(finding: Finding) -> str:
     )
     function = next((short_name(frame.function) for frame in frames if frame.function), "a library")
     return f"{finding.kind} in {function}" + (f", {finding.path.name}" if finding.path else "")
+
+
+def needed_to_silence(findings: Iterable[Finding], errors: Iterable[Error]) -> tuple[Error, ...]:
+    """A line that never frees has a record for each of its callers, and one of them will do."""
+    marked = {f.reported_at or f.location for f in findings if f.kind == _NEVER_FREED} - {None}
+    kept: dict[object, Error] = {}
+    for error in errors:
+        if error.suppression and error.kind == _NEVER_FREED:
+            ends = (at + 1 for at, frame in enumerate(error.stack) if frame.location in marked)
+            kept.setdefault(error.stack[: next(ends, 4)], error)
+        elif error.suppression:
+            kept[len(kept)] = error
+    return tuple(kept.values())[:MAX_SUPPRESSIBLE]
 
 
 def can_silence(finding: Finding, result: Result) -> bool:
