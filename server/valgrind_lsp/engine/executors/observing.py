@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from valgrind_lsp.engine.executors.collector import TRACE_CALLS, Collector, SystemCalls
+from valgrind_lsp.engine.executors.hand_over import HandOver
 from valgrind_lsp.engine.executors.launch import Exit, Launch
 from valgrind_lsp.engine.live.inquiry import Asked, inquiry_into
 from valgrind_lsp.findings.ownership import Ownership
@@ -39,6 +40,7 @@ class Observed:
     lines: Recording | notes.ReachUnknown | None = None  # None if they were not asked for.
     mapped: int = 0  # The most bytes that `mmap` gave a process at once, if that was traced.
     asked: Asked = field(default_factory=Asked)
+    was_handed_over: bool = False  # So its script has no report.
 
     def saw_no_line(self, found: Reach | None) -> bool:
         return isinstance(self.lines, Recording) and not found
@@ -60,6 +62,7 @@ async def run_observed(
     reports: ReportFolder,
     watcher: Watcher | None,
     read_so_far: Callable[[Observed], Awaitable[Result]],
+    hand_over: HandOver | None,
 ) -> tuple[Exit, Observed]:
     wants_lines = launch.tool.records_reach and not launch.is_repeat
     unknown = _why_not_recorded(launch) if wants_lines else None
@@ -77,11 +80,15 @@ async def run_observed(
                     reports, [*flags, *(inquiry.flags() if inquiry else ())]
                 )
                 last_look = inquiry.last_look if inquiry else None
-                return await launch.run(runner, words, watcher=watcher, last_look=last_look)
+                env = hand_over.variables(words, reports) if hand_over else {}
+                return await launch.run(
+                    runner, () if env else words, env=env, watcher=watcher, last_look=last_look
+                )
 
             ended, observed = await _observed(launch, reports, run, watcher, recorder)
     asked = inquiry.asked if inquiry else Asked()
-    return ended, replace(observed, lines=observed.lines or unknown, asked=asked)
+    lines = observed.lines or unknown
+    return ended, replace(observed, lines=lines, asked=asked, was_handed_over=bool(hand_over))
 
 
 async def _observed(

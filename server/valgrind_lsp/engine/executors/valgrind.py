@@ -11,6 +11,12 @@ from typing import cast
 from valgrind_lsp.build.target import Target
 from valgrind_lsp.engine.evidence import SHOWN, Evidence, Link, Proof, Refusal
 from valgrind_lsp.engine.executors import symptoms
+from valgrind_lsp.engine.executors.hand_over import (
+    HandOver,
+    has_missed_code,
+    script_of,
+    with_the_script,
+)
 from valgrind_lsp.engine.executors.launch import Executor, Exit, Launch, Show
 from valgrind_lsp.engine.executors.observing import Observed, run_observed
 from valgrind_lsp.engine.interpretation import OwnRun, interpret, started_programs
@@ -43,6 +49,18 @@ class ValgrindExecutor(Executor):
     async def run(self, launch: Launch, runner: Runner, show: Show | None) -> Evidence | Refusal:
         if obstacle := symptoms.obstacle_in_binary(launch.program.binary, launch.tool):
             return launch.refusal(obstacle)
+        if hand_over := await HandOver.for_(launch, runner):
+            if evidence := await self._run(launch, runner, show, hand_over):
+                return evidence
+            launch.stdin.rewind()
+        evidence = await self._run(launch, runner, show, None)
+        assert evidence
+        return evidence
+
+    async def _run(
+        self, launch: Launch, runner: Runner, show: Show | None, hand_over: HandOver | None
+    ) -> Evidence | Refusal | None:
+        """None if the hand-over missed some of the user's code."""
         with run_folder() as folder:
             reports = ReportFolder(folder, bool(launch.target.settings.launcher))
             watcher = _Stream(launch, reports, show).watch if show else None
@@ -52,7 +70,11 @@ class ValgrindExecutor(Executor):
                     partial(_so_far, launch.ended, reports, observed), reports.size()
                 )
 
-            ended, observed = await run_observed(launch, runner, reports, watcher, read_so_far)
+            ended, observed = await run_observed(
+                launch, runner, reports, watcher, read_so_far, hand_over
+            )
+            if hand_over and has_missed_code(ended, reports):
+                return None
             launch.keep(reports)
             reading = partial(evidence_of, launch.ended, ended, reports, observed)
             return await offload(reading, reports.size(), runner)
@@ -107,6 +129,9 @@ def evidence_of(
     parsed, unread = _read(reports, ownership)
     (asked := observed.asked).amend(parsed)
     parsed.reports = symptoms.with_ends_by_exec(parsed.reports, ended)
+    if observed.was_handed_over:
+        parsed.reports = with_the_script(parsed.reports, launch, ended)
+        observed.calls.asked_for_a_status.add(script_of(ended))  # As every shell does.
     binaries = _own_binaries(launch, ended, parsed)
     if obstacle := next(
         filter(None, (symptoms.obstacle_in_binary(b, tool) for b in binaries)), None
@@ -145,7 +170,7 @@ def evidence_of(
         children += (each for each in about if isinstance(each, notes.ChildKilled))
     if has_death_tests(run.texts):  # Its parent judges the status of such a child.
         children = [each for each in children if not isinstance(each, notes.ChildFailed)]
-    children += _unfollowed(launch, ended.outcome)
+    children += [] if observed.was_handed_over else _unfollowed(launch, ended.outcome)
     unchecked = next((each for each in children if isinstance(each, Obstacle)), None)
     has_seen_no_line = observed.saw_no_line(run.reach) and any(map(ownership.owns_path, run.texts))
     unanswered = asked.gap_in(parsed, launch.batch.name)
