@@ -146,3 +146,37 @@ def test_mesons_expected_failures_and_generated_inputs(project):
     require("meson")
     ran = project.run("--tests")
     assert (ran.code, ran.test_counts) == (0, {"ran": 2, "total": 2, "failed": []})
+
+
+HEADER = "#include <stdlib.h>\nstatic void lose(void) { char *volatile block = malloc(8); }\n"
+USES_IT = '#include "../lose.h"\nint main(void) { lose(), lose(); }\n'
+
+
+@pytest.mark.parametrize("what", ["lose.h", "--tests"])
+def test_a_headers_tests_are_a_project_of_their_own(project, what):
+    require("cmake")
+    head = "cmake_minimum_required(VERSION 3.22)\nproject(p C)\n"
+    project.write("CMakeLists.txt", f"{head}add_library(lose INTERFACE)\n")
+    project.write("tests/CMakeLists.txt", f"{head}add_executable(lose_tests main.c)\n")
+    project.write("lose.h", HEADER)
+    project.write("tests/main.c", USES_IT)
+    assert project.run(what).marks == [("lose.h", 2, "Leak_DefinitelyLost")]
+
+
+@pytest.mark.parametrize(
+    ("kind", "is_on"),
+    [("'boolean', value: false", ""), ("'feature', value: 'disabled'", ".enabled()")],
+)
+def test_meson_builds_tests_that_are_off_by_default(project, kind, is_on):
+    require("meson")
+    project.write("meson_options.txt", f"option('tests', type: {kind})\n")
+    test = "test('t', executable('t', 'tests/main.c'))"
+    project.write(
+        "meson.build", f"project('p', 'c')\nif get_option('tests'){is_on}\n{test}\nendif\n"
+    )
+    project.write("lose.h", HEADER)
+    project.write("tests/main.c", USES_IT)
+    for _ in range(2):
+        ran = project.run("lose.h")
+        assert ran.marks == [("lose.h", 2, "Leak_DefinitelyLost")]
+        assert "turns on tests" in ran.notes

@@ -17,13 +17,14 @@ from valgrind_lsp.build.systems import (
     advice_on_another_system,
     project_roots,
     projects_around,
+    projects_of_tests,
 )
 from valgrind_lsp.build.target import Target
 from valgrind_lsp.model.case import Declaration
 from valgrind_lsp.model.problem import NoProgram, Problem, Question
 from valgrind_lsp.model.words import listed
 from valgrind_lsp.source.includes import with_includers
-from valgrind_lsp.source.languages import is_code
+from valgrind_lsp.source.languages import is_code, is_header
 from valgrind_lsp.workspace.config import CONFIG_NAME
 from valgrind_lsp.workspace.files import path_in, real_path
 from valgrind_lsp.workspace.workspace import Workspace
@@ -125,9 +126,13 @@ class _Chooser:
     async def only_program(self) -> Candidates:
         query, workspace = self._query, self._workspace
         targets = [] if query.tests else lookup.configured_targets(workspace)
-        for project in [] if targets else await self._projects():
+        projects = [] if targets else await self._projects()
+        apart = projects_of_tests(workspace, real_path(query.cwd)) if query.tests else []
+        for project in (*projects, *apart):
             if targets or (folder := await self._prepared(project, frozenset())) is None:
                 break
+            if query.tests and not folder.artifacts and apart and project not in apart:
+                continue
             if query.tests:
                 # Only the test runner knows whether there are scripts among the tests.
                 tests = [each for each in folder.programs if each.is_test]
@@ -151,9 +156,11 @@ class _Chooser:
         if not query.tests and (configured := await self._configured_for(file)):
             return Candidates(configured, file)
         projects = await asyncio.to_thread(projects_around, workspace, file)
-        affected = (
-            await asyncio.to_thread(with_includers, workspace, file) if projects else frozenset()
-        )
+        apart = projects_of_tests(workspace, file) if is_header(file) else []
+        affected = frozenset[Path]()
+        if projects or apart:
+            affected = await asyncio.to_thread(with_includers, workspace, file)
+        projects += (each for each in apart if any(each.root in f.parents for f in affected))
         for project in projects:
             folder = await self._prepared(project, affected)
             if folder and (holders := folder.holding(affected)):

@@ -231,6 +231,11 @@ class BuildSystem(ABC):
     def is_root(cls, folder: Path) -> bool: ...
 
     @classmethod
+    def stands_alone(cls, folder: Path) -> bool:
+        """Whether the folder can be built by itself, and not only as a part of the one above."""
+        return cls.is_root(folder)
+
+    @classmethod
     def compiles(cls, path: Path) -> bool:
         return source_language(path) is not Language.RUST
 
@@ -341,6 +346,11 @@ def files_named(name: str, root: Path) -> Iterator[Path]:
         if THIRD_PARTY_FOLDERS.isdisjoint(each[0].parts[len(root.parts) :])
     )
     return (folder / name for folder, _, names in own if name in names)
+
+
+def has_program(folder: BuildFolder | None, files: Set[Path]) -> bool:
+    programs = folder.programs if folder else ()
+    return any(not files or not program.sources.isdisjoint(files) for program in programs)
 
 
 def mentions(files: Iterable[Path], pattern: str) -> bool:

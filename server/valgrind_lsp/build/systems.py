@@ -39,6 +39,8 @@ _OTHERS = {
     "Ninja": (r"build\.ninja", "ninja app", "app"),
 }
 
+_TEST_FOLDERS = ("test", "tests")
+
 # A build may generate code from these, or assemble or link them.
 _OTHER_INPUTS = r".*\.(in|def|tbl|y|yy|l|ll|proto|s|S|asm|ld|fypp)"
 _INPUT = re.compile("|".join([_OTHER_INPUTS, *(each.input_names for each in BUILD_SYSTEMS)]))
@@ -71,6 +73,17 @@ def projects_around(workspace: Workspace, path: Path) -> list[BuildSystem]:
             f"{listed(each.name for each in found)}. Correct it in {CONFIG_NAME}."
         )
     return _in_order(found, settings) if len(found) > 1 else found
+
+
+def projects_of_tests(workspace: Workspace, path: Path) -> list[BuildSystem]:
+    """A library of headers often has nothing to build, and its tests are a project of their own."""
+    folders = (each / name for each in _folders_above(workspace, path) for name in _TEST_FOLDERS)
+    return [
+        system(workspace, folder)
+        for folder in folders
+        for system in BUILD_SYSTEMS
+        if folder.is_dir() and system.stands_alone(folder) and not path.is_relative_to(folder)
+    ]
 
 
 def _in_order(projects: list[BuildSystem], settings: TargetSettings) -> list[BuildSystem]:

@@ -33,6 +33,9 @@ TwinNote = (
     OptionsSwitchedOn | SanitizersSwitchedOff | PresetFailed | PresetsUnreadable | PresetsUnusable
 )
 
+# The names of options that a separate build may turn on, if no program holds a file.
+ADDS_PROGRAMS = re.compile(r"(?i)(?!.*(disable|skip|no_|without|install)).*(test|sample|example)")
+
 _SEAL = "valgrind-lsp-seal.record"
 _PRODUCT = re.compile(r".*\.(o|d|a|s?mod|rlib|rmeta|so(\.\d+)*)")
 _NOT_MADE = re.compile(r".*-src|incremental")  # rustc looks after the second itself.

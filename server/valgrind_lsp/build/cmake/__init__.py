@@ -1,7 +1,6 @@
 """CMake: find or make a build folder, and build in it."""
 
 import asyncio
-import re
 from collections.abc import Set
 from dataclasses import replace
 from pathlib import Path
@@ -24,9 +23,10 @@ from valgrind_lsp.build.system import (
     BuildFolder,
     ListedFolder,
     files_named,
+    has_program,
     mentions,
 )
-from valgrind_lsp.build.twins import Twin, TwinNote
+from valgrind_lsp.build.twins import ADDS_PROGRAMS, Twin, TwinNote
 from valgrind_lsp.model.notes import (
     OptionsSwitchedOn,
     SanitizersSwitchedOff,
@@ -38,7 +38,6 @@ from valgrind_lsp.workspace.files import modified, real_path
 
 _GLOBS = "CMakeFiles/VerifyGlobs.cmake"  # There if a `file(GLOB)` has CONFIGURE_DEPENDS.
 _TESTS = r"(?i)\b(\w*add_tests?|\w+_discover_tests|enable_testing)\s*\(|include\s*\(\s*CTest"
-_ADDS_PROGRAMS = re.compile(r"(?i)(?!.*(disable|skip|no_|without|install)).*(test|sample|example)")
 
 
 class CMake(OutOfTree):
@@ -50,6 +49,10 @@ class CMake(OutOfTree):
     @classmethod
     def is_root(cls, folder: Path) -> bool:
         return (folder / "CMakeLists.txt").is_file()
+
+    @classmethod
+    def stands_alone(cls, folder: Path) -> bool:
+        return mentions([folder / "CMakeLists.txt"], r"(?im)^\s*cmake_minimum_required\s*\(")
 
     def has_tests(self) -> bool:
         return mentions(files_named("CMakeLists.txt", self.root), _TESTS)
@@ -96,7 +99,7 @@ class CMake(OutOfTree):
                     found, lacks = None, "only a build with a sanitizer"
                 elif found and context.is_confined and not _may_write_products(found, context):
                     found = None
-                elif _has_program(found, files):
+                elif has_program(found, files):
                     return found
         if found and (found.holding(files) or not must_optimise):
             return found
@@ -172,9 +175,9 @@ class CMake(OutOfTree):
         if has_theirs and (changes := Cache.read(folder).without_sanitizers(but=ours)):
             await reconfigure(changes, SanitizersSwitchedOff(tuple(changes)))
             found = self._read(place, optimised=context.optimised)
-        off = [name for name in Cache.read(folder).switched_off if _ADDS_PROGRAMS.match(name)]
+        off = [name for name in Cache.read(folder).switched_off if ADDS_PROGRAMS.match(name)]
         # Many projects leave their tests out by default.
-        if off and not _has_program(found, files):
+        if off and not has_program(found, files):
             await reconfigure(dict.fromkeys(off, "ON"), OptionsSwitchedOn(tuple(off)))
             found = self._read(place, optimised=context.optimised)
         if found and (changes := forcing(ours, found)):
@@ -228,8 +231,3 @@ def _may_glob(found: CMakeFolder, files: Set[Path]) -> bool:
     if found.holding(files) or not (found.path / _GLOBS).exists():
         return False
     return any(modified(file.parent) > found.configured for file in files)
-
-
-def _has_program(folder: BuildFolder | None, files: Set[Path]) -> bool:
-    programs = folder.programs if folder else ()
-    return any(not files or not program.sources.isdisjoint(files) for program in programs)

@@ -36,13 +36,14 @@ from valgrind_lsp.build.system import (
     BuildFolder,
     Rules,
     files_named,
+    has_program,
     mentions,
     reachable,
 )
-from valgrind_lsp.build.twins import Twin
+from valgrind_lsp.build.twins import ADDS_PROGRAMS, Twin
 from valgrind_lsp.model.case import HARD_ERROR, SKIPPED, Expectation, Test
 from valgrind_lsp.model.events import Step
-from valgrind_lsp.model.notes import TwinBuilt
+from valgrind_lsp.model.notes import OptionsSwitchedOn, TwinBuilt
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Build
 from valgrind_lsp.model.words import listed
@@ -111,6 +112,10 @@ class Meson(OutOfTree):
     def is_root(cls, folder: Path) -> bool:
         return (folder / "meson.build").is_file()
 
+    @classmethod
+    def stands_alone(cls, folder: Path) -> bool:
+        return mentions([folder / "meson.build"], r"(?m)^\s*project\s*\(")
+
     def has_tests(self) -> bool:
         return mentions(files_named("meson.build", self.root), r"(?m)^\s*test\s*\(")
 
@@ -140,9 +145,19 @@ class Meson(OutOfTree):
             if suits and self.may_build_in(folder, context):
                 return await self._current(folder, context)
         twin = await self._twin(folders[0] if folders else None, context)
-        return replace(await self._current(twin, context), notes=(TwinBuilt(twin),))
+        found = await self._current(twin.folder, context)
+        # Many projects leave their tests out by default.
+        if (changes := _switching_on_tests(twin.folder)) and not has_program(found, files):
+            twin.reopen()
+            options = (f"-D{name}={value}" for name, value in changes.items())
+            words = [*_meson_of(twin.folder), "setup", "--reconfigure", str(twin.folder), *options]
+            await self._configure(words, self._place_at(twin.folder), context)
+            twin.finish([OptionsSwitchedOn(tuple(changes))])
+            found = await self._current(twin.folder, context)
+        notes = await asyncio.to_thread(twin.notes)
+        return replace(found, notes=(TwinBuilt(twin.folder), *(notes or ())))
 
-    async def _twin(self, model: Path | None, context: BuildContext) -> Path:
+    async def _twin(self, model: Path | None, context: BuildContext) -> Twin:
         choice = context.settings.build_folder
         if not choice and not self._must_use_twin(context):
             self.agree_to_twin(context, "meson setup build-debug --buildtype=debug")
@@ -172,7 +187,7 @@ class Meson(OutOfTree):
                 words = [meson, "configure", str(folder), *_adding(flags, folder)]
                 await self._configure(words, place, context)
             twin.finish()
-        return twin.folder
+        return twin
 
     async def _current(self, folder: Path, context: BuildContext) -> MesonFolder:
         await (place := self._place_at(folder)).update_mirror()
@@ -278,6 +293,17 @@ def _intro(folder: Path, what: str) -> Any:
 def _option(folder: Path, name: str) -> Any:
     options = _intro(folder, "buildoptions")
     return next((each["value"] for each in options if each["name"] == name), None)
+
+
+def _switching_on_tests(folder: Path) -> dict[str, str]:
+    """The project's own options, without those of its subprojects."""
+    return {
+        each["name"]: "true" if each["value"] is False else "enabled"
+        for each in _intro(folder, "buildoptions")
+        if each["section"] == "user" and ":" not in each["name"]
+        if ADDS_PROGRAMS.match(each["name"])
+        if each["value"] is False or each["value"] == "disabled"
+    }
 
 
 def _adding(flags: list[str], folder: Path) -> list[str]:
