@@ -20,15 +20,19 @@ from valgrind_lsp.formats.reading import Parsed
 from valgrind_lsp.formats.sanitizer_log import read_sanitizer_log
 from valgrind_lsp.model.case import Case
 from valgrind_lsp.model.events import Step
+from valgrind_lsp.model.report import Report
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.status import Status
 from valgrind_lsp.registry import DEFAULT_TOOL
 from valgrind_lsp.system.cache import run_folder
 from valgrind_lsp.testing.batches import Batch
+from valgrind_lsp.tools.sanitizers.asan import Asan
 from valgrind_lsp.tools.tool import Preparation
 
 SLOW_SECONDS = 1.5  # A run under memcheck that is quicker is not worth a forerunner.
 SHARE_OF_TIME = 0.3  # Of memcheck's, which is the most that a native run may take.
+
+_ASAN = Asan()  # It has the same search for leaks, and the same reports.
 
 
 async def early_leaks(due: Sequence[Case], run: ToolRun, history: History) -> Result | None:
@@ -46,19 +50,13 @@ async def early_leaks(due: Sequence[Case], run: ToolRun, history: History) -> Re
         return None
     run.runner.tell(Step(f"Looking for leaks in {case.title}"))
     limit = last[case].seconds_per_case * SHARE_OF_TIME
-    # The quick unwinder tells whether there is a leak. Only the slow one gets past a library.
-    for options in ("symbolize=0", "symbolize=1:fast_unwind_on_malloc=0"):
-        log = await _log_of(Batch.of(case), run, library, options, limit)
-        if log is None:
-            history.slow_natively.add(case.id)
-        if not log:
-            return None
-    ownership, workspace = Ownership(run.target.workspace), run.target.workspace
-    own = OwnRun(case.built.texts, suppressions=entries_of(workspace), follows_memcheck=True)
-    parsed = Parsed(list(read_sanitizer_log((log or "").split("\n"))))
-    result = await asyncio.to_thread(interpret, ownership, "asan", parsed, own)
-    leaks = [each for each in result.findings if each.bytes and each.severity.fails_the_run]
-    return result.with_findings(leaks) if leaks else None
+    result = await _native_run(case, run, library, limit)
+    if result is None:
+        history.slow_natively.add(case.id)
+    elif _ASAN.needs_detail(result):
+        result = await _native_run(case, run, library, limit, *_ASAN.detail_flags)
+    leaks = [f for f in result.findings if f.bytes and f.severity.fails_the_run] if result else []
+    return result.with_findings(leaks) if result and leaks else None
 
 
 def _first_to_end(last: Mapping[Case, Entry]) -> Case | None:
@@ -72,16 +70,21 @@ def _first_to_end(last: Mapping[Case, Entry]) -> Case | None:
     return case if was_clean and entry.seconds_per_case > SLOW_SECONDS else None
 
 
-async def _log_of(
-    batch: Batch, run: ToolRun, library: str, options: str, limit: float
-) -> str | None:
-    """Empty if nothing leaked, and None if it was stopped."""
-    apart = replace(run, shared=run.sandboxes(batch.cases))
+async def _native_run(
+    case: Case, run: ToolRun, library: str, limit: float, *flags: str
+) -> Result | None:
+    """None if it was stopped."""
+    apart, workspace = replace(run, shared=run.sandboxes([case])), run.target.workspace
     with run_folder() as logs:
-        variables = {"LSAN_OPTIONS": f'log_path="{logs}/leaks":{LOGGING}:{options}'}
-        extras = Preparation(defaults=variables, searches={"LD_PRELOAD": library})
+        options = ":".join([f'log_path="{logs}/leaks"', LOGGING, "symbolize=1", *flags])
+        extras = Preparation(defaults={"LSAN_OPTIONS": options}, searches={"LD_PRELOAD": library})
         async with aclosing(apart.shared) if apart.shared else nullcontext():
-            _, ending = await apart.run_natively(batch, extras, limit)
+            _, ending = await apart.run_natively(Batch.of(case), extras, limit)
         # A program that it started has a log of another name.
-        own = (log for log in logs.iterdir() if log.stem == f"leaks.{batch.built.program.name}")
-        return None if ending.stopped else "".join(log.read_text(errors="replace") for log in own)
+        own = (log for log in logs.iterdir() if log.stem == f"leaks.{case.built.program.name}")
+        text = "".join(log.read_text(errors="replace") for log in own)
+    if ending.stopped:
+        return None
+    parsed = Parsed(list(read_sanitizer_log(text.split("\n"))) or [Report(complete=True)])
+    known = OwnRun(case.built.texts, suppressions=entries_of(workspace), follows_memcheck=True)
+    return await asyncio.to_thread(interpret, Ownership(workspace), _ASAN.name, parsed, known)
