@@ -180,3 +180,49 @@ def test_meson_builds_tests_that_are_off_by_default(project, kind, is_on):
         ran = project.run("lose.h")
         assert ran.marks == [("lose.h", 2, "Leak_DefinitelyLost")]
         assert "turns on tests" in ran.notes
+
+
+@pytest.mark.parametrize("is_broken", [False, True])
+@pytest.mark.parametrize("system", ["cmake", "meson"])
+async def test_a_save_turns_on_the_tests_if_it_can(editor, project, system, is_broken):
+    require(system)
+    if system == "cmake":
+        project.write(
+            "CMakeLists.txt",
+            f"""
+            cmake_minimum_required(VERSION 3.22)
+            project(p C)
+            option(DEVELOPER "Enable the test suite" OFF)
+            add_executable(tool tool.c lose.c)
+            if(DEVELOPER)
+                {"find_package(Absent REQUIRED)" if is_broken else "enable_testing()"}
+                add_executable(t t.c lose.c)
+                add_test(NAME t COMMAND t)
+            endif()
+            """,
+        )
+    else:
+        option = "option('dev', type: 'boolean', value: false, description: 'Build the tests')"
+        project.write("meson_options.txt", option)
+        project.write(
+            "meson.build",
+            f"""
+            project('p', 'c')
+            executable('tool', 'tool.c', 'lose.c')
+            if get_option('dev')
+                {"dependency('absent')" if is_broken else ""}
+                test('t', executable('t', 't.c', 'lose.c'))
+            endif
+            """,
+        )
+    project.write("tool.c", "void lose(int);\nint main(void) { lose(8); }\n")
+    project.write("t.c", "void lose(int);\nint main(void) { lose(24); }\n")
+    editor.client.answers.append("Build one in the cache")
+    await editor.start()
+    text = "#include <stdlib.h>\nvoid lose(int size) { char *volatile block = malloc(size); }\n"
+    for _ in range(2):
+        editor.save("lose.c", text)
+        await editor.until(lambda: editor.messages("lose.c"))
+        await editor.settle()
+        assert f"Leaks {8 if is_broken else 24} bytes" in editor.messages("lose.c")[0]
+    await editor.until(lambda: ("cannot be configured" if is_broken else "turns on") in editor.log)

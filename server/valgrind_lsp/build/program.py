@@ -124,7 +124,11 @@ class ProjectProgram(Target):
         sanitizers = self.variant_like(variant).sanitizers
         # The user has agreed to build this target, so its other kind of build needs no question.
         context = BuildContext(
-            runner, {TWIN: [BUILD_TWIN]}, optimised=variant.optimised, sanitizers=sanitizers
+            runner,
+            {TWIN: [BUILD_TWIN]},
+            optimised=variant.optimised,
+            sanitizers=sanitizers,
+            prefers_tests=any(each.is_test for each in self.artifacts),
         ).with_settings(self.workspace, self.settings)
         try:
             async with turn_to_build(self.workspace, runner):

@@ -17,6 +17,7 @@ import msgspec
 
 from valgrind_lsp.build.mirror.built_binaries import linkage_of
 from valgrind_lsp.model.notes import (
+    OptionsFailed,
     OptionsSwitchedOn,
     PresetFailed,
     PresetsUnreadable,
@@ -30,11 +31,13 @@ from valgrind_lsp.workspace.files import real_path
 from valgrind_lsp.workspace.folders import digest
 
 TwinNote = (
-    OptionsSwitchedOn | SanitizersSwitchedOff | PresetFailed | PresetsUnreadable | PresetsUnusable
+    OptionsSwitchedOn
+    | OptionsFailed
+    | SanitizersSwitchedOff
+    | PresetFailed
+    | PresetsUnreadable
+    | PresetsUnusable
 )
-
-# The names of options that a separate build may turn on, if no program holds a file.
-ADDS_PROGRAMS = re.compile(r"(?i)(?!.*(disable|skip|no_|without|install)).*(test|sample|example)")
 
 _SEAL = "valgrind-lsp-seal.record"
 _PRODUCT = re.compile(r".*\.(o|d|a|s?mod|rlib|rmeta|so(\.\d+)*)")

@@ -75,9 +75,8 @@ async def targets_for(request: Request, context: CheckContext) -> list[TargetChe
         known = {**answers.recall(query.workspace.users.root).choices, **known}
     variants = [variant_for(tool_for(name), request) for name in request.tools] or [Variant()]
     optimised = all(variant.optimised for variant in variants)
-    building = BuildContext(
-        context.runner, known, optimised=optimised, prefers_tests=policy.is_unasked
-    )
+    prefers_tests = policy.is_unasked or query.tests
+    building = BuildContext(context.runner, known, optimised=optimised, prefers_tests=prefers_tests)
     found = await candidates_for(query, building)
     checks = {t.name: TargetCheck(t, found.containing, request, context) for t in found.targets}
     if request.just_one and len(checks) > 1 and all(each.is_loose for each in found.targets):

@@ -1248,7 +1248,12 @@ class TwinBuilt(Note, frozen=True):
 
 class OptionsSwitchedOn(Note, frozen=True):
     options: Names
-    text = "No program held this code, so the separate build turns on {options}."
+    text = "No test held this code, so the separate build turns on {options}."
+
+
+class OptionsFailed(Note, frozen=True):
+    options: Names
+    text = "The project cannot be configured with {options} turned on, so its tests did not run."
 
 
 class SanitizersSwitchedOff(Note, frozen=True):

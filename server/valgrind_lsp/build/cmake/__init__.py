@@ -25,13 +25,16 @@ from valgrind_lsp.build.system import (
     files_named,
     has_program,
     mentions,
+    options_to_turn_on,
 )
-from valgrind_lsp.build.twins import ADDS_PROGRAMS, Twin, TwinNote
+from valgrind_lsp.build.twins import Twin, TwinNote
 from valgrind_lsp.model.notes import (
+    OptionsFailed,
     OptionsSwitchedOn,
     SanitizersSwitchedOff,
     TwinBuilt,
 )
+from valgrind_lsp.model.problem import BuildFailed
 from valgrind_lsp.model.result import Build
 from valgrind_lsp.workspace.config import TargetSettings
 from valgrind_lsp.workspace.files import modified, real_path
@@ -175,10 +178,14 @@ class CMake(OutOfTree):
         if has_theirs and (changes := Cache.read(folder).without_sanitizers(but=ours)):
             await reconfigure(changes, SanitizersSwitchedOff(tuple(changes)))
             found = self._read(place, optimised=context.optimised)
-        off = [name for name in Cache.read(folder).switched_off if ADDS_PROGRAMS.match(name)]
-        # Many projects leave their tests out by default.
-        if off and not has_program(found, files):
-            await reconfigure(dict.fromkeys(off, "ON"), OptionsSwitchedOn(tuple(off)))
+        off = options_to_turn_on(Cache.read(folder).switched_off, found, files, context)
+        if off and not (has_program(found, files) and OptionsFailed(tuple(off)) in notes):
+            try:
+                await reconfigure(dict.fromkeys(off, "ON"), OptionsSwitchedOn(tuple(off)))
+            except BuildFailed:
+                if not has_program(found, files):
+                    raise
+                await reconfigure(dict.fromkeys(off, "OFF"), OptionsFailed(tuple(off)))
             found = self._read(place, optimised=context.optimised)
         if found and (changes := forcing(ours, found)):
             await reconfigure(changes)

@@ -130,9 +130,11 @@ class Cache:
         return changes
 
     @property
-    def switched_off(self) -> list[str]:
-        off = [name for name, entry in self.entries.items() if entry == ("BOOL", "OFF")]
-        return [name for name in off if not name.startswith("CMAKE_")]
+    def switched_off(self) -> dict[str, str]:
+        """The project's options, each with its description."""
+        text = (self.folder / CACHE_FILE).read_text(errors="replace")
+        found = re.findall(r"(?m)^((?://.*\n)*)(?!CMAKE_)([^:\n]+):BOOL=OFF$", text)
+        return {name: description.removeprefix("//") for description, name in found}
 
 
 def caches_of(workspace: Workspace, root: Path) -> list[Cache]:

@@ -38,13 +38,14 @@ from valgrind_lsp.build.system import (
     files_named,
     has_program,
     mentions,
+    options_to_turn_on,
     reachable,
 )
-from valgrind_lsp.build.twins import ADDS_PROGRAMS, Twin
+from valgrind_lsp.build.twins import Twin
 from valgrind_lsp.model.case import HARD_ERROR, SKIPPED, Expectation, Test
 from valgrind_lsp.model.events import Step
-from valgrind_lsp.model.notes import OptionsSwitchedOn, TwinBuilt
-from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.model.notes import OptionsFailed, OptionsSwitchedOn, TwinBuilt
+from valgrind_lsp.model.problem import BuildFailed, Problem
 from valgrind_lsp.model.result import Build
 from valgrind_lsp.model.words import listed
 from valgrind_lsp.system.installation import require
@@ -146,16 +147,23 @@ class Meson(OutOfTree):
                 return await self._current(folder, context)
         twin = await self._twin(folders[0] if folders else None, context)
         found = await self._current(twin.folder, context)
-        # Many projects leave their tests out by default.
-        if (changes := _switching_on_tests(twin.folder)) and not has_program(found, files):
+        notes, off = await asyncio.to_thread(twin.notes) or [], _switched_off(twin.folder)
+        descriptions = {name: each["description"] for name, each in off.items()}
+        names = tuple(options_to_turn_on(descriptions, found, files, context))
+        if names and not (has_program(found, files) and OptionsFailed(names) in notes):
             twin.reopen()
-            options = (f"-D{name}={value}" for name, value in changes.items())
-            words = [*_meson_of(twin.folder), "setup", "--reconfigure", str(twin.folder), *options]
-            await self._configure(words, self._place_at(twin.folder), context)
-            twin.finish([OptionsSwitchedOn(tuple(changes))])
+            on = (f"-D{n}={'true' if off[n]['type'] == 'boolean' else 'enabled'}" for n in names)
+            words = [*_meson_of(twin.folder), "setup", "--reconfigure", str(twin.folder), *on]
+            try:
+                await self._configure(words, self._place_at(twin.folder), context)
+                notes.append(OptionsSwitchedOn(names))
+            except BuildFailed:  # Meson then keeps the settings that it had.
+                if not has_program(found, files):
+                    raise
+                notes.append(OptionsFailed(names))
+            twin.finish(notes)
             found = await self._current(twin.folder, context)
-        notes = await asyncio.to_thread(twin.notes)
-        return replace(found, notes=(TwinBuilt(twin.folder), *(notes or ())))
+        return replace(found, notes=(TwinBuilt(twin.folder), *notes))
 
     async def _twin(self, model: Path | None, context: BuildContext) -> Twin:
         choice = context.settings.build_folder
@@ -295,15 +303,11 @@ def _option(folder: Path, name: str) -> Any:
     return next((each["value"] for each in options if each["name"] == name), None)
 
 
-def _switching_on_tests(folder: Path) -> dict[str, str]:
+def _switched_off(folder: Path) -> dict[str, Any]:
     """The project's own options, without those of its subprojects."""
-    return {
-        each["name"]: "true" if each["value"] is False else "enabled"
-        for each in _intro(folder, "buildoptions")
-        if each["section"] == "user" and ":" not in each["name"]
-        if ADDS_PROGRAMS.match(each["name"])
-        if each["value"] is False or each["value"] == "disabled"
-    }
+    own = (each for each in _intro(folder, "buildoptions") if each["section"] == "user")
+    off = (each for each in own if each["value"] is False or each["value"] == "disabled")
+    return {each["name"]: each for each in off if ":" not in each["name"]}
 
 
 def _adding(flags: list[str], folder: Path) -> list[str]:
