@@ -192,6 +192,16 @@ def test_tests_are_built_for_the_suite_but_are_not_the_program(project):
     assert [row.split()[0] for row in project.cli("targets").out.splitlines()] == ["app", "unit"]
 
 
+@pytest.mark.parametrize("recipe", ["$(CC) -MM main.c > $@", "touch $@; $(MAKE) quiet"])
+def test_a_makefile_that_remakes_what_it_includes(project, recipe):
+    project.write("main.c", LEAK)
+    rules = f"app: main.o\n\t$(CC) -o $@ $^\nquiet:\n\tno-makedepend main.c\n.depend: main.c\n\t{recipe}\n-include .depend\n"
+    project.write("Makefile", f"{rules}check: app\n\t./app\n".encode())
+    assert project.run("main.c").marks == MAIN_LEAKS
+    project.write("main.c", CLEAN)
+    assert project.run("--tests").code == 0
+
+
 def test_failures_name_the_users_file(project):
     write(
         project,

@@ -102,6 +102,15 @@ def copy_unstripped(arguments: list[str]) -> int:
 
 def record_dry_run(make: str, arguments: list[str]) -> int:
     """Keep how `make` was started, and what it prints, apart from the makes that it starts."""
+    if "MAKE_RESTARTS" in os.environ and arguments[-1:] == ["-j1"]:
+        # It has remade a Makefile, and starts itself again with the options that we gave it.
+        # A real build does that by itself, so neither it nor the makes that it started are kept.
+        os.ftruncate(1, os.lseek(1, 0, os.SEEK_SET))
+        folder, own = os.path.split(os.readlink("/proc/self/fd/1"))
+        for name in os.listdir(folder):
+            if name.endswith(".out") and name > own:
+                os.unlink(f"{folder}/{name}")
+        os.execv(make, ["make", *arguments])
     record = f"{os.environ['VALGRIND_LSP_DRY_RUN']}/{time.time_ns()}"
     with open(f"{record}.start", "wb") as file:
         marshal.dump((arguments, os.getcwd(), dict(os.environ)), file)
