@@ -182,9 +182,10 @@ def test_meson_builds_tests_that_are_off_by_default(project, kind, is_on):
         assert "turns on tests" in ran.notes
 
 
-@pytest.mark.parametrize("is_broken", [False, True])
+@pytest.mark.parametrize("broken", [None, "configuring", "compiling"])
 @pytest.mark.parametrize("system", ["cmake", "meson"])
-async def test_a_save_turns_on_the_tests_if_it_can(editor, project, system, is_broken):
+async def test_a_save_turns_on_the_tests_if_it_can(editor, project, system, broken):
+    is_broken = broken == "configuring"
     require(system)
     if system == "cmake":
         project.write(
@@ -216,7 +217,9 @@ async def test_a_save_turns_on_the_tests_if_it_can(editor, project, system, is_b
             """,
         )
     project.write("tool.c", "void lose(int);\nint main(void) { lose(8); }\n")
-    project.write("t.c", "void lose(int);\nint main(void) { lose(24); }\n")
+    project.write(
+        "t.c", "#error\n" * bool(broken) + "void lose(int);\nint main(void) { lose(24); }\n"
+    )
     editor.client.answers.append("Build one in the cache")
     await editor.start()
     text = "#include <stdlib.h>\nvoid lose(int size) { char *volatile block = malloc(size); }\n"
@@ -224,5 +227,18 @@ async def test_a_save_turns_on_the_tests_if_it_can(editor, project, system, is_b
         editor.save("lose.c", text)
         await editor.until(lambda: editor.messages("lose.c"))
         await editor.settle()
-        assert f"Leaks {8 if is_broken else 24} bytes" in editor.messages("lose.c")[0]
-    await editor.until(lambda: ("cannot be configured" if is_broken else "turns on") in editor.log)
+        assert f"Leaks {8 if broken else 24} bytes" in editor.messages("lose.c")[0]
+    await editor.until(lambda: ("tests stay off" if broken else "turns on") in editor.log)
+
+
+def test_only_the_option_that_builds_the_tests_is_turned_on(project):
+    require("cmake")
+    others = ["REBASELINE_TESTS", "USE_FASTEST", "SLOW_TESTS"]
+    text = "cmake_minimum_required(VERSION 3.22)\nproject(p C)\nadd_executable(tool tests/main.c)\n"
+    text += "".join(f'option({name} "" OFF)\n' for name in [*others, "P_BUILD_TESTS"])
+    text += f"if({' OR '.join(others)})\nmessage(FATAL_ERROR harm)\nendif()\n"
+    text += "if(P_BUILD_TESTS)\nenable_testing()\nadd_test(NAME t COMMAND tool)\nendif()\n"
+    project.write("CMakeLists.txt", text)
+    project.write("lose.h", HEADER)
+    project.write("tests/main.c", USES_IT)
+    assert project.run("--tests").marks == [("lose.h", 2, "Leak_DefinitelyLost")]

@@ -25,10 +25,12 @@ LIBRARY = """
 """
 APP = """
     #include <stdio.h>
+    #include <stdlib.h>
     void nothing(void);
     int main(int count, char **words) {
         nothing();
         for (int i = 1; i < count; i++) printf("[%s]", words[i]);
+        if (getenv("a.b")) printf("%s %s", words[0], getenv("a.b"));
     }
 """
 LEAK = ("lose.c", 4, "Leak_DefinitelyLost")
@@ -52,8 +54,9 @@ def run(project, script):
         """PATH=$(dirname "$1"):$PATH; cd /; timeout 60 app""",
         'exec "$1"',
         'LD_PRELOAD="$2" /bin/true',
+        'ln -s "$1" unpack; PATH=$PWD:$PATH; env a.b=1 unpack | grep -q "/unpack 1"',
     ],
-    ids=["arguments", "search path", "exec", "preloaded"],
+    ids=["arguments", "search path", "exec", "preloaded", "link and variable"],
 )
 def test_the_script_runs_natively_and_its_program_once_under_the_tool(project, start):
     ran = run(project, f"{IS_NATIVE} || exit 9\n{start}")
@@ -61,11 +64,36 @@ def test_the_script_runs_natively_and_its_program_once_under_the_tool(project, s
     assert "24 bytes in 1 block" in ran.findings[0]["message"]
 
 
+LOADS = "/usr/bin/python3 -c 'import ctypes, sys; ctypes.CDLL(sys.argv[1])'"
+
+
 @pytest.mark.valgrind
 @pytest.mark.parametrize(
     "start",
-    ['env -i "$1"', """/usr/bin/python3 -c 'import ctypes, sys; ctypes.CDLL(sys.argv[1])' "$2" """],
-    ids=["empty environment", "loaded late"],
+    [
+        'env -i "$1"',
+        f'{LOADS} "$2"',
+        f'env -i {LOADS} "$2"',
+        f"LD_LIBRARY_PATH=/nowhere: {LOADS} liblose.so",
+        """$(ldd "$1" | grep -o '/\\S*/ld-\\S*') "$1" """,
+    ],
+    ids=["empty environment", "loaded late", "both", "from the folder", "by the loader"],
 )
 def test_what_the_loader_cannot_hand_over_is_checked_with_its_script(project, start):
-    assert run(project, start).marks == [LEAK]
+    ran = run(project, f"{start}\n{IS_NATIVE} && exit 9 || :")
+    assert ran.marks == [LEAK]
+
+
+def test_a_valgrind_that_does_not_start_gives_no_verdict(project):
+    project.write("valgrind-lsp.toml", 'defaults.valgrind_args = ["--no-such-flag"]')
+    ran = run(project, '"$1" | cat')
+    assert ran.code == 2
+    assert "no-such-flag" in ran.out + ran.err
+
+
+def test_a_script_that_cannot_run_twice_is_not_blamed(project):
+    first = run(project, f'mkdir {project.root}/out; env -i "$1"')
+    assert (first.code, first.marks) == (2, [])
+    assert "runs just once" in first.out + first.err
+    (project.root / "out").rmdir()
+    assert project.run("--tests").marks == [LEAK]

@@ -262,3 +262,17 @@ async def test_mpi_still_works(editor, project):
     await editor.check("main.c", program)
     assert editor.messages("main.c") == ["Leaks 80 bytes in 2 blocks (ranks 0 and 1)"], editor.log
     assert "new.txt" not in project.files()
+
+
+async def test_a_test_may_write_beside_a_separate_build(editor, project):
+    require("cmake")
+    head = "cmake_minimum_required(VERSION 3.22)\nproject(p C)\nenable_testing()\n"
+    test = "add_test(NAME t COMMAND t ${CMAKE_BINARY_DIR}/../out.txt)\n"
+    project.write("CMakeLists.txt", f"{head}add_executable(t t.c)\n{test}")
+    editor.client.answers.append("Build one in the cache")
+    await editor.start()
+    program = '#include <stdio.h>\nint main(int n, char **v) { return fclose(fopen(v[1], "w")); }\n'
+    editor.save("t.c", program)
+    await editor.until(lambda: "memcheck on" in editor.log)
+    assert "memcheck on t: no findings" in editor.log
+    assert not list(project.root.parent.rglob("out.txt"))

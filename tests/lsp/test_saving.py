@@ -199,6 +199,10 @@ async def test_asan_gives_the_verdict_on_what_is_too_slow_for_memcheck(editor, p
     project.write("valgrind-lsp.toml", "defaults.timeout = 4")
     await editor.start(plug_in=True)
     statuses = editor.client.private["valgrind/status"]
+    await editor.check(
+        "main.c", program.replace("RUNNING_ON_VALGRIND", "0").replace("free(block);", "")
+    )
+    assert "Leaks 8 bytes" in editor.messages("main.c")[0]
     await editor.check("main.c", program)
     await editor.until(lambda: statuses[-1].text == "clean, by asan alone")
     await editor.check("main.c", program.replace("free(block);", ""))
@@ -207,7 +211,29 @@ async def test_asan_gives_the_verdict_on_what_is_too_slow_for_memcheck(editor, p
     )
     assert "asan on main.c: 1 error" in editor.log
     assert "Leaks 8 bytes" in editor.messages("main.c")[0]
-    assert re.findall(r"(?m)^(asan|memcheck) on main.c", editor.log)[2:] == ["asan", "memcheck"]
+    assert re.findall(r"(?m)^(asan|memcheck) on main.c", editor.log)[4:] == ["asan", "memcheck"]
+
+
+async def test_a_race_checker_that_times_out_leaves_the_verdict_on_memory(editor, project):
+    program = """
+        #include <pthread.h>
+        #include <stdlib.h>
+        #include <string.h>
+        static void *rest(void *nothing) { return nothing; }
+        int main(void) {
+            pthread_t thread;
+            pthread_create(&thread, NULL, rest, NULL);
+            pthread_join(thread, NULL);
+            const char *preloaded = getenv("LD_PRELOAD");
+            while (preloaded && strstr(preloaded, "helgrind")) {}
+        }
+    """
+    project.write("valgrind-lsp.toml", "defaults.timeout = 5")
+    await editor.start(plug_in=True)
+    await editor.check("main.c", program)
+    statuses = editor.client.private["valgrind/status"]
+    await editor.until(lambda: statuses[-1].state != "running")
+    assert statuses[-1].text == "clean, too slow to check for races"
 
 
 async def test_asan_finds_the_leaks_of_the_one_test_that_is_too_slow_for_memcheck(editor, project):

@@ -45,11 +45,6 @@ T = TypeVar("T")
 
 Rules = Iterable[tuple[Path, Iterable[Path]]]  # Each product, with what it is made from.
 
-_TAKES_AWAY = re.compile(r"(?i)disable|skip|no_|without|install")
-_ADDS_PROGRAMS = re.compile(r"(?i)test|sample|example")
-_ONLY_TESTS = re.compile(r"(?i)test(s|ing|_?suite)?$")
-_BUILDS_TESTS = re.compile(r"(?i)^(build|enable|compile) (the |all |unit )*test(s|ing| ?suite)\b")
-
 SEARCH_DEPTH = 3  # For build folders.
 TWIN, BUILD_TWIN, NO_TWIN = "twin", "Build one in the cache", "No"
 SANITIZED, BUILD_SANITIZED = "sanitized twin", "Yes, build one"
@@ -356,20 +351,6 @@ def files_named(name: str, root: Path) -> Iterator[Path]:
 def has_program(folder: BuildFolder | None, files: Set[Path]) -> bool:
     programs = folder.programs if folder else ()
     return any(not files or not program.sources.isdisjoint(files) for program in programs)
-
-
-def options_to_turn_on(
-    off: Mapping[str, str], folder: BuildFolder | None, files: Set[Path], context: BuildContext
-) -> list[str]:
-    """Many projects leave their tests out by default. `off` has each option's description."""
-    usable = [name for name in off if not _TAKES_AWAY.search(name)]
-    tests = [name for name in usable if _BUILDS_TESTS.search(off[name])]
-    if not has_program(folder, files):
-        return [name for name in usable if name in tests or _ADDS_PROGRAMS.search(name)]
-    programs = folder.programs if folder else ()
-    if not context.prefers_tests or any(each.is_test for each in programs):
-        return []
-    return [name for name in usable if _ONLY_TESTS.search(name)] or tests
 
 
 def mentions(files: Iterable[Path], pattern: str) -> bool:

@@ -336,11 +336,22 @@ class ToolPass:
             self._record(entry)
         for entry in (*entries, *kept):
             entry.request = again
+        if self._wanted.is_second_opinion:
+            self._disprove_for_memcheck(entries)
         history.title, history.tests_in_all = self._target.name, self._listing.tests_in_all
         if self._tests:
             self._tidy_history(self._tests)
         self.would_not_end = is_cut_short(result) and not was_only_slow(result)
         self._context.runner.tell(Checked(self._key, result, again, self._wanted.is_second_opinion))
+
+    def _disprove_for_memcheck(self, entries: Sequence[Entry]) -> None:
+        """Memcheck no longer gets to the end. Of its old marks, keep what only it can see."""
+        whole = (case for e in entries if not e.result.verdict.problem for case in e.ids)
+        for first in filter(None, {self._history.last.get((DEFAULT_TOOL, each)) for each in whole}):
+            if first.beside and was_only_slow(first.result):
+                own = [each for each in first.beside.findings if each.kind.startswith("Uninit")]
+                first.beside = first.beside.with_findings(own) if own else None
+                self._context.runner.tell(Revised(self._key._replace(tool=DEFAULT_TOOL)))
 
     def _tidy_history(self, tests: TestSelection) -> None:
         revised, time_of = tests.unlisted(self._listing), cache(modified)

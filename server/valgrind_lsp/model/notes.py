@@ -567,6 +567,14 @@ class ChildNotFollowed(ChildUnchecked, frozen=True):
     text = "{program} was started by a program that Valgrind did not follow, so was not checked."
 
 
+class FailedOnSecondRun(Incomplete, frozen=True):
+    test: str
+    text = (
+        "{test} had to run again, with its script under Valgrind, and only then failed. If the "
+        "first run left files in its way, remove them. From now on it runs just once."
+    )
+
+
 class ChildNotSanitized(ChildUnchecked, frozen=True):
     text = (
         "{program} was started, but the sanitizer did not check it. Build it with the same "
@@ -1253,7 +1261,7 @@ class OptionsSwitchedOn(Note, frozen=True):
 
 class OptionsFailed(Note, frozen=True):
     options: Names
-    text = "The project cannot be configured with {options} turned on, so its tests did not run."
+    text = "With {options} turned on, no test of this code could be built, so the tests stay off."
 
 
 class SanitizersSwitchedOff(Note, frozen=True):

@@ -75,19 +75,21 @@ class Outcome:
     @property
     def setback(self) -> Setback | None:
         """The first that leaves no verdict."""
-        return next((each[0] for each in self.setbacks if not self._stand_in(*each)), None)
+        return next((each[0] for each in self.setbacks if not self._reservation(*each)), None)
 
     @property
     def scope(self) -> str:
-        tool = next(filter(None, (self._stand_in(*each) for each in self.setbacks)), None)
-        return f"{self.what_ran}, by {tool} alone" if tool else self.what_ran
+        reservations = dict.fromkeys(self._reservation(*each) for each in self.setbacks)
+        return self.what_ran + "".join(f", {each}" for each in reservations if each)
 
-    def _stand_in(self, setback: Setback, key: Key | None) -> str | None:
-        """A tool of the same role that finished what was too slow under this one."""
+    def _reservation(self, setback: Setback, key: Key | None) -> str | None:
+        """If another tool finished what was too slow under this one, there is a verdict."""
         if setback is not Setback.TIME_LIMIT or key is None or not (role := TOOLS[key.tool].role):
             return None
-        same = (each.tool for each in self.completed if each._replace(tool=key.tool) == key)
-        return next((tool for tool in same if TOOLS[tool].role == role), None)
+        others = [each.tool for each in self.completed if each._replace(tool=key.tool) == key]
+        if alike := [tool for tool in others if TOOLS[tool].role == role]:
+            return f"by {alike[0]} alone"
+        return "too slow to check for races" if others and role == "threads" else None
 
 
 class Notifier:

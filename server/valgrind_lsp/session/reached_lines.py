@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby, islice
 from pathlib import Path
 
+from valgrind_lsp.engine.history import was_only_slow
 from valgrind_lsp.model.notes import STALE
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.reach import Change, Reach
@@ -47,6 +48,8 @@ class ReachedLines:
     async def with_missed_changes(self, result: Result, workspace: Workspace) -> Result:
         """Find what has changed in the result's files, and in open ones that no program has."""
         if (reach := result.run.reach) is None or result.run.outdated:
+            return result
+        if was_only_slow(result):  # It might have come to those lines, and asan may yet do so.
             return result
         opened = self._documents.when_opened.copy()
         strays = (path for path in opened if not self._results_with(path))

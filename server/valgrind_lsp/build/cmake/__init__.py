@@ -1,7 +1,7 @@
 """CMake: find or make a build folder, and build in it."""
 
 import asyncio
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from valgrind_lsp.build.cmake.folders import (
 )
 from valgrind_lsp.build.cmake.presets import presets_of
 from valgrind_lsp.build.compiler import sanitizer_flags
+from valgrind_lsp.build.options import Options
 from valgrind_lsp.build.out_of_tree import OutOfTree
 from valgrind_lsp.build.system import (
     BuildContext,
@@ -25,16 +26,12 @@ from valgrind_lsp.build.system import (
     files_named,
     has_program,
     mentions,
-    options_to_turn_on,
 )
 from valgrind_lsp.build.twins import Twin, TwinNote
 from valgrind_lsp.model.notes import (
-    OptionsFailed,
-    OptionsSwitchedOn,
     SanitizersSwitchedOff,
     TwinBuilt,
 )
-from valgrind_lsp.model.problem import BuildFailed
 from valgrind_lsp.model.result import Build
 from valgrind_lsp.workspace.config import TargetSettings
 from valgrind_lsp.workspace.files import modified, real_path
@@ -178,15 +175,14 @@ class CMake(OutOfTree):
         if has_theirs and (changes := Cache.read(folder).without_sanitizers(but=ours)):
             await reconfigure(changes, SanitizersSwitchedOff(tuple(changes)))
             found = self._read(place, optimised=context.optimised)
-        off = options_to_turn_on(Cache.read(folder).switched_off, found, files, context)
-        if off and not (has_program(found, files) and OptionsFailed(tuple(off)) in notes):
-            try:
-                await reconfigure(dict.fromkeys(off, "ON"), OptionsSwitchedOn(tuple(off)))
-            except BuildFailed:
-                if not has_program(found, files):
-                    raise
-                await reconfigure(dict.fromkeys(off, "OFF"), OptionsFailed(tuple(off)))
-            found = self._read(place, optimised=context.optimised)
+
+        async def switch(names: Sequence[str], is_on: bool) -> CMakeFolder | None:
+            options = (f"-D{name}={'ON' if is_on else 'OFF'}" for name in names)
+            await place.configure(self.root, [str(folder), *options], context)
+            return self._read(place, optimised=context.optimised)
+
+        options = Options(twin, notes, Cache.read(folder).switched_off, switch)
+        found = await options.with_tests(found, files, context)
         if found and (changes := forcing(ours, found)):
             await reconfigure(changes)
             found = self._read(place, optimised=context.optimised)

@@ -21,6 +21,7 @@ from valgrind_lsp.build.compiler import (
     optimises,
     sanitizer_flags,
 )
+from valgrind_lsp.build.options import Options
 from valgrind_lsp.build.out_of_tree import (
     OutOfTree,
     Place,
@@ -36,16 +37,14 @@ from valgrind_lsp.build.system import (
     BuildFolder,
     Rules,
     files_named,
-    has_program,
     mentions,
-    options_to_turn_on,
     reachable,
 )
 from valgrind_lsp.build.twins import Twin
 from valgrind_lsp.model.case import HARD_ERROR, SKIPPED, Expectation, Test
 from valgrind_lsp.model.events import Step
-from valgrind_lsp.model.notes import OptionsFailed, OptionsSwitchedOn, TwinBuilt
-from valgrind_lsp.model.problem import BuildFailed, Problem
+from valgrind_lsp.model.notes import TwinBuilt
+from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.result import Build
 from valgrind_lsp.model.words import listed
 from valgrind_lsp.system.installation import require
@@ -56,6 +55,7 @@ from valgrind_lsp.workspace.memo import until_changed
 _INFO = "meson-info/meson-info.json"
 _SHARED = ("shared library", "shared module")
 _LINK_RULE = re.compile(r"^build ((?:\$.|[^:$ ])+)[^:]*: \w*LINKER\w* (.*)", re.M)
+_VALUES = {"boolean": ("false", "true"), "combo": ("disabled", "enabled")}  # A feature is a combo.
 _PROBE = Path(__file__).with_name("probe.py")
 _REGENERATE = re.compile(r"^ command = (.*) --internal regenerate ", re.MULTILINE)
 
@@ -148,21 +148,15 @@ class Meson(OutOfTree):
         twin = await self._twin(folders[0] if folders else None, context)
         found = await self._current(twin.folder, context)
         notes, off = await asyncio.to_thread(twin.notes) or [], _switched_off(twin.folder)
-        descriptions = {name: each["description"] for name, each in off.items()}
-        names = tuple(options_to_turn_on(descriptions, found, files, context))
-        if names and not (has_program(found, files) and OptionsFailed(names) in notes):
-            twin.reopen()
-            on = (f"-D{n}={'true' if off[n]['type'] == 'boolean' else 'enabled'}" for n in names)
-            words = [*_meson_of(twin.folder), "setup", "--reconfigure", str(twin.folder), *on]
-            try:
-                await self._configure(words, self._place_at(twin.folder), context)
-                notes.append(OptionsSwitchedOn(names))
-            except BuildFailed:  # Meson then keeps the settings that it had.
-                if not has_program(found, files):
-                    raise
-                notes.append(OptionsFailed(names))
-            twin.finish(notes)
-            found = await self._current(twin.folder, context)
+
+        async def switch(names: Sequence[str], is_on: bool) -> MesonFolder:
+            values = (f"-D{name}={_VALUES[off[name]['type']][is_on]}" for name in names)
+            words = [*_meson_of(twin.folder), "setup", "--reconfigure", str(twin.folder), *values]
+            await self._configure(words, self._place_at(twin.folder), context)
+            return await self._current(twin.folder, context)
+
+        options = Options(twin, notes, {n: each["description"] for n, each in off.items()}, switch)
+        found = await options.with_tests(found, files, context) or found
         return replace(found, notes=(TwinBuilt(twin.folder), *notes))
 
     async def _twin(self, model: Path | None, context: BuildContext) -> Twin:
@@ -307,7 +301,7 @@ def _switched_off(folder: Path) -> dict[str, Any]:
     """The project's own options, without those of its subprojects."""
     own = (each for each in _intro(folder, "buildoptions") if each["section"] == "user")
     off = (each for each in own if each["value"] is False or each["value"] == "disabled")
-    return {each["name"]: each for each in off if ":" not in each["name"]}
+    return {e["name"]: e for e in off if ":" not in e["name"] and e["type"] in _VALUES}
 
 
 def _adding(flags: list[str], folder: Path) -> list[str]:

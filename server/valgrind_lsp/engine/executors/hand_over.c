@@ -1,29 +1,38 @@
 // An auditor for the dynamic loader, which sees each object before any of its code runs.
 // A process that starts with an object from outside the system starts again, under Valgrind.
 //
-// The variables hold lists, whose items end in the unit separator:
-// VALGRIND_LSP_NATIVE has the folders whose objects need no check, each with its last slash.
-// VALGRIND_LSP_WORDS has a file to create if such an object comes too late, then Valgrind's words.
+// Two variables hold lists, whose items end in the unit separator. VALGRIND_LSP_WORDS has
+// Valgrind's command, and VALGRIND_LSP_NATIVE the folders whose objects need no check.
+// VALGRIND_LSP_AUDIT names a log, whose entries end in a zero byte. Each has the id of a process,
+// and the file that it executed. It has no file if an object came too late to start again.
 
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <limits.h>
 #include <link.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #define SEPARATOR '\x1f'
 
 static int argument_count;
 static char **arguments, **variables;
-static char *native, *words;
+static char *native, *words, *log_name;
+static char program[PATH_MAX];  // For a script, this is its interpreter,
+static char executed[PATH_MAX]; // and this is the script.
 static bool has_started;
+
+static bool starts_with(const char *text, const char *start) {
+    return !strncmp(text, start, strlen(start));
+}
 
 static char *value_of(const char *prefix) {
     for (char **each = variables; *each; each++)
-        if (!strncmp(*each, prefix, strlen(prefix)))
+        if (starts_with(*each, prefix))
             return strdup(*each + strlen(prefix)); // The program may overwrite its own.
     return NULL;
 }
@@ -31,29 +40,31 @@ static char *value_of(const char *prefix) {
 __attribute__((constructor)) static void begin(int count, char **given, char **environment) {
     argument_count = count, arguments = given, variables = environment;
     native = value_of("VALGRIND_LSP_NATIVE="), words = value_of("VALGRIND_LSP_WORDS=");
+    log_name = value_of("VALGRIND_LSP_AUDIT=");
+}
+
+static void note(const char *file) {
+    char entry[PATH_MAX + 32];
+    int log = open(log_name, O_WRONLY | O_APPEND | O_CLOEXEC);
+    if (write(log, entry, snprintf(entry, sizeof entry, "%d %s", getpid(), file) + 1) < 0 && !*file)
+        abort(); // A miss must not pass unnoticed.
+    close(log);
 }
 
 static bool is_native(const char *path) {
     for (const char *folder = native, *end; (end = strchr(folder, SEPARATOR)); folder = end + 1)
         if (!strncmp(path, folder, end - folder))
             return true;
-    return !strchr(path, '/'); // The kernel's own object.
+    return starts_with(path, "linux-vdso") || starts_with(path, "linux-gate"); // The kernel's.
 }
 
-static void note_miss(void) {
-    char *file = strndup(words, strchrnul(words, SEPARATOR) - words);
-    close(open(file, O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
-    free(file);
-}
-
-static void start_under_valgrind(char *program) {
-    char *list = strdup(words), real[PATH_MAX];
+static void start_under_valgrind(void) {
+    char *list = strdup(words), *name = (char *)getauxval(AT_EXECFN);
     char **command = calloc(strlen(list) + argument_count + 2, sizeof *command), **next = command;
     for (char *word = list, *end; (end = strchr(word, SEPARATOR)); word = end + 1)
         *end = 0, *next++ = word;
-    // A program may look for its files beside the name by which it was started.
-    bool is_named = argument_count && strchr(arguments[0], '/') && realpath(arguments[0], real);
-    *next++ = is_named && !strcmp(real, program) ? arguments[0] : program;
+    // A program may act on the name of the link by which it was started.
+    *next++ = strchr(name, '/') && !strcmp(executed, program) ? name : program;
     for (int index = 1; index < argument_count; index++)
         *next++ = arguments[index];
 
@@ -62,23 +73,28 @@ static void start_under_valgrind(char *program) {
         count++;
     char **kept = calloc(count + 1, sizeof *kept), **slot = kept;
     for (char **each = variables; *each; each++)
-        if (strncmp(*each, "LD_AUDIT=", strlen("LD_AUDIT=")))
+        if (!starts_with(*each, "LD_AUDIT="))
             *slot++ = *each;
-    execve(command[1], command + 1, kept);
+    execve(command[0], command, kept);
 }
 
-unsigned la_version(unsigned version) { return native && words ? version : 0; }
+// With no entry in the log, the process counts as missed.
+unsigned la_version(unsigned version) {
+    bool is_told = native && words && log_name;
+    bool is_loader_itself = !getauxval(AT_BASE); // Its program is then only an argument.
+    if (is_told && !is_loader_itself && realpath("/proc/self/exe", program) &&
+        realpath((char *)getauxval(AT_EXECFN), executed))
+        note(executed);
+    return version;
+}
 
 void la_preinit(uintptr_t *cookie) { has_started = true; }
 
 unsigned la_objopen(struct link_map *object, Lmid_t space, uintptr_t *cookie) {
-    static char program[PATH_MAX];
-    if (!*program && readlink("/proc/self/exe", program, sizeof program - 1) < 0)
-        note_miss();
-    if (is_native(*object->l_name ? object->l_name : program))
+    if (!*executed || is_native(*object->l_name ? object->l_name : program))
         return 0;
     if (!has_started)
-        start_under_valgrind(program);
-    note_miss();
+        start_under_valgrind();
+    note("");
     return 0;
 }

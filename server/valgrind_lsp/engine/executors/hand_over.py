@@ -1,11 +1,12 @@
 """Run a test's script natively, and only the programs that it starts under Valgrind.
 
 Under Valgrind, each start of CMake, Perl or Python costs seconds. Invariant: if any code from
-outside the system ran unchecked, the run does not count.
+outside the system may have run unchecked, the run does not count.
 """
 
-from collections.abc import Sequence
-from contextlib import suppress
+import os
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,53 +14,78 @@ from valgrind_lsp.build.preloads import compiled
 from valgrind_lsp.engine.executors.launch import Exit, Launch
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.report import Report
-from valgrind_lsp.system.binary import SYSTEM_FOLDERS, inspect_binary, is_system_program
+from valgrind_lsp.system.binary import SYSTEM_FOLDERS
+from valgrind_lsp.system.cache import cache_subfolder, run_folder
 from valgrind_lsp.system.process import Runner
-from valgrind_lsp.system.valgrind import ReportFolder, is_valgrind
+from valgrind_lsp.system.valgrind import ReportFolder
 from valgrind_lsp.workspace.config import words
 from valgrind_lsp.workspace.files import real_path
+from valgrind_lsp.workspace.folders import digest
 
 _AUDITOR = Path(__file__).with_suffix(".c")
 _NATIVE = (*SYSTEM_FOLDERS, "/lib", "/lib64", "/usr/lib64")
+_VALGRINDS_HELPER = "debuginfod-find"
 
 
 @dataclass(frozen=True, slots=True)
 class HandOver:
     auditor: Path
+    log: Path
 
-    @classmethod
-    async def for_(cls, launch: Launch, runner: Runner) -> "HandOver | None":
-        """None unless it is a script, and the kernel will tell us what that starts."""
-        flags = (*launch.extras.flags, *words(launch.target.settings.valgrind_args))
-        is_directed = any(flag.startswith("--trace-children") for flag in flags)
-        # Valgrind leaves our compiler wrappers alone, and the auditor would not.
-        compiles = "VALGRIND_LSP_IN_TEST" in launch.built.env
-        is_script = launch.batch.test and launch.built.is_wrapper and not compiles
-        if is_script and launch.watch and not (is_directed or launch.cannot_be_repeated):
-            with suppress(Problem):  # As without a C compiler.
-                return cls(await compiled(_AUDITOR, runner))
-        return None
-
-    def variables(self, valgrind: Sequence[str], reports: ReportFolder) -> dict[str, str]:
+    def variables(self, valgrind: Sequence[str]) -> dict[str, str]:
         ours = self.auditor.parents[1]  # A tool's own preloads do nothing natively.
+        # Debian's `valgrind` is a script, whose shell would drop a variable such as `a.b`.
+        launcher = next(filter(os.path.exists, [f"{valgrind[0]}.bin"]), valgrind[0])
         return {
             "LD_AUDIT": str(self.auditor),
+            "VALGRIND_LSP_AUDIT": str(self.log),
             "VALGRIND_LSP_NATIVE": "".join(f"{folder}/\x1f" for folder in (*_NATIVE, ours)),
-            "VALGRIND_LSP_WORDS": "".join(f"{word}\x1f" for word in (_miss(reports), *valgrind)),
+            "VALGRIND_LSP_WORDS": "".join(f"{word}\x1f" for word in (launcher, *valgrind[1:])),
         }
 
+    def has_missed_code(self, ended: Exit, reports: ReportFolder) -> bool:
+        """As for a library that an interpreter loads, a static program or an empty environment."""
+        if not (ended.outcome.use and ended.outcome.use.started):
+            return True
+        if ended.ending.stopped:  # It has no verdict anyway.
+            return False
+        entries = (each.partition(" ") for each in os.fsdecode(self.log.read_bytes()).split("\0"))
+        audited = {(int(pid), name) for pid, _, name in entries if pid}
+        checked = reports.processes()
+        unheard = (
+            program
+            for pid, program in ended.outcome.use.started
+            if pid not in checked and (pid, str(real_path(program))) not in audited
+        )
+        is_late = any(not name for _, name in audited)
+        return is_late or any(each.name != _VALGRINDS_HELPER for each in unheard)
 
-def has_missed_code(ended: Exit, reports: ReportFolder) -> bool:
-    """As for a library that an interpreter loads, a static program or an emptied environment."""
-    if not (ended.outcome.use and ended.outcome.use.started) or _miss(reports).exists():
-        return True
-    unchecked: dict[int, Path] = {}
-    for pid, program in ended.outcome.use.started:
-        if is_valgrind(program):
-            unchecked.pop(pid, None)
-        elif not (is_system_program(real_path(program)) or _is_script(program)):
-            unchecked[pid] = program
-    return bool(unchecked)
+
+@asynccontextmanager
+async def hand_over_for(launch: Launch, runner: Runner) -> AsyncIterator[HandOver | None]:
+    """None unless it is a script that could run again, and the kernel tells us what it starts."""
+    flags = (*launch.extras.flags, *words(launch.target.settings.valgrind_args))
+    test = launch.batch.test
+    is_directed = any(flag.startswith("--trace-children") for flag in flags)
+    # Valgrind leaves our compiler wrappers alone, and the auditor would not.
+    is_script = launch.built.is_wrapper and "VALGRIND_LSP_IN_TEST" not in launch.built.env
+    may_repeat = test and not (test.is_bound or test.sets_up or launch.cannot_be_repeated)
+    auditor = None
+    if is_script and may_repeat and launch.watch and not (is_directed or _mark(launch).exists()):
+        with suppress(Problem):  # As without a C compiler.
+            auditor = await compiled(_AUDITOR, runner)
+    if auditor is None:
+        yield None
+        return
+    with run_folder() as folder:
+        (log := folder / "audit").touch()
+        yield HandOver(auditor, log)
+
+
+def give_up_on(launch: Launch) -> None:
+    """From now on, this test runs with its script under Valgrind."""
+    with suppress(OSError):
+        _mark(launch).touch()
 
 
 def with_the_script(reports: Sequence[Report], launch: Launch, ended: Exit) -> list[Report]:
@@ -81,11 +107,5 @@ def script_of(ended: Exit) -> int:
     return ended.outcome.use.started[0][0]
 
 
-def _miss(reports: ReportFolder) -> Path:
-    return reports.path / "missed"  # It stays empty, so it is taken for no report.
-
-
-def _is_script(path: Path) -> bool:
-    with suppress(Problem):
-        return inspect_binary(path).is_script
-    return False
+def _mark(launch: Launch) -> Path:
+    return cache_subfolder("scripts") / digest(launch.target.workspace.root, launch.batch.name)

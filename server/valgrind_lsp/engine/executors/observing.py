@@ -80,7 +80,7 @@ async def run_observed(
                     reports, [*flags, *(inquiry.flags() if inquiry else ())]
                 )
                 last_look = inquiry.last_look if inquiry else None
-                env = hand_over.variables(words, reports) if hand_over else {}
+                env = hand_over.variables(words) if hand_over else {}
                 return await launch.run(
                     runner, () if env else words, env=env, watcher=watcher, last_look=last_look
                 )

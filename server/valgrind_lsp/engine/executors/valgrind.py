@@ -13,7 +13,8 @@ from valgrind_lsp.engine.evidence import SHOWN, Evidence, Link, Proof, Refusal
 from valgrind_lsp.engine.executors import symptoms
 from valgrind_lsp.engine.executors.hand_over import (
     HandOver,
-    has_missed_code,
+    give_up_on,
+    hand_over_for,
     script_of,
     with_the_script,
 )
@@ -49,18 +50,25 @@ class ValgrindExecutor(Executor):
     async def run(self, launch: Launch, runner: Runner, show: Show | None) -> Evidence | Refusal:
         if obstacle := symptoms.obstacle_in_binary(launch.program.binary, launch.tool):
             return launch.refusal(obstacle)
-        if hand_over := await HandOver.for_(launch, runner):
-            if evidence := await self._run(launch, runner, show, hand_over):
-                return evidence
-            launch.stdin.rewind()
-        evidence = await self._run(launch, runner, show, None)
-        assert evidence
-        return evidence
+        async with hand_over_for(launch, runner) as hand_over:
+            first = await self._run(launch, runner, show, hand_over)
+        if not isinstance(first, Exit):
+            return first
+        give_up_on(launch)
+        launch.stdin.rewind()
+        afresh = launch.sandboxes and replace(launch.sandboxes, is_shared=False)
+        second = await self._run(replace(launch, sandboxes=afresh), runner, show, None)
+        assert not isinstance(second, Exit)
+        if isinstance(second, Evidence) and not (second.read.has_faults or second.ending.stopped):
+            has_changed = second.ending.exit_code and not first.ending.exit_code
+            if has_changed and not afresh and second.proof.watched_to_the_end is SHOWN:
+                return launch.refusal(notes.FailedOnSecondRun(launch.batch.name))
+        return second
 
     async def _run(
         self, launch: Launch, runner: Runner, show: Show | None, hand_over: HandOver | None
-    ) -> Evidence | Refusal | None:
-        """None if the hand-over missed some of the user's code."""
+    ) -> Evidence | Refusal | Exit:
+        """Only its exit, if the hand-over missed some of the user's code."""
         with run_folder() as folder:
             reports = ReportFolder(folder, bool(launch.target.settings.launcher))
             watcher = _Stream(launch, reports, show).watch if show else None
@@ -73,8 +81,8 @@ class ValgrindExecutor(Executor):
             ended, observed = await run_observed(
                 launch, runner, reports, watcher, read_so_far, hand_over
             )
-            if hand_over and has_missed_code(ended, reports):
-                return None
+            if hand_over and hand_over.has_missed_code(ended, reports):
+                return ended
             launch.keep(reports)
             reading = partial(evidence_of, launch.ended, ended, reports, observed)
             return await offload(reading, reports.size(), runner)

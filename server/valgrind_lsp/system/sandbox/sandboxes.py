@@ -125,7 +125,9 @@ class Sandboxes:
         most = MAX_SUITE_BYTES if self.is_shared else MAX_PROGRAM_BYTES
         async with AsyncExitStack() as stack:
             allowed = stack.enter_context(self.writable.paths())
-            places = (self.workspace.root, *self.folders, *self.build_folders)
+            # What a test writes beside its build folder would mostly land in the workspace.
+            beside = (f.parent for f in self.build_folders if f.is_relative_to(cache_folder()))
+            places = (self.workspace.root, *self.folders, *self.build_folders, *beside)
             folders = set(filter(Path.is_dir, map(real_path, places)))
             confinement = self.confinement.allowing(allowed).with_pipes_in(folders)
             covering = confinement.covering(folders)
