@@ -1,3 +1,3 @@
 """Puts what Valgrind knows on the line that it is about."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
