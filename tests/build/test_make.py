@@ -202,6 +202,15 @@ def test_a_makefile_that_remakes_what_it_includes(project, recipe):
     assert project.run("--tests").code == 0
 
 
+def test_what_make_runs_among_the_programs_that_it_builds_is_a_test(project):
+    project.write("main.c", LEAK)
+    project.write("demo.c", CLEAN)
+    rules = b"all: smoke demo\nsmoke: main.c\n\t$(CC) -o $@ $^\n\t./$@\ndemo: demo.c\n"
+    project.write("Makefile", rules)
+    ran = project.run("--tests")
+    assert (ran.marks, ran.test_counts["ran"]) == (MAIN_LEAKS, 1)
+
+
 def test_failures_name_the_users_file(project):
     write(
         project,

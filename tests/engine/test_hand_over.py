@@ -97,3 +97,17 @@ def test_a_script_that_cannot_run_twice_is_not_blamed(project):
     assert "runs just once" in first.out + first.err
     (project.root / "out").rmdir()
     assert project.run("--tests").marks == [LEAK]
+
+
+async def test_an_interpreters_own_errors_are_never_marked(editor, project, tmp_path):
+    (tmp_path / "host.c").write_text(
+        "#include <stdlib.h>\n#include <unistd.h>\nint main(int n, char **words) {\n"
+        "if (*(volatile int *)malloc(4) == 7) srand(1);\nsleep(2);\nreturn system(words[1]); }\n"
+    )
+    project.tool("cc", "-o", str(tmp_path / "host"), str(tmp_path / "host.c"))
+    project.write("Makefile", f"check: app\n\t{tmp_path}/host ./app\napp: app.c\n".encode())
+    await editor.start()
+    editor.save("app.c", "int main(void) {}\n")
+    await editor.until(lambda: editor.outcomes or editor.messages("app.c"))
+    assert editor.messages("app.c") == []
+    assert "memcheck on app: no findings" in editor.log

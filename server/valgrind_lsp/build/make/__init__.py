@@ -222,6 +222,7 @@ class Make(BuildSystem):
             step = plan.steps[output]
             is_program = step.action.kind is Kind.PROGRAM
             is_likely = is_named_like_a_test(name) and (output in started or not plan.tests)
+            is_likely |= step.is_run_at_once and output in started
             is_test = step.purpose is Purpose.TESTS or is_likely
             artifacts.append(
                 Artifact(

@@ -65,9 +65,11 @@ async def plan_by_dry_run(folder: Path, wrappers: Wrappers, context: BuildContex
         tuple(planner.chores.values()),
     )
     # `make` alone may run tests too, each as soon as it is linked.
-    for step in plan.steps.values():
-        is_default = step.purpose is Purpose.DEFAULT and step.goal.invocation.cwd == folder
-        if step.is_run_at_once and is_default and is_named_like_a_test(step.action.output.name):
+    # If it runs all that it makes, that may only be for convenience, and the names have to tell.
+    usual = [step for step in plan.steps.values() if step.purpose is Purpose.DEFAULT]
+    is_choosy = any(s.action.kind is Kind.PROGRAM and not s.is_run_at_once for s in usual)
+    for step in (s for s in usual if s.is_run_at_once and s.goal.invocation.cwd == folder):
+        if is_choosy or is_named_like_a_test(step.action.output.name):
             goals += step.goal.names
     return await planner.with_tests(plan, Goal(top, tuple(goals))) if goals else plan
 

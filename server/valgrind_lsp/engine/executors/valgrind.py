@@ -117,6 +117,7 @@ def _so_far(launch: Launch, reports: ReportFolder, observed: Observed) -> Result
         _own_run(launch),
         interrupted=True,
         our_signals=("SIGINT", "SIGTERM"),
+        is_hosted=launch.program.binary.is_host,  # It may have started none of the user's yet.
         reach=observed.reach(()),
         more_faults=asked.probe.faults,
     )
