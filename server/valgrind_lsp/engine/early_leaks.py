@@ -31,6 +31,7 @@ from valgrind_lsp.tools.tool import Preparation
 
 SLOW_SECONDS = 1.5  # A run under memcheck that is quicker is not worth a forerunner.
 SHARE_OF_TIME = 0.3  # Of memcheck's, which is the most that a native run may take.
+MAX_STACKS = 50  # The largest leaks. Printing thousands takes as long as memcheck does.
 
 _ASAN = Asan()  # It has the same search for leaks, and the same reports.
 
@@ -76,7 +77,8 @@ async def _native_run(
     """None if it was stopped."""
     apart, workspace = replace(run, shared=run.sandboxes([case])), run.target.workspace
     with run_folder() as logs:
-        options = ":".join([f'log_path="{logs}/leaks"', LOGGING, "symbolize=1", *flags])
+        ours = f'log_path="{logs}/leaks":{LOGGING}:symbolize=1:max_leaks={MAX_STACKS}'
+        options = ":".join([ours, *flags])
         extras = Preparation(defaults={"LSAN_OPTIONS": options}, searches={"LD_PRELOAD": library})
         async with aclosing(apart.shared) if apart.shared else nullcontext():
             _, ending = await apart.run_natively(Batch.of(case), extras, limit)
