@@ -39,12 +39,16 @@ def _end(child: int) -> None:
         pass
 
 
-def _is_runnable(child: int) -> bool:
+def _is_overdue(child: int, started: float, limit: float) -> bool:
+    """One that computes may wait long for a busy processor, so only its own time counts."""
     try:
         with open(f"/proc/{child}/stat", "rb") as status:
-            return status.read().rpartition(b")")[2].startswith(b" R")
+            fields = status.read().rpartition(b")")[2].split()
     except OSError:
-        return False
+        fields = []
+    if fields[:1] == [b"R"]:  # Its timer does not count its time in the kernel, which this does.
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK") > 20 * limit
+    return time.monotonic() - started > 2 * limit
 
 
 def main() -> None:
@@ -54,8 +58,7 @@ def main() -> None:
 
     def end_the_overdue(*_: object) -> None:
         for child, (_row, started) in list(running.items()):
-            # On a busy machine, one that computes needs longer to use up its limit.
-            if time.monotonic() - started > (20 if _is_runnable(child) else 2) * limit:
+            if _is_overdue(child, started, limit):
                 _end(child)
 
     signal.signal(signal.SIGALRM, end_the_overdue)
@@ -68,8 +71,10 @@ def main() -> None:
             child, status, usage = os.wait4(-1, 0)
             row, started = running.pop(child)
             _end(child)
-            took = time.monotonic() - started, usage.ru_utime, usage.ru_stime
             code = os.waitstatus_to_exitcode(status)
+            # The timer counts whole ticks, so on a busy machine it runs ahead of the usage.
+            user = max(usage.ru_utime, limit if -code == signal.SIGVTALRM else 0)
+            took = time.monotonic() - started, user, usage.ru_stime
             was_stopped = -code in (signal.SIGKILL, signal.SIGVTALRM)
             os.write(1, b"%d %f %f %f %d %d\n" % (row, *took, code, was_stopped))
 
