@@ -448,7 +448,10 @@ class TestNotStarted(NothingRan, frozen=True):
 class ScriptTestFailed(NothingRan, frozen=True):
     test: str
     complaint: str
-    text = "The test {test} {complaint}, and ran none of the project's code. Mend it."
+    text = (
+        "The test {test} {complaint}, and ran none of the project's code that can be checked. "
+        "Mend it. If it passes by itself, as one that builds with a sanitizer may, run a program."
+    )
 
 
 class NoTestRanOwnCode(NothingRan, frozen=True):
