@@ -45,6 +45,70 @@ def test_leaks_through_a_wrapper_go_on_its_callers(check):
     """)
 
 
+BUFFER = """
+    #include <stdlib.h>
+    struct buffer { char *data; size_t size; };
+    struct parser { struct buffer name, line; };
+    static void grow(size_t by, struct buffer *b) {
+        char *more = realloc(b->size ? b->data : NULL, b->size += by); //! %s
+        b->data = more;
+    }
+    static void put(struct buffer *to, char c) { grow(1, to); to->data[to->size - 1] = c; }
+    static void clear(struct buffer *b) { %s; *b = (struct buffer){0}; }
+    static void feed(struct parser *p) {
+        put(&p->name, 'a');
+        put(&p->line, 'b'); %s
+    }
+    int main(void) {
+        struct parser *p = calloc(1, sizeof *p);
+        feed(p);
+        clear(&p->name);
+        free(p);
+    }
+"""
+
+
+def test_a_buffer_that_grows_is_marked_where_it_is_named(check):
+    mark = '//! error: Leak_DefinitelyLost "1 byte"'
+    check(BUFFER % ("related: its memory is allocated here", "free(b->data)", mark))
+
+
+def test_a_buffer_that_nothing_frees_is_marked_where_it_grows(check):
+    check(BUFFER % ('error: Leak_DefinitelyLost "2 blocks"', "", ""))
+
+
+def test_a_tree_is_marked_on_the_caller_that_drops_it(check):
+    check("""
+        #include <stdlib.h>
+        struct node { struct node *left; int size; };
+        static struct node *node(struct node *left) {
+            struct node *made = malloc(sizeof *made); //! related: its memory is allocated here
+            *made = (struct node){left, left ? left->size + 1 : 1};
+            return made;
+        }
+        static struct node *parse(int size) {
+            struct node *tree = NULL;
+            while (size--) tree = node(tree);
+            return tree;
+        }
+        static struct node *sloppy(void) {
+            struct node *tree = NULL;
+            for (int n = 0; n < 2; n++) tree = node(NULL); //! error: Leak_DefinitelyLost "1 block"
+            return tree;
+        }
+        static int count(const struct node *tree) { return tree ? 1 + count(tree->left) : 0; }
+        static int eat(struct node *tree) { free(tree); return 0; }
+        static int dropped(void) {
+            struct node *tree = parse(3); //! error: Leak_DefinitelyLost `parse(3)` "48 bytes"
+            return count(tree) - 3;
+        }
+        int main(void) {
+            struct node *tree = sloppy();
+            return eat(tree) + dropped();
+        }
+    """)
+
+
 def test_a_wrapper_that_counts_elements_is_one_too(check):
     check(
         """

@@ -1,6 +1,8 @@
 """Who asked for a leaked block: the first caller that does not simply hand it on to its own."""
 
+import re
 from dataclasses import dataclass
+from itertools import pairwise
 
 from tree_sitter import Node
 
@@ -42,14 +44,104 @@ def holder_of(evidence: Evidence) -> Holder | None:
 
 
 def frames_above_holder(evidence: Evidence) -> int:
-    """Those of allocators, of their wrappers, and of constructors such as `json_object`."""
+    """Those of allocators, wrappers, constructors such as `json_object`, buffers and builders."""
     scope, skip = evidence.scope, 0
     while True:
         rest = evidence.fault.stack[skip:]
         skip += frames_to_skip([rest], scope.ownership, scope.texts)[0]
-        if (further := _followed(evidence, skip)[0]) == skip:
-            return skip
+        further, holder = _followed(evidence, skip)
+        if further == skip:
+            break
         skip = further
+    if holder and (above := _frames_of_container(evidence, holder)):
+        return above
+    return _frames_of_builders(evidence, skip) or skip
+
+
+def _frames_of_builders(evidence: Evidence, skip: int) -> int:
+    """Those that build a tree all return one type. Their caller leaks it if it drops the result."""
+    sites = list(evidence.sites(evidence.fault.stack, skip))
+    for builder, caller in pairwise(sites):
+        made = _returned_struct(builder.function)
+        if not made or made != _returned_struct(sites[0].function):
+            break
+        if caller.depth == builder.depth + 1 and _drops(evidence, caller):
+            return caller.depth
+    return 0
+
+
+def _returned_struct(function: Node) -> str | None:
+    """The type to which it returns a pointer."""
+    declarator = function.child_by_field_name("declarator")
+    if declarator is None or declarator.type != "pointer_declarator":
+        return None
+    is_struct = not code.has_built_in_type(function)
+    return code.type_name(function.child_by_field_name("type")) if is_struct else None
+
+
+def _drops(evidence: Evidence, site: Site) -> bool:
+    """Whether a local takes the call's result, and is only ever read through."""
+    holder = _holder(evidence, site, site.call, has_the_block=True) if site.call else None
+    if not (holder and holder.pointer and holder.has_the_block):
+        return False
+    return not evidence.is_in_a_macro(holder.pointer.name, site.function) and all(
+        use_of(each) in (Use.HARMLESS, Use.OVERWRITTEN) or _is_lent_as_const(each, evidence)
+        for each in mentions(holder.pointer.name, site.function)
+    )
+
+
+def _is_lent_as_const(name: Node, evidence: Evidence) -> bool:
+    call = code.enclosing(name, "call_expression")
+    if use_of(name) is not Use.LENT or call is None or name not in code.arguments(call):
+        return False
+    callee, position = code.called(call), code.arguments(call).index(name)
+    taken = [
+        text_of(parameter)
+        for file in evidence.files_with(rf"\b{re.escape(callee)}\s*\(")
+        for heading in code.descendants(file.syntax.root, "function_declarator")
+        if text_of(heading.children[0]) == callee
+        for parameter in code.operands(heading.children[1])[position : position + 1]
+    ]
+    return bool(taken) and all(re.match(r"[^*]*\bconst\b", each) for each in taken)
+
+
+def _frames_of_container(evidence: Evidence, holder: Holder) -> int:
+    """A buffer that grows inside `append(buffer, ...)` was asked for by whoever has the buffer."""
+    site, skip = holder.site, 0
+    container = _grown_parameter(site, holder.call)
+    for caller in evidence.sites(evidence.fault.stack, site.depth + 1):
+        if container is None or caller.depth != site.depth + 1:
+            break
+        position, skip = code.parameters_of(site.function).index(container), caller.depth
+        given = code.arguments(caller.call)[position:] if caller.call else ()
+        site, container = caller, _pointer_parameter(given[0], caller) if given else None
+    return skip
+
+
+def _grown_parameter(site: Site, call: Node) -> code.Variable | None:
+    """The `b` in `realloc(b->data, size)`, unless nothing frees `data`: that is then the fault."""
+    if "realloc" not in code.called(call).lower():
+        return None
+    freed = {
+        text_of(code.last_name(given))
+        for each in code.descendants(site.file.syntax.root, "call_expression")
+        if "free" in code.called(each).lower() and not code.contains(site.function, each)
+        for given in code.arguments(each)
+    }
+    for given in code.arguments(call):
+        for member in code.descendants(given, "field_expression"):
+            is_renewed = code.changes_of(code.spelling(member), site.function)
+            if is_renewed and text_of(code.last_name(member)) in freed:
+                return _pointer_parameter(code.root_of(member), site)
+    return None
+
+
+def _pointer_parameter(expression: Node, site: Site) -> code.Variable | None:
+    """If it still has the value that the caller gave it."""
+    variable = code.variable_of(code.bare(expression))
+    if variable is None or variable not in code.parameters_of(site.function):
+        return None
+    return None if code.changes_of(text_of(variable.name), site.function) else variable
 
 
 def _followed(evidence: Evidence, skip: int) -> tuple[int, Holder | None]:
