@@ -233,12 +233,12 @@ def _as_program(result: Result, evidence: Evidence, ending: Ending, terms: Terms
 def _as_second_opinion(result: Result, evidence: Evidence, terms: Terms) -> Graded:
     """The first tool has said how the program ends, and whether the test passes."""
     batch = terms.batch
-    if not evidence.ran_own_code:
-        return Graded.of(batch, Result(Run(result.tool, result.root)))
+    grade = None if result.run.exit_code is None else Grade.PASSED
+    if not evidence.ran_own_code:  # Other tests may wait for it, as their fixture.
+        return replace(Graded.of(batch, Result(Run(result.tool, result.root))), grade=grade)
     result = result.with_findings(f for f in result.findings if f.kind not in ENDINGS)
     if batch.test and result.status is Status.CRASHED and not result.findings:
         result = replace(result, verdict=replace(result.verdict, status=Status.COMPLETED))
-    grade = None if result.run.exit_code is None else Grade.PASSED
     return replace(Graded.of(batch, result), grade=grade, is_checked=True)
 
 
