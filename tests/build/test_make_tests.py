@@ -212,6 +212,15 @@ endif
     assert "skipped themselves: skips" in ran.notes and "guitest" not in ran.err + ran.notes
 
 
+def test_a_check_of_its_own_in_an_automake_project(project):
+    require("autoreconf")
+    rules = "check_PROGRAMS = t\ncheck: $(check_PROGRAMS)\n\t./t good\n\t./t bad\n"
+    write(project, rules, "Makefile.am")
+    project.write("configure.ac", CONFIGURE.format(""))
+    ran = project.run("--tests")
+    assert (ran.marks, ran.test_counts) == (OVERRUN, {"ran": 2, "total": 2, "failed": []})
+
+
 @pytest.mark.parametrize("recipe", ['echo "#define SIZE $$(cat size)" > size.h', "sh make-size.sh"])
 @pytest.mark.parametrize("has_built", [False, True])
 def test_a_header_that_a_phony_rule_writes_is_made_again(project, recipe, has_built):

@@ -42,7 +42,7 @@ _NO_TEST = re.compile(r"clean|lint|format|style|tidy|cppcheck|doc|install|cov")
 _PREPARES = ("mkdir", "cp", "ln", "touch", "chmod", "install")
 _LOOP = re.compile(r"\b(for|while)\b")
 _VALGRIND = re.compile(r"(?<![\w/.-])(/\S*/)?valgrind(?: +-\S+)* +(?![>|&;])")
-_AUTOMAKES_OWN = re.compile(r".*\.(log|trs)|check-TESTS|.*-(recursive|am)|all|check|Makefile")
+_AUTOMAKES_OWN = re.compile(r".*\.(log|trs)|check-TESTS|.*-(recursive|am)|all|Makefile")
 
 
 @dataclass(frozen=True, eq=False)
