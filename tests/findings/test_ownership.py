@@ -80,6 +80,8 @@ def test_a_buffer_that_nothing_frees_is_marked_where_it_grows(check):
 def test_a_tree_is_marked_on_the_caller_that_drops_it(check):
     check("""
         #include <stdlib.h>
+        #define SIZE tree->size
+        #define IS_LEAF (SIZE == 1)
         struct node { struct node *left; int size; };
         static struct node *node(struct node *left) {
             struct node *made = malloc(sizeof *made); //! related: its memory is allocated here

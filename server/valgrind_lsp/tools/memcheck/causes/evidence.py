@@ -164,11 +164,15 @@ class Evidence:
         """Whether the function may use the variable through a macro, where we cannot see it."""
         word = re.compile(rf"\b{re.escape(text_of(name))}\b")
         macros = [m for text in self.scope.texts.known().values() for m in _MACRO.findall(text)]
-        users = " ".join([text_of(function), *(body for _, _, body in macros)])
-        return any(
-            word.search(body) and not word.search(parameters) and re.search(rf"\b{macro}\b", users)
-            for macro, parameters, body in macros
-        )
+        text = text_of(function)
+        while text:
+            used = set(re.findall(r"\w+", text))
+            expanded = [(parameters, body) for macro, parameters, body in macros if macro in used]
+            if any(word.search(body) and not word.search(names) for names, body in expanded):
+                return True
+            macros = [each for each in macros if each[0] not in used]
+            text = " ".join(body for _, body in expanded)
+        return False
 
     @property
     def on_its_block(self) -> list["Evidence"]:
