@@ -80,6 +80,32 @@ def test_a_fixture_makes_the_input(project):
     assert "ran none of the project's code: setup" in ran.notes
 
 
+def test_a_fixture_with_no_code_of_ours_does_not_hold_up_the_sanitizer(project):
+    overruns = "int main(int n, char **v) { volatile char a[1]; a[n] = 0; }\n"
+    tests = """
+        add_test(NAME unit COMMAND unit)
+        add_test(NAME setup COMMAND ${CMAKE_COMMAND} -E touch input)
+        set_tests_properties(setup PROPERTIES FIXTURES_SETUP input)
+        set_tests_properties(unit PROPERTIES FIXTURES_REQUIRED input)
+    """
+    configure(project, tests, unit=overruns)
+    ran = project.run("--tests", "--tool", "memory")
+    assert (ran.code, ran.marks) == (1, [("unit.c", 1, "InvalidWrite")]), ran.brief
+
+
+def test_a_program_is_checked_by_the_test_program_that_starts_it(project):
+    driver = '#include <stdlib.h>\nint main(void) { return !!system("./parse word"); }\n'
+    tests = """
+        add_test(NAME words COMMAND driver)
+        add_test(NAME other COMMAND helper 0 data/parse)
+    """
+    configure(project, tests, parse=LEAKS_ARGUMENTS, driver=driver, helper=SAYS)
+    for name in ("parse.c", "driver.c"):
+        (project.root / "build/parse").unlink(missing_ok=True)
+        ran = project.run(name)
+        assert (ran.marks, ran.test_counts) == ([LEAK], {"ran": 1, "total": 2, "failed": []})
+
+
 FIXTURES = """
     add_test(NAME down COMMAND helper 0 down)
     add_test(NAME second COMMAND unit 0 second)

@@ -9,6 +9,7 @@ from pathlib import Path
 from valgrind_lsp.build import lookup
 from valgrind_lsp.build.environment import with_environment
 from valgrind_lsp.build.named import NamedProgram
+from valgrind_lsp.build.planning import Programs
 from valgrind_lsp.build.program import ProjectProgram, Scope, prepare, target_for
 from valgrind_lsp.build.setuptools import Setuptools
 from valgrind_lsp.build.system import Artifact, BuildContext, BuildFolder, BuildSystem
@@ -164,6 +165,7 @@ class _Chooser:
         for project in projects:
             folder = await self._prepared(project, affected)
             if folder and (holders := folder.holding(affected)):
+                holders = await asyncio.to_thread(self._with_the_tested, folder, holders)
                 target = self._among(project, folder, holders, file)
                 return Candidates([replace(target, affected=affected)], file)
         if loose := await asyncio.to_thread(lookup.loose_for, workspace, file):
@@ -184,6 +186,14 @@ class _Chooser:
                 if holder := await each.if_holding(file, affected, self._context):
                     targets.append(holder)
         return targets
+
+    def _with_the_tested(self, folder: BuildFolder, holders: list[Artifact]) -> list[Artifact]:
+        """Notes the programs that a test program starts."""
+        untested = [h for h in holders if not (h.is_library or h.is_test or h.is_tested)]
+        programs = Programs(self._workspace, untested)
+        drivers = [each for each in folder.programs if each.is_test] if untested else []
+        started = {each for driver in drivers for each in programs.run_from(driver)}
+        return [replace(each, is_tested=True) if each in started else each for each in holders]
 
     def _among(
         self, project: BuildSystem, folder: BuildFolder, holders: list[Artifact], file: Path

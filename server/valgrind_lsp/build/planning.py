@@ -4,13 +4,20 @@ import re
 import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cache
 from itertools import dropwhile
 from pathlib import Path
 
 from valgrind_lsp.build.system import Artifact, reachable
 from valgrind_lsp.model.case import Test
-from valgrind_lsp.workspace.files import RealPaths, real_path
-from valgrind_lsp.workspace.workspace import Workspace
+from valgrind_lsp.source.includes import string_literals
+from valgrind_lsp.workspace.files import MAX_FILES, RealPaths, real_path
+from valgrind_lsp.workspace.memo import until_changed
+from valgrind_lsp.workspace.workspace import Workspace, source_text
+
+# As in "./app -v", "../bin/app" and `FOLDER "/app"`.
+_COMMAND = re.compile(r"(?:^|\s|%s)(?:\.[\w./+-]*)?/([\w.+-]+)(?=\s|$)")
 
 
 class Programs:
@@ -19,20 +26,30 @@ class Programs:
     def __init__(self, workspace: Workspace, artifacts: Iterable[Artifact]) -> None:
         self._workspace, self._paths = workspace, RealPaths()
         self._by_path = {self._paths.of(each.path): each for each in artifacts}
+        self._commands_in = cache(lambda file: _commands_in(file) if workspace.owns(file) else ())
+        self.run_from = cache(self._run_from)
 
     def started_by(self, test: Test) -> Artifact | None:
         """None for a wrapper, such as a shell script or `cmake -P`."""
         return self._by_path.get(self._paths.of(program_of(test))) if test.command else None
 
     def named_by(self, test: Test) -> list[Artifact]:
-        """The programs that a test's command or variables mention, or that its scripts do."""
+        """The programs that a test's command or variables mention, or its scripts or source."""
         values = [*test.command, *filter(None, test.env.values())]
         paths = [test.cwd / part for value in values for part in _parts(value)]
         named = [self.started_by(test), *(self._by_path.get(self._paths.of(p)) for p in paths)]
         if named[0] is None:
             named += [self._by_path.get(self._paths.of(path)) for path in test.inputs]
             named += self._named_in_scripts(test)
+        else:
+            named += self.run_from(named[0])
         return list(dict.fromkeys(filter(None, named)))
+
+    def _run_from(self, driver: Artifact) -> list[Artifact]:
+        """A test program may start another, of which its test runner knows nothing."""
+        names = {name for file in driver.sources for name in self._commands_in(file)}
+        others = (each for each in self._by_path.values() if each.path.name in names)
+        return [each for each in others if not each.is_library]
 
     def _named_in_scripts(self, test: Test) -> list[Artifact]:
         """This only chooses tests. Whether one did run a program is known afterwards."""
@@ -41,6 +58,14 @@ class Programs:
         # One script, under many names, may run the program that it is named after.
         words |= {test.name, *(Path(word).stem for word in test.command)}
         return [each for each in self._by_path.values() if each.path.name in words]
+
+
+@until_changed(most=MAX_FILES)
+def _commands_in(source: Path) -> set[str]:
+    with suppress(OSError):
+        strings = string_literals(source_text(source) or "")
+        return {name for each in strings for name in _COMMAND.findall(each)}
+    return set()
 
 
 def program_of(test: Test) -> Path:

@@ -43,8 +43,7 @@ class Suite:
         return _with_notes(listing, self._left_out(listing.cases))
 
     async def of_programs(self) -> Listing:
-        await self._list()
-        own = await asyncio.to_thread(self._tests_of, self._wanted)
+        own = await self._own_tests()
         if any(self._programs.started_by(test) is None for test in own):
             # Where scripts run the programs, one that names none may work its program's name out.
             own += await asyncio.to_thread(self._nameless_scripts)
@@ -57,8 +56,7 @@ class Suite:
 
     async def of_program(self) -> Listing:
         """A program that no test names runs by itself."""
-        await self._list()
-        own = await asyncio.to_thread(self._tests_of, self._wanted)
+        own = await self._own_tests()
         enabled = [test for test in own if not test.is_disabled]
         if enabled or not own:
             return self._in_full(await self._prepared(enabled or [self._by_itself()]))
@@ -95,6 +93,17 @@ class Suite:
             seen[test.name] += 1
             command = planning.without_valgrind(test.command)
             self._tests.append(replace(test, command=command, ordinal=seen[test.name]))
+
+    async def _own_tests(self) -> list[Test]:
+        """CTest lists the tests of a program that starts ours only once that one is built."""
+        drivers = await asyncio.to_thread(self._drivers)
+        self._built |= _by_path(await self._builder.build(drivers))
+        await self._list()
+        return await asyncio.to_thread(self._tests_of, self._wanted)
+
+    def _drivers(self) -> list[Artifact]:
+        others = (a for a in self._folder.programs if a.is_test and a.path not in self._built)
+        return [a for a in others if any(e.path in self._built for e in self._programs.run_from(a))]
 
     async def _list_with_everything_built(self) -> None:
         """CTest does not tell the command of a test whose program is missing."""
