@@ -77,6 +77,41 @@ def test_a_buffer_that_nothing_frees_is_marked_where_it_grows(check):
     check(BUFFER % ('error: Leak_DefinitelyLost "2 blocks"', "", ""))
 
 
+def test_a_block_that_an_inner_function_loses_is_not_its_callers(check):
+    check("""
+        #include <stdlib.h>
+        struct buffer { char *data; };
+        static void clear(struct buffer *b) { free(b->data); }
+        static void grow(struct buffer *b) { b->data = realloc(b->data, 1); }
+        static void forgets(struct buffer *b) {
+            b->data = realloc(b->data, 2); //! error: Leak_DefinitelyLost "2 bytes"
+            b->data = NULL;
+        }
+        static void resets(struct buffer *b) {
+            grow(b); //! error: Leak_DefinitelyLost "1 byte"
+            b->data = NULL;
+        }
+        static void copies(struct buffer b) {
+            b.data = realloc(b.data, 3); //! error: Leak_DefinitelyLost "3 bytes"
+        }
+        static struct buffer *fails(int size) {
+            struct buffer *made = malloc(16); //! error: Leak_DefinitelyLost "16 bytes"
+            if (size < 0)
+                return NULL;
+            return made;
+        }
+        int main(void) {
+            struct buffer b = {0};
+            forgets(&b);
+            resets(&b);
+            copies(b);
+            clear(&b);
+            struct buffer *none = fails(-1);
+            return none != NULL;
+        }
+    """)
+
+
 def test_a_tree_is_marked_on_the_caller_that_drops_it(check):
     check("""
         #include <stdlib.h>

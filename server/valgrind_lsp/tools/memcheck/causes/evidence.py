@@ -167,6 +167,8 @@ class Evidence:
         text = text_of(function)
         while text:
             used = set(re.findall(r"\w+", text))
+            if "##" in text:  # It may paste the name of any macro together.
+                used |= {macro for macro, _, _ in macros}
             expanded = [(parameters, body) for macro, parameters, body in macros if macro in used]
             if any(word.search(body) and not word.search(names) for names, body in expanded):
                 return True

@@ -63,7 +63,7 @@ def _frames_of_builders(evidence: Evidence, skip: int) -> int:
     sites = list(evidence.sites(evidence.fault.stack, skip))
     for builder, caller in pairwise(sites):
         made = _returned_struct(builder.function)
-        if not made or made != _returned_struct(sites[0].function):
+        if not made or made != _returned_struct(sites[0].function) or _may_lose(evidence, builder):
             break
         if caller.depth == builder.depth + 1 and _drops(evidence, caller):
             return caller.depth
@@ -77,6 +77,17 @@ def _returned_struct(function: Node) -> str | None:
         return None
     is_struct = not code.has_built_in_type(function)
     return code.type_name(function.child_by_field_name("type")) if is_struct else None
+
+
+def _may_lose(evidence: Evidence, site: Site) -> bool:
+    """A pointer that is lent and then overwritten, as in `tree = node(tree)`, is not lost."""
+    call = site.call or code.only_call(site.file.syntax.nodes_on(site.line))
+    if call is None:
+        return False
+    if (parent := code.dressed(call).parent) and parent.type == "expression_statement":
+        return True
+    fate = _holder(evidence, site, call, has_the_block=True).fate
+    return fate is not None and bool(fate.exits or (fate.overwrites and Use.LENT not in fate.uses))
 
 
 def _drops(evidence: Evidence, site: Site) -> bool:
@@ -108,18 +119,22 @@ def _is_lent_as_const(name: Node, evidence: Evidence) -> bool:
 def _frames_of_container(evidence: Evidence, holder: Holder) -> int:
     """A buffer that grows inside `append(buffer, ...)` was asked for by whoever has the buffer."""
     site, skip = holder.site, 0
-    container = _grown_parameter(site, holder.call)
+    if (member := _grown_member(site, holder.call)) is None:
+        return 0
+    container = _pointer_parameter(code.root_of(member), site)
     for caller in evidence.sites(evidence.fault.stack, site.depth + 1):
         if container is None or caller.depth != site.depth + 1:
             break
         position, skip = code.parameters_of(site.function).index(container), caller.depth
         given = code.arguments(caller.call)[position:] if caller.call else ()
-        site, container = caller, _pointer_parameter(given[0], caller) if given else None
+        if not given or _assignments_to(member, caller):
+            break
+        site, container = caller, _pointer_parameter(given[0], caller)
     return skip
 
 
-def _grown_parameter(site: Site, call: Node) -> code.Variable | None:
-    """The `b` in `realloc(b->data, size)`, unless nothing frees `data`: that is then the fault."""
+def _grown_member(site: Site, call: Node) -> Node | None:
+    """As in `realloc(b->data, size)`, unless nothing frees `data`: that is then the fault."""
     if "realloc" not in code.called(call).lower():
         return None
     freed = {
@@ -130,16 +145,23 @@ def _grown_parameter(site: Site, call: Node) -> code.Variable | None:
     }
     for given in code.arguments(call):
         for member in code.descendants(given, "field_expression"):
-            is_renewed = code.changes_of(code.spelling(member), site.function)
-            if is_renewed and text_of(code.last_name(member)) in freed:
-                return _pointer_parameter(code.root_of(member), site)
+            if _assignments_to(member, site) == 1 and text_of(code.last_name(member)) in freed:
+                return member
     return None
+
+
+def _assignments_to(member: Node, site: Site) -> int:
+    """Of any object. All but the one that stores the grown block may lose it."""
+    assignments = code.descendants(site.function, "assignment_expression")
+    places = (code.bare(each.children[0]) for each in assignments)
+    members = (each.children[-1].text for each in places if each.type == "field_expression")
+    return list(members).count(member.children[-1].text)
 
 
 def _pointer_parameter(expression: Node, site: Site) -> code.Variable | None:
     """If it still has the value that the caller gave it."""
     variable = code.variable_of(code.bare(expression))
-    if variable is None or variable not in code.parameters_of(site.function):
+    if not (variable and variable.shape and variable in code.parameters_of(site.function)):
         return None
     return None if code.changes_of(text_of(variable.name), site.function) else variable
 
