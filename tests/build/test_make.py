@@ -205,8 +205,11 @@ def test_a_makefile_that_remakes_what_it_includes(project, recipe):
 def test_what_make_runs_among_the_programs_that_it_builds_is_a_test(project):
     project.write("main.c", LEAK)
     project.write("demo.c", CLEAN)
-    rules = b"all: smoke demo\nsmoke: main.c\n\t$(CC) -o $@ $^\n\t./$@\ndemo: demo.c\n"
-    project.write("Makefile", rules)
+    project.write("gen.c", CLEAN)
+    project.write("lib.c", "int shared;\n")
+    run = "\n\t$(CC) -o $@ $^\n\t./$@\n"
+    rules = f"all: gen smoke demo\ngen: gen.c{run}smoke: main.c lib.c{run}demo: demo.c lib.c\n"
+    project.write("Makefile", rules.encode())
     ran = project.run("--tests")
     assert (ran.marks, ran.test_counts["ran"]) == (MAIN_LEAKS, 1)
 
