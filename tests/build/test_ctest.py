@@ -106,6 +106,15 @@ def test_a_program_is_checked_by_the_test_program_that_starts_it(project):
         assert (ran.marks, ran.test_counts) == ([LEAK], {"ran": 1, "total": 2, "failed": []})
 
 
+def test_a_program_that_a_test_only_names_gets_no_verdict(project):
+    driver = (
+        '#include <stdlib.h>\nint main(int n, char **v) { return n > 1 && system("./parse"); }\n'
+    )
+    configure(project, "add_test(NAME words COMMAND driver)", parse=LEAKS_ARGUMENTS, driver=driver)
+    ran = project.run("parse.c")
+    assert (ran.code, "No test started parse" in ran.err) == (2, True), ran.brief
+
+
 FIXTURES = """
     add_test(NAME down COMMAND helper 0 down)
     add_test(NAME second COMMAND unit 0 second)

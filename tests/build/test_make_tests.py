@@ -184,6 +184,9 @@ def test_a_test_finds_the_program_that_it_starts(project):
     project.write("unit.c", starter)
     write(project, f"all: t unit\n{LINK}check: all\n\t./unit\n")
     assert project.run("unit.c").json["tests"]["failed"] == []
+    assert project.run("t.c").marks == OVERRUN
+    project.write("unit.c", starter + "does not compile")
+    assert project.run("t.c", env={"MODE": "bad"}).marks == OVERRUN
 
 
 @pytest.mark.parametrize("harness", ["", "serial-tests"])

@@ -191,7 +191,7 @@ class _Chooser:
         """Notes the programs that a test program starts."""
         untested = [h for h in holders if not (h.is_library or h.is_test or h.is_tested)]
         programs = Programs(self._workspace, untested)
-        drivers = [each for each in folder.programs if each.is_test] if untested else []
+        drivers = folder.run_by_tests if untested else []
         started = {each for driver in drivers for each in programs.run_from(driver)}
         return [replace(each, is_tested=True) if each in started else each for each in holders]
 

@@ -16,8 +16,8 @@ from valgrind_lsp.workspace.files import MAX_FILES, RealPaths, real_path
 from valgrind_lsp.workspace.memo import until_changed
 from valgrind_lsp.workspace.workspace import Workspace, source_text
 
-# As in "./app -v", "../bin/app" and `FOLDER "/app"`.
-_COMMAND = re.compile(r"(?:^|\s|%s)(?:\.[\w./+-]*)?/([\w.+-]+)(?=\s|$)")
+# As in "./app -v", "../bin/app" and "%s/app". A bare "/app" is more often a route or a folder.
+_COMMAND = re.compile(r"(?:(?:^|\s)\.[\w./+-]*|%s)/([\w.+-]+)(?=\s|$)")
 
 
 class Programs:
@@ -33,7 +33,7 @@ class Programs:
         """None for a wrapper, such as a shell script or `cmake -P`."""
         return self._by_path.get(self._paths.of(program_of(test))) if test.command else None
 
-    def named_by(self, test: Test) -> list[Artifact]:
+    def named_by(self, test: Test, *, in_source: bool = True) -> list[Artifact]:
         """The programs that a test's command or variables mention, or its scripts or source."""
         values = [*test.command, *filter(None, test.env.values())]
         paths = [test.cwd / part for value in values for part in _parts(value)]
@@ -41,7 +41,7 @@ class Programs:
         if named[0] is None:
             named += [self._by_path.get(self._paths.of(path)) for path in test.inputs]
             named += self._named_in_scripts(test)
-        else:
+        elif in_source:
             named += self.run_from(named[0])
         return list(dict.fromkeys(filter(None, named)))
 

@@ -23,6 +23,7 @@ class Suite:
         self._builder, self._folder, self._context = builder, builder.folder, builder.context
         self._wanted = list(programs)
         self._built = _by_path(programs)
+        self._ours = frozenset(self._built)
         self._programs = planning.Programs(builder.workspace, [*self._folder.artifacts, *programs])
         self._tests: list[Test] = []
 
@@ -39,7 +40,7 @@ class Suite:
             raise Problem(
                 "No test can be checked: each is disabled, lacks its program or only runs a build."
             )
-        listing = self._in_full(await self._prepared(chosen))
+        listing = replace(self._in_full(await self._prepared(chosen)), presumed=())
         return _with_notes(listing, self._left_out(listing.cases))
 
     async def of_programs(self) -> Listing:
@@ -80,7 +81,11 @@ class Suite:
         return replace(listing, cases=tuple(cases))
 
     def _in_full(self, listing: Listing) -> Listing:
-        return replace(listing, in_full=frozenset(each.path for each in self._wanted))
+        paths = frozenset(each.path for each in self._wanted)
+        tests = (case.test for case in listing.cases if case.test)
+        is_sure = any(self._runs_ours(test, in_source=False) for test in tests)
+        presumed = () if is_sure else tuple(sorted(path.name for path in paths))
+        return replace(listing, in_full=paths, presumed=presumed)
 
     @property
     def _enabled(self) -> list[Test]:
@@ -99,11 +104,13 @@ class Suite:
         drivers = await asyncio.to_thread(self._drivers)
         self._built |= _by_path(await self._builder.build(drivers))
         await self._list()
-        return await asyncio.to_thread(self._tests_of, self._wanted)
+        own = await asyncio.to_thread(list, filter(self._runs_ours, self._tests))
+        unbuilt = [each for each in drivers if each in self._builder.unbuilt]
+        return [test for test in own if self._programs.started_by(test) not in unbuilt]
 
     def _drivers(self) -> list[Artifact]:
-        others = (a for a in self._folder.programs if a.is_test and a.path not in self._built)
-        return [a for a in others if any(e.path in self._built for e in self._programs.run_from(a))]
+        others = (each for each in self._folder.run_by_tests if each.path not in self._built)
+        return [a for a in others if any(e.path in self._ours for e in self._programs.run_from(a))]
 
     async def _list_with_everything_built(self) -> None:
         """CTest does not tell the command of a test whose program is missing."""
@@ -120,14 +127,9 @@ class Suite:
             if not self._builder.unbuilt:
                 raise
 
-    def _tests_of(self, programs: Sequence[Artifact]) -> list[Test]:
-        paths = {path for each in programs for path in (each.path, each.stand_in)}
-        return [
-            test
-            for test in self._tests
-            if not test.only_builds
-            and any(each.path in paths for each in self._programs.named_by(test))
-        ]
+    def _runs_ours(self, test: Test, *, in_source: bool = True) -> bool:
+        named = self._programs.named_by(test, in_source=in_source)
+        return not test.only_builds and any(each.path in self._ours for each in named)
 
     def _nameless_scripts(self) -> list[Test]:
         scripts = (test for test in self._tests if test.files and not test.only_builds)

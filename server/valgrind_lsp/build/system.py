@@ -158,6 +158,10 @@ class BuildFolder(ABC):
     def programs(self) -> list[Artifact]:
         return [each for each in self.artifacts if not each.is_library]
 
+    @property
+    def run_by_tests(self) -> list[Artifact]:
+        return [each for each in self.programs if each.is_test or each.is_tested]
+
     def holding(self, files: Set[Path]) -> list[Artifact]:
         return [each for each in self.artifacts if not each.sources.isdisjoint(files)]
 

@@ -299,6 +299,10 @@ class ToolPass:
         if unbuilt := self._listing.unbuilt:
             is_first = result.verdict.problem is None
             result = result.prevented_by(unbuilt) if is_first else result.with_notes([unbuilt])
+        started = {Path(each).name.removeprefix("lt-") for each in result.run.started}
+        presumed = () if self._wanted.is_second_opinion else self._listing.presumed
+        if presumed and started.isdisjoint(presumed) and not result.verdict.problem:
+            result = result.prevented_by(notes.ProgramsNotStarted(presumed))
         return self._described(result)
 
     def _described(self, result: Result) -> Result:

@@ -226,3 +226,4 @@ class Listing:
     in_full: frozenset[Path] = frozenset()  # The programs all of whose tests are among the cases.
     unbuilt: ProgramsNotBuilt | None = None  # Their tests are not.
     skipped: tuple[Case, ...] = ()  # Nor are these, which `skip_tests` names.
+    presumed: tuple[str, ...] = ()  # Only the tests' source names these programs. One must run.

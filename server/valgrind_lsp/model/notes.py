@@ -467,6 +467,11 @@ class ProgramsNotBuilt(Incomplete, frozen=True):
     text = "{programs} did not build, so only the other tests were checked: {cause}."
 
 
+class ProgramsNotStarted(Incomplete, frozen=True):
+    programs: Names
+    text = "No test started {programs}, though a test's source names it. Run it by its name."
+
+
 class ShardsMissing(Incomplete, frozen=True):
     missing: Names  # The first few, and how many more there are.
     text = "These shards do not cover the suite. Show them together with {missing}."
