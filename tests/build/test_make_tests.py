@@ -179,6 +179,13 @@ def test_a_script_in_a_huge_tree_runs_our_program_and_not_theirs(project):
     assert project.run("--tests").marks == OVERRUN
 
 
+@pytest.mark.parametrize("program", ["", 'program = "t.c"'])
+def test_a_target_gives_arguments_to_a_projects_program(project, program):
+    write(project, LINK)
+    project.write("valgrind-lsp.toml", f'[targets.t]\nargs = "bad"\n{program}\n')
+    assert project.run("t.c").marks == project.run("t").marks == OVERRUN
+
+
 def test_a_test_finds_the_program_that_it_starts(project):
     starter = '#include <stdlib.h>\nint main(void) { return !!system("./t bad"); }\n'
     project.write("unit.c", starter)

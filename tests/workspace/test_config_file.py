@@ -11,7 +11,7 @@ from valgrind_lsp.workspace.workspace import Workspace, find_root
         ("on_save = [\n\n[options]\n", 3, "not valid TOML"),
         ('# on_save\non_save = ["memchek"]', 2, "a list of the tools"),
         ('[targets.a]\nprogram = "a"\n[targets.b]\nprogram = 3', 4, "Bad value for `program`"),
-        ('\n[targets.a]\nargs = "x"', 2, "needs a `program`"),
+        ("\n[targets.a]\ntimeout = 3", 2, "needs a `program`"),
         ('[defaults]\nargs = "\'open"', 2, "No closing quotation"),
         ('cflags = ["-g"]', 1, "belongs under [defaults]"),
         ("[options]\nreachable_leak = true", 2, "Did you mean `reachable_leaks`?"),

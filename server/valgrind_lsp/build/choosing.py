@@ -8,6 +8,7 @@ from pathlib import Path
 
 from valgrind_lsp.build import lookup
 from valgrind_lsp.build.environment import with_environment
+from valgrind_lsp.build.loose import LooseProgram
 from valgrind_lsp.build.named import NamedProgram
 from valgrind_lsp.build.planning import Programs
 from valgrind_lsp.build.program import ProjectProgram, Scope, prepare, target_for
@@ -174,10 +175,14 @@ class _Chooser:
 
     async def _configured_for(self, file: Path) -> list[Target]:
         targets = await lookup.configured_for(self._workspace, file)
+        configured = lookup.configured_targets(self._workspace)
+        if await asyncio.to_thread(projects_around, self._workspace, file):
+            # The project's program for the same source would lack the target's settings.
+            targets += (t for t in configured if isinstance(t, LooseProgram) and t.main == file)
         # Without `sources`, only its build system knows what a named program contains.
         undecided = [
             each
-            for each in lookup.configured_targets(self._workspace)
+            for each in configured
             if isinstance(each, NamedProgram) and each.settings.sources is None
         ]
         if undecided and is_code(file):

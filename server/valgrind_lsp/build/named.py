@@ -36,7 +36,8 @@ def names_a_projects_program(workspace: Workspace, own: TargetSettings) -> bool:
     if _choices_in(own):
         return True
     settings = own.over(workspace.config.defaults)
-    if own.client and settings.build is None and settings.program is None:
+    says_how_to_run = own.client or own.args is not None
+    if says_how_to_run and settings.build is None and settings.program is None:
         return True
     if settings.build is not None or not _choices_in(settings):
         return False

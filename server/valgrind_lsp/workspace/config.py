@@ -87,8 +87,8 @@ class TargetSettings(_Table, frozen=True):
         str | None,
         _doc(
             "An executable, a script, a shared library, or a source file to compile. A target "
-            "that sets `build_folder`, `preset`, `features` or `client` can leave it out, and "
-            "then stands for the project's program of the target's name."
+            "that sets `build_folder`, `preset`, `features`, `args` or `client` can leave it out, "
+            "and then stands for the project's program of the target's name."
         ),
     ] = None
     args: Annotated[
@@ -356,7 +356,7 @@ def _complaints(document: dict[str, Any]) -> Iterator[tuple[Key, str]]:
 
 
 def _lacks_program(table: dict[str, Any], defaults: dict[str, Any]) -> bool:
-    """One that chooses a project's build, or has a client, stands for the program of its name."""
+    """One that chooses a build, or has `args` or a client, stands for the program of its name."""
     if "program" in table or "program" in defaults:
         return False
     for keys in (table, defaults):
@@ -364,7 +364,7 @@ def _lacks_program(table: dict[str, Any], defaults: dict[str, Any]) -> bool:
             return True
         if not keys.keys().isdisjoint(("build_folder", "preset", "features")):
             return False
-    return "client" not in table
+    return table.keys().isdisjoint(("args", "client"))
 
 
 def _table_complaints(
