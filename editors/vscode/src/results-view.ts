@@ -25,14 +25,21 @@ const STATES = {
 
 export function showResults(server: Server): vscode.Disposable[] {
   const redraws = new vscode.EventEmitter<void>();
+  // VS Code delays a redraw. One that lands while the view first opens can leave a row empty.
+  let isDrawn = false;
   const provider: vscode.TreeDataProvider<protocol.Row> = {
     onDidChangeTreeData: redraws.event,
-    getChildren: (row) => server.running?.sendRequest(protocol.tree, { parent: row?.id }),
+    getChildren: (row) => {
+      isDrawn = true;
+      return server.running?.sendRequest(protocol.tree, { parent: row?.id });
+    },
     getTreeItem: treeItem,
   };
   return [
     redraws,
-    server.changes.event(() => redraws.fire()),
+    server.changes.event(() => {
+      if (isDrawn) redraws.fire();
+    }),
     vscode.window.createTreeView('valgrind.results', {
       treeDataProvider: provider,
       showCollapseAll: true,
