@@ -176,9 +176,11 @@ class _Chooser:
     async def _configured_for(self, file: Path) -> list[Target]:
         targets = await lookup.configured_for(self._workspace, file)
         configured = lookup.configured_targets(self._workspace)
-        if await asyncio.to_thread(projects_around, self._workspace, file):
-            # The project's program for the same source would lack the target's settings.
-            targets += (t for t in configured if isinstance(t, LooseProgram) and t.main == file)
+        loose = [t for t in configured if isinstance(t, LooseProgram) and t.main == file]
+        # A project's program for the same source would lack the target's settings.
+        if loose:
+            projects = await asyncio.to_thread(projects_around, self._workspace, file)
+            targets += loose if projects else []
         # Without `sources`, only its build system knows what a named program contains.
         undecided = [
             each

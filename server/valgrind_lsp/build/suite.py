@@ -40,7 +40,7 @@ class Suite:
             raise Problem(
                 "No test can be checked: each is disabled, lacks its program or only runs a build."
             )
-        listing = replace(self._in_full(await self._prepared(chosen)), presumed=())
+        listing = self._in_full(await self._prepared(chosen))
         return _with_notes(listing, self._left_out(listing.cases))
 
     async def of_programs(self) -> Listing:
@@ -49,7 +49,7 @@ class Suite:
             # Where scripts run the programs, one that names none may work its program's name out.
             own += await asyncio.to_thread(self._nameless_scripts)
         if chosen := [test for test in own if not test.is_disabled]:
-            return self._in_full(await self._prepared(chosen))
+            return await self._as_all_of_ours(chosen)
         for failure in self._builder.unbuilt.values():
             raise failure
         names = listed(each.name for each in self._wanted)
@@ -60,7 +60,7 @@ class Suite:
         own = await self._own_tests()
         enabled = [test for test in own if not test.is_disabled]
         if enabled or not own:
-            return self._in_full(await self._prepared(enabled or [self._by_itself()]))
+            return await self._as_all_of_ours(enabled or [self._by_itself()])
         listing = await self._prepared(own)
         return _with_notes(listing, [notes.DisabledButAskedFor(self._wanted[0].name)])
 
@@ -81,11 +81,14 @@ class Suite:
         return replace(listing, cases=tuple(cases))
 
     def _in_full(self, listing: Listing) -> Listing:
-        paths = frozenset(each.path for each in self._wanted)
+        return replace(listing, in_full=frozenset(each.path for each in self._wanted))
+
+    async def _as_all_of_ours(self, chosen: list[Test]) -> Listing:
+        listing = self._in_full(await self._prepared(chosen))
         tests = (case.test for case in listing.cases if case.test)
-        is_sure = any(self._runs_ours(test, in_source=False) for test in tests)
-        presumed = () if is_sure else tuple(sorted(path.name for path in paths))
-        return replace(listing, in_full=paths, presumed=presumed)
+        if any(self._runs_ours(test, in_source=False) for test in tests):
+            return listing
+        return replace(listing, presumed=tuple(sorted(path.name for path in listing.in_full)))
 
     @property
     def _enabled(self) -> list[Test]:

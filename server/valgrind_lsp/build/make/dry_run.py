@@ -67,9 +67,10 @@ async def plan_by_dry_run(folder: Path, wrappers: Wrappers, context: BuildContex
     # `make` alone may run tests too, each as soon as it is linked.
     # If it runs all that it makes, that may only be for convenience, and the names have to tell.
     usual = [step for step in plan.steps.values() if step.purpose is Purpose.DEFAULT]
+    run = [s for s in usual if s.is_run_at_once and s.goal.invocation.cwd == folder]
     unrun = (s.action for s in usual if s.action.kind is Kind.PROGRAM and not s.is_run_at_once)
-    theirs = {part for each in unrun for part in plan.parts_of(each.output)}
-    for step in (s for s in usual if s.is_run_at_once and s.goal.invocation.cwd == folder):
+    theirs = {part for each in unrun for part in plan.parts_of(each.output)} if run else set()
+    for step in run:
         # One that shares no code with the others may generate some for them.
         shares_code = not theirs.isdisjoint(plan.parts_of(step.action.output))
         if shares_code or is_named_like_a_test(step.action.output.name):

@@ -81,8 +81,7 @@ def _returned_struct(function: Node) -> str | None:
 
 def _may_lose(evidence: Evidence, site: Site) -> bool:
     """A pointer that is lent and then overwritten, as in `tree = node(tree)`, is not lost."""
-    call = site.call or code.only_call(site.file.syntax.nodes_on(site.line))
-    if call is None:
+    if (call := _call_at(site)) is None:
         return False
     if (parent := code.dressed(call).parent) and parent.type == "expression_statement":
         return True
@@ -170,8 +169,7 @@ def _followed(evidence: Evidence, skip: int) -> tuple[int, Holder | None]:
     stack, owns = evidence.fault.stack, evidence.scope.ownership.owns
     has_the_block = True
     for site in evidence.sites(stack, skip):
-        call = site.call or code.only_call(site.file.syntax.nodes_on(site.line))
-        if call is None:
+        if (call := _call_at(site)) is None:
             break
         has_the_block &= _gives_the_block(site, call, evidence)
         holder = _holder(evidence, site, call, has_the_block)
@@ -180,6 +178,10 @@ def _followed(evidence: Evidence, skip: int) -> tuple[int, Holder | None]:
         skip = site.depth + 1
         has_the_block &= _is_returned_itself(holder)
     return skip, None
+
+
+def _call_at(site: Site) -> Node | None:
+    return site.call or code.only_call(site.file.syntax.nodes_on(site.line))
 
 
 def _holder(evidence: Evidence, site: Site, call: Node, has_the_block: bool) -> Holder:
