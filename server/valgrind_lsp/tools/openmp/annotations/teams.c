@@ -1,6 +1,10 @@
 /* `teams` outside `target`. libgomp runs them in turn on one thread, where nothing can race, so
  * we share them out among a few threads. Each has libgomp count through all, and runs its own. */
+#include <limits.h>
+#include <linux/futex.h>
 #include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "context.h"
 #include "runtime.h"
@@ -15,6 +19,7 @@ typedef struct {
     /* A new thread would not inherit these settings. */
     int threads, levels, is_dynamic, schedule, chunk;
     unsigned shares; /* A bit for each that this thread runs. */
+    unsigned *unfinished; /* A bit for each that any thread has yet to finish. */
     pthread_t thread;
 } Share;
 
@@ -32,6 +37,15 @@ INLINE void run_share(const Share *share) {
     const Word *given = share->arguments;
     Word arguments[MAX_ARGUMENTS] = {(Word)run_team, (Word)share, given[2], given[3], given[4]};
     call_with(share->original, arguments);
+    if (!__atomic_and_fetch(share->unfinished, ~share->shares, __ATOMIC_SEQ_CST))
+        syscall(SYS_futex, share->unfinished, FUTEX_WAKE_PRIVATE, INT_MAX);
+}
+
+/* A thread that ends takes the loader's lock, as does one that starts another. To helgrind, that
+ * would put a finished team before a late one. It sees no edge in a futex. */
+static void outlive_all_teams(unsigned *unfinished) {
+    for (unsigned left; (left = __atomic_load_n(unfinished, __ATOMIC_SEQ_CST));)
+        syscall(SYS_futex, unfinished, FUTEX_WAIT_PRIVATE, left, NULL);
 }
 
 static void *start_share(void *data) {
@@ -41,6 +55,7 @@ static void *start_share(void *data) {
     omp_set_dynamic(share->is_dynamic);
     omp_set_schedule(share->schedule, share->chunk);
     run_share(share);
+    outlive_all_teams(share->unfinished);
     return NULL;
 }
 
@@ -52,6 +67,8 @@ void WRAPPER(GOMPZuteamsZureg)(Word first, ...) {
         return;
     }
     Share own = {original, arguments, .threads = omp_get_max_threads(), .shares = 1};
+    unsigned unfinished = (1 << TEAM_THREADS) - 1;
+    own.unfinished = &unfinished;
     own.levels = omp_get_max_active_levels();
     own.is_dynamic = omp_get_dynamic();
     omp_get_schedule(&own.schedule, &own.chunk);
