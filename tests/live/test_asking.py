@@ -98,6 +98,15 @@ async def test_a_save_goes_on_beside_it_and_the_next_run_takes_a_mended_mark(edi
     assert marks(editor) == {}
 
 
+async def test_a_server_that_is_stopped_while_it_works_has_a_result(editor, server):
+    server.write(serve="close(accept(listener, NULL, NULL)); for (;;) work();")
+    await editor.start()
+    await started(editor, server)
+    await editor.command("cancel")
+    await editor.outcome(0)
+    assert "this is what it had done when it was stopped" in editor.log
+
+
 @pytest.mark.valgrind
 async def test_the_profile_of_one_request(editor, server):
     async def instructions():

@@ -114,9 +114,9 @@ class Inquiry:
         running = frozenset(self._channel.all_processes())
         activity = activity_of(running)
         answered = frozenset(await probe.ask(self._channel, is_last=True))
-        is_endless = (
-            stop is Stop.CANCELLED and answered and (self._was_asked or activity.awaits_event)
-        )
+        # One that listens is a server, though it be at work on a request just now.
+        waits_for_more = self._was_asked or activity.awaits_event or activity.address
+        is_endless = stop is Stop.CANCELLED and answered and waits_for_more
         self.asked = replace(
             self.asked,
             answered=answered,
