@@ -255,13 +255,22 @@ async def test_asan_finds_the_leaks_of_the_one_test_that_is_too_slow_for_memchec
     assert (2, "Leak_DefinitelyLost") in [(s.line, s.code) for s in editor.squiggles("lib.c")]
 
 
-async def test_a_new_leak_is_marked_before_a_slow_run_under_memcheck_ends(editor, project):
+@pytest.mark.parametrize(
+    ("last_seconds", "start", "recipe"),
+    [("0", "", ""), ("0", "", "sh -c './app | cat'"), ("3", "bind(-1, NULL, 0);", "")],
+    ids=["quick", "script", "port"],
+)
+async def test_a_new_leak_is_marked_before_the_run_under_memcheck_ends(
+    editor, project, last_seconds, start, recipe
+):
     program = """
         #include <stdlib.h>
         #include <string.h>
+        #include <sys/socket.h>
         #include <unistd.h>
         #include <valgrind/valgrind.h>
         int main(void) {
+            START
             char *volatile name = strdup("seven..");
             if (RUNNING_ON_VALGRIND) sleep(SECONDS);
             free(name);
@@ -269,9 +278,11 @@ async def test_a_new_leak_is_marked_before_a_slow_run_under_memcheck_ends(editor
             char clean[4096];
             explicit_bzero(clean, sizeof clean);
         }
-    """
+    """.replace("START", start)
+    if recipe:
+        project.write("Makefile", f"app: main.c\n\t$(CC) -o $@ main.c\ncheck: app\n\t{recipe}\n")
     await editor.start()
-    await editor.check("main.c", program.replace("SECONDS", "3"))
+    await editor.check("main.c", program.replace("SECONDS", last_seconds))
     ended = len(editor.outcomes)
     editor.save("main.c", program.replace("SECONDS", "25").replace("free(name);", ""))
     await editor.until(lambda: editor.messages("main.c"))

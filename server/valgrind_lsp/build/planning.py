@@ -27,7 +27,7 @@ class Programs:
         self._workspace, self._paths = workspace, RealPaths()
         self._by_path = {self._paths.of(each.path): each for each in artifacts}
         self._commands_in = cache(lambda file: _commands_in(file) if workspace.owns(file) else ())
-        self.run_from = cache(self._run_from)
+        self.run_from, self._names_in = cache(self._run_from), cache(self._find_names_in)
 
     def started_by(self, test: Test) -> Artifact | None:
         """None for a wrapper, such as a shell script or `cmake -P`."""
@@ -53,11 +53,20 @@ class Programs:
 
     def _named_in_scripts(self, test: Test) -> list[Artifact]:
         """This only chooses tests. Whether one did run a program is known afterwards."""
-        texts = (self._workspace.read_source(file) or "" for file in test.files)
-        words = {word for text in texts for word in re.findall(r"[\w.+-]+", text)}
         # One script, under many names, may run the program that it is named after.
-        words |= {test.name, *(Path(word).stem for word in test.command)}
-        return [each for each in self._by_path.values() if each.path.name in words]
+        names = {test.name, *(Path(word).stem for word in test.command)}
+        names = names.union(*map(self._names_in, test.files))
+        return [each for each in self._by_path.values() if each.path.name in names]
+
+    def _find_names_in(self, file: Path) -> set[str]:
+        """It may be megabytes of data, in which a plain search is far quicker than a pattern."""
+        text = self._workspace.read_source(file) or ""
+        likely = {each.path.name for each in self._by_path.values() if each.path.name in text}
+        return {name for name in likely if re.search(_whole_word(re.escape(name)), text)}
+
+
+def _whole_word(word: str) -> str:
+    return rf"{word}(?<![\w.+-]{word})(?![\w.+-])"
 
 
 @until_changed(most=MAX_FILES)

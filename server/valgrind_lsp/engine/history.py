@@ -111,7 +111,7 @@ class History:
     last: dict[tuple[str, str], Entry] = field(default_factory=dict)  # By tool and case.
     title: str = ""  # The target that was checked last.
     tests_in_all: int = 0
-    slow_natively: set[str] = field(default_factory=set)  # Cases that gain nothing by a sanitizer.
+    without_early_leaks: set[str] = field(default_factory=set)  # The search was slow or wrong.
     # The rest is kept only for a project's tests.
     context: str = ""  # A digest of the settings that all its entries ran under.
     texts: dict[Path, str] = field(default_factory=dict)  # What current entries' lines refer to.

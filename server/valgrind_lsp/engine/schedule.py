@@ -81,6 +81,11 @@ class Schedule:
             if not (batch in done or graded.result.has_faults or graded.result.verdict.problem):
                 self._doubts.clear(batch.name)
 
+    def show_meanwhile(self, result: Result) -> None:
+        """Until the tool has findings of its own."""
+        if self._show and not self._so_far:
+            self._show(result)
+
     def pass_over(self, case: Case, obstacle: Obstacle) -> None:
         """For one that is too slow to start at all."""
         batch = Batch.of(case)

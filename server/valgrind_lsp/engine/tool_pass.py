@@ -205,10 +205,9 @@ class ToolPass:
                 if self._tool.profiles:
                     await schedule.run_all(to_run)
                 else:
-                    if leaks := await early_leaks(due, run, self._history):
-                        show(leaks)
-                    async for wave in Ordering(due, self._history, run, schedule).waves():
-                        await schedule.run_all(wave)
+                    async with early_leaks(due, run, self._history, schedule):
+                        async for wave in Ordering(due, self._history, run, schedule).waves():
+                            await schedule.run_all(wave)
                     await schedule.check_what_passed()
         if due and not schedule.done:
             raise Cancelled

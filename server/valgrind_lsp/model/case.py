@@ -127,6 +127,11 @@ class Test:
     def is_bound(self) -> bool:
         return bool(self.after or self.fixtures or self.cleans_up)
 
+    @property
+    def stands_alone(self) -> bool:
+        """It can run at any time, beside any other test."""
+        return not (self.is_bound or self.sets_up or self.locks or self.is_serial or self.stdin)
+
     def waits_for(self, other: "Test") -> bool:
         return bool(
             other.name in self.after

@@ -185,7 +185,8 @@ def function_at(path: Path, text: str, line: int) -> Definition | None:
 def may_define_main(path: Path, text: str) -> bool:
     """A quick look, to spare parsing most files."""
     language = source_language(path)
-    pattern = r"(?im)^\s*program\s" if language is Language.FORTRAN else r"\bmain\s*\("
+    # A pattern that starts with a plain word is many times quicker than one with `\b`.
+    pattern = r"(?im)^\s*program\s" if language is Language.FORTRAN else r"main(?<!\wmain)\s*\("
     return language is not None and re.search(pattern, text) is not None
 
 

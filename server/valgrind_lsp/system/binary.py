@@ -35,6 +35,7 @@ _STARTS_PROCESSES = re.compile(
     rb"(fork|posix_spawnp?|system|popen|daemon|forkpty|clone|exec[lv]p?e?)\0"
 )
 _BINDS = re.compile(rb"\0bind\0")
+_NAMES_IPC = re.compile(rb"\0((shm|sem|mq)_open|(shm|sem|msg)get)\0")
 _MAPS_MEMORY = re.compile(rb"mmap(64)?\0")
 _SWITCHES_STACKS = re.compile(rb"(make|swap)context\0|jump_fcontext|\0(co_switch|aco_resume)\0")
 _FUTEX_LOCKS = {
@@ -69,6 +70,7 @@ class Binary:
     starts_threads: bool = False
     starts_processes: bool = False
     binds: bool = False  # A socket, as a server does.
+    names_ipc: bool = False  # Shared memory, a semaphore or a queue, which any process can open.
     maps_memory: bool = False
     switches_stacks: bool = False  # As coroutines do.
     may_run_its_stack: bool = False  # GCC puts code there for a nested function's address.
@@ -142,6 +144,7 @@ def _inspected(path: Path) -> Binary:
             futex_locks=next((n for n, used in _FUTEX_LOCKS.items() if used.search(imports)), None),
             has_other_allocator=bool(_OTHER_ALLOCATOR.search(symbols)),
             binds=bool(_BINDS.search(imports)),
+            names_ipc=bool(_NAMES_IPC.search(imports)),
             may_read_input=bool(_READS_INPUT.search(imports)),
             may_write_files=bool(_WRITES_FILES.search(imports)) or _has_other_libraries(imports),
         )

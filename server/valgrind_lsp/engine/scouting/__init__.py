@@ -67,10 +67,7 @@ def function_key(path: Path, name: str) -> str:
 
 
 def can_scout(case: Case) -> bool:
-    test = case.test
-    if test is None or case.built.is_wrapper:
-        return False
-    return not (test.is_bound or test.sets_up or test.locks or test.is_serial or test.stdin)
+    return case.test is not None and case.test.stands_alone and not case.built.is_wrapper
 
 
 async def scout(
