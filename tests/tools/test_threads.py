@@ -250,6 +250,32 @@ def test_a_deadlock_is_called_one(check):
     )
 
 
+def test_a_wait_for_a_slow_thread_is_no_deadlock(project):
+    project.write(
+        "main.c",
+        """
+        #include <pthread.h>
+        pthread_mutex_t a = PTHREAD_MUTEX_INITIALIZER, b = PTHREAD_MUTEX_INITIALIZER;
+        static void *other(void *unused) {
+            pthread_mutex_lock(&b);
+            pthread_mutex_lock(&a);
+        }
+        int main(void) {
+            pthread_t thread;
+            pthread_mutex_lock(&a);
+            pthread_create(&thread, NULL, other, NULL);
+            for (volatile long i = 0; i < 1L << 50; i++) {}
+            pthread_mutex_unlock(&a);
+        }
+        """,
+    )
+    ran = project.run("--tool", "helgrind", "--timeout", "5", "main.c")
+    assert sorted(each["message"] for each in ran.findings) == [
+        "Was still running here at the time limit",
+        "Was still waiting here at the time limit",
+    ]
+
+
 def test_signalling_while_another_thread_holds_the_mutex_is_correct(project):
     project.write(
         "main.c",

@@ -8,12 +8,14 @@ from dataclasses import dataclass, field, replace
 
 from valgrind_lsp.engine.executors.launch import Launch
 from valgrind_lsp.engine.request import LeftRunning
+from valgrind_lsp.findings.ending import is_waiting
 from valgrind_lsp.formats.reading import Parsed
 from valgrind_lsp.formats.text_parts import parse_frame
 from valgrind_lsp.model import notes
 from valgrind_lsp.model.events import Event
 from valgrind_lsp.model.notes import Note
 from valgrind_lsp.model.problem import Problem
+from valgrind_lsp.model.report import Report
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.stack import Stack
 from valgrind_lsp.system.activity import activity_of
@@ -46,10 +48,18 @@ class Asked:
             replace(each, complete=True) if each.pid in self.answered else each
             for each in parsed.reports
         ]
+        if not all(map(is_waiting, self.threads)):
+            parsed.reports = list(map(_without_held_locks, parsed.reports))
 
     def gap_in(self, parsed: Parsed, name: str) -> notes.NotAnswered | None:
         lost = self.unanswered - {each.pid for each in parsed.reports if each.complete}
         return notes.NotAnswered(name, self.call) if lost else None
+
+
+def _without_held_locks(report: Report) -> Report:
+    """They show no deadlock, as a thread that is still at work may yet let the others go on."""
+    errors = (e for e in report.errors if not (e.is_after_signal and e.kind == "Misc"))
+    return replace(report, errors=tuple(errors))
 
 
 Read = Callable[[Asked], Awaitable[Result]]

@@ -41,6 +41,7 @@ if TYPE_CHECKING:  # Reading a report needs no processes, and asyncio is slow to
 
 _ACCESS = re.compile(r"(read|write) of size \d+ .*by thread #(\d+)")
 _HEX = re.compile(r"0x[0-9A-Fa-f]+")
+_WAITS_FOR_LOCK = r"(mutex_|rwlock_(rd|wr))lock"  # A try and a timed wait end by themselves.
 _SYMBOL = re.compile(r'Address (0x[0-9A-Fa-f]+) is (\d{1,20}) bytes inside data symbol "(.*)"')
 _DECLARED = re.compile(r'Location 0x\w+ is \d+ bytes inside (?:\w+ var "(.*)"|(.*),)')
 _MISUSES = {
@@ -203,7 +204,7 @@ def _kept_lock(error: Error, scope: Scope) -> Iterator[Fault]:
         stack = error.stack if is_inside else created
         yield Fault(error.kind, Severity.ERROR, message, stack, (), Focus(Shape.CALL), error.count)
     # A signal ended the thread, so its locks mean something only if it was waiting for more.
-    elif any(re.search(r"(mutex|rwlock)_\w*lock", frame.function or "") for frame in error.stack):
+    elif any(re.search(_WAITS_FOR_LOCK, frame.function or "") for frame in error.stack):
         message = "Still waits for a lock here while holding another, so is probably deadlocked"
         yield Fault(error.kind, Severity.ERROR, message, error.stack, focus=Focus(Shape.CALL))
 
