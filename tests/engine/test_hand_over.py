@@ -1,5 +1,7 @@
 """A test's script runs natively, and nothing of the user's that it starts escapes the tool."""
 
+import sys
+
 import pytest
 
 from support.programs import require
@@ -62,6 +64,17 @@ def test_the_script_runs_natively_and_its_program_once_under_the_tool(project, s
     ran = run(project, f"{IS_NATIVE} || exit 9\n{start}")
     assert ran.marks == [LEAK]
     assert "24 bytes in 1 block" in ran.findings[0]["message"]
+
+
+def test_a_python_from_outside_the_system_runs_natively_too(project):
+    script = """
+        import os, struct, subprocess, sys
+        assert "vgpreload" not in open("/proc/self/maps").read()
+        subprocess.run(sys.argv[1:])
+    """
+    project.write("drive.py", script)
+    ran = run(project, f'{sys.executable} -S "$(dirname "$0")/drive.py" "$1"')
+    assert ran.marks == [LEAK]
 
 
 LOADS = "/usr/bin/python3 -c 'import ctypes, sys; ctypes.CDLL(sys.argv[1])'"

@@ -2,12 +2,13 @@
 // A process that starts with an object from outside the system starts again, under Valgrind.
 //
 // Two variables hold lists, whose items end in the unit separator. VALGRIND_LSP_WORDS has
-// Valgrind's command, and VALGRIND_LSP_NATIVE the folders whose objects need no check.
+// Valgrind's command, and VALGRIND_LSP_NATIVE patterns for the objects that need no check.
 // VALGRIND_LSP_AUDIT names a log, whose entries end in a zero byte. Each has the id of a process,
 // and the file that it executed. It has no file if an object came too late to start again.
 
 #define _GNU_SOURCE
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <link.h>
 #include <stdbool.h>
@@ -52,8 +53,8 @@ static void note(const char *file) {
 }
 
 static bool is_native(const char *path) {
-    for (const char *folder = native, *end; (end = strchr(folder, SEPARATOR)); folder = end + 1)
-        if (!strncmp(path, folder, end - folder))
+    for (const char *each = native, *end; (end = strchr(each, SEPARATOR)); each = end + 1)
+        if (!fnmatch(strndupa(each, end - each), path, 0))
             return true;
     return starts_with(path, "linux-vdso") || starts_with(path, "linux-gate"); // The kernel's.
 }

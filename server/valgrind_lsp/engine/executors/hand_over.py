@@ -4,6 +4,7 @@ Under Valgrind, each start of CMake, Perl or Python costs seconds. Invariant: if
 outside the system may have run unchecked, the run does not count.
 """
 
+import glob
 import os
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -24,6 +25,8 @@ from valgrind_lsp.workspace.folders import digest
 
 _AUDITOR = Path(__file__).with_suffix(".c")
 _NATIVE = (*SYSTEM_FOLDERS, "/lib", "/lib64", "/usr/lib64")
+# A Python from pyenv, conda or uv. Its packages may be the user's, so they are not among these.
+_PYTHON = ("*/bin/python3.[0-9]*", "*/lib/libpython3*", "*/lib/python3.*/lib-dynload/*")
 _VALGRINDS_HELPER = "debuginfod-find"
 
 
@@ -36,10 +39,11 @@ class HandOver:
         ours = self.auditor.parents[1]  # A tool's own preloads do nothing natively.
         # Debian's `valgrind` is a script, whose shell would drop a variable such as `a.b`.
         launcher = next(filter(os.path.exists, [f"{valgrind[0]}.bin"]), valgrind[0])
+        native = [*(f"{glob.escape(str(folder))}/*" for folder in (*_NATIVE, ours)), *_PYTHON]
         return {
             "LD_AUDIT": str(self.auditor),
             "VALGRIND_LSP_AUDIT": str(self.log),
-            "VALGRIND_LSP_NATIVE": "".join(f"{folder}/\x1f" for folder in (*_NATIVE, ours)),
+            "VALGRIND_LSP_NATIVE": "".join(f"{pattern}\x1f" for pattern in native),
             "VALGRIND_LSP_WORDS": "".join(f"{word}\x1f" for word in (launcher, *valgrind[1:])),
         }
 
