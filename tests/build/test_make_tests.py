@@ -1,5 +1,6 @@
 """A Make project's tests run as `make check` runs them."""
 
+import os
 import subprocess
 
 import pytest
@@ -359,3 +360,25 @@ async def test_a_save_checks_a_script_that_compiles_its_own_programs(editor, pro
     await editor.check("t.c", TOOL)
     assert [(each.line, each.code) for each in editor.squiggles("t.c")] == [(6, "InvalidWrite")]
     assert not editor.squiggles("s.c")
+
+
+def test_a_test_that_several_makes_ask_for_runs_once(project):
+    rules = "check: own\n\t@$(MAKE) own\n\t@$(MAKE) -s own\nown: t\n\t./t bad | cat >> runs\n"
+    write(project, f"{LINK}{rules}\ttest $$(wc -l < runs) = 1\n")
+    ran = project.run("--tests")
+    assert ran.marks == OVERRUN
+    assert [each["name"] for each in ran.json["tests"]["cases"]] == ["own"]
+
+
+def test_a_program_may_be_named_like_a_compiler(project):
+    write(project, "cc: t.c\n\tgcc -o $@ $<\ncheck: cc\n\t./cc bad.txt\n")
+    assert project.run("--tests").marks == OVERRUN
+
+
+def test_programs_with_no_objects_are_compiled_side_by_side(project):
+    if os.cpu_count() == 1:
+        pytest.skip("needs two cores")
+    # Each waits until the other has started.
+    meet = "touch $@.started; timeout 20 sh -c 'until ls a.started b.started; do sleep .1; done'"
+    write(project, f"all: a b\na b: t.c\n\t{meet}\n\t$(CC) -o $@ $<\ncheck: a b\n\t./a\n\t./b b\n")
+    assert project.run("--tests").marks == OVERRUN

@@ -97,10 +97,11 @@ class TestFinder:
         self._top, self._unrolled = makes[0].folder, unrolled
         self._programs = plan.programs()
         # A sub-make may make the same target again, with other variables.
-        lines: dict[tuple[Path, str, str | None], list[Noted]] = defaultdict(list)
+        lines: dict[tuple[Path, str, str], list[Noted]] = defaultdict(list)
         for note in notes:
             if note.is_line:
-                lines[note.cwd, note.target, note.env.get("MAKEFLAGS")].append(note)
+                variables = note.env.get("MAKEFLAGS", "").partition("-- ")[2]
+                lines[note.cwd, note.target, variables].append(note)
         self._tests: list[_Recipe] = []
         self._unknown: list[_Recipe] = []  # Those among them that may only set up or compare.
         self._others: list[_Recipe] = []
@@ -109,7 +110,7 @@ class TestFinder:
             here = [make for make in makes if make.folder == folder]
             make = next((each for each in here if target in each.rules), here[0] if here else None)
             if make and not (make.is_automake and _AUTOMAKES_OWN.fullmatch(target)):
-                recipe = _Recipe(make, target, recipe_lines)
+                recipe = _Recipe(make, target, self._once(recipe_lines, make, target))
                 self._sort(recipe, is_of_build=make.is_automake or (folder, target) in by_default)
 
     def lines_to_expand(self) -> list[Noted]:
@@ -135,6 +136,12 @@ class TestFinder:
         needed = (r for r in self._others if r.make.folder in folders and self._prepares(r))
         goals = tuple(Goal(each.make.invocation, (each.target,)) for each in needed)
         return replace(self._plan, tests=tuple(tests), preparations=goals)
+
+    def _once(self, lines: list[Noted], make: Printout, target: str) -> list[Noted]:
+        """A rehearsal makes no file, so each `make` that wants the target notes its recipe."""
+        count = len(make.lines_that_may_fail(target)) or 1
+        said = [(line.words, self._added_to(line.env)) for line in lines]
+        return lines[:count] if said == said[:count] * (len(said) // count) else lines
 
     def _sort(self, recipe: _Recipe, *, is_of_build: bool) -> None:
         work = [command for line in recipe.lines for command in self._work_of(line)]

@@ -271,8 +271,8 @@ class Twin:
         return True
 
     async def _make_steps(self, plan: Plan, steps: Sequence[Step], context: BuildContext) -> None:
-        """Only objects are made side by side, as many Makefiles are not safe to run in parallel."""
-        missing = [s for s in steps if _is_independent(s) and not s.action.output.exists()]
+        """Only compilers run side by side, as many Makefiles are not safe to run in parallel."""
+        missing = [s for s in steps if _is_independent(s, plan) and not s.action.output.exists()]
         if len(missing) > 1:
             for goal in _joined_goals(step.goal for step in missing):
                 await self.make(plan, goal, context, [f"--jobs={os.cpu_count() or 1}"])
@@ -443,12 +443,14 @@ def _words_in(makefile: Path) -> set[str]:
     return set()
 
 
-def _is_independent(step: Step) -> bool:
+def _is_independent(step: Step, plan: Plan) -> bool:
     """A Fortran source may need the modules of others, whether or not the Makefile says so."""
     action = step.action
     is_fortran = Language.FORTRAN in map(source_language, action.inputs)
     is_own_target = bool(step.goal.names) and Path(step.goal.names[0]).name == action.output.name
-    return action.kind is Kind.OBJECT and is_own_target and not (is_fortran or step.by_hand_in)
+    is_from_sources = action.kind is Kind.PROGRAM and plan.steps.keys().isdisjoint(action.inputs)
+    only_compiles = action.kind is Kind.OBJECT or (is_from_sources and not step.is_run_at_once)
+    return only_compiles and is_own_target and not (is_fortran or step.by_hand_in)
 
 
 def _inputs_first(steps: Sequence[Step]) -> list[Step]:
