@@ -208,3 +208,21 @@ def test_a_sanitizer_runs_without_address_randomisation(project):
     main = "#include <sys/personality.h>\nint main(void) { return !(personality(-1) & ADDR_NO_RANDOMIZE); }\n"
     project.write("main.c", main)
     assert project.run("--tool", "asan", "main.c").code == 0
+
+
+def test_an_old_project_builds_under_cmake_4(project, monkeypatch):
+    require("cmake", NEWER)
+    monkeypatch.setenv("PATH", f"{NEWER}{os.pathsep}{os.environ['PATH']}")
+    cmake(project, configure=False)
+    project.write("CMakeLists.txt", project.read("CMakeLists.txt").replace("3.21", "2.8"))
+    assert project.run("app").marks == LEAKED
+
+
+def test_a_manual_that_cannot_be_built_is_left_out(project):
+    rules = (
+        'option(P_BUILD_DOCS "" ON)\nif(P_BUILD_DOCS)\nfind_package(NoSuchTool REQUIRED)\nendif()'
+    )
+    cmake(project, rules, configure=False)
+    ran = project.run("app")
+    assert ran.marks == LEAKED
+    assert "P_BUILD_DOCS" in ran.notes

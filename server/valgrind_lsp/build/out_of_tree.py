@@ -41,7 +41,7 @@ class Place:
     async def run(self, words: Sequence[str], cwd: Path, what: str, context: BuildContext) -> None:
         if self.protected:
             confinement = context.runner.confinement or Confinement.of_only(self.protected)
-            how = "in a build folder of our own, with the options of yours and `-g`"
+            how = "in a build folder of our own, with `-g` and the options of any that you have"
             context = replace(context, confinement=confinement, differences=(how,))
         mirror = self.mirror
         writes = [self.folder, mirror.home] if mirror else [self.folder]

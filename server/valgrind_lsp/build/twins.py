@@ -17,6 +17,7 @@ import msgspec
 
 from valgrind_lsp.build.mirror.built_binaries import linkage_of
 from valgrind_lsp.model.notes import (
+    DocsSwitchedOff,
     OptionsFailed,
     OptionsSwitchedOn,
     PresetFailed,
@@ -33,6 +34,7 @@ from valgrind_lsp.workspace.folders import digest
 TwinNote = (
     OptionsSwitchedOn
     | OptionsFailed
+    | DocsSwitchedOff
     | SanitizersSwitchedOff
     | PresetFailed
     | PresetsUnreadable

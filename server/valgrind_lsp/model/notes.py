@@ -1267,6 +1267,11 @@ class OptionsSwitchedOn(Note, frozen=True):
     text = "No test held this code, so the separate build turns on {options}."
 
 
+class DocsSwitchedOff(Note, frozen=True):
+    options: Names
+    text = "CMake failed with {options} turned on, so the separate build does without."
+
+
 class OptionsFailed(Note, frozen=True):
     options: Names
     text = "With {options} turned on, no test of this code could be built, so the tests stay off."

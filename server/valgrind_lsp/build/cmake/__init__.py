@@ -181,7 +181,7 @@ class CMake(OutOfTree):
             await place.configure(self.root, [str(folder), *options], context)
             return self._read(place, optimised=context.optimised)
 
-        options = Options(twin, notes, Cache.read(folder).switched_off, switch)
+        options = Options(twin, notes, Cache.read(folder).switched("OFF"), switch)
         found = await options.with_tests(found, files, context)
         if found and (changes := forcing(ours, found)):
             await reconfigure(changes)

@@ -1,23 +1,26 @@
 """Configure a twin from scratch: like the user's own build folder, or else by a preset."""
 
 import os
+import re
 import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from valgrind_lsp.build.cmake.building import CMakeFolder, CMakePlace
-from valgrind_lsp.build.cmake.folders import LANGUAGES, TWINS_PRESET, Cache
+from valgrind_lsp.build.cmake.folders import CACHE_FILE, LANGUAGES, TWINS_PRESET, Cache
 from valgrind_lsp.build.cmake.presets import Preset, best_presets, require_preset
 from valgrind_lsp.build.compiler import sanitizer_flags
 from valgrind_lsp.build.system import BuildContext
 from valgrind_lsp.build.twins import Twin, TwinNote
-from valgrind_lsp.model.notes import PresetFailed
+from valgrind_lsp.model.notes import DocsSwitchedOff, PresetFailed
 from valgrind_lsp.model.problem import BuildFailed
 from valgrind_lsp.workspace.workspace import Workspace
 
 MAX_PRESETS_TRIED = 3  # Configuring is slow, and a project can have dozens.
 
 _AFTER_PROJECT = "CMAKE_PROJECT_INCLUDE"
+_IS_FOR_DOCS = re.compile(r"(?i)(^|_)(docs?|documentation|doxygen|sphinx|man_?pages)(_|$)")
+_OLDEST_POLICIES = "CMAKE_POLICY_VERSION_MINIMUM"
 
 
 @dataclass(frozen=True)
@@ -49,8 +52,20 @@ class Configuring:
                 if any(map(self.workspace.holds, failure.refused)) and not self.place.mirror:
                     raise
                 notes.append(PresetFailed(name))
-        await plain.with_options([])
-        return notes
+        return [*notes, *await plain._by_default()]
+
+    async def _by_default(self) -> list[TwinNote]:
+        """A project's manual often needs a tool that is not installed, and no check needs it."""
+        try:
+            await self.with_options([])
+        except BuildFailed as failure:
+            folder = self.place.folder
+            on = Cache.read(folder).switched("ON") if (folder / CACHE_FILE).is_file() else {}
+            if failure.refused or not (manuals := tuple(filter(_IS_FOR_DOCS.search, on))):
+                raise
+            await self.with_options([f"-D{name}=OFF" for name in manuals])
+            return [DocsSwitchedOff(manuals)]
+        return []
 
     async def with_options(self, theirs: list[str]) -> None:
         place, context = self.place, self.context
@@ -66,7 +81,9 @@ class Configuring:
                 ["-g", *(["-O2", "-DNDEBUG"] if context.optimised else []), *flags]
             )
             options += [f"-DCMAKE_{each}_FLAGS_{kind.upper()}={all_flags}" for each in LANGUAGES]
-        await place.configure(self.root, options, context)
+        # CMake 4 refuses a project that asks for an older one, though most of those build well.
+        oldest = {_OLDEST_POLICIES: os.environ.get(_OLDEST_POLICIES, "3.5")}
+        await place.configure(self.root, options, context.with_variables(oldest))
 
 
 def forcing(flags: list[str], twin: CMakeFolder) -> dict[str, str]:

@@ -129,11 +129,10 @@ class Cache:
                 changes[name] = "OFF" if kind == "BOOL" else ""
         return changes
 
-    @property
-    def switched_off(self) -> dict[str, str]:
+    def switched(self, to: str) -> dict[str, str]:
         """The project's options, each with its description."""
         text = (self.folder / CACHE_FILE).read_text(errors="replace")
-        found = re.findall(r"(?m)^((?://.*\n)*)(?!CMAKE_)([^:\n]+):BOOL=OFF$", text)
+        found = re.findall(rf"(?m)^((?://.*\n)*)(?!CMAKE_)([^:\n]+):BOOL={to}$", text)
         return {name: description.removeprefix("//") for description, name in found}
 
 
