@@ -73,6 +73,30 @@ def test_a_buffer_that_grows_is_marked_where_it_is_named(check):
     check(BUFFER % ("related: its memory is allocated here", "free(b->data)", mark))
 
 
+def test_a_buffer_is_seen_through_attribute_macros_and_a_function_that_frees_it(check):
+    check("""
+        #include <stdlib.h>
+        #define __cold__
+        #define NONNULL(...)
+        struct buffer { char *data; };
+        __cold__
+        NONNULL()
+        static char *grow(struct buffer *b) {
+            return b->data = realloc(b->data, 9); //! related: its memory is allocated here
+        }
+        static void renew(struct buffer *b) {
+            free(b->data);
+            b->data = NULL;
+            grow(b);
+        }
+        int main(void) {
+            struct buffer *b = calloc(1, sizeof *b);
+            renew(b); //! error: Leak_DefinitelyLost "9 bytes"
+            free(b);
+        }
+    """)
+
+
 def test_a_buffer_that_nothing_frees_is_marked_where_it_grows(check):
     check(BUFFER % ('error: Leak_DefinitelyLost "2 blocks"', "", ""))
 

@@ -24,6 +24,10 @@ _LAMBDAS = ("lambda_expression", "closure_expression")
 _COMMENT_OPENING = re.compile(rb"/(?=[/*])|!")
 _FIXED_FORM_COMMENT = re.compile(r"^[Cc*]", re.MULTILINE)
 _CONDITION = re.compile(rb"[ \t]*#[ \t]*(if|el|endif)")
+# As in `COLD NONNULL(1) static char *f(`, where the grammar would take one for the function.
+_ATTRIBUTE_MACROS = re.compile(
+    rb"(?m)^(?:(?:__\w+|[A-Z][A-Z_0-9]+)(?:\([\d, ]*\))?[ \n]+){1,8}(?=(?:static|extern) )"
+)
 _NOT_ASCII = bytes(range(128, 256))
 _SCOPES = {"namespace_definition", "field_declaration_list", "mod_item", "impl_item", "module"}
 
@@ -59,6 +63,8 @@ class Syntax:
         self.root = self._tree(self.source)
 
     def _tree(self, source: bytes) -> Node:
+        if self._language in (Language.C, Language.CPP):
+            source = _ATTRIBUTE_MACROS.sub(lambda found: re.sub(rb".", b" ", found[0]), source)
         return tree_sitter.Parser(_grammar(self._language)).parse(source).root_node
 
     def nodes_on(self, line: int) -> list[Node]:

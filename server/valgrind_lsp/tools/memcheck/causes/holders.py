@@ -126,7 +126,7 @@ def _frames_of_container(evidence: Evidence, holder: Holder) -> int:
             break
         position, skip = code.parameters_of(site.function).index(container), caller.depth
         given = code.arguments(caller.call)[position:] if caller.call else ()
-        if not given or _assignments_to(member, caller):
+        if not given or _assignments_to(member, caller) > _frees_of(member, caller):
             break
         site, container = caller, _pointer_parameter(given[0], caller)
     return skip
@@ -155,6 +155,13 @@ def _assignments_to(member: Node, site: Site) -> int:
     places = (code.bare(each.children[0]) for each in assignments)
     members = (each.children[-1].text for each in places if each.type == "field_expression")
     return list(members).count(member.children[-1].text)
+
+
+def _frees_of(member: Node, site: Site) -> int:
+    """Each excuses one assignment, as in `free(b->data); b->data = NULL;`."""
+    calls = code.descendants(site.function, "call_expression")
+    freed = (given for c in calls if code.called(c) == "free" for given in code.arguments(c))
+    return [text_of(code.last_name(each)) for each in freed].count(text_of(member.children[-1]))
 
 
 def _pointer_parameter(expression: Node, site: Site) -> code.Variable | None:
