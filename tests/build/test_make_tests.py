@@ -382,3 +382,10 @@ def test_programs_with_no_objects_are_compiled_side_by_side(project):
     meet = "touch $@.started; timeout 20 sh -c 'until ls a.started b.started; do sleep .1; done'"
     write(project, f"all: a b\na b: t.c\n\t{meet}\n\t$(CC) -o $@ $<\ncheck: a b\n\t./a\n\t./b b\n")
     assert project.run("--tests").marks == OVERRUN
+
+
+def test_only_what_the_tests_can_need_is_built(project):
+    others = "lint:\n\tclang --analyze t.c\nt-other: t.c\n\t$(CC) -o $@ $< -lnowhere\n"
+    write(project, f"{LINK}check: t\n\t./t bad | cat\n{others}")
+    ran = project.run("--tests", "t.c")
+    assert (ran.marks, ran.json["status"]) == (OVERRUN, "completed")

@@ -224,6 +224,7 @@ class Make(BuildSystem):
             is_likely = is_named_like_a_test(name) and (output in started or not plan.tests)
             is_likely |= step.is_run_at_once and output in started
             is_test = step.purpose is Purpose.TESTS or is_likely
+            may_be_started = has_scripts and step.purpose is not Purpose.OTHER
             artifacts.append(
                 Artifact(
                     name=name,
@@ -236,7 +237,7 @@ class Make(BuildSystem):
                     ),
                     is_library=not is_program,
                     is_test=is_program and is_test,
-                    is_tested=is_program and (output in started or has_scripts),
+                    is_tested=is_program and (output in started or may_be_started),
                     is_optional=name not in in_use
                     if in_use
                     else step.purpose is not Purpose.DEFAULT,
