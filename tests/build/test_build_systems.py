@@ -152,14 +152,16 @@ HEADER = "#include <stdlib.h>\nstatic void lose(void) { char *volatile block = m
 USES_IT = '#include "../lose.h"\nint main(void) { lose(), lose(); }\n'
 
 
+@pytest.mark.parametrize("folder", ["tests", "tests/unit"])
 @pytest.mark.parametrize("what", ["lose.h", "--tests"])
-def test_a_headers_tests_are_a_project_of_their_own(project, what):
+def test_a_headers_tests_are_a_project_of_their_own(project, what, folder):
     require("cmake")
     head = "cmake_minimum_required(VERSION 3.22)\nproject(p C)\n"
     project.write("CMakeLists.txt", f"{head}add_library(lose INTERFACE)\n")
-    project.write("tests/CMakeLists.txt", f"{head}add_executable(lose_tests main.c)\n")
+    rules = "add_executable(lose_tests main.c)\ninclude_directories(..)\n"
+    project.write(f"{folder}/CMakeLists.txt", f"{head}{rules}")
     project.write("lose.h", HEADER)
-    project.write("tests/main.c", USES_IT)
+    project.write(f"{folder}/main.c", USES_IT)
     assert project.run(what).marks == [("lose.h", 2, "Leak_DefinitelyLost")]
 
 

@@ -77,10 +77,10 @@ def projects_around(workspace: Workspace, path: Path) -> list[BuildSystem]:
 
 def projects_of_tests(workspace: Workspace, path: Path) -> list[BuildSystem]:
     """A library of headers often has nothing to build, and its tests are a project of their own."""
-    folders = (each / name for each in _folders_above(workspace, path) for name in _TEST_FOLDERS)
+    tops = [each / name for each in _folders_above(workspace, path) for name in _TEST_FOLDERS]
     return [
         system(workspace, folder)
-        for folder in folders
+        for folder in (*tops, *(each for top in tops for each in sorted(top.glob("[Uu]nit*"))))
         for system in BUILD_SYSTEMS
         if folder.is_dir() and system.stands_alone(folder) and not path.is_relative_to(folder)
     ]

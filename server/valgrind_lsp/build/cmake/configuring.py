@@ -87,9 +87,10 @@ class Configuring:
 
 
 def forcing(flags: list[str], twin: CMakeFolder) -> dict[str, str]:
-    """The changes that bring flags back, if the project has set the variables that held them."""
+    """The changes that bring `-g` and these back, if the project has overwritten them."""
     script, theirs = twin.path / "valgrind-lsp-flags.cmake", Cache.read(twin.path)[_AFTER_PROJECT]
-    if twin.common_flags.issuperset(flags) or theirs == str(script):
+    has_lines = not twin.artifacts or any(each.startswith("-g") for each in twin.common_flags)
+    if (has_lines and twin.common_flags.issuperset(flags)) or theirs == str(script):
         return {}
     options = " ".join(
         f'"$<$<COMPILE_LANGUAGE:{each}>:{";".join(["-g", *flags])}>"' for each in LANGUAGES
