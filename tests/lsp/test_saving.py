@@ -257,7 +257,11 @@ async def test_asan_finds_the_leaks_of_the_one_test_that_is_too_slow_for_memchec
 
 @pytest.mark.parametrize(
     ("last_seconds", "start", "recipe"),
-    [("0", "", ""), ("0", "", "sh -c './app | cat'"), ("3", "bind(-1, NULL, 0);", "")],
+    [
+        ("0", "signal(SIGPIPE, SIG_IGN);", ""),
+        ("0", "", "sh -c './app | cat'"),
+        ("3", "bind(-1, NULL, 0);", ""),
+    ],
     ids=["quick", "script", "port"],
 )
 async def test_a_new_leak_is_marked_before_the_run_under_memcheck_ends(
@@ -266,6 +270,7 @@ async def test_a_new_leak_is_marked_before_the_run_under_memcheck_ends(
     program = """
         #include <stdlib.h>
         #include <string.h>
+        #include <signal.h>
         #include <sys/socket.h>
         #include <unistd.h>
         #include <valgrind/valgrind.h>
@@ -291,6 +296,15 @@ async def test_a_new_leak_is_marked_before_the_run_under_memcheck_ends(
     assert len(editor.outcomes) == ended
     await editor.check("main.c", program.replace("SECONDS", "0"))
     await editor.until(lambda: not editor.messages("main.c"))
+
+
+async def test_a_sanitizers_build_that_fails_leaves_the_verdict(editor, project):
+    project.write("valgrind-lsp.toml", 'on_save = ["memcheck", "tsan"]')
+    await editor.start(plug_in=True)
+    statuses = editor.client.private["valgrind/status"]
+    await editor.check("main.c", "#ifdef __SANITIZE_THREAD__\n#error no\n#endif\nint main() {}")
+    await editor.until(lambda: "tsan did not run" in editor.log)
+    await editor.until(lambda: statuses[-1].text == "clean")
 
 
 async def test_a_program_that_is_only_named_like_a_test_asks_for_its_arguments(editor, project):

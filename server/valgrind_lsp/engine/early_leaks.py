@@ -5,13 +5,14 @@ nearly native speed. Invariant: its marks are provisional, and no verdict rests 
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager, nullcontext, suppress
 from dataclasses import replace
 
-from valgrind_lsp.engine.history import Entry, History
+from valgrind_lsp.engine.history import Entry, History, was_only_slow
 from valgrind_lsp.engine.interpretation import OwnRun, interpret
-from valgrind_lsp.engine.native import LOGGING, leak_sanitizer
+from valgrind_lsp.engine.native import LOGGING, preloading_lsan
 from valgrind_lsp.engine.running import ToolRun
 from valgrind_lsp.engine.schedule import Schedule
 from valgrind_lsp.findings.ownership import Ownership
@@ -32,7 +33,8 @@ from valgrind_lsp.tools.sanitizers.asan import Asan
 from valgrind_lsp.tools.tool import Preparation
 
 SLOW_SECONDS = 1.5  # A run under memcheck that is quicker is not made to wait.
-SHARE_OF_TIME, LEAST_SECONDS = 0.3, 0.5  # Of memcheck's time, the most that a native run may take.
+SHARE_OF_TIME = 0.3  # Of memcheck's, which is the longest that it is made to wait.
+LEAST_SECONDS = 1  # Beside memcheck, a search may take so long, or as long as memcheck did.
 MAX_STACKS = 50  # The largest leaks. Printing thousands takes as long as memcheck does.
 
 _ASAN = Asan()  # It has the same search for leaks, and the same reports.
@@ -42,38 +44,38 @@ _ASAN = Asan()  # It has the same search for leaks, and the same reports.
 async def early_leaks(
     due: Sequence[Case], run: ToolRun, history: History, schedule: Schedule
 ) -> AsyncIterator[None]:
-    """Meanwhile, search the case that memcheck would end first."""
-    last = {case: entry for case in due if (entry := history.last.get((DEFAULT_TOOL, case.id)))}
-    case = _first_to_end(last) if _can_search(run) else None
-    if case is None or case.id in history.without_early_leaks:
+    """Meanwhile, search the batch that memcheck would end first."""
+    first = _first_to_end(due, history) if _can_search(run) else None
+    if first is None:
         yield
         return
-    seconds, was_shown = last[case].seconds_per_case, False
+    (batch, last), was_shown = first, False
+    seconds = last.seconds_per_case * len(batch.cases)
 
-    async def search() -> None:
+    async def search(limit: float) -> None:
         nonlocal was_shown
         with suppress(Cancelled, Problem):  # Memcheck's run will say what is wrong.
-            result = await _leaks_of(case, run, max(LEAST_SECONDS, seconds * SHARE_OF_TIME))
+            result = await _leaks_of(batch, run, limit)
             if result is None:
-                history.without_early_leaks.add(case.id)
+                history.without_early_leaks.update(batch.ids)
             elif was_shown := bool(result.findings):
                 schedule.show_meanwhile(result)
 
     beside = []
-    if not _may_collide(case):
-        beside.append(asyncio.create_task(search()))
+    if not _may_collide(batch):
+        beside.append(asyncio.create_task(search(max(seconds, LEAST_SECONDS))))
     elif seconds > SLOW_SECONDS:
-        run.runner.tell(Step(f"Looking for leaks in {case.title}"))
-        await search()
+        run.runner.tell(Step(f"Looking for leaks in {batch.title}"))
+        await search(seconds * SHARE_OF_TIME)
     try:
         yield
     finally:
         for task in beside:
             task.cancel()
             await asyncio.wait([task])
-    own = (graded.result for batch, (graded, _) in schedule.done.items() if case in batch.cases)
-    if was_shown and any(map(_is_clean, own)):  # Its false marks would come with every save.
-        history.without_early_leaks.add(case.id)
+    clean = {case for b, (g, _) in schedule.done.items() if _is_clean(g.result) for case in b.ids}
+    if was_shown and clean.issuperset(batch.ids):  # Its false marks would come with every save.
+        history.without_early_leaks.update(batch.ids)
 
 
 def _can_search(run: ToolRun) -> bool:
@@ -81,58 +83,66 @@ def _can_search(run: ToolRun) -> bool:
     # What it does beyond the sandbox would be done twice.
     is_harmless = not (settings.writable or settings.launcher or settings.client)
     is_wanted = run.policy.sandbox and run.tool.name == DEFAULT_TOOL
-    return bool(is_harmless and is_wanted and leak_sanitizer())
+    return bool(is_harmless and is_wanted)
 
 
-def _first_to_end(last: Mapping[Case, Entry]) -> Case | None:
-    """None if it had faults, as they would get a second mark, or if it cannot run by itself."""
-    near = [case for case, entry in last.items() if entry.ran_the_edit] or list(last)
-    case = min(near, key=lambda each: last[each].seconds_per_case, default=None)
-    if case is None or (case.test and not case.test.stands_alone):
-        return None
-    return case if _is_clean(last[case].result) else None
+def _first_to_end(due: Sequence[Case], history: History) -> tuple[Batch, Entry] | None:
+    """With its last run. One that had faults is passed over, as they would get a second mark."""
+    batches: dict[Entry, list[Case]] = defaultdict(list)
+    for case in due:
+        if entry := history.last.get((DEFAULT_TOOL, case.id)):
+            batches[entry].append(case)
+    near = [entry for entry in batches if entry.ran_the_edit] or list(batches)
+    for entry in sorted(near, key=lambda each: each.seconds_per_case * len(batches[each])):
+        result, cases = entry.result, batches[entry]
+        was_sound = _is_clean(result) or (was_only_slow(result) and not result.has_faults)
+        is_free = all(case.test is None or case.test.stands_alone for case in cases)
+        if was_sound and is_free and history.without_early_leaks.isdisjoint(entry.ids):
+            return Batch.of(*cases), entry
+    return None
 
 
 def _is_clean(result: Result) -> bool:
     return result.status is Status.COMPLETED and not result.has_faults
 
 
-def _may_collide(case: Case) -> bool:
+def _may_collide(batch: Batch) -> bool:
     """Two runs at once would want the same port or shared memory."""
-    paths = {path for built in case.may_use or [case.built] for path in built.binaries}
+    paths = {path for built in batch.first.may_use or [batch.built] for path in built.binaries}
     with suppress(Problem):
         return any(each.binds or each.names_ipc for each in map(inspect_binary, paths))
     return True
 
 
-async def _leaks_of(case: Case, run: ToolRun, limit: float) -> Result | None:
-    """None if it takes too long."""
-    result = await _native_run(case, run, limit)
+async def _leaks_of(batch: Batch, run: ToolRun, limit: float) -> Result | None:
+    """None if it takes too long, or there is no sanitizer."""
+    result = await _native_run(batch, run, limit)
     if result and _ASAN.needs_detail(result):
-        result = await _native_run(case, run, limit, *_ASAN.detail_flags)
+        result = await _native_run(batch, run, limit, *_ASAN.detail_flags)
     if result is None:
         return None
     return result.with_findings(f for f in result.findings if f.bytes and f.severity.fails_the_run)
 
 
-async def _native_run(case: Case, run: ToolRun, limit: float, *flags: str) -> Result | None:
-    assert run.runner.confinement
+async def _native_run(batch: Batch, run: ToolRun, limit: float, *flags: str) -> Result | None:
+    if not (run.runner.confinement and (searches := await preloading_lsan(run.runner))):
+        return None
     # A script or a system library may take a port too.
     confinement = replace(run.runner.confinement, has_own_network=True)
     apart = replace(run, runner=replace(run.runner, confinement=confinement))
-    apart.shared, workspace = apart.sandboxes([case]), run.target.workspace
+    apart.shared, workspace = apart.sandboxes(batch.cases), run.target.workspace
     with run_folder() as logs, run_folder() as options:
         # A script's shells and tools are not searched. `%b` stands for a program's name.
-        for built in case.may_use or [case.built]:
+        for built in batch.first.may_use or [batch.built]:
             (options / built.program.name).write_text("detect_leaks=1")
         ours = f'log_path="{logs}/leaks":{LOGGING}:symbolize=1:max_leaks={MAX_STACKS}'
         ours += f':detect_leaks=0:include_if_exists="{options}/%b"'
         extras = Preparation(
             defaults={"LSAN_OPTIONS": ":".join([ours, *flags])},
-            searches={"LD_PRELOAD": leak_sanitizer() or ""},
+            searches=searches,
         )
         async with aclosing(apart.shared) if apart.shared else nullcontext():
-            has_failed, ending = await apart.run_natively(Batch.of(case), extras, limit)
+            has_failed, ending = await apart.run_natively(batch, extras, limit)
         own = () if has_failed else logs.iterdir()  # It may have failed for want of the network.
         text = "".join(log.read_text(errors="replace") for log in own)
     if run.runner.is_stopping:
@@ -140,5 +150,5 @@ async def _native_run(case: Case, run: ToolRun, limit: float, *flags: str) -> Re
     if ending.stopped:
         return None
     parsed = Parsed(list(read_sanitizer_log(text.split("\n"))) or [Report(complete=True)])
-    known = OwnRun(case.built.texts, suppressions=entries_of(workspace), follows_memcheck=True)
+    known = OwnRun(batch.built.texts, suppressions=entries_of(workspace), follows_memcheck=True)
     return await asyncio.to_thread(interpret, Ownership(workspace), _ASAN.name, parsed, known)

@@ -13,14 +13,17 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from valgrind_lsp.build.preloads import compiled, preloading
 from valgrind_lsp.engine.environment import environment_of
 from valgrind_lsp.engine.running import ToolRun
 from valgrind_lsp.model.finding import Finding
+from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.system.cache import run_folder
-from valgrind_lsp.system.process import Command
+from valgrind_lsp.system.process import Command, Runner
 from valgrind_lsp.testing.batches import Batch
 
 _DRIVER = Path(__file__).with_name("native_driver.py")
+_WAKE = Path(__file__).with_name("wake_lsan.c")
 _SUMMARY = re.compile(rb"(?m)^SUMMARY: .*")
 _LEAKED = re.compile(r"(\d+) byte\(s\) leaked")
 # A crash then keeps its own status.
@@ -28,6 +31,8 @@ LOGGING = (
     "log_exe_name=1:symbolize=0:exitcode=0:allocator_may_return_null=1"
     ":handle_segv=0:handle_sigbus=0:handle_sigfpe=0"
 )
+
+_library = cache(find_library)
 
 
 class Timed(NamedTuple):
@@ -96,20 +101,24 @@ async def run_natively(
     }
 
 
-@cache
-def leak_sanitizer() -> str | None:
-    """It finds a program's leaks at nearly native speed, with no new build."""
-    return find_library("lsan")
+async def preloading_lsan(runner: Runner) -> dict[str, str]:
+    """It finds a program's leaks at nearly native speed, with no new build. Empty without it."""
+    if (library := _library("lsan")) is None:
+        return {}
+    try:
+        searches = preloading(await compiled(_WAKE, runner))
+    except Problem:  # As without a C compiler.
+        return {}
+    return {**searches, "LD_PRELOAD": f"{library}:{searches['LD_PRELOAD']}"}
 
 
 async def run_sanitized(
     batches: Sequence[Batch], run: ToolRun, limit: float
 ) -> dict[Batch, Sanitized]:
     """Under their own sanitizer, or else the one for leaks."""
-    library = None if run.tool.sanitizers else leak_sanitizer()
 
     async def searches() -> dict[str, str]:
-        return {"LD_PRELOAD": library} if library else {}
+        return {} if run.tool.sanitizers else await preloading_lsan(run.runner)
 
     with run_folder() as logs:
 

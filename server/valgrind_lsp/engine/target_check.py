@@ -190,7 +190,9 @@ class TargetCheck:
             passes += [plan.Pass(tool, frozenset())] if tool.role in wanted else []
         last = [history.last.get((DEFAULT_TOOL, case)) for case in programs]
         if policy.skips_slow and all(each and was_only_slow(each.result) for each in last):
-            passes.sort(key=lambda each: not each.is_second_opinion)  # Its marks come far sooner.
+            slow = {entry.tool for entry in history.entries() if was_only_slow(entry.result)}
+            # Its marks come far sooner.
+            passes.sort(key=lambda each: not each.is_second_opinion or each.tool.name in slow)
         return passes, outmoded
 
     async def _programs(self, listing: Listing) -> dict[str, Program]:
@@ -219,7 +221,9 @@ class TargetCheck:
             try:
                 listing = await self._listing_for(tool)
             except Problem as problem:
-                if not wanted.is_second_opinion:
+                # A sanitizer's build may fail where the one that has just been checked does not.
+                is_extra = earlier and tool.sanitizers and context.policy.is_unasked
+                if not (wanted.is_second_opinion or is_extra):
                     raise
                 why = str(problem)
                 context.drop(self._key(None, tool.name), own)
