@@ -29,7 +29,7 @@ T = TypeVar("T")
 MAX_DIGITS = 40  # Enough for any sum of 64-bit counts, and far too few to overflow a float.
 
 _AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
-_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_STRING = re.compile(rb'"(?>[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
 @contextmanager

@@ -41,10 +41,10 @@ FLAGS = (
 )
 
 # For example: ==== SB 2228 (evchecks 13362) [tid 1] 0x109159 before /src/a b/app+0x1159
-_BLOCK = re.compile(rb"==== SB (?:[^/\n]*+(?:(?<! )/[^/\n]*+)*+(/.*)\+0x([0-9a-f]+)|.*)\n")
+_BLOCK = re.compile(rb"==== SB (?:[^/\n]*+(?>(?<! )/[^/\n]*+)*+(/.*)\+0x([0-9a-f]+)|.*)\n")
 # Most are these, and a whole run of them goes in one step.
 _SYSTEM_BLOCK = rb"==== SB [^/\n]*+/usr/lib(?:/|exec/).*+\n"
-_SYSTEM_BLOCKS = re.compile(b"%b(?:%b)*+" % (_SYSTEM_BLOCK, _SYSTEM_BLOCK))
+_SYSTEM_BLOCKS = re.compile(b"%b(?>%b)*+" % (_SYSTEM_BLOCK, _SYSTEM_BLOCK))
 
 # The linker keeps the name of each source as a symbol, whether or not it has lines.
 _SOURCE_SYMBOL = re.compile(rb"(?i)[\0/]([^\0/]+\.(?:c|cc|cpp|cxx|f|f\d\d))(?=\0)")

@@ -18,7 +18,7 @@ _END_SEQUENCE, _SET_ADDRESS = 1, 2
 # Its code, its tag, whether it has children, and the name and form of each attribute. N stands for
 # a number, and the form 0x21 has one more.
 _ABBREVIATION = re.compile(
-    rb"(?s)(?!\0)NN.(?:(?!\0)N(?:\x21N|N))*+\0\0".replace(b"N", rb"[\x80-\xff]*[\0-\x7f]")
+    rb"(?s)(?!\0)NN.(?>(?!\0)N(?:\x21N|N))*+\0\0".replace(b"N", rb"[\x80-\xff]*[\0-\x7f]")
 )
 
 Row = tuple[int, int, int]  # An address, and the file and line of the code from there on.

@@ -43,7 +43,7 @@ _CPP = (
 _STANDARD = frozenset([*_CPP, *(f"c{name}" for name in _C), *(f"{name}.h" for name in _C)])
 
 _NEXT_INCLUDE = re.compile(
-    r"(?:\s|//[^\n]*|/\*.*?\*/)*+#[ \t]*include[ \t]*<([^>\n]+)>(?=[ \t]*(?:\n|//|/\*))",
+    r"(?>\s|//[^\n]*|/\*.*?\*/)*+#[ \t]*include[ \t]*<([^>\n]+)>(?=[ \t]*(?:\n|//|/\*))",
     re.DOTALL | re.ASCII,
 )
 

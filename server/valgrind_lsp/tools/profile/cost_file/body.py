@@ -26,7 +26,7 @@ _START = rb"(?m)^\w+=(?:\((\d{1,18})\) ?)?"
 _NAME = re.compile(_START + rb"(.*)")
 # `f'2'g'main` is the second level of `f`, called through `g'main`.
 # Rust's lifetimes have ticks too, and so do the quotes in a Python profile's names.
-_SYMBOL = re.compile(_START + rb"((?:[^'\n]++|(?<=[<&,:( ])'|'(?=[ >)])|'\d+(?='|$))*+)(.*)")
+_SYMBOL = re.compile(_START + rb"((?>[^'\n]++|(?<=[<&,:( ])'|'(?=[ >)])|'\d+(?='|$))*+)(.*)")
 
 MAX_SUM = 2**62  # Of all the counts in a file, so that no sum of some of them overflows.
 MAX_CHAINED_CALLS = 100_000  # Past this many, costs are not kept for each chain of callers.
