@@ -379,9 +379,32 @@ def test_programs_with_no_objects_are_compiled_side_by_side(project):
     if os.cpu_count() == 1:
         pytest.skip("needs two cores")
     # Each waits until the other has started.
-    meet = "touch $@.started; timeout 20 sh -c 'until ls a.started b.started; do sleep .1; done'"
-    write(project, f"all: a b\na b: t.c\n\t{meet}\n\t$(CC) -o $@ $<\ncheck: a b\n\t./a\n\t./b b\n")
+    wait = "timeout 20 sh -c 'until ls a.started b.started; do sleep .1; done'"
+    project.write("meet", f'touch $1.started; shift; {wait} && "$@"\n')
+    rules = "a b: t.c\n\tsh meet $@ $(CC) -o $@ $<\ncheck: a b\n\t./a\n\t./b b\n"
+    write(project, f"all: a b\n{rules}")
     assert project.run("--tests").marks == OVERRUN
+
+
+SAYS_MODE = "echo '#define getenv(name) \"$*\"' > mode.h; sleep 1"
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        f"bad good: %: t.c\n\t{SAYS_MODE}\n\t$(CC) -o $@ $<\n",
+        f"bad good: %: %.o\n\t$(CC) -o $@ $<\nbad.o good.o: %.o: t.c\n\t{SAYS_MODE}\n\t$(CC) -c -o $@ $<\n",
+        "bad good: %: t.c\n\t$(CC) '-DMODE=\"$*\"' $<\n\tmv a.out $@\n",
+    ],
+    ids=["programs", "objects", "a.out"],
+)
+def test_recipes_that_share_a_file_each_make_their_own_program(project, rules):
+    write(project, f"all: good bad\n{rules}check: good bad\n\t./good\n\t./bad\n")
+    mode = '#include "mode.h"' if "mode.h" in rules else "#define getenv(name) MODE"
+    project.write("t.c", source(TOOL).replace("int main", f"{mode}\nint main"))
+    ran = project.run("--tests")
+    assert ran.marks == [("t.c", 7, "InvalidWrite")]
+    assert (ran.findings[0]["tests"], ran.json["tests"]["ran"]) == (["bad"], 2)
 
 
 def test_only_what_the_tests_can_need_is_built(project):

@@ -177,6 +177,7 @@ class _Planner:
                         make, target, recipe, action.output
                     )
                     step = Step(action, make.folder, *goals, purpose, is_run_at_once=runs)
+                    step = replace(step, may_disturb=_may_disturb(recipe, command, action))
                     self.steps.setdefault(action.output, step)
             is_chore = purpose is Purpose.DEFAULT and command is recipe[0] and not through
             if is_chore and not any(actions_of(each, outputs) for each in recipe):
@@ -196,9 +197,13 @@ class _Planner:
                     yield command, action
 
     def _reuses_a_name(self, recipe: _Recipe, purpose: Purpose) -> bool:
-        """Whether it builds a program and runs it, where another command builds another."""
+        """Whether it runs or moves a program that it builds, where another command builds one."""
         may_be_run_by_script = purpose is Purpose.TESTS and recipe.runs_a_script
-        return any(self._differing(recipe)) and (recipe.runs_what_it_links or may_be_run_by_script)
+        differing = [action for _, action in self._differing(recipe)]
+        if differing and (recipe.runs_what_it_links or may_be_run_by_script):
+            return True
+        linked = {each.output for each in differing if each.kind is Kind.PROGRAM}
+        return any(c.program in ("mv", "cp") and linked & {*c.paths[:-1]} for c in recipe.commands)
 
     def _take_flags_of_tests(self, recipe: _Recipe) -> None:
         """As with `test: CFLAGS += -DTEST`. Only that goal gives them, and it runs the tests."""
@@ -336,6 +341,17 @@ def _runs(make: Printout, target: str, recipe: Sequence[ShellCommand], program: 
         if words.paths[:1] == [program]:
             return not any(map(is_code, words.paths))
     return False
+
+
+def _may_disturb(recipe: Sequence[ShellCommand], own: ShellCommand, action: Action) -> bool:
+    """Most recipes of objects also see to their lists of headers, which is harmless."""
+    rest = (each for each in recipe if each is not own)
+    work = [c for c in rest if _writes(c) or c.program not in ("echo", "printf", "mkdir")]
+    if action.kind is not Kind.OBJECT:
+        return bool(work) or "-o" not in own.words
+    return any(
+        is_code(Path(c.words[-1].lstrip(">"))) and not COMPILER.fullmatch(c.program) for c in work
+    )
 
 
 def _writes(command: ShellCommand) -> bool:

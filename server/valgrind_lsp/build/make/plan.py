@@ -64,6 +64,7 @@ class Step:
     is_run_at_once: bool = False  # The recipe that links it goes on to run it.
     # If `make` cannot be asked for just this, as in a shell's loop: where we run its command.
     by_hand_in: Path | None = None
+    may_disturb: bool = True  # The rest of its recipe may write a file that another recipe uses.
 
     @property
     def include_folders(self) -> list[Path]:
