@@ -87,10 +87,18 @@ LOADS = "/usr/bin/python3 -c 'import ctypes, sys; ctypes.CDLL(sys.argv[1])'"
         'env -i "$1"',
         f'{LOADS} "$2"',
         f'env -i {LOADS} "$2"',
+        f'mkdir -p lib; cp "$2" lib/libpython3.so; {LOADS} "$PWD/lib/libpython3.so"',
         f"LD_LIBRARY_PATH=/nowhere: {LOADS} liblose.so",
         """$(ldd "$1" | grep -o '/\\S*/ld-\\S*') "$1" """,
     ],
-    ids=["empty environment", "loaded late", "both", "from the folder", "by the loader"],
+    ids=[
+        "empty environment",
+        "loaded late",
+        "both",
+        "named as Python",
+        "from the folder",
+        "by the loader",
+    ],
 )
 def test_what_the_loader_cannot_hand_over_is_checked_with_its_script(project, start):
     ran = run(project, f"{start}\n{IS_NATIVE} && exit 9 || :")

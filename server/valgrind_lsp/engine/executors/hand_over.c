@@ -2,7 +2,8 @@
 // A process that starts with an object from outside the system starts again, under Valgrind.
 //
 // Two variables hold lists, whose items end in the unit separator. VALGRIND_LSP_WORDS has
-// Valgrind's command, and VALGRIND_LSP_NATIVE patterns for the objects that need no check.
+// Valgrind's command, and VALGRIND_LSP_NATIVE patterns for objects. The first that matches
+// decides: it starts with `+` if the object needs no check, and else with `-`.
 // VALGRIND_LSP_AUDIT names a log, whose entries end in a zero byte. Each has the id of a process,
 // and the file that it executed. It has no file if an object came too late to start again.
 
@@ -54,8 +55,8 @@ static void note(const char *file) {
 
 static bool is_native(const char *path) {
     for (const char *each = native, *end; (end = strchr(each, SEPARATOR)); each = end + 1)
-        if (!fnmatch(strndupa(each, end - each), path, 0))
-            return true;
+        if (!fnmatch(strndupa(each + 1, end - each - 1), path, 0))
+            return *each == '+';
     return starts_with(path, "linux-vdso") || starts_with(path, "linux-gate"); // The kernel's.
 }
 

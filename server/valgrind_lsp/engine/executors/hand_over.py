@@ -26,7 +26,7 @@ from valgrind_lsp.workspace.folders import digest
 _AUDITOR = Path(__file__).with_suffix(".c")
 _NATIVE = (*SYSTEM_FOLDERS, "/lib", "/lib64", "/usr/lib64")
 # A Python from pyenv, conda or uv. Its packages may be the user's, so they are not among these.
-_PYTHON = ("*/bin/python3.[0-9]*", "*/lib/libpython3*", "*/lib/python3.*/lib-dynload/*")
+_PYTHON = ("*/bin/python3.[0-9]*", "*/lib/libpython3.*", "*/lib/python3.*/lib-dynload/*")
 _VALGRINDS_HELPER = "debuginfod-find"
 
 
@@ -34,12 +34,15 @@ _VALGRINDS_HELPER = "debuginfod-find"
 class HandOver:
     auditor: Path
     log: Path
+    homes: Sequence[Path]  # Of the user's code.
 
     def variables(self, valgrind: Sequence[str]) -> dict[str, str]:
         ours = self.auditor.parents[1]  # A tool's own preloads do nothing natively.
         # Debian's `valgrind` is a script, whose shell would drop a variable such as `a.b`.
         launcher = next(filter(os.path.exists, [f"{valgrind[0]}.bin"]), valgrind[0])
-        native = [*(f"{glob.escape(str(folder))}/*" for folder in (*_NATIVE, ours)), *_PYTHON]
+        native = [f"+{glob.escape(str(folder))}/*" for folder in (*_NATIVE, ours)]
+        native += (f"-{glob.escape(str(folder))}/*" for folder in self.homes)
+        native += (f"+{pattern}" for pattern in _PYTHON)
         return {
             "LD_AUDIT": str(self.auditor),
             "VALGRIND_LSP_AUDIT": str(self.log),
@@ -83,7 +86,8 @@ async def hand_over_for(launch: Launch, runner: Runner) -> AsyncIterator[HandOve
         return
     with run_folder() as folder:
         (log := folder / "audit").touch()
-        yield HandOver(auditor, log)
+        homes = launch.target.workspace.root, launch.built.build_folder
+        yield HandOver(auditor, log, [*filter(None, homes)])
 
 
 def give_up_on(launch: Launch) -> None:
