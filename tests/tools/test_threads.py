@@ -250,6 +250,29 @@ def test_a_deadlock_is_called_one(check):
     )
 
 
+def test_a_deadlock_beside_a_thread_that_spins(project):
+    project.write(
+        "main.c",
+        """
+        #include <pthread.h>
+        pthread_mutex_t a = PTHREAD_MUTEX_INITIALIZER, b = PTHREAD_MUTEX_INITIALIZER;
+        pthread_barrier_t both;
+        #define TAKE(x, y) pthread_mutex_lock(&x); pthread_barrier_wait(&both); pthread_mutex_lock(&y)
+        static void *one(void *unused) { TAKE(a, b); }
+        static void *other(void *unused) { TAKE(b, a); }
+        int main(void) {
+            pthread_t thread;
+            pthread_barrier_init(&both, NULL, 2);
+            pthread_create(&thread, NULL, one, NULL);
+            pthread_create(&thread, NULL, other, NULL);
+            for (;;) {}
+        }
+        """,
+    )
+    ran = project.run("--tool", "helgrind", "--timeout", "8", "main.c")
+    assert [f["line"] for f in ran.findings if "deadlocked" in f["message"]] == [5, 6]
+
+
 def test_a_wait_for_a_slow_thread_is_no_deadlock(project):
     project.write(
         "main.c",
@@ -269,7 +292,7 @@ def test_a_wait_for_a_slow_thread_is_no_deadlock(project):
         }
         """,
     )
-    ran = project.run("--tool", "helgrind", "--timeout", "5", "main.c")
+    ran = project.run("--tool", "helgrind", "--timeout", "8", "main.c")
     assert sorted(each["message"] for each in ran.findings) == [
         "Was still running here at the time limit",
         "Was still waiting here at the time limit",

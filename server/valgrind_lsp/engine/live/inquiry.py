@@ -57,9 +57,14 @@ class Asked:
 
 
 def _without_held_locks(report: Report) -> Report:
-    """They show no deadlock, as a thread that is still at work may yet let the others go on."""
-    errors = (e for e in report.errors if not (e.is_after_signal and e.kind == "Misc"))
-    return replace(report, errors=tuple(errors))
+    """A thread that is still at work may yet let the waiting ones go on.
+
+    That is unlikely if they wait in different places, as in a cycle of two locks.
+    """
+    held = [e for e in report.errors if e.is_after_signal and e.kind == "Misc"]
+    if len({each.stack for each in held if is_waiting(each.stack)}) > 1:
+        return report
+    return replace(report, errors=tuple(each for each in report.errors if each not in held))
 
 
 Read = Callable[[Asked], Awaitable[Result]]
