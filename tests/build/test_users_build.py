@@ -228,6 +228,7 @@ def test_a_manual_that_cannot_be_built_is_left_out(project):
     assert "P_BUILD_DOCS" in ran.notes
 
 
-def test_a_project_whose_debug_build_lacks_debug_information(project):
-    cmake(project, 'set(CMAKE_C_FLAGS_DEBUG "-Wall")', configure=False)
+@pytest.mark.parametrize("flags", ["-Wall", "-g0"])
+def test_a_project_whose_debug_build_lacks_debug_information(project, flags):
+    cmake(project, f'set(CMAKE_C_FLAGS_DEBUG "{flags}")', configure=False)
     assert project.run("app").marks == LEAKED

@@ -59,7 +59,7 @@ async def early_leaks(
             if result is None:
                 history.without_early_leaks.update(batch.ids)
             elif was_shown := bool(result.findings):
-                schedule.show_meanwhile(result)
+                schedule.show_meanwhile(batch, result)
 
     beside = []
     if not _may_collide(batch):

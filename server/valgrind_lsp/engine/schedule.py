@@ -49,6 +49,7 @@ class Schedule:
         self._again: set[str] = set()  # The ids of the cases that run again after a failure.
         self._last_tries: set[Batch] = set()
         self._whole_tests: set[str] = set()  # These run as they are listed.
+        self._early: Batch | None = None  # Its findings so far are a native run's.
         self._so_far: dict[Batch, Result] = {}  # Of each batch that has findings.
 
     @property
@@ -81,10 +82,16 @@ class Schedule:
             if not (batch in done or graded.result.has_faults or graded.result.verdict.problem):
                 self._doubts.clear(batch.name)
 
-    def show_meanwhile(self, result: Result) -> None:
-        """Until the tool has findings of its own."""
-        if self._show and not self._so_far:
-            self._show(result)
+    def show_meanwhile(self, batch: Batch, leaks: Result) -> None:
+        """Until the tool has told of that batch's leaks itself."""
+        if not any(self._has_told_of(batch, each) for each in (*self.done, *self._so_far)):
+            self._show_so_far(batch, leaks)
+            self._early = batch
+
+    def _has_told_of(self, early: Batch, own: Batch) -> bool:
+        so_far = self._so_far.get(own)
+        has_leaks = so_far is not None and any(each.bytes for each in so_far.findings)
+        return (has_leaks or own in self.done) and not set(early.ids).isdisjoint(own.ids)
 
     def pass_over(self, case: Case, obstacle: Obstacle) -> None:
         """For one that is too slow to start at all."""
@@ -285,6 +292,8 @@ class Schedule:
         before = self._so_far.pop(batch, None)
         if result and result.findings:
             self._so_far[batch] = replace(result, run=replace(result.run, reach=None))
+        if self._early and self._has_told_of(self._early, batch):
+            before, self._early = self._so_far.pop(self._early), None
         if self._show and (latest := self._so_far.get(batch) or before):
             self._show(Result.merged([*self._so_far.values()] or [latest.with_findings(())]))
 

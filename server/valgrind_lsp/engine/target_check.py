@@ -226,7 +226,8 @@ class TargetCheck:
                 if not (wanted.is_second_opinion or is_extra):
                     raise
                 why = str(problem)
-                context.drop(self._key(None, tool.name), own)
+                if wanted.is_second_opinion:  # Another's marks stay, as no tool has replaced it.
+                    context.drop(self._key(None, tool.name), own)
             else:
                 key, tests = self._key(listing, tool.name), self._tests
                 return ToolPass(

@@ -19,7 +19,7 @@ from valgrind_lsp.workspace.workspace import Workspace
 MAX_PRESETS_TRIED = 3  # Configuring is slow, and a project can have dozens.
 
 _AFTER_PROJECT = "CMAKE_PROJECT_INCLUDE"
-_IS_FOR_DOCS = re.compile(r"(?i)(^|_)(docs?|documentation|doxygen|sphinx|man_?pages)(_|$)")
+_IS_FOR_DOCS = re.compile(r"(?i)(^|_)(docs?|documentation|doxygen|sphinx|man_?pages)$")
 _OLDEST_POLICIES = "CMAKE_POLICY_VERSION_MINIMUM"
 
 
@@ -89,7 +89,8 @@ class Configuring:
 def forcing(flags: list[str], twin: CMakeFolder) -> dict[str, str]:
     """The changes that bring `-g` and these back, if the project has overwritten them."""
     script, theirs = twin.path / "valgrind-lsp-flags.cmake", Cache.read(twin.path)[_AFTER_PROJECT]
-    has_lines = not twin.artifacts or any(each.startswith("-g") for each in twin.common_flags)
+    levels = {each for each in twin.common_flags if each.startswith("-g")}
+    has_lines = not twin.artifacts or (levels and "-g0" not in levels)
     if (has_lines and twin.common_flags.issuperset(flags)) or theirs == str(script):
         return {}
     options = " ".join(
