@@ -8,7 +8,7 @@ import time
 import pytest
 
 from support.files import snapshot, stamps
-from support.programs import require
+from support.programs import require, require_file
 from support.project import CLEAN, LEAK, REPOSITORY, is_alive
 
 NEWER = REPOSITORY / ".tools/build-systems/bin"
@@ -98,7 +98,7 @@ async def test_the_log_of_their_last_ctest_stays(editor, project):
 
 
 def test_the_cmake_that_made_the_folder_is_used(project):
-    newer = require("cmake", NEWER)
+    newer = require_file(NEWER / "cmake")
     cmake(project, "cmake_minimum_required(VERSION 3.28)", program=newer)
     assert project.run("app").marks == project.run("--tool", "asan", "app").marks == LEAKED
     assert f"CMAKE_COMMAND:INTERNAL={newer}" in project.read("build/CMakeCache.txt")
@@ -211,7 +211,7 @@ def test_a_sanitizer_runs_without_address_randomisation(project):
 
 
 def test_an_old_project_builds_under_cmake_4(project, monkeypatch):
-    require("cmake", NEWER)
+    require_file(NEWER / "cmake")
     monkeypatch.setenv("PATH", f"{NEWER}{os.pathsep}{os.environ['PATH']}")
     cmake(project, configure=False)
     project.write("CMakeLists.txt", project.read("CMakeLists.txt").replace("3.21", "2.8"))

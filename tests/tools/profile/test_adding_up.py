@@ -25,7 +25,7 @@ def check_tables(result, event, total):
         for line in (each.plain for each in tables(result, result.profile, event, top)):
             if re.search("Function, by|Line|File, function|program's function", line):
                 sums.append(0)
-            elif row := re.match(r" *([-+\d,]+)(?: +[-+<\d,.%]+(?=  ))*+  (\S.*)", line):
+            elif row := re.match(r" *([-+\d,]+)(?> +[-+<\d,.%]+(?=  ))*+  (\S.*)", line):
                 sums[-1] += 0 if row[2] == "whole program" else int(row[1].replace(",", ""))
         assert set(sums) == {total}
 

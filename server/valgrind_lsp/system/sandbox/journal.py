@@ -36,16 +36,30 @@ class Journal:
     def moves(self, old: bytes, new: bytes) -> None:
         """Before a folder is renamed."""
         if new in self._touched and os.path.isdir(old):
+            closed = self._open_folders(old + b"/")
             for folder, subfolders, names in os.walk(old):
                 for path in (folder + b"/" + name for name in (*subfolders, *names)):
                     if old not in self._created or path in self._created:
                         self._touched.add(moved := new + path[len(old) :])
                         append(self._folder + _CREATED, moved + b"\0")
+            _restore(closed)
 
     def finish(self) -> None:
         if self._touched:
+            closed = self._open_folders(b"/")
             stamps = {path: _stamp_of(path) for path in self._touched}
+            _restore(closed)
             append(self._folder + _LEFT, marshal.dumps((stamps, self._times)))
+
+    def _open_folders(self, below: bytes) -> dict[bytes, int]:
+        """A program may close a folder that it made, even to itself. Gives the modes they had."""
+        closed, ours = {}, self._ours()
+        for folder in sorted(ours.intersection(map(os.path.dirname, ours))):
+            status = status_of(folder) if (folder + b"/").startswith(below) else None
+            if status and stat.S_ISDIR(status.st_mode) and ~status.st_mode & stat.S_IRWXU:
+                closed[folder] = status.st_mode
+                _set_mode(folder, status.st_mode | stat.S_IRWXU)
+        return closed
 
     def _ours(self) -> set[bytes]:
         with open(self._folder + _CREATED, "a+b") as file:
@@ -82,6 +96,18 @@ def remove_created(folder: bytes) -> None:
 def append(file: bytes, data: bytes) -> None:
     with open(file, "ab", buffering=0) as stream:
         stream.write(data)
+
+
+def _restore(modes: dict[bytes, int]) -> None:
+    for folder in reversed(modes):
+        _set_mode(folder, modes[folder])
+
+
+def _set_mode(folder: bytes, mode: int) -> None:
+    try:
+        os.chmod(folder, mode)
+    except OSError:  # Another command has just removed it.
+        return
 
 
 def _left_in(folder: bytes) -> tuple[dict[bytes, _Stamp], dict[bytes, int]]:

@@ -81,8 +81,9 @@ class Sandbox:
         for top, original in self.changes.items():
             for path, entry in entries_below([top]):
                 is_draft = bytes(path).endswith(guard.DRAFT)
-                if not (entry.is_symlink() or is_draft) and is_wanted(path):
-                    yield original / path.relative_to(top), path
+                with suppress(PermissionError):  # The program has closed its folder.
+                    if not (entry.is_symlink() or is_draft) and is_wanted(path):
+                        yield original / path.relative_to(top), path
 
 
 @dataclass
