@@ -412,3 +412,14 @@ def test_only_what_the_tests_can_need_is_built(project):
     write(project, f"{LINK}check: t\n\t./t bad | cat\n{others}")
     ran = project.run("--tests", "t.c")
     assert (ran.marks, ran.json["status"]) == (OVERRUN, "completed")
+
+
+def test_each_of_several_objects_gets_the_flags_of_the_tests(project):
+    rules = "t: t.o spare.o\n\t$(CC) -o $@ $^\ncheck: CFLAGS += -DTEST\ncheck: t\n\t./t bad\n"
+    write(project, rules)
+    project.write(
+        "t.c",
+        source(TOOL).replace("block[", "\n#ifdef TEST\nblock[").replace("free(", "\n#endif\nfree("),
+    )
+    project.write("spare.c", "int spare;\n")
+    assert [kind for _, _, kind in project.run("--tests").marks] == ["InvalidWrite"]

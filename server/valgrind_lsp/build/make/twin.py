@@ -450,7 +450,8 @@ def _is_independent(step: Step, plan: Plan) -> bool:
     is_own_target = bool(step.goal.names) and Path(step.goal.names[0]).name == action.output.name
     is_from_sources = action.kind is Kind.PROGRAM and plan.steps.keys().isdisjoint(action.inputs)
     only_compiles = action.kind is Kind.OBJECT or (is_from_sources and not step.is_run_at_once)
-    return only_compiles and is_own_target and not (is_fortran or step.may_disturb)
+    needs_its_turn = is_fortran or step.by_hand_in or step.may_disturb
+    return only_compiles and is_own_target and not needs_its_turn
 
 
 def _inputs_first(steps: Sequence[Step]) -> list[Step]:
