@@ -116,21 +116,24 @@ def _may_collide(batch: Batch) -> bool:
 
 async def _leaks_of(batch: Batch, run: ToolRun, limit: float) -> Result | None:
     """None if it takes too long, or there is no sanitizer."""
-    result = await _native_run(batch, run, limit)
-    if result and _ASAN.needs_detail(result):
-        result = await _native_run(batch, run, limit, *_ASAN.detail_flags)
-    if result is None:
-        return None
-    return result.with_findings(f for f in result.findings if f.bytes and f.severity.fails_the_run)
-
-
-async def _native_run(batch: Batch, run: ToolRun, limit: float, *flags: str) -> Result | None:
     if not (run.runner.confinement and (searches := await preloading_lsan(run.runner))):
         return None
     # A script or a system library may take a port too.
     confinement = replace(run.runner.confinement, has_own_network=True)
     apart = replace(run, runner=replace(run.runner, confinement=confinement))
-    apart.shared, workspace = apart.sandboxes(batch.cases), run.target.workspace
+    result = await _native_run(batch, apart, searches, limit)
+    if result and _ASAN.needs_detail(result):
+        result = await _native_run(batch, apart, searches, limit, *_ASAN.detail_flags)
+    if result is None:
+        return None
+    return result.with_findings(f for f in result.findings if f.bytes and f.severity.fails_the_run)
+
+
+async def _native_run(
+    batch: Batch, run: ToolRun, searches: dict[str, str], limit: float, *flags: str
+) -> Result | None:
+    """None if it was stopped."""
+    apart, workspace = replace(run, shared=run.sandboxes(batch.cases)), run.target.workspace
     with run_folder() as logs, run_folder() as options:
         # A script's shells and tools are not searched. `%b` stands for a program's name.
         for built in batch.first.may_use or [batch.built]:

@@ -76,8 +76,9 @@ def actions_of(command: ShellCommand, outputs: Collection[Path]) -> list[Action]
         return [Action(Kind.ARCHIVE, path_in(cwd, names[0]), members, words)]
     # Before the compiler there may be `ccache`, or libtool and its options.
     for index, word in enumerate(words[:8]):
-        is_a_product = "/" in word and path_in(cwd, word) in outputs  # It may be called `cc` too.
-        if COMPILER.fullmatch(word.rpartition("/")[2]) and not is_a_product:
+        if COMPILER.fullmatch(word.rpartition("/")[2]):
+            if "/" in word and path_in(cwd, word) in outputs:  # A product may be called `cc` too.
+                continue
             actions = _compile_or_link(words[index + 1 :], cwd, outputs)
             return [replace(each, words=words, compiler=word) for each in actions]
     return []
