@@ -105,3 +105,23 @@ def test_a_source_added_to_the_build_files_is_found(project):
     added = "add_executable(new new/new.c)\ntarget_link_libraries(new store)\n"
     project.write("CMakeLists.txt", project.read("CMakeLists.txt") + added)
     assert project.run("new/new.c").json["target"] == "new"
+
+
+def test_make_is_asked_for_several_programs_at_once(project):
+    write(project, TESTS + '    add_subdirectory("more tests")\n')
+    more = "add_executable(more ../test.c)\ntarget_link_libraries(more store)\n"
+    project.write("more tests/CMakeLists.txt", f"{more}add_test(more more good)\n")
+    project.tool("cmake", "-B", "build", "-G", "Unix Makefiles", "-DCMAKE_BUILD_TYPE=Debug")
+    ran = project.run("--tests", "lib/store.c")
+    assert sorted(ran.json["tests"]["names"]) == ["bad", "good", "more"]
+    assert ran.err.count("Built target store\n") == 1
+    assert not (project.root / "build/other").exists()
+
+
+def test_a_project_that_allows_only_debug_and_release_is_profiled(project):
+    rule = 'if(NOT CMAKE_BUILD_TYPE MATCHES "^(Debug|Release)$")\nmessage(FATAL_ERROR No)\nendif()'
+    write(project, f"    {rule}\n")
+    for _ in range(2):  # The second finds the build of the first.
+        ran = project.run("--tool", "callgrind", "app")
+        assert (ran.code, ran.json["build"]["optimised"]) == (0, True), ran.brief
+    assert "Configuring" not in ran.err

@@ -1,6 +1,7 @@
 """Run CMake in one build folder, the user's or a twin, and build in it."""
 
 import os
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,10 @@ from valgrind_lsp.build.system import Artifact, BuildContext, BuildFolder, Rules
 from valgrind_lsp.model.case import Test
 from valgrind_lsp.model.events import Step
 from valgrind_lsp.model.words import listed
+from valgrind_lsp.system.cache import run_folder
+
+_ALL_TARGETS = "CMakeFiles/Makefile2"
+_TARGETS_FOLDER = re.compile(r"(?m)^(\S+): (.*\.dir)/rule$")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +57,9 @@ class CMakeFolder(BuildFolder):
             if path.is_file() and not path.stat().st_mode & 0o111 and self.path in path.parents:
                 path.unlink()
         names = [artifact.name for artifact in artifacts]
-        await self._make(["--target", *names], listed(names, most=3), context)
+        what = listed(names, most=3)
+        if len(names) == 1 or not await self._make_side_by_side(names, what, context):
+            await self._make(["--target", *names], what, context)
         return list(artifacts)
 
     async def tests(self, built: Sequence[Artifact], context: BuildContext) -> list[Test]:
@@ -88,3 +95,28 @@ class CMakeFolder(BuildFolder):
         await self.place.update_mirror(self.products)
         context = context.with_variables(self.place.preset.build_env)
         await self.place.cmake(args, self.path, what, context)
+
+    async def _make_side_by_side(
+        self, names: Sequence[str], what: str, context: BuildContext
+    ) -> bool:
+        """CMake's top Makefile takes its goals one by one, and checks the libraries for each.
+
+        So we ask for them as its `all` does. False if the folder has no such rules.
+        """
+        cache = Cache.read(self.path)
+        if cache["CMAKE_GENERATOR"] != "Unix Makefiles":
+            return False
+        await self._make(["--target", "cmake_check_build_system"], what, context)
+        folders = dict(
+            _TARGETS_FOLDER.findall(os.fsdecode((self.path / _ALL_TARGETS).read_bytes()))
+        )
+        if not folders.keys() >= set(names):
+            return False
+        goals = " ".join(f"{folders[name]}/all" for name in names)  # As Make spells them.
+        with run_folder() as ours:
+            (file := ours / "goals").write_bytes(os.fsencode(f"valgrind-lsp: {goals}\n"))
+            words = [cache["CMAKE_MAKE_PROGRAM"], "-s", f"-j{os.cpu_count() or 1}", "valgrind-lsp"]
+            words += ["-f", _ALL_TARGETS, "-f", str(file)]
+            context = context.with_variables(self.place.preset.build_env)
+            await self.place.run(words, self.path, what, context)
+        return True

@@ -68,15 +68,26 @@ class Configuring:
         return []
 
     async def with_options(self, theirs: list[str]) -> None:
+        only = self.place.like.only_config
+        if only or not self.context.optimised:
+            await self._as_kind(only or "Debug", theirs)
+            return
+        try:
+            await self._as_kind("RelWithDebInfo", theirs)
+        except BuildFailed as failure:
+            if failure.refused:
+                raise
+            await self._as_kind("Release", theirs)  # Some projects allow only this and Debug.
+
+    async def _as_kind(self, kind: str, theirs: list[str]) -> None:
         place, context = self.place, self.context
         self.twin.clear()
-        kind = place.like.only_config or ("RelWithDebInfo" if context.optimised else "Debug")
         options = ["-S", str(place.copy_of(self.root)), "-B", str(place.folder), *theirs]
         options.append(f"-DCMAKE_BUILD_TYPE={kind}")
         options += [f"-DCMAKE_CONFIGURATION_TYPES={kind}"] if place.like.has_configs else []
         flags = sanitizer_flags(context.sanitizers)  # CMake links with these flags too.
         flags += [f"-ffile-prefix-map={place.mirror.top}/=/"] if place.mirror else []
-        if flags or place.like.only_config:
+        if flags or place.like.only_config or kind == "Release":
             all_flags = shlex.join(
                 ["-g", *(["-O2", "-DNDEBUG"] if context.optimised else []), *flags]
             )
