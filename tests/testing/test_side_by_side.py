@@ -67,11 +67,12 @@ def test_a_meson_test_that_is_not_parallel(project):
     assert (ran.json["tests"]["names"], "they meet" in ran.err) == (["a", "b"], False)
 
 
-def test_tests_that_share_a_file_unannounced_run_again_alone(project):
+@pytest.mark.parametrize("tool", ["memcheck", "callgrind"])
+def test_tests_that_share_a_file_unannounced_run_again_alone(project, tool):
     project.write("meet.c", MEETS.replace('return !puts("they meet")', "unlink(argv[1]), abort()"))
     tests = "add_test(a meet a b 15)\nadd_test(b meet b a 15)\n"
     cmake(project, f"add_executable(meet meet.c)\n{tests}")
-    ran = project.run("--tests", "--jobs", "2")
+    ran = project.run("--tests", "--jobs", "2", "--tool", tool)
     assert (ran.code, ran.marks, "tests-ran-again" in ran.json["note_codes"]) == (0, [], True)
 
 

@@ -136,7 +136,7 @@ class Schedule:
         if self._total > 1:
             self._show_so_far(started, without_failures(graded.result))
         with suppress(Cancelled):
-            if self._is_doubtful(batch, graded):
+            if self._is_doubtful(batch, graded, had_company=self._has_company[started]):
                 checked = await self._with_failure_checked(started, batch, graded, seconds)
                 if checked is None:
                     return
@@ -198,11 +198,13 @@ class Schedule:
         unheard = notes.CasesNotRun(tuple(case.title for case in rest))
         return batch, replace(graded, result=graded.result.prevented_by(unheard))
 
-    def _is_doubtful(self, batch: Batch, graded: Graded) -> bool:
+    def _is_doubtful(self, batch: Batch, graded: Graded, *, had_company: bool) -> bool:
         run, test = self._run, batch.test
         if test is None or test.sets_up or test.cleans_up:  # It would find what it has done.
             return False
-        can_repeat = not (run.has_spent_input or run.tool.profiles or run.target.settings.launcher)
+        if run.tool.profiles and not had_company:  # It does not judge a test, but must not fail it.
+            return False
+        can_repeat = not (run.has_spent_input or run.target.settings.launcher)
         return graded.went_wrong and bool(graded.result.findings) and can_repeat
 
     async def _with_failure_checked(
