@@ -48,6 +48,10 @@ def write(project, makefile, name="Makefile"):
             ["t bad", "t good"],
         ),
         ("check: t\n\t./t bad | grep -q done\n\t-rm missing\n", ["check"]),
+        (
+            "export MODE = bad\ncheck: t\n\t./t\n\tprove -v -e ./t good | cat\n",
+            ["check", "t"],
+        ),
         ("check: t\n\t! ./t fails\n\t./t bad\n", ["check"]),
         ("check: t\n\tsh data/run.sh\n", ["sh data/run.sh"]),
         ("check: t in.txt\n\t./t < in.txt\nin.txt:\n\techo b > $@\n", ["check"]),

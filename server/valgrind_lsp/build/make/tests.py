@@ -189,7 +189,7 @@ class TestFinder:
         paths = {*command.paths, *inner.paths}
         is_named = any(path in self._programs or is_script(path) for path in paths)
         is_looped_over = command.program == "for" or "$" in command.words[0]
-        return is_named or is_looped_over or not set(_TEST_RUNNERS).isdisjoint(command.words)
+        return is_named or is_looped_over or _starts_a_runner(command)
 
     def _earlier(self, recipe: _Recipe) -> list[_Recipe]:
         needs = {path_in(recipe.make.folder, n) for n in recipe.make.prerequisites(recipe.target)}
@@ -209,7 +209,7 @@ class TestFinder:
         ):
             tests = None  # A script would look for a program under the name that the recipe gives.
         if tests is None:
-            tests = [self._as_one_test(recipe, lines)]
+            tests = self._as_programs_and_a_script(recipe, lines, expanded)
         # What `make` builds first, the tests may start or load.
         needs = [path_in(make.folder, name) for name in make.prerequisites(target)]
         inputs = tuple(path for path in needs if path in self._plan.steps)
@@ -263,6 +263,21 @@ class TestFinder:
         if not all(self._is_of_ours(_command_of(test)) for _, test in work):
             return None
         return self._in_turn(work)
+
+    def _as_programs_and_a_script(
+        self, recipe: _Recipe, lines: Mapping[Noted, bool], expanded: Mapping[Noted, list[Noted]]
+    ) -> list[Test]:
+        """Test programs before a test runner's suite get verdicts of their own, and far sooner."""
+        first: list[Test] = []
+        rest = dict(lines)
+        for line in () if recipe in self._unrolled else lines:
+            if any(map(_starts_a_runner, self._work_of(line))):
+                return [*first, self._as_one_test(recipe, rest)]
+            tests = self._as_separate_tests({line: rest.pop(line)}, expanded)
+            if not (tests and all(map(self._is_bare, tests))):
+                break
+            first += tests
+        return [self._as_one_test(recipe, lines)]
 
     def _in_turn(self, work: Sequence[tuple[Noted, Test]]) -> list[Test]:
         """A command may read what the one before wrote. The passes of a loop are taken not to."""
@@ -386,6 +401,10 @@ def _can_be_executed(path: Path, programs: Mapping[Path, Path]) -> bool:
 
 def _command_of(test: Test) -> ShellCommand:
     return ShellCommand(test.command, test.cwd)
+
+
+def _starts_a_runner(command: ShellCommand) -> bool:
+    return not set(_TEST_RUNNERS).isdisjoint(command.words)
 
 
 def _only_removes(command: ShellCommand) -> bool:
