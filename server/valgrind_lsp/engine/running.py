@@ -35,7 +35,6 @@ from valgrind_lsp.model.problem import Cancelled, Problem
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.status import Status
 from valgrind_lsp.reach.recording import CodeMaps
-from valgrind_lsp.registry import DEFAULT_TOOL
 from valgrind_lsp.source.includes import string_literals
 from valgrind_lsp.system.binary import inspect_binary
 from valgrind_lsp.system.debug_files import without_dwarf
@@ -112,12 +111,18 @@ class ToolRun:
             return await self._judged(replace(launch, is_repeat=True, count_cases=None))
 
     async def run_natively(
-        self, batch: Batch, extras: Preparation | None = None, limit: float | None = None
+        self, batch: Batch, sanitizer: Preparation | None = None, limit: float | None = None
     ) -> tuple[bool, Ending]:
-        """Also gives whether it went wrong."""
+        """Also gives whether it went wrong. `sanitizer` preloads one."""
         async with self._launch(batch) as launch:
-            bare = replace(launch, is_repeat=True, may_be_watched=False, count_cases=None)
-            bare = replace(bare, extras=extras or Preparation(), timeout=limit or launch.timeout)
+            bare = replace(
+                launch,
+                extras=sanitizer or Preparation(),
+                timeout=limit or launch.timeout,
+                may_be_watched=sanitizer is not None,
+                count_cases=None,
+                is_repeat=True,
+            )
             ending = (await bare.run(self.runner, [])).ending
         return went_wrong(ending, self._terms(launch)), ending
 
@@ -185,7 +190,7 @@ class ToolRun:
                 args=(*batch.built.args, *(usual_args if request.args is None else request.args)),
                 timeout=time_limit(target, request, self.policy, batch.test),
                 sandboxes=self.shared if batch.test else self.sandboxes(batch.cases),
-                substitutes={} if program.binary.is_host else self._debug_files,
+                substitutes=self._debug_files,
                 code_maps=self._code_maps,
                 count_cases=partial(self.count_cases, batch),
                 can_suppress=self.policy.streams,
@@ -213,7 +218,7 @@ class ToolRun:
         target, request = self.target, self.request
         may_need_them = target.workspace.suppression_files() or target.settings.valgrind_args
         is_for_the_user = request.debugger_flags or request.keep_reports
-        is_plain = self.tool.name == DEFAULT_TOOL and not (may_need_them or is_for_the_user)
+        is_plain = self.tool.role == "memory" and not (may_need_them or is_for_the_user)
         return without_dwarf() if is_plain else {}
 
     async def _run_and_repeat(self, launch: Launch) -> Graded:

@@ -1,7 +1,8 @@
 """Copies of the C library's debug files that hold only its symbols.
 
-Over a third of Valgrind's start goes into inflating and reading their DWARF, which only gives
-the library's own lines. A copy is named by its build id, so it never stands in for another's.
+Over a third of Valgrind's start, and most of the time for a sanitizer's report, goes into inflating
+and reading their DWARF, which only gives the library's own lines. A copy is named by its build id,
+so it never stands in for another's.
 """
 
 import re
