@@ -36,6 +36,15 @@ APP = """
     }
 """
 LEAK = ("lose.c", 4, "Leak_DefinitelyLost")
+STARTS_IF_NATIVE = """
+#include <stdlib.h>
+#include <unistd.h>
+void helper(void);
+int main(int count, char **words) {
+    helper();
+    return getenv("LD_AUDIT") ? execv(words[1], words + 1) : 9;
+}
+"""
 IS_NATIVE = "! grep -q vgpreload /proc/$$/maps"
 
 
@@ -64,6 +73,15 @@ def test_the_script_runs_natively_and_its_program_once_under_the_tool(project, s
     ran = run(project, f"{IS_NATIVE} || exit 9\n{start}")
     assert ran.marks == [LEAK]
     assert "24 bytes in 1 block" in ran.findings[0]["message"]
+
+
+def test_a_cmake_from_outside_the_system_runs_natively_with_its_libraries(project, tmp_path):
+    (folder := tmp_path / "ide/bin").mkdir(parents=True)
+    (helper := folder / "helper.c").write_text("void helper(void) {}\n")
+    (main := folder / "main.c").write_text(STARTS_IF_NATIVE)
+    project.tool("cc", "-shared", "-fPIC", helper, "-o", folder / "helper.so")
+    project.tool("cc", main, folder / "helper.so", "-o", folder / "cmake")
+    assert run(project, f'"{folder}/cmake" "$1"').marks == [LEAK]
 
 
 def test_a_python_from_outside_the_system_runs_natively_too(project):

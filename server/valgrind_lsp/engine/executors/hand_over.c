@@ -3,7 +3,8 @@
 //
 // Two variables hold lists, whose items end in the unit separator. VALGRIND_LSP_WORDS has
 // Valgrind's command, and VALGRIND_LSP_NATIVE patterns for objects. The first that matches
-// decides: it starts with `+` if the object needs no check, and else with `-`.
+// decides: it starts with `+` if the object needs no check, with `*` if a program's libraries need
+// none either, and else with `-`.
 // VALGRIND_LSP_AUDIT names a log, whose entries end in a zero byte. Each has the id of a process,
 // and the file that it executed. It has no file if an object came too late to start again.
 
@@ -53,11 +54,18 @@ static void note(const char *file) {
     close(log);
 }
 
-static bool is_native(const char *path) {
+static char sign_of(const char *path) {
     for (const char *each = native, *end; (end = strchr(each, SEPARATOR)); each = end + 1)
         if (!fnmatch(strndupa(each + 1, end - each - 1), path, 0))
-            return *each == '+';
-    return starts_with(path, "linux-vdso") || starts_with(path, "linux-gate"); // The kernel's.
+            return *each;
+    return 0;
+}
+
+static bool is_native(const char *path) {
+    if (sign_of(path))
+        return sign_of(path) != '-';
+    bool is_kernels = starts_with(path, "linux-vdso") || starts_with(path, "linux-gate");
+    return is_kernels || sign_of(program) == '*';
 }
 
 static void start_under_valgrind(void) {

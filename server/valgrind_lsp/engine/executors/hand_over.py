@@ -27,6 +27,7 @@ _AUDITOR = Path(__file__).with_suffix(".c")
 _NATIVE = (*SYSTEM_FOLDERS, "/lib", "/lib64", "/usr/lib64")
 # A Python from pyenv, conda or uv. Its packages may be the user's, so they are not among these.
 _PYTHON = ("*/bin/python3.[0-9]*", "*/lib/libpython3.*", "*/lib/python3.*/lib-dynload/*")
+_CMAKE = "*/bin/cmake"  # From pip, conda or an IDE, with libraries of its own.
 _VALGRINDS_HELPER = "debuginfod-find"
 
 
@@ -42,7 +43,7 @@ class HandOver:
         launcher = next(filter(os.path.exists, [f"{valgrind[0]}.bin"]), valgrind[0])
         native = [f"+{glob.escape(str(folder))}/*" for folder in (*_NATIVE, ours)]
         native += (f"-{glob.escape(str(folder))}/*" for folder in self.homes)
-        native += (f"+{pattern}" for pattern in _PYTHON)
+        native += (*(f"+{pattern}" for pattern in _PYTHON), f"*{_CMAKE}")
         return {
             "LD_AUDIT": str(self.auditor),
             "VALGRIND_LSP_AUDIT": str(self.log),
