@@ -146,3 +146,19 @@ async def test_suppress_this_hides_neither_a_namesake_nor_a_later_line(editor, p
     ran = project.run("app")
     places = sorted((Path(each["path"]).parent.name, each["line"]) for each in ran.findings)
     assert (places, ran.json["suppressed"]) == ([("db", 3), ("net", 4)], 1)
+
+
+async def test_a_sanitizers_error_is_marked_while_the_program_runs(editor, project):
+    waits = 'while (!access(getenv("HOLD"), F_OK)) usleep(9999);\n}\n'
+    text = "#include <stdlib.h>\n#include <unistd.h>\n" + OVERRUN.replace("}\n", waits)
+    hold = project.write("hold", "")
+    project.write("valgrind-lsp.toml", f'[defaults]\nenv = {{ HOLD = "{hold}" }}')
+    project.write("main.c", text)
+    await editor.start()
+    editor.open("main.c")
+    await editor.command("run", uri=editor.uri("main.c"), tool="asan")
+    await editor.until(lambda: editor.diagnostics("main.c"))
+    assert ({each.line for each in editor.squiggles("main.c")}, editor.outcomes) == ({5}, [])
+    hold.unlink()
+    assert (await editor.outcome(0)).endswith("asan on main.c: 1 error")
+    assert editor.squiggles("main.c") == [Squiggle(5, "InvalidWrite", "a[4]")]

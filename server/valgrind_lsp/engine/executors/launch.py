@@ -60,6 +60,7 @@ from valgrind_lsp.workspace.files import modified, real_path
 from valgrind_lsp.workspace.folders import cache_folder
 
 Show = Callable[[Result], None]  # Takes the findings so far.
+MAX_STREAMED_BYTES = 512 * 1024  # More of a report is read only at the end.
 
 # gfortran opens a file for reading if it may not write it.
 _FORTRAN_COULD_NOT_WRITE = re.compile(r"runtime error: .*(for READ|denied|Read-only|descriptor)")

@@ -3,16 +3,17 @@
 Invariant: with no sign that the sanitizer started and ended well, there is no verdict.
 """
 
+import asyncio
 import os
 import re
 import signal
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 from valgrind_lsp.engine.evidence import SHOWN, Ending, Evidence, Link, Proof, Refusal
-from valgrind_lsp.engine.executors.launch import Executor, Exit, Launch, Show
+from valgrind_lsp.engine.executors.launch import MAX_STREAMED_BYTES, Executor, Exit, Launch, Show
 from valgrind_lsp.engine.interpretation import OwnRun, interpret
 from valgrind_lsp.findings.deaths import has_death_tests, is_asked_for
 from valgrind_lsp.findings.ownership import Ownership
@@ -25,6 +26,7 @@ from valgrind_lsp.formats.sanitizer_log import read_sanitizer_log, summarised_be
 from valgrind_lsp.model import notes
 from valgrind_lsp.model.notes import Note, Obstacle
 from valgrind_lsp.model.report import FatalSignal, Report
+from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.stack import Stack
 from valgrind_lsp.system.cache import run_folder
 from valgrind_lsp.system.process import Outcome, Runner, Stop
@@ -51,6 +53,7 @@ _CHECKS_OFF = re.compile(
     r"\b(?:(?:poison|replace|detect|intercept)_\w+|\w+_mismatch)=(?:0|no|false)"
 )
 _SUMMARY = re.compile(r"SUMMARY: \w+Sanitizer: .*")
+_UP_TO_LAST_ERROR = re.compile(r"(?s).*SUMMARY: \w+Sanitizer: (?!\d+ byte)[^\n]*\n")
 _GOT_TO_EXIT = re.compile(r"AddressSanitizer exit stats|LeakSanitizer|ABORTING")
 _FOR_LEAKS = ("ASAN_OPTIONS", "LSAN_OPTIONS")  # In the order in which they are read.
 _SIGNAL_NAMES = {each.value: each.name for each in signal.Signals}
@@ -67,10 +70,56 @@ class SanitizerExecutor(Executor):
             has_place = not (binary.is_host or launch.is_second_opinion or launch.client)
             stop_signal = signal.SIGABRT if has_place else 0
             env = _environment(launch, tool, folder)
-            ended = await launch.run(runner, [], env=env, stop_signal=stop_signal)
-            launch.keep(reports := ReportFolder(folder))
+            reports = ReportFolder(folder)
+            watcher = _Stream(launch, tool, reports, show).watch if show else None
+            ended = await launch.run(runner, [], env=env, watcher=watcher, stop_signal=stop_signal)
+            launch.keep(reports)
             reading = partial(_evidence, launch.ended, tool, ended, reports)
             return await offload(reading, reports.size(), runner)
+
+
+@dataclass
+class _Stream:
+    """Shows each error once its report is whole. Crashes and leaks wait for the run's end."""
+
+    launch: Launch
+    tool: Sanitizer
+    folder: ReportFolder
+    show: Show
+    sizes: dict[Path, int] = field(default_factory=dict)
+    errors: dict[Path, str] = field(default_factory=dict)  # Each log, up to its last.
+
+    async def watch(self) -> None:
+        if result := await asyncio.to_thread(self._if_there_are_more):
+            self.show(result)
+
+    def _if_there_are_more(self) -> Result | None:
+        launch, before = self.launch, dict(self.errors)
+        for file in self.folder.written():
+            if (size := min(file.stat().st_size, MAX_STREAMED_BYTES)) != self.sizes.get(file):
+                self.sizes[file] = size
+                with file.open(encoding="utf-8", errors="replace") as log:
+                    if whole := _UP_TO_LAST_ERROR.match(log.read(size)):
+                        self.errors[file] = whole[0]
+        # Only the end tells which errors a death test has asked for.
+        if self.errors == before or has_death_tests(launch.built.texts):
+            return None
+        report = replace(
+            _report(self.tool, list(self.errors.values()), Ending(0, ""), ()), signal=None
+        )
+        run = replace(_own_run(launch), interrupted=True)
+        ownership = Ownership(launch.target.workspace)
+        return interpret(ownership, self.tool.name, Parsed([suppressible(report)]), run)
+
+
+def _own_run(launch: Launch) -> OwnRun:
+    return OwnRun(
+        launch.built.texts,
+        binary=launch.program.binary,
+        suppressions=entries_of(launch.target.workspace),
+        follows_memcheck=launch.is_second_opinion,
+        with_cases=launch.attribution,
+    )
 
 
 def _their_variables(launch: Launch) -> dict[str, str | None]:
@@ -107,19 +156,14 @@ def _evidence(launch: Launch, tool: Sanitizer, ended: Exit, folder: ReportFolder
     ]
     report = _report(tool, logs, ending, {_line_of(each.stack) for each in deaths if each})
     failure = _failure(ended.outcome, logs, report)
-    entries = entries_of(workspace)
     if report.signal and ending.exit_code >= 0:  # The runtime catches it, and exits.
         ending = replace(ending, exit_code=-signal.Signals[report.signal.name])
     elif ending.exit_code == SANITIZER_STATUS:
         ending = replace(ending, exit_code=launch.target.settings.expect_exit or 0)
-    run = OwnRun(
-        launch.built.texts,
+    run = replace(
+        _own_run(launch),
         interrupted=bool(failure or ending.stopped),
         our_signals=["SIGABRT"] if ending.stopped and not launch.client else [],
-        binary=launch.program.binary,
-        suppressions=entries,
-        follows_memcheck=launch.is_second_opinion,
-        with_cases=launch.attribution,
     )
     read = interpret(ownership, tool.name, Parsed([suppressible(report)]), run)
     read = launch.with_last_places(read, ended, [report.signal.stack] if report.signal else [])

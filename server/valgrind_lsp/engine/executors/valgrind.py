@@ -18,7 +18,7 @@ from valgrind_lsp.engine.executors.hand_over import (
     script_of,
     with_the_script,
 )
-from valgrind_lsp.engine.executors.launch import Executor, Exit, Launch, Show
+from valgrind_lsp.engine.executors.launch import MAX_STREAMED_BYTES, Executor, Exit, Launch, Show
 from valgrind_lsp.engine.executors.observing import Observed, run_observed
 from valgrind_lsp.engine.interpretation import OwnRun, interpret, started_programs
 from valgrind_lsp.findings.deaths import has_death_tests
@@ -40,8 +40,6 @@ from valgrind_lsp.tools.tool import Tool
 from valgrind_lsp.workspace.config import words
 from valgrind_lsp.workspace.files import real_path
 from valgrind_lsp.workspace.folders import cache_folder
-
-MAX_STREAMED_BYTES = 512 * 1024  # A larger report is read once, at the end.
 
 _NOTABLE_MAPPING = 1_000_000  # Bytes. The loader and the C library map a little for themselves.
 
