@@ -125,3 +125,23 @@ def test_a_project_that_allows_only_debug_and_release_is_profiled(project):
         ran = project.run("--tool", "callgrind", "app")
         assert (ran.code, ran.json["build"]["optimised"]) == (0, True), ran.brief
     assert "Configuring" not in ran.err
+
+
+async def test_a_script_whose_program_links_the_saved_file_goes_first(editor, project):
+    require("cmake")
+    project.write("used.c", "void used(void) {}\n")
+    project.write("unused.c", "void unused(void) {}\n")
+    rules = ["cmake_minimum_required(VERSION 3.16)\nproject(p C)\nenable_testing()"]
+    rules.append("add_library(both STATIC used.c unused.c)")
+    for name in "abcdz":
+        call = "used" if name == "z" else "unused"
+        project.write(f"{name}_test.c", f"void {call}(void);\nint main(void) {{ {call}(); }}\n")
+        rules.append(f"add_executable({name}_test {name}_test.c)")
+        rules.append(f"target_link_libraries({name}_test both)")
+        rules.append(f"add_test(NAME {name} COMMAND env $<TARGET_FILE:{name}_test>)")
+    project.write("CMakeLists.txt", "\n".join(rules))
+    project.tool("cmake", "-B", "build", "-DCMAKE_BUILD_TYPE=Debug")
+    await editor.start(plug_in=True)
+    assert "no findings (5 of 5 tests)" in await editor.check("used.c")
+    steps = (each.detail[0] for each in editor.client.private["valgrind/status"] if each.detail)
+    assert "Checking memory of z: 0 of 5" in steps

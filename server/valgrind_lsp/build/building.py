@@ -66,6 +66,7 @@ class Builder:
                 env=folder.environment(artifact),
                 build=folder.described(artifact),
                 build_folder=folder.path,
+                lacks_saved_file=bool(held and saved and saved.isdisjoint(held | unnamed)),
             )
         return programs
 

@@ -153,9 +153,11 @@ class Suite:
         if not self._built:
             raise Problem("The project builds no program, so its tests have nothing to check.")
         fixtures = {test.name for test in plan} - {test.name for test in chosen}
-        cases = (replace(self._case(t, plan), is_chosen=t.name not in fixtures) for t in plan)
-        total = max(len(self._enabled), len(plan))
         built = combined(list(self._built.values()))
+        cases = (
+            replace(self._case(t, plan, built), is_chosen=t.name not in fixtures) for t in plan
+        )
+        total = max(len(self._enabled), len(plan))
         return Listing(built, tuple(cases), total, unbuilt=unbuilt)
 
     def _without_the_unbuilt(
@@ -187,7 +189,8 @@ class Suite:
         programs = await self._builder.build(list(missing.values()))
         self._built |= _by_path(programs)
 
-    def _case(self, test: Test, plan: Sequence[Test]) -> Case:
+    def _case(self, test: Test, plan: Sequence[Test], every: Built) -> Case:
+        """A script may use `every` program."""
         if not test.command:
             raise Problem(
                 f"The program of the fixture {test.name} was not found, so the tests that need it "
@@ -196,7 +199,9 @@ class Suite:
         is_wrapper = self._programs.started_by(test) is None
         named = [self._built[each.path] for each in self._programs.named_by(test)]
         used = [*named, *self._built.values()] if is_wrapper else named
-        built, program = combined(used), planning.program_of(test)
+        built, program = every if is_wrapper else combined(named), planning.program_of(test)
+        if is_wrapper and named:
+            built = replace(named[0], texts=every.texts, libraries=every.binaries)
         if not is_wrapper and real_path(program) != real_path(built.program):  # A stand-in.
             program = built.program
         built = replace(
@@ -204,7 +209,8 @@ class Suite:
             program=program,
             args=test.command[1:],
             env={**built.env, **test.env},
-            libraries=tuple(path for path in built.binaries if path != program),
+            libraries=tuple(dict.fromkeys(path for path in built.binaries if path != program)),
+            lacks_saved_file=bool(named) and all(each.lacks_saved_file for each in named),
             is_wrapper=is_wrapper,
         )
         helpers = planning.with_fixtures([test], plan) if test.fixtures else ()

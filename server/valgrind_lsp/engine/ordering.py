@@ -104,6 +104,7 @@ class Ordering:
         cases = [
             c for c in self.cases if can_scout(c) and (c.member or (DEFAULT_TOOL, c.id) not in last)
         ]
+        cases = [case for case in cases if not case.built.lacks_saved_file]
         if len(cases) <= 2 * self.run.jobs and not any(case.member for case in cases):
             return []
         forecasts = self._forecasts(cases).values()
@@ -120,7 +121,8 @@ class Ordering:
         def forecast(case: Case) -> Forecast:
             entry, scouted = history.last.get((tool.name, case.id)), known.cases.get(case.id)
             lines = history.last.get((DEFAULT_TOOL, case.id))
-            nearness = Nearness.FAR if scouted or lines else Nearness.UNKNOWN
+            is_far = scouted or lines or case.built.lacks_saved_file
+            nearness = Nearness.FAR if is_far else Nearness.UNKNOWN
             enters = known.enters(case, mask) or matches(case.title, self._edited_cases)
             if enters or (lines and lines.ran_the_edit and not scouted):
                 has_run = lines and lines.ran_the_edit and len(lines.ids) == 1

@@ -174,6 +174,7 @@ class Built:
     args: tuple[str, ...] = ()  # These go before the user's.
     build: Build | None = None
     build_folder: Path | None = None  # The build system's own.
+    lacks_saved_file: bool = False  # The linker left it out. This only orders the tests.
     is_wrapper: bool = False  # The program is not the project's own, but may start those that are.
 
     @property
