@@ -35,6 +35,7 @@ from valgrind_lsp.tools.tool import Preparation
 SLOW_SECONDS = 1.5  # A run under memcheck that is quicker is not made to wait.
 SHARE_OF_TIME = 0.3  # Of memcheck's, which is the longest that it is made to wait.
 LEAST_SECONDS = 1  # Beside memcheck, a search may take so long, or as long as memcheck did.
+HEAD_START_SECONDS = 0.25  # Most searches end by then, if they need not share the cores.
 MAX_STACKS = 50  # The largest leaks. Printing thousands takes as long as memcheck does.
 
 _ASAN = Asan()  # It has the same search for leaks, and the same reports.
@@ -68,6 +69,8 @@ async def early_leaks(
         run.runner.tell(Step(f"Looking for leaks in {batch.title}"))
         await search(seconds * SHARE_OF_TIME)
     try:
+        if beside:
+            await asyncio.wait(beside, timeout=HEAD_START_SECONDS)
         yield
     finally:
         for task in beside:
@@ -121,8 +124,10 @@ async def _leaks_of(batch: Batch, run: ToolRun, limit: float) -> Result | None:
     # A script or a system library may take a port too.
     confinement = replace(run.runner.confinement, has_own_network=True)
     apart = replace(run, runner=replace(run.runner, confinement=confinement))
-    result = await _native_run(batch, apart, searches, limit)
-    if result and _ASAN.needs_detail(result):
+    # Rust's code has no frame pointers, so the quick unwinder never finds a line of it.
+    is_rust = inspect_binary(batch.built.program).is_rust
+    result = None if is_rust else await _native_run(batch, apart, searches, limit)
+    if is_rust or (result and _ASAN.needs_detail(result)):
         result = await _native_run(batch, apart, searches, limit, *_ASAN.detail_flags)
     if result is None:
         return None
