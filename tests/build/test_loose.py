@@ -123,3 +123,23 @@ def test_siblings_are_found_in_objects_for_link_time_optimisation(project):
         project.write(name, text)
     project.write("valgrind-lsp.toml", "defaults.cflags = '-flto'")
     assert "The build: main.c and list.c" in project.run("main.c").notes
+
+
+@pytest.mark.parametrize(
+    ("places", "spelling"),
+    [
+        ({"list.h": "list.h", "list.c": "list.c"}, '"../list.h"'),
+        ({"list.h": "include/list.h", "list.c": "src/list.c"}, '"list.h"'),
+        ({"list.h": "include/my/list.h", "list.c": "src/list.c"}, "<my/list.h>"),
+    ],
+)
+def test_a_main_in_another_folder_gets_the_source_of_its_header(project, places, spelling):
+    own = LIST["list.c"] if ".." in spelling else LIST["list.c"].replace('"list.h"', spelling)
+    project.write(places["list.h"], LIST["list.h"])
+    project.write(places["list.c"], own)
+    project.write("include/stdlib.h", "#error This is not the system's.\n")
+    project.write("samples/demo.c", LIST["main.c"].replace('"list.h"', spelling))
+    project.write("samples/other.c", CLEAN)
+    project.tool("git", "init")  # So that the workspace is more than the named file's folder.
+    for named in ("samples/demo.c", *places.values()):
+        assert project.run(named).marks == [("list.c", 3, "Leak_DefinitelyLost")]

@@ -93,7 +93,7 @@ def no_program_contains(workspace: Workspace, source: Path) -> Problem:
     elif not workspace.config.targets and (advice := advice_on_another_system(workspace, source)):
         return Problem(advice)
     else:
-        cause = "no file beside it has a `main` that uses it. Add one"
+        cause = "no file near it has a `main` that uses it. Add one"
     name = workspace.label(source)
     return NoProgram(f"No program contains {name}: {cause}, or describe one in {CONFIG_NAME}.")
 

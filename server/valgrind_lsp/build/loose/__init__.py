@@ -1,4 +1,4 @@
-"""Loose C and C++ files: a `main`, and the sources beside it that define what it needs."""
+"""Loose C and C++ files: a `main`, and the sources near it that define what it needs."""
 
 import asyncio
 import os
@@ -19,7 +19,7 @@ from valgrind_lsp.build.compiler import (
 )
 from valgrind_lsp.build.database import Database
 from valgrind_lsp.build.errors import build_failed
-from valgrind_lsp.build.loose.mains import linkable, mains_in, sources_in
+from valgrind_lsp.build.loose.mains import code_used_by, linkable, loose_flags, mains_in, sources_in
 from valgrind_lsp.build.loose.objects import Object, compile_object
 from valgrind_lsp.build.sources import with_includes
 from valgrind_lsp.build.systems import advice_on_another_system
@@ -30,7 +30,8 @@ from valgrind_lsp.model.notes import BuildSystemUnknown, Note, SourcesLeftOut, S
 from valgrind_lsp.model.problem import BuildFailed, Problem
 from valgrind_lsp.model.result import Build
 from valgrind_lsp.model.words import listed
-from valgrind_lsp.source.languages import Language, source_language
+from valgrind_lsp.source.includes import Includes
+from valgrind_lsp.source.languages import Language, is_c_family, source_language
 from valgrind_lsp.system.cache import cache_subfolder, place_for, run_folder
 from valgrind_lsp.system.process import Command, Runner
 from valgrind_lsp.workspace.folders import digest
@@ -123,8 +124,10 @@ class LooseProgram(Target):
         return replace(built, notes=(*built.notes, BuildSystemUnknown(advice))) if advice else built
 
     def flags(self, source: Path | None = None) -> UserFlags:
+        if not self.database:
+            return loose_flags(self.workspace, self.settings, self.main.parent)
         own = UserFlags.of(self.workspace, self.settings, self.main.parent)
-        _, theirs = self.database.command_for(source or self.main) if self.database else (None, [])
+        _, theirs = self.database.command_for(source or self.main)
         return UserFlags((*theirs, *own.words))
 
     def compiler_for(self, source: Path) -> Compiler:
@@ -138,6 +141,10 @@ class LooseProgram(Target):
             database.sources(workspace) if database else sources_in(workspace, self.main.parent)
         )
         siblings = [each for each in linkable(workspace, sources) if each != self.main]
+        if not database and is_c_family(self.main):
+            search = self.flags().include_folders
+            used = code_used_by(workspace, [self.main, *siblings], search, Includes(workspace))
+            siblings += sorted(f for f in used if source_language(f) and f not in sources)
         if len(siblings) > (most := MAX_LISTED if database else MAX_SIBLINGS):
             raise Problem(
                 f"{database.file if database else self.main.parent} holds more than {most:,} "
