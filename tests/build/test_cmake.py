@@ -145,3 +145,10 @@ async def test_a_script_whose_program_links_the_saved_file_goes_first(editor, pr
     assert "no findings (5 of 5 tests)" in await editor.check("used.c")
     steps = (each.detail[0] for each in editor.client.private["valgrind/status"] if each.detail)
     assert "Checking memory of z: 0 of 5" in steps
+
+
+def test_a_presets_compiler_launcher_need_not_be_installed(project):
+    write(project)
+    dev = {"name": "dev", "cacheVariables": {"CMAKE_C_COMPILER_LAUNCHER": "no-such-cache"}}
+    project.write("CMakePresets.json", json.dumps({"version": 3, "configurePresets": [dev]}))
+    assert project.run("app").marks == [LEAK]

@@ -166,6 +166,8 @@ class CMake(OutOfTree):
             notes.extend(more)
             twin.finish(notes)
 
+        if changes := Cache.read(folder).without_missing_launchers():
+            await reconfigure(changes)
         found = await self._answered(place, context, files)
         if found and found.writes_among_sources and not place.mirror:
             self._writes_sources.touch()

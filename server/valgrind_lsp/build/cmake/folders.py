@@ -129,6 +129,11 @@ class Cache:
                 changes[name] = "OFF" if kind == "BOOL" else ""
         return changes
 
+    def without_missing_launchers(self) -> dict[str, str]:
+        """A preset may ask for `ccache`, which only makes a build quicker."""
+        names = (name for name in self.entries if name.endswith("_COMPILER_LAUNCHER"))
+        return {n: "" for n in names if self[n] and not shutil.which(self[n].partition(";")[0])}
+
     def switched(self, to: str) -> dict[str, str]:
         """The project's options, each with its description."""
         text = (self.folder / CACHE_FILE).read_text(errors="replace")
