@@ -254,3 +254,28 @@ def test_autotools_configured_or_not(project, configured):
     assert (ran.marks, ran.findings[0]["bytes"]) == ([projects.LEAK], 24), ran.brief
     assert ran.json["target"] == ("build/first" if configured else "first")
     assert snapshot(project.root) == before
+
+
+def test_a_header_that_every_build_writes_alike_has_nothing_compiled_again(project):
+    project.write("version", "4\n")
+    project.write("stamp.sh", 'echo "#define SIZE $(cat version)" > info.h\n')
+    project.write(
+        "make.c", '#include <stdlib.h>\n#include "info.h"\nvoid make(void) { malloc(SIZE); }\n'
+    )
+    main = "void make(void);\nint main(void) { make(); }\n"
+    project.write("main.c", main)
+    rules = "all: info app\napp: main.o make.o info\n\t$(CC) -o $@ main.o make.o\n"
+    project.write("Makefile", f"{rules}info:\n\tsh stamp.sh\n".encode())
+    assert project.run("app").findings[0]["bytes"] == 4
+    project.write("main.c", main.replace("make(); }", "make(); make(); }"))
+    ran = project.run("app")
+    assert (sum(f["bytes"] for f in ran.findings), "make.c" in ran.err) == (8, False), ran.err
+    project.write("version", "5\n")
+    assert sum(f["bytes"] for f in project.run("app").findings) == 10
+
+
+def test_a_makefile_for_bsd_make_is_named(project):
+    project.write("app.c", CLEAN)
+    project.write("Makefile", ".if defined(FAST)\nCFLAGS += -O2\n.endif\napp: app.o\n")
+    ran = project.run("app.c")
+    assert (ran.code, "for BSD make" in ran.err) == (2, True)

@@ -195,8 +195,11 @@ class Twin:
         words += [*self._redirected_compilers(plan, invocation), "--", *goal.names]
         held = [output for output, step in plan.steps.items() if step.is_run_at_once]
         env |= {**dict(invocation.env), "VALGRIND_LSP_HELD": "\n".join(map(str, held))}
+        # One that has a rule would then look out of date to Make for ever.
+        rewritten = {name for chore in plan.chores for name in chore.names}
+        rewritten -= {path.name for path in plan.generated}
         try:
-            await self.wrappers.run(context, words, invocation.cwd, env)
+            await self.wrappers.run(context, words, invocation.cwd, env, rewritten)
         except BuildFailed:
             # A recipe that checks what its program prints fails on the wrapper's stand-in.
             own = [Path(f"{each}{HELD}") for each in held if plan.steps[each].goal == goal]

@@ -12,7 +12,8 @@ import re
 import shutil
 import sys
 import time
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -28,7 +29,7 @@ from valgrind_lsp.model.problem import BuildFailed
 from valgrind_lsp.system.cache import remove
 from valgrind_lsp.system.records import install_script, read_record, write_record
 from valgrind_lsp.system.sandbox.confinement import Confinement
-from valgrind_lsp.workspace.files import path_in
+from valgrind_lsp.workspace.files import modified, path_in
 
 COMPILER = re.compile(
     r"([\w.]+-)*(g?cc|[cg]\+\+|c[89]9|clang(\+\+)?|gfortran|f77|f95|flang|ic[cx]|icp[cx]|ifx|ifort"
@@ -78,16 +79,24 @@ class Wrappers:
         return env | {"PATH": path, "VALGRIND_LSP_DRY_RUN": str(records)}
 
     async def run(
-        self, context: BuildContext, words: Sequence[str], cwd: Path, env: Mapping[str, str]
+        self,
+        context: BuildContext,
+        words: Sequence[str],
+        cwd: Path,
+        env: Mapping[str, str],
+        rewritten: Set[str] = frozenset(),
     ) -> str:
-        """On save or not, a build in the mirror can write nothing of the user's."""
+        """On save or not, a build in the mirror can write nothing of the user's.
+
+        `rewritten` names the files that every build may write again, as a header with a version.
+        """
         settings = msgspec.structs.replace(context.settings, env=dict(env))
         confinement = context.runner.confinement or Confinement((self.mirror.original,))
         flags = "`-g` and `-O2`" if self.optimises else "`-g`"
         how = f"in a copy of the workspace without your built files, with {flags} added"
         context = replace(context, settings=settings, confinement=confinement, differences=(how,))
         try:
-            with self.mirror.being_built():
+            with self.mirror.being_built(), _keeping_dates(self._inputs_named(rewritten)):
                 return await context.run(words, cwd, self.mirror.original.name, [self.mirror.home])
         except BuildFailed as failure:
             self.mirror.want(path.parent for path in failure.refused)
@@ -133,6 +142,10 @@ class Wrappers:
         """For each file that a wrapper has compiled, whether it is optimised."""
         return {Path(os.fsdecode(n)): each.is_optimised for n, each in self._compiled().items()}
 
+    def _inputs_named(self, names: Set[str]) -> list[Path]:
+        named = (file for file in (self.inputs() if names else ()) if file.name in names)
+        return [file for file in named if self.mirror.owns(file) and not file.is_symlink()]
+
     def _take_in_records(self) -> None:
         if not (files := sorted((self.mirror.home / "compiled").glob("*.new"))):
             return
@@ -161,6 +174,16 @@ class Wrappers:
 
     def _compiled(self) -> dict[bytes, _Compiled]:
         return read_record(self._index, dict[bytes, _Compiled]) or {}
+
+
+@contextmanager
+def _keeping_dates(files: Iterable[Path]) -> Iterator[None]:
+    """Of those that are written again as they were, so that nothing is compiled again for them."""
+    before = {file: (file.stat(), file.read_bytes()) for file in files if file.is_file()}
+    yield
+    for file, (status, content) in before.items():
+        if file.is_file() and modified(file) != status.st_mtime_ns and file.read_bytes() == content:
+            os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns), follow_symlinks=False)
 
 
 def _version(name: bytes) -> _Version:
