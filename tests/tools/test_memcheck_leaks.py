@@ -112,3 +112,22 @@ def test_repeated_searches_restate_what_is_lost(project, loses):
     ran = project.run("main.c")
     assert [each["bytes"] for each in ran.findings] == ([3 * 100] if loses else []), ran.brief
     assert ran.code == loses
+
+
+def test_a_wrapper_whose_call_has_the_line_of_its_name_is_passed_over(project):
+    # The first `#line` does what an optimiser may do.
+    text = """
+        #include <stdlib.h>
+        static void *my_calloc(size_t size)
+        {
+        #line 2
+            return calloc(1, size);
+        #line 7
+        }
+        int main(void) {
+            char *volatile lost = my_calloc(8);
+            lost = NULL;
+        }
+    """
+    project.write("main.c", text)
+    assert project.run("main.c").marks == [("main.c", 9, "Leak_DefinitelyLost")]

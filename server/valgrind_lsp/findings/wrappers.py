@@ -56,7 +56,9 @@ def _is_wrapper(frame: Frame, texts: Texts) -> bool:
     is_so_named = _ALLOCATOR_NAME.search(base_name(frame.function or ""))
     if not (is_so_named or is_short):
         return False
-    calls = (node for node in syntax.nodes_on(frame.line) if node.type in code.CALLS)
+    calls = [node for node in syntax.nodes_on(frame.line) if node.type in code.CALLS]
+    if around and is_so_named and not calls:  # An optimiser may give a call its function's line.
+        calls = [n for line in around.lines for n in syntax.nodes_on(line) if n.type in code.CALLS]
     return any(
         _is_handed_back(call, function) if is_so_named else _only_passes_on_a_size(call, function)
         for call in calls
