@@ -427,3 +427,17 @@ def test_each_of_several_objects_gets_the_flags_of_the_tests(project):
     )
     project.write("spare.c", "int spare;\n")
     assert [kind for _, _, kind in project.run("--tests").marks] == ["InvalidWrite"]
+
+
+@pytest.mark.parametrize("status", [0, 1])
+async def test_a_program_that_its_tests_do_not_start_runs_by_itself(editor, project, status):
+    write(project, f"{LINK}check:\n\tsh ask.sh\n")
+    project.write("ask.sh", f"exit {status}\n")
+    project.write("t.c", LEAK)
+    await editor.start()
+    assert "memcheck on t: 1 error" in await editor.check("t.c")
+    assert editor.pop_ups == []
+    assert "no findings" in await editor.check("t.c", CLEAN)
+    assert editor.messages("t.c") == []
+    assert "t ran by itself, as these tests do not start it: sh ask.sh." in project.run("t.c").notes
+    assert project.run("--tests").code == 2

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from valgrind_lsp.build.program import ProjectProgram
+from valgrind_lsp.build.program import ProjectProgram, Scope
 from valgrind_lsp.build.system import BUILD_SANITIZED, SANITIZED
 from valgrind_lsp.build.target import Target, Variant
 from valgrind_lsp.engine import plan
@@ -18,7 +18,7 @@ from valgrind_lsp.engine.history import Entry, History, was_only_slow
 from valgrind_lsp.engine.request import Chosen, Key, Noted, Offered, Request
 from valgrind_lsp.engine.running import program_of
 from valgrind_lsp.engine.selection import TestSelection
-from valgrind_lsp.engine.tool_pass import CheckContext, ToolPass
+from valgrind_lsp.engine.tool_pass import CheckContext, NotTested, ToolPass
 from valgrind_lsp.model import notes
 from valgrind_lsp.model.case import Listing
 from valgrind_lsp.model.notes import Note
@@ -66,11 +66,20 @@ class TargetCheck:
         await self._prepare()
         try:
             await self._run_passes()
+        except NotTested as miss:
+            await self._run_by_itself(miss.tests)
         finally:
             is_check = not all(tool_for(name).profiles for name in self._request.tools)
             if is_check and (tests := self._tests) and (suite := tests.whole.suite_name):
                 root = self.target.workspace.root
                 await asyncio.to_thread(self._context.ledger.store, root, suite)
+
+    async def _run_by_itself(self, tests: tuple[str, ...]) -> None:
+        assert isinstance(self.target, ProjectProgram)
+        self._notes = [notes.RanByItself(self.target.name, tests)]
+        self.target = replace(self.target, scope=Scope.PROGRAM_ALONE)
+        self._listings, self._tests = {}, None
+        await self._run_passes()
 
     async def _run_passes(self) -> None:
         passes, outmoded = await self._passes()

@@ -50,6 +50,13 @@ from valgrind_lsp.workspace.files import modified
 _LONG_NANOSECONDS, _MANY_CASES = 5 * 10**9, 30
 
 
+class NotTested(Exception):
+    """The scripts that were to start a program have not, as they expect it to be running."""
+
+    def __init__(self, tests: Sequence[str]) -> None:
+        self.tests = tuple(tests)
+
+
 @dataclass
 class CheckContext:
     """What all the parts of one check share."""
@@ -113,6 +120,8 @@ class ToolPass:
         earlier = [_only(each, asked) for each in planned.kept if asked.intersection(each.ids)]
         earlier += (each.graded for each in kept[len(planned.kept) :])
         result = await asyncio.to_thread(self._sum, entries, earlier, is_whole=is_whole)
+        if self._has_missed_the_program(result):
+            raise NotTested(list(dict.fromkeys(batch.name for batch in wanted)))
         is_telling = result.has_content or result.verdict.has(
             notes.CheckedBeforeStop, notes.NotAnswered
         )
@@ -120,6 +129,13 @@ class ToolPass:
             self._salvage(entries)
         else:
             self._publish(entries, kept, result)
+
+    def _has_missed_the_program(self, result: Result) -> bool:
+        target, problem = self._target, result.verdict.problem
+        is_one = (
+            isinstance(target, ProjectProgram) and target.is_only_tested and not target.is_suite
+        )
+        return is_one and isinstance(problem, notes.ScriptTestFailed | notes.NoTestRanOwnCode)
 
     def _take_stock(self, batches: Sequence[Batch]) -> set[Entry]:
         """Work out each batch's recipe. Gives the entries that must not be reused."""

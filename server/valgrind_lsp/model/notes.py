@@ -1238,6 +1238,12 @@ class DisabledButAskedFor(Note, frozen=True):
     text = "Every test of {program} is disabled, and ran only because you asked."
 
 
+class RanByItself(Note, frozen=True):
+    program: str
+    tests: tuple[str, ...]
+    text = "{program} ran by itself, as these tests do not start it: {tests}."
+
+
 class OutputPartlyMatched(Note, frozen=True):
     test: str
     text = "{test} printed so much that only the start and the end were matched."
