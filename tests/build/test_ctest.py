@@ -345,3 +345,21 @@ def test_one_script_for_all_programs_that_starts_valgrind_itself(project):
     ran = project.run("--tests", "lib.c")
     assert ran.test_counts == {"ran": 3, "total": 3, "failed": ["fails"]}
     assert ran.marks == [("lib.c", 2, "Leak_DefinitelyLost"), ("second.c", 2, "NonZeroExit")]
+
+
+def test_a_program_whose_path_a_test_is_compiled_with_is_built_for_it(project):
+    require("cmake")
+    project.write("helper.c", "int main(void) { return 0; }\n")
+    project.write("unit.c", "#include <stdlib.h>\nint main(void) { return !!system(HELPER); }\n")
+    rules = """
+        cmake_minimum_required(VERSION 3.16)
+        project(p C)
+        enable_testing()
+        add_executable(helper helper.c)
+        add_executable(unit unit.c)
+        target_compile_definitions(unit PRIVATE HELPER="'$<TARGET_FILE:helper>'")
+        add_test(unit unit)
+    """
+    project.write("CMakeLists.txt", rules)
+    ran = project.run("unit.c")
+    assert (ran.code, ran.test_counts) == (0, {"ran": 1, "total": 1, "failed": []})

@@ -48,6 +48,7 @@ class Programs:
     def _run_from(self, driver: Artifact) -> list[Artifact]:
         """A test program may start another, of which its test runner knows nothing."""
         names = {name for file in driver.sources for name in self._commands_in(file)}
+        names |= driver.defined_names
         others = (each for each in self._by_path.values() if each.path.name in names)
         return [each for each in others if not each.is_library]
 

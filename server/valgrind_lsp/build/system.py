@@ -61,6 +61,7 @@ class Artifact:
     libraries: tuple[Path, ...] = ()  # The project's shared libraries that it loads.
     include_folders: tuple[Path, ...] = ()  # Of all those sources.
     prebuilt_inputs: tuple[Path, ...] = ()  # Libraries that it links, and that no rule makes.
+    defined_names: frozenset[str] = frozenset()  # Of the files whose paths it gets by `-D`.
     is_library: bool = False
     is_test: bool = False
     is_tested: bool = False  # It need be no test program, but some of the tests may run it.

@@ -155,6 +155,12 @@ def _made_of(folder: Path, targets: dict[str, Any]) -> dict[Artifact, list[str]]
                     for each in target.get("link", {}).get("commandFragments", ())
                     if each["role"] == "libraries" and each["fragment"].strip('"') not in made
                 ),
+                defined_names=frozenset(
+                    Path(value).name
+                    for group in target.get("compileGroups", ())
+                    for each in group.get("defines", ())
+                    if (value := each["define"].partition("=")[2].strip("\"'")) in made
+                ),
                 is_library=is_library,
                 is_test=not is_library and ctest.is_test(path(key), registered),
             )
