@@ -143,3 +143,31 @@ def test_a_main_in_another_folder_gets_the_source_of_its_header(project, places,
     project.tool("git", "init")  # So that the workspace is more than the named file's folder.
     for named in ("samples/demo.c", *places.values()):
         assert project.run(named).marks == [("list.c", 3, "Leak_DefinitelyLost")]
+
+
+@pytest.mark.parametrize("name", ["fake.c", "list.c"])
+def test_a_source_beside_the_main_wins_over_that_of_a_header_elsewhere(project, name):
+    project.tool("git", "init")
+    project.write("src/list.h", LIST["list.h"])
+    project.write("src/list.c", '#include "list.h"\nvoid make(void) {}\n')
+    for own, like in (("main.c", "main.c"), (name, "list.c")):
+        project.write(f"tests/{own}", LIST[like].replace("list.h", "../src/list.h"))
+    for named in ("main.c", name):
+        assert project.run(f"tests/{named}").marks == [(name, 3, "Leak_DefinitelyLost")]
+
+
+def test_a_source_that_a_sibling_includes_is_linked_once(project):
+    project.tool("git", "init")
+    project.write("parts/list.h", LIST["list.h"])
+    project.write("parts/list.c", LIST["list.c"])
+    project.write("all.c", '#include "parts/list.c"\n')
+    project.write("main.c", LIST["main.c"].replace("list.h", "parts/list.h"))
+    assert project.run("main.c").marks == [("list.c", 3, "Leak_DefinitelyLost")]
+
+
+def test_an_unrelated_main_beside_a_source_does_not_hide_its_user(project):
+    project.tool("git", "init")
+    for name, text in {**LIST, "main.c": CLEAN}.items():
+        project.write(f"src/{name}", text)
+    project.write("tests/test.c", LIST["main.c"].replace("list.h", "../src/list.h"))
+    assert project.run("src/list.c").marks == [("list.c", 3, "Leak_DefinitelyLost")]

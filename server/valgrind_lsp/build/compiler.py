@@ -29,7 +29,7 @@ _COMPILERS = {
     Language.FORTRAN: ("FC", ("gfortran",), "gfortran"),
     Language.RUST: ("CARGO", ("cargo",), "cargo"),
 }
-_INCLUDE_FLAGS = ("-I", "-iquote", "-isystem")
+_INCLUDE_FLAGS = ("-I", "-iquote", "-isystem", "-idirafter")
 _FLAG_WITH_PATH = re.compile(
     r"(-I|-L|-iquote|-isystem|-idirafter|-include(?=$)|-imacros)(.*)", re.DOTALL
 )

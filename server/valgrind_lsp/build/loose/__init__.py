@@ -19,7 +19,7 @@ from valgrind_lsp.build.compiler import (
 )
 from valgrind_lsp.build.database import Database
 from valgrind_lsp.build.errors import build_failed
-from valgrind_lsp.build.loose.mains import code_used_by, linkable, loose_flags, mains_in, sources_in
+from valgrind_lsp.build.loose.mains import Uses, linkable, loose_flags, mains_in, sources_in
 from valgrind_lsp.build.loose.objects import Object, compile_object
 from valgrind_lsp.build.sources import with_includes
 from valgrind_lsp.build.systems import advice_on_another_system
@@ -30,8 +30,7 @@ from valgrind_lsp.model.notes import BuildSystemUnknown, Note, SourcesLeftOut, S
 from valgrind_lsp.model.problem import BuildFailed, Problem
 from valgrind_lsp.model.result import Build
 from valgrind_lsp.model.words import listed
-from valgrind_lsp.source.includes import Includes
-from valgrind_lsp.source.languages import Language, is_c_family, source_language
+from valgrind_lsp.source.languages import Language, source_language
 from valgrind_lsp.system.cache import cache_subfolder, place_for, run_folder
 from valgrind_lsp.system.process import Command, Runner
 from valgrind_lsp.workspace.folders import digest
@@ -45,22 +44,29 @@ _DESCRIBE_IT = "Describe the program as a target in valgrind-lsp.toml."
 
 
 def needed_objects(
-    wanted: Sequence[Object], siblings: Sequence[Object], saved: Path | None
+    wanted: Sequence[Object],
+    siblings: Sequence[Object],
+    saved: Path | None,
+    distant: Collection[Path] = (),
 ) -> list[Object]:
-    """The first of those `wanted` has `main`."""
+    """The first of those `wanted` has `main`. A `distant` source is the last resort."""
     chosen, main = list(wanted), wanted[0]
     available = [each for each in siblings if "main" not in each.strong and each not in chosen]
     while True:
         defined = frozenset[str]().union(*(each.strong | each.weak for each in chosen))
         missing = frozenset[str]().union(*(each.undefined for each in chosen)) - defined
-        # Resolve symbols with one definition first; their objects may define the rest.
-        choices = [
-            (symbol, definers)
-            for symbol in sorted(missing)
-            if (definers := _definers(symbol, available, chosen, saved))
-        ]
-        if not choices:
+        near = [each for each in available if each.source not in distant]
+        for candidates in (near, available):
+            choices = [
+                (symbol, definers)
+                for symbol in sorted(missing)
+                if (definers := _definers(symbol, candidates, chosen, saved))
+            ]
+            if choices:
+                break
+        else:
             return chosen
+        # Resolve symbols with one definition first; their objects may define the rest.
         symbol, definers = min(choices, key=lambda choice: len(choice[1]))
         if len(definers) > 1:
             raise BuildFailed(
@@ -141,10 +147,6 @@ class LooseProgram(Target):
             database.sources(workspace) if database else sources_in(workspace, self.main.parent)
         )
         siblings = [each for each in linkable(workspace, sources) if each != self.main]
-        if not database and is_c_family(self.main):
-            search = self.flags().include_folders
-            used = code_used_by(workspace, [self.main, *siblings], search, Includes(workspace))
-            siblings += sorted(f for f in used if source_language(f) and f not in sources)
         if len(siblings) > (most := MAX_LISTED if database else MAX_SIBLINGS):
             raise Problem(
                 f"{database.file if database else self.main.parent} holds more than {most:,} "
@@ -152,6 +154,12 @@ class LooseProgram(Target):
                 + (advice_on_another_system(workspace, self.main) or _DESCRIBE_IT)
             )
         return siblings
+
+    def distant_sources(self, siblings: Sequence[Path]) -> list[Path]:
+        """Those of the headers that it uses from other folders, unless they are too many."""
+        near, search = {self.main, *siblings}, self.flags().include_folders
+        distant = set() if self.database else Uses(self.workspace).sources_for(near, search) - near
+        return sorted(distant) if len(distant) <= MAX_SIBLINGS else []
 
     def texts_of(self, source: Path) -> dict[Path, str]:
         return with_includes(self.workspace, [source], self.flags(source).include_folders)
@@ -175,6 +183,7 @@ class _Build:
     def __init__(self, program: LooseProgram, runner: Runner, variant: Variant) -> None:
         self._program, self._runner, self._variant = program, runner, variant
         self._texts: dict[Path, dict[Path, str]] = {}  # For each source, read before compiling.
+        self._distant: list[Path] = []
         self._cores = asyncio.Semaphore(os.cpu_count() or 1)
 
     async def run(self, containing: Path | None) -> Built:
@@ -191,9 +200,9 @@ class _Build:
                 raise Problem(f"{program.name} does not define `main` with these flags.")
             raise Unrelated
         compiled = [each for each in others if isinstance(each, Object)]
-        called = needed_objects([main], compiled, containing)
+        called = needed_objects([main], compiled, containing, self._distant)
         uncalled = self._registering(called, compiled)
-        objects = needed_objects([*called, *uncalled], compiled, containing)
+        objects = needed_objects([*called, *uncalled], compiled, containing, self._distant)
         broken = {s: o for s, o in zip(siblings, others, strict=True) if isinstance(o, BuildFailed)}
         is_related = containing is None or any(containing in each.inputs for each in objects)
         is_broken = any(containing in self._texts[source] for source in broken)
@@ -229,6 +238,8 @@ class _Build:
         if program.workspace.read_source(program.main) is None:
             raise Problem(f"Cannot read {program.main}: it is missing, or larger than 16 MB.")
         siblings = program.siblings()
+        self._distant = program.distant_sources(siblings)
+        siblings += self._distant
         self._texts = {source: program.texts_of(source) for source in (program.main, *siblings)}
         return [source for source in siblings if source not in self._texts[program.main]]
 

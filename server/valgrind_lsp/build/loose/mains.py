@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from valgrind_lsp.build.compiler import UserFlags
@@ -65,29 +66,27 @@ def mains_that_may_use(workspace: Workspace, path: Path) -> list[Path]:
             return (
                 own if len(own) == len(users) else [s for s in everything if main_of(workspace, s)]
             )
+    uses, beside = Uses(workspace), list[Path]()
     if source_language(path):
         main = main_of(workspace, path)
         if main and not main.conditional:
             return [path]
-        beside = [
-            m for m in mains_in(workspace, path.parent) if is_c_family(m) == is_c_family(path)
-        ]
-        if beside or not is_c_family(path):
+        mains = mains_in(workspace, path.parent)
+        beside = [each for each in mains if is_c_family(each) == is_c_family(path)]
+        search = loose_flags(workspace, workspace.config.defaults, path.parent).include_folders
+        # A `main` elsewhere gets it only through its header.
+        has_header = is_c_family(path) and path in uses.sources_for([path], search)
+        if not has_header or path in uses.sources_for(beside, search):
             return beside
     elif not is_header(path):
         return []
-    includes, found = Includes(workspace), list[Path]()
+    found = list[Path]()
     for folder in _folders_near(workspace, path.parent):
         if mains := list(filter(is_c_family, mains_in(workspace, folder))):
             search = loose_flags(workspace, workspace.config.defaults, folder).include_folders
-            shared = linkable(workspace, sources_in(workspace, folder))
-            is_shared = path in code_used_by(workspace, shared, search, includes)
-            found += (
-                main
-                for main in mains
-                if is_shared or path in code_used_by(workspace, [main], search, includes)
-            )
-    return found
+            is_shared = path in uses.of(linkable(workspace, sources_in(workspace, folder)), search)
+            found += (each for each in mains if is_shared or path in uses.of([each], search))
+    return list(dict.fromkeys([*beside, *found]))
 
 
 def loose_flags(workspace: Workspace, settings: TargetSettings, folder: Path) -> UserFlags:
@@ -96,30 +95,36 @@ def loose_flags(workspace: Workspace, settings: TargetSettings, folder: Path) ->
     nearest = (each / "include" for each in _folders_above(workspace, folder))
     if flags.include_folders or not (headers := next(filter(Path.is_dir, nearest), None)):
         return flags
-    # A `string.h` of the user's must not take the place of the system's.
-    return UserFlags((*flags.words, f"-iquote{headers}", f"-idirafter{headers}"))
+    return UserFlags((*flags.words, f"-idirafter{headers}"))  # Last, so that it hides no header.
 
 
-def code_used_by(
-    workspace: Workspace, sources: Iterable[Path], search: Sequence[Path], includes: Includes
-) -> set[Path]:
-    """All that they include, with each header's source: `list.c` for `list.h`, and so on."""
-    used, pending = set[Path](), list(sources)
-    while pending:
-        new = set(includes.reached_from(pending, search)) - used
-        used |= new
-        pending = [
-            each for header in filter(is_header, new) for each in _sources_for(workspace, header)
-        ]
-    return used
+class Uses:
+    """The code that sources may use through headers. It is for one search only."""
 
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._includes = workspace, Includes(workspace)
+        self._sources_of = cache(self._find_sources_of)
 
-def _sources_for(workspace: Workspace, header: Path) -> list[Path]:
-    """Beside it, or in the `src` beside its `include`."""
-    tops = (each.parent for each in header.parents[:2] if each.name == "include")
-    folders = header.parent, *(top / "src" for top in tops)
-    named = (folder / f"{header.stem}{suffix}" for folder in folders for suffix in _SUFFIXES)
-    return linkable(workspace, filter(workspace.owns, map(real_path, filter(Path.is_file, named))))
+    def of(self, sources: Iterable[Path], search: Sequence[Path]) -> set[Path]:
+        """All that they include, each header's source, and all that those use."""
+        used, pending = set[Path](), list(sources)
+        while pending:
+            new = set(self._includes.reached_from(pending, search)) - used
+            used |= new
+            pending = [each for file in new for each in self._sources_of(file)]
+        return used
+
+    def sources_for(self, sources: Iterable[Path], search: Sequence[Path]) -> set[Path]:
+        """Those of the headers that they use: `list.c` for `list.h`."""
+        return {each for file in self.of(sources, search) for each in self._sources_of(file)}
+
+    def _find_sources_of(self, header: Path) -> list[Path]:
+        """Beside it, or in the `src` beside its `include`."""
+        tops = (each.parent for each in header.parents[:2] if each.name == "include")
+        folders = (header.parent, *(top / "src" for top in tops)) if is_header(header) else ()
+        named = (folder / f"{header.stem}{suffix}" for folder in folders for suffix in _SUFFIXES)
+        files = map(real_path, filter(Path.is_file, named))
+        return linkable(self._workspace, filter(self._workspace.owns, files))
 
 
 @until_changed(most=MAX_FILES)
