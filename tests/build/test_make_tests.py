@@ -429,15 +429,41 @@ def test_each_of_several_objects_gets_the_flags_of_the_tests(project):
     assert [kind for _, _, kind in project.run("--tests").marks] == ["InvalidWrite"]
 
 
+# It may bind a socket, as a server does. With an argument, it overruns a block.
+SERVER = """
+    #include <stdlib.h>
+    #include <sys/socket.h>
+    int main(int count, char **words) {
+        char *block = malloc(1);
+        block[count > 1] = 0;
+        return count > 2 ? bind(-1, 0, 0) : (free(block), 0);
+    }
+"""
+
+
+def with_scripts(project, **scripts):
+    write(project, f"{LINK}check: t\n" + "".join(f"\tsh {name}.sh\n" for name in scripts))
+    project.write("t.c", SERVER)
+    for name, text in scripts.items():
+        project.write(f"{name}.sh", f"{text}\n")
+
+
 @pytest.mark.parametrize("status", [0, 1])
-async def test_a_program_that_its_tests_do_not_start_runs_by_itself(editor, project, status):
-    write(project, f"{LINK}check:\n\tsh ask.sh\n")
-    project.write("ask.sh", f"exit {status}\n")
-    project.write("t.c", LEAK)
+async def test_a_save_runs_a_server_that_its_tests_do_not_start(editor, project, status):
+    with_scripts(project, ask=f"exit {status}")
     await editor.start()
-    assert "memcheck on t: 1 error" in await editor.check("t.c")
-    assert editor.pop_ups == []
-    assert "no findings" in await editor.check("t.c", CLEAN)
-    assert editor.messages("t.c") == []
-    assert "t ran by itself, as these tests do not start it: sh ask.sh." in project.run("t.c").notes
-    assert project.run("--tests").code == 2
+    assert "memcheck on t: 1 error" in await editor.check("t.c", SERVER.replace("> 1", "> 0"))
+    assert "t ran by itself, as these tests did not start it" in editor.log
+    assert "no findings" in await editor.check("t.c", SERVER)
+    assert (editor.messages("t.c"), editor.pop_ups) == ([], [])
+    assert project.run("t.c").code == 2  # It has no sandbox, and the program may want arguments.
+
+
+async def test_a_failing_script_does_not_hide_what_the_tests_have_found(editor, project):
+    with_scripts(project, lint="exit 1", use="./t bad")
+    await editor.start()
+    assert "1 error" in await editor.check("t.c")
+    project.write("use.sh", "exit 1\n")
+    for _ in range(2):
+        assert "no findings" not in await editor.check("t.c")
+        assert "InvalidWrite" in [each.code for each in editor.squiggles("t.c")]

@@ -41,6 +41,7 @@ from valgrind_lsp.model.problem import Cancelled
 from valgrind_lsp.model.result import Result, Run, Verdict
 from valgrind_lsp.model.status import Status
 from valgrind_lsp.registry import DEFAULT_TOOL
+from valgrind_lsp.system.binary import inspect_binary
 from valgrind_lsp.system.process import Runner
 from valgrind_lsp.testing.batches import Batch
 from valgrind_lsp.testing.suites import Graded, suite_result
@@ -51,7 +52,7 @@ _LONG_NANOSECONDS, _MANY_CASES = 5 * 10**9, 30
 
 
 class NotTested(Exception):
-    """The scripts that were to start a program have not, as they expect it to be running."""
+    """A server's tests have not started it, as they expect it to be running."""
 
     def __init__(self, tests: Sequence[str]) -> None:
         self.tests = tuple(tests)
@@ -120,7 +121,7 @@ class ToolPass:
         earlier = [_only(each, asked) for each in planned.kept if asked.intersection(each.ids)]
         earlier += (each.graded for each in kept[len(planned.kept) :])
         result = await asyncio.to_thread(self._sum, entries, earlier, is_whole=is_whole)
-        if self._has_missed_the_program(result):
+        if self._has_missed_a_server(entries, result):
             raise NotTested(list(dict.fromkeys(batch.name for batch in wanted)))
         is_telling = result.has_content or result.verdict.has(
             notes.CheckedBeforeStop, notes.NotAnswered
@@ -130,12 +131,20 @@ class ToolPass:
         else:
             self._publish(entries, kept, result)
 
-    def _has_missed_the_program(self, result: Result) -> bool:
-        target, problem = self._target, result.verdict.problem
+    def _has_missed_a_server(self, entries: Sequence[Entry], result: Result) -> bool:
+        """Only a save may go on to run it with no arguments, as that has a sandbox."""
+        target = self._target
         is_one = (
             isinstance(target, ProjectProgram) and target.is_only_tested and not target.is_suite
         )
-        return is_one and isinstance(problem, notes.ScriptTestFailed | notes.NoTestRanOwnCode)
+        if not (is_one and self._context.policy.sandbox):
+            return False
+        every = (*entries, *self._history.entries())
+        return (
+            isinstance(result.verdict.problem, notes.ScriptTestFailed | notes.NoTestRanOwnCode)
+            and not any(each.graded.is_checked or each.has_marks for each in every)
+            and inspect_binary(self._listing.built.program).binds
+        )
 
     def _take_stock(self, batches: Sequence[Batch]) -> set[Entry]:
         """Work out each batch's recipe. Gives the entries that must not be reused."""

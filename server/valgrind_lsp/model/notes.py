@@ -1241,7 +1241,7 @@ class DisabledButAskedFor(Note, frozen=True):
 class RanByItself(Note, frozen=True):
     program: str
     tests: tuple[str, ...]
-    text = "{program} ran by itself, as these tests do not start it: {tests}."
+    text = "{program} ran by itself, as these tests did not start it, and have no verdict: {tests}."
 
 
 class OutputPartlyMatched(Note, frozen=True):
