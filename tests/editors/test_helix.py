@@ -56,6 +56,6 @@ def test_actions_start_a_profile_and_give_consent_to_saves(helix):
     helix.enter(":write")
     helix.see("To check each save, choose the code action")
     helix.press("Space", "a")
-    helix.see("Valgrind: Run on save in this folder")
+    helix.see("Valgrind: Profile.*\n.*Valgrind: Run on save")  # The message names the action too.
     helix.press("Down", "Down", "Down", "Enter")
     helix.see(r"malloc\(40\); +Leaks 40 bytes")
