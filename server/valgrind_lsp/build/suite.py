@@ -198,12 +198,14 @@ class Suite:
             )
         is_wrapper = self._programs.started_by(test) is None
         named = [self._built[each.path] for each in self._programs.named_by(test)]
-        used = [*named, *self._built.values()] if is_wrapper else named
-        built, program = every if is_wrapper else combined(named), planning.program_of(test)
-        if is_wrapper and named:
-            built = replace(named[0], texts=every.texts, libraries=every.binaries)
-        if not is_wrapper and real_path(program) != real_path(built.program):  # A stand-in.
-            program = built.program
+        program = planning.program_of(test)
+        if is_wrapper:
+            first = named[0] if named else every
+            built = replace(first, texts=every.texts, libraries=every.binaries)
+        else:
+            built = combined(named)
+            if real_path(program) != real_path(built.program):  # A stand-in.
+                program = built.program
         built = replace(
             built,
             program=program,
@@ -215,7 +217,7 @@ class Suite:
         )
         helpers = planning.with_fixtures([test], plan) if test.fixtures else ()
         fixtures = frozenset(_name_of(each) for each in helpers if each is not test)
-        may_use = tuple(used) if is_wrapper else ()
+        may_use = (*named, *self._built.values()) if is_wrapper else ()
         return Case(_name_of(test), built, test.cwd, test, fixtures=fixtures, may_use=may_use)
 
     def _left_out(self, cases: Sequence[Case]) -> Iterator[notes.Note]:

@@ -358,6 +358,14 @@ def has_program(folder: BuildFolder | None, files: Set[Path]) -> bool:
     return any(not files or not program.sources.isdisjoint(files) for program in programs)
 
 
+def how_to_describe(build: str, program: str) -> str:
+    """Advice for a build system that we do not drive, with its words for a program named `app`."""
+    return (
+        f'Put two lines such as `build = "{build}"` and `program = "{program}"` under '
+        f"[targets.app] in {CONFIG_NAME}, and have that build use `-g`."
+    )
+
+
 def mentions(files: Iterable[Path], pattern: str) -> bool:
     return any(re.search(pattern, _text_of(file)) for file in filter(Path.is_file, files))
 

@@ -12,7 +12,7 @@ from valgrind_lsp.build.fpm import Fpm
 from valgrind_lsp.build.make import Make
 from valgrind_lsp.build.meson import Meson
 from valgrind_lsp.build.setuptools import Setuptools
-from valgrind_lsp.build.system import BuildSystem
+from valgrind_lsp.build.system import BuildSystem, how_to_describe
 from valgrind_lsp.model.notes import BuildSystemChosen
 from valgrind_lsp.model.problem import Problem
 from valgrind_lsp.model.words import listed
@@ -116,11 +116,8 @@ def advice_on_another_system(workspace: Workspace, path: Path) -> str | None:
     for folder in _folders_above(workspace, path):
         for system in _others_in(folder):
             _, build, program = _OTHERS[system]
-            return (
-                f"We do not drive {system}, which builds this project. Put two lines such as "
-                f'`build = "{build}"` and `program = "{program}"` under [targets.app] in '
-                f"{CONFIG_NAME}, and have that build use `-g`."
-            )
+            fact = f"We do not drive {system}, which builds this project."
+            return f"{fact} {how_to_describe(build, program)}"
     return None
 
 

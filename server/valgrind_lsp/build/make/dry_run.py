@@ -30,13 +30,12 @@ from valgrind_lsp.build.mirror.built_binaries import is_named_like_a_test
 from valgrind_lsp.build.mirror.wrapper_script import WRAPPERS
 from valgrind_lsp.build.mirror.wrappers import COMPILER, Wrappers
 from valgrind_lsp.build.planning import without_valgrind
-from valgrind_lsp.build.system import BuildContext, mentions
+from valgrind_lsp.build.system import BuildContext, how_to_describe, mentions
 from valgrind_lsp.model.problem import BuildFailed, Problem
 from valgrind_lsp.source.languages import is_code
 from valgrind_lsp.system.cache import run_folder
 from valgrind_lsp.system.installation import require
 from valgrind_lsp.system.sandbox.confinement import is_set_by_confinement
-from valgrind_lsp.workspace.config import CONFIG_NAME
 from valgrind_lsp.workspace.files import path_in
 
 MAX_DEPTH = 8  # How deep to follow recipes that run `make` literally, not as `$(MAKE)`.
@@ -44,11 +43,6 @@ MAX_DEPTH = 8  # How deep to follow recipes that run `make` literally, not as `$
 # One folder's library is another's prerequisite, though a dry run never makes it.
 _ANY_FILE_CAN_BE_MADE = ".DEFAULT: ;\n"
 _BSD_DIRECTIVE = r"(?m)^\.\s*(endif|endfor|include\s*[<\"])"
-_ADVICE_ON_BSD_MAKE = (
-    "This Makefile is for BSD make, which we do not drive. Put two lines such as "
-    f'`build = "bmake app"` and `program = "app"` under [targets.app] in {CONFIG_NAME}, and have '
-    "that build use `-g`."
-)
 _NOT_PASSED_ON = re.compile(r"VALGRIND_LSP_.*|MAKEFILES|MFLAGS|LANGUAGE|LC_CTYPE|_|(OLD)?PWD|SHLVL")
 
 
@@ -301,7 +295,8 @@ class _Planner:
             # Much can fail in a dry run, but only an unreadable Makefile is an error.
             if not self.makes and re.search(r":\d+: \*\*\* .*Stop", failure.first_error):
                 if mentions([invocation.cwd / "Makefile"], _BSD_DIRECTIVE):
-                    raise Problem(_ADVICE_ON_BSD_MAKE) from None
+                    fact = "This Makefile is for BSD make, which we do not drive."
+                    raise Problem(f"{fact} {how_to_describe('bmake app', 'app')}") from None
                 raise
 
     def _read(self, records: Path) -> list[Printout]:

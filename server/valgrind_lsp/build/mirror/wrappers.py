@@ -95,8 +95,9 @@ class Wrappers:
         flags = "`-g` and `-O2`" if self.optimises else "`-g`"
         how = f"in a copy of the workspace without your built files, with {flags} added"
         context = replace(context, settings=settings, confinement=confinement, differences=(how,))
+        kept = await asyncio.to_thread(self._inputs_named, rewritten) if rewritten else []
         try:
-            with self.mirror.being_built(), _keeping_dates(self._inputs_named(rewritten)):
+            with self.mirror.being_built(), _keeping_dates(kept):
                 return await context.run(words, cwd, self.mirror.original.name, [self.mirror.home])
         except BuildFailed as failure:
             self.mirror.want(path.parent for path in failure.refused)
@@ -143,7 +144,7 @@ class Wrappers:
         return {Path(os.fsdecode(n)): each.is_optimised for n, each in self._compiled().items()}
 
     def _inputs_named(self, names: Set[str]) -> list[Path]:
-        named = (file for file in (self.inputs() if names else ()) if file.name in names)
+        named = (file for file in self.inputs() if file.name in names)
         return [file for file in named if self.mirror.owns(file) and not file.is_symlink()]
 
     def _take_in_records(self) -> None:
