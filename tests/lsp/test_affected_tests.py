@@ -1,10 +1,21 @@
 """A save runs the tests that its edit reaches, and the marks of the others stay."""
 
+import os
 import re
 import tempfile
 
+import pytest
+
 from support.editor import another_editor
-from support.library import OVERRUN, SOUND, library, make_library
+from support.library import OVERRUN, SOUND, cmake, library, make_library
+
+STARTS_T0_ONCE_F1_SAYS_SO = """#include <unistd.h>
+int f1(void);
+int main(void) {
+    char path[] = {'.', '/', 't', '0', 0};
+    return f1() ? execl(path, path, "again", (char *)0) : 0;
+}
+"""
 
 
 async def saved(editor, *bodies, above="", automatic=False):
@@ -101,3 +112,55 @@ async def test_a_program_that_a_test_starts_is_built_again(editor, project):
     await saved(editor, SOUND, SOUND, SOUND)
     await saved(editor, SOUND, SOUND, OVERRUN)
     assert marked(editor) == [17]
+
+
+@pytest.fixture
+def many_programs(project):
+    """More than the cores build at once. Each calls `f0`, and `test_lib` alone calls `f1`."""
+    project.write("valgrind-lsp.toml", 'on_save = ["memcheck"]')
+    names = ["test_lib", *(f"t{n}" for n in range(len(os.sched_getaffinity(0)) + 1))]
+    project.write("size.h", "#define SIZE 4\n")
+    project.write("lib.c", library(SOUND, SOUND))
+    project.write("test_lib.c", "int f0(void), f1(void);\nint main(void) { return f0() + f1(); }\n")
+    for name in names[1:]:
+        project.write(f"{name}.c", "int f0(void);\nint main(void) { return f0(); }\n")
+    rules = "add_executable({0} {0}.c)\ntarget_link_libraries({0} lib)\nadd_test({0} {0})\n"
+    cmake(project, "add_library(lib lib.c)\n" + "".join(map(rules.format, names)))
+    return names
+
+
+def steps(log):
+    """Each link and each run, in order."""
+    found = re.findall(r"Linking C executable (\w+)|--tool=memcheck .*/(\w+)$", log, re.MULTILINE)
+    return [f"link {linked}" if linked else f"run {ran}" for linked, ran in found]
+
+
+async def test_one_test_runs_before_the_other_programs_are_built(editor, many_programs):
+    every = sorted(f"{step} {name}" for step in ("link", "run") for name in many_programs)
+    await editor.start()
+    await saved(editor, SOUND, SOUND)
+    assert steps(editor.log)[:2] == ["link test_lib", "run test_lib"]  # For its name.
+    assert sorted(steps(editor.log)) == every
+
+    for body, lines in [(OVERRUN, [5]), (SOUND, [])]:
+        log, published = len(editor.log), len(editor.client.history)
+        await saved(editor, body, SOUND)
+        link, run, *_ = done = steps(editor.log[log:])
+        assert (link.replace("link", "run"), sorted(done)) == (run, every)
+        assert marked(editor) == lines
+        assert f"({len(many_programs)} of {len(many_programs)} tests)" in editor.outcomes[-1]
+        mine = [p for p in editor.client.history[published:] if p.uri == editor.uri("lib.c")]
+        shown = "".join("-x"[any(d.code == "InvalidWrite" for d in p.diagnostics)] for p in mine)
+        assert re.fullmatch("-*x+" if lines else "x*-+", shown)
+
+
+async def test_a_test_that_ran_ahead_with_an_old_helper_runs_again(editor, project, many_programs):
+    """Nothing tells that it starts `t0` but its run."""
+    project.write("test_lib.c", STARTS_T0_ONCE_F1_SAYS_SO)
+    project.write("t0.c", "int f0(void);\nint main(int n, char **v) { return n > 1 && f0(); }\n")
+    for name in many_programs[2:]:
+        project.write(f"{name}.c", "int f1(void);\nint main(void) { return 0; }\n")
+    await editor.start()
+    await saved(editor, SOUND, SOUND)
+    await saved(editor, OVERRUN, "free(bytes); return 1;", above="int more;\n")
+    assert marked(editor) == [6]

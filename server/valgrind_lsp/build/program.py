@@ -38,6 +38,7 @@ class Scope(Enum):
     PROGRAM_ALONE = auto()  # The user says how it runs.
     PROGRAM = auto()  # If it is a test program, as the project's tests run it.
     TESTS = auto()  # Those that run the programs.
+    DIRECT_TESTS = auto()  # Only those that start one directly. A script needs all the others.
     ALL_TESTS = auto()
 
 
@@ -60,7 +61,7 @@ class ProjectProgram(Target):
 
     @property
     def is_suite(self) -> bool:
-        return self.scope in (Scope.TESTS, Scope.ALL_TESTS)
+        return self.scope in (Scope.TESTS, Scope.DIRECT_TESTS, Scope.ALL_TESTS)
 
     @property
     def is_only_tested(self) -> bool:
@@ -106,6 +107,8 @@ class ProjectProgram(Target):
                 return await suite.of_part(self.part)
             if self.scope is Scope.ALL_TESTS:
                 return await suite.whole()
+            if self.scope is Scope.DIRECT_TESTS:
+                return await suite.direct()
             return await (suite.of_programs() if self.is_suite else suite.of_program())
 
         return await self._once_built(list_tests, runner, variant, containing)

@@ -11,7 +11,7 @@ from valgrind_lsp.build.building import Builder, combined
 from valgrind_lsp.build.system import Artifact
 from valgrind_lsp.model import notes
 from valgrind_lsp.model.case import Built, Case, Declaration, Expectation, Listing, Test
-from valgrind_lsp.model.problem import BuildFailed, Problem
+from valgrind_lsp.model.problem import BuildFailed, NoTest, Problem
 from valgrind_lsp.model.words import listed
 from valgrind_lsp.workspace.files import real_path
 
@@ -54,6 +54,15 @@ class Suite:
             raise failure
         names = listed(each.name for each in self._wanted)
         raise Problem(f"No test that is enabled runs {names}. Name it to run it by itself.")
+
+    async def direct(self) -> Listing:
+        """The tests that start one of the programs, and depend on no other test."""
+        await self._list()
+        started = ((test, self._programs.started_by(test)) for test in self._enabled)
+        own = [test for test, it in started if it and it.path in self._ours and not test.is_bound]
+        if not own:
+            raise NoTest(f"No test starts {listed(each.name for each in self._wanted)} directly.")
+        return await self._prepared(own)
 
     async def of_program(self) -> Listing:
         """A program that no test names runs by itself."""

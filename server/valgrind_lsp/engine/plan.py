@@ -2,21 +2,23 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
-from itertools import filterfalse
+from itertools import accumulate, compress, filterfalse
 from pathlib import Path
 
 from valgrind_lsp.build.target import Variant
 from valgrind_lsp.engine.history import Entry, History
 from valgrind_lsp.engine.request import Policy, Request, Reuse
-from valgrind_lsp.model.case import Case
+from valgrind_lsp.model.case import Case, program_in
 from valgrind_lsp.model.notes import Note, OnlyWaits, RacesUnchecked, SynchronisationUnseen
 from valgrind_lsp.model.result import Shard
 from valgrind_lsp.model.status import Status
-from valgrind_lsp.registry import ROLES
+from valgrind_lsp.registry import DEFAULT_TOOL, ROLES
 from valgrind_lsp.testing.batches import Batch, for_a_profile
 from valgrind_lsp.tools.catalogue import TOOLS, tool_for
 from valgrind_lsp.tools.tool import Program, Tool
 from valgrind_lsp.workspace.config import Config
+
+HEAD_START_SECONDS = 2  # Of runs after the first. The other programs wait meanwhile.
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +34,14 @@ class Pass:
 class Plan:
     to_run: list[Batch]
     kept: list[Entry]  # Their results still hold.
+
+
+@dataclass(frozen=True, slots=True)
+class HeadStart:
+    """What a save builds and runs before it builds the other programs."""
+
+    programs: frozenset[str]  # By name.
+    cases: frozenset[str] | None = None  # None for all of theirs.
 
 
 def tools_on_save(config: Config) -> tuple[str, ...]:
@@ -166,3 +176,22 @@ def programs_to_spare(
     if len(settled) == len(programs):  # One build still tells whether the file compiles.
         del settled[:1]
     return frozenset(settled) - {each.name for each in programs if each not in history.programs}
+
+
+def head_start(
+    tests: Set[str], saved: Path, history: History, required: Set[Entry], policy: Policy
+) -> HeadStart | None:
+    """`tests` names the test programs to be built. None if nothing points to one of them."""
+    last = [each for each in history.entries(DEFAULT_TOOL) if each.is_listed]
+    near = (e for e in last if e.ran_the_edit and program_in(e.ids[0]) in tests)
+    if due := [each for each in near if is_due(each, required, policy)]:
+        # One with marks tells whether the edit has mended them.
+        due.sort(key=lambda each: (not each.has_marks, each.seconds))
+        alike = [each for each in due if each.programs == due[0].programs]
+        spent = accumulate((each.seconds for each in alike[1:]), initial=0.0)
+        quick = compress(alike, (seconds <= HEAD_START_SECONDS for seconds in spent))
+        return HeadStart(due[0].programs, frozenset(case for e in quick for case in e.ids))
+    # Of a program that has never run, only the name tells anything.
+    new = tests - {name for each in last for name in each.programs}
+    named = [name for name in new if saved.stem.lower() in name.lower()]
+    return HeadStart(frozenset([min(sorted(named), key=len)])) if named else None

@@ -18,7 +18,7 @@ from valgrind_lsp.model.reach import Change
 from valgrind_lsp.registry import DEFAULT_TOOL
 from valgrind_lsp.source.changes import changed_lines
 from valgrind_lsp.source.edits import edit_between
-from valgrind_lsp.testing.batches import Batch
+from valgrind_lsp.testing.batches import Batch, cores
 from valgrind_lsp.tools.catalogue import tool_for
 from valgrind_lsp.workspace import answers
 from valgrind_lsp.workspace.files import modified
@@ -62,6 +62,18 @@ class TestSelection:
             programs = [each.path for each in whole.artifacts]
             self._spared = plan.programs_to_spare(programs, history, self.required, self.policy)
             self._is_narrowed = True
+
+    def head_start(self, saved: Path) -> tuple[ProjectProgram, plan.HeadStart] | None:
+        """Only if the cores cannot build all the programs at once."""
+        artifacts = self.target.artifacts
+        if not (self._is_narrowed and self.policy.is_unasked) or len(artifacts) <= cores():
+            return None
+        tests = {each.path.name for each in artifacts if each.is_test}
+        first = plan.head_start(tests, saved, self.history, self.required, self.policy)
+        if first is None:
+            return None
+        own = tuple(each for each in artifacts if each.path.name in first.programs)
+        return replace(self.target, artifacts=own, scope=Scope.DIRECT_TESTS), first
 
     def widen(self) -> bool:
         """After a build. True if it generated code that affects the programs that were spared."""

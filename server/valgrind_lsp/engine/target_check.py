@@ -5,13 +5,14 @@ import logging
 import re
 import shlex
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from valgrind_lsp.build.program import ProjectProgram, Scope
 from valgrind_lsp.build.system import BUILD_SANITIZED, SANITIZED
-from valgrind_lsp.build.target import Target, Variant
+from valgrind_lsp.build.target import Target, Unrelated, Variant
 from valgrind_lsp.engine import plan
 from valgrind_lsp.engine.expansion import expanded
 from valgrind_lsp.engine.history import Entry, History, was_only_slow
@@ -58,6 +59,7 @@ class TargetCheck:
         self._request, self._context = request, context
         self._listings: dict[Variant, Listing] = {}
         self._tests: TestSelection | None = None
+        self._ran_ahead: Sequence[Entry] = ()
 
     async def run(self) -> None:
         self._context.runner.tell(Chosen(self.target))
@@ -65,6 +67,8 @@ class TargetCheck:
             return
         await self._prepare()
         try:
+            with suppress(Problem, Unrelated):  # The whole check will say what is wrong.
+                await self._run_ahead()
             await self._run_passes()
         except NotTested as miss:
             await self._run_by_itself(miss.tests)
@@ -74,11 +78,30 @@ class TargetCheck:
                 root = self.target.workspace.root
                 await asyncio.to_thread(self._context.ledger.store, root, suite)
 
+    async def _run_ahead(self) -> None:
+        """A save's first marks do not wait until every affected test program is built."""
+        tests, saved, request, context = self._tests, self._containing, self._request, self._context
+        if not (tests and saved and (ahead := tests.head_start(saved))):
+            return
+        target, first = ahead
+        listing = await self._built(target, Variant(opt_level=request.opt_level))
+        listing = await expanded(listing, target, request, context.runner)
+        programs, config = await self._programs(listing), target.workspace.config
+        passes = plan.passes(request.tools, programs, config, set(), context.policy)
+        if (wanted := next(passes, None)) != plan.Pass(TOOLS[DEFAULT_TOOL]):
+            return
+        wanted, key = replace(wanted, cases=first.cases), self._key(listing, DEFAULT_TOOL)
+        tool_pass = ToolPass(wanted, self.target, listing, key, request, context, tests, ())
+        unbuilt = {each.path.name for each in tests.target.artifacts} - first.programs
+        self._ran_ahead = await tool_pass.run_ahead(unbuilt)
+        if context.runner.is_stopping:
+            raise Cancelled
+
     async def _run_by_itself(self, tests: tuple[str, ...]) -> None:
         assert isinstance(self.target, ProjectProgram)
         self._notes = [notes.RanByItself(self.target.name, tests)]
         self.target = replace(self.target, scope=Scope.PROGRAM_ALONE)
-        self._listings, self._tests = {}, None
+        self._listings, self._tests, self._ran_ahead = {}, None, ()
         await self._run_passes()
 
     async def _run_passes(self) -> None:
@@ -90,7 +113,7 @@ class TargetCheck:
             )
             if tool_pass := await self._pass_for(each, earlier):
                 with rewinding(self._request.stdin):
-                    await tool_pass.run()
+                    await tool_pass.run([e for e in self._ran_ahead if e.tool == each.tool.name])
                 earlier.append(tool_pass)
             if self._context.runner.is_stopping:
                 raise Cancelled

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import aclosing, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -13,7 +13,7 @@ from valgrind_lsp.build.program import ProjectProgram
 from valgrind_lsp.build.target import Target
 from valgrind_lsp.engine import plan, recipes
 from valgrind_lsp.engine.copies import with_hidden_races
-from valgrind_lsp.engine.doubts import Doubts
+from valgrind_lsp.engine.doubts import Doubts, without_failures
 from valgrind_lsp.engine.early_leaks import early_leaks
 from valgrind_lsp.engine.history import Entry, is_cut_short, on_text, was_only_slow
 from valgrind_lsp.engine.ledger import Ledger
@@ -96,26 +96,38 @@ class ToolPass:
         self._can_be_reused = False
         self.would_not_end = self.has_spent_input = False  # Under another tool either.
 
-    async def run(self) -> None:
+    async def run_ahead(self, unbuilt: Set[str]) -> list[Entry]:
+        """Before those other programs are built. It gives marks, but no verdict."""
+        cases, only = self._listing.cases, self._wanted.cases
+        batches, wanted = plan.batches_for(cases, only, None, self._tool)
+        planned = await self._planned(batches, wanted)
+        entries, _ = await self._run(planned.to_run, wanted)
+        # One that failed, or started another program, may have met an old build of that one.
+        sound = [e for e in entries if e.graded.has_succeeded and unbuilt.isdisjoint(e.programs)]
+        for entry in sound:
+            if self._has_mended(entry.ids, entry.graded):
+                self._take_marks_away(entry)
+            else:
+                self._salvage([entry])
+        return entries
+
+    async def run(self, ahead: Sequence[Entry]) -> None:
+        """`ahead` is what `run_ahead` gave."""
         request, context, tests = self._request, self._context, self._tests
         only = self._wanted.cases if request.only_cases is None else request.only_cases
         batches, wanted = plan.batches_for(self._listing.cases, only, request.shard, self._tool)
         if not wanted and request.only_cases is not None:
             return
-        required = await asyncio.to_thread(self._take_stock, batches)
-        self._recipe_of = {c: each for batch, each in self._recipes.items() for c in batch.cases}
-        planned = plan.plan(
-            self._tool, self._recipes, wanted, self._history, required, context.policy
-        )
+        planned = await self._planned(batches, wanted)
         spared = (e for e in (tests.spared(batches) if tests else ()) if e.tool == self._tool.name)
         kept = [*planned.kept, *spared]
         context.handled.update(kept)
         if not tests and not planned.to_run and kept:
             self._show_again(kept[0])
             return
-        if tests and planned.to_run:
-            tests.unsettle(self._listing)
-        entries, is_whole = await self._run(planned.to_run, wanted)
+        marked = [without_failures(each.result) for each in ahead if each.result.findings]
+        entries, is_whole = await self._run(planned.to_run, wanted, marked, mends_early=True)
+        entries[:0] = (each for each in ahead if each in planned.kept)
         ran = {case for entry in entries for case in entry.ids}
         asked = {case for batch in wanted for case in batch.ids} - ran
         earlier = [_only(each, asked) for each in planned.kept if asked.intersection(each.ids)]
@@ -130,6 +142,14 @@ class ToolPass:
             self._salvage(entries)
         else:
             self._publish(entries, kept, result)
+
+    async def _planned(self, batches: Sequence[Batch], wanted: Sequence[Batch]) -> plan.Plan:
+        required, policy = await asyncio.to_thread(self._take_stock, batches), self._context.policy
+        self._recipe_of = {c: each for batch, each in self._recipes.items() for c in batch.cases}
+        planned = plan.plan(self._tool, self._recipes, wanted, self._history, required, policy)
+        if self._tests and planned.to_run:
+            self._tests.unsettle(self._listing)
+        return planned
 
     def _has_missed_a_server(self, entries: Sequence[Entry], result: Result) -> bool:
         """Only a save may go on to run it with no arguments, as that has a sandbox."""
@@ -197,21 +217,28 @@ class ToolPass:
         tell(Noted(notes.NothingChanged(name, self._tool.name)))
 
     async def _run(
-        self, to_run: Sequence[Batch], wanted: Sequence[Batch]
+        self,
+        to_run: Sequence[Batch],
+        wanted: Sequence[Batch],
+        marked: Sequence[Result] = (),
+        *,
+        mends_early: bool = False,
     ) -> tuple[list[Entry], bool]:
-        """Also gives whether all of them have ended."""
+        """Also gives whether all of them have ended. What is `marked` already stays on show."""
         target, policy, runner = self._target, self._context.policy, self._context.runner
         due = [case for batch in to_run for case in batch.cases]
 
         def show(result: Result) -> None:
+            result = Result.merged([*marked, result]) if marked else result
             result = self._without_what_memcheck_saw(due, result)
             runner.tell(
                 Found(self._key, replace(result, run=replace(result.run, target=target.name)))
             )
 
         def on_done(batch: Batch, graded: Graded, seconds: float) -> None:
-            if time.time_ns() - self._started > _LONG_NANOSECONDS or len(due) > _MANY_CASES:
-                self._take_mended_marks_away(batch, graded, seconds)
+            is_long = time.time_ns() - self._started > _LONG_NANOSECONDS or len(due) > _MANY_CASES
+            if mends_early and is_long and self._has_mended(batch.ids, graded):
+                self._take_marks_away(self._entry(batch, graded, seconds))
 
         before = {case: self._last(case.id) for case in due}
         if any(e and e.result.verdict.has(notes.FoundByTryingHarder) for e in set(before.values())):
@@ -252,17 +279,17 @@ class ToolPass:
             entries.append(entry)
         return entries, schedule.cases_left <= 0
 
-    def _take_mended_marks_away(self, batch: Batch, graded: Graded, seconds: float) -> None:
+    def _has_mended(self, ids: Sequence[str], graded: Graded) -> bool:
+        result, earlier = graded.result, filter(None, map(self._last, ids))
+        is_sound = graded.has_succeeded and not (result.has_faults or result.verdict.problem)
+        had_faults = any(each.has_marks and each.result.has_faults for each in earlier)
+        return bool(self._tests and is_sound and had_faults)
+
+    def _take_marks_away(self, entry: Entry) -> None:
         """As soon as their own cases have run, since the others may take minutes."""
-        earlier = filter(None, map(self._last, batch.ids))
-        is_sound = graded.has_succeeded and not (
-            graded.result.has_faults or graded.result.verdict.problem
-        )
-        if self._tests and is_sound and any(e.has_marks and e.result.has_faults for e in earlier):
-            entry = self._entry(batch, graded, seconds)
-            entry.request = self._again()
-            self._record(entry)
-            self._context.runner.tell(Revised(self._key))
+        entry.request = self._again()
+        self._record(entry)
+        self._context.runner.tell(Revised(self._key))
 
     def _without_what_memcheck_saw(self, cases: Sequence[Case], result: Result) -> Result:
         if not (self._wanted.is_second_opinion and result.findings):
