@@ -43,6 +43,8 @@ _CALLS = {
 _NAMES = {row[os.uname().machine != "x86_64"]: name for name, row in _CALLS.items()}
 _COUNT_OF_DESCRIPTORS = {"poll": 1, "ppoll": 1, "select": 0, "pselect6": 0}  # Which argument.
 _SWITCHES = re.compile(rb"ctxt_switches:\s*(\d+)")
+# By process and inode. The kernel takes tens of milliseconds to list its TCP sockets.
+_listening: dict[tuple[int, int], str] = {}
 
 
 class Wait(NamedTuple):
@@ -114,10 +116,16 @@ def _wait_of(thread: Path) -> Wait:
 
 
 def _address_of(pids: list[int]) -> str | None:
-    if not (inodes := [inode for pid in pids for inode in _sockets_of(pid)]):
-        return None
-    listening = ports.listeners(pids[0])
-    return next((ports.in_words(listening[each]) for each in inodes if each in listening), None)
+    sockets = [(pid, inode) for pid in pids for inode in _sockets_of(pid)]
+    if known := next(filter(None, map(_listening.get, sockets)), None):
+        return known
+    listeners = ports.listeners(pids[0]) if sockets else {}
+    for pid, inode in sockets:
+        if address := listeners.get(inode):
+            if address[0] == b"tcp":  # Another kind may yet be connected, and so turn out a client.
+                _listening[pid, inode] = ports.in_words(address)
+            return ports.in_words(address)
+    return None
 
 
 def _sockets_of(pid: int) -> Iterator[int]:
