@@ -134,3 +134,11 @@ async def test_a_program_that_listens_and_will_go_on_is_not_stopped(editor, proj
     server.write(serve="sleep(2); answer('l');")
     await editor.start()
     assert await editor.check("server.c") == "memcheck on server.c: 1 error"
+
+
+def test_a_client_that_needs_a_shell_is_told_so(project, server):
+    server.write()
+    project.write("valgrind-lsp.toml", '[defaults]\nclient = "for n in 1 2; do true; done"\n')
+    ran = project.run()
+    assert (ran.code, ran.json["note_codes"][0]) == (2, "client-not-found"), ran.brief
+    assert "No shell runs it" in ran.notes

@@ -195,7 +195,10 @@ class PortTaken(NothingRan, frozen=True):
 class ServerDidNotStart(NothingRan, frozen=True):
     program: str
     ending: str
-    text = "{program} {ending} before it was ready, so its client was not run."
+    text = (
+        "{program} {ending} before it was ready, so its client was not run. If it needs "
+        "arguments, give it `args` in valgrind-lsp.toml."
+    )
 
 
 class ServerNeverReady(Incomplete, frozen=True):
@@ -219,6 +222,13 @@ class ClientFailed(Incomplete, frozen=True):
     command: str
     ending: str
     text = "The client `{command}` {ending}. So the server may not have been exercised."
+
+
+class ClientNotFound(ClientFailed, frozen=True):
+    text = (
+        "The client `{command}` {ending}. No shell runs it, so put a loop or a pipe in a script, "
+        "and name that, as in `sh load.sh`."
+    )
 
 
 class ClientNeverCame(Incomplete, frozen=True):
@@ -1016,7 +1026,7 @@ class EditedSince(Note, frozen=True):
     def __str__(self) -> str:
         return (
             f"This result is from before an edit of {listed(self.files, most=5)}. The line numbers "
-            "are those of that time, and what is no longer known of them is shown empty."
+            "are those of that time, and a line whose old text is unknown is shown empty."
         )
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shlex
+import shutil
 import signal
 import time
 from collections.abc import AsyncIterator
@@ -179,7 +180,9 @@ class Attendant:
             return None if self._has_woken else notes.ClientNeverCame(name)
         if refused := served.refusals.refused:
             return notes.SandboxInTheWay("The client", tuple(map(str, refused)))
-        return notes.ClientFailed(command, _in_words(served))
+        is_unknown = "/" not in client.words[0] and not shutil.which(client.words[0])
+        note = notes.ClientNotFound if is_unknown else notes.ClientFailed
+        return note(command, _in_words(served))
 
     async def _watch(self, processes: Processes) -> Stop | None:
         async for self._rest in _rests(processes, _POLL_SECONDS):
