@@ -467,3 +467,13 @@ async def test_a_failing_script_does_not_hide_what_the_tests_have_found(editor, 
     for _ in range(2):
         assert "no findings" not in await editor.check("t.c")
         assert "InvalidWrite" in [each.code for each in editor.squiggles("t.c")]
+
+
+def test_a_bootstrap_script_that_writes_configure_ac(project):
+    require("autoreconf")
+    write(project, "check_PROGRAMS = t\nTESTS = run.sh\n", "Makefile.am")
+    project.write("run.sh", "#!/bin/sh\n./t bad\n", executable=True)
+    project.write("configure.tpl", CONFIGURE.format(""))
+    script = "#!/bin/sh\ncp configure.tpl configure.ac\nautoreconf -i\n"
+    project.write("autogen.sh", script, executable=True)
+    assert project.run("--tests").marks == OVERRUN

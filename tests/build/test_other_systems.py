@@ -6,6 +6,7 @@ import os
 import pytest
 
 from support.files import snapshot
+from support.library import commit
 from support.programs import require
 from support.project import CLEAN, LEAK, REPOSITORY
 
@@ -130,3 +131,15 @@ async def test_a_system_that_we_do_not_drive_is_named_with_what_to_configure(edi
     await editor.start()
     await editor.check("lib/work.c")
     assert "We do not drive Bazel" in editor.pop_ups[0]
+
+
+def test_a_binary_that_came_with_the_repository_is_no_build_of_the_users(project):
+    require("cmake")
+    project.write("a.c", CLEAN)
+    project.write("CMakeLists.txt", "project(p C)\nadd_executable(a a.c)\n")
+    project.write("Makefile", "a: a.c\n")
+    project.tool("cc", "-shared", "-o", "libold.so", "a.c")
+    commit(project)
+    assert "CMake builds this, as it comes first" in project.run("a.c").notes
+    project.tool("make")
+    assert "Make builds this, as you have built with it" in project.run("a.c").notes

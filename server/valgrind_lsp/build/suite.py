@@ -131,7 +131,9 @@ class Suite:
 
     async def _build_besides(self, tests: Sequence[Test], *, everything: bool) -> None:
         try:
-            await self._folder.build_for_tests(tests, self._context, everything=everything)
+            await self._folder.build_for_tests(
+                tests, self._context, everything=everything, built=self._built.keys()
+            )
         except BuildFailed:
             # If one of its programs is at fault, the tests that do without that one can run.
             rest = [each for each in self._folder.artifacts if each.path not in self._built]

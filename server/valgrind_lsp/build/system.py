@@ -180,9 +180,12 @@ class BuildFolder(ABC):
         ]
 
     async def build_for_tests(
-        self, tests: Sequence[Test], context: BuildContext, *, everything: bool
+        self, tests: Sequence[Test], context: BuildContext, *, everything: bool, built: Set[Path]
     ) -> None:
-        """Make their `inputs`. With `everything`, also all that a script may expect to find."""
+        """Make their `inputs`. With `everything`, also all that a script may expect to find.
+
+        The programs in `built` have just been made.
+        """
         return
 
     async def rules(self, files: Collection[Path], context: BuildContext) -> Rules:

@@ -68,6 +68,14 @@ def last_committed(root: Path, paths: Iterable[Path]) -> dict[Path, str]:
         return {}
 
 
+def tracked(root: Path) -> set[Path]:
+    """Empty if git cannot tell."""
+    try:
+        return _paths(root, _git(root, "ls-files", "-z"))
+    except Problem:
+        return set()
+
+
 def _paths(root: Path, listing: bytes) -> set[Path]:
     return {root / os.fsdecode(name) for name in listing.split(b"\0") if name}
 

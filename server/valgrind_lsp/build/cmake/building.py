@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -68,7 +68,7 @@ class CMakeFolder(BuildFolder):
         return registered or await super().tests(built, context)
 
     async def build_for_tests(
-        self, tests: Sequence[Test], context: BuildContext, *, everything: bool
+        self, tests: Sequence[Test], context: BuildContext, *, everything: bool, built: Set[Path]
     ) -> None:
         if everything:
             await self._make([], "what the tests may need", context)

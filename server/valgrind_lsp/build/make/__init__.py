@@ -37,6 +37,7 @@ from valgrind_lsp.model.problem import BuildFailed
 from valgrind_lsp.model.result import Build
 from valgrind_lsp.source.includes import string_literals
 from valgrind_lsp.source.languages import is_code
+from valgrind_lsp.workspace.git import tracked
 from valgrind_lsp.workspace.workspace import source_text
 
 # Up to this many programs are built to see which of them link a file from a static library.
@@ -86,7 +87,7 @@ class MakeFolder(BuildFolder):
         return tests
 
     async def build_for_tests(
-        self, tests: Sequence[Test], context: BuildContext, *, everything: bool
+        self, tests: Sequence[Test], context: BuildContext, *, everything: bool, built: Set[Path]
     ) -> None:
         plan = await self._latest_plan()
         linked = (Kind.PROGRAM, Kind.SHARED_LIBRARY, Kind.COPY)
@@ -97,7 +98,7 @@ class MakeFolder(BuildFolder):
         wanted += (each for test in tests for each in test.inputs if each in steps)
         # What does not build is named if a test is known to start it.
         await build_what_builds(
-            list(dict.fromkeys(wanted)),
+            [each for each in dict.fromkeys(wanted) if each not in built],
             partial(self.twin.build, plan, context=context),
             lambda output: _sources(self.twin, plan.parts_of(output)),
         )
@@ -176,7 +177,9 @@ class Make(BuildSystem):
         return mentions(files_named("Makefile.am", self.root), r"(?m)^TESTS\b")
 
     def is_set_up(self) -> bool:
-        return bool(binaries_below(self.root))
+        """A binary that came with the repository is no sign that the user has built anything."""
+        binaries = binaries_below(self.root).keys()
+        return bool(binaries and binaries - tracked(self.root))
 
     async def known(self) -> BuildFolder | None:
         twin = self._twin(optimised=False)

@@ -28,8 +28,12 @@ class Autotools:
 
     @classmethod
     def at(cls, root: Path) -> "Autotools | None":
-        names = ("configure.ac", "configure.in")
-        return cls(root) if any((root / name).is_file() for name in names) else None
+        def has(*names: str) -> bool:
+            return any((root / name).is_file() for name in names)
+
+        # Its bootstrap script may write `configure.ac` too.
+        is_root = has("configure.ac", "configure.in") or (has("Makefile.am") and has(*_BOOTSTRAPS))
+        return cls(root) if is_root else None
 
     @cached_property
     def build_folder(self) -> Path:

@@ -76,7 +76,7 @@ class MesonFolder(BuildFolder):
         return [_test(entry, self.path, outputs) for entry in json.loads(listing)]
 
     async def build_for_tests(
-        self, tests: Sequence[Test], context: BuildContext, *, everything: bool
+        self, tests: Sequence[Test], context: BuildContext, *, everything: bool, built: Set[Path]
     ) -> None:
         goals = sorted({self._goal(file) for test in tests for file in test.inputs})
         if everything:
