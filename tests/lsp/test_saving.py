@@ -398,3 +398,29 @@ async def test_data_that_the_program_names_can_be_read_whatever_its_size(editor,
     await editor.start()
     assert "no findings" in await editor.check("src/main.c", program)
     assert editor.pop_ups == []
+
+
+async def test_a_new_leak_is_marked_early_beside_an_old_one(editor, project):
+    program = """
+        #include <stdlib.h>
+        #include <string.h>
+        #include <unistd.h>
+        #include <valgrind/valgrind.h>
+        int main(void) {
+            char *volatile name = strdup("old");
+            name = strdup("seven..");
+            if (RUNNING_ON_VALGRIND) sleep(SECONDS);
+            free(name);
+            name = NULL;
+            char clean[4096];
+            explicit_bzero(clean, sizeof clean);
+        }
+    """
+    await editor.start()
+    await editor.check("main.c", program.replace("SECONDS", "2"))
+    ended = len(editor.outcomes)
+    editor.save("main.c", "\n" + program.replace("SECONDS", "25").replace("free(name);", ""))
+    await editor.until(lambda: any("8 bytes" in each for each in editor.messages("main.c")))
+    assert len(editor.outcomes) == ended
+    marks = sorted(each.text for each in editor.squiggles("main.c"))
+    assert marks == ['strdup("old")', 'strdup("seven..")']

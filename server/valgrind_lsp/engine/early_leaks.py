@@ -21,11 +21,13 @@ from valgrind_lsp.formats.reading import Parsed
 from valgrind_lsp.formats.sanitizer_log import read_sanitizer_log
 from valgrind_lsp.model.case import Case
 from valgrind_lsp.model.events import Step
+from valgrind_lsp.model.finding import Finding, not_among
 from valgrind_lsp.model.problem import Cancelled, Problem
 from valgrind_lsp.model.report import Report
 from valgrind_lsp.model.result import Result
 from valgrind_lsp.model.status import Status
 from valgrind_lsp.registry import DEFAULT_TOOL
+from valgrind_lsp.source.text import line_at
 from valgrind_lsp.system.binary import inspect_binary
 from valgrind_lsp.system.cache import run_folder
 from valgrind_lsp.testing.batches import Batch
@@ -50,17 +52,17 @@ async def early_leaks(
     if first is None:
         yield
         return
-    (batch, last), was_shown = first, False
+    (batch, last), shown = first, list[Finding]()
     seconds = last.seconds_per_case * len(batch.cases)
 
     async def search(limit: float) -> None:
-        nonlocal was_shown
         with suppress(Cancelled, Problem):  # Memcheck's run will say what is wrong.
             result = await _leaks_of(batch, run, limit)
             if result is None:
                 history.without_early_leaks.update(batch.ids)
-            elif was_shown := bool(result.findings):
-                schedule.show_meanwhile(batch, result)
+            elif new := _new_in(result, last.result):
+                shown.extend(new)
+                schedule.show_meanwhile(batch, result.with_findings(new))
 
     beside = []
     if not _may_collide(batch):
@@ -76,9 +78,30 @@ async def early_leaks(
         for task in beside:
             task.cancel()
             await asyncio.wait([task])
-    clean = {case for b, (g, _) in schedule.done.items() if _is_clean(g.result) for case in b.ids}
-    if was_shown and clean.issuperset(batch.ids):  # Its false marks would come with every save.
-        history.without_early_leaks.update(batch.ids)
+    ended = {b: g.result for b, (g, _) in schedule.done.items() if _has_ended(g.result)}
+    if shown and {case for each in ended for case in each.ids}.issuperset(batch.ids):
+        leaks = [each for result in ended.values() for each in _leaks_in(result)]
+        # With no old leak for it to be, one that memcheck marks on another line is no less true.
+        if not leaks or (_leaks_in(last.result) and not_among(shown, leaks)):
+            history.without_early_leaks.update(batch.ids)  # Or they would come with every save.
+
+
+def _leaks_in(result: Result) -> list[Finding]:
+    return [each for each in result.findings if each.bytes and each.severity.fails_the_run]
+
+
+def _new_in(result: Result, last: Result) -> list[Finding]:
+    """The leaks that the last run had not marked. Their lines may have moved since."""
+
+    def place(finding: Finding, of: Result) -> object:
+        at = finding.location
+        return at and (at.path, line_at(of.texts.get(at.path, ""), at.line))
+
+    if not (old := {place(each, last) for each in _leaks_in(last)}):
+        return _leaks_in(result)
+    # What only an old leak points to has a mark from one tool, and none from the other.
+    direct = (each for each in _leaks_in(result) if each.kind == "Leak_DefinitelyLost")
+    return [each for each in direct if place(each, result) not in old]
 
 
 def _can_search(run: ToolRun) -> bool:
@@ -90,7 +113,7 @@ def _can_search(run: ToolRun) -> bool:
 
 
 def _first_to_end(due: Sequence[Case], history: History) -> tuple[Batch, Entry] | None:
-    """With its last run. One that had faults is passed over, as they would get a second mark."""
+    """With its last run."""
     batches: dict[Entry, list[Case]] = defaultdict(list)
     for case in due:
         if entry := history.last.get((DEFAULT_TOOL, case.id)):
@@ -98,15 +121,18 @@ def _first_to_end(due: Sequence[Case], history: History) -> tuple[Batch, Entry] 
     near = [entry for entry in batches if entry.ran_the_edit] or list(batches)
     for entry in sorted(near, key=lambda each: each.seconds_per_case * len(batches[each])):
         result, cases = entry.result, batches[entry]
-        was_sound = _is_clean(result) or (was_only_slow(result) and not result.has_faults)
+        native = history.last.get((_ASAN.name, cases[0].id))
+        would_end = _has_ended(result) or (
+            was_only_slow(result) and not (native and was_only_slow(native.result))
+        )
         is_free = all(case.test is None or case.test.stands_alone for case in cases)
-        if was_sound and is_free and history.without_early_leaks.isdisjoint(entry.ids):
+        if would_end and is_free and history.without_early_leaks.isdisjoint(entry.ids):
             return Batch.of(*cases), entry
     return None
 
 
-def _is_clean(result: Result) -> bool:
-    return result.status is Status.COMPLETED and not result.has_faults
+def _has_ended(result: Result) -> bool:
+    return result.status is Status.COMPLETED
 
 
 def _may_collide(batch: Batch) -> bool:
@@ -129,9 +155,7 @@ async def _leaks_of(batch: Batch, run: ToolRun, limit: float) -> Result | None:
     result = None if is_rust else await _native_run(batch, apart, searches, limit)
     if is_rust or (result and _ASAN.needs_detail(result)):
         result = await _native_run(batch, apart, searches, limit, *_ASAN.detail_flags)
-    if result is None:
-        return None
-    return result.with_findings(f for f in result.findings if f.bytes and f.severity.fails_the_run)
+    return result
 
 
 async def _native_run(
