@@ -360,3 +360,31 @@ def test_junit_is_utf_8_in_any_locale(project):
     project.write("main.c", '#error "café"\nint main(void) {}\n')
     env = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     assert "café" in project.cli("run", "main.c", "--format", "junit", env=env).out
+
+
+async def test_every_case_has_run_before_a_leak_is_traced_to_its_cases(editor, project):
+    """Only more runs tell whose set-up leaked."""
+    fixture = "struct F : testing::Test { F() { work(); } };"
+    with_cases(project, {"Idle": "idle();"}, above=fixture)
+    names = [f"F.C{n}" for n in range(6)]
+    cases = "".join(f"TEST_F(F, {name[2:]}) {{ usleep(400000); }}\n" for name in names)
+    project.write("unit.cpp", project.read("unit.cpp") + cases)
+    await editor.start()
+    await editor.check("lib.c", LIBRARY.format(LEAKS))
+    runs = [name for each in filters_in(editor.log) for name in each.split(":")]
+    assert len(runs) > 7
+    assert sorted(runs[:7]) == [*names, "S.Idle"]
+    assert [each.code for each in editor.squiggles("lib.c")] == ["Leak_DefinitelyLost"]
+
+
+async def test_asan_searches_for_leaks_only_in_the_case_that_memcheck_did_not_end(editor, project):
+    bodies = {f"C{n}": "new std::string(99, 'x');" for n in range(3)}
+    bodies["Slow"] = "while (RUNNING_ON_VALGRIND) idle();\nnew char[7];"
+    with_cases(project, bodies, above="\n#include <valgrind/valgrind.h>")
+    project.write("valgrind-lsp.toml", "[defaults]\ntimeout = 8\n")
+    editor.client.answers = ["Yes, build one"]
+    await editor.start()
+    await editor.check("lib.c")
+    await editor.until(lambda: "asan on unit: " in editor.log)
+    assert "asan on unit: 1 error" in editor.log
+    assert any("Leaks 7 bytes" in each for each in editor.messages("unit.cpp"))

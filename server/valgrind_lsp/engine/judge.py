@@ -233,7 +233,9 @@ def _as_program(result: Result, evidence: Evidence, ending: Ending, terms: Terms
 def _as_second_opinion(result: Result, evidence: Evidence, terms: Terms) -> Graded:
     """The first tool has said how the program ends, and whether the test passes."""
     batch = terms.batch
-    grade = None if result.run.exit_code is None else Grade.PASSED
+    grade, ending = None if result.run.exit_code is None else Grade.PASSED, evidence.ending
+    if grade and batch.test and _grade(batch.test.expectation, ending) is Grade.SKIPPED:
+        grade = Grade.SKIPPED
     if not evidence.ran_own_code:  # Other tests may wait for it, as their fixture.
         return replace(Graded.of(batch, Result(Run(result.tool, result.root))), grade=grade)
     result = result.with_findings(f for f in result.findings if f.kind not in ENDINGS)

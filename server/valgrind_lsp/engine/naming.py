@@ -10,17 +10,21 @@ from valgrind_lsp.model.finding import Finding
 from valgrind_lsp.testing.batches import Batch
 from valgrind_lsp.testing.suites import Graded
 
-LEAST_SECONDS = 15  # It may take this long, or twice as long as the batch did.
+LEAST_SECONDS = 15
 
 
-async def with_cases_named(batch: Batch, graded: Graded, seconds: float, run: ToolRun) -> Graded:
+def deadline_for(seconds: float, run: ToolRun) -> float:
+    """For all the findings of batches that took so many `seconds`. A save has others to run."""
+    return time.monotonic() + max(LEAST_SECONDS, 0 if run.policy.is_unasked else seconds)
+
+
+async def with_cases_named(batch: Batch, graded: Graded, deadline: float, run: ToolRun) -> Graded:
     """When the time is up, a finding has the cases that were found by then."""
     findings = graded.result.findings
     wanted = {key_of(each) for each in findings if each.suspects and each.severity.fails_the_run}
     if not wanted or run.has_spent_input:
         return graded
     found: dict[object, set[str]] = defaultdict(set)
-    deadline = time.monotonic() + max(LEAST_SECONDS, 2 * seconds)
 
     def next_groups(tried: Batch, seen: Iterable[Finding]) -> list[Batch]:
         open_ones = [each for each in seen if key_of(each) in wanted]

@@ -47,7 +47,10 @@ def in_batches(
 ) -> list[Batch]:
     """`is_awaited` if the first marks matter more than the end."""
     seconds = {case: each.seconds for case, each in forecasts.items()}
-    every, batches = families(forecasts, may_fork=run.may_fork), []
+    # A second tool searches a whole batch for leaks, if the first has not seen one of its cases.
+    parts = ([c for c in forecasts if (c.id in run.unchecked) is it] for it in (False, True))
+    every = [family for part in parts for family in families(part, may_fork=run.may_fork)]
+    batches = []
     jobs = 1 if len(every) >= 4 * run.jobs else run.jobs  # With many, the cores are busy as it is.
     nearest = min(forecasts, key=lambda c: (forecasts[c].nearness, seconds[c]), default=None)
     for family in every:

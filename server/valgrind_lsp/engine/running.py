@@ -93,7 +93,8 @@ class ToolRun:
     policy: Policy
     runner: Runner
     show: Callable[[Batch, Result], None] | None = None  # Takes a batch's findings so far.
-    checked: Set[str] = frozenset()  # The cases on which it only gives a second opinion, by id.
+    is_second_opinion: bool = False
+    unchecked: Set[str] = frozenset()  # But not on these cases, which were too slow for the first.
     is_quiet: bool = False
     has_spent_input: bool = False
     shared: Sandboxes | None = None  # The tests'.
@@ -127,7 +128,7 @@ class ToolRun:
         return went_wrong(ending, self._terms(launch)), ending
 
     def is_second_opinion_on(self, batch: Batch) -> bool:
-        return all(each in self.checked for each in batch.ids)
+        return self.is_second_opinion and self.unchecked.isdisjoint(batch.ids)
 
     def may_fork(self, case: Case) -> bool:
         request, settings, test = self.request, self.target.settings, case.test

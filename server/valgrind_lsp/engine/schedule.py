@@ -8,11 +8,12 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from itertools import filterfalse
 from pathlib import Path
 
 from valgrind_lsp.engine.doubts import Doubts, excused, failed_in, without_failures
-from valgrind_lsp.engine.naming import with_cases_named
+from valgrind_lsp.engine.naming import deadline_for, with_cases_named
 from valgrind_lsp.engine.running import ToolRun
 from valgrind_lsp.model import notes
 from valgrind_lsp.model.case import Case
@@ -41,6 +42,8 @@ class Schedule:
         run.show = self._show_so_far if show else None
         run.step, run.count_cases = self._with_count, self._count
         self.done: Done = {}
+        # Those done whose faults need more runs, by the batch that was started.
+        self.unconfirmed: dict[Batch, Batch] = {}
         self._total, self._waiting = len(due), list[Batch]()
         self._has_company: dict[Batch, bool] = {}  # Of those that are running.
         self._ended_in: dict[Batch, int] = {}  # How many cases of each of those.
@@ -65,6 +68,36 @@ class Schedule:
             await run_side_by_side(
                 self._waiting, run.jobs, self._take_turn, lambda: run.runner.is_stopping
             )
+
+    async def confirm_findings(self) -> None:
+        """Find their cases, and see that our batches did not cause them.
+
+        This takes many runs, so it waits until every case has had its first.
+        """
+        run = self._run
+        deadline = deadline_for(sum(seconds for _, seconds in self.done.values()), run)
+        while self.unconfirmed and not run.runner.is_stopping:
+            await run_side_by_side(
+                list(self.unconfirmed),
+                run.jobs,
+                partial(self._confirm, deadline),
+                lambda: run.runner.is_stopping,
+            )
+            await self.run_all([])
+
+    async def _confirm(self, deadline: float, started: Batch) -> None:
+        batch = self.unconfirmed[started]
+        with suppress(Cancelled):
+            if batch in self.done:
+                graded, seconds = self.done[batch]
+                graded = await with_cases_named(batch, graded, deadline, self._run)
+                self.done[batch] = graded, seconds
+                if started not in self._last_tries and self._run.tool.role != "threads":
+                    doubtful = await self._doubts.unconfirmed(started, graded)
+                    if doubtful and self._run_as_listed(batch, doubtful):
+                        del self.done[batch]
+                        self._show_so_far(batch, None)
+            del self.unconfirmed[started]
 
     async def check_what_passed(self) -> None:
         """A test may go wrong only as the project runs it."""
@@ -141,14 +174,8 @@ class Schedule:
                 if checked is None:
                     return
                 graded = checked
-            graded = await with_cases_named(batch, graded, seconds, self._run)
-            if started not in self._last_tries and self._run.tool.role != "threads":
-                doubtful = await self._doubts.unconfirmed(started, graded)
-                if doubtful and self._run_as_listed(batch, doubtful):
-                    self._show_so_far(started, None)
-                    return
         self._so_far.pop(started, None)
-        self._settle(batch, graded, seconds)
+        self._settle(batch, graded, seconds, started)
 
     async def _graded(self, batch: Batch) -> Graded:
         try:
@@ -237,7 +264,8 @@ class Schedule:
     async def _decide_alone(self, batch: Batch, graded: Graded, seconds: float) -> None:
         failed = failed_in(batch, graded)
         if await self._doubts.failing_natively(batch, failed) == failed:
-            self._settle(batch, await with_cases_named(batch, graded, seconds, self._run), seconds)
+            self._last_tries.add(batch)
+            self._settle(batch, graded, seconds, batch)
         else:
             self._show_so_far(batch, None)
             self._run_alone(batch, failed)
@@ -264,8 +292,13 @@ class Schedule:
         parts = (part for cases in groups if cases for part in within_limits(cases))
         self._waiting[:0] = (Batch.of(*part) for part in parts)
 
-    def _settle(self, batch: Batch, graded: Graded, seconds: float) -> None:
+    def _settle(
+        self, batch: Batch, graded: Graded, seconds: float, started: Batch | None = None
+    ) -> None:
+        """With the batch that was `started` for it, its faults are yet to be confirmed."""
         ids = set(batch.ids)
+        if started and batch.framework and graded.result.has_faults:
+            self.unconfirmed[started] = batch
         again = [case.title for case in batch.cases if case.id in self._again]
         if again and not graded.went_wrong:
             note = notes.TestsRanAgain(tuple(again))

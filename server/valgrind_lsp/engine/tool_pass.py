@@ -246,8 +246,8 @@ class ToolPass:
         run = ToolRun(target, self._tool, self._request, policy, runner)
         if self._wanted.is_second_opinion:
             # What memcheck could not finish needs a search for leaks, and a word on how it ends.
-            firsts = {case.id: self._history.last.get((DEFAULT_TOOL, case.id)) for case in due}
-            run.checked = {c for c, e in firsts.items() if not (e and was_only_slow(e.result))}
+            slow = (e for e in self._history.entries(DEFAULT_TOOL) if was_only_slow(e.result))
+            run.is_second_opinion, run.unchecked = True, {case for e in slow for case in e.ids}
         run.shared = run.sandboxes([case for case in due if case.test])
         doubts = Doubts(run, [case for batch in wanted for case in batch.cases], self._history)
         schedule = Schedule(run, due, doubts, show if policy.streams else None, on_done)
@@ -260,7 +260,9 @@ class ToolPass:
                     async with early_leaks(due, run, self._history, schedule):
                         async for wave in Ordering(due, self._history, run, schedule).waves():
                             await schedule.run_all(wave)
+                    await schedule.confirm_findings()
                     await schedule.check_what_passed()
+                    await schedule.confirm_findings()
         if due and not schedule.done:
             raise Cancelled
         self.has_spent_input = run.has_spent_input
@@ -271,6 +273,7 @@ class ToolPass:
             graded, seconds = schedule.done[batch]
             result = await with_hidden_races(graded.result, batch.built, run, seconds)
             entry = self._entry(batch, replace(graded, result=result), seconds)
+            entry.is_current &= batch not in schedule.unconfirmed.values()
             # A save may have checked a newer version while this one waited for the user's input.
             now = self._last(batch.first.id)
             if now and now is not before.get(batch.first, now) and now.result.texts != result.texts:

@@ -86,16 +86,22 @@ def kinds_of_note(base: type[Note] = Note) -> list[type[Note]]:
 
 
 def added_up(notes: Iterable[Note]) -> tuple[Note, ...]:
-    """Those of several runs, each once. Noise of one kind is counted together, and so are tests."""
+    """Those of several runs, each once. Noise of one kind is counted together, and so are tests.
+
+    Of what libraries keep, the largest amount stands, as each run keeps much the same.
+    """
     by_subject: dict[object, Note] = {}
     for note in notes:
         subject: object = note.what if isinstance(note, KnownNoise) else note
-        subject = type(note) if isinstance(note, AboutTests) else subject
+        subject = type(note) if isinstance(note, AboutTests | KeptByLibraries) else subject
         old = by_subject.get(subject)
         if isinstance(note, KnownNoise) and isinstance(old, KnownNoise):
             by_subject[subject] = KnownNoise(note.what, old.count + note.count)
         elif isinstance(note, AboutTests) and isinstance(old, AboutTests):
             by_subject[subject] = type(note)(tuple(dict.fromkeys([*old.tests, *note.tests])))
+        elif isinstance(note, KeptByLibraries) and isinstance(old, KeptByLibraries):
+            libraries = tuple(dict.fromkeys([*old.libraries, *note.libraries]))
+            by_subject[subject] = KeptByLibraries(libraries, max(old.bytes, note.bytes))
         else:
             by_subject.setdefault(subject, note)
     return tuple(by_subject.values())

@@ -153,7 +153,7 @@ def _about_the_tests(done: Sequence[Graded], failed: tuple[str, ...]) -> Iterato
         yield notes.TestsFailed(failed)
     reasons = {
         notes.TestsSkippedThemselves: (each for each in done if each.grade is Grade.SKIPPED),
-        notes.TestsRanNoOwnCode: (e for e in done if e.has_succeeded and not e.is_checked),
+        notes.TestsRanNoOwnCode: (e for e in done if e.grade is Grade.PASSED and not e.is_checked),
         notes.TestsUnchecked: (each for each in done if each.result.status is Status.FAILED),
     }
     for kind, tests in reasons.items():
