@@ -477,3 +477,14 @@ def test_a_bootstrap_script_that_writes_configure_ac(project):
     script = "#!/bin/sh\ncp configure.tpl configure.ac\nautoreconf -i\n"
     project.write("autogen.sh", script, executable=True)
     assert project.run("--tests").marks == OVERRUN
+
+
+def test_a_rule_that_writes_a_test_is_no_test_itself(project):
+    require("autoreconf")
+    rules = "check_PROGRAMS = t\nTESTS = check-it\ncheck_SCRIPTS = test-copy\n"
+    rules += "test-copy: t\n\t[ -f copy ] || cp t copy\n"
+    rules += 'check-it:\n\techo "test -f copy && ./t bad" > check-it\n\tchmod +x check-it\n'
+    write(project, rules, "Makefile.am")
+    project.write("configure.ac", CONFIGURE.format(""))
+    ran = project.run("--tests")
+    assert (ran.marks, ran.test_counts) == (OVERRUN, {"ran": 1, "total": 1, "failed": []})

@@ -50,6 +50,7 @@ class _Recipe:
     make: Printout
     target: str
     lines: list[Noted]
+    is_file: bool = False  # Automake's harness runs or needs the file that it writes.
 
     @property
     def path(self) -> Path:
@@ -63,7 +64,7 @@ class _Recipe:
     def is_phony(self) -> bool:
         """Many Makefiles do not declare it."""
         is_plain_name = not self.path.suffix and is_named_like_a_test(self.path.name)
-        return self.make.is_phony(self.target) or is_plain_name
+        return self.make.is_phony(self.target) or (is_plain_name and not self.is_file)
 
 
 @dataclass(frozen=True)
@@ -106,11 +107,14 @@ class TestFinder:
         self._unknown: list[_Recipe] = []  # Those among them that may only set up or compare.
         self._others: list[_Recipe] = []
         self._fixtures: dict[_Recipe, list[_Recipe]] = {}
+        started = {self._top / self._of_automake(note).name for note in notes if not note.is_line}
         for (folder, target, _), recipe_lines in lines.items():
             here = [make for make in makes if make.folder == folder]
             make = next((each for each in here if target in each.rules), here[0] if here else None)
             if make and not (make.is_automake and _AUTOMAKES_OWN.fullmatch(target)):
-                recipe = _Recipe(make, target, self._once(recipe_lines, make, target))
+                is_file = path_in(folder, target) in started
+                is_file |= target in make.variable("check_SCRIPTS").split()
+                recipe = _Recipe(make, target, self._once(recipe_lines, make, target), is_file)
                 self._sort(recipe, is_of_build=make.is_automake or (folder, target) in by_default)
 
     def lines_to_expand(self) -> list[Noted]:
