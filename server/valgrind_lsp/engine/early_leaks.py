@@ -97,7 +97,7 @@ def _new_in(result: Result, last: Result) -> list[Finding]:
         at = finding.location
         return at and (at.path, line_at(of.texts.get(at.path, ""), at.line))
 
-    if not (old := {place(each, last) for each in _leaks_in(last)}):
+    if not (old := {place(each, last) for each in last.findings if each.bytes}):
         return _leaks_in(result)
     # What only an old leak points to has a mark from one tool, and none from the other.
     direct = (each for each in _leaks_in(result) if each.kind == "Leak_DefinitelyLost")

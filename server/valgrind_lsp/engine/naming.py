@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from valgrind_lsp.engine.running import ToolRun
-from valgrind_lsp.model.finding import Finding
+from valgrind_lsp.model.finding import Finding, fault_of
 from valgrind_lsp.testing.batches import Batch
 from valgrind_lsp.testing.suites import Graded
 
@@ -45,4 +45,5 @@ async def with_cases_named(batch: Batch, graded: Graded, deadline: float, run: T
 
 
 def key_of(finding: Finding) -> object:
-    return finding.kind, finding.location or finding.id
+    """Whether a block is lost directly can depend on what else ran."""
+    return fault_of(finding.kind), finding.location or finding.id

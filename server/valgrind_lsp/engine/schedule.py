@@ -92,7 +92,10 @@ class Schedule:
                 graded, seconds = self.done[batch]
                 graded = await with_cases_named(batch, graded, deadline, self._run)
                 self.done[batch] = graded, seconds
-                if started not in self._last_tries and self._run.tool.role != "threads":
+                is_whole = all(case.name in self._whole_tests for case in batch.cases)
+                if not (
+                    is_whole or started in self._last_tries or self._run.tool.role == "threads"
+                ):
                     doubtful = await self._doubts.unconfirmed(started, graded)
                     if doubtful and self._run_as_listed(batch, doubtful):
                         del self.done[batch]
