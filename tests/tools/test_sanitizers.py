@@ -351,3 +351,30 @@ def test_a_temporary_and_a_pools_poison_are_named(check):
         name="main.cpp",
         flags=("--tool", "asan"),
     )
+
+
+def test_gfortrans_own_misaligned_use_of_a_polymorphic_array_is_noise(project):
+    require("gfortran")
+    program = """
+        program main
+          integer :: numbers(5) = 1
+          call show(numbers(1:3))
+          call show(numbers(2:4))
+        contains
+          subroutine show(any)
+            class(*) :: any(:)
+            select type (any)
+            type is (integer)
+              call add(any)
+            end select
+          end subroutine
+          subroutine add(some)
+            integer :: some(:)
+            print *, sum(some)
+          end subroutine
+        end program
+    """
+    project.write("main.f90", program)
+    ran = project.run("--tool", "asan", "main.f90")
+    assert (ran.code, ran.findings) == (0, []), ran.brief
+    assert "gfortran's own misaligned use" in ran.notes

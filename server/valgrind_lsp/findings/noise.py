@@ -77,6 +77,11 @@ def _is_of_a_fortran_program(error: Error, scope: Scope) -> bool:
     return function is not None and function.is_entry
 
 
+def _is_of_a_polymorphic_array(error: Error, _: Scope) -> bool:
+    is_nameless = re.search("misaligned address .* '<unknown>'", error.text)
+    return bool(is_nameless) and any(map(_is_in_fortran, error.stack[:1]))
+
+
 def _is_of_a_backtrace(error: Error, scope: Scope) -> bool:
     """Rust's library is part of the program, and only some of its frames have a source."""
     frames = takewhile(lambda frame: not scope.ownership.owns(frame), error.stack)
@@ -134,6 +139,11 @@ RULES = (
         "a Fortran main program's allocatables, which last until it ends",
         _LOST,
         holds=_is_of_a_fortran_program,
+    ),
+    Noise(
+        "gfortran's own misaligned use of what it makes for `class(*)`",
+        "UndefinedBehavior",
+        holds=_is_of_a_polymorphic_array,
     ),
     Noise("Rust's cache for printing backtraces", _KEPT, holds=_is_of_a_backtrace),
     Noise("memory that a runtime keeps for itself", _LOST, _RUNTIMES_OWN),

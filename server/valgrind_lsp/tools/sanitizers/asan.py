@@ -111,7 +111,9 @@ class Asan(Sanitizer):
                 faults.append((_access(error, scope), error))
             elif error.kind != "UndefinedBehavior":
                 faults.append((_other(error), error))
-            elif scope.ownership.location(error.stack) not in taken:
+            elif scope.ownership.location(error.stack) in taken or noise.is_noise(error, scope):
+                continue
+            else:
                 faults.append((_behaviour(error), error))
         yield from with_causes(faults, scope, _block_of)
         yield from leak_faults(reports, scope)
