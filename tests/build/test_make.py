@@ -279,3 +279,20 @@ def test_a_makefile_for_bsd_make_is_named(project):
     project.write("Makefile", ".if defined(FAST)\nCFLAGS += -O2\n.endif\napp: app.o\n")
     ran = project.run("app.c")
     assert (ran.code, "for BSD make" in ran.err) == (2, True)
+
+
+@pytest.mark.parametrize("step", ["(cd $$d; make)", "make -C $$d"])
+def test_a_loop_that_runs_a_bare_make_in_each_folder(project, step):
+    project.write("Makefile", f"all:\n\tfor d in lib app; do {step}; echo; done\n".encode())
+    project.write("lib/Makefile", b"libw.a: w.o\n\tar rc $@ w.o\n")
+    project.write("app/Makefile", b"app: app.o\n\t$(CC) -o app app.o -L../lib -lw\n")
+    project.write("app/app.c", "int w(void);\nint main(void) { return w(); }\n")
+    for size in (3, 5):
+        project.write(
+            "lib/w.c", f"#include <stdlib.h>\nint w(void) {{ return !malloc({size}); }}\n"
+        )
+        ran = project.run("lib/w.c")
+        assert [each["bytes"] for each in ran.findings] == [size], ran.brief
+    project.write("lib/w.c", "int w(void) { return oops; }\n")
+    ran = project.run("lib/w.c")
+    assert ran.code == 2 and "oops" in ran.notes, ran.brief

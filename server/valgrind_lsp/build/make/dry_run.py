@@ -94,8 +94,16 @@ class _Recipe:
     def compiles_in_a_loop(self) -> bool:
         compilers = (c for c in self.commands if COMPILER.fullmatch(c.program))
         has_variable = any("$" in word for command in compilers for word in command.words)
-        has_loop = any(command.program == "for" for command in self.commands)
-        return has_variable and has_loop
+        return has_variable and self._has_loop
+
+    @property
+    def makes_in_a_loop(self) -> bool:
+        """A dry run follows only `$(MAKE)`, which has become a path."""
+        return self._has_loop and any(command.words[0] == "make" for command in self.commands)
+
+    @property
+    def _has_loop(self) -> bool:
+        return any(command.program == "for" for command in self.commands)
 
     @property
     def runs_what_it_links(self) -> bool:
@@ -147,7 +155,8 @@ class _Planner:
         started = {(make.cwd, *make.arguments) for make in makes}
         printed = await asyncio.to_thread(lambda: [r for make in makes for r in _recipes(make)])
         for index, each in enumerate(printed):
-            if each.compiles_in_a_loop and not each.runs_what_it_links:
+            only_compiles = each.compiles_in_a_loop and not each.runs_what_it_links
+            if only_compiles or (each.makes_in_a_loop and purpose is Purpose.DEFAULT):
                 printed[index] = replace(
                     each, commands=await self._commands_of(each) or each.commands
                 )
@@ -178,7 +187,11 @@ class _Planner:
                         make, target, recipe, action.output
                     )
                     step = Step(action, make.folder, *goals, purpose, is_run_at_once=runs)
-                    step = replace(step, may_disturb=_may_disturb(recipe, command, action))
+                    step = replace(
+                        step,
+                        may_disturb=_may_disturb(recipe, command, action),
+                        own_goal=Goal(make.invocation, (target,)) if through else None,
+                    )
                     self.steps.setdefault(action.output, step)
             is_chore = purpose is Purpose.DEFAULT and command is recipe[0] and not through
             if is_chore and not any(actions_of(each, outputs) for each in recipe):

@@ -65,6 +65,7 @@ class Step:
     # If `make` cannot be asked for just this, as in a shell's loop: where we run its command.
     by_hand_in: Path | None = None
     may_disturb: bool = True  # The rest of its recipe may write a file that another recipe uses.
+    own_goal: Goal | None = None  # If `goal` is that of a parent, which starts a bare `make`.
 
     @property
     def include_folders(self) -> list[Path]:

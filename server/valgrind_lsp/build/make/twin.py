@@ -292,6 +292,10 @@ class Twin:
             goals = dict.fromkeys(step.goal for step in group)
             for goal in goals if is_alone else _joined_goals(goals):
                 await self.make(plan, goal, context)
+        # A parent's loop may go on after an error, and then only the child's `make` tells of it.
+        lacking = [s for s in steps if s.own_goal and not s.action.output.exists()]
+        if any(s.action.kind is Kind.PROGRAM for s in lacking) and (own := lacking[0].own_goal):
+            await self.make(plan, own, context)
 
     async def _make_by_hand(self, plan: Plan, steps: Iterable[Step], context: BuildContext) -> None:
         """Through a rule of our own, so that the command gets what the Makefile exports."""
