@@ -143,3 +143,12 @@ def test_a_binary_that_came_with_the_repository_is_no_build_of_the_users(project
     assert "CMake builds this, as it comes first" in project.run("a.c").notes
     project.tool("make")
     assert "Make builds this, as you have built with it" in project.run("a.c").notes
+
+
+def test_cmakes_tests_may_be_in_a_file_that_it_includes(project):
+    require("cmake")
+    project.write("a.c", CLEAN)
+    project.write("CMakeLists.txt", "project(p C)\nadd_executable(a a.c)\ninclude(t/tests.cmake)\n")
+    project.write("t/tests.cmake", "enable_testing()\nadd_test(a a)\n")
+    project.write("Makefile", "check:\n")
+    assert "CMake builds this" in project.run("--tests").notes

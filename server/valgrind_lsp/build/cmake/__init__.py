@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence, Set
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from valgrind_lsp.build.cmake import generated
@@ -55,7 +56,8 @@ class CMake(OutOfTree):
         return mentions([folder / "CMakeLists.txt"], r"(?im)^\s*cmake_minimum_required\s*\(")
 
     def has_tests(self) -> bool:
-        return mentions(files_named("CMakeLists.txt", self.root), _TESTS)
+        included = self.root.glob("*/*[Tt]est*.cmake")
+        return mentions(chain(files_named("CMakeLists.txt", self.root), included), _TESTS)
 
     def is_set_up(self) -> bool:
         return bool(caches_of(self.workspace, self.root))
