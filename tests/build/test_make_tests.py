@@ -488,3 +488,12 @@ def test_a_rule_that_writes_a_test_is_no_test_itself(project):
     project.write("configure.ac", CONFIGURE.format(""))
     ran = project.run("--tests")
     assert (ran.marks, ran.test_counts) == (OVERRUN, {"ran": 1, "total": 1, "failed": []})
+
+
+def test_a_program_that_is_meant_not_to_compile(project):
+    rules = "all: t\nt: t.c\ncheck: t\n\tsh run.sh\nnever: never.c\n\t$(CC) -o $@ never.c\n"
+    write(project, rules)
+    project.write("never.c", "int main(void) { return oops; }\n")
+    project.write("run.sh", "! cc -fsyntax-only never.c -o never && ./t bad\n")
+    ran = project.run("--tests")
+    assert (ran.marks, ran.json["status"]) == (OVERRUN, "completed"), ran.brief

@@ -199,6 +199,11 @@ class Suite:
         missing = {each.path: each for each in needed if each.path not in tried}
         programs = await self._builder.build(list(missing.values()))
         self._built |= _by_path(programs)
+        # A script may build one that no goal does, to see that it does not compile.
+        for each in missing.values():
+            is_extra = each.is_optional and not (each.is_test or each.is_tested)
+            if is_extra and not any(self._programs.started_by(test) == each for test in tests):
+                self._builder.unbuilt.pop(each, None)
 
     def _case(self, test: Test, plan: Sequence[Test], every: Built) -> Case:
         """A script may use `every` program."""
@@ -208,7 +213,8 @@ class Suite:
                 "cannot run. Build or install it."
             )
         is_wrapper = self._programs.started_by(test) is None
-        named = [self._built[each.path] for each in self._programs.named_by(test)]
+        paths = (each.path for each in self._programs.named_by(test))
+        named = [self._built[path] for path in paths if path in self._built]
         program = planning.program_of(test)
         if is_wrapper:
             first = named[0] if named else every
