@@ -153,7 +153,9 @@ async def _leaks_of(batch: Batch, run: ToolRun, limit: float) -> Result | None:
     # Rust's code has no frame pointers, so the quick unwinder never finds a line of it.
     is_rust = inspect_binary(batch.built.program).is_rust
     result = None if is_rust else await _native_run(batch, apart, searches, limit)
-    if is_rust or (result and _ASAN.needs_detail(result)):
+    # In optimised code it finds only the innermost, which may be an allocator's.
+    is_shallow = result and result.findings and batch.built.build and batch.built.build.optimised
+    if is_rust or is_shallow or (result and _ASAN.needs_detail(result)):
         result = await _native_run(batch, apart, searches, limit, *_ASAN.detail_flags)
     return result
 
