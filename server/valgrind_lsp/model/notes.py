@@ -616,7 +616,8 @@ class ChildKilled(ChildUnchecked, frozen=True):
 class DaemonStopped(ChildUnchecked, frozen=True):
     text = (
         "A child process of {program} outlived the program and was stopped, so only part of its "
-        "run was seen. Wait for it, or run it in the foreground."
+        "run was seen. Wait for it, or run it in the foreground. A server needs a `client` in "
+        "valgrind-lsp.toml."
     )
 
 
@@ -624,7 +625,8 @@ class ChildGaveUp(ChildUnchecked, frozen=True):
     exit_code: int
     text = (
         "A child process of {program} exited with status {exit_code}, and its parent never asked "
-        "for that status. So it probably gave up before its work was checked."
+        "for that status. So it probably gave up before its work was checked. If it is a server, "
+        "give it the `args` that it needs, and a `client`, in valgrind-lsp.toml."
     )
 
 
