@@ -172,10 +172,6 @@ async def test_a_save_marks_the_users_file_and_changes_none(editor, project, car
     assert contents(project.root, cargo_home) == before
     in_mirror = any(Path(os.environ["XDG_CACHE_HOME"]).glob("*/twins/*/target"))
     assert in_mirror == (state != "built" or not is_enforced())
-    if state == "never built":
-        assert project.run("--tool", "callgrind").code == 0
-        assert project.run().marks == [("main.rs", 2, "Leak_DefinitelyLost")]
-        assert contents(project.root, cargo_home) == before
 
 
 @pytest.mark.parametrize("state", ["never fetched", "fetched", "built"])

@@ -103,11 +103,7 @@ def first_site(root: Path, context: BuildContext) -> Site:
 async def choose_site(project: BuildSystem, metadata: Metadata, context: BuildContext) -> Site:
     site = Site(real_path(metadata.workspace_root), real_path(metadata.target_directory))
     if not context.is_confined:
-        if site.target.exists() or not (project.twin / "target").exists():
-            return site
-        # Saves have built in the cache. Only a download may need the user's own Cargo home.
-        ours = await _in_mirror(project, site.root, metadata, context)
-        return ours if "--offline" in ours.flags else site
+        return site
     writes = (site.target, real_path(metadata.build_directory or site.target))
     sources = [project.workspace.root, *(package.folder for package in metadata.packages)]
 
