@@ -494,6 +494,9 @@ def test_a_program_that_is_meant_not_to_compile(project):
     rules = "all: t\nt: t.c\ncheck: t\n\tsh run.sh\nnever: never.c\n\t$(CC) -o $@ never.c\n"
     write(project, rules)
     project.write("never.c", "int main(void) { return oops; }\n")
-    project.write("run.sh", "! cc -fsyntax-only never.c -o never && ./t bad\n")
+    project.write("run.sh", "! make never\n./t bad\n")
     ran = project.run("--tests")
     assert (ran.marks, ran.json["status"]) == (OVERRUN, "completed"), ran.brief
+    project.write("run.sh", "./never\n./t good\n")
+    ran = project.run("--tests")
+    assert ran.code == 2 and "oops" in ran.notes, ran.brief

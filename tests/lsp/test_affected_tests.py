@@ -9,6 +9,13 @@ import pytest
 from support.editor import another_editor
 from support.library import OVERRUN, SOUND, cmake, library, make_library
 
+LOADS_THE_PLUG_IN = """#include <dlfcn.h>
+int f1(void);
+int main(void) {
+    int (*f0)(void) = (int (*)(void))dlsym(dlopen("./libplug.so", RTLD_NOW), "f0");
+    return f0() + f1();
+}
+"""
 STARTS_T0_ONCE_F1_SAYS_SO = """#include <unistd.h>
 int f1(void);
 int main(void) {
@@ -164,3 +171,17 @@ async def test_a_test_that_ran_ahead_with_an_old_helper_runs_again(editor, proje
     await saved(editor, SOUND, SOUND)
     await saved(editor, OVERRUN, "free(bytes); return 1;", above="int more;\n")
     assert marked(editor) == [6]
+
+
+async def test_a_test_that_ran_ahead_with_an_old_plug_in_runs_again(editor, project, many_programs):
+    project.write("test_lib.c", LOADS_THE_PLUG_IN)
+    for name in many_programs[1:]:
+        project.write(f"{name}.c", "int f1(void);\nint main(void) { return f1(); }\n")
+    rules = "add_library(plug MODULE lib.c)\nadd_dependencies(t0 plug)\n"
+    project.write("CMakeLists.txt", project.read("CMakeLists.txt") + rules)
+    project.tool("cmake", "-B", "build", "-DCMAKE_BUILD_TYPE=Debug")
+    project.tool("cmake", "--build", "build")
+    await editor.start()
+    await saved(editor, OVERRUN, SOUND)
+    assert steps(editor.log)[:2] == ["link test_lib", "run test_lib"]
+    assert marked(editor) == [5]

@@ -388,3 +388,15 @@ async def test_asan_searches_for_leaks_only_in_the_case_that_memcheck_did_not_en
     await editor.until(lambda: "asan on unit: " in editor.log)
     assert "asan on unit: 1 error" in editor.log
     assert any("Leaks 7 bytes" in each for each in editor.messages("unit.cpp"))
+
+
+async def test_asan_marks_no_case_for_lacking_one_that_memcheck_did_not_end(editor, project):
+    bodies = {"Slow": "n = 0; while (RUNNING_ON_VALGRIND) idle();", "Last": "bytes[n] = 1;"}
+    above = "\n#include <valgrind/valgrind.h>\nint n = 4; char bytes[4];"
+    with_cases(project, bodies, above=above)
+    project.write("valgrind-lsp.toml", "[defaults]\ntimeout = 8\n")
+    editor.client.answers = ["Yes, build one"]
+    await editor.start()
+    await editor.check("lib.c")
+    await editor.until(lambda: "asan on unit: " in editor.log)
+    assert "asan on unit: no findings" in editor.log

@@ -45,6 +45,12 @@ class Programs:
             named += self.run_from(named[0])
         return list(dict.fromkeys(filter(None, named)))
 
+    def is_only_built_by(self, test: Test, program: Artifact) -> bool:
+        """Whether its script gives it to `make`, and has no path by which to run it."""
+        text = "\n".join(self._workspace.read_source(file) or "" for file in test.files)
+        name = _whole_word(re.escape(program.path.name))
+        return bool(re.search(rf"(?i)\bmake\b.* {name}", text)) and not re.search(f"/{name}", text)
+
     def _run_from(self, driver: Artifact) -> list[Artifact]:
         """A test program may start another, of which its test runner knows nothing."""
         names = {name for file in driver.sources for name in self._commands_in(file)}

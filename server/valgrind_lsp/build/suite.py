@@ -199,11 +199,11 @@ class Suite:
         missing = {each.path: each for each in needed if each.path not in tried}
         programs = await self._builder.build(list(missing.values()))
         self._built |= _by_path(programs)
-        # A script may build one that no goal does, to see that it does not compile.
-        for each in missing.values():
-            is_extra = each.is_optional and not (each.is_test or each.is_tested)
-            if is_extra and not any(self._programs.started_by(test) == each for test in tests):
-                self._builder.unbuilt.pop(each, None)
+        # A script may have `make` build one, to see that it does not compile.
+        for each in [each for each in missing.values() if each in self._builder.unbuilt]:
+            users = [test for test in tests if each in self._programs.named_by(test)]
+            if users and all(self._programs.is_only_built_by(test, each) for test in users):
+                del self._builder.unbuilt[each]
 
     def _case(self, test: Test, plan: Sequence[Test], every: Built) -> Case:
         """A script may use `every` program."""

@@ -34,10 +34,8 @@ class Doubts:
     def as_listed(self, cases: Collection[Case], *, only_up_to_them: bool = False) -> list[Batch]:
         """Their tests, less the cases that have proved too slow."""
         names, tests = {case.name for case in cases}, dict[str, list[Case]]()
-        unchecked = self.run.unchecked
-        too_slow = unchecked if all(case.id not in unchecked for case in cases) else frozenset()
         for case in self.chosen:
-            if case.name in names and not (self._is_slow(case) or case.id in too_slow):
+            if case.name in names and not self._is_slow(case):
                 tests.setdefault(case.name, []).append(case)
         ways: list[Batch] = []
         for own in tests.values():
@@ -60,7 +58,6 @@ class Doubts:
         run, failed = self.run, {n for g in done.values() if g.went_wrong for n in g.tests}
         ours = (b for b, g in done.items() if not (b.is_as_listed or g.result.verdict.problem))
         passed = {case for batch in ours for case in batch.cases if case.name not in failed}
-        passed = {case for case in passed if case.id not in run.unchecked} or passed
         tried = {tuple(batch.ids) for batch in done}
         ways = [way for way in self.as_listed(passed) if tuple(way.ids) not in tried]
         whole = [] if run.policy.splits else [w for w in ways if w.first.members_in_all > 1]
@@ -107,7 +104,8 @@ class Doubts:
     def _known(self) -> set[str]:
         """The ids of the findings that an earlier save has confirmed."""
         entries = self.history.entries(self.run.tool.name) if self.run.policy.is_unasked else ()
-        return {each.id for entry in entries if entry.request for each in entry.result.findings}
+        vouched = (entry for entry in entries if entry.request and entry.is_confirmed)
+        return {each.id for entry in vouched for each in entry.result.findings if each.cases}
 
     async def unconfirmed(self, batch: Batch, graded: Graded) -> list[Case]:
         """The cases of each finding that goes when one of them runs in the project's order."""

@@ -78,7 +78,8 @@ async def early_leaks(
         for task in beside:
             task.cancel()
             await asyncio.wait([task])
-    ended = {b: g.result for b, (g, _) in schedule.done.items() if _has_ended(g.result)}
+    own = (pair for pair in schedule.done.items() if not set(batch.ids).isdisjoint(pair[0].ids))
+    ended = {each: graded.result for each, (graded, _) in own if _has_ended(graded.result)}
     if shown and {case for each in ended for case in each.ids}.issuperset(batch.ids):
         leaks = [each for result in ended.values() for each in _leaks_in(result)]
         # With no old leak for it to be, one that memcheck marks on another line is no less true.

@@ -74,6 +74,7 @@ class Entry:
     def __post_init__(self) -> None:
         # None of these is kept in the cache.
         self.ran_the_edit = False  # It reached a line that has changed since.
+        self.is_confirmed = True  # False if it was cancelled while our batching was in doubt.
         self.request: Request | None = None  # None until a check has vouched for the entry.
         self.beside: Result | None = None  # Another run whose findings this one does not disprove.
 

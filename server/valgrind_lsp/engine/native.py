@@ -123,7 +123,8 @@ async def run_sanitized(
     with run_folder() as logs:
 
         def options(row: int) -> dict[str, str]:
-            leaks = int(not run.is_second_opinion_on(batches[row]))
+            # The first tool has searched the other cases, and their leaks would only be repeated.
+            leaks = int(not run.is_second_opinion or run.unchecked >= set(batches[row].ids))
             return {"LSAN_OPTIONS": f'log_path="{logs}/{row}":detect_leaks={leaks}:{LOGGING}'}
 
         rows = await run_natively(batches, run, limit, math.inf, searches, options)

@@ -92,8 +92,7 @@ class TargetCheck:
             return
         wanted, key = replace(wanted, cases=first.cases), self._key(listing, DEFAULT_TOOL)
         tool_pass = ToolPass(wanted, self.target, listing, key, request, context, tests, ())
-        unbuilt = {each.path.name for each in tests.target.artifacts} - first.programs
-        self._ran_ahead = await tool_pass.run_ahead(unbuilt)
+        self._ran_ahead = await tool_pass.run_ahead(each.path for each in target.folder.artifacts)
         if context.runner.is_stopping:
             raise Cancelled
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from contextlib import aclosing, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -94,17 +94,17 @@ class ToolPass:
         self._recipe_of: dict[Case, str] = {}
         self._started = time.time_ns()
         self._can_be_reused = False
+        self._unbuilt: Set[str] = frozenset()  # While it runs ahead of their build.
         self.would_not_end = self.has_spent_input = False  # Under another tool either.
 
-    async def run_ahead(self, unbuilt: Set[str]) -> list[Entry]:
-        """Before those other programs are built. It gives marks, but no verdict."""
+    async def run_ahead(self, products: Iterable[Path]) -> list[Entry]:
+        """Before the rest of the project's `products` are built. It gives marks, but no verdict."""
+        self._unbuilt = _stems(products) - _stems(self._listing.built.binaries)
         cases, only = self._listing.cases, self._wanted.cases
         batches, wanted = plan.batches_for(cases, only, None, self._tool)
         planned = await self._planned(batches, wanted)
         entries, _ = await self._run(planned.to_run, wanted)
-        # One that failed, or started another program, may have met an old build of that one.
-        sound = [e for e in entries if e.graded.has_succeeded and unbuilt.isdisjoint(e.programs)]
-        for entry in sound:
+        for entry in (each for each in entries if each.is_current):
             if self._has_mended(entry.ids, entry.graded):
                 self._take_marks_away(entry)
             else:
@@ -273,7 +273,8 @@ class ToolPass:
             graded, seconds = schedule.done[batch]
             result = await with_hidden_races(graded.result, batch.built, run, seconds)
             entry = self._entry(batch, replace(graded, result=result), seconds)
-            entry.is_current &= batch not in schedule.unconfirmed.values()
+            if batch in schedule.unconfirmed.values():
+                entry.is_current = entry.is_confirmed = False
             # A save may have checked a newer version while this one waited for the user's input.
             now = self._last(batch.first.id)
             if now and now is not before.get(batch.first, now) and now.result.texts != result.texts:
@@ -332,11 +333,19 @@ class ToolPass:
             is_part=batch.first.part is not None or bool(batch.test and batch.test.is_disabled),
             is_slow=is_slow,
             is_current=self._can_be_reused
+            and not self._may_have_met_an_old_build(graded)
             and not (result.run.outdated or result.verdict.has(notes.MeasuredFromLater)),
             can_repeat=self._tool.profiles or (built.is_fresh and not self._request.is_typed),
             inputs=tests.data.read_by(graded.opened, self._started) if tests else {},
             content=recipes.content_of(built) if tests else "",
         )
+
+    def _may_have_met_an_old_build(self, graded: Graded) -> bool:
+        """Nothing but its run tells which programs a test starts, and which plug-ins it loads."""
+        if graded.opened is None or not graded.has_succeeded:
+            return bool(self._unbuilt)
+        used = (*graded.opened, *map(Path, graded.result.run.started)) if self._unbuilt else ()
+        return not self._unbuilt.isdisjoint(_stems(used))
 
     def _sum(self, done: Sequence[Entry], kept: Sequence[Graded], *, is_whole: bool) -> Result:
         total, skips_slow = self._listing.tests_in_all, self._context.policy.skips_slow
@@ -449,6 +458,11 @@ class ToolPass:
             is_typed=False,
             has_terminal=False,
         )
+
+
+def _stems(binaries: Iterable[Path]) -> set[str]:
+    """A shared library has a name for each part of its version."""
+    return {path.name.partition(".so")[0] for path in binaries}
 
 
 def _only(entry: Entry, ids: set[str]) -> Graded:
