@@ -88,6 +88,7 @@ async def test_a_save_in_a_project_asks_once_whether_to_build_for_asan(editor, p
     editor.client.answers.append(answer)
     await editor.check("main.c")
     await editor.outcome(1)
+    assert editor.log.count("--tool=memcheck") == 1  # The answer outdates nothing.
     await editor.check("main.c")
     assert len(editor.client.questions) == 1
     marks = [(each.source, each.code) for each in editor.diagnostics("main.c")]

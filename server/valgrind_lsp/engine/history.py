@@ -118,6 +118,7 @@ class History:
     texts: dict[Path, str] = field(default_factory=dict)  # What current entries' lines refer to.
     digests: dict[Path, bytes] = field(default_factory=dict)  # Of all code and build files.
     programs: set[Path] = field(default_factory=set)  # A save's tools have seen all their tests.
+    agreed: list[str] = field(default_factory=list)  # The answer on a sanitizer's build, by then.
     scouting: Scouting = field(default_factory=Scouting)
     edits: dict[Path, set[int]] = field(default_factory=dict)  # The latest. They only order cases.
 

@@ -41,6 +41,7 @@ class _StoredHistory(msgspec.Struct):
     digests: dict[Path, bytes]
     programs: set[Path]
     scouting: Scouting
+    agreed: list[str] = []
 
 
 class Ledger:
@@ -61,7 +62,7 @@ class Ledger:
         history = self.history(root, subject)
         entries = [_stored(entry) for entry in history.entries() if entry.is_listed]
         parts = history.context, history.texts, history.digests, history.programs, history.scouting
-        write_record(_file(root, subject), _StoredHistory(entries, *parts))
+        write_record(_file(root, subject), _StoredHistory(entries, *parts, history.agreed))
 
     def entries_in(self, root: Path) -> Iterator[tuple[Key, Entry]]:
         for (where, subject), history in list(self._histories.items()):
@@ -112,6 +113,7 @@ def _loaded(stored: _StoredHistory) -> History:
         texts=stored.texts,
         digests=stored.digests,
         programs=stored.programs,
+        agreed=stored.agreed,
         scouting=stored.scouting,
     )
     for each in stored.entries:

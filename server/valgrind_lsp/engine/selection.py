@@ -145,7 +145,9 @@ class TestSelection:
         times = [(path, modified(path)) for path in linked]
         # Once the user agrees to a sanitizer's build, no program may be spared before it has run.
         agreed = answers.recall(whole.workspace.root).choices.get(SANITIZED, [])[:1]
-        context = digest(recipes.context_of(whole, self.request), folder, times, agreed)
+        if agreed != self.history.agreed:
+            self.history.agreed, self.history.programs = list(agreed), set()
+        context = digest(recipes.context_of(whole, self.request), folder, times)
         others = [*whole.project.other_inputs(folder), *inputs_outside(folder)]
         self.history.catch_up(whole.workspace, others, self.data, context)
 

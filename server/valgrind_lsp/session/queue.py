@@ -68,6 +68,7 @@ class SaveJob(Job):
         self.unfinished: dict[Path, Targets] = {}  # For each file whose check has begun.
         self.interrupted: dict[Path, Targets] = {}  # What an earlier save left unfinished.
         self.is_retry = False
+        self.follows_an_answer = False  # The user has not saved again.
 
     def __str__(self) -> str:
         return f"the check of {', '.join(map(str, self.files))}"
@@ -79,7 +80,9 @@ class SaveJob(Job):
             self.files, self.interrupted = [], {}  # They no longer wait for a check.
 
     def restarted(self) -> "SaveJob":
-        return SaveJob(self._work, self.files, automatic=self.automatic)
+        again = SaveJob(self._work, self.files, automatic=self.automatic)
+        again.follows_an_answer = True
+        return again
 
     def absorb(self, earlier: "SaveJob") -> None:
         self.files += [file for file in earlier.files if file not in self.files]

@@ -79,7 +79,8 @@ class Saves:
         query = TargetQuery(workspace, root, path)
         request = Request(query, tools_on_save(workspace.config), skipped_targets=done)
         # Of two files saved together, the second one's edit is known before its turn comes.
-        by_hand = Reuse.TESTS_IF_EDITED if len(job.files) == 1 else Reuse.TESTS
+        asks_for_a_run = len(job.files) == 1 and not job.follows_an_answer
+        by_hand = Reuse.TESTS_IF_EDITED if asks_for_a_run else Reuse.TESTS
         reuse = Reuse.TESTS_AND_PROGRAMS if job.automatic else by_hand
 
         def keep_count(event: Event) -> None:
