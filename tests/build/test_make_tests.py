@@ -1,6 +1,7 @@
 """A Make project's tests run as `make check` runs them."""
 
 import os
+import platform
 import subprocess
 
 import pytest
@@ -500,3 +501,15 @@ def test_a_program_that_is_meant_not_to_compile(project):
     project.write("run.sh", "./never\n./t good\n")
     ran = project.run("--tests")
     assert ran.code == 2 and "oops" in ran.notes, ran.brief
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="AVX-512 is x86's")
+def test_a_native_build_leaves_out_the_instructions_that_valgrind_lacks(project):
+    write(project, "CFLAGS = -O3 -march=native\nt: t.c\ncheck: t\n\t./t\n")
+    zeroes = '__asm__ volatile("vpxorq %zmm0, %zmm0, %zmm0");'
+    project.write("t.c", f"int main(void) {{\n#ifdef __AVX512F__\n{zeroes}\n#endif\n}}\n")
+    assert project.run("--tests").code == 0
+    project.write("t.c", f"int main(void) {{ {zeroes} }}\n")
+    ran = project.run("--tests")
+    assert (ran.code, ran.marks, ran.test_counts["failed"]) == (2, [], []), ran.brief
+    assert "unknown-instruction" in ran.json["note_codes"]

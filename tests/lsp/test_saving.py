@@ -424,3 +424,25 @@ async def test_a_new_leak_is_marked_early_beside_an_old_one(editor, project):
     assert len(editor.outcomes) == ended
     marks = sorted(each.text for each in editor.squiggles("main.c"))
     assert marks == ['strdup("old")', 'strdup("seven..")']
+
+
+async def test_an_early_leak_in_optimised_code_is_marked_on_the_allocators_caller(editor, project):
+    project.write("Makefile", "app: main.c x.c\n\t$(CC) -O2 -o $@ $^\n")
+    wrapper = "void *xmalloc(size_t n) {\nvoid *p = malloc(n);\nif (!p) abort();\nreturn p;\n}\n"
+    project.write("x.c", f"#include <stdlib.h>\n{wrapper}")
+    program = """
+        #include <stdlib.h>
+        #include <unistd.h>
+        #include <valgrind/valgrind.h>
+        void *xmalloc(size_t);
+        int main(void) {
+            for (int i = 0; i < 9; i++) free(xmalloc(8));
+            if (RUNNING_ON_VALGRIND) sleep(SECONDS);
+        }
+    """
+    await editor.start()
+    await editor.check("main.c", program.replace("SECONDS", "2"))
+    ended = len(editor.outcomes)
+    editor.save("main.c", program.replace("SECONDS", "25").replace("free(", "("))
+    await editor.until(lambda: editor.messages("main.c") or editor.messages("x.c"))
+    assert (len(editor.outcomes), editor.messages("x.c")) == (ended, [])

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager, nullcontext, suppress
 from dataclasses import replace
+from itertools import dropwhile
 
 from valgrind_lsp.engine.history import Entry, History, was_only_slow
 from valgrind_lsp.engine.interpretation import OwnRun, interpret
@@ -31,7 +32,7 @@ from valgrind_lsp.source.text import line_at
 from valgrind_lsp.system.binary import inspect_binary
 from valgrind_lsp.system.cache import run_folder
 from valgrind_lsp.testing.batches import Batch
-from valgrind_lsp.tools.sanitizers.asan import Asan
+from valgrind_lsp.tools.sanitizers.asan import Asan, is_leak_through_a_library
 from valgrind_lsp.tools.tool import Preparation
 
 SLOW_SECONDS = 1.5  # A run under memcheck that is quicker is not made to wait.
@@ -57,12 +58,12 @@ async def early_leaks(
 
     async def search(limit: float) -> None:
         with suppress(Cancelled, Problem):  # Memcheck's run will say what is wrong.
-            result = await _leaks_of(batch, run, limit)
+            result = await _leaks_of(batch, run, limit, last.result)
             if result is None:
                 history.without_early_leaks.update(batch.ids)
-            elif new := _new_in(result, last.result):
-                shown.extend(new)
-                schedule.show_meanwhile(batch, result.with_findings(new))
+            elif result.findings:
+                shown.extend(result.findings)
+                schedule.show_meanwhile(batch, result)
 
     beside = []
     if not _may_collide(batch):
@@ -144,8 +145,8 @@ def _may_collide(batch: Batch) -> bool:
     return True
 
 
-async def _leaks_of(batch: Batch, run: ToolRun, limit: float) -> Result | None:
-    """None if it takes too long, or there is no sanitizer."""
+async def _leaks_of(batch: Batch, run: ToolRun, limit: float, last: Result) -> Result | None:
+    """Those new since the `last` run. None if it takes too long, or there is no sanitizer."""
     if not (run.runner.confinement and (searches := await preloading_lsan(run.runner))):
         return None
     # A script or a system library may take a port too.
@@ -153,12 +154,22 @@ async def _leaks_of(batch: Batch, run: ToolRun, limit: float) -> Result | None:
     apart = replace(run, runner=replace(run.runner, confinement=confinement))
     # Rust's code has no frame pointers, so the quick unwinder never finds a line of it.
     is_rust = inspect_binary(batch.built.program).is_rust
-    result = None if is_rust else await _native_run(batch, apart, searches, limit)
-    # In optimised code it finds only the innermost, which may be an allocator's.
-    is_shallow = result and result.findings and batch.built.build and batch.built.build.optimised
-    if is_rust or is_shallow or (result and _ASAN.needs_detail(result)):
-        result = await _native_run(batch, apart, searches, limit, *_ASAN.detail_flags)
-    return result
+    if not is_rust:
+        if (quick := await _native_run(batch, apart, searches, limit)) is None:
+            return None
+        new = _new_in(quick, last)
+        # The slow unwinder can take longer than memcheck does.
+        if (sure := list(filter(_has_its_caller, new))) or not (new or _ASAN.needs_detail(quick)):
+            return quick.with_findings(sure)
+    result = await _native_run(batch, apart, searches, limit, *_ASAN.detail_flags)
+    return result and result.with_findings(_new_in(result, last))
+
+
+def _has_its_caller(leak: Finding) -> bool:
+    """Without frame pointers, the quick unwinder may stop at an allocator, or skip frames."""
+    rest = list(dropwhile(lambda frame: frame.location != leak.location, leak.stack))
+    is_whole = len(rest) > 1 and (rest[0].function == "main" or rest[1].location is not None)
+    return is_whole and not is_leak_through_a_library(leak)
 
 
 async def _native_run(

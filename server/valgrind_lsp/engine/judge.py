@@ -248,7 +248,8 @@ def _as_test(
     result: Result, evidence: Evidence, ending: Ending, terms: Terms, expectation: Expectation
 ) -> Graded:
     name, status, output = terms.batch.title, ending.exit_code, ending.output
-    grade = None if result.run.exit_code is None else _grade(expectation, ending)
+    has_ended = not isinstance(result.verdict.problem, notes.UnknownInstruction)
+    grade = _grade(expectation, ending) if has_ended and result.run.exit_code is not None else None
     failure = expectation.complaint(status, output) if grade is Grade.FAILED else None
     failed = (tuple((ending.cases or report_in(output)).failed) or (name,)) if failure else ()
     graded = replace(Graded.of(terms.batch, result), grade=grade, failed=failed)

@@ -46,7 +46,12 @@ def compile_for_valgrind(compiler: str, arguments: list[str], home: str) -> int:
     if not outputs or not MAKES_NO_CODE.isdisjoint(arguments):
         return _run([compiler, *arguments])
     if not os.environ["VALGRIND_LSP_OPTIMISE"]:
-        arguments = _with_shared_c_library(arguments)
+        # A sanitizer's quick way to find an allocation's callers follows frame pointers.
+        arguments = ["-fno-omit-frame-pointer", *_with_shared_c_library(arguments)]
+    if "-march=native" in arguments and os.uname().machine == "x86_64":
+        # Valgrind cannot run these instructions. A flag that asks for them by name still wins.
+        after = arguments.index("-march=native") + 1
+        arguments = [*arguments[:after], "-mno-avx512f", *arguments[after:]]
     words = [compiler, *filter(None, map(_unstripped, arguments)), "-g"]
     words.append(f"-ffile-prefix-map={home}/tree/=/")
     if "clang" in os.path.basename(os.path.realpath(compiler)):

@@ -86,7 +86,7 @@ class Asan(Sanitizer):
     def needs_detail(self, result: Result) -> bool:
         hidden = (note for note in result.verdict.notes if isinstance(note, OthersFindingsHidden))
         return any(note.leaked_bytes for note in hidden) or any(
-            map(_is_leak_through_a_library, result.findings)
+            map(is_leak_through_a_library, result.findings)
         )
 
     def with_detail(self, result: Result, detailed: Result) -> Result:
@@ -119,7 +119,7 @@ class Asan(Sanitizer):
         yield from leak_faults(reports, scope)
 
 
-def _is_leak_through_a_library(finding: Finding) -> bool:
+def is_leak_through_a_library(finding: Finding) -> bool:
     """Its stack may then lack the user's line that called the library."""
     callees = takewhile(lambda frame: frame.location != finding.location, finding.stack[1:])
     return finding.bytes is not None and any(frame.object for frame in callees)
