@@ -63,6 +63,8 @@ def footprint(pid, folders):
 async def footprint_at_rest(editor, folders):
     """Once a fix is proved, and a mark's going stale shows that the watcher has seen the last change."""
     text = source(LEAK)
+    # Only a later save searches for leaks natively, with a library that stays in the cache.
+    await editor.check("main.c", text + "int earlier;\n")
     await editor.check("main.c", text)
     await editor.actions("main.c", 3)
     editor.project.write("main.c", text + "int behind_its_back;\n")
