@@ -377,15 +377,19 @@ async def test_every_case_has_run_before_a_leak_is_traced_to_its_cases(editor, p
     assert [each.code for each in editor.squiggles("lib.c")] == ["Leak_DefinitelyLost"]
 
 
-async def test_asan_searches_for_leaks_only_in_the_case_that_memcheck_did_not_end(editor, project):
-    bodies = {f"C{n}": "new std::string(99, 'x');" for n in range(3)}
-    bodies["Slow"] = "while (RUNNING_ON_VALGRIND) idle();\nnew char[7];"
-    with_cases(project, bodies, above="\n#include <valgrind/valgrind.h>")
+async def saved_with_asan(editor, project):
     project.write("valgrind-lsp.toml", "[defaults]\ntimeout = 8\n")
     editor.client.answers = ["Yes, build one"]
     await editor.start()
     await editor.check("lib.c")
     await editor.until(lambda: "asan on unit: " in editor.log)
+
+
+async def test_asan_searches_for_leaks_only_in_the_case_that_memcheck_did_not_end(editor, project):
+    bodies = {f"C{n}": "new std::string(99, 'x');" for n in range(3)}
+    bodies["Slow"] = "while (RUNNING_ON_VALGRIND) idle();\nnew char[7];"
+    with_cases(project, bodies, above="\n#include <valgrind/valgrind.h>")
+    await saved_with_asan(editor, project)
     assert "asan on unit: 1 error" in editor.log
     assert any("Leaks 7 bytes" in each for each in editor.messages("unit.cpp"))
 
@@ -394,9 +398,5 @@ async def test_asan_marks_no_case_for_lacking_one_that_memcheck_did_not_end(edit
     bodies = {"Slow": "n = 0; while (RUNNING_ON_VALGRIND) idle();", "Last": "bytes[n] = 1;"}
     above = "\n#include <valgrind/valgrind.h>\nint n = 4; char bytes[4];"
     with_cases(project, bodies, above=above)
-    project.write("valgrind-lsp.toml", "[defaults]\ntimeout = 8\n")
-    editor.client.answers = ["Yes, build one"]
-    await editor.start()
-    await editor.check("lib.c")
-    await editor.until(lambda: "asan on unit: " in editor.log)
+    await saved_with_asan(editor, project)
     assert "asan on unit: no findings" in editor.log

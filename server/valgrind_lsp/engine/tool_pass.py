@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from valgrind_lsp.build.choosing import ALL_TESTS, PROGRAM
+from valgrind_lsp.build.mirror.built_binaries import library_stem
 from valgrind_lsp.build.program import ProjectProgram
 from valgrind_lsp.build.target import Target
 from valgrind_lsp.engine import plan, recipes
@@ -342,9 +343,11 @@ class ToolPass:
 
     def _may_have_met_an_old_build(self, graded: Graded) -> bool:
         """Nothing but its run tells which programs a test starts, and which plug-ins it loads."""
+        if not self._unbuilt:
+            return False
         if graded.opened is None or not graded.has_succeeded:
-            return bool(self._unbuilt)
-        used = (*graded.opened, *map(Path, graded.result.run.started)) if self._unbuilt else ()
+            return True
+        used = (*graded.opened, *map(Path, graded.result.run.started))
         return not self._unbuilt.isdisjoint(_stems(used))
 
     def _sum(self, done: Sequence[Entry], kept: Sequence[Graded], *, is_whole: bool) -> Result:
@@ -461,8 +464,7 @@ class ToolPass:
 
 
 def _stems(binaries: Iterable[Path]) -> set[str]:
-    """A shared library has a name for each part of its version."""
-    return {path.name.partition(".so")[0] for path in binaries}
+    return {library_stem(path.name) for path in binaries}
 
 
 def _only(entry: Entry, ids: set[str]) -> Graded:

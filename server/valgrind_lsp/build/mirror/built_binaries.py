@@ -24,10 +24,12 @@ async def built_artifacts(workspace: Workspace, root: Path) -> list[Artifact]:
     """Each with the sources that its debug information names, which may be none."""
     binaries = await asyncio.to_thread(binaries_below, root)
     sources = await sources_of(workspace, list(binaries))
-    libraries = {_stem(path.name): path for path, (runs, _) in binaries.items() if not runs}
+    libraries = {library_stem(path.name): path for path, (runs, _) in binaries.items() if not runs}
 
     def loaded(path: Path) -> list[Path]:
-        return [libraries[name] for name in map(_stem, binaries[path][1]) if name in libraries]
+        return [
+            libraries[name] for name in map(library_stem, binaries[path][1]) if name in libraries
+        ]
 
     artifacts = []
     for path, (runs, _) in binaries.items():
@@ -69,7 +71,8 @@ def is_named_like_a_test(name: str) -> bool:
     return bool(re.search(r"test|check|spec", name.lower()))
 
 
-def _stem(library: str) -> str:
+def library_stem(library: str) -> str:
+    """The same for all of a shared library's names, which differ in their version."""
     return library.rpartition("/")[2].partition(".so")[0]
 
 
